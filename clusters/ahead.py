@@ -1,0 +1,37 @@
+"""Overlap work with the one thread that must consume it in order."""
+
+import contextvars
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import repeat
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def map_ahead(
+    function: Callable[[T], R], items: Iterable[T], threads: int, depth: int
+) -> Generator[R, None, None]:
+    """`map` on helper threads, at most `depth` results ahead of the caller."""
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(threads, "omicwb-ahead")
+    try:
+        for item in items:
+            pending.append(pool.submit(contextvars.copy_context().run, function, item))
+            if len(pending) > depth:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def read_ahead(blocks: Iterator[bytes], depth: int = 8) -> Iterator[bytes]:
+    """Pull non-empty blocks on a helper thread."""
+    ahead = map_ahead(lambda _: next(blocks, b""), repeat(None), 1, depth)
+    try:
+        yield from iter(ahead.__next__, b"")
+    finally:
+        ahead.close()

@@ -1,0 +1,61 @@
+"""Progress on stderr: a bar on a terminal or in a notebook, timed lines in a batch job."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+BAR_DELAY = 1.0
+LINE_INTERVAL = 30.0
+
+listener: ContextVar[Callable[[int], None] | None] = ContextVar("listener", default=None)
+
+
+def advance(amount: int) -> None:
+    """Report work done, from inside a task. This is also where a cancelled task stops."""
+    if report := listener.get():
+        report(amount)
+
+
+class Progress:
+    """One stage's progress. It stays silent if the stage is short."""
+
+    def __init__(self, label: str, total: int | None, unit: str, shown: bool) -> None:
+        self._label, self._total, self._unit, self._shown = label, total, unit, shown
+        self._done = 0
+        self._bar: Any = None
+        self._lock = threading.Lock()
+        self._interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._start = time.monotonic()
+        self._due = self._start + (BAR_DELAY if self._interactive else LINE_INTERVAL)
+
+    def add(self, amount: int) -> None:
+        with self._lock:
+            # A task that is run again reports again.
+            self._done = min(self._done + amount, self._total or sys.maxsize)
+            if self._shown and time.monotonic() >= self._due:
+                self._show()
+
+    def _show(self) -> None:
+        from tqdm import tqdm
+
+        style: dict[str, Any] = {"total": self._total, "unit": self._unit, "unit_scale": True}
+        if not self._interactive:
+            self._due = time.monotonic() + LINE_INTERVAL
+            elapsed = time.monotonic() - self._start
+            line = tqdm.format_meter(
+                self._done, elapsed=elapsed, prefix=self._label, ncols=0, **style
+            )
+            print(time.strftime("%Y-%m-%d %H:%M:%S"), line, file=sys.stderr, flush=True)
+        elif self._bar is None:
+            self._bar = tqdm(desc=self._label, initial=self._done, leave=False, **style)
+        else:
+            self._bar.update(self._done - self._bar.n)
+
+    def close(self) -> None:
+        with self._lock:
+            self._shown = False
+            if self._bar is not None:
+                self._bar.close()

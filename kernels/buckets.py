@@ -1,0 +1,146 @@
+"""Sort records into the buckets of a spill file, and thin out the buckets that are crowded."""
+
+from omicwb.kernels import layout as L
+from omicwb.kernels.bits import cast, invert
+from omicwb.kernels.jit import kernel, step
+from omicwb.kernels.records import (
+    EXPONENT_FIELD,
+    RECORD_BITS,
+    RECORD_WORDS,
+    Records,
+    find_or_add,
+    first_kmer,
+    key_of,
+    length_of,
+    lone_record,
+    put_copies,
+    reverse_complement,
+    second_hash,
+    slot_of,
+    weight_of,
+)
+from omicwb.kernels.spans import Ints, U32s, view
+from omicwb.kernels.variant import BITS
+
+
+@step
+def sizes_to_starts(bounds: Ints) -> None:
+    """Turn `bounds[i + 1]` from the size of group i into its start. Filling moves it to its end."""
+    total = 0
+    for i in range(len(bounds)):
+        size = bounds[i]
+        bounds[i] = total
+        total += size
+
+
+@step
+def bits_for(size: int) -> int:
+    bits = 0
+    while 1 << bits < size:
+        bits += 1
+    return bits
+
+
+@step
+def reserve_stamps(slots: U32s, stamp: int, needed: int) -> int:
+    """A stamp above every value in `slots`, with room for `needed` more below 2**32."""
+    if stamp and stamp + needed < 1 << 32:
+        return stamp
+    for slot in range(len(slots)):
+        slots[slot] = 0
+    return 1
+
+
+@step
+def collapse(records: Records, slots: U32s, stamp: int, distinct: Records, weights: Ints) -> int:
+    """Gather identical super-mers and add up their weights. Returns how many differ."""
+    bits = bits_for(min(16 * len(records), len(slots)))
+    used = 0
+    for i in range(len(records)):
+        record = records[i] & invert(cast(EXPONENT_FIELD, RECORD_BITS))
+        slot = slot_of(record, RECORD_WORDS, 64 - bits)
+        weights[used] = 0
+        index = find_or_add(record, slot, (1 << bits) - 1, slots, stamp, 0, distinct, used)
+        weights[index] += weight_of(records[i])
+        used += index == used
+    return used
+
+
+@kernel
+def scatter(records: Records, keys: U32s, shift: int, out: Records, bounds: Ints) -> int:
+    """Counting-sort by the key bits from `shift` up; bucket i is `out[bounds[i]:bounds[i + 1]]`."""
+    mask = len(bounds) - 2
+    for i in range(len(bounds)):
+        bounds[i] = 0
+    ends = view(bounds, 1, len(bounds))
+    for i in range(len(records)):
+        ends[keys[i] >> shift & mask] += 1
+    sizes_to_starts(bounds)
+    for i in range(len(records)):
+        bucket = keys[i] >> shift & mask
+        to = ends[bucket]
+        ends[bucket] = to + 1
+        out[to] = records[i]
+    return 0
+
+
+@kernel
+def thin(
+    records: Records, bounds: Ints, crowded: int, slots: U32s, distinct: Records, weights: Ints
+) -> int:
+    """Collapse identical super-mers in buckets larger than `crowded`, and close the gaps.
+
+    Copies never take more records after collapsing than before, so this works in place.
+    """
+    filled = start = stamp = 0
+    for bucket in range(1, len(bounds)):
+        end = bounds[bucket]
+        if end - start > crowded:
+            for at in range(start, end, L.COLLAPSE_SLICE):
+                stamp = reserve_stamps(slots, stamp, L.COLLAPSE_SLICE)
+                piece = view(records, at, min(at + L.COLLAPSE_SLICE, end))
+                used = collapse(piece, slots, stamp, distinct, weights)
+                stamp += used
+                for i in range(used):
+                    filled = put_copies(distinct[i], weights[i], records, filled)
+        else:
+            if filled < start:
+                for i in range(end - start):
+                    records[filled + i] = records[start + i]
+            filled += end - start
+        bounds[bucket] = filled
+        start = end
+    return filled
+
+
+@kernel
+def shatter(
+    supermers: Records, k: int, canonical: int, records: Records, keys: U32s, state: Ints
+) -> int:
+    """Append each k-mer as a record keyed by its second hash. Returns 1 if `records` filled up."""
+    for i in range(state[L.CUT_AT], len(supermers)):
+        forward, filled = supermers[i], state[L.CUT_RECORDS]
+        if filled + length_of(forward) > len(records):
+            state[L.CUT_AT] = i
+            return 1
+        reverse, exponent = reverse_complement(forward), forward & EXPONENT_FIELD
+        state[L.CUT_RECORDS] += length_of(forward)
+        for to in range(filled, state[L.CUT_RECORDS]):
+            kmer = first_kmer(forward, reverse, k, canonical)
+            keys[to] = second_hash(kmer)
+            records[to] = lone_record(kmer, k, keys[to]) | exponent
+            forward <<= BITS
+            reverse >>= BITS
+    return 0
+
+
+@kernel
+def copy_records(supermers: Records, records: Records, keys: U32s, state: Ints) -> int:
+    """Append records, keyed by the bits that they carry. Returns 1 if `records` filled up."""
+    start, filled = state[L.CUT_AT], state[L.CUT_RECORDS]
+    count = min(len(supermers) - start, len(records) - filled)
+    for i in range(count):
+        records[filled + i] = supermers[start + i]
+        keys[filled + i] = key_of(supermers[start + i])
+    state[L.CUT_AT], state[L.CUT_RECORDS] = start + count, filled + count
+    return int(start + count < len(supermers))

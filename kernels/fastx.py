@@ -1,0 +1,198 @@
+"""Parse and check FASTA and FASTQ, in blocks that may end at any byte."""
+
+from omicwb.kernels import layout as L
+from omicwb.kernels.bits import cast, smaller, trailing_zeros
+from omicwb.kernels.jit import kernel, step
+from omicwb.kernels.spans import Bytes, Ints, load, store
+
+LINE_FEED, RETURN, TAB, SPACE = b"\n\r\t "
+FASTA, FASTQ, PLUS_SIGN, STAR, DASH, DOT, TILDE, QUERY = b">@+*-.~?"
+STRIDE = 32
+
+
+@step
+def is_line_end(byte: int) -> bool:
+    return byte == LINE_FEED or byte == RETURN
+
+
+@step
+def is_blank(byte: int) -> bool:
+    return byte == SPACE or TAB <= byte <= RETURN
+
+
+@step
+def is_gap(byte: int) -> bool:
+    return byte == DASH or byte == DOT or byte == STAR or byte == TILDE or byte == QUERY
+
+
+@step
+def skip_range(text: Bytes, at: int, low: int, high: int) -> int:
+    """The first position from `at` whose byte is not within low..high."""
+    while at + STRIDE <= len(text):
+        outside = load(text, at, 8, STRIDE) - low > high - low
+        if outside:
+            return at + trailing_zeros(outside)
+        at += STRIDE
+    while at < len(text) and low <= text[at] <= high:
+        at += 1
+    return at
+
+
+@step
+def skip_title(text: Bytes, at: int) -> int:
+    """The next line end, or a zero byte, which only damage puts there."""
+    at = skip_range(text, at, RETURN + 1, 255)
+    while at < len(text) and text[at] != 0 and not is_line_end(text[at]):
+        at = skip_range(text, at + 1, RETURN + 1, 255)
+    return at
+
+
+@step
+def copy_letters(text: Bytes, at: int, out: Bytes, filled: int) -> int:
+    """Copy a run of letters, and some bytes after it. Returns the length of the run."""
+    run = 0
+    while at + run + STRIDE <= len(text):
+        chunk = load(text, at + run, 8, STRIDE)
+        store(out, filled + run, chunk)
+        others = (chunk | 32) - 97 > 25
+        if others:
+            return run + trailing_zeros(others)
+        run += STRIDE
+    while at + run < len(text) and 97 <= text[at + run] | 32 <= 122:
+        out[filled + run] = text[at + run]
+        run += 1
+    return run
+
+
+@step
+def mask_low_quality(text: Bytes, at: int, stop: int, out: Bytes, to: int, floor: int) -> None:
+    """Put `*` for each letter whose quality byte is below `floor`."""
+    while at + 16 <= stop:
+        # Quality bytes are below 128, so the difference has its top bit set just when it is negative.
+        low = ((load(text, at, 8, 16) - floor) >> 7) * 255
+        store(out, to, smaller(load(out, to, 8, 16), (low ^ 255) | cast(STAR, 8)))
+        at += 16
+        to += 16
+    for i in range(stop - at):
+        if text[at + i] < floor:
+            out[to + i] = STAR
+
+
+@step
+def pass_byte(text: Bytes, at: int, state: Ints) -> int:
+    if text[at] == LINE_FEED:
+        state[L.LINE_FEEDS] += 1
+    elif text[at] == RETURN:
+        state[L.RETURNS] += 1
+    return at + 1
+
+
+@kernel
+def parse(text: Bytes, out: Bytes, state: Ints, quality_floor: int) -> int:
+    """Append the sequences in `text` to `out`, each after a line feed.
+
+    `out` needs room for all of `text`. With a quality floor it must still hold the letters
+    of an unfinished record. Returns 0, or the fault with its byte in `state[CULPRIT]`.
+    The modes are in file order, so that one turn of the loop reads a four-line record.
+    """
+    mode, marker, filled = state[L.MODE], state[L.MARKER], state[L.FILLED]
+    letters, qualities = state[L.LETTERS], state[L.QUALITIES]
+    at, end, fault = 0, len(text), 0
+    while at < end:
+        if mode == L.BETWEEN:
+            if is_blank(text[at]):
+                at = pass_byte(text, at, state)
+                continue
+            if text[at] != marker:
+                fault = L.NOT_A_RECORD
+                break
+            state[L.RECORDS] += 1
+            out[filled] = LINE_FEED
+            filled += 1
+            letters = qualities = 0
+            mode = L.TITLE
+
+        if mode == L.TITLE:
+            at = skip_title(text, at)
+            if at == end:
+                break
+            if text[at] == 0:
+                fault = L.BAD_TITLE
+                break
+            at = pass_byte(text, at, state)
+            mode = L.LINE_START
+
+        if mode == L.LINE_START or mode == L.SEQUENCE:
+            while True:
+                run = copy_letters(text, at, out, filled)
+                at += run
+                filled += run
+                letters += run
+                if run:
+                    mode = L.SEQUENCE
+                if at == end or text[at] != LINE_FEED:
+                    break
+                at = pass_byte(text, at, state)
+                mode = L.LINE_START
+                if at == end or text[at] == PLUS_SIGN:
+                    break
+            if at == end:
+                break
+            byte = text[at]
+            if mode == L.LINE_START and marker == FASTQ and byte == PLUS_SIGN:
+                mode = L.PLUS
+            elif mode == L.LINE_START and marker == FASTA and byte == FASTA:
+                mode = L.BETWEEN
+            elif is_blank(byte):
+                if byte == RETURN:
+                    mode = L.LINE_START
+                at = pass_byte(text, at, state)
+            elif is_gap(byte):
+                out[filled] = byte
+                at += 1
+                filled += 1
+                letters += 1
+                mode = L.SEQUENCE
+            else:
+                fault = L.BAD_LETTER
+                break
+
+        if mode == L.PLUS:
+            at = skip_title(text, at)
+            if at == end:
+                break
+            if text[at] == 0:
+                fault = L.BAD_TITLE
+                break
+            at = pass_byte(text, at, state)
+            mode = L.QUALITY if letters else L.BETWEEN
+
+        if mode == L.QUALITY:
+            stop = skip_range(text, at, 33, 126)
+            if qualities + stop - at > letters:
+                fault = L.UNEQUAL_LENGTHS
+                break
+            if quality_floor:
+                mask_low_quality(text, at, stop, out, filled - letters + qualities, quality_floor)
+            qualities += stop - at
+            at = stop
+            if at == end:
+                break
+            mode = L.AFTER_QUALITY
+
+        if mode == L.AFTER_QUALITY:
+            if not is_blank(text[at]):
+                fault = L.BAD_QUALITY
+                break
+            if is_line_end(text[at]):
+                mode = L.BETWEEN
+                if qualities < letters:
+                    mode = L.QUALITY
+                    state[L.SHORT_RECORD] = state[L.RECORDS]
+            at = pass_byte(text, at, state)
+
+    state[L.MODE], state[L.FILLED] = mode, filled
+    state[L.LETTERS], state[L.QUALITIES] = letters, qualities
+    if fault:
+        state[L.CULPRIT] = text[at]
+    return fault

@@ -1,0 +1,100 @@
+"""Numba's options, and the build of a kernel module into machine code.
+
+`python -m omicwb.kernels.jit MODULE` writes one line of JSON, which gives the element size
+of each kernel's arguments (0 for an int), followed by an object file.
+"""
+
+import importlib
+import json
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, get_type_hints
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba import types
+
+from omicwb.kernels.bits import I64, primitive
+from omicwb.kernels.loader import target_machine
+from omicwb.kernels.spans import SpanType, make_span
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+def step(function: F) -> F:
+    """A part of a kernel, inlined wherever it is called."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    jitted: F = numba.njit(nogil=True, forceinline=True, **wrappers, **_OPTIONS)(function)
+    return jitted
+
+
+def kernel(function: F) -> F:
+    """A function that Python can call. It takes spans and ints, and returns an int."""
+    jitted: Any = step(function)
+    jitted.exported = True
+    result: F = jitted
+    return result
+
+
+def _argument_types(function: Any) -> list[types.Type]:
+    hints = get_type_hints(function.py_func, include_extras=True)
+    del hints["return"]
+    return [types.int64 if hint is int else hint.__metadata__[0] for hint in hints.values()]
+
+
+def _entry_point(function: Any, kinds: list[types.Type]) -> Any:
+    """Wrap a kernel as a C function of one array: its ints, and its spans as two words each."""
+    result = types.Tuple(kinds)
+
+    @primitive
+    def unpack(_: Any, words: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
+            word = (builder.load(builder.gep(args[0], [I64(i)])) for i in range(2 * len(kinds)))
+            values = [
+                make_span(builder, builder.inttoptr(next(word), I64.as_pointer()), next(word))
+                if isinstance(kind, SpanType)
+                else next(word)
+                for kind in kinds
+            ]
+            return context.make_tuple(builder, result, values)
+
+        return result(words), emit
+
+    signature = types.int64(types.CPointer(types.int64))
+    return numba.cfunc(signature, **_OPTIONS)(lambda words: function(*unpack(words)))
+
+
+def build(name: str) -> bytes:
+    """Compile the kernels that one module defines."""
+    source = importlib.import_module(f"omicwb.kernels.{name}")
+    module = llvm.parse_assembly("")
+    sizes = {}
+    for symbol, function in vars(source).items():
+        if getattr(function, "exported", False) is True and function.__module__ == source.__name__:
+            kinds = _argument_types(function)
+            entry = _entry_point(function, kinds)
+            code = llvm.parse_assembly(entry.inspect_llvm())
+            code.get_function(entry.native_name).name = f"omicwb_{symbol}"
+            module.triple, module.data_layout = code.triple, code.data_layout
+            module.link_in(code)
+            sizes[symbol] = [getattr(kind, "item_bytes", 0) for kind in kinds]
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and not value.name.startswith("omicwb_"):
+            value.linkage = "internal"
+    machine = target_machine()
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    # A call into Python or Numba, as for `raise`, would crash a process that has only the code.
+    outside = [f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."]
+    if outside:
+        raise TypeError(f"the kernels in {name} call {', '.join(outside)}")
+    return json.dumps(sizes).encode() + b"\n" + bytes(machine.emit_object(module))
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(build(sys.argv[1]))

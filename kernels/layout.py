@@ -1,0 +1,43 @@
+"""Numbers that kernels and their callers must agree on. Importing this needs no Numba."""
+
+# A super-mer record is one integer, twice as wide as a k-mer. From the top it holds the symbols,
+# zeros, an exponent e (the record stands for 4**e copies), its number of k-mers, and the low
+# bits of its key. The key's high bits are the record's bucket in the spill file.
+KEY_BITS = 20
+EXPONENT_BITS = 4
+
+
+def length_bits(words: int) -> int:
+    return 5 if words == 1 else 8
+
+
+def tag_bits(words: int) -> int:
+    return KEY_BITS + length_bits(words) + EXPONENT_BITS
+
+
+BLOCK = 2048
+"""K-mers that `cut` handles at once, so that its work arrays stay in the L1 cache."""
+PADDING = 128
+"""Bytes past the end of a text that kernels may read or write, to keep whole vectors."""
+MOST_RECORDS_PER_COUNT = 64
+"""The most records that one count below 2**34 becomes."""
+
+COLLAPSE_SLICE = 4096
+"""Super-mers that are compared with each other at once."""
+MOST_BINS = 1 << 14
+"""The most bins that one bucket is sorted into."""
+HISTOGRAM_ROWS = 4096
+"""Counts below this are tallied in an array."""
+
+# The state of `cut`: where it is in the text, and the records and k-mers made so far.
+CUT_AT, CUT_RECORDS, CUT_KMERS = range(3)
+
+# The state of `count_buckets`. OFFSET is the next place within BUCKET.
+BUCKET, OFFSET, WIDTH, BIN_BITS, ROWS, STAMP, RECORD_STAMP = range(7)
+
+# The state of `parse`, its modes, and what it returns for bad input.
+MODE, MARKER, FILLED, RECORDS, LETTERS, QUALITIES, LINE_FEEDS, RETURNS = range(8)
+CULPRIT = 8  # the byte at fault
+SHORT_RECORD = 9  # the last record whose first quality line was shorter than its sequence
+BETWEEN, TITLE, LINE_START, SEQUENCE, PLUS, QUALITY, AFTER_QUALITY = range(7)
+NOT_A_RECORD, BAD_TITLE, BAD_LETTER, BAD_QUALITY, UNEQUAL_LENGTHS = range(1, 6)

@@ -1,0 +1,138 @@
+"""Load kernels as machine code, and build them when the cache lacks them.
+
+Importing and warming up Numba takes half a second, longer than most commands. So Numba
+runs once, in a process of its own, and later runs load only its output. A cache entry is
+named by a hash of every kernel source, the compiler's version and the CPU, so none is
+ever stale.
+"""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import importlib.metadata
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+
+log = logging.getLogger("omicwb")
+
+_ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+_libraries: dict[str, "Library"] = {}
+_building: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+@functools.cache
+def _cpu() -> tuple[str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def target_machine() -> llvm.TargetMachine:
+    cpu, features = _cpu()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu, features, opt=3, codemodel="jitdefault", jit=True)
+
+
+class Library:
+    """The kernels of one module, as attributes. A call releases the GIL."""
+
+    def __init__(self, build: bytes) -> None:
+        header, code = build.split(b"\n", 1)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        for name, sizes in json.loads(header).items():
+            entry = _ENTRY_POINT(self._engine.get_function_address(f"omicwb_{name}"))
+            setattr(self, name, functools.partial(_call, entry, sizes))
+
+    def __getattr__(self, name: str) -> Callable[..., int]:
+        raise AttributeError(f"there is no kernel named {name}")
+
+
+def _call(entry: Callable[[Any], int], sizes: list[int], *args: Any) -> int:
+    words = []
+    for size, arg in zip(sizes, args, strict=True):
+        if not size:
+            words.append(arg)
+        elif arg.flags.c_contiguous and arg.itemsize * (arg.shape[1:] or (1,))[0] == size:
+            words += arg.ctypes.data, len(arg)
+        else:
+            raise TypeError(f"a kernel needs a contiguous array of {size}-byte elements")
+    return entry((ctypes.c_int64 * len(words))(*words))
+
+
+@functools.cache
+def _fingerprint() -> bytes:
+    digest = hashlib.sha256()
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    versions = [importlib.metadata.version(name) for name in ("numba", "llvmlite")]
+    digest.update(repr((versions, llvm.get_process_triple(), _cpu())).encode())
+    return digest.digest()
+
+
+def _cache_folder() -> Path | None:
+    """The first folder that is ours alone: its files are run as code."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    chosen = os.environ.get("OMICWB_CACHE") or os.path.join(home, "omicwb")
+    for folder in Path(chosen), Path(tempfile.gettempdir(), f"omicwb-{os.getuid()}"):
+        with contextlib.suppress(OSError):
+            (folder / "kernels").mkdir(0o700, parents=True, exist_ok=True)
+            status = (folder / "kernels").stat()
+            private = status.st_uid == os.getuid() and not status.st_mode & 0o022
+            if private and os.access(folder / "kernels", os.W_OK):
+                return folder / "kernels"
+    return None
+
+
+def _compile(module: str, variant: str) -> bytes:
+    log.warning("Compiling the %s kernels for this machine, once.", module)
+    environment = os.environ | {
+        "OMICWB_KERNEL_VARIANT": variant,
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "NUMBA_DISABLE_JIT": "0",
+        "NUMBA_OPT": "0",  # `jit.build` optimises the whole module once, at the end
+    }
+    command = [sys.executable, "-P", "-m", "omicwb.kernels.jit", module]
+    done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        raise RuntimeError(f"could not compile the {module} kernels:\n{done.stderr.decode()}")
+    return done.stdout
+
+
+def _cached_build(module: str, variant: str) -> bytes:
+    folder = _cache_folder()
+    if folder is None:
+        return _compile(module, variant)
+    path = folder / f"{module}-{hashlib.sha256(_fingerprint() + variant.encode()).hexdigest()[:32]}"
+    with contextlib.suppress(OSError):
+        saved = path.read_bytes()
+        if hashlib.sha256(saved[32:]).digest() == saved[:32]:
+            return saved[32:]
+    build = _compile(module, variant)
+    # A full disk costs the next run a build. A torn write fails the digest and costs the same.
+    with contextlib.suppress(OSError):
+        path.write_bytes(hashlib.sha256(build).digest() + build)
+    return build
+
+
+def load(module: str, **constants: int) -> Library:
+    """The kernels of `module`, built with the given `variant` constants."""
+    variant = json.dumps(constants | {"checked": bool(os.environ.get("OMICWB_BOUNDSCHECK"))})
+    name = module + variant
+    with _building[name]:
+        if name not in _libraries:
+            _libraries[name] = Library(_cached_build(module, variant))
+    return _libraries[name]

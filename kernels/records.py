@@ -1,0 +1,190 @@
+"""K-mers and super-mer records as wide integers, and the hashes that place them.
+
+`rank`, `minimizer_key` and `second_hash` define where a k-mer is stored. They are part of
+the table format (docs/format.md), and must never change.
+"""
+
+from typing import Annotated
+
+from omicwb.kernels import layout
+from omicwb.kernels.bits import (
+    Bits,
+    cast,
+    choose,
+    invert,
+    number,
+    reverse_bits,
+    smaller,
+    swap_bytes,
+)
+from omicwb.kernels.jit import step
+from omicwb.kernels.spans import Bytes, Span, SpanType, U32s, load, store
+from omicwb.kernels.variant import BITS, WORDS
+
+DNA = BITS == 2
+KMER_BITS = 64 * WORDS
+RECORD_BITS = 2 * KMER_BITS
+RECORD_WORDS = 2 * WORDS
+KEY_MASK = (1 << layout.KEY_BITS) - 1
+LENGTH_MASK = (1 << layout.length_bits(WORDS)) - 1
+EXPONENT_SHIFT = layout.KEY_BITS + layout.length_bits(WORDS)
+EXPONENT_MASK = (1 << layout.EXPONENT_BITS) - 1
+EXPONENT_FIELD = EXPONENT_MASK << EXPONENT_SHIFT
+
+Kmers = Annotated[Span, SpanType(KMER_BITS, wide=True)]
+Records = Annotated[Span, SpanType(RECORD_BITS, wide=True)]
+
+
+@step
+def key_of(record: Bits) -> int:
+    return number(record) & KEY_MASK
+
+
+@step
+def length_of(record: Bits) -> int:
+    return number(record) >> layout.KEY_BITS & LENGTH_MASK
+
+
+@step
+def weight_of(record: Bits) -> int:
+    return 1 << 2 * (number(record) >> EXPONENT_SHIFT & EXPONENT_MASK)
+
+
+@step
+def tagged(symbols: Bits, length: int, key: int) -> Bits:
+    return symbols | (length << layout.KEY_BITS | key & KEY_MASK)
+
+
+@step
+def put_copies(record: Bits, copies: int, records: Records, filled: int) -> int:
+    """Append records that weigh `copies` in all: one for each unit of each base-4 digit."""
+    exponent = 0
+    while copies:
+        digit = copies & 3 if exponent < EXPONENT_MASK else copies
+        for _ in range(digit):
+            records[filled] = record | exponent << EXPONENT_SHIFT
+            filled += 1
+        copies = (copies - digit) >> 2
+        exponent += 1
+    return filled
+
+
+@step
+def spare_bits(k: int) -> int:
+    """The unused high bits of a k-mer. The mask tells LLVM that they lie in one word."""
+    return (KMER_BITS - BITS * k) & 63
+
+
+@step
+def lone_record(kmer: Bits, k: int, key: int) -> Bits:
+    return tagged(cast(kmer << spare_bits(k), RECORD_BITS) << KMER_BITS, 1, key)
+
+
+@step
+def reverse_complement(bases: Bits) -> Bits:
+    """Of all the 2-bit codes in a value, so that what was at the top ends at the bottom."""
+    low = bases & 0
+    for _ in range(RECORD_WORDS):
+        low = low << 32 << 32 | 0x5555555555555555
+    mirrored = reverse_bits(bases)
+    return invert(mirrored >> 1 & low | (mirrored & low) << 1)
+
+
+@step
+def first_kmer(forward: Bits, reverse: Bits, k: int, canonical: int) -> Bits:
+    """The k-mer at the top of a record. `reverse` is the record's reverse complement."""
+    kmer = cast(forward >> KMER_BITS, KMER_BITS) >> spare_bits(k)
+    if DNA and canonical:
+        return smaller(kmer, cast(reverse, KMER_BITS) & invert(kmer & 0) >> spare_bits(k))
+    return kmer
+
+
+@step
+def rank(mmer: Bits) -> Bits:
+    """The order of m-mers. One to one on 32 bits, and never 0 for an m-mer of 30 bits or fewer."""
+    return (mmer ^ 0xA5C3965A) * 0x9E3779B1
+
+
+@step
+def minimizer_key(least_rank: int) -> int:
+    """The high half of a place. Least ranks crowd near 0; this spreads them, one to one."""
+    key = cast(least_rank, 32)
+    return number((key ^ key >> 15) * 0x85EBCA6B)
+
+
+@step
+def second_hash(kmer: Bits) -> int:
+    """The low half of a place, which tells apart the k-mers of one minimizer."""
+    mixed = cast(0, 64)
+    for _ in range(WORDS):
+        mixed = (mixed ^ cast(kmer, 64)) * 0xBF58476D1CE4E5B9
+        mixed ^= mixed >> 31
+        kmer = kmer >> 32 >> 32
+    return number(mixed * 0x94D049BB133111EB >> 32)
+
+
+@step
+def least_rank(kmer: Bits, k: int, m: int, canonical: int) -> int:
+    """The rank of the minimizer of one k-mer."""
+    least = cast(-1, 32)
+    for _ in range(k - m + 1):
+        mmer = cast(kmer, 32) & (1 << BITS * m) - 1
+        if DNA and canonical:
+            mmer = smaller(mmer, cast(reverse_complement(cast(mmer, 64)) >> 64 - 2 * m, 32))
+        least = smaller(least, rank(mmer))
+        kmer >>= BITS
+    return number(least)
+
+
+@step
+def stored_size(k: int) -> int:
+    """Tables hold a k-mer as one native word, or else as its big-endian bytes."""
+    return 8 if WORDS == 1 else (BITS * k + 7) >> 3
+
+
+@step
+def read_stored(stored: Bytes, row: int, k: int) -> Bits:
+    size = stored_size(k)
+    if WORDS == 1:
+        return cast(load(stored, 8 * row, 64, 1), KMER_BITS)
+    kmer = cast(swap_bytes(load(stored, row * size, 64, 1)) >> 8 * (8 * WORDS - size), KMER_BITS)
+    for word in range(WORDS - 1, 0, -1):
+        kmer = kmer << 32 << 32 | swap_bytes(load(stored, (row + 1) * size - 8 * word, 64, 1))
+    return kmer
+
+
+@step
+def write_stored(stored: Bytes, row: int, k: int, kmer: Bits) -> None:
+    """Writes up to 7 bytes into the next row."""
+    size = stored_size(k)
+    store(stored, row * size, kmer if WORDS == 1 else swap_bytes(kmer << (-8 * size & 63)))
+
+
+@step
+def slot_of(value: Bits, words: int, shift: int) -> int:
+    """A quick hash for tables in memory, of 64 - `shift` bits."""
+    mixed = cast(value, 64)
+    for _ in range(words - 1):
+        value = value >> 32 >> 32
+        mixed = mixed * 0xD6E8FEB86659FD93 + cast(value, 64)
+        mixed ^= mixed >> 32
+    return number(mixed * 0x9E3779B97F4A7C15 >> shift)
+
+
+@step
+def find_or_add(
+    value: Bits, slot: int, mask: int, slots: U32s, base: int, first: int, values: Span, used: int
+) -> int:
+    """The index of `value` in `values[first:used]`, or `used`, where it is then put.
+
+    A slot holds `base` + an index. One that points before `first` counts as empty, so the table
+    is never cleared. Whether a value is new is a coin toss, so only a collision branches.
+    """
+    values[used] = value
+    while True:
+        index = slots[slot] - base
+        index = choose(index < first, used, index)
+        if values[index] == value:
+            slots[slot] = base + index
+            return index
+        slot = slot + 1 & mask

@@ -1,0 +1,132 @@
+"""Publish a table atomically, on a disk or on S3.
+
+A run writes into a folder of its own, named for the manifest that it hopes to create. Whoever
+creates that manifest has committed. Once a table is created or replaced, every run that began
+earlier can only lose, so the winner may remove their folders without asking who is alive.
+"""
+
+import contextlib
+import os
+import platform
+import re
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime
+from types import TracebackType
+from typing import Literal, Self
+
+import omicwb
+from omicwb.errors import ConflictError, StorageError
+from omicwb.lake import files, manifest
+from omicwb.lake.manifest import Manifest
+from omicwb.lake.parts import Destination
+
+Mode = Literal["create", "replace", "append"]
+
+_RUN = re.compile(r"_?data-(\d+)-[0-9a-f]{12}(-old)?")
+
+
+class Commit:
+    """A context in which to write parts to `destination`, and then `publish` them."""
+
+    def __init__(self, table: files.PathLike, mode: Mode = "create") -> None:
+        self.url, self._name = files.resolve(table), files.redact(os.fspath(table))
+        with files.explained(f"write {self._name}"):
+            self._existed = files.exists(self.url)
+            number = manifest.current_number(self.url)
+            self._base = manifest.read(self.url, number) if number else None
+            if self._existed and not number and not self._holds_only_runs():
+                raise ConflictError(
+                    f"{self._name} exists and is not an omicwb table; choose another name"
+                )
+        if number and mode == "create":
+            raise ConflictError(
+                f"{self._name} exists; choose another name, or replace it with --force"
+            )
+        self._operation = "create" if mode == "replace" and not number else mode
+        self._number = number + 1
+        self._run = f"data-{self._number}-{uuid.uuid4().hex[:12]}"
+        self._local = not files.is_remote(self.url)
+        # Waiting for the disk is slow, and only needed where a power cut could cost older data.
+        self.destination = Destination(
+            f"{self.url}/{'_' * self._local}{self._run}", self._run, durable=number > 0
+        )
+
+    def _holds_only_runs(self) -> bool:
+        names = set(files.names_in(self.url)) - {manifest.FOLDER}
+        return files.is_folder(self.url) and all(map(_RUN.fullmatch, names))
+
+    def __enter__(self) -> Self:
+        with files.explained(f"write {self._name}"):
+            files.make_folder(self.destination.folder)
+        return self
+
+    def publish(self, content: Manifest) -> Manifest:
+        """Make `content` the table or, when appending, add its parts to the table."""
+        provenance = {
+            "software": f"omicwb {omicwb.__version__}",
+            "python": platform.python_version(),
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "run": self._run,
+        }
+        content = replace(
+            content, operation=self._operation, provenance=provenance | content.provenance
+        )
+        with files.explained(f"write {self._name}"):
+            files.make_folder(f"{self.url}/{manifest.FOLDER}")
+            if self._local:
+                os.rename(self.destination.folder, f"{self.url}/{self._run}")
+            self._sync(self._run, "")
+            while True:
+                final = replace(self._on_base(content), number=self._number)
+                path = manifest.path_of(self.url, self._number)
+                if files.create(path, final.encode(), self.destination.durable):
+                    break
+                self._base = manifest.read(self.url, self._number)
+                if {self._operation, self._base.operation} != {"append"}:
+                    raise self._lost()
+                self._number += 1
+            self._sync(manifest.FOLDER)
+            if self._operation != "append":
+                self._remove_other_runs()
+        return final
+
+    def _on_base(self, content: Manifest) -> Manifest:
+        base = self._base
+        if self._operation != "append" or base is None:
+            return content
+        if (base.kind, base.columns) != (content.kind, content.columns):
+            raise StorageError(f"cannot append to {self._name}: its kind or its columns differ")
+        return replace(content, parts=base.parts + content.parts)
+
+    def _sync(self, *folders: str) -> None:
+        if self._local and self.destination.durable:
+            for folder in folders:
+                files.sync_folder(f"{self.url}/{folder}")
+
+    def _remove_other_runs(self) -> None:
+        for name in files.names_in(self.url):
+            run = _RUN.fullmatch(name)
+            if run and name != self._run and int(run[1]) <= self._number:
+                files.remove_tree(f"{self.url}/{name}")
+
+    def _lost(self) -> ConflictError:
+        return ConflictError(f"another run wrote {self._name} first; its table is kept")
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        # Ask the store, not a flag: an interrupt can arrive just after the manifest is created.
+        with files.explained(f"write {self._name}"):
+            taken = files.exists(manifest.path_of(self.url, self._number))
+            winner = manifest.read(self.url, self._number) if taken else None
+        if winner and winner.provenance.get("run") == self._run:
+            return
+        for folder in {self.destination.folder, f"{self.url}/{self._run}"}:
+            files.remove_tree(folder)
+        if self._local and not self._existed:
+            for folder in f"{self.url}/{manifest.FOLDER}", self.url:
+                with contextlib.suppress(OSError):
+                    os.rmdir(folder)
+        if winner and winner.operation != "append" and isinstance(error, StorageError):
+            raise self._lost() from None

@@ -1,0 +1,233 @@
+"""Files by path or URL. URLs go through fsspec, which a run on local paths never imports."""
+
+import contextlib
+import glob
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
+
+from omicwb.errors import ConflictError, OmicwbError, StorageError, UsageError
+
+PathLike = str | os.PathLike[str]
+
+
+def is_remote(url: str) -> bool:
+    return re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", url) is not None
+
+
+def resolve(path: PathLike) -> str:
+    """A URL or an absolute path, which means the same on every worker."""
+    url = os.fspath(path).removeprefix("file://")
+    if not url:
+        raise UsageError("a path is empty")
+    return url.rstrip("/") if is_remote(url) else os.path.realpath(os.path.expanduser(url))
+
+
+def redact(text: str) -> str:
+    """`text` without the passwords and signatures that URLs in it may carry."""
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+
+
+def _remote(url: str) -> Any:
+    import fsspec
+
+    try:
+        # A cached listing would hide another writer's commit.
+        return fsspec.core.url_to_fs(url, use_listings_cache=False)[0]
+    except (ImportError, ValueError) as error:
+        raise UsageError(redact(f"{url}: {error}")) from None
+
+
+@contextlib.contextmanager
+def explained(
+    action: str, remedy: str = "", kind: type[OmicwbError] = StorageError
+) -> Iterator[None]:
+    """Turn what a disk or an object store raises into one message."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        if not isinstance(error, OSError) and not type(error).__module__.startswith(
+            ("botocore", "aiohttp")
+        ):
+            raise
+        cause = getattr(error, "strerror", None) or str(error)
+        if isinstance(error, FileNotFoundError):
+            cause = "no such file or folder"
+        raise kind(redact(f"cannot {action}: {cause}{remedy and '; ' + remedy}")) from None
+
+
+def exists(url: str) -> bool:
+    return bool(_remote(url).exists(url)) if is_remote(url) else os.path.lexists(url)
+
+
+def is_folder(url: str) -> bool:
+    return bool(_remote(url).isdir(url)) if is_remote(url) else os.path.isdir(url)
+
+
+def size(url: str) -> int | None:
+    """The size of a file, or None for what can only be read from its start."""
+    if is_remote(url):
+        return _remote(url).size(url) or None
+    status = os.stat(url)
+    return status.st_size if os.path.isfile(url) else None
+
+
+def expand(pattern: str) -> list[str]:
+    if not is_remote(pattern):
+        return sorted(glob.glob(os.path.expanduser(pattern), recursive=True))
+    store = _remote(pattern)
+    return sorted(map(store.unstrip_protocol, store.glob(pattern)))
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        if is_remote(folder):
+            paths = _remote(folder).ls(folder, detail=False)
+            return [name for path in paths if (name := path.rsplit("/", 1)[-1])]
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def make_folder(folder: str, private: bool = False) -> None:
+    if not is_remote(folder):
+        os.makedirs(folder, 0o700 if private else 0o777, exist_ok=True)
+
+
+def remove_tree(folder: str) -> None:
+    """Remove what can be removed. On a disk the folder first vanishes under a hidden name."""
+    with contextlib.suppress(OSError):
+        if is_remote(folder):
+            _remote(folder).rm(folder, recursive=True)
+            return
+        parent, name = os.path.split(folder)
+        hidden = os.path.join(parent, f"_{name.lstrip('_').removesuffix('-old')}-old")
+        os.rename(folder, hidden)
+        shutil.rmtree(hidden, ignore_errors=True)
+
+
+def open_read(url: str, sequential: bool = False) -> BinaryIO:
+    """Object stores are read ahead only when the reads are `sequential`."""
+    if is_remote(url):
+        cache = "readahead" if sequential else "none"
+        file: BinaryIO = _remote(url).open(url, "rb", block_size=8 << 20, cache_type=cache)
+        return file
+    return open(url, "rb", buffering=0)
+
+
+def read_bytes(url: str) -> bytes:
+    with open_read(url) as file:
+        return file.read()
+
+
+def read_ranges(requests: Sequence[tuple[str, int, memoryview]]) -> None:
+    """Fill each buffer from its file and offset. No more than one local file is open at once."""
+    if requests and is_remote(requests[0][0]):
+        urls, starts, buffers = map(list, zip(*requests, strict=True))
+        ends = [start + len(buffer) for start, buffer in zip(starts, buffers, strict=True)]
+        replies = _remote(urls[0]).cat_ranges(urls, starts, ends, on_error="return")
+        for url, buffer, reply in zip(urls, buffers, replies, strict=True):
+            if isinstance(reply, Exception):
+                raise reply
+            if len(reply) != len(buffer):
+                raise OSError(f"{url} is cut short")
+            buffer[:] = reply
+        return
+    for url, start, buffer in requests:
+        with open(url, "rb") as file:
+            file.seek(start)
+            if file.readinto(buffer) != len(buffer):
+                raise OSError(f"{url} is cut short")
+
+
+def _draft_of(path: str) -> str:
+    return os.path.join(os.path.dirname(path), f"_{uuid.uuid4().hex}.draft")
+
+
+@contextlib.contextmanager
+def open_write(url: str, durable: bool = False) -> Iterator[BinaryIO]:
+    """A file that appears whole or not at all. `durable` waits until it is on the disk."""
+    if is_remote(url):
+        file = _remote(url).open(url, "wb", block_size=16 << 20, autocommit=False)
+        try:
+            with file:
+                yield file
+        except BaseException:
+            file.discard()
+            raise
+        file.commit()
+        return
+    draft = _draft_of(url)
+    try:
+        with open(draft, "xb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, url)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise
+
+
+@contextlib.contextmanager
+def open_output(path: PathLike, force: bool) -> Iterator[BinaryIO]:
+    """A file that a user named for a result."""
+    url, name = resolve(path), os.fspath(path)
+    with explained(f"write {name}"):
+        if is_folder(url):
+            raise ConflictError(redact(f"{name} is a folder; name a file"))
+        is_device = os.path.exists(name) and not os.path.isfile(name)
+        if not is_device and not force and exists(url):
+            raise ConflictError(
+                redact(f"{name} exists; choose another name, or replace it with --force")
+            )
+        with open(name, "wb") if is_device else open_write(url) as file:
+            yield file
+
+
+def create(url: str, data: bytes, durable: bool = False) -> bool:
+    """Write a small file only if it is absent. Of racing writers, just one gets True."""
+    if is_remote(url):
+        try:
+            _remote(url).pipe_file(url, data, mode="create")
+        except OSError:
+            # Servers name a refusal differently, and a lost reply may hide a success.
+            if not exists(url):
+                raise
+            return read_bytes(url) == data
+        return True
+    draft = _draft_of(url)
+    with open_write(draft, durable) as file:
+        file.write(data)
+    try:
+        os.link(draft, url)
+    except FileExistsError:
+        return False
+    except OSError:
+        # exFAT and some network shares have no hard links. Claim the name, then fill it.
+        try:
+            open(url, "xb").close()
+        except FileExistsError:
+            return False
+        os.replace(draft, url)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+    return True
+
+
+def sync_folder(folder: str) -> None:
+    """Put a local folder's entries on the disk, where its file system can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

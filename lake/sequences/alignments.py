@@ -1,0 +1,84 @@
+"""BAM and CRAM as FASTA or FASTQ text: each read once, as it left the sequencer."""
+
+import contextlib
+import contextvars
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from omicwb.errors import InputError
+from omicwb.lake.sequences.blocks import BGZF_HEADER, Blocks, Raw
+
+MAGIC = (b"BAM\x01", b"CRAM")
+_SECONDARY_OR_SUPPLEMENTARY = 0x900
+_REVERSED = 0x10
+_COMPLEMENT = str.maketrans("ACGTMRWSYKVHDB", "TGCAKYWSRMBDHV")
+_CRAM_END = bytes.fromhex("0100ee63014b")  # the last bytes of the end container of CRAM 3
+
+
+def _pour(data: Iterator[bytes], descriptor: int) -> None:
+    with contextlib.suppress(BrokenPipeError), open(descriptor, "wb") as pipe:
+        pipe.writelines(data)
+
+
+def _as_text(reads: Any, name: str, with_quality: bool, size: int) -> Blocks:
+    lines, pending, number = [], 0, 0
+    try:
+        for number, read in enumerate(reads, 1):
+            flag, letters = read.flag, read.query_sequence
+            if flag & _SECONDARY_OR_SUPPLEMENTARY or not letters:
+                continue
+            step = -1 if flag & _REVERSED else 1
+            if step < 0:
+                letters = letters.translate(_COMPLEMENT)[::-1]
+            if not with_quality:
+                lines.append(f">\n{letters}\n")
+            elif quality := read.query_qualities_str:
+                lines.append(f"@\n{letters}\n+\n{quality[::step]}\n")
+            else:
+                raise InputError(
+                    f"{name}, record {number}: the read has no qualities; leave out --min-quality"
+                )
+            pending += len(letters)
+            if pending >= size:
+                yield "".join(lines).encode()
+                lines, pending = [], 0
+    except OSError as error:
+        raise OSError(f"after record {number}: {error}") from None
+    if lines:
+        yield "".join(lines).encode()
+
+
+def read_alignments(
+    raw: Raw, data: Iterator[bytes], with_quality: bool, reference: str | None, size: int
+) -> Blocks:
+    """`data` reaches htslib through a pipe, so files, stdin and URLs are all read alike."""
+    name, is_cram = raw.source.name, raw.head.startswith(b"CRAM")
+    try:
+        import pysam
+    except ImportError:
+        raise InputError(
+            f"{name} is BAM or CRAM, which needs the `bam` extra: pip install pysam"
+        ) from None
+    outlet, inlet = os.pipe()
+    with ThreadPoolExecutor(1) as pool:
+        pouring = pool.submit(contextvars.copy_context().run, _pour, data, inlet)
+        try:
+            with (
+                open(outlet, "rb") as pipe,
+                pysam.AlignmentFile(pipe, check_sq=False, reference_filename=reference) as reads,
+            ):
+                yield from _as_text(reads.fetch(until_eof=True), name, with_quality, size)
+        except (OSError, ValueError) as error:
+            cause = error.__context__ if isinstance(error.__context__, OSError) else error
+            pouring.result()
+            remedy = ", or it needs --reference" if is_cram else ""
+            raise InputError(f"{name}: {cause}; the file is damaged or cut short{remedy}") from None
+        pouring.result()
+    lacks_bam_end = BGZF_HEADER.match(raw.head) and not raw.tail.endswith(bytes(8))
+    lacks_cram_end = is_cram and raw.head[4] >= 3 and not raw.tail.endswith(_CRAM_END)
+    if lacks_bam_end or lacks_cram_end:
+        raise InputError(
+            f"{name}, byte {raw.position:,}: the end marker is missing, so the file is cut short; copy it again"
+        )

@@ -1,0 +1,192 @@
+"""The bytes of a source as blocks, inflated if they are compressed."""
+
+import bz2
+import contextlib
+import io
+import lzma
+import os
+import re
+import select
+import sys
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+from isal import igzip, isal_zlib
+
+from omicwb.clusters.ahead import read_ahead
+from omicwb.clusters.progress import advance
+from omicwb.errors import InputError
+from omicwb.lake import files
+from omicwb.lake.sequences.sources import STDIN, Source
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+Blocks = Generator[bytes, None, None]
+
+BLOCK_SIZE = 1 << 19
+BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00", re.DOTALL)
+BGZF_BLOCK = 1 << 16
+_NEARLY_FULL_BGZF_BLOCK = 0xFF00 - 512
+
+
+class Raw(io.RawIOBase):
+    """A range of a source's own bytes. A read is short only at the end, even from a pipe."""
+
+    def __init__(
+        self, source: Source, start: int = 0, stop: int | None = None, report: bool = False
+    ) -> None:
+        self.position, self._stop, self._report = start, stop, report
+        self.source, self.tail = source, b""
+        self._is_pipe = source.size is None and not files.is_remote(source.url)
+        if source.url == STDIN:
+            self._file: Any = open(0, "rb", buffering=0, closefd=False)  # noqa: SIM115
+        elif self._is_pipe:
+            self._file = open(os.open(source.url, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)  # noqa: SIM115
+        else:
+            self._file = files.open_read(source.url, sequential=report)
+            if start:
+                self._file.seek(start)
+        self.head = self._fetch(32)
+        self._unread = self.head
+
+    def _fetch(self, size: int) -> bytes:
+        if self._stop is not None:
+            size = min(size, self._stop - self.position)
+        chunks = []
+        while size > 0:
+            # Waiting in slices lets a run be cancelled while its pipe is silent.
+            while self._is_pipe and not select.select([self._file], [], [], 0.2)[0]:
+                advance(0)
+            if not (chunk := self._file.read(size)):
+                if self._stop is not None:
+                    raise InputError(f"{self.source.name} shrank while it was being read")
+                break
+            chunks.append(chunk)
+            size -= len(chunk)
+        data = b"".join(chunks)
+        self.position += len(data)
+        self.tail = (self.tail + data[-32:])[-32:]
+        advance(len(data) if self._report else 0)
+        return data
+
+    def read(self, size: int = -1) -> bytes:
+        if not self._unread:
+            return self._fetch(size)
+        data, self._unread = self._unread[:size], self._unread[size:]
+        return data + self._fetch(size - len(data))
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()
+        super().close()
+
+
+def plain(raw: Raw, size: int) -> Blocks:
+    while block := raw.read(size):
+        yield block
+
+
+def gunzip(raw: Raw, size: int) -> Blocks:
+    with igzip.IGzipFile(fileobj=raw, mode="rb") as file:
+        while block := file.read(size):
+            yield block
+
+
+def _members(start: Callable[[], Any]) -> Callable[[Raw, int], Blocks]:
+    """Read joined streams. `bz2.open` and `lzma.open` stop silently at a damaged later one."""
+
+    def inflate(raw: Raw, size: int) -> Blocks:
+        data = b""
+        while data := data or raw.read(size):
+            if not (data := data.lstrip(b"\0")):
+                continue
+            member = start()
+            while not member.eof:
+                if member.needs_input and not (data := data or raw.read(size)):
+                    raise EOFError
+                if block := member.decompress(data, size):
+                    yield block
+                data = b""
+            data = member.unused_data
+
+    return inflate
+
+
+def _zstd() -> Any:
+    window = zstd.DecompressionParameter.window_log_max
+    return zstd.ZstdDecompressor(options={window: window.bounds()[1]})
+
+
+_CODECS = {
+    "gzip": (rb"\x1f\x8b", gunzip),
+    "bzip2": (rb"BZh", _members(bz2.BZ2Decompressor)),
+    "xz": (rb"\xfd7zXZ\x00", _members(lzma.LZMADecompressor)),
+    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _members(_zstd)),
+}
+
+
+def codec_of(head: bytes) -> str | None:
+    return next((name for name, (magic, _) in _CODECS.items() if re.match(magic, head)), None)
+
+
+def inflate(raw: Raw, codec: str | None, size: int) -> Blocks:
+    if codec is None:
+        yield from plain(raw, size)
+        return
+    try:
+        yield from _CODECS[codec][1](raw, size)
+    except EOFError:
+        raise InputError(
+            f"{raw.source.name}, byte {raw.position:,}: the {codec} data is cut short;"
+            " copy or download the file again"
+        ) from None
+    except (OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise InputError(
+            f"{raw.source.name}, before byte {raw.position:,}: the {codec} data is corrupt"
+            f" ({error}); copy or download the file again"
+        ) from None
+
+
+def check_bgzf_end(raw: Raw) -> None:
+    """Refuse BGZF that was cut between two blocks.
+
+    Illumina's bcl2fastq writes no empty end block, so its absence proves nothing. But a cut
+    file ends on a full block, and a whole one seldom does.
+    """
+    if _NEARLY_FULL_BGZF_BLOCK <= int.from_bytes(raw.tail[-4:], "little") <= BGZF_BLOCK:
+        raise InputError(
+            f"{raw.source.name}, byte {raw.position:,}: the BGZF data ends on a full block with no"
+            " end marker, so it looks cut short; copy it again or, if it is whole, pipe it"
+            " through `gzip -dc`"
+        )
+
+
+def whole(raw: Raw, size: int, overlap: bool = False) -> Blocks:
+    """All of a source. With `overlap`, a second thread inflates while the caller works."""
+    codec = codec_of(raw.head)
+    with contextlib.closing(inflate(raw, codec, size)) as blocks:
+        yield from read_ahead(blocks) if codec and overlap else blocks
+    if BGZF_HEADER.match(raw.head):
+        check_bgzf_end(raw)
+
+
+def take(blocks: Iterator[bytes], size: int) -> bytes:
+    """Whole blocks, joined, until there are `size` bytes or no more."""
+    taken = []
+    while size > 0 and (block := next(blocks, b"")):
+        taken.append(block)
+        size -= len(block)
+    return b"".join(taken)

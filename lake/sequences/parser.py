@@ -1,0 +1,101 @@
+"""Drive the FASTA and FASTQ kernel, and put its faults into words."""
+
+import codecs
+
+import numpy as np
+
+from omicwb.errors import InputError
+from omicwb.kernels import layout as L
+from omicwb.kernels.loader import load
+
+FASTA, FASTQ = b">@"
+PHRED_OFFSET = 33
+
+
+def marker_of(text: bytes) -> int | None:
+    """The byte that starts the first record, or None if `text` is blank."""
+    start = text.removeprefix(codecs.BOM_UTF8).lstrip()
+    return start[0] if start else None
+
+
+class Parser:
+    """Turns blocks of text into `letters[:filled]`: each sequence after a line feed."""
+
+    def __init__(self, name: str, marker: int, mode: int = L.BETWEEN, min_quality: int = 0) -> None:
+        self.name, self.marker = name, marker
+        self.letters = np.empty(L.PADDING, np.uint8)
+        self._parse = load("fastx").parse
+        self._floor = min_quality and min_quality + PHRED_OFFSET
+        self._state = np.zeros(L.SHORT_RECORD + 1, np.int64)
+        self._state[[L.MARKER, L.MODE]] = marker, mode
+        self._dropped = 0
+
+    @property
+    def mode(self) -> int:
+        return int(self._state[L.MODE])
+
+    @property
+    def records(self) -> int:
+        return int(self._state[L.RECORDS])
+
+    @property
+    def symbols(self) -> int:
+        return self._dropped + self.filled - self.records
+
+    @property
+    def filled(self) -> int:
+        return int(self._state[L.FILLED])
+
+    @property
+    def ready(self) -> int:
+        """The letters that are final. A quality filter holds back the unfinished record."""
+        waiting = self._floor and self.mode != L.BETWEEN
+        return self.filled - int(self._state[L.LETTERS]) if waiting else self.filled
+
+    def drop(self, count: int) -> None:
+        filled = self.filled
+        self.letters[: filled - count] = self.letters[count:filled]
+        self._state[L.FILLED] = filled - count
+        self._dropped += count
+
+    def feed(self, text: bytes | memoryview) -> None:
+        filled = self.filled
+        if filled + len(text) + L.PADDING > len(self.letters):
+            kept = self.letters[:filled]
+            self.letters = np.empty(filled * 3 // 2 + len(text) + 1024, np.uint8)
+            self.letters[:filled] = kept
+        fault = self._parse(np.frombuffer(text, np.uint8), self.letters, self._state, self._floor)
+        if fault:
+            raise self._error(self._cause(fault))
+
+    def finish(self) -> None:
+        """Check that the text ended where a file may end."""
+        error = self._error(
+            "the file ends inside this record, so it is cut short; copy or download it again"
+        )
+        self.feed(b"\n")
+        if self.marker == FASTQ and self.mode != L.BETWEEN:
+            if self.mode == L.QUALITY and self._state[L.QUALITIES]:
+                error.args = (f"{error} (its sequence is longer than its quality)",)
+            raise error
+
+    def _error(self, cause: str) -> InputError:
+        line = max(self._state[L.LINE_FEEDS], self._state[L.RETURNS]) + 1
+        return InputError(f"{self.name}, line {line}, record {max(self.records, 1)}: {cause}")
+
+    def _cause(self, fault: int) -> str:
+        byte = int(self._state[L.CULPRIT])
+        shown = repr(chr(byte)) if 32 <= byte < 127 else f"byte 0x{byte:02x}"
+        ran_on = self._state[L.SHORT_RECORD] == self.records > 0
+        if fault == L.UNEQUAL_LENGTHS or (ran_on and 32 <= byte < 127):
+            length = self._state[L.LETTERS]
+            return f"the sequence has {length} letters, but its quality has a different length; mend or remove the record"
+        if byte == 0:
+            return "a zero byte, which is a sign of a damaged copy; copy or download the file again"
+        if fault == L.NOT_A_RECORD:
+            return f"the line after this record starts with {shown}, not with {chr(self.marker)!r}; mend or remove it"
+        if fault == L.BAD_QUALITY:
+            return f"the quality holds white space or a byte that is no quality score, at {shown}; mend or remove the record"
+        if byte in (FASTA, FASTQ):
+            return f"{shown} inside a sequence; a line is missing, or two files were joined that do not fit"
+        return f"{shown} is neither a letter nor a gap sign; a sequence may hold no numbers or comments"

@@ -1,0 +1,122 @@
+"""Cut plain and BGZF files at record edges.
+
+The tasks on both sides of a cut find the same edge, by looking at the text after the cut. That
+is a guess, since a quality line can look like a title. The earlier task has parsed its way
+there, so it proves the guess or raises `Unsplittable`. The first task starts at a true edge, so
+if none raises, all edges are true.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from omicwb.errors import InputError
+from omicwb.kernels import layout as L
+from omicwb.lake import files
+from omicwb.lake.sequences import blocks
+from omicwb.lake.sequences.blocks import BGZF_BLOCK, BGZF_HEADER, Blocks, Raw
+from omicwb.lake.sequences.parser import FASTA, FASTQ, Parser, marker_of
+from omicwb.lake.sequences.sources import Piece, Source, byte_ranges
+
+_FIRST_LOOK = 1 << 14
+_LONGEST_LOOK = 1 << 24
+_CONVINCING_RECORDS = 3
+
+
+class Unsplittable(Exception):  # noqa: N818
+    """A piece did not parse. Either the file is bad or it must be read from its start."""
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Where a piece begins: `skip` bytes into the text that starts at byte `offset` of the file."""
+
+    offset: int
+    skip: int
+    mode: int
+    at_end: bool = False
+
+
+def _split(source: Source, target: int) -> list[Piece]:
+    with files.explained(f"read {source.name}", kind=InputError), Raw(source) as raw:
+        bgzf = BGZF_HEADER.match(raw.head) is not None
+        if bgzf or not blocks.codec_of(raw.head):
+            marker = marker_of(blocks.take(blocks.whole(raw, _FIRST_LOOK), _FIRST_LOOK))
+            if marker in (FASTA, FASTQ):
+                count = -(-source.likely_text_size // target)
+                return list(byte_ranges(Piece(source, marker=marker, bgzf=bgzf), count))
+    return [Piece(source)]
+
+
+def share_out(sources: list[Source], target: int, split: bool = True) -> list[list[Piece]]:
+    """Pieces for each task, of about `target` bytes of text. Long streams come first."""
+    tasks: list[list[Piece]] = []
+    small: list[list[Piece]] = []
+    room = 0
+    for source in sources:
+        size = source.likely_text_size
+        if source.size is None or size > target:
+            pieces = _split(source, target) if split and source.size else [Piece(source)]
+            tasks += [[piece] for piece in pieces]
+            continue
+        if size > room or not small:
+            small.append([])
+            room = target
+        small[-1].append(Piece(source))
+        room -= size
+    tasks.sort(key=lambda task: -task[0].source.likely_text_size * (task[0].marker is None))
+    return tasks + small
+
+
+def text_of(piece: Piece, start: int, stop: int, size: int, report: bool = False) -> Blocks:
+    with Raw(piece.source, start, stop, report) as raw:
+        yield from blocks.inflate(raw, "gzip" if piece.bgzf else None, size)
+        if piece.bgzf and stop == piece.source.size:
+            blocks.check_bgzf_end(raw)
+
+
+def _next_member(source: Source, offset: int) -> int:
+    with Raw(source, offset, source.size) as raw:
+        if header := BGZF_HEADER.search(raw.read(BGZF_BLOCK + 16)):
+            return offset + header.start()
+        if raw.position == source.size:
+            return raw.position
+    raise Unsplittable(source)
+
+
+def _fastq_edge(text: bytes, is_all: bool) -> int | None:
+    for title in re.finditer(rb"[\r\n]@", text):
+        parser = Parser("", FASTQ)
+        with contextlib.suppress(InputError):
+            parser.feed(memoryview(text)[title.start() + 1 :])
+            if is_all:
+                parser.finish()
+            return title.start() + 1 if is_all or parser.records >= _CONVINCING_RECORDS else None
+    return len(text) if is_all else None
+
+
+def _edge_in(offset: int, marker: int | None, following: Iterator[bytes]) -> Edge:
+    text, look = b"", _FIRST_LOOK
+    while look <= _LONGEST_LOOK:
+        text += blocks.take(following, look - len(text))
+        is_all = len(text) < look
+        if marker == FASTQ:
+            skip = _fastq_edge(text, is_all)
+            if skip is not None:
+                return Edge(offset, skip, L.BETWEEN, at_end=is_all and skip == len(text))
+        elif line_end := re.search(rb"[\r\n]", text):
+            return Edge(offset, line_end.end(), L.LINE_START)
+        elif is_all or look > 16 * _FIRST_LOOK:
+            # A line this long is taken for a sequence, not a title.
+            return Edge(offset, len(text), L.SEQUENCE, at_end=is_all)
+        look *= 2
+    raise InputError("no record starts near the cut")
+
+
+def find_edge(piece: Piece, cut: int) -> Edge:
+    if cut == 0:
+        return Edge(0, 0, L.BETWEEN)
+    offset = _next_member(piece.source, cut) if piece.bgzf else cut
+    with contextlib.closing(text_of(piece, offset, piece.source.size or 0, _FIRST_LOOK)) as text:
+        return _edge_in(offset, piece.marker, text)

@@ -1,0 +1,23 @@
+"""A workbench for omics data. `import omicwb as ow`, then `ow.kmers.count(...)`."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, UsageError
+
+if TYPE_CHECKING:
+    from omicwb import kmers
+
+__version__ = "0.1.0"
+__all__ = ["ConflictError", "InputError", "OmicwbError", "StorageError", "UsageError", "kmers"]
+
+
+def __getattr__(name: str) -> Any:
+    # Analyses load on first use, so that `omicwb --help` imports no heavy library.
+    if name in __all__:
+        return importlib.import_module(f"omicwb.{name}")
+    raise AttributeError(f"module 'omicwb' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

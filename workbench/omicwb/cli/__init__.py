@@ -1,0 +1,62 @@
+"""The `omicwb` command. Commands parse their options and call the Python interface."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+import omicwb
+from omicwb.cli.kmers import kmers
+from omicwb.errors import OmicwbError, UsageError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(omicwb.__version__, message="omicwb %(version)s")
+def cli() -> None:
+    """A workbench for omics data."""
+
+
+cli.add_command(kmers)
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run a command. Returns 1 for bad data, 2 for bad usage and 130 for an interrupt."""
+    try:
+        with cli.make_context("omicwb", list(sys.argv[1:] if args is None else args)) as context:
+            cli.invoke(context)
+        sys.stdout.flush()
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except BrokenPipeError:
+        return 0
+    except (OmicwbError, OSError) as error:
+        click.echo(f"omicwb: {error}", err=True)
+        return 2 if isinstance(error, UsageError) else 1
+    except MemoryError:
+        click.echo("omicwb: out of memory; set --memory to what the job has", err=True)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def run() -> NoReturn:
+    """The program's entry point."""
+    # No command multiplies matrices, and OpenBLAS's idle threads spin on the cores that we need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="omicwb: %(message)s")
+    # A scheduler's SIGTERM clears up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = main()
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    # All files are closed by now. Tearing down the libraries would add a tenth to a small run.
+    os._exit(status)

@@ -1,0 +1,13 @@
+"""Options that mean the same in every command."""
+
+import click
+
+threads = click.option(
+    "-t", "--threads", type=int, help="Threads to use.  [default: all that the job has]"
+)
+memory = click.option("--memory", metavar="SIZE", help="Memory limit, such as 2GB.")
+scratch = click.option("--scratch", metavar="FOLDER", help="Where temporary files go.")
+force = click.option("--force", is_flag=True, help="Replace the output if it exists.")
+quiet = click.option(
+    "-q", "--quiet", "progress", flag_value=False, default=True, type=bool, help="Show no progress."
+)

@@ -1,0 +1,148 @@
+"""K-mer tables as text, Arrow and Dask."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.progress import Progress
+from omicwb.clusters.runner import Runner
+from omicwb.errors import UsageError
+from omicwb.kmers.rows import Rows, list_groups, read_groups
+from omicwb.kmers.spec import Spec
+from omicwb.lake import files
+from omicwb.lake.table import PartFile
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+    import pyarrow as pa
+
+PARTITION_BYTES = 100_000_000
+TEXT_BYTES = 2 << 20
+_COMPRESSORS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
+
+
+def to_arrow(spec: Spec, many: Iterable[Rows], packed: bool) -> "pa.Table":
+    import pyarrow as pa
+
+    return pa.concat_tables(
+        [rows.to_arrow(packed) for rows in many] or [Rows.join(spec).to_arrow(packed)]
+    )
+
+
+def _partition(share: tuple[PartFile, int, int], spec: Spec, packed: bool) -> "pd.DataFrame":
+    file, number, shares = share
+    groups = len(list_groups(file))
+    numbers = range(groups * number // shares, groups * (number + 1) // shares)
+    return to_arrow(spec, read_groups(spec, file, numbers), packed).to_pandas()
+
+
+def to_dask(spec: Spec, parts: list[PartFile], packed: bool) -> "dd.DataFrame":
+    import dask
+    import dask.dataframe as dd
+
+    shares = []
+    for file in parts:
+        count = (
+            1 + file.part.rows * (16 + (spec.stored_bytes if packed else spec.k)) // PARTITION_BYTES
+        )
+        shares += [(file, number, count) for number in range(count)]
+    meta = to_arrow(spec, [], packed).to_pandas()
+    # Dask would otherwise take packed bytes for text.
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame: dd.DataFrame = dd.from_map(
+            _partition, shares, spec=spec, packed=packed, meta=meta, label="kmers"
+        )
+    return frame
+
+
+class _TextSink:
+    """Lets bytes be written to a stream that takes only text, as a notebook's stdout does."""
+
+    def __init__(self, stream: Any) -> None:
+        self.write = lambda data: stream.write(str(data, "ascii"))
+        self.flush = stream.flush
+
+
+@contextlib.contextmanager
+def open_text(output: Any, force: bool) -> Iterator[Any]:
+    """A binary sink for a path, an open file, or None or `-` for standard output."""
+    if isinstance(output, str | os.PathLike) and output != "-":
+        with files.open_output(output, force) as file:
+            if codec := _COMPRESSORS.get(os.path.splitext(output)[1]):
+                from xopen import xopen
+
+                with xopen(file, "wb", compresslevel=1, threads=0, format=codec) as packer:
+                    yield packer
+            else:
+                yield file
+        return
+    stream = sys.stdout if output in (None, "-") else output
+    with files.explained("write the output"):
+        stream.flush()
+        sink = (
+            getattr(stream, "buffer", _TextSink(stream)) if hasattr(stream, "encoding") else stream
+        )
+        yield sink
+        sink.flush()
+
+
+def write_rows(
+    many: Iterable[Rows],
+    sink: Any,
+    fasta: bool = False,
+    threads: int = 1,
+    progress: Progress | None = None,
+) -> None:
+    """With more than one thread, rows are read and spelled while others are written."""
+
+    def slices() -> Iterator[Rows]:
+        for rows in many:
+            step = TEXT_BYTES // (rows.spec.k + 4)
+            yield from (rows[at : at + step] for at in range(0, len(rows), step))
+
+    def spell(rows: Rows) -> tuple[int, memoryview]:
+        return len(rows), rows.to_text(fasta)
+
+    texts = (
+        map_ahead(spell, slices(), threads - 1, 2 * threads)
+        if threads > 1
+        else map(spell, slices())
+    )
+    for count, text in texts:
+        sink.write(text)
+        if progress:
+            progress.add(count)
+
+
+def dump(
+    spec: Spec,
+    parts: list[PartFile],
+    output: "files.PathLike | BinaryIO | None",
+    in_order: bool,
+    form: str,
+    runner: Runner,
+    scratch: "files.PathLike | None",
+    force: bool,
+) -> None:
+    if form not in ("tsv", "fasta"):
+        raise UsageError(f"--format must be tsv or fasta, not {form!r}")
+    total = sum(file.part.rows for file in parts)
+    with contextlib.ExitStack() as stack:
+        sink = stack.enter_context(open_text(output, force))
+        many: Iterator[Rows] = (rows for file in parts for rows in read_groups(spec, file))
+        if in_order:
+            from omicwb.kmers.sorting import sorted_rows
+
+            many = stack.enter_context(
+                contextlib.closing(sorted_rows(spec, parts, runner, scratch))
+            )
+        # A bar would tear the lines that go to the same terminal.
+        shown = runner.progress and not (output in (None, "-") and sys.stdout.isatty())
+        progress = stack.enter_context(
+            contextlib.closing(Progress("Writing", total, " k-mers", shown))
+        )
+        write_rows(many, sink, form == "fasta", min(runner.threads, 4), progress)

@@ -1,0 +1,99 @@
+"""Size the pieces, buffers and tasks of a count from its input, its threads and its memory."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from omicwb.kernels.layout import KEY_BITS
+from omicwb.kmers.spec import Spec
+from omicwb.kmers.spill import Shuffle, Stretch
+from omicwb.lake.sequences.blocks import BLOCK_SIZE
+
+MIB = 1 << 20
+TASKS_PER_THREAD = 16
+LEAST_INDEX_BITS = 32 - KEY_BITS
+WORTHWHILE_READ = 256 << 10
+FIXED_MEMORY = 24 * MIB  # of one task: blocks of text, hash tables and Parquet's buffers
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Sizes change speed and memory, never counts. Tests shrink them to reach every edge."""
+
+    piece_bytes: int
+    """Text per splitting task."""
+    index_bits: int
+    """A spill file has 2**index_bits buckets."""
+    run_records: int
+    """Records per spill file."""
+    batch_records: int
+    """Records that a counting task reads at once."""
+    bucket_records: int
+    """The most that a counting task can hold of one bucket. A larger one is split again."""
+    bin_rows: int
+    """The most distinct k-mers in a bin, a power of two."""
+    group_rows: int
+    """Rows per Parquet row group."""
+    least_task_records: int = 100_000
+    block_bytes: int = BLOCK_SIZE
+
+
+def choose_sizes(spec: Spec, text_bytes: int, threads: int, task_memory: int) -> Sizes:
+    usable = task_memory - FIXED_MEMORY
+    per_record = min(spec.k - spec.m + 2, 2 * spec.longest_supermer) / 2
+    records = max(text_bytes / 2 / per_record, 1)  # as if the text were FASTQ
+    bin_rows = 1 << min(int(math.log2(usable / 8 / (8 * spec.words + 16))), 22)
+    most = int(usable * 0.8) // (2 * spec.record_bytes + 4)
+    # Reads number files x batches. Growing both as the root of the spill keeps each read large.
+    wanted = max(math.sqrt(records * spec.record_bytes * WORTHWHILE_READ), 16 * MIB)
+    run = min(int(wanted) // spec.record_bytes, most)
+    piece = min(text_bytes // (threads * TASKS_PER_THREAD), max(1 << 30, int(8 * run * per_record)))
+    return Sizes(
+        piece_bytes=max(piece, 4 * MIB),
+        index_bits=min(max(math.ceil(math.log2(8 * records / most)), LEAST_INDEX_BITS), 18),
+        run_records=run,
+        batch_records=run,
+        bucket_records=most,
+        bin_rows=bin_rows,
+        group_rows=(1 << 17) // (1 << (spec.words - 1).bit_length() // 2),
+    )
+
+
+def task_records(total: int, threads: int, sizes: Sizes) -> int:
+    even = total // (threads * TASKS_PER_THREAD)
+    return max(min(even, max(2 * sizes.batch_records, 8_000_000)), sizes.least_task_records)
+
+
+def crowded_buckets(shuffle: Shuffle, per_task: int, sizes: Sizes) -> list[int]:
+    """The buckets that would not fit in memory, or would make one task much the longest."""
+    if not shuffle.level.can_split:
+        return []
+    usual = 4 * int(shuffle.sizes.mean()) if shuffle.level.is_top else 0
+    limit = min(max(per_task // 4, usual, sizes.least_task_records), sizes.bucket_records)
+    return [int(bucket) for bucket in np.flatnonzero(shuffle.sizes > limit)]
+
+
+def even_tasks(stretches: list[tuple[Stretch, Shuffle]], per_task: int) -> list[list[Stretch]]:
+    """Cut buckets, given in place order, into tasks with nearly equal numbers of records."""
+    ends = np.cumsum(np.concatenate([shuffle.sizes[s.first : s.stop] for s, shuffle in stretches]))
+    middles = ends - np.diff(ends, prepend=0) / 2
+    count = max(math.ceil(ends[-1] / per_task), 1)
+    cuts = np.searchsorted(middles, np.arange(1, count) * (ends[-1] / count))
+    bounds = sorted({0, *cuts.tolist(), len(ends)})
+    starts = np.cumsum([0] + [s.stop - s.first for s, _ in stretches]).tolist()
+    tasks = []
+    for low, high in pairwise(bounds):
+        task = []
+        for i in range(
+            int(np.searchsorted(starts, low, "right")) - 1, int(np.searchsorted(starts, high))
+        ):
+            stretch, shift = stretches[i][0], stretches[i][0].first - starts[i]
+            task.append(
+                Stretch(
+                    stretch.level, max(low, starts[i]) + shift, min(high, starts[i + 1]) + shift
+                )
+            )
+        tasks.append(task)
+    return tasks

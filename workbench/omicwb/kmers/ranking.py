@@ -1,0 +1,50 @@
+"""The most frequent k-mers of a table."""
+
+import numpy as np
+
+from omicwb.clusters.progress import advance
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.kmers.rows import Rows, read_groups
+from omicwb.kmers.spec import Spec
+from omicwb.lake.table import PartFile
+
+
+def _best(spec: Spec, least: int, ties: int, *many: Rows) -> Rows:
+    """The rows above count `least`, and the alphabetically first `ties` of those at it."""
+    rows = Rows.join(spec, *many)
+    level = rows[rows.counts == least]
+    if len(level) > ties:
+        level = level[np.argpartition(level.kmers, ties)[:ties]]
+    return Rows.join(spec, rows[rows.counts > least], level)
+
+
+def _best_of_part(spec: Spec, least: int, ties: int, file: PartFile) -> Rows:
+    kept: list[Rows] = [Rows.join(spec)]
+    for rows in read_groups(spec, file):
+        kept.append(_best(spec, least, ties, rows[rows.counts >= least]))
+        if sum(map(len, kept[1:])) > len(kept[0]):
+            kept = [_best(spec, least, ties, *kept)]
+        advance(len(rows))
+    return _best(spec, least, ties, *kept)
+
+
+def top(
+    spec: Spec, parts: list[PartFile], spectrum: dict[int, int], n: int, runner: Runner
+) -> Rows:
+    """The histogram gives the lowest count that qualifies, so most parts are never read."""
+    if not n or not spectrum:
+        return Rows.join(spec)
+    above = 0
+    for least in sorted(spectrum, reverse=True):
+        ties = n - above
+        above += spectrum[least]
+        if above >= n:
+            break
+    parts = [file for file in parts if file.part.properties["max_count"] >= least]
+    graph = Graph()
+    results = [graph.add(_best_of_part, spec, least, ties, file) for file in parts]
+    total = sum(file.part.rows for file in parts)
+    rows: Rows = runner.run(
+        graph, [graph.reduce(_best, results, spec, least, ties)], "Ranking", total, " k-mers"
+    )[0]
+    return rows[np.lexsort((rows.kmers, -rows.counts))]

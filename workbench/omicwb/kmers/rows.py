@@ -1,0 +1,180 @@
+"""Rows of a k-mer table in memory, and the row groups that store them."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from isal.isal_zlib import crc32
+from numpy.typing import NDArray
+
+from omicwb.kernels.layout import PADDING
+from omicwb.kmers.spec import Spec
+from omicwb.lake.manifest import Part
+from omicwb.lake.parts import Destination, PartWriter, write_part
+from omicwb.lake.table import PartFile
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+FOOTER_KEY = "omicwb.row_groups"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Packed k-mers, of `spec.dtype`, and their counts."""
+
+    spec: Spec
+    kmers: NDArray[Any]
+    counts: NDArray[np.int64]
+
+    @classmethod
+    def from_arrow(cls, spec: Spec, table: "pa.Table | pa.RecordBatch") -> "Rows":
+        # Through buffers, because `to_numpy` imports pandas.
+        def values(column: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+            chunks = [
+                np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
+                for chunk in getattr(column, "chunks", [column])
+                if len(chunk)
+            ]
+            return chunks[0] if len(chunks) == 1 else np.concatenate([np.empty(0, dtype), *chunks])
+
+        return cls(spec, values(table["kmer"], spec.dtype), values(table["count"], np.dtype("i8")))
+
+    @classmethod
+    def join(cls, spec: Spec, *many: "Rows") -> "Rows":
+        kmers = np.concatenate([np.empty(0, spec.dtype), *(rows.kmers for rows in many)])
+        return cls(
+            spec, kmers, np.concatenate([np.empty(0, "i8"), *(rows.counts for rows in many)])
+        )
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, selection: Any) -> "Rows":
+        return Rows(self.spec, self.kmers[selection], self.counts[selection])
+
+    @property
+    def _stored(self) -> NDArray[np.uint8]:
+        return self.kmers.view(np.uint8)
+
+    def checksum(self) -> int:
+        return crc32(self.counts, crc32(self._stored))
+
+    def places(self) -> NDArray[np.uint64]:
+        spec, places = self.spec, np.empty(len(self), np.uint64)
+        spec.kernels("stored").find_places(self._stored, spec.k, spec.m, spec.canonical, places)
+        return places
+
+    def to_arrow(self, packed: bool = True) -> "pa.Table":
+        import pyarrow as pa
+
+        spec, schema = self.spec, self.spec.schema
+        buffers: list[NDArray[Any]] = [self._stored]
+        if not packed:
+            text = np.empty(len(self) * spec.k + PADDING, np.uint8)
+            spec.kernels("stored").spell(self._stored, len(self), spec.k, spec.glyphs, text)
+            schema = schema.set(0, schema.field(0).with_type(pa.large_string()))
+            buffers = [np.arange(len(self) + 1, dtype=np.int64) * spec.k, text]
+        columns = [
+            pa.Array.from_buffers(field.type, len(self), [None, *map(pa.py_buffer, arrays)])
+            for field, arrays in zip(schema, [buffers, [self.counts]], strict=True)
+        ]
+        return pa.Table.from_arrays(columns, schema=schema)
+
+    def to_text(self, fasta: bool = False) -> memoryview:
+        spec = self.spec
+        digits = len(str(self.counts.max(initial=0)))
+        text = np.empty(len(self) * (spec.k + digits + 3) + PADDING, np.uint8)
+        size = spec.kernels("stored").format_rows(
+            self._stored, self.counts, spec.k, spec.glyphs, fasta, text
+        )
+        return text[:size].data
+
+
+class Group(NamedTuple):
+    """A row group: every k-mer of its table from place `first` to `last`, in no order."""
+
+    first: int
+    last: int
+    rows: int
+    crc32: int
+
+
+class GroupWriter:
+    """Writes a part as row groups that cover its places without gaps."""
+
+    def __init__(self, part: PartWriter, first: int) -> None:
+        self._part, self._first = part, first
+        self._groups: list[Group] = []
+
+    def write(self, rows: Rows, last: int) -> None:
+        """Add the k-mers up to place `last`. The next group takes over an empty range."""
+        if len(rows):
+            self._part.write(rows.to_arrow())
+            first = self._groups[-1].last + 1 if self._groups else self._first
+            self._groups.append(Group(first, last, len(rows), rows.checksum()))
+
+    def finish(self, last: int, max_count: int) -> Part:
+        if self._groups:
+            self._groups[-1] = self._groups[-1]._replace(last=last)
+        listing = [[f"{g.first:016x}", f"{g.last:016x}", g.rows, g.crc32] for g in self._groups]
+        properties = {
+            "first": f"{self._first:016x}",
+            "last": f"{last:016x}",
+            "max_count": max_count,
+        }
+        return self._part.finish({FOOTER_KEY: json.dumps(listing)}, properties)
+
+
+@contextlib.contextmanager
+def write_groups(
+    spec: Spec, destination: Destination, number: int, first: int
+) -> Iterator[GroupWriter]:
+    # Packed k-mers in hash order do not compress, and their minimum and maximum prune nothing.
+    options = {
+        "compression": "none",
+        "use_dictionary": ["count"],
+        "write_statistics": False,
+        "write_batch_size": 1 << 14,
+        "data_page_size": 4 << 20,
+        "max_rows_per_page": 1 << 20,
+    }
+    with write_part(destination, number, spec.schema, **options) as part:
+        yield GroupWriter(part, first)
+
+
+def place_range(part: Part) -> tuple[int, int]:
+    return int(part.properties["first"], 16), int(part.properties["last"], 16)
+
+
+def _groups(file: PartFile, parquet: Any) -> list[Group]:
+    try:
+        listing = json.loads(parquet.metadata.metadata[FOOTER_KEY.encode()])
+        groups = [Group(int(first, 16), int(last, 16), *rest) for first, last, *rest in listing]
+        edges = [place_range(file.part)[0], *(group.last + 1 for group in groups)]
+        if sum(g.rows for g in groups) != file.part.rows or [g.first for g in groups] != edges[:-1]:
+            raise ValueError("it is not the file that the manifest lists")
+    except (ValueError, KeyError, TypeError) as error:
+        raise file.damaged(error) from None
+    return groups
+
+
+def list_groups(file: PartFile) -> list[Group]:
+    with file.open() as parquet:
+        return _groups(file, parquet)
+
+
+def read_groups(spec: Spec, file: PartFile, numbers: range | None = None) -> Iterator[Rows]:
+    """Row groups of a part, one by one, each checked against its checksum."""
+    with file.open() as parquet:
+        groups = _groups(file, parquet)
+        if not parquet.schema_arrow.equals(spec.schema):
+            raise file.damaged("its columns are not those of the manifest")
+        for number in range(len(groups)) if numbers is None else numbers:
+            rows = Rows.from_arrow(spec, parquet.read_row_group(number, use_threads=False))
+            if rows.checksum() != groups[number].crc32:
+                raise file.damaged(f"row group {number} fails its checksum")
+            yield rows

@@ -1,0 +1,130 @@
+"""What is counted: k, the alphabet and the strandedness, and all that follows from them."""
+
+import functools
+import itertools
+import numbers
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omicwb.errors import UsageError
+from omicwb.kernels import layout
+from omicwb.kernels.loader import Library, load
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+PLACES = 1 << 64
+"""Every k-mer has a place below this. docs/format.md defines it."""
+PLACE_VERSION = 1
+ORDERING = "random"
+
+
+@dataclass(frozen=True)
+class Alphabet:
+    letters: str
+    bits: int
+    largest_k: int
+    shortest_minimizer: int
+    longest_minimizer: int
+
+
+ALPHABETS = {
+    "dna": Alphabet("ACGT", 2, 256, 6, 15),
+    "protein": Alphabet("ABCDEFGHIJKLMNOPQRSTUVWXYZ", 5, 32, 3, 6),
+}
+
+
+def whole_number(option: str, value: Any, least: int, most: int, scope: str = "") -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not least <= int(value) <= most
+    ):
+        bounds = f"from {least} to {most}" if most < 1 << 62 else f"of {least} or more"
+        raise UsageError(f"{option} must be a whole number {bounds}{scope}, not {value!r}")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Spec:
+    k: int
+    alphabet: str
+    canonical: bool
+
+    @classmethod
+    def checked(cls, k: int, alphabet: str, canonical: bool | None) -> "Spec":
+        alphabet = str(alphabet).lower()
+        if alphabet not in ALPHABETS:
+            raise UsageError(f"--alphabet must be dna or protein, not {alphabet!r}")
+        if canonical and alphabet == "protein":
+            raise UsageError("proteins have no reverse strand, so they cannot be canonical")
+        k = whole_number("k", k, 1, ALPHABETS[alphabet].largest_k, f" for {alphabet}")
+        return cls(k, alphabet, alphabet == "dna" if canonical is None else bool(canonical))
+
+    @property
+    def bits(self) -> int:
+        return ALPHABETS[self.alphabet].bits
+
+    @property
+    def words(self) -> int:
+        """64-bit words per k-mer. A super-mer record has twice as many."""
+        return -(-self.bits * self.k // 64)
+
+    @property
+    def m(self) -> int:
+        """The minimizer's length. Part of the table format."""
+        alphabet = ALPHABETS[self.alphabet]
+        return min(self.k, alphabet.shortest_minimizer + self.k // 4, alphabet.longest_minimizer)
+
+    @property
+    def record_bytes(self) -> int:
+        return 16 * self.words
+
+    @property
+    def longest_supermer(self) -> int:
+        """The most k-mers that one record holds."""
+        symbols = (128 * self.words - layout.tag_bits(self.words)) // self.bits
+        return min(symbols - self.k + 1, (1 << layout.length_bits(self.words)) - 1)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether an array with a counter for every k-mer is small enough to use."""
+        return self.bits * self.k <= 20
+
+    @property
+    def stored_bytes(self) -> int:
+        return 8 if self.words == 1 else -(-self.bits * self.k // 8)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of stored k-mers. Either kind sorts as their text does."""
+        return np.dtype("u8" if self.words == 1 else f"S{self.stored_bytes}")
+
+    @property
+    def schema(self) -> "pa.Schema":
+        import pyarrow as pa
+
+        kmer = pa.uint64() if self.words == 1 else pa.binary(self.stored_bytes)
+        return pa.schema([pa.field("kmer", kmer, False), pa.field("count", pa.int64(), False)])
+
+    @property
+    def glyphs(self) -> NDArray[np.uint32]:
+        return _glyphs(self.alphabet)
+
+    def kernels(self, module: str) -> Library:
+        return load(module, bits=self.bits, words=self.words)
+
+    def new_records(self, count: int) -> NDArray[np.uint64]:
+        return np.empty((count, 2 * self.words), np.uint64)
+
+
+@functools.cache
+def _glyphs(name: str) -> NDArray[np.uint32]:
+    """The text of every group of 4 bases or 2 residues, by its packed value."""
+    alphabet = ALPHABETS[name]
+    letters = alphabet.letters.ljust(1 << alphabet.bits, "?")
+    groups = itertools.product(letters, repeat=10 // alphabet.bits // 2 * 2)
+    return np.frombuffer("".join("".join(group).ljust(4) for group in groups).encode(), np.uint32)

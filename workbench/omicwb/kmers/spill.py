@@ -1,0 +1,185 @@
+"""Indexed spill files: the shuffle between splitting and counting.
+
+A file is its bucket bounds, as int64 record numbers, followed by its records in bucket order.
+Files hold their own bounds, so the driver needs only their names and each bucket's total.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omicwb.kernels import layout as L
+from omicwb.kmers.spec import Spec
+from omicwb.lake import files
+
+Records = NDArray[np.uint64]
+Ints = NDArray[np.int64]
+
+SCRATCH_REMEDY = "choose a folder with more room, which all workers can reach, with --scratch"
+_SUB_BITS = 32 - L.KEY_BITS
+
+
+@dataclass(frozen=True)
+class Level:
+    """A range of places, cut into 2**index_bits buckets of 2**place_bits places each.
+
+    Records are keyed by the high half of their place, the minimizer's hash, until a level
+    lies within one minimizer. From there on they are single k-mers, keyed by the low half.
+    """
+
+    index_bits: int
+    place_bits: int
+    first_place: int = 0
+
+    @classmethod
+    def top(cls, index_bits: int) -> "Level":
+        return cls(index_bits, 64 - index_bits)
+
+    @property
+    def is_top(self) -> bool:
+        return self.index_bits + self.place_bits == 64
+
+    @property
+    def by_second_hash(self) -> bool:
+        return self.place_bits < 32
+
+    @property
+    def key_bits(self) -> int:
+        """The bits of a key that vary within one bucket."""
+        return self.place_bits % 32
+
+    @property
+    def can_split(self) -> bool:
+        return self.place_bits > 0
+
+    def place(self, bucket: int, offset: int = 0) -> int:
+        """The place of an offset within a bucket, as `count_buckets` reckons it."""
+        within = offset >> 32 if self.by_second_hash else offset
+        return self.first_place + (bucket << self.place_bits) + within
+
+    def inside(self, bucket: int) -> "Level":
+        bits = min(self.key_bits or 32, _SUB_BITS)
+        return Level(bits, self.place_bits - bits, self.place(bucket))
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Buckets `first` to `stop` of a level."""
+
+    level: Level
+    first: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """The spill files of a level, and the records in each bucket over all of them."""
+
+    level: Level
+    files: list[str]
+    sizes: Ints
+
+    @classmethod
+    def merge(cls, *shuffles: "Shuffle") -> "Shuffle":
+        names = [name for shuffle in shuffles for name in shuffle.files]
+        return cls(shuffles[0].level, names, np.sum([s.sizes for s in shuffles], axis=0))
+
+
+def collapse_tables(spec: Spec) -> tuple[NDArray[np.uint32], Records, Ints]:
+    """The work arrays with which kernels collapse identical super-mers."""
+    slots = np.empty(8 * L.COLLAPSE_SLICE, np.uint32)
+    return slots, spec.new_records(L.COLLAPSE_SLICE), np.empty(L.COLLAPSE_SLICE, np.int64)
+
+
+class SpillWriter:
+    """Gathers records, and writes a spill file whenever it has `capacity` of them."""
+
+    def __init__(self, spec: Spec, level: Level, prefix: str, capacity: int) -> None:
+        self._spec, self._level, self._prefix = spec, level, prefix
+        self._records, self._sorted = spec.new_records(capacity), spec.new_records(capacity)
+        self._keys = np.empty(capacity, np.uint32)
+        self._state = np.zeros(3, np.int64)
+        self._files: list[str] = []
+        self._sizes = np.zeros(1 << level.index_bits, np.int64)
+
+    @property
+    def kmers(self) -> int:
+        return int(self._state[L.CUT_KMERS])
+
+    def fill(self, kernel: Callable[..., int], *args: Any) -> None:
+        """Run a kernel that appends records until it has no more."""
+        self._state[L.CUT_AT] = 0
+        while kernel(*args, self._records, self._keys, self._state):
+            self._flush()
+
+    def _flush(self) -> None:
+        count = int(self._state[L.CUT_RECORDS])
+        kernels, bounds = self._spec.kernels("buckets"), np.empty(len(self._sizes) + 1, np.int64)
+        kernels.scatter(
+            self._records[:count], self._keys, self._level.key_bits, self._sorted, bounds
+        )
+        crowded = 3 * count // (2 * len(self._sizes)) + 16
+        count = kernels.thin(self._sorted, bounds, crowded, *collapse_tables(self._spec))
+        url = f"{self._prefix}-{len(self._files)}"
+        with (
+            files.explained(f"write scratch file {url}", SCRATCH_REMEDY),
+            files.open_write(url) as file,
+        ):
+            file.write(_bytes(bounds))
+            file.write(_bytes(self._sorted[:count]))
+        self._files.append(url)
+        self._sizes += np.diff(bounds)
+        self._state[L.CUT_RECORDS] = 0
+
+    def close(self) -> Shuffle:
+        if self._state[L.CUT_RECORDS]:
+            self._flush()
+        return Shuffle(self._level, self._files, self._sizes)
+
+
+def _bytes(array: NDArray[Any]) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _read(requests: list[tuple[str, int, memoryview]]) -> None:
+    with files.explained("read scratch files", "they must stay in place until the run ends"):
+        files.read_ranges(requests)
+
+
+def read_batches(
+    spec: Spec, urls: Sequence[str], stretch: Stretch, batch_records: int
+) -> Iterator[tuple[int, Records, Ints]]:
+    """Yield a stretch in batches of whole buckets, as `(first bucket, records, bounds)`.
+
+    `bounds[b, f]` is where the batch's bucket b of file f starts in `records`. The memory of
+    `records` is used again for the next batch.
+    """
+    index = np.empty((len(urls), stretch.stop - stretch.first + 1), np.int64)
+    _read([(url, 8 * stretch.first, _bytes(row)) for url, row in zip(urls, index, strict=True)])
+    header, totals = 8 * ((1 << stretch.level.index_bits) + 1), index.sum(axis=0)
+    memory = spec.new_records(0)
+    first = 0
+    while first < len(totals) - 1:
+        stop = max(
+            int(np.searchsorted(totals, totals[first] + batch_records, "right")) - 1, first + 1
+        )
+        size = int(totals[stop] - totals[first])
+        if size > len(memory):
+            del memory
+            memory = spec.new_records(max(size, min(batch_records, int(totals[-1] - totals[0]))))
+        lengths = index[:, stop] - index[:, first]
+        starts = np.cumsum(lengths) - lengths
+        ranges = zip(urls, index[:, first].tolist(), starts.tolist(), lengths.tolist(), strict=True)
+        _read(
+            [
+                (url, header + at * spec.record_bytes, _bytes(memory[to : to + n]))
+                for url, at, to, n in ranges
+                if n
+            ]
+        )
+        bounds = index[:, first : stop + 1].T + (starts - index[:, first])
+        yield stretch.first + first, memory[:size], np.ascontiguousarray(bounds)
+        first = stop

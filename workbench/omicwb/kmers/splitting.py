@@ -1,0 +1,103 @@
+"""The tasks that turn sequences into spill files of super-mers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omicwb.clusters.progress import advance
+from omicwb.errors import InputError
+from omicwb.kmers.plan import Sizes
+from omicwb.kmers.spec import Spec
+from omicwb.kmers.spill import Level, Shuffle, SpillWriter, Stretch, read_batches
+from omicwb.lake.sequences.reader import Reader, ReadOptions
+from omicwb.lake.sequences.sources import Piece, Source
+
+SAMPLE_LETTERS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Split:
+    """What splitting made, and how many records and letters it read from each source."""
+
+    shuffle: Shuffle
+    kmers: int
+    read: list[tuple[int, int, int]]
+
+
+def merge_splits(*splits: Split) -> Split:
+    shuffle = Shuffle.merge(*(split.shuffle for split in splits))
+    return Split(shuffle, sum(s.kmers for s in splits), [row for s in splits for row in s.read])
+
+
+def refuse_protein(name: str, sample: bytes) -> None:
+    """A stray letter in DNA only ends a k-mer. In proteins, a third are no nucleotide code."""
+    letters = sample.upper().translate(None, b"\n-.*~?")
+    residues = len(letters) - len(letters.translate(None, b"EFIJLOPQZ"))
+    bases = len(letters) - len(letters.translate(None, b"ACGTUNX"))
+    if residues > len(letters) / 10 and bases < len(letters) * 0.6:
+        raise InputError(f"{name} holds proteins, not DNA; count it with --alphabet protein")
+
+
+def split_pieces(
+    pieces: list[Piece], spec: Spec, options: ReadOptions, sizes: Sizes, prefix: str
+) -> Split:
+    kernels, read = spec.kernels("supermers"), []
+    shape = spec.k, spec.m, spec.canonical
+    spill = SpillWriter(spec, Level.top(sizes.index_bits), prefix, sizes.run_records)
+    masks = spec.new_records(spec.longest_supermer + 1)
+    kernels.fill_masks(masks, spec.k)
+    tally = np.zeros(1 << spec.bits * spec.k if spec.is_small else 0, np.int64)
+    for piece in pieces:
+        reader = Reader(piece, options)
+        sampler = _Sampler(piece.source.name, spec.alphabet == "dna" and piece.start == 0)
+        for letters, size in reader:
+            sampler.add(letters[:size], options.overlap)
+            if spec.is_small:
+                kernels.tally(letters, size, spec.k, tally)
+            else:
+                spill.fill(kernels.cut, letters, size, *shape, masks)
+        sampler.judge()
+        read.append((piece.source.number, reader.records, reader.symbols))
+    spill.fill(kernels.records_from_tally, tally, *shape)
+    return Split(spill.close(), spill.kmers, read)
+
+
+class _Sampler:
+    """Gathers the first letters of a file that should be DNA."""
+
+    def __init__(self, name: str, wanted: bool) -> None:
+        self._name, self._wanted, self._sample = name, wanted, b""
+
+    def add(self, letters: NDArray[np.uint8], overlap: int) -> None:
+        if self._wanted:
+            self._sample += letters[overlap if self._sample else 0 :][:SAMPLE_LETTERS].tobytes()
+            if len(self._sample) >= SAMPLE_LETTERS:
+                self.judge()
+
+    def judge(self) -> None:
+        if self._wanted:
+            refuse_protein(self._name, self._sample[:SAMPLE_LETTERS])
+        self._wanted = False
+
+
+def check_source(source: Source, options: ReadOptions) -> None:
+    """Read a source from its start, which finds its first fault and the line that it is on."""
+    for _ in Reader(Piece(source), replace(options, overlap=0)):
+        pass
+
+
+def split_bucket(
+    spec: Spec, urls: list[str], level: Level, bucket: int, sizes: Sizes, prefix: str
+) -> Shuffle:
+    """Spill one bucket of some files again, over the buckets of the level inside it."""
+    inner, kernels = level.inside(bucket), spec.kernels("buckets")
+    spill = SpillWriter(spec, inner, prefix, max(sizes.run_records // 2, spec.longest_supermer))
+    for url in urls:
+        for _, records, _ in read_batches(spec, [url], Stretch(level, bucket, bucket + 1), 0):
+            if inner.by_second_hash:
+                spill.fill(kernels.shatter, records, spec.k, spec.canonical)
+            else:
+                spill.fill(kernels.copy_records, records)
+            advance(len(records))
+    return spill.close()

@@ -1,0 +1,218 @@
+"""A stored table of k-mers and their counts."""
+
+import html
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from omicwb.clusters.runner import Runner
+from omicwb.errors import StorageError
+from omicwb.kmers import export, ranking
+from omicwb.kmers.rows import Rows, list_groups, place_range, read_groups
+from omicwb.kmers.spec import ORDERING, PLACE_VERSION, PLACES, Spec, whole_number
+from omicwb.lake import files
+from omicwb.lake.manifest import Manifest, Part
+from omicwb.lake.table import Table
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+    import pyarrow as pa
+    from matplotlib.figure import Figure
+
+KIND = "kmers"
+
+
+@dataclass(frozen=True)
+class Stats:
+    """`total` is the sum of all counts, and `singletons` the k-mers with a count of 1."""
+
+    k: int
+    alphabet: str
+    canonical: bool
+    total: int
+    distinct: int
+    singletons: int
+    max_count: int
+
+
+def _placement(spec: Spec) -> dict[str, Any]:
+    return {"ordering": ORDERING, "version": PLACE_VERSION, "m": spec.m}
+
+
+def describe(
+    spec: Spec, parts: list[Part], histogram: Mapping[int, int], provenance: dict[str, Any]
+) -> Manifest:
+    properties = {
+        **asdict(spec),
+        "placement": _placement(spec),
+        "total": sum(count * kmers for count, kmers in histogram.items()),
+        "distinct": sum(histogram.values()),
+        "singletons": histogram.get(1, 0),
+        "max_count": max(histogram, default=0),
+        "histogram": sorted(map(list, histogram.items())),
+    }
+    columns = [{"name": field.name, "type": str(field.type)} for field in spec.schema]
+    return Manifest(KIND, columns, parts, properties, provenance=provenance)
+
+
+def open(path: files.PathLike) -> "KmerTable":
+    """Open a k-mer table in a folder or at a URL. This reads only its manifest."""
+    return KmerTable(Table.open(path))
+
+
+class KmerTable:
+    """K-mers and counts, as of one commit. Rows come in storage order unless sorted."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._properties = table, table.manifest.properties
+        if table.manifest.kind != KIND:
+            raise StorageError(f"{self._name} holds {table.manifest.kind}, not k-mers")
+        self.k: int = self._properties["k"]
+        self.alphabet: str = self._properties["alphabet"]
+        self.canonical: bool = self._properties["canonical"]
+        self._spec = Spec(self.k, self.alphabet, self.canonical)
+        if self._properties["placement"] != _placement(self._spec):
+            raise StorageError(
+                f"{self._name} is laid out in a way that this omicwb does not know; upgrade omicwb"
+            )
+
+    @property
+    def _name(self) -> str:
+        return files.redact(self._table.url)
+
+    @property
+    def path(self) -> str:
+        return self._table.url
+
+    @property
+    def files(self) -> list[str]:
+        """The table's Parquet files: the exact list to give to other tools."""
+        return [file.url for file in self._table.parts]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What made the table, when, from which inputs and with which options."""
+        return self._table.manifest.provenance
+
+    def __len__(self) -> int:
+        return self.stats().distinct
+
+    def stats(self) -> Stats:
+        return Stats(**{name: self._properties[name] for name in Stats.__annotations__})
+
+    def spectrum(self) -> dict[int, int]:
+        """For each count that occurs, in rising order, how many k-mers have it."""
+        return dict(self._properties["histogram"])
+
+    def histogram(self) -> "pd.DataFrame":
+        """`spectrum` as columns `count` and `n`."""
+        import pandas as pd
+
+        return pd.DataFrame(self._properties["histogram"], columns=["count", "n"], dtype="int64")
+
+    def plot_histogram(
+        self, output: "files.PathLike | None" = None, *, force: bool = False
+    ) -> "Figure":
+        """Draw the histogram, and save it in the format of `output`'s extension if given."""
+        from omicwb.kmers import plots
+
+        figure = plots.spectrum_figure(self.k, self.spectrum())
+        if output is not None:
+            plots.save(figure, output, force)
+        return figure
+
+    def top_rows(self, n: int, runner: Runner) -> Rows:
+        n = whole_number("-n", n, 0, sys.maxsize)
+        return ranking.top(self._spec, self._table.parts, self.spectrum(), n, runner)
+
+    def top(self, n: int = 10, *, packed: bool = False) -> "pd.DataFrame":
+        """The `n` most frequent k-mers, highest first, with ties in alphabetical order."""
+        return self.top_rows(n, Runner.current()).to_arrow(packed).to_pandas()
+
+    def dump(
+        self,
+        output: "files.PathLike | BinaryIO | None" = None,
+        *,
+        sorted: bool = False,
+        format: str = "tsv",
+        threads: int | None = None,
+        memory: int | str | None = None,
+        scratch: "files.PathLike | None" = None,
+        force: bool = False,
+        progress: bool = True,
+    ) -> None:
+        """Write `KMER<TAB>count` lines, or FASTA with counts as titles, in bounded memory.
+
+        `output` is a path, which its extension may compress, or an open file; by default,
+        standard output. `sorted` gives alphabetical order, and may need `scratch` space.
+        """
+        runner = Runner.local(threads, memory, progress)
+        export.dump(self._spec, self._table.parts, output, sorted, format, runner, scratch, force)
+
+    def _rows(self) -> Iterator[Rows]:
+        for file in self._table.parts:
+            yield from read_groups(self._spec, file)
+
+    def to_arrow(self, *, packed: bool = False) -> "pa.Table":
+        """The whole table in memory: k + 16 bytes a row as text, or about k/4 + 8 `packed`."""
+        return export.to_arrow(self._spec, self._rows(), packed)
+
+    def to_pandas(self, *, packed: bool = False) -> "pd.DataFrame":
+        """As `to_arrow`, with columns `kmer` and `count`."""
+        return self.to_arrow(packed=packed).to_pandas()
+
+    def to_dask(self, *, packed: bool = False) -> "dd.DataFrame":
+        """As `to_pandas`, but lazy, in partitions of about 100 MB."""
+        return export.to_dask(self._spec, self._table.parts, packed)
+
+    def ranges(self) -> list[tuple[int, int]]:
+        """The first and last place of each part. Together they cover every place once."""
+        return [place_range(part) for part in self._table.manifest.parts]
+
+    def read_range(self, first: int, last: int, *, packed: bool = False) -> "pa.Table":
+        """The rows at places `first` to `last`, reading only the row groups that hold them.
+
+        A k-mer has the same place in every table of the same k, alphabet and strandedness.
+        """
+        first = whole_number("first", first, 0, PLACES - 1)
+        last = whole_number("last", last, first, PLACES - 1)
+        found = []
+        for file, (low, high) in zip(self._table.parts, self.ranges(), strict=True):
+            groups = list_groups(file) if low <= last and first <= high else []
+            wanted = [i for i, g in enumerate(groups) if g.first <= last and first <= g.last]
+            if wanted:
+                read = read_groups(self._spec, file, range(wanted[0], wanted[-1] + 1))
+                for number, rows in zip(wanted, read, strict=True):
+                    if groups[number].first < first or last < groups[number].last:
+                        places = rows.places()
+                        rows = rows[(first <= places) & (places <= last)]
+                    found.append(rows)
+        return export.to_arrow(self._spec, found, packed)
+
+    def verify(self) -> None:
+        """Check every file against the manifest's checksum; raise `StorageError` if one fails."""
+        for file in self._table.parts:
+            file.verify()
+
+    def _summary(self) -> dict[str, str]:
+        stats = self.stats()
+        strand = {"protein": "protein", "dna": "canonical DNA" if self.canonical else "forward DNA"}
+        return {
+            "K-mers": f"{strand[self.alphabet]} {self.k}-mers",
+            "Total": f"{stats.total:,}",
+            "Distinct": f"{stats.distinct:,}",
+            "Seen once": f"{stats.singletons:,}",
+            "Highest count": f"{stats.max_count:,}",
+        }
+
+    def __repr__(self) -> str:
+        summary = self._summary()
+        return f"<KmerTable {self._name}: {summary['Distinct']} distinct of {summary['Total']} {summary['K-mers']}>"
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><th>{name}</th><td>{value}</td></tr>" for name, value in self._summary().items()
+        )
+        return f"<table><caption>K-mer table {html.escape(self._name)}</caption>{rows}</table>"
