@@ -19,8 +19,11 @@ from omicwb.kernels.records import (
     slot_of,
     weight_of,
 )
-from omicwb.kernels.spans import Ints, U32s, view
+from omicwb.kernels.spans import Ints, U32s, local, view
 from omicwb.kernels.variant import BITS
+
+MOST_COARSE_BITS = 8
+COARSE_BOUNDS = (1 << MOST_COARSE_BITS) + 1
 
 
 @step
@@ -66,21 +69,47 @@ def collapse(records: Records, slots: U32s, stamp: int, distinct: Records, weigh
     return used
 
 
-@kernel
-def scatter(records: Records, keys: U32s, shift: int, out: Records, bounds: Ints) -> int:
-    """Counting-sort by the key bits from `shift` up; bucket i is `out[bounds[i]:bounds[i + 1]]`."""
-    mask = len(bounds) - 2
+@step
+def counting_sort(
+    records: Records, keys: U32s, shift: int, bounds: Ints, out: Records, out_keys: U32s
+) -> None:
+    """Sort into the groups of `bounds` by the key bits from `shift` up. `out_keys` may be empty."""
+    ends = view(bounds, 1, len(bounds))
     for i in range(len(bounds)):
         bounds[i] = 0
-    ends = view(bounds, 1, len(bounds))
     for i in range(len(records)):
-        ends[keys[i] >> shift & mask] += 1
+        ends[keys[i] >> shift & len(ends) - 1] += 1
     sizes_to_starts(bounds)
     for i in range(len(records)):
-        bucket = keys[i] >> shift & mask
-        to = ends[bucket]
-        ends[bucket] = to + 1
+        key = keys[i]
+        to = ends[key >> shift & len(ends) - 1]
+        ends[key >> shift & len(ends) - 1] = to + 1
         out[to] = records[i]
+        if len(out_keys):
+            out_keys[to] = key
+
+
+@kernel
+def sort_into_buckets(
+    records: Records, keys: U32s, shift: int, spare: Records, spare_keys: U32s, bounds: Ints
+) -> int:
+    """Sort by the key bits from `shift` up, so that bucket i is `records[bounds[i]:bounds[i + 1]]`.
+
+    Two passes, because writing to thousands of places at once misses the TLB on every record.
+    """
+    bits = bits_for(len(bounds) - 1)
+    fine_bits = bits - min(bits // 2, MOST_COARSE_BITS)
+    coarse = view(local(64, COARSE_BOUNDS), 0, (1 << bits - fine_bits) + 1)
+    counting_sort(records, keys, shift + fine_bits, coarse, spare, spare_keys)
+    for group in range(len(coarse) - 1):
+        start, end = coarse[group], coarse[group + 1]
+        fine = view(bounds, group << fine_bits, (group + 1 << fine_bits) + 1)
+        out, no_keys = view(records, start, end), view(keys, 0, 0)
+        counting_sort(
+            view(spare, start, end), view(spare_keys, start, end), shift, fine, out, no_keys
+        )
+        for i in range(len(fine)):
+            fine[i] += start
     return 0
 
 

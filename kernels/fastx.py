@@ -68,7 +68,7 @@ def copy_letters(text: Bytes, at: int, out: Bytes, filled: int) -> int:
 def mask_low_quality(text: Bytes, at: int, stop: int, out: Bytes, to: int, floor: int) -> None:
     """Put `*` for each letter whose quality byte is below `floor`."""
     while at + 16 <= stop:
-        # Quality bytes are below 128, so the difference has its top bit set just when it is negative.
+        # Quality bytes are below 128, so the top bit of the difference is its sign.
         low = ((load(text, at, 8, 16) - floor) >> 7) * 255
         store(out, to, smaller(load(out, to, 8, 16), (low ^ 255) | cast(STAR, 8)))
         at += 16

@@ -18,7 +18,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,7 @@ log = logging.getLogger("omicwb")
 
 _ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 _libraries: dict[str, "Library"] = {}
-_building: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+_loading = threading.Lock()  # one compiler at a time, since each takes 200 MB
 
 
 @functools.cache
@@ -42,7 +41,10 @@ def _cpu() -> tuple[str, str]:
 def target_machine() -> llvm.TargetMachine:
     cpu, features = _cpu()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(cpu, features, opt=3, codemodel="jitdefault", jit=True)
+    # The small code model reaches a constant in one instruction where the JIT's default takes four.
+    return target.create_target_machine(
+        cpu, features, opt=3, reloc="pic", codemodel="small", jit=True
+    )
 
 
 class Library:
@@ -50,7 +52,10 @@ class Library:
 
     def __init__(self, build: bytes) -> None:
         header, code = build.split(b"\n", 1)
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+        # llvmlite's memory manager keeps code and constants close, as the small code model needs.
+        self._engine = llvm.create_mcjit_compiler(
+            llvm.parse_assembly(""), target_machine(), use_lmm=True
+        )
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         for name, sizes in json.loads(header).items():
@@ -97,8 +102,13 @@ def _cache_folder() -> Path | None:
     return None
 
 
+@functools.cache
+def _announce() -> None:
+    log.warning("Compiling kernels for this machine. It takes a few seconds, and is done once.")
+
+
 def _compile(module: str, variant: str) -> bytes:
-    log.warning("Compiling the %s kernels for this machine, once.", module)
+    _announce()
     environment = os.environ | {
         "OMICWB_KERNEL_VARIANT": variant,
         "PYTHONPATH": os.pathsep.join(sys.path),
@@ -132,7 +142,7 @@ def load(module: str, **constants: int) -> Library:
     """The kernels of `module`, built with the given `variant` constants."""
     variant = json.dumps(constants | {"checked": bool(os.environ.get("OMICWB_BOUNDSCHECK"))})
     name = module + variant
-    with _building[name]:
+    with _loading:
         if name not in _libraries:
             _libraries[name] = Library(_cached_build(module, variant))
     return _libraries[name]

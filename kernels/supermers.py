@@ -16,6 +16,7 @@ from omicwb.kernels.bits import (
 from omicwb.kernels.jit import kernel, step
 from omicwb.kernels.records import (
     DNA,
+    KMER_BITS,
     RECORD_BITS,
     Records,
     least_rank,
@@ -25,7 +26,6 @@ from omicwb.kernels.records import (
     rank,
     reverse_complement,
     tagged,
-    KMER_BITS,
 )
 from omicwb.kernels.spans import Bytes, Ints, U32s, load, local, store, view
 from omicwb.kernels.variant import BITS
@@ -95,7 +95,7 @@ def void_breaks(breaks: Ints, size: int, k: int, m: int, ranks: U32s) -> None:
 
 @step
 def window_min(ranks: U32s, count: int, window: int) -> None:
-    """In place, the minimum of `window` ranks from each position. Each pass quadruples the reach."""
+    """In place, the least of `window` ranks from each position. A pass quadruples the reach."""
     reach = 1
     while 2 * reach < window:
         last = min(3 * reach, window - reach)

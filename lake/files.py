@@ -70,9 +70,9 @@ def is_folder(url: str) -> bool:
 
 
 def size(url: str) -> int | None:
-    """The size of a file, or None for what can only be read from its start."""
+    """The size of a file, or None for a pipe."""
     if is_remote(url):
-        return _remote(url).size(url) or None
+        return int(_remote(url).size(url))
     status = os.stat(url)
     return status.st_size if os.path.isfile(url) else None
 

@@ -80,5 +80,6 @@ def read_alignments(
     lacks_cram_end = is_cram and raw.head[4] >= 3 and not raw.tail.endswith(_CRAM_END)
     if lacks_bam_end or lacks_cram_end:
         raise InputError(
-            f"{name}, byte {raw.position:,}: the end marker is missing, so the file is cut short; copy it again"
+            f"{name}, byte {raw.position:,}: the end marker is missing, so the file is cut short;"
+            " copy or download it again"
         )

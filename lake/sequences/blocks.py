@@ -40,7 +40,7 @@ class Raw(io.RawIOBase):
     ) -> None:
         self.position, self._stop, self._report = start, stop, report
         self.source, self.tail = source, b""
-        self._is_pipe = source.size is None and not files.is_remote(source.url)
+        self._is_pipe = source.size is None
         if source.url == STDIN:
             self._file: Any = open(0, "rb", buffering=0, closefd=False)  # noqa: SIM115
         elif self._is_pipe:
@@ -151,7 +151,7 @@ def inflate(raw: Raw, codec: str | None, size: int) -> Blocks:
             f"{raw.source.name}, byte {raw.position:,}: the {codec} data is cut short;"
             " copy or download the file again"
         ) from None
-    except (OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+    except (OSError, isal_zlib.IsalError, lzma.LZMAError, zstd.ZstdError) as error:
         if getattr(error, "errno", None):
             raise
         raise InputError(

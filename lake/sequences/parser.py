@@ -11,6 +11,15 @@ from omicwb.kernels.loader import load
 FASTA, FASTQ = b">@"
 PHRED_OFFSET = 33
 
+_CAUSES = {
+    L.NOT_A_RECORD: "the next record starts with {byte}, not '{marker}'; mend or remove that line",
+    L.BAD_TITLE: "a zero byte, the sign of a damaged copy; copy or download the file again",
+    L.BAD_LETTER: "{byte} is not a letter or a gap sign; remove any numbers or comments",
+    L.BAD_QUALITY: "white space or a non-score in the quality, at {byte}; mend the record",
+    L.UNEQUAL_LENGTHS: "the sequence has {length} letters, but its quality has another length;"
+    " mend or remove the record",
+}
+
 
 def marker_of(text: bytes) -> int | None:
     """The byte that starts the first record, or None if `text` is blank."""
@@ -66,36 +75,35 @@ class Parser:
             self.letters[:filled] = kept
         fault = self._parse(np.frombuffer(text, np.uint8), self.letters, self._state, self._floor)
         if fault:
-            raise self._error(self._cause(fault))
+            raise InputError(f"{self._place()}: {self._cause(fault)}")
 
     def finish(self) -> None:
         """Check that the text ended where a file may end."""
-        error = self._error(
-            "the file ends inside this record, so it is cut short; copy or download it again"
-        )
+        place = self._place()
         self.feed(b"\n")
         if self.marker == FASTQ and self.mode != L.BETWEEN:
-            if self.mode == L.QUALITY and self._state[L.QUALITIES]:
-                error.args = (f"{error} (its sequence is longer than its quality)",)
-            raise error
+            short = self.mode == L.QUALITY
+            raise InputError(
+                f"{place}: the file ends inside this record"
+                f"{', with its quality shorter than its sequence' * short};"
+                " it may be cut short, so copy or download it again"
+            )
 
-    def _error(self, cause: str) -> InputError:
+    def _place(self) -> str:
         line = max(self._state[L.LINE_FEEDS], self._state[L.RETURNS]) + 1
-        return InputError(f"{self.name}, line {line}, record {max(self.records, 1)}: {cause}")
+        return f"{self.name}, line {line}, record {max(self.records, 1)}"
 
     def _cause(self, fault: int) -> str:
         byte = int(self._state[L.CULPRIT])
-        shown = repr(chr(byte)) if 32 <= byte < 127 else f"byte 0x{byte:02x}"
+        printable = 32 <= byte < 127
         ran_on = self._state[L.SHORT_RECORD] == self.records > 0
-        if fault == L.UNEQUAL_LENGTHS or (ran_on and 32 <= byte < 127):
-            length = self._state[L.LETTERS]
-            return f"the sequence has {length} letters, but its quality has a different length; mend or remove the record"
-        if byte == 0:
-            return "a zero byte, which is a sign of a damaged copy; copy or download the file again"
-        if fault == L.NOT_A_RECORD:
-            return f"the line after this record starts with {shown}, not with {chr(self.marker)!r}; mend or remove it"
-        if fault == L.BAD_QUALITY:
-            return f"the quality holds white space or a byte that is no quality score, at {shown}; mend or remove the record"
-        if byte in (FASTA, FASTQ):
-            return f"{shown} inside a sequence; a line is missing, or two files were joined that do not fit"
-        return f"{shown} is neither a letter nor a gap sign; a sequence may hold no numbers or comments"
+        if fault == L.UNEQUAL_LENGTHS or (ran_on and printable):
+            cause = _CAUSES[L.UNEQUAL_LENGTHS]
+        elif byte == 0:
+            cause = _CAUSES[L.BAD_TITLE]
+        elif fault == L.BAD_LETTER and byte in (FASTA, FASTQ):
+            cause = "{byte} inside a sequence; a line or a line break is missing before it"
+        else:
+            cause = _CAUSES[fault]
+        shown = repr(chr(byte)) if printable else f"byte 0x{byte:02x}"
+        return cause.format(byte=shown, marker=chr(self.marker), length=self._state[L.LETTERS])

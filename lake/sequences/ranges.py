@@ -24,7 +24,7 @@ _LONGEST_LOOK = 1 << 24
 _CONVINCING_RECORDS = 3
 
 
-class Unsplittable(Exception):  # noqa: N818
+class Unsplittable(Exception):
     """A piece did not parse. Either the file is bad or it must be read from its start."""
 
 

@@ -96,9 +96,10 @@ class Reader:
                 if re.match(magic, head):
                     raise InputError(f"{source.name} {problem}")
             if marker not in (FASTA, FASTQ):
+                start = head.lstrip()[:24].splitlines()[0].decode("latin-1")
                 raise InputError(
-                    f"{source.name} is not FASTA or FASTQ: it starts with"
-                    f" {head.lstrip()[:24].splitlines()[0].decode('latin-1')!a}, not with '>' or '@'"
+                    f"{source.name}, line {head[: head.index(marker)].count(10) + 1}: not FASTA or"
+                    f" FASTQ, since it starts with {start!a} and not with '>' or '@'"
                 )
             yield from self._parse(self._parser(marker), _without_bom(chain([head], text)), True)
 

@@ -40,9 +40,9 @@ class Piece:
 
 
 def _names(item: str) -> list[str]:
-    if item == STDIN or os.path.exists(item) or item.startswith(("http://", "https://")):
-        return [item]
-    if not any(sign in item for sign in "*?["):
+    if item.startswith(("http://", "https://", "ftp://")):
+        raise UsageError(f"{files.redact(item)}: download it first, or pipe it in as the input `-`")
+    if os.path.exists(item) or not any(sign in item for sign in "*?["):
         return [item]
     if matches := files.expand(item.removeprefix("file://")):
         return matches
@@ -54,7 +54,7 @@ def _source(number: int, name: str) -> Source:
         return Source(number, STDIN, "stdin", None)
     # A pipe's name, such as /dev/fd/63, is a link that leads nowhere once resolved.
     url = name if os.path.exists(name) and not os.path.isfile(name) else files.resolve(name)
-    if not name.startswith("http") and files.is_folder(url):
+    if files.is_folder(url):
         raise InputError(
             files.redact(
                 f"{name} is a folder; name its files, as in '{name.rstrip('/')}/*.fastq.gz'"

@@ -62,9 +62,7 @@ class _BinCounter:
         ):  # fmt: skip
             place = level.place(first_bucket + int(state[L.BUCKET]), int(state[L.OFFSET]))
             if status < 0:
-                raise InputError(
-                    f"over {self._sizes.bin_rows} k-mers share the hash {place:016x}; raise --memory"
-                )
+                raise InputError(f"too many k-mers share the place {place:016x}; raise --memory")
             self.write_group(place - 1)
 
     def write_group(self, last: int) -> None:

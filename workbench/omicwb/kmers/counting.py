@@ -71,8 +71,10 @@ def count(
     min_quality = whole_number("--min-quality", min_quality, 0, 93)
     runner = Runner.current(threads, memory, progress)
     sources = find_sources(inputs)
-    if reference is not None and not os.path.isfile(reference := files.resolve(reference)):
-        raise InputError(f"--reference {files.redact(reference)} is not a local file")
+    if reference is not None:
+        reference = files.resolve(reference)
+        if not os.path.isfile(reference):
+            raise InputError(f"--reference {files.redact(reference)} is not a local file")
     if output is None:
         output = new_folder(scratch)
         atexit.register(files.remove_tree, output)

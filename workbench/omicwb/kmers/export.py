@@ -11,6 +11,7 @@ from omicwb.clusters.progress import Progress
 from omicwb.clusters.runner import Runner
 from omicwb.errors import UsageError
 from omicwb.kmers.rows import Rows, list_groups, read_groups
+from omicwb.kmers.sorting import sorted_rows
 from omicwb.kmers.spec import Spec
 from omicwb.lake import files
 from omicwb.lake.table import PartFile
@@ -121,11 +122,11 @@ def write_rows(
 def dump(
     spec: Spec,
     parts: list[PartFile],
-    output: "files.PathLike | BinaryIO | None",
+    output: files.PathLike | BinaryIO | None,
     in_order: bool,
     form: str,
     runner: Runner,
-    scratch: "files.PathLike | None",
+    scratch: files.PathLike | None,
     force: bool,
 ) -> None:
     if form not in ("tsv", "fasta"):
@@ -135,8 +136,6 @@ def dump(
         sink = stack.enter_context(open_text(output, force))
         many: Iterator[Rows] = (rows for file in parts for rows in read_groups(spec, file))
         if in_order:
-            from omicwb.kmers.sorting import sorted_rows
-
             many = stack.enter_context(
                 contextlib.closing(sorted_rows(spec, parts, runner, scratch))
             )

@@ -40,15 +40,25 @@ class Sizes:
     block_bytes: int = BLOCK_SIZE
 
 
+def _run_records(spec: Spec, records: float, most: int) -> int:
+    """Reads number files x batches. Growing both as the root of the spill keeps each read large."""
+    wanted = max(math.sqrt(records * spec.record_bytes * WORTHWHILE_READ), 16 * MIB)
+    return min(int(wanted) // spec.record_bytes, most)
+
+
+def sorting_rows(spec: Spec, rows: int, task_memory: int) -> int:
+    """Rows per spill file and per sorted batch. Sorting holds a batch up to six times over."""
+    most = (task_memory - FIXED_MEMORY) // (6 * spec.record_bytes)
+    return _run_records(spec, rows, most)
+
+
 def choose_sizes(spec: Spec, text_bytes: int, threads: int, task_memory: int) -> Sizes:
     usable = task_memory - FIXED_MEMORY
     per_record = min(spec.k - spec.m + 2, 2 * spec.longest_supermer) / 2
     records = max(text_bytes / 2 / per_record, 1)  # as if the text were FASTQ
     bin_rows = 1 << min(int(math.log2(usable / 8 / (8 * spec.words + 16))), 22)
-    most = int(usable * 0.8) // (2 * spec.record_bytes + 4)
-    # Reads number files x batches. Growing both as the root of the spill keeps each read large.
-    wanted = max(math.sqrt(records * spec.record_bytes * WORTHWHILE_READ), 16 * MIB)
-    run = min(int(wanted) // spec.record_bytes, most)
+    most = int(usable * 0.8) // (2 * spec.record_bytes + 8)
+    run = _run_records(spec, records, most)
     piece = min(text_bytes // (threads * TASKS_PER_THREAD), max(1 << 30, int(8 * run * per_record)))
     return Sizes(
         piece_bytes=max(piece, 4 * MIB),

@@ -57,25 +57,25 @@ class Rows:
         return Rows(self.spec, self.kmers[selection], self.counts[selection])
 
     @property
-    def _stored(self) -> NDArray[np.uint8]:
+    def stored(self) -> NDArray[np.uint8]:
         return self.kmers.view(np.uint8)
 
     def checksum(self) -> int:
-        return crc32(self.counts, crc32(self._stored))
+        return crc32(self.counts, crc32(self.stored))
 
     def places(self) -> NDArray[np.uint64]:
         spec, places = self.spec, np.empty(len(self), np.uint64)
-        spec.kernels("stored").find_places(self._stored, spec.k, spec.m, spec.canonical, places)
+        spec.kernels("stored").find_places(self.stored, spec.k, spec.m, spec.canonical, places)
         return places
 
     def to_arrow(self, packed: bool = True) -> "pa.Table":
         import pyarrow as pa
 
         spec, schema = self.spec, self.spec.schema
-        buffers: list[NDArray[Any]] = [self._stored]
+        buffers: list[NDArray[Any]] = [self.stored]
         if not packed:
             text = np.empty(len(self) * spec.k + PADDING, np.uint8)
-            spec.kernels("stored").spell(self._stored, len(self), spec.k, spec.glyphs, text)
+            spec.kernels("stored").spell(self.stored, len(self), spec.k, spec.glyphs, text)
             schema = schema.set(0, schema.field(0).with_type(pa.large_string()))
             buffers = [np.arange(len(self) + 1, dtype=np.int64) * spec.k, text]
         columns = [
@@ -89,7 +89,7 @@ class Rows:
         digits = len(str(self.counts.max(initial=0)))
         text = np.empty(len(self) * (spec.k + digits + 3) + PADDING, np.uint8)
         size = spec.kernels("stored").format_rows(
-            self._stored, self.counts, spec.k, spec.glyphs, fasta, text
+            self.stored, self.counts, spec.k, spec.glyphs, fasta, text
         )
         return text[:size].data
 

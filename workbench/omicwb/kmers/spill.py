@@ -97,10 +97,13 @@ def collapse_tables(spec: Spec) -> tuple[NDArray[np.uint32], Records, Ints]:
 class SpillWriter:
     """Gathers records, and writes a spill file whenever it has `capacity` of them."""
 
-    def __init__(self, spec: Spec, level: Level, prefix: str, capacity: int) -> None:
+    def __init__(
+        self, spec: Spec, level: Level, prefix: str, capacity: int, supermers: bool = True
+    ) -> None:
+        self._supermers = supermers
         self._spec, self._level, self._prefix = spec, level, prefix
-        self._records, self._sorted = spec.new_records(capacity), spec.new_records(capacity)
-        self._keys = np.empty(capacity, np.uint32)
+        self._records, self._keys = spec.new_records(capacity), np.empty(capacity, np.uint32)
+        self._spare = np.empty_like(self._records), np.empty_like(self._keys)
         self._state = np.zeros(3, np.int64)
         self._files: list[str] = []
         self._sizes = np.zeros(1 << level.index_bits, np.int64)
@@ -118,18 +121,18 @@ class SpillWriter:
     def _flush(self) -> None:
         count = int(self._state[L.CUT_RECORDS])
         kernels, bounds = self._spec.kernels("buckets"), np.empty(len(self._sizes) + 1, np.int64)
-        kernels.scatter(
-            self._records[:count], self._keys, self._level.key_bits, self._sorted, bounds
-        )
-        crowded = 3 * count // (2 * len(self._sizes)) + 16
-        count = kernels.thin(self._sorted, bounds, crowded, *collapse_tables(self._spec))
+        records = self._records[:count]
+        kernels.sort_into_buckets(records, self._keys, self._level.key_bits, *self._spare, bounds)
+        if self._supermers:
+            crowded = 3 * count // (2 * len(self._sizes)) + 16
+            count = kernels.thin(records, bounds, crowded, *collapse_tables(self._spec))
         url = f"{self._prefix}-{len(self._files)}"
         with (
             files.explained(f"write scratch file {url}", SCRATCH_REMEDY),
             files.open_write(url) as file,
         ):
             file.write(_bytes(bounds))
-            file.write(_bytes(self._sorted[:count]))
+            file.write(_bytes(records[:count]))
         self._files.append(url)
         self._sizes += np.diff(bounds)
         self._state[L.CUT_RECORDS] = 0

@@ -41,14 +41,14 @@ class Job:
         counted = self._count(self._balance(split.shuffle, per_task), per_task, kept, destination)
         if counted.kmers != split.kmers:
             raise StorageError(
-                f"{split.kmers} k-mers went into the scratch files in {files.redact(self.scratch)}, but"
-                f" {counted.kmers} came out; the disk damaged them, so choose another with --scratch"
+                f"{split.kmers} k-mers went into the scratch files, but {counted.kmers} came out;"
+                " their disk damaged them, so choose another with --scratch"
             )
         return split, counted
 
     def _spool(self, source: Source) -> Source:
         """Workers cannot reach the driver's pipes, so those are copied to scratch as they are."""
-        if source.size is not None or files.is_remote(source.url):
+        if source.size is not None:
             return source
         url = f"{self.scratch}/pipe-{source.number}"
         with files.explained(f"copy {source.name} to {url}", SCRATCH_REMEDY):

@@ -11,7 +11,7 @@ from omicwb.errors import StorageError
 from omicwb.kmers import export, ranking
 from omicwb.kmers.rows import Rows, list_groups, place_range, read_groups
 from omicwb.kmers.spec import ORDERING, PLACE_VERSION, PLACES, Spec, whole_number
-from omicwb.lake import files
+from omicwb.lake.files import PathLike, redact
 from omicwb.lake.manifest import Manifest, Part
 from omicwb.lake.table import Table
 
@@ -57,7 +57,7 @@ def describe(
     return Manifest(KIND, columns, parts, properties, provenance=provenance)
 
 
-def open(path: files.PathLike) -> "KmerTable":
+def open(path: PathLike) -> "KmerTable":
     """Open a k-mer table in a folder or at a URL. This reads only its manifest."""
     return KmerTable(Table.open(path))
 
@@ -80,7 +80,7 @@ class KmerTable:
 
     @property
     def _name(self) -> str:
-        return files.redact(self._table.url)
+        return redact(self._table.url)
 
     @property
     def path(self) -> str:
@@ -112,9 +112,7 @@ class KmerTable:
 
         return pd.DataFrame(self._properties["histogram"], columns=["count", "n"], dtype="int64")
 
-    def plot_histogram(
-        self, output: "files.PathLike | None" = None, *, force: bool = False
-    ) -> "Figure":
+    def plot_histogram(self, output: PathLike | None = None, *, force: bool = False) -> "Figure":
         """Draw the histogram, and save it in the format of `output`'s extension if given."""
         from omicwb.kmers import plots
 
@@ -133,13 +131,13 @@ class KmerTable:
 
     def dump(
         self,
-        output: "files.PathLike | BinaryIO | None" = None,
+        output: PathLike | BinaryIO | None = None,
         *,
         sorted: bool = False,
         format: str = "tsv",
         threads: int | None = None,
         memory: int | str | None = None,
-        scratch: "files.PathLike | None" = None,
+        scratch: PathLike | None = None,
         force: bool = False,
         progress: bool = True,
     ) -> None:
@@ -209,7 +207,8 @@ class KmerTable:
 
     def __repr__(self) -> str:
         summary = self._summary()
-        return f"<KmerTable {self._name}: {summary['Distinct']} distinct of {summary['Total']} {summary['K-mers']}>"
+        counts = f"{summary['Distinct']} distinct of {summary['Total']} {summary['K-mers']}"
+        return f"<KmerTable {self._name}: {counts}>"
 
     def _repr_html_(self) -> str:
         rows = "".join(

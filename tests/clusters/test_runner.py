@@ -1,0 +1,79 @@
+import operator
+import os
+import sys
+import time
+
+import pytest
+
+import omicwb as ow
+from omicwb.clusters import progress
+from omicwb.clusters.ahead import map_ahead, read_ahead
+from omicwb.clusters.runner import Graph, Runner
+
+
+def test_reduce_keeps_the_order():
+    graph = Graph()
+    results = [graph.add(str, number) for number in range(300)]
+    total = graph.reduce(lambda *texts: "".join(texts), results)
+    assert Runner.current().run(graph, [total], "", None, "") == ["".join(map(str, range(300)))]
+
+
+def test_a_failure_stops_running_tasks_before_it_is_raised():
+    events = []
+
+    def endless():
+        try:
+            while True:
+                progress.advance(0)
+                time.sleep(0.01)
+        finally:
+            events.append("stopped")
+
+    def failing():
+        time.sleep(0.1)
+        raise ow.InputError("bad")
+
+    graph = Graph()
+    with pytest.raises(ow.InputError):
+        Runner.current(threads=2).run(graph, [graph.add(endless), graph.add(failing)], "", None, "")
+    assert events == ["stopped"]
+
+
+def test_the_current_client_runs_the_graph_and_reports_progress(client, monkeypatch):
+    amounts = []
+    monkeypatch.setattr(progress.Progress, "add", lambda _, amount: amounts.append(amount))
+    graph = Graph()
+    reported = graph.add(progress.advance, 7)
+    paused = graph.add(lambda _: time.sleep(1), reported)
+    pid, _ = Runner.current().run(graph, [graph.add(os.getpid), paused], "", 7, "")
+    assert pid in client.run(os.getpid).values()
+    assert amounts == [7]
+
+
+def test_little_memory_means_fewer_threads():
+    runner = Runner.local(threads=16, memory="400MiB")
+    assert runner.threads == 4
+    assert runner.threads * runner.task_memory <= 250 << 20
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_long_stages_show_progress_and_short_ones_do_not(terminal, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    progress.Progress("Reading", 100, "B", True).add(50)
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(progress, "BAR_DELAY", 0)
+    monkeypatch.setattr(progress, "LINE_INTERVAL", 0)
+    stage = progress.Progress("Reading", 100, "B", True)
+    stage.add(50)
+    stage.close()
+    shown = capsys.readouterr().err
+    assert "Reading:  50%" in shown
+    assert ("\r" in shown) == terminal
+
+
+def test_work_ahead_is_ordered_and_bounded():
+    taken = []
+    results = map_ahead(operator.neg, (taken.append(i) or i for i in range(100)), 3, 4)
+    assert [next(results), next(results)] == [0, -1]
+    assert len(taken) == 6
+    assert list(read_ahead(iter([b"a", b"b"]))) == [b"a", b"b"]

@@ -1,0 +1,120 @@
+"""Each kernel beside its naive twin."""
+
+from collections import Counter
+from itertools import groupby
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import naive
+from omicwb.kernels import layout as L
+from omicwb.kmers.spec import Spec
+from omicwb.kmers.spill import collapse_tables
+from support import dna
+
+
+def decode(spec, record):
+    """A record as (symbols, weight, low bits of its key)."""
+    value, bits = int.from_bytes(record.tobytes(), "little"), L.length_bits(spec.words)
+    kmers, exponent = value >> L.KEY_BITS & 2**bits - 1, value >> L.KEY_BITS + bits & 15
+    shifts = (128 * spec.words - spec.bits * (i + 1) for i in range(spec.k + kmers - 1))
+    text = "".join(naive.LETTERS[spec.alphabet][value >> s & 2**spec.bits - 1] for s in shifts)
+    return text, 4**exponent, value & 2**L.KEY_BITS - 1
+
+
+def cut(spec, text):
+    records, keys = spec.new_records(len(text) + 1), np.empty(len(text) + 1, np.uint32)
+    masks, state = spec.new_records(spec.longest_supermer + 1), np.zeros(3, np.int64)
+    letters, kernels = (
+        np.frombuffer(text.encode() + bytes(L.PADDING), np.uint8),
+        spec.kernels("supermers"),
+    )
+    kernels.fill_masks(masks, spec.k)
+    assert (
+        kernels.cut(letters, len(text), spec.k, spec.m, spec.canonical, masks, records, keys, state)
+        == 0
+    )
+    return records[: state[L.CUT_RECORDS]], keys[: state[L.CUT_RECORDS]]
+
+
+@settings(max_examples=60)
+@given(
+    spec=st.sampled_from(
+        [
+            Spec(11, "dna", True),
+            Spec(31, "dna", True),
+            Spec(32, "dna", False),
+            Spec(64, "dna", True),
+            Spec(8, "protein", False),
+        ]
+    ),
+    runs=st.lists(st.tuples(st.integers(0, 150), st.sampled_from(["A", "AC", "ACGT"])), max_size=4),
+)
+def test_cut_makes_the_longest_runs_that_share_a_minimizer(spec, runs):
+    texts, expected = [dna(size, size, letters) for size, letters in runs], []
+    for text in texts:
+        starts = range(len(text) - spec.k + 1)
+        for key, run in groupby(
+            starts,
+            lambda at, t=text: (
+                naive.place(t[at : at + spec.k], spec.alphabet, spec.canonical) >> 32
+            ),
+        ):
+            run = list(run)
+            for at in run[:: spec.longest_supermer]:
+                end = min(at + spec.longest_supermer, run[-1] + 1) + spec.k - 1
+                expected.append(((text[at:end], 1, key % 2**L.KEY_BITS), key))
+    records, keys = cut(spec, "\n".join(texts))
+    assert [
+        (decode(spec, record), key) for record, key in zip(records, keys, strict=True)
+    ] == expected
+
+
+@pytest.mark.parametrize(("shift", "bits"), [(20, 12), (14, 18), (0, 1), (3, 7)])
+def test_sorting_into_buckets_is_a_stable_sort(shift, bits):
+    spec, chance = Spec(31, "dna", True), np.random.default_rng(0)
+    records, keys = (
+        chance.integers(0, 2**63, (5000, 2), np.uint64),
+        chance.integers(0, 2**32, 5000, np.uint32),
+    )
+    buckets, bounds = keys >> shift & 2**bits - 1, np.empty(2**bits + 1, np.int64)
+    expected = records[np.argsort(buckets, kind="stable")]
+    spec.kernels("buckets").sort_into_buckets(
+        records, keys, shift, records.copy(), keys.copy(), bounds
+    )
+    assert (records == expected).all()
+    assert (np.diff(bounds) == np.bincount(buckets, minlength=2**bits)).all()
+
+
+def test_thinning_keeps_every_weight():
+    spec = Spec(31, "dna", True)
+    records, _ = cut(spec, "\n".join([dna(60)] * 3000 + [dna(60, i) for i in range(9)]))
+    expected, bounds = (
+        Counter(decode(spec, record)[0] for record in records),
+        np.array([0, 5, len(records)]),
+    )
+    kept = spec.kernels("buckets").thin(records, bounds, 100, *collapse_tables(spec))
+    weights = Counter()
+    for text, weight, _ in (decode(spec, record) for record in records[:kept]):
+        weights[text] += weight
+    assert weights == expected
+    assert bounds.tolist() == [0, 5, kept]
+    assert kept < len(records) / 20
+
+
+@pytest.mark.parametrize("copies", [1, 5, 2**32 + 7, 2**36 + 12345])
+def test_a_tally_of_any_size_becomes_records_of_that_weight(copies):
+    spec, tally, state = Spec(2, "dna", False), np.zeros(16, np.int64), np.zeros(3, np.int64)
+    tally[naive.pack("GT")] = copies
+    records, keys = spec.new_records(1000), np.empty(1000, np.uint32)
+    spec.kernels("supermers").records_from_tally(tally, 2, 2, 0, records, keys, state)
+    decoded = [decode(spec, record) for record in records[: state[L.CUT_RECORDS]]]
+    assert {text for text, _, _ in decoded} == {"GT"}
+    assert sum(weight for _, weight, _ in decoded) == copies
+
+
+def test_a_wrong_array_is_refused_before_it_reaches_machine_code():
+    with pytest.raises(TypeError, match="16-byte"):
+        Spec(31, "dna", True).kernels("supermers").fill_masks(np.empty(4, np.uint8), 31)

@@ -1,0 +1,106 @@
+"""What tests share: simulated sequences, outside data and programs, and ways to run a count."""
+
+import contextlib
+import dataclasses
+import io
+import os
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import omicwb as ow
+from omicwb.kmers import plan
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+COMMAND = [sys.executable, "-m", "omicwb"]
+TINY = {
+    "piece_bytes": 700,
+    "run_records": 300,
+    "batch_records": 200,
+    "bucket_records": 400,
+    "bin_rows": 512,
+    "group_rows": 100,
+    "least_task_records": 150,
+    "block_bytes": 97,
+}
+"""Sizes at which a few kilobytes of input cross every kind of edge."""
+
+
+def absent(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def outside(path):
+    path = SHARED / path
+    if not path.exists():
+        absent(f"needs the outside data {path}")
+    return path
+
+
+def program(name):
+    return shutil.which(name) or absent(f"needs {name} on PATH")
+
+
+def dna(size, seed=0, letters="ACGT"):
+    return "".join(random.Random(seed).choices(letters, k=size))
+
+
+def reads(number, length=100, genome=3000, seed=0):
+    chance, text = random.Random(seed), dna(genome, seed)
+    return [text[(at := chance.randrange(genome - length)) : at + length] for _ in range(number)]
+
+
+def wrapped(text, width):
+    return "\n".join(text[at : at + width] for at in range(0, len(text), width)) if width else text
+
+
+def fasta(sequences, width=0):
+    return "".join(f">r{i} x\n{wrapped(s, width)}\n" for i, s in enumerate(sequences)).encode()
+
+
+def fastq(sequences, width=0, scores="@+I>5"):
+    return "".join(
+        f"@r{i}\n{wrapped(s, width)}\n+\n{wrapped(dna(len(s), i, scores), width)}\n"
+        for i, s in enumerate(sequences)
+    ).encode()
+
+
+@contextlib.contextmanager
+def sizes(**changes):
+    choose = plan.choose_sizes
+    with mock.patch.object(
+        plan, "choose_sizes", lambda *a: dataclasses.replace(choose(*a), **changes)
+    ):
+        yield
+
+
+def count_bytes(folder, data, k, name="input", **options):
+    (folder / name).write_bytes(data)
+    return ow.kmers.count(folder / name, k, folder / f"{name}.kmers", force=True, **options)
+
+
+def parse_dump(text):
+    rows = [line.split("\t") for line in text.splitlines()]
+    counts = {kmer: int(count) for kmer, count in rows}
+    assert len(counts) == len(rows), "a k-mer is listed twice"
+    return counts
+
+
+def counts_of(table, **options):
+    text = io.StringIO()
+    table.dump(text, **options)
+    return parse_dump(text.getvalue())
+
+
+def cli(*args, status=0, **options):
+    done = subprocess.run([*COMMAND, *map(str, args)], capture_output=True, **options)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done

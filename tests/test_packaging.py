@@ -1,0 +1,87 @@
+"""Installs, tried from outside the checkout, and the examples in the docs."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, absent, program
+
+COUNT = (
+    "import omicwb as ow, sys; print(ow.kmers.count(sys.argv[1], 21).stats().total, ow.__file__)"
+)
+
+
+def counts_from(requirement, folder):
+    target = folder / "site"
+    subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            "--no-deps",
+            "--target",
+            target,
+            requirement,
+        ],
+        check=True,
+    )
+    for path in [target, *target.rglob("*")]:
+        path.chmod(path.stat().st_mode & ~0o222)
+    command = [sys.executable, "-c", COUNT, ROOT / "examples" / "reads.fastq.gz"]
+    environment = os.environ | {"PYTHONPATH": str(target)}
+    total, origin = subprocess.check_output(command, cwd=folder, env=environment, text=True).split()
+    assert Path(origin).is_relative_to(target)
+    return int(total)
+
+
+def test_a_wheel_from_a_tree_without_links_is_whole(tmp_path):
+    unwanted = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+    tree = shutil.copytree(ROOT, tmp_path / "tree", symlinks=True, ignore=unwanted)
+    modules = {
+        os.path.relpath(os.path.join(folder, name), tree / "workbench")
+        for folder, _, names in os.walk(tree / "workbench", followlinks=True)
+        for name in names
+    }
+    for link in filter(Path.is_symlink, list((tree / "workbench" / "omicwb").iterdir())):
+        text = os.readlink(link)
+        link.unlink()
+        link.write_text(text)
+    subprocess.run(
+        [sys.executable, "-m", "build", "-o", tmp_path, tree], check=True, capture_output=True
+    )
+    [wheel] = tmp_path.glob("*.whl")
+    assert {
+        name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name
+    } == modules
+    assert counts_from(wheel, tmp_path) == 160_000
+
+
+def test_a_git_install(tmp_path):
+    program("git")
+    if not (ROOT / ".git").exists():
+        absent("needs a git clone")
+    assert counts_from(f"git+{ROOT.as_uri()}", tmp_path) == 160_000
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/kmers.md", "docs/format.md"])
+def test_the_examples_in_the_docs_run(page, tmp_path):
+    """Blocks marked `sh` or `python` run in order. Those marked `console` need more than we have."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    for language, code in blocks:
+        (tmp_path / "example").write_text(code)
+        command = ["bash", "-e"] if language == "sh" else [sys.executable]
+        done = subprocess.run(
+            [*command, "example"], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, code + done.stderr
