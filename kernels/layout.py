@@ -19,8 +19,6 @@ BLOCK = 2048
 """K-mers that `cut` handles at once, so that its work arrays stay in the L1 cache."""
 PADDING = 128
 """Bytes past the end of a text that kernels may read or write, to keep whole vectors."""
-MOST_RECORDS_PER_COUNT = 64
-"""The most records that one count below 2**34 becomes."""
 
 COLLAPSE_SLICE = 4096
 """Super-mers that are compared with each other at once."""

@@ -9,6 +9,7 @@ from omicwb.kernels.bits import (
     count_ones,
     invert,
     lane_numbers,
+    number,
     smaller,
     swap_bytes,
     trailing_zeros,
@@ -33,6 +34,7 @@ from omicwb.kernels.variant import BITS
 ROOM = L.BLOCK + 256 + 256  # a block, the longest k-mer, and whole vectors past their end
 BREAK_WORDS = ROOM // 64
 MMER_LANES = 16 if DNA else 4  # the m-mers that one 64-bit window holds
+MOST_RECORDS_PER_TALLY = 13  # the largest base-4 digit sum of two bytes added up
 NO_KMER = 0  # the rank of an m-mer that holds a break; it wins every window that it is in
 
 
@@ -167,6 +169,13 @@ def cut_supermers(
     state[L.CUT_KMERS] += kmers
 
 
+@step
+def next_block(kmers: int, records: Records, state: Ints) -> int:
+    """How many k-mers to take next, or 0 if `records` might not hold one for each."""
+    count = min(L.BLOCK, kmers, len(records))
+    return count if state[L.CUT_RECORDS] + count <= len(records) else 0
+
+
 @kernel
 def fill_masks(masks: Records, k: int) -> int:
     """`masks[n]` keeps the symbols of a super-mer of n k-mers."""
@@ -192,8 +201,8 @@ def cut(
     ranks, ends = local(32, ROOM), local(32, ROOM)
     while state[L.CUT_AT] + k <= size:
         at = state[L.CUT_AT]
-        count = min(L.BLOCK, size - at - k + 1, len(records) - state[L.CUT_RECORDS])
-        if count < min(L.BLOCK, size - at - k + 1, len(records)):
+        count = next_block(size - at - k + 1, records, state)
+        if not count:
             return 1
         encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
         pack(codes, count + k - 1, packed)
@@ -206,38 +215,74 @@ def cut(
     return 0
 
 
+@step
+def put_kmer_copies(
+    code: int,
+    copies: int,
+    k: int,
+    m: int,
+    canonical: int,
+    records: Records,
+    keys: U32s,
+    state: Ints,
+) -> None:
+    kmer, filled = cast(code, KMER_BITS), state[L.CUT_RECORDS]
+    key = minimizer_key(least_rank(kmer, k, m, canonical))
+    state[L.CUT_RECORDS] = put_copies(lone_record(kmer, k, key), copies, records, filled)
+    for i in range(filled, state[L.CUT_RECORDS]):
+        keys[i] = key
+    state[L.CUT_KMERS] += copies
+
+
 @kernel
-def tally(letters: Bytes, size: int, k: int, counts: Ints) -> int:
-    """For small k: add each k-mer, as read, to an array with a counter for every one."""
+def tally(
+    letters: Bytes,
+    size: int,
+    k: int,
+    m: int,
+    canonical: int,
+    counts: Bytes,
+    records: Records,
+    keys: U32s,
+    state: Ints,
+) -> int:
+    """As `cut`, for small k: count each k-mer, as read, in an array that has a byte for every one.
+
+    Bytes keep the array in the cache. One that overflows becomes a record of weight 256.
+    """
     codes, breaks = local(8, ROOM), local(64, BREAK_WORDS)
-    kmer = run = 0
-    for at in range(0, size, L.BLOCK):
-        count = min(L.BLOCK, size - at)
-        encode(view(letters, at, len(letters)), count, codes, breaks)
-        for i in range(count):
+    while state[L.CUT_AT] + k <= size:
+        at = state[L.CUT_AT]
+        count = next_block(size - at - k + 1, records, state)
+        if not count:
+            return 1
+        encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
+        kmer = run = 0
+        for i in range(count + k - 1):
             kmer = (kmer << BITS | codes[i]) & len(counts) - 1
             run = 0 if breaks[i >> 6] >> (i & 63) & 1 else run + 1
-            counts[kmer] += run >= k
+            seen = counts[kmer] + (run >= k)
+            counts[kmer] = seen
+            if seen == 256:
+                put_kmer_copies(kmer, seen, k, m, canonical, records, keys, state)
+        state[L.CUT_AT] = at + count
     return 0
 
 
 @kernel
-def records_from_tally(
-    counts: Ints, k: int, m: int, canonical: int, records: Records, keys: U32s, state: Ints
+def empty_tally(
+    k: int, m: int, canonical: int, counts: Bytes, records: Records, keys: U32s, state: Ints
 ) -> int:
-    """Append a tally from `state[CUT_AT]` on as weighted records. Returns 1 if they filled up."""
+    """Append what is left in a tally, both strands at once. Returns 1 if `records` filled up."""
     for code in range(state[L.CUT_AT], len(counts)):
-        while counts[code]:
-            filled = state[L.CUT_RECORDS]
-            if filled + L.MOST_RECORDS_PER_COUNT > len(records):
-                state[L.CUT_AT] = code
-                return 1
-            copies = min(counts[code], (1 << 34) - 1)
-            kmer = cast(code, KMER_BITS)
-            key = minimizer_key(least_rank(kmer, k, m, canonical))
-            state[L.CUT_RECORDS] = put_copies(lone_record(kmer, k, key), copies, records, filled)
-            for i in range(filled, state[L.CUT_RECORDS]):
-                keys[i] = key
-            state[L.CUT_KMERS] += copies
-            counts[code] -= copies
+        if state[L.CUT_RECORDS] + MOST_RECORDS_PER_TALLY > len(records):
+            state[L.CUT_AT] = code
+            return 1
+        if copies := counts[code]:
+            counts[code] = 0
+            if DNA and canonical:
+                other = number(reverse_complement(cast(code, 64)) >> 64 - 2 * k)
+                copies += counts[other]
+                counts[other] = 0
+            put_kmer_copies(code, copies, k, m, canonical, records, keys, state)
     return 0

@@ -1,4 +1,4 @@
-"""Slow, plain versions of what the package does, written from the docs. They share no code with it."""
+"""Slow, plain versions of what the package does. They follow the docs, and share no code."""
 
 import re
 import struct

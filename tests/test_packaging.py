@@ -73,7 +73,7 @@ def test_a_git_install(tmp_path):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/kmers.md", "docs/format.md"])
 def test_the_examples_in_the_docs_run(page, tmp_path):
-    """Blocks marked `sh` or `python` run in order. Those marked `console` need more than we have."""
+    """Blocks marked `sh` or `python` run in order. `console` blocks need a network."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -5,6 +5,7 @@ import contextlib
 import io
 import lzma
 import os
+import platform
 import re
 import select
 import sys
@@ -12,6 +13,7 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from isal import igzip, isal_zlib
+from zlib_ng import gzip_ng, zlib_ng
 
 from omicwb.clusters.ahead import read_ahead
 from omicwb.clusters.progress import advance
@@ -26,10 +28,13 @@ else:
 
 Blocks = Generator[bytes, None, None]
 
-BLOCK_SIZE = 1 << 19
+BLOCK_SIZE = 1 << 20
 BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00", re.DOTALL)
 BGZF_BLOCK = 1 << 16
 _NEARLY_FULL_BGZF_BLOCK = 0xFF00 - 512
+# ISA-L is tuned for x86. On Arm, zlib-ng inflates FASTQ about 1.5 times as fast.
+_GZIP: Any = igzip if platform.machine() == "x86_64" else gzip_ng
+_CORRUPTION: Any = OSError, isal_zlib.IsalError, zlib_ng.error, lzma.LZMAError, zstd.ZstdError
 
 
 class Raw(io.RawIOBase):
@@ -98,7 +103,7 @@ def plain(raw: Raw, size: int) -> Blocks:
 
 
 def gunzip(raw: Raw, size: int) -> Blocks:
-    with igzip.IGzipFile(fileobj=raw, mode="rb") as file:
+    with _GZIP.open(raw) as file:
         while block := file.read(size):
             yield block
 
@@ -151,7 +156,7 @@ def inflate(raw: Raw, codec: str | None, size: int) -> Blocks:
             f"{raw.source.name}, byte {raw.position:,}: the {codec} data is cut short;"
             " copy or download the file again"
         ) from None
-    except (OSError, isal_zlib.IsalError, lzma.LZMAError, zstd.ZstdError) as error:
+    except _CORRUPTION as error:
         if getattr(error, "errno", None):
             raise
         raise InputError(

@@ -43,7 +43,7 @@ def cut(spec, text):
 @given(
     spec=st.sampled_from(
         [
-            Spec(11, "dna", True),
+            Spec(12, "dna", True),
             Spec(31, "dna", True),
             Spec(32, "dna", False),
             Spec(64, "dna", True),
@@ -104,12 +104,15 @@ def test_thinning_keeps_every_weight():
     assert kept < len(records) / 20
 
 
-@pytest.mark.parametrize("copies", [1, 5, 2**32 + 7, 2**36 + 12345])
-def test_a_tally_of_any_size_becomes_records_of_that_weight(copies):
-    spec, tally, state = Spec(2, "dna", False), np.zeros(16, np.int64), np.zeros(3, np.int64)
-    tally[naive.pack("GT")] = copies
-    records, keys = spec.new_records(1000), np.empty(1000, np.uint32)
-    spec.kernels("supermers").records_from_tally(tally, 2, 2, 0, records, keys, state)
+@pytest.mark.parametrize("copies", [1, 255, 256, 5001])
+def test_a_tally_becomes_records_of_the_same_weight(copies):
+    spec, tally, state = Spec(2, "dna", False), np.zeros(16, np.uint8), np.zeros(3, np.int64)
+    letters = np.frombuffer(b"GT\n" * copies + bytes(L.PADDING), np.uint8)
+    records, keys = spec.new_records(3000), np.empty(3000, np.uint32)
+    kernels = spec.kernels("supermers")
+    assert kernels.tally(letters, 3 * copies, 2, 2, 0, tally, records, keys, state) == 0
+    state[L.CUT_AT] = 0
+    assert kernels.empty_tally(2, 2, 0, tally, records, keys, state) == 0
     decoded = [decode(spec, record) for record in records[: state[L.CUT_RECORDS]]]
     assert {text for text, _, _ in decoded} == {"GT"}
     assert sum(weight for _, weight, _ in decoded) == copies

@@ -96,7 +96,7 @@ def test_poly_a_satellites_and_amplicons_overload_no_task(tmp_path, monkeypatch)
     repeats = [
         s
         for _ in range(2500)
-        for s in ("A" * 150, satellite[(at := chance.randrange(171)) : at + 150], amplicon)
+        for s in ("A" * 150, satellite[chance.randrange(171) :][:150], amplicon)
     ]
     sequences = reads(15_000, 150, 2_000_000) + repeats
     chance.shuffle(sequences)
@@ -160,5 +160,5 @@ def test_input_scratch_and_output_on_s3(bucket, workers, request):
     assert counts_of(table) == naive.count(sequences, 21)
     assert files.expand(f"{bucket}/t/data-*/*") == table.files
     assert "dummy-secret" not in files.read_bytes(f"{bucket}/t/_manifests/00000002.json").decode()
-    with pytest.raises(ow.InputError, match="missing.fq"):
+    with pytest.raises(ow.InputError, match=r"missing\.fq"):
         ow.kmers.count(f"{bucket}/missing.fq", 5, f"{bucket}/u")

@@ -12,7 +12,7 @@ import omicwb as ow
 from omicwb.kmers.rows import Rows, list_groups, read_groups
 from support import TINY, count_bytes, counts_of, dna, fasta, fastq, reads, sizes
 
-EDGES = [1, 2, 10, 11, 15, 31, 32, 33, 63, 64, 65, 96, 127, 128, 129, 192, 193, 255, 256]
+EDGES = [1, 2, 11, 12, 15, 31, 32, 33, 63, 64, 65, 96, 127, 128, 129, 192, 193, 255, 256]
 NOISE = {"dna": "NnRyUuacgt-.*", "protein": "Xx*-mkbz"}
 
 
@@ -148,24 +148,13 @@ def test_an_oversized_bin_is_split_by_the_second_hash(tmp_path, k, where):
 
 
 @pytest.mark.parametrize("k", [4, 31])
-def test_counts_pass_two_to_the_32(tmp_path, k, monkeypatch):
-    """Reading 4 Gbp takes too long here, so each record is made to stand for 4**15 copies."""
-    from omicwb.kernels import layout
-    from omicwb.kmers import spill
-
-    flush = spill.SpillWriter._flush
-
-    def heavier(self):
-        filled = self._state[layout.CUT_RECORDS]
-        self._records[:filled, 0] |= 15 << layout.KEY_BITS + layout.length_bits(1)
-        self._state[layout.CUT_KMERS] *= 4**15
-        flush(self)
-
-    monkeypatch.setattr(spill.SpillWriter, "_flush", heavier)
-    copies = 3 if k == 4 else 1001
-    table = count_bytes(tmp_path, fasta(["A" * k, "T" * k] * copies), k)
-    check(table, {"A" * k: 2 * copies * 4**15})
-    assert table.to_pandas()["count"].tolist() == [2 * copies * 4**15]
+def test_counts_pass_two_to_the_32(tmp_path, k):
+    (tmp_path / "poly").write_bytes(fasta(["A" * 10**7, "T" * 10**7]))
+    table = ow.kmers.count([tmp_path / "poly"] * 215, k)
+    copies = 430 * (10**7 - k + 1)
+    assert copies > 2**32
+    check(table, {"A" * k: copies})
+    assert table.to_pandas()["count"].tolist() == [copies]
 
 
 @pytest.mark.parametrize("k", [5, 21, 70])

@@ -67,7 +67,7 @@ def test_a_cut_file(aligned, tmp_path, where):
     data = path.read_bytes()
     marker = 38 if data.startswith(b"CRAM") else 28
     path.write_bytes(data[: len(data) * 2 // 3] if where == "middle" else data[:-marker])
-    with pytest.raises(ow.InputError, match="reads.*cut short"):
+    with pytest.raises(ow.InputError, match=r"reads.*cut short"):
         ow.kmers.count(path, 21, tmp_path / "out", reference=reference)
     assert not (tmp_path / "out").exists()
 

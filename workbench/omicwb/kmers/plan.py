@@ -55,13 +55,15 @@ def sorting_rows(spec: Spec, rows: int, task_memory: int) -> int:
 def choose_sizes(spec: Spec, text_bytes: int, threads: int, task_memory: int) -> Sizes:
     usable = task_memory - FIXED_MEMORY
     per_record = min(spec.k - spec.m + 2, 2 * spec.longest_supermer) / 2
-    records = max(text_bytes / 2 / per_record, 1)  # as if the text were FASTQ
+    records = max(text_bytes / 2 / (64 if spec.tally_size else per_record), 1)  # as if FASTQ
     bin_rows = 1 << min(int(math.log2(usable / 8 / (8 * spec.words + 16))), 22)
     most = int(usable * 0.8) // (2 * spec.record_bytes + 8)
     run = _run_records(spec, records, most)
     piece = min(text_bytes // (threads * TASKS_PER_THREAD), max(1 << 30, int(8 * run * per_record)))
+    # Emptying a tally takes as long as reading a few hundred bytes for each of its counters.
+    least_piece = max(min(256 * spec.tally_size, text_bytes // threads + 1), 4 * MIB)
     return Sizes(
-        piece_bytes=max(piece, 4 * MIB),
+        piece_bytes=max(piece, least_piece),
         index_bits=min(max(math.ceil(math.log2(8 * records / most)), LEAST_INDEX_BITS), 18),
         run_records=run,
         batch_records=run,

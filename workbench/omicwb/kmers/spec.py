@@ -90,9 +90,9 @@ class Spec:
         return min(symbols - self.k + 1, (1 << layout.length_bits(self.words)) - 1)
 
     @property
-    def is_small(self) -> bool:
-        """Whether an array with a counter for every k-mer is small enough to use."""
-        return self.bits * self.k <= 20
+    def tally_size(self) -> int:
+        """The number of possible k-mers if an array of them fits the cache, or else 0."""
+        return 1 << self.bits * self.k if self.bits * self.k <= 22 else 0
 
     @property
     def stored_bytes(self) -> int:

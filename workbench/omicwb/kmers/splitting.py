@@ -47,19 +47,17 @@ def split_pieces(
     spill = SpillWriter(spec, Level.top(sizes.index_bits), prefix, sizes.run_records)
     masks = spec.new_records(spec.longest_supermer + 1)
     kernels.fill_masks(masks, spec.k)
-    tally = np.zeros(1 << spec.bits * spec.k if spec.is_small else 0, np.int64)
+    tally = np.zeros(spec.tally_size, np.uint8)
+    kernel, table = (kernels.tally, tally) if spec.tally_size else (kernels.cut, masks)
     for piece in pieces:
         reader = Reader(piece, options)
         sampler = _Sampler(piece.source.name, spec.alphabet == "dna" and piece.start == 0)
         for letters, size in reader:
             sampler.add(letters[:size], options.overlap)
-            if spec.is_small:
-                kernels.tally(letters, size, spec.k, tally)
-            else:
-                spill.fill(kernels.cut, letters, size, *shape, masks)
+            spill.fill(kernel, letters, size, *shape, table)
         sampler.judge()
         read.append((piece.source.number, reader.records, reader.symbols))
-    spill.fill(kernels.records_from_tally, tally, *shape)
+    spill.fill(kernels.empty_tally, *shape, tally)
     return Split(spill.close(), spill.kmers, read)
 
 

@@ -1,0 +1,99 @@
+"""Simulated inputs for the benchmarks, each made once in a folder.
+
+Reads are simulated from the genomes in Debian's ragout-examples and kleborate-examples, by
+art_illumina and pbsim. Proteins are mutated copies of those in mmseqs2-examples.
+"""
+
+import gzip
+import lzma
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+DOCS = Path("/usr/share/doc")
+E_COLI = "ragout/examples/E.Coli/references/MG1655-K12.fasta.gz"
+GENOMES = "ragout/examples/*/references/*.fasta.gz", "kleborate/examples/data/*.fna.xz"
+
+
+def _genomes(path: Path, *patterns: str) -> None:
+    files = [file for pattern in patterns for file in sorted(DOCS.glob(pattern))]
+    if not files:
+        raise SystemExit("install Debian's ragout-examples and kleborate-examples")
+    texts = ((gzip if f.suffix == ".gz" else lzma).decompress(f.read_bytes()) for f in files)
+    path.write_bytes(b"".join(text.strip() + b"\n" for text in texts))
+
+
+def _short_reads(path: Path, genomes: str, coverage: int) -> None:
+    source = get(path.parent, genomes)
+    options = f"-ss HS25 -l 150 -f {coverage} -na -rs 1".split()
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        command = ["art_illumina", *options, "-i", source, "-o", "reads"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        Path(folder, "reads.fq").rename(path)
+
+
+def _long_reads(path: Path) -> None:
+    options = (
+        "--data-type CLR --model_qc /usr/share/pbsim/models/model_qc_clr --depth 15 --seed 1"
+        " --length-mean 12000 --length-sd 4000 --accuracy-mean 0.99 --accuracy-sd 0.005"
+    )
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder, path.open("wb") as out:
+        command = ["pbsim", *options.split(), get(path.parent, "genomes.fa")]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        for reads in sorted(Path(folder).glob("*.fastq")):
+            out.write(reads.read_bytes())
+
+
+def _compressed(path: Path, source: str, *command: str) -> None:
+    with path.open("wb") as out:
+        subprocess.run([*command, "-c", get(path.parent, source)], stdout=out, check=True)
+
+
+def _assembly(path: Path) -> None:
+    chance = np.random.default_rng(1)
+    with path.open("wb") as out:
+        for number in range(10):
+            lines = np.frombuffer(b"ACGT", np.uint8)[chance.integers(0, 4, (300_000, 81), np.uint8)]
+            lines[:, 80] = ord("\n")
+            out.write(b">simulated%d\n%s" % (number, lines.tobytes()))
+
+
+def _proteins(path: Path) -> None:
+    text = gzip.decompress((DOCS / "mmseqs2/example-data/DB.fasta.gz").read_bytes())
+    records = (record.split(b"\n", 1)[1] for record in text[1:].split(b"\n>"))
+    lines = np.frombuffer(b"\n".join(r.replace(b"\n", b"") for r in records), np.uint8)
+    residues, chance = lines[lines != ord("\n")], np.random.default_rng(1)
+    with path.open("wb") as out:
+        written = 0
+        while written < 100_000_000:
+            mutated = (chance.random(len(lines)) < 0.2) & (lines != ord("\n"))
+            copy = np.where(mutated, chance.choice(residues, len(lines)), lines)
+            for protein in copy.tobytes().split():
+                if written < 100_000_000:
+                    out.write(b">simulated\n%s\n" % protein)
+                    written += len(protein)
+
+
+RECIPES: dict[str, Callable[[Path], None]] = {
+    "ecoli.fa": lambda path: _genomes(path, E_COLI),
+    "genomes.fa": lambda path: _genomes(path, *GENOMES),
+    "isolate.fq": lambda path: _short_reads(path, "ecoli.fa", 230),
+    "mixture.fq": lambda path: _short_reads(path, "genomes.fa", 16),
+    "mixture-gzip.fq.gz": lambda path: _compressed(path, "mixture.fq", "gzip", "-4"),
+    "mixture-bgzf.fq.gz": lambda path: _compressed(path, "mixture.fq", "bgzip", "-@2", "-l4"),
+    "long.fq": _long_reads,
+    "assembly.fa": _assembly,
+    "proteins.fa": _proteins,
+}
+
+
+def get(folder: Path, name: str) -> Path:
+    if not (folder / name).exists():
+        print(f"Simulating {name}", flush=True)
+        RECIPES[name](folder / f"unfinished-{name}")
+        shutil.move(folder / f"unfinished-{name}", folder / name)
+    return folder / name
