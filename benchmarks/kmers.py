@@ -202,7 +202,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--without", action="append", default=[], metavar="PEER")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     data = args.folder.resolve()
     data.mkdir(parents=True, exist_ok=True)
     print("| Case | Distinct, M | omicwb | Peak memory | Peers | Speed-up |\n" + "|---" * 6 + "|")

@@ -278,9 +278,10 @@ def empty_tally(
         if state[L.CUT_RECORDS] + MOST_RECORDS_PER_TALLY > len(records):
             state[L.CUT_AT] = code
             return 1
-        if copies := counts[code]:
+        copies = counts[code]
+        if copies:
             counts[code] = 0
-            if DNA and canonical:
+            if canonical:
                 other = number(reverse_complement(cast(code, 64)) >> 64 - 2 * k)
                 copies += counts[other]
                 counts[other] = 0
