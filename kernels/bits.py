@@ -122,13 +122,6 @@ def number(_: Any, value: Any) -> Any:
 
 
 @primitive
-def lane_numbers(_: Any, width: Any, lanes: Any) -> Any:
-    """Lanes that hold 0, 1, 2 and so on."""
-    kind = BitsType(width.literal_value, lanes.literal_value)
-    return kind(width, lanes), lambda *_: kind.llvm(list(range(kind.lanes)))
-
-
-@primitive
 def invert(_: Any, value: Any) -> Any:
     return value(value), lambda _, builder, __, args: builder.not_(args[0])
 

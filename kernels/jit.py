@@ -86,7 +86,7 @@ def build(name: str) -> bytes:
             value.linkage = "internal"
     machine = target_machine()
     options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    options.loop_vectorization = options.slp_vectorization = False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
     # A call into Python or Numba, as for `raise`, would crash a process that has only the code.

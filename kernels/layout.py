@@ -15,8 +15,6 @@ def tag_bits(words: int) -> int:
     return KEY_BITS + length_bits(words) + EXPONENT_BITS
 
 
-BLOCK = 2048
-"""K-mers that `cut` handles at once, so that its work arrays stay in the L1 cache."""
 PADDING = 128
 """Bytes past the end of a text that kernels may read or write, to keep whole vectors."""
 

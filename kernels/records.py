@@ -101,7 +101,7 @@ def first_kmer(forward: Bits, reverse: Bits, k: int, canonical: int) -> Bits:
 
 @step
 def rank(mmer: Bits) -> Bits:
-    """The order of m-mers. One to one on 32 bits, and never 0 for an m-mer of 30 bits or fewer."""
+    """The order of m-mers. It is one to one, so equal ranks mean equal m-mers."""
     return (mmer ^ 0xA5C3965A) * 0x9E3779B1
 
 

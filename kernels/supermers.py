@@ -1,6 +1,8 @@
 """Cut sequences into super-mers: runs of k-mers that share a minimizer.
 
-A block of letters goes through a few short passes, each in SIMD lanes or free of branches.
+A block of letters goes through a few short passes that stay in the L1 cache. To find minimizers
+the block is divided into LANES strips, and each SIMD lane walks along one strip. So in `words`,
+`ranks`, `least` and `changes`, element `LANES * t + lane` is step t of that lane's strip.
 """
 
 from omicwb.kernels import layout as L
@@ -8,7 +10,6 @@ from omicwb.kernels.bits import (
     cast,
     count_ones,
     invert,
-    lane_numbers,
     number,
     smaller,
     swap_bytes,
@@ -31,11 +32,16 @@ from omicwb.kernels.records import (
 from omicwb.kernels.spans import Bytes, Ints, U32s, load, local, store, view
 from omicwb.kernels.variant import BITS
 
-ROOM = L.BLOCK + 256 + 256  # a block, the longest k-mer, and whole vectors past their end
+LANES = 8
+STRIP_BITS = 9
+STRIP = 1 << STRIP_BITS
+BLOCK = LANES * STRIP  # k-mers
+ROOM = BLOCK + 512  # a block, the longest k-mer, and whole vectors past their end
 BREAK_WORDS = ROOM // 64
-MMER_LANES = 16 if DNA else 4  # the m-mers that one 64-bit window holds
+STRIP_ROOM = LANES * (STRIP + 512)
+CHANGE_WORDS = BLOCK // 32
+PER_WORD = 32 // BITS  # symbols
 MOST_RECORDS_PER_TALLY = 13  # the largest base-4 digit sum of two bytes added up
-NO_KMER = 0  # the rank of an m-mer that holds a break; it wins every window that it is in
 
 
 @step
@@ -67,80 +73,105 @@ def pack(codes: Bytes, size: int, packed: Bytes) -> None:
 
 
 @step
-def rank_mmers(packed: Bytes, count: int, m: int, canonical: int, ranks: U32s) -> None:
-    shifts = lane_numbers(32, MMER_LANES) * BITS
-    for at in range(0, count, MMER_LANES):
-        window = swap_bytes(load(packed, at * BITS >> 3, 64, 1)) << (at * BITS & 7)
-        mmers = cast(window >> 32, 32) << shifts | cast(window, 32) >> 1 >> 31 - shifts
-        mmers >>= 32 - BITS * m
-        if DNA and canonical:
-            other = reverse_complement(window)
-            reverse = cast(other, 32) >> shifts | cast(other >> 32, 32) << 1 << 31 - shifts
-            mmers = smaller(mmers, reverse & (1 << 2 * m) - 1)
-        store(ranks, at, rank(mmers))
-
-
-@step
-def void_breaks(breaks: Ints, size: int, k: int, m: int, ranks: U32s) -> None:
-    """Give rank NO_KMER to enough m-mers that every k-mer with a break has one in its window."""
-    for word in range((size + 63) >> 6):
-        marks = breaks[word]
-        while marks:
-            at = 64 * word + trailing_zeros(marks)
-            marks &= marks - 1
-            ranks[at] = NO_KMER
-            first = max(at - m + 1, 0)
-            while first < at:
-                ranks[first] = NO_KMER
-                first += k - m + 1
-
-
-@step
-def window_min(ranks: U32s, count: int, window: int) -> None:
-    """In place, the least of `window` ranks from each position. A pass quadruples the reach."""
+def spread_breaks(breaks: Ints, count: int, k: int) -> None:
+    """Turn a bit for each break into a bit for each k-mer that holds one, or is past `count`."""
     reach = 1
-    while 2 * reach < window:
-        last = min(3 * reach, window - reach)
-        second = min(2 * reach, last)
-        for at in range(0, count + window - reach - last, 16):
-            near = smaller(load(ranks, at, 32, 16), load(ranks, at + reach, 32, 16))
-            far = smaller(load(ranks, at + second, 32, 16), load(ranks, at + last, 32, 16))
-            store(ranks, at, smaller(near, far))
-        reach += last
-    if reach < window:
-        for at in range(0, count, 16):
-            far = load(ranks, at + window - reach, 32, 16)
-            store(ranks, at, smaller(load(ranks, at, 32, 16), far))
+    while reach < k:
+        shift = min(reach, k - reach)
+        for word in range((count + k - reach - shift + 63) >> 6):
+            breaks[word] |= number(load(breaks, word + (shift >> 6), 128, 1) >> (shift & 63))
+        reach += shift
+    breaks[count >> 6] |= -1 << (count & 63)
 
 
 @step
-def find_run_ends(least: U32s, count: int, ends: U32s) -> int:
-    """List the positions before which the minimizer changes, and then `count`."""
+def deal(packed: Bytes, steps: int, words: U32s) -> None:
+    """Give each lane the symbols of its strip, PER_WORD at a time from the top of a word."""
+    for word in range(steps // PER_WORD + 1):
+        for lane in range(LANES):
+            bit = (lane * STRIP + word * PER_WORD) * BITS
+            window = swap_bytes(load(packed, bit >> 3, 64, 1)) << (bit & 7)
+            words[LANES * word + lane] = window >> 32
+
+
+@step
+def rank_mmers(words: U32s, steps: int, m: int, canonical: int, ranks: U32s) -> None:
+    """The rank of the m-mer that ends at each step."""
+    forward = reverse = load(words, 0, 32, LANES)  # whatever they start as is shifted out
+    for word in range(steps // PER_WORD + 1):
+        coming = load(words, LANES * word, 32, LANES)
+        for t in range(word * PER_WORD, (word + 1) * PER_WORD):
+            forward = forward << BITS | coming >> 32 - BITS
+            mmers = forward & (1 << BITS * m) - 1
+            if DNA and canonical:
+                reverse = reverse >> 2 | invert(coming) & 0xC0000000
+                mmers = smaller(mmers, reverse >> 32 - 2 * m)
+            store(ranks, LANES * t, rank(mmers))
+            coming <<= BITS
+
+
+@step
+def window_min(ranks: U32s, window: int, least: U32s) -> None:
+    """The least of `window` ranks from each step, at a cost that does not grow with the window.
+
+    Cut into chunks of that length, every window is the end of one chunk and the start of the next.
+    """
+    chunk = 0
+    while chunk <= STRIP:
+        running = load(ranks, LANES * (chunk + window - 1), 32, LANES)
+        for t in range(chunk + window - 1, chunk - 1, -1):
+            running = smaller(running, load(ranks, LANES * t, 32, LANES))
+            store(least, LANES * t, running)
+        running |= 0xFFFFFFFF
+        for t in range(chunk + 1, min(chunk + window, STRIP + 1)):
+            running = smaller(running, load(ranks, LANES * (t + window - 1), 32, LANES))
+            store(least, LANES * t, smaller(running, load(least, LANES * t, 32, LANES)))
+        chunk += window
+
+
+@step
+def mark_changes(least: U32s, changes: U32s) -> None:
+    """Set a bit for each k-mer whose minimizer is not that of the next."""
+    for word in range(STRIP // 32):
+        after = load(least, LANES * 32 * (word + 1), 32, LANES)
+        marks = after & 0
+        for t in range(32 * word + 31, 32 * word - 1, -1):
+            here = load(least, LANES * t, 32, LANES)
+            marks += marks + smaller(here ^ after, 1)
+            after = here
+        store(changes, LANES * word, marks)
+
+
+@step
+def find_run_ends(changes: U32s, broken: Ints, count: int, ends: U32s) -> int:
+    """List where each run ends: of k-mers that share a minimizer, or of broken ones."""
     found = 0
-    for at in range(0, count - 1, 64):
-        marks = load(least, at, 32, 64) != load(least, at + 1, 32, 64)
-        if count - 1 - at < 64:
-            marks &= (1 << count - 1 - at) - 1
+    for at in range(0, count, 64):
+        word = LANES * ((at & STRIP - 1) >> 5) + (at >> STRIP_BITS)
+        changed = changes[word] | changes[word + LANES] << 32
+        here, after = broken[at >> 6], number(load(broken, at >> 6, 128, 1) >> 1)
+        marks = changed & ~here | here ^ after
+        if count - at < 64:
+            marks &= (1 << count - at) - 1
         to = found
         found += count_ones(marks)
-        # Eight at a time, needed or not: a loop of the exact length would be mispredicted.
+        # Ten at a time, needed or not: a loop of the exact length would be mispredicted.
         while True:
-            for i in range(8):
+            for i in range(10):
                 ends[to + i] = at + 1 + trailing_zeros(marks)
                 marks &= marks - 1
-            to += 8
+            to += 10
             if not marks:
                 break
-    ends[found] = count
-    return found + 1
+    return found
 
 
 @step
 def cut_supermers(
     packed: Bytes,
     least: U32s,
+    broken: Ints,
     ends: U32s,
-    k: int,
     masks: Records,
     records: Records,
     keys: U32s,
@@ -151,9 +182,8 @@ def cut_supermers(
     start = 0
     for run in range(len(ends)):
         end = ends[run]
-        minimizer = least[start]
-        real = minimizer != NO_KMER
-        key = minimizer_key(minimizer)
+        real = ~broken[start >> 6] >> (start & 63) & 1
+        key = minimizer_key(least[LANES * (start & STRIP - 1) + (start >> STRIP_BITS)])
         kmers += (end - start) * real
         while True:
             length = min(end - start, longest)
@@ -172,7 +202,7 @@ def cut_supermers(
 @step
 def next_block(kmers: int, records: Records, state: Ints) -> int:
     """How many k-mers to take next, or 0 if `records` might not hold one for each."""
-    count = min(L.BLOCK, kmers, len(records))
+    count = min(BLOCK, kmers, len(records))
     return count if state[L.CUT_RECORDS] + count <= len(records) else 0
 
 
@@ -198,7 +228,8 @@ def cut(
 ) -> int:
     """Append the super-mers of `letters[state[CUT_AT]:size]`. Returns 1 if `records` filled up."""
     codes, packed, breaks = local(8, ROOM), local(8, ROOM), local(64, BREAK_WORDS)
-    ranks, ends = local(32, ROOM), local(32, ROOM)
+    words, ranks, least = local(32, STRIP_ROOM), local(32, STRIP_ROOM), local(32, STRIP_ROOM)
+    changes, ends = local(32, CHANGE_WORDS), local(32, ROOM)
     while state[L.CUT_AT] + k <= size:
         at = state[L.CUT_AT]
         count = next_block(size - at - k + 1, records, state)
@@ -206,11 +237,13 @@ def cut(
             return 1
         encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
         pack(codes, count + k - 1, packed)
-        rank_mmers(packed, count + k - m, m, canonical, ranks)
-        void_breaks(breaks, count + k - 1, k, m, ranks)
-        window_min(ranks, count, k - m + 1)
-        runs = find_run_ends(ranks, count, ends)
-        cut_supermers(packed, ranks, view(ends, 0, runs), k, masks, records, keys, state)
+        spread_breaks(breaks, count, k)
+        deal(packed, STRIP + k, words)
+        rank_mmers(words, STRIP + k, m, canonical, ranks)
+        window_min(view(ranks, LANES * (m - 1), len(ranks)), k - m + 1, least)
+        mark_changes(least, changes)
+        runs = find_run_ends(changes, breaks, count, ends)
+        cut_supermers(packed, least, breaks, view(ends, 0, runs), masks, records, keys, state)
         state[L.CUT_AT] = at + count
     return 0
 
@@ -250,21 +283,27 @@ def tally(
 
     Bytes keep the array in the cache. One that overflows becomes a record of weight 256.
     """
-    codes, breaks = local(8, ROOM), local(64, BREAK_WORDS)
+    codes, breaks, kmers = local(8, ROOM), local(64, BREAK_WORDS), local(32, ROOM)
     while state[L.CUT_AT] + k <= size:
         at = state[L.CUT_AT]
         count = next_block(size - at - k + 1, records, state)
         if not count:
             return 1
         encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
-        kmer = run = 0
-        for i in range(count + k - 1):
-            kmer = (kmer << BITS | codes[i]) & len(counts) - 1
-            run = 0 if breaks[i >> 6] >> (i & 63) & 1 else run + 1
-            seen = counts[kmer] + (run >= k)
-            counts[kmer] = seen
+        spread_breaks(breaks, count, k)
+        kmer = found = 0
+        for i in range(k - 1):
+            kmer = kmer << BITS | codes[i]
+        for i in range(count):
+            kmer = (kmer << BITS | codes[i + k - 1]) & len(counts) - 1
+            kmers[found] = kmer
+            found += ~breaks[i >> 6] >> (i & 63) & 1
+        # A short loop of its own, so that many cache misses are under way at once.
+        for i in range(found):
+            seen = counts[kmers[i]] + 1
+            counts[kmers[i]] = seen
             if seen == 256:
-                put_kmer_copies(kmer, seen, k, m, canonical, records, keys, state)
+                put_kmer_copies(kmers[i], seen, k, m, canonical, records, keys, state)
         state[L.CUT_AT] = at + count
     return 0
 

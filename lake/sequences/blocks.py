@@ -28,7 +28,7 @@ else:
 
 Blocks = Generator[bytes, None, None]
 
-BLOCK_SIZE = 1 << 20
+BLOCK_SIZE = 1 << 19
 BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00", re.DOTALL)
 BGZF_BLOCK = 1 << 16
 _NEARLY_FULL_BGZF_BLOCK = 0xFF00 - 512

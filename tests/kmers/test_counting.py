@@ -114,7 +114,7 @@ def test_poly_a_satellites_and_amplicons_overload_no_task(tmp_path, monkeypatch)
     with sizes(least_task_records=1000):
         table = count_bytes(tmp_path, fasta(sequences), 31, threads=2)
     assert table.stats().max_count == 2500 * 120
-    assert len(loads) >= 32
+    assert len(loads) >= 20
     assert max(loads) <= 1.25 * np.mean(loads)
     assert sum(loads) < 15_000 * 14, "the repeats did not collapse"
 

@@ -1,6 +1,7 @@
 """The `omicwb` command. Commands parse their options and call the Python interface."""
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -52,6 +53,7 @@ def run() -> NoReturn:
     """The program's entry point."""
     # No command multiplies matrices, and OpenBLAS's idle threads spin on the cores that we need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports make many objects, and none of them garbage
     logging.basicConfig(format="omicwb: %(message)s")
     # A scheduler's SIGTERM clears up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

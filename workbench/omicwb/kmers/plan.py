@@ -12,9 +12,9 @@ from omicwb.kmers.spill import Shuffle, Stretch
 from omicwb.lake.sequences.blocks import BLOCK_SIZE
 
 MIB = 1 << 20
-TASKS_PER_THREAD = 16
+TASKS_PER_THREAD = 10
 LEAST_INDEX_BITS = 32 - KEY_BITS
-WORTHWHILE_READ = 256 << 10
+WORTHWHILE_READ = MIB
 FIXED_MEMORY = 24 * MIB  # of one task: blocks of text, hash tables and Parquet's buffers
 
 
