@@ -6,6 +6,7 @@ its range is halved until they fit.
 """
 
 from omicwb.kernels import layout as L
+from omicwb.kernels.bits import Bits
 from omicwb.kernels.buckets import bits_for, collapse, reserve_stamps, sizes_to_starts
 from omicwb.kernels.jit import kernel, step
 from omicwb.kernels.records import (
@@ -55,13 +56,39 @@ def sort_into_bins(
 
 
 @step
-def table_bits(distinct: Records, whole_bin: bool, most: int) -> int:
-    if not whole_bin:
-        return bits_for(most)
-    kmers = 0
-    for i in range(len(distinct)):
-        kmers += length_of(distinct[i])
-    return bits_for(min(max(min(16 * kmers, ROOMY_SLOTS), 2 * kmers, 2), most))
+def expand(
+    forward: Bits,
+    weight: int,
+    k: int,
+    canonical: int,
+    offset: int,
+    width: int,
+    kmers: Kmers,
+    counts: Ints,
+    filled: int,
+) -> int:
+    """Append a super-mer's k-mers, but only those whose offset in the bin is below `width`."""
+    reverse = reverse_complement(forward)
+    for _ in range(length_of(forward)):
+        kmer = first_kmer(forward, reverse, k, canonical)
+        kmers[filled], counts[filled] = kmer, weight
+        filled += 1 if width >= 1 << 32 else 0 <= offset + second_hash(kmer) < width
+        forward <<= BITS
+        reverse >>= BITS
+    return filled
+
+
+@step
+def add_up(kmers: Kmers, counts: Ints, rows: int, slots: U32s, bits: int, stamp: int) -> int:
+    """Merge equal k-mers in place, where the first `rows` are merged already. Returns the rows."""
+    for i in range(rows, len(kmers)):
+        kmer, weight = kmers[i], counts[i]
+        counts[rows] = 0
+        slot = slot_of(kmer, WORDS, 64 - bits)
+        row = find_or_add(kmer, slot, (1 << bits) - 1, slots, stamp, kmers, rows)
+        counts[row] += weight
+        rows += row == rows
+    return rows
 
 
 @step
@@ -80,37 +107,33 @@ def count_bin(
     counts: Ints,
     state: Ints,
 ) -> int:
-    """Append the k-mers at `width` offsets from `low`. Returns the rows in all, or TOO_MANY."""
-    first = rows = state[L.ROWS]
-    limit = min(first + len(slots) // 2, len(kmers))
-    base = reserve_stamps(slots, state[L.STAMP], len(kmers) + limit - first) - first
+    """Write the k-mers at `width` offsets from `low`. Returns how many differ, or TOO_MANY."""
+    room = min(len(slots) // 2, len(kmers))
+    stamp = reserve_stamps(slots, state[L.STAMP], room)
+    rows = bits = 0
     for at in range(0, len(records), L.COLLAPSE_SLICE):
         piece = view(records, at, min(at + L.COLLAPSE_SLICE, len(records)))
-        stamp = reserve_stamps(record_slots, state[L.RECORD_STAMP], len(piece))
-        used = collapse(piece, record_slots, stamp, distinct, weights)
-        state[L.RECORD_STAMP] = stamp + used
-        bits = table_bits(view(distinct, 0, used), len(piece) == len(records), len(slots))
-        for i in range(used):
-            forward, weight = distinct[i], weights[i]
-            offset = ((key_of(forward) & key_mask) << 32) - low
-            if not -(1 << 32) < offset < width:
-                continue
-            if rows + length_of(forward) >= limit:
-                state[L.STAMP] = base + rows
+        record_stamp = reserve_stamps(record_slots, state[L.RECORD_STAMP], len(piece))
+        used = collapse(piece, record_slots, record_stamp, distinct, weights)
+        state[L.RECORD_STAMP] = record_stamp + used
+        i = 0
+        while i < used:
+            filled = rows
+            while i < used and filled + length_of(distinct[i]) < room:
+                offset = ((key_of(distinct[i]) & key_mask) << 32) - low
+                if -(1 << 32) < offset < width:
+                    filled = expand(
+                        distinct[i], weights[i], k, canonical, offset, width, kmers, counts, filled
+                    )
+                i += 1
+            if not bits:
+                is_all = i == used and len(piece) == len(records)
+                wanted = max(min(16 * filled, ROOMY_SLOTS), 2 * filled, 2) if is_all else len(slots)
+                bits = bits_for(min(wanted, len(slots)))
+            rows = add_up(view(kmers, 0, filled), counts, rows, slots, bits, stamp)
+            state[L.STAMP] = stamp + rows
+            if i < used and rows + length_of(distinct[i]) >= room:
                 return TOO_MANY
-            reverse = reverse_complement(forward)
-            for _ in range(length_of(forward)):
-                kmer = first_kmer(forward, reverse, k, canonical)
-                forward <<= BITS
-                reverse >>= BITS
-                if width < 1 << 32 and not 0 <= offset + second_hash(kmer) < width:
-                    continue
-                counts[rows] = 0
-                slot = slot_of(kmer, WORDS, 64 - bits)
-                row = find_or_add(kmer, slot, (1 << bits) - 1, slots, base, first, kmers, rows)
-                counts[row] += weight
-                rows += row == rows
-    state[L.STAMP] = base + rows
     return rows
 
 
@@ -151,6 +174,10 @@ def count_buckets(
         bin_shift = 32 + key_bits - state[L.BIN_BITS]
         width = state[L.WIDTH] if state[L.WIDTH] else 1 << bin_shift
         records = view(bucket, bounds[low >> bin_shift], bounds[(low >> bin_shift) + 1])
+        new_kmers, new_counts = (
+            view(kmers, state[L.ROWS], len(kmers)),
+            view(counts, state[L.ROWS], len(counts)),
+        )
         rows = count_bin(
             records,
             k,
@@ -162,8 +189,8 @@ def count_buckets(
             distinct,
             weights,
             slots,
-            kmers,
-            counts,
+            new_kmers,
+            new_counts,
             state,
         )
         if rows == TOO_MANY:
@@ -174,9 +201,9 @@ def count_buckets(
         low += width
         if low & (1 << bin_shift) - 1 == 0:
             state[L.WIDTH] = 0
-        elif 8 * (rows - state[L.ROWS]) < len(slots) and not low & width:
+        elif 8 * rows < len(slots) and not low & width:
             state[L.WIDTH] = 2 * width
-        state[L.ROWS] = rows
+        state[L.ROWS] += rows
         state[L.BUCKET] += low >> 32 + key_bits
         state[L.OFFSET] = low & (1 << 32 + key_bits) - 1
     return 0

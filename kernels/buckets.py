@@ -63,7 +63,7 @@ def collapse(records: Records, slots: U32s, stamp: int, distinct: Records, weigh
         record = records[i] & invert(cast(EXPONENT_FIELD, RECORD_BITS))
         slot = slot_of(record, RECORD_WORDS, 64 - bits)
         weights[used] = 0
-        index = find_or_add(record, slot, (1 << bits) - 1, slots, stamp, 0, distinct, used)
+        index = find_or_add(record, slot, (1 << bits) - 1, slots, stamp, distinct, used)
         weights[index] += weight_of(records[i])
         used += index == used
     return used

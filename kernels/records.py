@@ -173,18 +173,18 @@ def slot_of(value: Bits, words: int, shift: int) -> int:
 
 @step
 def find_or_add(
-    value: Bits, slot: int, mask: int, slots: U32s, base: int, first: int, values: Span, used: int
+    value: Bits, slot: int, mask: int, slots: U32s, stamp: int, values: Span, used: int
 ) -> int:
-    """The index of `value` in `values[first:used]`, or `used`, where it is then put.
+    """The index of `value` in `values[:used]`, or `used`, where it is then put.
 
-    A slot holds `base` + an index. One that points before `first` counts as empty, so the table
-    is never cleared. Whether a value is new is a coin toss, so only a collision branches.
+    A slot holds `stamp` + an index. Any lower value counts as empty, so a new stamp clears the
+    table. Whether a value is new is a coin toss, so only a collision branches.
     """
     values[used] = value
     while True:
-        index = slots[slot] - base
-        index = choose(index < first, used, index)
+        index = slots[slot] - stamp
+        index = choose(index < 0, used, index)
         if values[index] == value:
-            slots[slot] = base + index
+            slots[slot] = stamp + index
             return index
         slot = slot + 1 & mask
