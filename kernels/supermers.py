@@ -1,8 +1,8 @@
 """Cut sequences into super-mers: runs of k-mers that share a minimizer.
 
-A block of letters goes through a few short passes that stay in the L1 cache. To find minimizers
-the block is divided into LANES strips, and each SIMD lane walks along one strip. So in `words`,
-`ranks`, `least` and `changes`, element `LANES * t + lane` is step t of that lane's strip.
+A block of letters goes through a few short passes. To find minimizers, it is divided into LANES
+strips, and each SIMD lane walks along one. So in `words`, `ranks`, `least` and `changes`, element
+`LANES * t + lane` is step t of that lane's strip.
 """
 
 from omicwb.kernels import layout as L
@@ -16,46 +16,24 @@ from omicwb.kernels.bits import (
     trailing_zeros,
 )
 from omicwb.kernels.jit import kernel, step
+from omicwb.kernels.letters import BLOCK, BREAK_WORDS, ROOM, encode, next_block, spread_breaks
 from omicwb.kernels.records import (
     DNA,
-    KMER_BITS,
     RECORD_BITS,
     Records,
-    least_rank,
-    lone_record,
     minimizer_key,
-    put_copies,
     rank,
-    reverse_complement,
     tagged,
 )
 from omicwb.kernels.spans import Bytes, Ints, U32s, load, local, store, view
 from omicwb.kernels.variant import BITS
 
-LANES = 8
 STRIP_BITS = 9
 STRIP = 1 << STRIP_BITS
-BLOCK = LANES * STRIP  # k-mers
-ROOM = BLOCK + 512  # a block, the longest k-mer, and whole vectors past their end
-BREAK_WORDS = ROOM // 64
-STRIP_ROOM = LANES * (STRIP + 512)
+LANES = BLOCK // STRIP
+STRIP_ROOM = LANES * (STRIP + 512)  # a strip, and the longest k-mer twice over
 CHANGE_WORDS = BLOCK // 32
 PER_WORD = 32 // BITS  # symbols
-MOST_RECORDS_PER_TALLY = 13  # the largest base-4 digit sum of two bytes added up
-
-
-@step
-def encode(letters: Bytes, size: int, codes: Bytes, breaks: Ints) -> None:
-    """Give each letter its code, and set a bit in `breaks` for each that ends a k-mer."""
-    for at in range(0, size, 64):
-        small = load(letters, at, 8, 64) | 32
-        if DNA:
-            store(codes, at, (small >> 1 ^ small >> 2) & 3)
-            a_or_c, g, t_or_u = (small | 2) ^ 99, small ^ 103, (small | 1) ^ 117
-            breaks[at >> 6] = smaller(smaller(a_or_c, g), t_or_u) != 0
-        else:
-            store(codes, at, small - 97 & 31)
-            breaks[at >> 6] = (small - 97 > 25) | (small == 120)
 
 
 @step
@@ -70,18 +48,6 @@ def pack(codes: Bytes, size: int, packed: Bytes) -> None:
             for i in range(8):
                 word = word << BITS | codes[at + i]
             store(packed, (at >> 3) * BITS, swap_bytes(word << 64 - 8 * BITS))
-
-
-@step
-def spread_breaks(breaks: Ints, count: int, k: int) -> None:
-    """Turn a bit for each break into a bit for each k-mer that holds one, or is past `count`."""
-    reach = 1
-    while reach < k:
-        shift = min(reach, k - reach)
-        for word in range((count + k - reach - shift + 63) >> 6):
-            breaks[word] |= number(load(breaks, word + (shift >> 6), 128, 1) >> (shift & 63))
-        reach += shift
-    breaks[count >> 6] |= -1 << (count & 63)
 
 
 @step
@@ -199,13 +165,6 @@ def cut_supermers(
     state[L.CUT_KMERS] += kmers
 
 
-@step
-def next_block(kmers: int, records: Records, state: Ints) -> int:
-    """How many k-mers to take next, or 0 if `records` might not hold one for each."""
-    count = min(BLOCK, kmers, len(records))
-    return count if state[L.CUT_RECORDS] + count <= len(records) else 0
-
-
 @kernel
 def fill_masks(masks: Records, k: int) -> int:
     """`masks[n]` keeps the symbols of a super-mer of n k-mers."""
@@ -245,84 +204,4 @@ def cut(
         runs = find_run_ends(changes, breaks, count, ends)
         cut_supermers(packed, least, breaks, view(ends, 0, runs), masks, records, keys, state)
         state[L.CUT_AT] = at + count
-    return 0
-
-
-@step
-def put_kmer_copies(
-    code: int,
-    copies: int,
-    k: int,
-    m: int,
-    canonical: int,
-    records: Records,
-    keys: U32s,
-    state: Ints,
-) -> None:
-    kmer, filled = cast(code, KMER_BITS), state[L.CUT_RECORDS]
-    key = minimizer_key(least_rank(kmer, k, m, canonical))
-    state[L.CUT_RECORDS] = put_copies(lone_record(kmer, k, key), copies, records, filled)
-    for i in range(filled, state[L.CUT_RECORDS]):
-        keys[i] = key
-    state[L.CUT_KMERS] += copies
-
-
-@kernel
-def tally(
-    letters: Bytes,
-    size: int,
-    k: int,
-    m: int,
-    canonical: int,
-    counts: Bytes,
-    records: Records,
-    keys: U32s,
-    state: Ints,
-) -> int:
-    """As `cut`, for small k: count each k-mer, as read, in an array that has a byte for every one.
-
-    Bytes keep the array in the cache. One that overflows becomes a record of weight 256.
-    """
-    codes, breaks, kmers = local(8, ROOM), local(64, BREAK_WORDS), local(32, ROOM)
-    while state[L.CUT_AT] + k <= size:
-        at = state[L.CUT_AT]
-        count = next_block(size - at - k + 1, records, state)
-        if not count:
-            return 1
-        encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
-        spread_breaks(breaks, count, k)
-        kmer = found = 0
-        for i in range(k - 1):
-            kmer = kmer << BITS | codes[i]
-        for i in range(count):
-            kmer = (kmer << BITS | codes[i + k - 1]) & len(counts) - 1
-            kmers[found] = kmer
-            found += ~breaks[i >> 6] >> (i & 63) & 1
-        # A short loop of its own, so that many cache misses are under way at once.
-        for i in range(found):
-            seen = counts[kmers[i]] + 1
-            counts[kmers[i]] = seen
-            if seen == 256:
-                put_kmer_copies(kmers[i], seen, k, m, canonical, records, keys, state)
-        state[L.CUT_AT] = at + count
-    return 0
-
-
-@kernel
-def empty_tally(
-    k: int, m: int, canonical: int, counts: Bytes, records: Records, keys: U32s, state: Ints
-) -> int:
-    """Append what is left in a tally, both strands at once. Returns 1 if `records` filled up."""
-    for code in range(state[L.CUT_AT], len(counts)):
-        if state[L.CUT_RECORDS] + MOST_RECORDS_PER_TALLY > len(records):
-            state[L.CUT_AT] = code
-            return 1
-        copies = counts[code]
-        if copies:
-            counts[code] = 0
-            if canonical:
-                other = number(reverse_complement(cast(code, 64)) >> 64 - 2 * k)
-                copies += counts[other]
-                counts[other] = 0
-            put_kmer_copies(code, copies, k, m, canonical, records, keys, state)
     return 0

@@ -109,7 +109,7 @@ def test_a_tally_becomes_records_of_the_same_weight(copies):
     spec, tally, state = Spec(2, "dna", False), np.zeros(16, np.uint8), np.zeros(3, np.int64)
     letters = np.frombuffer(b"GT\n" * copies + bytes(L.PADDING), np.uint8)
     records, keys = spec.new_records(9000), np.empty(9000, np.uint32)
-    kernels = spec.kernels("supermers")
+    kernels = spec.kernels("tally")
     assert kernels.tally(letters, 3 * copies, 2, 2, 0, tally, records, keys, state) == 0
     state[L.CUT_AT] = 0
     assert kernels.empty_tally(2, 2, 0, tally, records, keys, state) == 0

@@ -78,12 +78,12 @@ def test_scratch_is_made_private_and_removed(tmp_path, monkeypatch):
 def test_damaged_scratch_fails_the_run(tmp_path, monkeypatch, damage):
     balance = stages.Job._balance
 
-    def after_damage(job, top, per_task):
+    def after_damage(job, top):
         size = os.path.getsize(top.files[0])
         os.truncate(top.files[0], size - 160)
         if damage != "cut":
             os.truncate(top.files[0], size) if damage == "zeroed" else os.unlink(top.files[0])
-        return balance(job, top, per_task)
+        return balance(job, top)
 
     monkeypatch.setattr(stages.Job, "_balance", after_damage)
     with pytest.raises(ow.StorageError, match="scratch"):

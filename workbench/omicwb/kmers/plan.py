@@ -73,6 +73,10 @@ def choose_sizes(spec: Spec, text_bytes: int, threads: int, task_memory: int) ->
     )
 
 
+def records_in(stretches: list[tuple[Stretch, Shuffle]]) -> int:
+    return sum(int(shuffle.sizes[s.first : s.stop].sum()) for s, shuffle in stretches)
+
+
 def task_records(total: int, threads: int, sizes: Sizes) -> int:
     even = total // (threads * TASKS_PER_THREAD)
     return max(min(even, max(2 * sizes.batch_records, 8_000_000)), sizes.least_task_records)

@@ -1,6 +1,7 @@
 """The tasks that turn sequences into spill files of super-mers."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,13 +43,14 @@ def refuse_protein(name: str, sample: bytes) -> None:
 def split_pieces(
     pieces: list[Piece], spec: Spec, options: ReadOptions, sizes: Sizes, prefix: str
 ) -> Split:
-    kernels, read = spec.kernels("supermers"), []
-    shape = spec.k, spec.m, spec.canonical
+    shape, read = (spec.k, spec.m, spec.canonical), []
     spill = SpillWriter(spec, Level.top(sizes.index_bits), prefix, sizes.run_records)
-    masks = spec.new_records(spec.longest_supermer + 1)
-    kernels.fill_masks(masks, spec.k)
-    tally = np.zeros(spec.tally_size, np.uint8)
-    kernel, table = (kernels.tally, tally) if spec.tally_size else (kernels.cut, masks)
+    table: NDArray[Any]
+    if spec.tally_size:
+        kernel, table = spec.kernels("tally").tally, np.zeros(spec.tally_size, np.uint8)
+    else:
+        kernel, table = spec.kernels("supermers").cut, spec.new_records(spec.longest_supermer + 1)
+        spec.kernels("supermers").fill_masks(table, spec.k)
     for piece in pieces:
         reader = Reader(piece, options)
         sampler = _Sampler(piece.source.name, spec.alphabet == "dna" and piece.start == 0)
@@ -57,7 +59,8 @@ def split_pieces(
             spill.fill(kernel, letters, size, *shape, table)
         sampler.judge()
         read.append((piece.source.number, reader.records, reader.symbols))
-    spill.fill(kernels.empty_tally, *shape, tally)
+    if spec.tally_size:
+        spill.fill(spec.kernels("tally").empty_tally, *shape, table)
     return Split(spill.close(), spill.kmers, read)
 
 

@@ -35,10 +35,7 @@ class Job:
         pipes = [source for source in sources if source.size is None]
         others = [source for source in sources if source.size is not None]
         split = merge_splits(*(self._split(group) for group in (pipes, others) if group))
-        per_task = plan.task_records(
-            int(split.shuffle.sizes.sum()), self.runner.threads, self.sizes
-        )
-        counted = self._count(self._balance(split.shuffle, per_task), per_task, kept, destination)
+        counted = self._count(self._balance(split.shuffle), kept, destination)
         if counted.kmers != split.kmers:
             raise StorageError(
                 f"{split.kmers} k-mers went into the scratch files, but {counted.kmers} came out;"
@@ -85,10 +82,14 @@ class Job:
         )
         return self._split(sources, by_range=False)
 
-    def _balance(self, top: Shuffle, per_task: int) -> list[tuple[Stretch, Shuffle]]:
+    def _balance(self, top: Shuffle) -> list[tuple[Stretch, Shuffle]]:
         """All places, in order, as stretches of buckets of which none is crowded."""
-        stretches, shuffles = [], [top]
+        stretches: list[tuple[Stretch, Shuffle]] = []
+        shuffles = [top]
         while shuffles:
+            # Splitting a minimizer into k-mers multiplies its records, so the total can grow.
+            records = plan.records_in(stretches) + sum(int(s.sizes.sum()) for s in shuffles)
+            per_task = plan.task_records(records, self.runner.threads, self.sizes)
             graph, results, total = Graph(), [], 0
             for shuffle in shuffles:
                 first = 0
@@ -122,18 +123,17 @@ class Job:
     def _count(
         self,
         stretches: list[tuple[Stretch, Shuffle]],
-        per_task: int,
         kept: tuple[int, int],
         destination: Destination,
     ) -> Counted:
         graph = Graph()
         names: dict[Level, list[str]] = {shuffle.level: shuffle.files for _, shuffle in stretches}
-        spilled = graph.share(names)
+        spilled, total = graph.share(names), plan.records_in(stretches)
+        per_task = plan.task_records(total, self.runner.threads, self.sizes)
         results = [
             graph.add(count_range, task, spilled, self.spec, self.sizes, kept, destination, i)
             for i, task in enumerate(plan.even_tasks(stretches, per_task))
         ]
-        total = sum(int(shuffle.sizes[s.first : s.stop].sum()) for s, shuffle in stretches)
         counted: Counted = self.runner.run(
             graph, [graph.reduce(merge_counted, results)], "Counting", total, " super-mers"
         )[0]
