@@ -1,5 +1,6 @@
 """Progress on stderr: a bar on a terminal or in a notebook, timed lines in a batch job."""
 
+import contextlib
 import sys
 import threading
 import time
@@ -36,7 +37,9 @@ class Progress:
             # A task that is run again reports again.
             self._done = min(self._done + amount, self._total or sys.maxsize)
             if self._shown and time.monotonic() >= self._due:
-                self._show()
+                # Losing the terminal or the log must not lose the run.
+                with contextlib.suppress(OSError):
+                    self._show()
 
     def _show(self) -> None:
         from tqdm import tqdm

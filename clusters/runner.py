@@ -3,20 +3,20 @@
 import contextlib
 import os
 import sys
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import dask.threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
-from dask.utils import format_bytes, parse_bytes
+from dask.utils import parse_bytes
 
-from omicwb.clusters.progress import Progress, listener
+from omicwb.clusters import tasks
+from omicwb.clusters.progress import Progress
 from omicwb.errors import UsageError
 
 MIB = 1 << 20
@@ -26,6 +26,7 @@ DEFAULT_TASK_MEMORY = 380 * MIB
 WORKER_SHARE = 0.6  # above this share of its limit, a Dask worker starts to spill and then pauses
 MOST_THREADS = 4096
 FAN_IN = 16
+PATIENCE = 30  # seconds to wait for the tasks of a failed graph to stop
 
 
 class Graph:
@@ -46,7 +47,7 @@ class Graph:
 
     def add(self, function: Callable[..., Any], *args: Any) -> TaskRef:
         key = self._key(function.__name__)
-        self.nodes[key] = Task(key, _reporting, self.name, function, *args)
+        self.nodes[key] = Task(key, tasks.run, self.name, function, *args)
         return TaskRef(key)
 
     def reduce(
@@ -58,46 +59,6 @@ class Graph:
             results = [self.add(function, *args, *results[at : at + FAN_IN]) for at in starts]
             if len(results) == 1:
                 return results[0]
-
-
-_local_listeners: dict[str, Callable[[int], None]] = {}
-
-
-def _reporting(graph: str, function: Callable[..., Any], *args: Any) -> Any:
-    token = listener.set(_local_listeners.get(graph) or _worker_listener(graph))
-    try:
-        return function(*args)
-    finally:
-        if isinstance(report := listener.get(), _EventListener):
-            report.flush()
-        listener.reset(token)
-
-
-class _EventListener:
-    """Sends a task's progress from a worker to the driver, about once a second."""
-
-    def __init__(self, worker: Any, topic: str) -> None:
-        self._worker, self._topic = worker, topic
-        self._unsent, self._sent_at = 0, time.monotonic()
-
-    def __call__(self, amount: int) -> None:
-        self._unsent += amount
-        if time.monotonic() > self._sent_at + 1:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._unsent:
-            self._worker.log_event(_TOPIC, (self._topic, self._unsent))
-        self._unsent, self._sent_at = 0, time.monotonic()
-
-
-_TOPIC = "omicwb-progress"
-
-
-def _worker_listener(graph: str) -> _EventListener:
-    from distributed import get_worker
-
-    return _EventListener(get_worker(), graph)
 
 
 def _current_client() -> Any:
@@ -157,37 +118,30 @@ class Runner:
         else:
             budget = _bytes(memory) - PROCESS_MEMORY
         if budget < LEAST_TASK_MEMORY:
-            least = format_bytes(PROCESS_MEMORY + LEAST_TASK_MEMORY)
-            raise UsageError(f"--memory {memory} is too little; give at least {least}")
+            least = (PROCESS_MEMORY + LEAST_TASK_MEMORY) // 10**6 + 1
+            raise UsageError(f"--memory {memory} is too little; give at least {least}MB")
         threads = min(threads, budget // LEAST_TASK_MEMORY)
         return cls(threads, budget // threads, progress)
 
     def run(
         self, graph: Graph, results: Iterable[TaskRef], label: str, total: int | None, unit: str
     ) -> list[Any]:
-        """Compute `results`. The first task to fail stops the others, and its error is raised."""
+        """Compute `results`. The first error is raised once the other tasks have stopped."""
         keys = [result.key for result in results]
         with contextlib.closing(Progress(label, total, unit, self.progress)) as progress:
             compute = self._on_threads if self.client is None else self._on_client
             return list(compute(graph, keys, progress))
 
     def _on_threads(self, graph: Graph, keys: list[Any], progress: Progress) -> Any:
-        over = threading.Event()
-
-        def report(amount: int) -> None:
-            if over.is_set():
-                raise CancelledError
-            progress.add(amount)
-
-        _local_listeners[graph.name] = report
         pool = ThreadPoolExecutor(self.threads, "omicwb")
-        try:
-            return dask.threaded.get(graph.nodes, keys, pool=pool)
-        finally:
-            # No task may still be writing when the caller clears up.
-            over.set()
-            pool.shutdown(cancel_futures=True)
-            del _local_listeners[graph.name]
+        with tasks.reporting_to(graph.name, progress.add):
+            try:
+                return dask.threaded.get(graph.nodes, keys, pool=pool)
+            except BaseException:
+                tasks.stop(graph.name)
+                raise
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     def _on_client(self, graph: Graph, keys: list[Any], progress: Progress) -> Any:
         def receive(event: tuple[float, tuple[str, int]]) -> None:
@@ -195,8 +149,18 @@ class Runner:
             if name == graph.name:
                 progress.add(amount)
 
-        self.client.subscribe_topic(_TOPIC, receive)
+        self.client.subscribe_topic(tasks.TOPIC, receive)
         try:
             return self.client.get(graph.nodes, keys)
+        except BaseException:
+            # Dask forgets cancelled tasks, but lets them run on.
+            deadline = time.monotonic() + PATIENCE
+            with contextlib.suppress(Exception):
+                while (
+                    any(self.client.run(tasks.stop, graph.name).values())
+                    and time.monotonic() < deadline
+                ):
+                    time.sleep(0.1)
+            raise
         finally:
-            self.client.unsubscribe_topic(_TOPIC)
+            self.client.unsubscribe_topic(tasks.TOPIC)

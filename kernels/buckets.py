@@ -173,3 +173,24 @@ def copy_records(supermers: Records, records: Records, keys: U32s, state: Ints) 
         keys[filled + i] = key_of(supermers[start + i])
     state[L.CUT_AT], state[L.CUT_RECORDS] = start + count, filled + count
     return int(start + count < len(supermers))
+
+
+@step
+def gather(
+    batch: Records, bounds_by_bucket: Ints, files: int, bucket: int, out: Records, to: int
+) -> int:
+    """Append one bucket of every file. Row b of `bounds_by_bucket` has each file's start of b."""
+    for at in range(bucket * files, (bucket + 1) * files):
+        for i in range(bounds_by_bucket[at], bounds_by_bucket[at + files]):
+            out[to] = batch[i]
+            to += 1
+    return to
+
+
+@kernel
+def interleave(batch: Records, bounds_by_bucket: Ints, files: int, out: Records) -> int:
+    """Put a batch, which is in file order, into bucket order."""
+    filled = 0
+    for bucket in range(len(bounds_by_bucket) // files - 1):
+        filled = gather(batch, bounds_by_bucket, files, bucket, out, filled)
+    return filled

@@ -21,6 +21,12 @@ def is_blank(byte: int) -> bool:
 
 
 @step
+def is_mark(byte: int) -> bool:
+    """Part of a UTF-8 byte-order mark. Files joined with `cat` have them before any record."""
+    return byte == 0xEF or byte == 0xBB or byte == 0xBF
+
+
+@step
 def is_gap(byte: int) -> bool:
     return byte == DASH or byte == DOT or byte == STAR or byte == TILDE or byte == QUERY
 
@@ -100,7 +106,7 @@ def parse(text: Bytes, out: Bytes, state: Ints, quality_floor: int) -> int:
     at, end, fault = 0, len(text), 0
     while at < end:
         if mode == L.BETWEEN:
-            if is_blank(text[at]):
+            if is_blank(text[at]) or is_mark(text[at]):
                 at = pass_byte(text, at, state)
                 continue
             if text[at] != marker:
@@ -141,7 +147,7 @@ def parse(text: Bytes, out: Bytes, state: Ints, quality_floor: int) -> int:
             byte = text[at]
             if mode == L.LINE_START and marker == FASTQ and byte == PLUS_SIGN:
                 mode = L.PLUS
-            elif mode == L.LINE_START and marker == FASTA and byte == FASTA:
+            elif mode == L.LINE_START and marker == FASTA and (byte == FASTA or is_mark(byte)):
                 mode = L.BETWEEN
             elif is_blank(byte):
                 if byte == RETURN:

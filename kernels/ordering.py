@@ -2,7 +2,7 @@
 
 from omicwb.kernels import layout as L
 from omicwb.kernels.bits import Bits, cast, choose, number
-from omicwb.kernels.buckets import bits_for, counting_sort
+from omicwb.kernels.buckets import bits_for, counting_sort, gather
 from omicwb.kernels.jit import kernel, step
 from omicwb.kernels.records import (
     KMER_BITS,
@@ -91,12 +91,9 @@ def sort_buckets(
     """Write a batch as sorted rows. Within a bucket, k-mers share their first `shared_bits`."""
     rows = 0
     for bucket in range(len(bounds_by_bucket) // files - 1):
-        size = 0
-        for at in range(bucket * files, (bucket + 1) * files):
-            for i in range(bounds_by_bucket[at], bounds_by_bucket[at + files]):
-                gathered[size] = batch[i]
-                keys[size] = prefix_after(batch[i], shared_bits)
-                size += 1
+        size = gather(batch, bounds_by_bucket, files, bucket, gathered, 0)
+        for i in range(size):
+            keys[i] = prefix_after(gathered[i], shared_bits)
         bits = bits_for(min(size, len(bounds) - 1))
         groups = view(bounds, 0, (1 << bits) + 1)
         counting_sort(view(gathered, 0, size), keys, 32 - bits, groups, out, view(keys, 0, 0))

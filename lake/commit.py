@@ -19,6 +19,7 @@ import omicwb
 from omicwb.errors import ConflictError, StorageError
 from omicwb.lake import files, manifest
 from omicwb.lake.manifest import Manifest
+from omicwb.lake.outputs import refuse_inside_table
 from omicwb.lake.parts import Destination
 
 Mode = Literal["create", "replace", "append"]
@@ -31,30 +32,48 @@ class Commit:
 
     def __init__(self, table: files.PathLike, mode: Mode = "create") -> None:
         self.url, self._name = files.resolve(table), files.redact(os.fspath(table))
+        self._local = not files.is_remote(self.url)
+        refuse_inside_table(self.url)
         with files.explained(f"write {self._name}"):
             self._existed = files.exists(self.url)
             number = manifest.current_number(self.url)
-            self._base = manifest.read(self.url, number) if number else None
-            if self._existed and not number and not self._holds_only_runs():
+            self._base = self._read(number, mode) if number else None
+            if self._existed and not number and not self._holds_only_runs(mode):
                 raise ConflictError(
                     f"{self._name} exists and is not an omicwb table; choose another name"
                 )
         if number and mode == "create":
-            raise ConflictError(
-                f"{self._name} exists; choose another name, or replace it with --force"
-            )
+            raise self._taken()
         self._operation = "create" if mode == "replace" and not number else mode
         self._number = number + 1
         self._run = f"data-{self._number}-{uuid.uuid4().hex[:12]}"
-        self._local = not files.is_remote(self.url)
         # Waiting for the disk is slow, and only needed where a power cut could cost older data.
         self.destination = Destination(
             f"{self.url}/{'_' * self._local}{self._run}", self._run, durable=number > 0
         )
 
-    def _holds_only_runs(self) -> bool:
+    def _read(self, number: int, mode: Mode) -> Manifest | None:
+        """Only an append needs the content; anything else may go over a damaged manifest."""
+        try:
+            return manifest.read(self.url, number)
+        except manifest.DamagedManifestError:
+            if mode == "append":
+                raise
+            return None
+
+    def _holds_only_runs(self, mode: Mode) -> bool:
         names = set(files.names_in(self.url)) - {manifest.FOLDER}
-        return files.is_folder(self.url) and all(map(_RUN.fullmatch, names))
+        if not files.is_folder(self.url) or not all(map(_RUN.fullmatch, names)):
+            return False
+        # On a disk, a run without `_` may be a table that was copied without its manifests.
+        if mode == "create" and self._local and not all(name[0] == "_" for name in names):
+            raise self._taken()
+        return True
+
+    def _taken(self) -> ConflictError:
+        return ConflictError(
+            f"{self._name} exists; choose another name, or replace it with --force"
+        )
 
     def __enter__(self) -> Self:
         with files.explained(f"write {self._name}"):
@@ -70,11 +89,14 @@ class Commit:
             "run": self._run,
         }
         content = replace(
-            content, operation=self._operation, provenance=provenance | content.provenance
+            content, operation=self._operation, provenance=content.provenance | provenance
         )
         with files.explained(f"write {self._name}"):
             files.make_folder(f"{self.url}/{manifest.FOLDER}")
             if self._local:
+                for name in files.names_in(self.destination.folder):
+                    if name.endswith(files.DRAFT):  # from a worker that was killed
+                        files.remove(f"{self.destination.folder}/{name}")
                 os.rename(self.destination.folder, f"{self.url}/{self._run}")
             self._sync(self._run, "")
             while True:
@@ -82,8 +104,10 @@ class Commit:
                 path = manifest.path_of(self.url, self._number)
                 if files.create(path, final.encode(), self.destination.durable):
                     break
+                if self._operation != "append":
+                    raise self._lost()
                 self._base = manifest.read(self.url, self._number)
-                if {self._operation, self._base.operation} != {"append"}:
+                if self._base.operation != "append":
                     raise self._lost()
                 self._number += 1
             self._sync(manifest.FOLDER)
@@ -95,8 +119,10 @@ class Commit:
         base = self._base
         if self._operation != "append" or base is None:
             return content
-        if (base.kind, base.columns) != (content.kind, content.columns):
-            raise StorageError(f"cannot append to {self._name}: its kind or its columns differ")
+        if any(getattr(base, x) != getattr(content, x) for x in ("kind", "columns", "properties")):
+            raise StorageError(
+                f"cannot append to {self._name}: its kind, properties or columns differ"
+            )
         return replace(content, parts=base.parts + content.parts)
 
     def _sync(self, *folders: str) -> None:
@@ -119,7 +145,7 @@ class Commit:
         # Ask the store, not a flag: an interrupt can arrive just after the manifest is created.
         with files.explained(f"write {self._name}"):
             taken = files.exists(manifest.path_of(self.url, self._number))
-            winner = manifest.read(self.url, self._number) if taken else None
+            winner = self._read(self._number, "replace") if taken else None
         if winner and winner.provenance.get("run") == self._run:
             return
         for folder in {self.destination.folder, f"{self.url}/{self._run}"}:

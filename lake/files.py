@@ -9,9 +9,11 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
-from omicwb.errors import ConflictError, OmicwbError, StorageError, UsageError
+from omicwb.errors import OmicwbError, StorageError, UsageError
 
 PathLike = str | os.PathLike[str]
+
+DRAFT = ".draft"  # ends the name of a local file that is still being written
 
 
 def is_remote(url: str) -> bool:
@@ -28,7 +30,8 @@ def resolve(path: PathLike) -> str:
 
 def redact(text: str) -> str:
     """`text` without the passwords and signatures that URLs in it may carry."""
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+    text = re.sub(r"://([^/\s]*|[^/\s:]*:[^\s@]*)@", "://", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
 
 
 def _remote(url: str) -> Any:
@@ -43,14 +46,17 @@ def _remote(url: str) -> Any:
 
 @contextlib.contextmanager
 def explained(
-    action: str, remedy: str = "", kind: type[OmicwbError] = StorageError
+    action: str, remedy: str = "", kind: type[OmicwbError] = StorageError, result: bool = False
 ) -> Iterator[None]:
-    """Turn what a disk or an object store raises into one message."""
+    """Turn what a disk or an object store raises into one message.
+
+    The reader of a `result` may close its pipe early, which is no failure of ours.
+    """
     try:
         yield
-    except BrokenPipeError:
-        raise
     except Exception as error:
+        if result and isinstance(error, BrokenPipeError):
+            raise
         if not isinstance(error, OSError) and not type(error).__module__.startswith(
             ("botocore", "aiohttp")
         ):
@@ -111,6 +117,11 @@ def remove_tree(folder: str) -> None:
         shutil.rmtree(hidden, ignore_errors=True)
 
 
+def remove(url: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        _remote(url).rm_file(url) if is_remote(url) else os.unlink(url)
+
+
 def open_read(url: str, sequential: bool = False) -> BinaryIO:
     """Object stores are read ahead only when the reads are `sequential`."""
     if is_remote(url):
@@ -146,7 +157,7 @@ def read_ranges(requests: Sequence[tuple[str, int, memoryview]]) -> None:
 
 
 def _draft_of(path: str) -> str:
-    return os.path.join(os.path.dirname(path), f"_{uuid.uuid4().hex}.draft")
+    return os.path.join(os.path.dirname(path), f"_omicwb-{uuid.uuid4().hex}{DRAFT}")
 
 
 @contextlib.contextmanager
@@ -176,22 +187,6 @@ def open_write(url: str, durable: bool = False) -> Iterator[BinaryIO]:
         raise
 
 
-@contextlib.contextmanager
-def open_output(path: PathLike, force: bool) -> Iterator[BinaryIO]:
-    """A file that a user named for a result."""
-    url, name = resolve(path), os.fspath(path)
-    with explained(f"write {name}"):
-        if is_folder(url):
-            raise ConflictError(redact(f"{name} is a folder; name a file"))
-        is_device = os.path.exists(name) and not os.path.isfile(name)
-        if not is_device and not force and exists(url):
-            raise ConflictError(
-                redact(f"{name} exists; choose another name, or replace it with --force")
-            )
-        with open(name, "wb") if is_device else open_write(url) as file:
-            yield file
-
-
 def create(url: str, data: bytes, durable: bool = False) -> bool:
     """Write a small file only if it is absent. Of racing writers, just one gets True."""
     if is_remote(url):
@@ -209,7 +204,8 @@ def create(url: str, data: bytes, durable: bool = False) -> bool:
     try:
         os.link(draft, url)
     except FileExistsError:
-        return False
+        # NFS can report a link that it has just made as one that was there before.
+        return read_bytes(url) == data
     except OSError:
         # exFAT and some network shares have no hard links. Claim the name, then fill it.
         try:
@@ -218,8 +214,7 @@ def create(url: str, data: bytes, durable: bool = False) -> bool:
             return False
         os.replace(draft, url)
     finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft)
+        remove(draft)
     return True
 
 

@@ -13,6 +13,10 @@ FORMAT_VERSION = 1
 FOLDER = "_manifests"
 
 
+class DamagedManifestError(StorageError):
+    pass
+
+
 @dataclass(frozen=True)
 class Part:
     """One data file. `path` is relative to the table; `properties` depend on the table's kind."""
@@ -74,6 +78,6 @@ def read(table: str, number: int) -> Manifest:
             raise ValueError("it lists a file outside the table")
         return Manifest(**{item.name: content[item.name] for item in fields(Manifest)})
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise StorageError(
-            f"{files.redact(path)} is damaged ({error}); restore it from a copy"
+        raise DamagedManifestError(
+            f"{files.redact(path)} is damaged ({error}); restore it, or make the table again"
         ) from None

@@ -36,7 +36,11 @@ class PartFile:
         with files.explained(
             f"read {self.url}", "the table was damaged, or replaced since it was opened"
         ):
-            source = files.open_read(self.url) if files.is_remote(self.url) else pa.OSFile(self.url)
+            source = (
+                files.open_read(self.url)
+                if files.is_remote(self.url)
+                else pa.OSFile(os.fsencode(self.url))
+            )
             try:
                 with source:
                     yield pq.ParquetFile(source)

@@ -12,6 +12,7 @@ from omicwb.lake.sequences.blocks import BGZF_HEADER, Blocks, Raw
 
 MAGIC = (b"BAM\x01", b"CRAM")
 _SECONDARY_OR_SUPPLEMENTARY = 0x900
+_NEEDS_REFERENCE = ", or --reference must name the very FASTA it was made with, plain or BGZF"
 _REVERSED = 0x10
 _COMPLEMENT = str.maketrans("ACGTMRWSYKVHDB", "TGCAKYWSRMBDHV")
 _CRAM_END = bytes.fromhex("0100ee63014b")  # the last bytes of the end container of CRAM 3
@@ -29,6 +30,8 @@ def _as_text(reads: Any, name: str, with_quality: bool, size: int) -> Blocks:
             flag, letters = read.flag, read.query_sequence
             if flag & _SECONDARY_OR_SUPPLEMENTARY or not letters:
                 continue
+            if "=" in letters:
+                raise InputError(f"{name}, record {number}: `=` hides bases; use the original")
             step = -1 if flag & _REVERSED else 1
             if step < 0:
                 letters = letters.translate(_COMPLEMENT)[::-1]
@@ -62,18 +65,22 @@ def read_alignments(
             f"{name} is BAM or CRAM, which needs the `bam` extra: pip install pysam"
         ) from None
     outlet, inlet = os.pipe()
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, contextlib.ExitStack() as stack:
+        stack.callback(raw.abandon)
         pouring = pool.submit(contextvars.copy_context().run, _pour, data, inlet)
         try:
-            with (
-                open(outlet, "rb") as pipe,
-                pysam.AlignmentFile(pipe, check_sq=False, reference_filename=reference) as reads,
-            ):
-                yield from _as_text(reads.fetch(until_eof=True), name, with_quality, size)
+            with open(outlet, "rb") as pipe:
+                verbosity = pysam.set_verbosity(0)  # it would complain that a pipe has no index
+                try:
+                    reads = pysam.AlignmentFile(pipe, check_sq=False, reference_filename=reference)
+                finally:
+                    pysam.set_verbosity(verbosity)
+                with reads:
+                    yield from _as_text(reads.fetch(until_eof=True), name, with_quality, size)
         except (OSError, ValueError) as error:
             cause = error.__context__ if isinstance(error.__context__, OSError) else error
             pouring.result()
-            remedy = ", or it needs --reference" if is_cram else ""
+            remedy = _NEEDS_REFERENCE if is_cram else ""
             raise InputError(f"{name}: {cause}; the file is damaged or cut short{remedy}") from None
         pouring.result()
     lacks_bam_end = BGZF_HEADER.match(raw.head) and not raw.tail.endswith(bytes(8))

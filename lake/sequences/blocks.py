@@ -10,6 +10,7 @@ import re
 import select
 import sys
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import CancelledError
 from typing import Any
 
 from isal import igzip, isal_zlib
@@ -31,6 +32,7 @@ Blocks = Generator[bytes, None, None]
 BLOCK_SIZE = 1 << 19
 BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00", re.DOTALL)
 BGZF_BLOCK = 1 << 16
+_SLICE = 1 << 15  # the end of each stream copies the rest of a slice, and streams can be tiny
 _NEARLY_FULL_BGZF_BLOCK = 0xFF00 - 512
 # ISA-L is tuned for x86. On Arm, zlib-ng inflates FASTQ about 1.5 times as fast.
 _GZIP: Any = igzip if platform.machine() == "x86_64" else gzip_ng
@@ -45,7 +47,7 @@ class Raw(io.RawIOBase):
     ) -> None:
         self.position, self._stop, self._report = start, stop, report
         self.source, self.tail = source, b""
-        self._is_pipe = source.size is None
+        self._is_pipe, self._abandoned = source.size is None, False
         if source.url == STDIN:
             self._file: Any = open(0, "rb", buffering=0, closefd=False)  # noqa: SIM115
         elif self._is_pipe:
@@ -65,6 +67,8 @@ class Raw(io.RawIOBase):
             # Waiting in slices lets a run be cancelled while its pipe is silent.
             while self._is_pipe and not select.select([self._file], [], [], 0.2)[0]:
                 advance(0)
+                if self._abandoned:
+                    raise CancelledError
             if not (chunk := self._file.read(size)):
                 if self._stop is not None:
                     raise InputError(f"{self.source.name} shrank while it was being read")
@@ -87,6 +91,10 @@ class Raw(io.RawIOBase):
         data = self.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
+
+    def abandon(self) -> None:
+        """Release another thread that is waiting for this pipe."""
+        self._abandoned = True
 
     def readable(self) -> bool:
         return True
@@ -111,19 +119,24 @@ def gunzip(raw: Raw, size: int) -> Blocks:
 def _members(start: Callable[[], Any]) -> Callable[[Raw, int], Blocks]:
     """Read joined streams. `bz2.open` and `lzma.open` stop silently at a damaged later one."""
 
-    def inflate(raw: Raw, size: int) -> Blocks:
+    def pieces(raw: Raw, size: int) -> Blocks:
         data = b""
-        while data := data or raw.read(size):
+        while data := data or raw.read(min(size, _SLICE)):
             if not (data := data.lstrip(b"\0")):
                 continue
             member = start()
             while not member.eof:
-                if member.needs_input and not (data := data or raw.read(size)):
+                if member.needs_input and not (data := data or raw.read(min(size, _SLICE))):
                     raise EOFError
                 if block := member.decompress(data, size):
                     yield block
                 data = b""
             data = member.unused_data
+
+    def inflate(raw: Raw, size: int) -> Blocks:
+        small = pieces(raw, size)
+        while block := take(small, size):
+            yield block
 
     return inflate
 
@@ -182,10 +195,9 @@ def check_bgzf_end(raw: Raw) -> None:
 def whole(raw: Raw, size: int, overlap: bool = False) -> Blocks:
     """All of a source. With `overlap`, a second thread inflates while the caller works."""
     codec = codec_of(raw.head)
+    overlap = overlap and raw.source.likely_text_size > 4 * size
     with contextlib.closing(inflate(raw, codec, size)) as blocks:
         yield from read_ahead(blocks) if codec and overlap else blocks
-    if BGZF_HEADER.match(raw.head):
-        check_bgzf_end(raw)
 
 
 def take(blocks: Iterator[bytes], size: int) -> bytes:

@@ -8,7 +8,7 @@ if none raises, all edges are true.
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from omicwb.errors import InputError
@@ -21,7 +21,7 @@ from omicwb.lake.sequences.sources import Piece, Source, byte_ranges
 
 _FIRST_LOOK = 1 << 14
 _LONGEST_LOOK = 1 << 24
-_CONVINCING_RECORDS = 3
+_FILE_COST = 1 << 17  # opening a file takes as long as reading this many bytes
 
 
 class Unsplittable(Exception):
@@ -49,22 +49,29 @@ def _split(source: Source, target: int) -> list[Piece]:
     return [Piece(source)]
 
 
-def share_out(sources: list[Source], target: int, split: bool = True) -> list[list[Piece]]:
-    """Pieces for each task, of about `target` bytes of text. Long streams come first."""
+def share_out(
+    sources: list[Source], target: int, whole: Container[Source] = ()
+) -> list[list[Piece]]:
+    """Pieces for each task, of about `target` bytes of text. Long streams come first.
+
+    Sources in `whole` are not split.
+    """
     tasks: list[list[Piece]] = []
     small: list[list[Piece]] = []
     room = 0
     for source in sources:
         size = source.likely_text_size
         if source.size is None or size > target:
-            pieces = _split(source, target) if split and source.size else [Piece(source)]
+            pieces = (
+                _split(source, target) if source.size and source not in whole else [Piece(source)]
+            )
             tasks += [[piece] for piece in pieces]
             continue
         if size > room or not small:
             small.append([])
             room = target
         small[-1].append(Piece(source))
-        room -= size
+        room -= size + _FILE_COST
     tasks.sort(key=lambda task: -task[0].source.likely_text_size * (task[0].marker is None))
     return tasks + small
 
@@ -92,7 +99,9 @@ def _fastq_edge(text: bytes, is_all: bool) -> int | None:
             parser.feed(memoryview(text)[title.start() + 1 :])
             if is_all:
                 parser.finish()
-            return title.start() + 1 if is_all or parser.records >= _CONVINCING_RECORDS else None
+            # Two whole records, or one if they are long, and the start of another.
+            enough = parser.records >= (3 if len(text) < 1 << 20 else 2)
+            return title.start() + 1 if is_all or enough else None
     return len(text) if is_all else None
 
 

@@ -1,6 +1,5 @@
 """The letters of a piece of input, in chunks."""
 
-import codecs
 import contextlib
 import re
 from collections.abc import Generator, Iterator
@@ -18,11 +17,13 @@ from omicwb.lake.sequences.sources import Piece
 
 Chunks = Generator[tuple[NDArray[np.uint8], int], None, None]
 
-_HEAD = 256
+_HEAD = 512
 _MISTAKEN_FOR_READS = {
     rb"@(HD|SQ|RG|PG)\t": "is SAM text; convert it with `samtools fastq` or `samtools view -b`",
     rb"\xff\xfe|\xfe\xff": "is UTF-16 text; save it as UTF-8",
     rb"PK\x03\x04": "is a zip archive; unpack it first",
+    rb"(?s).{257}ustar[\0 ].*\0": "is a tar archive; unpack it first",
+    rb"\x1f\x8b": "is compressed twice; unpack it once first",
 }
 
 
@@ -65,7 +66,7 @@ class Reader:
         return Parser(name, marker, mode, self._options.min_quality)
 
     def _parse(self, parser: Parser, text: Iterator[bytes], final: bool) -> Chunks:
-        for block in chain(text, [b""]):
+        for block in chain(filter(None, text), [b""]):
             parser.feed(block)
             if final and not block:
                 parser.finish()
@@ -88,6 +89,7 @@ class Reader:
                 )
                 stack.callback(text.close)
                 head = b""
+            stack.callback(raw.abandon)
             while (marker := marker_of(head)) is None:
                 if not (more := blocks.take(text, _HEAD + len(head))):
                     return
@@ -101,7 +103,9 @@ class Reader:
                     f"{source.name}, line {head[: head.index(marker)].count(10) + 1}: not FASTA or"
                     f" FASTQ, since it starts with {start!a} and not with '>' or '@'"
                 )
-            yield from self._parse(self._parser(marker), _without_bom(chain([head], text)), True)
+            yield from self._parse(self._parser(marker), chain([head], text), True)
+            if blocks.BGZF_HEADER.match(raw.head):
+                blocks.check_bgzf_end(raw)
 
     def _range(self, marker: int) -> Chunks:
         piece, size = self._piece, self._options.block_size
@@ -112,7 +116,7 @@ class Reader:
             near = blocks.take(after, last.skip)
             text = _skipping(chain(body, [near[: last.skip]]), first.skip)
             parser = self._parser(marker, first.mode)
-            yield from self._parse(parser, text if piece.start else _without_bom(text), last.at_end)
+            yield from self._parse(parser, text, last.at_end)
             if last.at_end:
                 return
             if parser.mode != last.mode:
@@ -124,11 +128,6 @@ class Reader:
                     if parser.filled >= end:
                         break
                 yield parser.letters, min(parser.filled, end)
-
-
-def _without_bom(text: Iterator[bytes]) -> Iterator[bytes]:
-    head = blocks.take(text, len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
-    return chain([head] if head else [], text)
 
 
 def _skipping(text: Iterator[bytes], count: int) -> Iterator[bytes]:

@@ -1,9 +1,11 @@
 """Find the inputs, and share them out among tasks."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from omicwb.clusters.ahead import map_ahead
 from omicwb.errors import InputError, UsageError
 from omicwb.lake import files
 
@@ -49,29 +51,29 @@ def _names(item: str) -> list[str]:
     raise InputError(files.redact(f"no file matches {item}"))
 
 
-def _source(number: int, name: str) -> Source:
+def _source(numbered: tuple[int, str]) -> Source:
+    number, name = numbered
     if name == STDIN:
         return Source(number, STDIN, "stdin", None)
     # A pipe's name, such as /dev/fd/63, is a link that leads nowhere once resolved.
     url = name if os.path.exists(name) and not os.path.isfile(name) else files.resolve(name)
-    if files.is_folder(url):
-        raise InputError(
-            files.redact(
-                f"{name} is a folder; name its files, as in '{name.rstrip('/')}/*.fastq.gz'"
-            )
-        )
-    return Source(number, url, files.redact(name), files.size(url))
+    name = files.redact(name)
+    with files.explained(f"read {name}", kind=InputError):
+        size = files.size(url)
+        if not size and files.is_folder(url):
+            raise InputError(f"{name} is a folder; name its files, as in '{name.rstrip('/')}/*.gz'")
+    return Source(number, url, name, size)
 
 
 def find_sources(inputs: files.PathLike | Iterable[files.PathLike]) -> list[Source]:
     """Paths, URLs, globs and `-`, in order. A file named twice is read twice."""
-    sources: list[Source] = []
-    for item in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+    names: list[str] = []
+    for item in [inputs] if isinstance(inputs, str | bytes | os.PathLike | io.IOBase) else inputs:
         if not isinstance(item, str | os.PathLike):
             raise UsageError(f"an input must be a path, a URL or a glob, not {type(item).__name__}")
         with files.explained(f"read {os.fspath(item)}", kind=InputError):
-            for name in _names(os.fspath(item)):
-                sources.append(_source(len(sources), name))
+            names += _names(os.fspath(item))
+    sources = list(map_ahead(_source, enumerate(names), 16, 64))
     if not sources:
         raise UsageError("no input was given")
     pipes = [source.url for source in sources if source.size is None]

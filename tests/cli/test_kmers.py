@@ -74,7 +74,7 @@ def test_a_closed_pipe_is_quiet(table):
         assert (dump.stderr.read(), dump.wait()) == (b"", 0)
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_leaves_nothing(tmp_path, sent):
     with subprocess.Popen(
         [*COMMAND, "kmers", "count", "-", "-k21", "-o", tmp_path / "out"], stdin=-1
@@ -95,6 +95,16 @@ def test_a_killed_run_leaves_nothing_that_looks_finished(tmp_path):
     assert "not a finished" in cli("kmers", "stats", tmp_path / "out", status=1).stderr
     cli(*count, input=fasta(SEQUENCES))
     assert len(os.listdir(tmp_path / "out")) == 2
+
+
+def test_a_closed_log_does_not_stop_a_count(tmp_path):
+    script = "import omicwb.cli, omicwb.clusters.progress as p; p.LINE_INTERVAL=0; omicwb.cli.run()"
+    outlet, inlet = os.pipe()
+    os.close(outlet)
+    command = [sys.executable, "-c", script, "kmers", "count", "-", "-k21", "-o", tmp_path / "out"]
+    subprocess.run(command, input=fasta(SEQUENCES), stderr=inlet, check=True)
+    os.close(inlet)
+    assert parse_dump(cli("kmers", "dump", tmp_path / "out").stdout) == EXPECTED
 
 
 def limited(kind, value):

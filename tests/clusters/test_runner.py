@@ -18,25 +18,30 @@ def test_reduce_keeps_the_order():
     assert Runner.current().run(graph, [total], "", None, "") == ["".join(map(str, range(300)))]
 
 
-def test_a_failure_stops_running_tasks_before_it_is_raised():
-    events = []
+@pytest.mark.parametrize("workers", [False, True])
+def test_a_failure_stops_running_tasks_before_it_is_raised(tmp_path, workers, request):
+    if workers:
+        request.getfixturevalue("client")
+    threads = None if workers else 2
 
     def endless():
         try:
+            (tmp_path / "started").touch()
             while True:
                 progress.advance(0)
-                time.sleep(0.01)
+                time.sleep(0.05)
         finally:
-            events.append("stopped")
+            (tmp_path / "stopped").touch()
 
     def failing():
-        time.sleep(0.1)
+        while not (tmp_path / "started").exists():
+            time.sleep(0.05)
         raise ow.InputError("bad")
 
     graph = Graph()
     with pytest.raises(ow.InputError):
-        Runner.current(threads=2).run(graph, [graph.add(endless), graph.add(failing)], "", None, "")
-    assert events == ["stopped"]
+        Runner.current(threads).run(graph, [graph.add(endless), graph.add(failing)], "", None, "")
+    assert (tmp_path / "stopped").exists()
 
 
 def test_the_current_client_runs_the_graph_and_reports_progress(client, monkeypatch):

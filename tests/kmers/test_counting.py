@@ -27,6 +27,7 @@ PROTEIN = b">p\nMKTAYIAKQRQISFVKSHFSRQLEERLGLIEVQ\n"
         ({"k": 33, "alphabet": "protein"}, "1 to 32"),
         ({"alphabet": "rna"}, "dna or protein"),
         ({"alphabet": "protein", "canonical": True}, "reverse strand"),
+        ({"canonical": "no"}, "True or False"),
         ({"min_count": 5, "max_count": 4}, "--max-count"),
         ({"min_quality": 94}, "--min-quality"),
         ({"threads": 0}, "--threads"),
@@ -111,7 +112,7 @@ def test_poly_a_satellites_and_amplicons_overload_no_task(tmp_path, monkeypatch)
         return tasks
 
     monkeypatch.setattr(plan, "even_tasks", observed)
-    with sizes(least_task_records=1000):
+    with sizes(least_task_records=1000, batch_records=1000):
         table = count_bytes(tmp_path, fasta(sequences), 31, threads=2)
     assert table.stats().max_count == 2500 * 120
     assert len(loads) >= 20
@@ -129,16 +130,34 @@ def test_planned_buffers_fit_the_memory_at_any_size(k, text_bytes):
     assert 2 * chosen.bucket_records * spec.record_bytes + rows < memory
 
 
-def test_ten_terabytes_plan_into_few_tasks_and_large_reads():
-    chosen = plan.choose_sizes(Spec(31, "dna", True), 10**13, 1000, 4 << 30)
-    records, level = 4 * 10**11, Level.top(chosen.index_bits)
+@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize("memory", [380 << 20, 4 << 30])
+@pytest.mark.parametrize("text_bytes", [10**11, 10**13])
+def test_large_inputs_plan_into_few_tasks_and_large_reads(text_bytes, memory, remote):
+    chosen = plan.choose_sizes(Spec(31, "dna", True), text_bytes, 1000, memory)
+    records, level = text_bytes // 25, Level.top(chosen.index_bits)
     shuffle = Shuffle(level, [], np.full(2**level.index_bits, records >> level.index_bits))
     per_task = plan.task_records(records, 1000, chosen)
     tasks = plan.even_tasks([(Stretch(level, 0, len(shuffle.sizes)), shuffle)], per_task)
     assert plan.crowded_buckets(shuffle, per_task, chosen) == []
-    assert 1000 < len(tasks) < 20_000
+    assert 1000 < len(tasks) < 50_000
     assert len(pickle.dumps(tasks)) < 5_000_000
-    assert 16 * per_task / (records / chosen.run_records) > 64_000
+    spilled = max(records // chosen.run_records, text_bytes // chosen.piece_bytes)
+    batch = 16 * min(per_task, chosen.batch_records)
+    while (step := plan.files_per_merge(spilled, batch, remote)) > 1:
+        spilled = -(-spilled // step)
+    assert batch / spilled > (400_000 if remote else 32_000)
+
+
+def test_many_spill_files_are_merged(tmp_path, monkeypatch):
+    counted, count_range = [], stages.count_range
+    monkeypatch.setattr(
+        stages, "count_range", lambda *a: counted.extend(a[1].values()) or count_range(*a)
+    )
+    sequences = reads(1500) + [dna(31)] * 3000
+    with sizes(**TINY):
+        assert counts_of(count_bytes(tmp_path, fasta(sequences), 21)) == naive.count(sequences, 21)
+    assert 0 < max(map(len, counted)) <= plan.MOST_MERGED
 
 
 @pytest.mark.parametrize("workers", [False, True])

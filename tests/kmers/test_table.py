@@ -88,10 +88,38 @@ def test_dump_to_files(table, expected, tmp_path):
     assert {kmer: int(count) for count, kmer in records} == expected
 
 
+@pytest.mark.parametrize("name", ["a.tsv", "a.gz", "a.zst", "a.bz2", "a.png", "a.svg", "a.pdf"])
+def test_force_replaces_only_our_own_files(table, tmp_path, name):
+    path = tmp_path / name
+    write = table.plot_histogram if name[-3:] in ("png", "svg", "pdf") else table.dump
+    write(path)
+    write(path, force=True)
+    path.write_bytes(precious := gzip.compress(fasta(SEQUENCES)))
+    with pytest.raises(ow.ConflictError, match="not this command's"):
+        write(path, force=True)
+    assert path.read_bytes() == precious
+
+
+def test_dump_to_a_stream_that_takes_a_little_at_a_time(table, expected):
+    taken = bytearray()
+
+    class Slow(io.RawIOBase):
+        def write(self, data):
+            taken.extend(data[:100])
+            return len(data[:100])
+
+    table.dump(Slow())
+    assert parse_dump(taken.decode()) == expected
+
+
+def test_a_name_that_is_not_utf8(copy, expected, tmp_path):
+    assert counts_of(ow.kmers.open(Path(copy.path).rename(tmp_path / "l\udce9"))) == expected
+
+
 def test_tables_of_very_different_sizes_line_up(tmp_path):
     genome = dna(600_000)
     small = count_bytes(tmp_path, fasta([genome[1000:1300]]), 31, "small")
-    with sizes(least_task_records=5000, group_rows=2000):
+    with sizes(least_task_records=1000, batch_records=1000, group_rows=2000):
         large = count_bytes(tmp_path, fasta([genome]), 31, "large")
     assert (len(small.files), len(large.files) > 10) == (1, True)
     found = rows = 0

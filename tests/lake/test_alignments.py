@@ -1,3 +1,5 @@
+import gzip
+
 import pysam
 import pytest
 
@@ -77,3 +79,14 @@ def test_cram_without_its_reference(aligned, monkeypatch, tmp_path):
     monkeypatch.setenv("REF_PATH", str(tmp_path / "nowhere"))  # so that htslib asks no server
     with pytest.raises(ow.InputError, match="--reference"):
         ow.kmers.count(aligned[0], 21)
+
+
+@pytest.mark.parametrize("aligned", ["bam"], indirect=True)
+def test_bam_cut_after_a_full_block_is_never_taken_for_whole(aligned):
+    path, _ = aligned
+    data = gzip.decompress(path.read_bytes())
+    path.write_bytes(
+        naive.bgzf(data[:-65000], end_marker=False) + naive.bgzf(data[-65000:], end_marker=False)
+    )
+    with pytest.raises(ow.InputError, match="end marker is missing"):
+        ow.kmers.count(path, 21)

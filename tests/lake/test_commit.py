@@ -1,6 +1,7 @@
 import errno
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
@@ -134,3 +135,46 @@ def test_secrets_in_urls_are_not_shown():
     assert files.redact("cannot read s3://key:secret@lab/a.fq") == "cannot read s3://lab/a.fq"
     assert files.redact("https://host/a.fq?Signature=secret: gone") == "https://host/a.fq gone"
     assert files.redact("s3://lab/lane?.fq") == "s3://lab/lane?.fq"
+    assert files.redact("s3://key:sec/ret@lab/a.fq") == "s3://lab/a.fq"
+
+
+def test_copied_provenance_cannot_disown_the_run(url):
+    save(url, 1)
+    with Commit(url, "replace") as commit:
+        commit.publish(replace(stage(commit, 2), provenance=Table.open(url).manifest.provenance))
+    assert values(url) == [2]
+
+
+def test_a_link_that_is_made_but_reported_as_refused(tmp_path, monkeypatch):
+    def as_nfs_may(source, target, link=os.link):
+        link(source, target)
+        raise FileExistsError
+
+    monkeypatch.setattr(os, "link", as_nfs_may)
+    save(tmp_path, 1, "append")
+    assert values(tmp_path) == [1]
+
+
+@pytest.mark.parametrize("damage", ["emptied", "lost"])
+def test_without_a_good_manifest_only_force_goes_over_the_data(tmp_path, damage):
+    save(tmp_path, 1)
+    path = tmp_path / "_manifests" / "00000001.json"
+    path.write_text("") if damage == "emptied" else path.unlink()
+    with pytest.raises(ow.ConflictError, match="--force"):
+        save(tmp_path, 2)
+    save(tmp_path, 3, "replace")
+    assert values(tmp_path) == [3]
+
+
+def test_no_table_is_written_inside_another(tmp_path):
+    save(tmp_path, 1)
+    with pytest.raises(ow.ConflictError, match="inside the table"):
+        save(tmp_path / "deep" / "inner", 2)
+
+
+def test_a_killed_workers_draft_is_not_committed(tmp_path):
+    with Commit(tmp_path) as commit:
+        writing = files.open_write(f"{commit.destination.folder}/part")
+        writing.__enter__()
+        commit.publish(stage(commit, 1))
+    assert [path.suffix for path in tmp_path.glob("data-*/*")] == [".parquet"]

@@ -1,11 +1,11 @@
 """Files as users have them are read right, and damaged ones are refused."""
 
 import bz2
-import contextlib
 import gzip
 import lzma
 import os
 import re
+import subprocess
 import threading
 
 import pytest
@@ -34,6 +34,7 @@ HABITS = {
     "CRLF": lambda data: data.replace(b"\n", b"\r\n"),
     "CR": lambda data: data.replace(b"\n", b"\r"),
     "byte-order mark": lambda data: b"\xef\xbb\xbf" + data,
+    "a mark before every record": lambda data: re.sub(rb"(?m)^([>@]r)", b"\xef\xbb\xbf\\1", data),
     "blank lines": lambda data: b"\n \n" + data.replace(b"\n", b"\n\n") + b"\n",
     "trailing blanks": lambda data: data.replace(b"\n", b" \t\n"),
     "no final newline": lambda data: data.rstrip(),
@@ -234,16 +235,28 @@ def test_a_named_pipe_beside_a_file_that_is_read_twice(tmp_path, workers, reques
     assert counts_of(table) == naive.count(SEQUENCES * 2, 21)
 
 
-def test_a_silent_pipe_does_not_hold_up_a_failure(tmp_path):
-    with contextlib.ExitStack() as stack:
-        (silent, _), (bad, inlet) = pipes = os.pipe(), os.pipe()
-        for descriptor in *pipes[0], bad:
-            stack.callback(os.close, descriptor)
-        os.write(inlet, b"not sequences")
-        with sizes(block_bytes=1), pytest.raises(ow.InputError, match="not FASTA"):
-            os.write(inlet, b"." * 1000)
-            stack.callback(os.close, inlet)
-            ow.kmers.count([f"/dev/fd/{silent}", f"/dev/fd/{bad}"], 21, tmp_path / "out", threads=2)
+@pytest.mark.parametrize("workers", [False, True])
+def test_one_program_feeds_more_pipes_than_there_are_threads(tmp_path, workers, request):
+    if workers:
+        request.getfixturevalue("client")
+    threads = None if workers else 1
+    pipes = [tmp_path / name for name in "abc"]
+    for pipe in pipes:
+        os.mkfifo(pipe)
+    (tmp_path / "reads").write_bytes(fastq(SEQUENCES) * 50)
+    with subprocess.Popen("tee a b < reads > c", shell=True, cwd=tmp_path):
+        table = ow.kmers.count(pipes, 21, tmp_path / "out", threads=threads)
+    assert counts_of(table) == {kmer: 150 * count for kmer, count in EXPECTED.items()}
+
+
+@pytest.mark.parametrize("pack", [bytes, bz2.compress])
+def test_silent_pipes_do_not_hold_up_a_failure(tmp_path, pack):
+    (silent, _), (bad, inlet) = pipes = os.pipe(), os.pipe()
+    os.write(inlet, pack(b">r\n" + b"1" * 2000) * 3)
+    with sizes(block_bytes=8), pytest.raises(ow.InputError, match="not a letter"):
+        ow.kmers.count([f"/dev/fd/{silent}", f"/dev/fd/{bad}"], 21, tmp_path / "out", threads=2)
+    for descriptor in (*pipes[0], *pipes[1]):
+        os.close(descriptor)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,10 @@ def main(args: Sequence[str] | None = None) -> int:
         return error.exit_code
     except BrokenPipeError:
         return 0
-    except (OmicwbError, OSError) as error:
+    except OSError as error:
+        click.echo(f"omicwb: {error.filename or 'stdout'}: {error.strerror or error}", err=True)
+        return 1
+    except OmicwbError as error:
         click.echo(f"omicwb: {error}", err=True)
         return 2 if isinstance(error, UsageError) else 1
     except MemoryError:
@@ -54,9 +57,13 @@ def run() -> NoReturn:
     # No command multiplies matrices, and OpenBLAS's idle threads spin on the cores that we need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # imports make many objects, and none of them garbage
+    # Under PYTHONUNBUFFERED, `print` drops whatever part of a write a pipe does not take.
+    sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
     logging.basicConfig(format="omicwb: %(message)s")
-    # A scheduler's SIGTERM clears up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A scheduler's SIGTERM and a lost terminal clear up as Ctrl-C does, unless under nohup.
+    for ending in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
     status = main()
     with contextlib.suppress(OSError):
         sys.stdout.flush()

@@ -52,7 +52,7 @@ def count(**settings: Any) -> None:
     if settings["progress"] and sys.stderr.isatty():
         stats = table.stats()
         click.echo(
-            f"{settings['output']}: {stats.distinct:,} distinct of {stats.total:,} {stats.k}-mers",
+            f"Stored {stats.distinct:,} distinct of {stats.total:,} {stats.k}-mers.",
             err=True,
         )
 

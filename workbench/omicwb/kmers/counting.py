@@ -104,6 +104,8 @@ def count(
         manifest = commit.publish(describe(spec, counted.parts, counted.histogram, provenance))
     if not split.kmers:
         log.warning("The input has no %d-mers, so the table is empty.", spec.k)
+    elif not counted.histogram:
+        log.warning("No k-mer has a count within the limits, so the table is empty.")
     return KmerTable(Table(commit.url, manifest))
 
 

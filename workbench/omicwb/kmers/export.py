@@ -1,7 +1,9 @@
 """K-mer tables as text, Arrow and Dask."""
 
 import contextlib
+import io
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -14,6 +16,7 @@ from omicwb.kmers.rows import Rows, list_groups, read_groups
 from omicwb.kmers.sorting import sorted_rows
 from omicwb.kmers.spec import Spec
 from omicwb.lake import files
+from omicwb.lake.outputs import open_output
 from omicwb.lake.table import PartFile
 
 if TYPE_CHECKING:
@@ -60,19 +63,37 @@ def to_dask(spec: Spec, parts: list[PartFile], packed: bool) -> "dd.DataFrame":
     return frame
 
 
-class _TextSink:
-    """Lets bytes be written to a stream that takes only text, as a notebook's stdout does."""
+class _Sink:
+    """Takes bytes for any stream: a notebook's wants text, and an unbuffered one may write part."""
 
     def __init__(self, stream: Any) -> None:
-        self.write = lambda data: stream.write(str(data, "ascii"))
-        self.flush = stream.flush
+        self._stream = getattr(stream, "buffer", stream)
+
+    def write(self, data: memoryview) -> None:
+        if hasattr(self._stream, "encoding"):
+            self._stream.write(str(data, "ascii"))
+        elif isinstance(self._stream, io.RawIOBase):
+            while data:
+                data = data[self._stream.write(data) or 0 :]
+        else:
+            self._stream.write(data)
+
+
+def _is_dump(file: BinaryIO) -> bool:
+    from xopen import xopen
+
+    try:
+        with xopen(io.BytesIO(file.read(1 << 21)), "rb", threads=0) as text:
+            return re.match(rb"[A-Z]+\t\d+\n|>\d+\n[A-Z]+\n|\Z", text.read(300)) is not None
+    except Exception:  # each codec has its own
+        return False
 
 
 @contextlib.contextmanager
 def open_text(output: Any, force: bool) -> Iterator[Any]:
     """A binary sink for a path, an open file, or None or `-` for standard output."""
     if isinstance(output, str | os.PathLike) and output != "-":
-        with files.open_output(output, force) as file:
+        with open_output(output, force, _is_dump) as file:
             if codec := _COMPRESSORS.get(os.path.splitext(output)[1]):
                 from xopen import xopen
 
@@ -82,13 +103,10 @@ def open_text(output: Any, force: bool) -> Iterator[Any]:
                 yield file
         return
     stream = sys.stdout if output in (None, "-") else output
-    with files.explained("write the output"):
+    with files.explained("write the output", result=True):
         stream.flush()
-        sink = (
-            getattr(stream, "buffer", _TextSink(stream)) if hasattr(stream, "encoding") else stream
-        )
-        yield sink
-        sink.flush()
+        yield _Sink(stream)
+        stream.flush()
 
 
 def write_rows(

@@ -12,9 +12,13 @@ from omicwb.kmers.spill import Shuffle, Stretch
 from omicwb.lake.sequences.blocks import BLOCK_SIZE
 
 MIB = 1 << 20
-TASKS_PER_THREAD = 10
+MOST_TASKS_PER_THREAD = 10
+LEAST_TASKS_PER_THREAD = 2
 LEAST_INDEX_BITS = 32 - KEY_BITS
 WORTHWHILE_READ = MIB
+LEAST_DISK_READ = 32 << 10  # below these, reads cost more than copying the spill once would
+LEAST_REMOTE_READ = 512 << 10
+MOST_MERGED = 64
 FIXED_MEMORY = 24 * MIB  # of one task: blocks of text, hash tables and Parquet's buffers
 
 
@@ -52,6 +56,12 @@ def sorting_rows(spec: Spec, rows: int, task_memory: int) -> int:
     return _run_records(spec, rows, most)
 
 
+def _share(total: int, threads: int, full_buffer: int) -> int:
+    """Many tasks end evenly, but tasks that do not fill their buffers make reads small."""
+    many, few = (total // (threads * n) for n in (MOST_TASKS_PER_THREAD, LEAST_TASKS_PER_THREAD))
+    return max(many, min(few, full_buffer))
+
+
 def choose_sizes(spec: Spec, text_bytes: int, threads: int, task_memory: int) -> Sizes:
     usable = task_memory - FIXED_MEMORY
     per_record = min(spec.k - spec.m + 2, 2 * spec.longest_supermer) / 2
@@ -59,7 +69,8 @@ def choose_sizes(spec: Spec, text_bytes: int, threads: int, task_memory: int) ->
     bin_rows = 1 << min(int(math.log2(usable / 8 / (8 * spec.words + 16))), 22)
     most = int(usable * 0.8) // (2 * spec.record_bytes + 8)
     run = _run_records(spec, records, most)
-    piece = min(text_bytes // (threads * TASKS_PER_THREAD), max(1 << 30, int(8 * run * per_record)))
+    run_text = int(run * text_bytes / records)
+    piece = min(_share(text_bytes, threads, run_text), max(1 << 30, 8 * run_text))
     # Emptying a tally takes as long as reading a few hundred bytes for each of its counters.
     least_piece = max(min(256 * spec.tally_size, text_bytes // threads + 1), 4 * MIB)
     return Sizes(
@@ -78,8 +89,16 @@ def records_in(stretches: list[tuple[Stretch, Shuffle]]) -> int:
 
 
 def task_records(total: int, threads: int, sizes: Sizes) -> int:
-    even = total // (threads * TASKS_PER_THREAD)
+    even = _share(total, threads, sizes.batch_records)
     return max(min(even, max(2 * sizes.batch_records, 8_000_000)), sizes.least_task_records)
+
+
+def files_per_merge(count: int, batch_bytes: int, remote: bool) -> int:
+    """How many spill files to make into one, so that a batch reads enough from each."""
+    least = LEAST_REMOTE_READ if remote else LEAST_DISK_READ
+    if count <= MOST_MERGED or batch_bytes // count >= least:
+        return 1
+    return min(math.ceil(4 * least * count / max(batch_bytes, 1)), MOST_MERGED)
 
 
 def crowded_buckets(shuffle: Shuffle, per_task: int, sizes: Sizes) -> list[int]:

@@ -2,11 +2,14 @@
 
 import os
 
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from omicwb.errors import UsageError
 from omicwb.lake import files
+from omicwb.lake.outputs import open_output
+
+_AUTHOR = "Plotted by omicwb"
+_AUTHOR_FIELDS = {"png": "Software", "svg": "Creator", "pdf": "Creator"}
 
 
 def spectrum_figure(k: int, spectrum: dict[int, int]) -> Figure:
@@ -22,9 +25,9 @@ def spectrum_figure(k: int, spectrum: dict[int, int]) -> Figure:
 
 def save(figure: Figure, output: files.PathLike, force: bool) -> None:
     kind = os.path.splitext(output)[1][1:].lower()
-    if kind not in FigureCanvasBase.get_supported_filetypes():
+    if kind not in _AUTHOR_FIELDS:
         raise UsageError(
             f"{files.redact(os.fspath(output))}: end a plot's name in .png, .svg or .pdf"
         )
-    with files.open_output(output, force) as file:
-        figure.savefig(file, format=kind, dpi=150)
+    with open_output(output, force, lambda old: _AUTHOR.encode() in old.read(1 << 26)) as file:
+        figure.savefig(file, format=kind, dpi=150, metadata={_AUTHOR_FIELDS[kind]: _AUTHOR})

@@ -7,6 +7,8 @@ too large for that is spilled again by the bits that follow.
 import uuid
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from omicwb.kernels.layout import MOST_BINS, PADDING
 from omicwb.kmers import plan
 from omicwb.kmers.rows import Rows, read_groups
 from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import Level, Shuffle, SpillWriter, Stretch, read_batches
+from omicwb.kmers.spill import Level, Shuffle, SpillWriter, Stretch, cut_batches, read_batches
 from omicwb.lake import files
 from omicwb.lake.scratch import scratch_folder
 from omicwb.lake.table import PartFile
@@ -44,7 +46,7 @@ class _Sorter:
     def spill_parts(self, parts: list[PartFile]) -> Shuffle:
         return self.spill((rows for file in parts for rows in read_groups(self.spec, file)), 0)
 
-    def _sort(self, urls: list[str], stretch: Stretch, shared_bits: int) -> Rows:
+    def _sort(self, urls: list[str], shared_bits: int, stretch: Stretch) -> Rows:
         spec = self.spec
         [(_, records, bounds)] = read_batches(spec, urls, stretch, 1 << 62)
         largest = int(np.diff(bounds.sum(axis=1)).max())
@@ -69,29 +71,16 @@ class _Sorter:
 
     def in_order(self, shuffle: Shuffle, shared_bits: int) -> Iterator[Rows]:
         shared_bits += LEVEL.index_bits
-        ends = np.cumsum(shuffle.sizes)
-        waiting: list[Stretch] = []
-        first = 0
-
-        def sort_waiting() -> Iterator[Rows]:
-            yield from map_ahead(
-                lambda s: self._sort(shuffle.files, s, shared_bits),
-                waiting,
-                self.threads,
-                self.threads,
-            )
-            waiting.clear()
-
-        while (done := ends[first - 1] if first else 0) < ends[-1]:
-            stop = max(int(np.searchsorted(ends, done + self.batch_rows, "right")), first + 1)
-            stretch, first = Stretch(LEVEL, first, stop), stop
-            if ends[stop - 1] - done <= self.batch_rows:
-                waiting.append(stretch)
+        batches = cut_batches(np.cumsum([0, *shuffle.sizes]), self.batch_rows)
+        for fits, group in groupby(batches, lambda batch: batch[2] <= self.batch_rows):
+            stretches = (Stretch(LEVEL, first, stop) for first, stop, _ in group)
+            if fits:
+                sort = partial(self._sort, shuffle.files, shared_bits)
+                yield from map_ahead(sort, stretches, self.threads, self.threads)
                 continue
-            yield from sort_waiting()
-            pieces = (self._sort([url], stretch, shared_bits) for url in shuffle.files)
-            yield from self.in_order(self.spill(pieces, shared_bits), shared_bits)
-        yield from sort_waiting()
+            for stretch in stretches:
+                pieces = (self._sort([url], shared_bits, stretch) for url in shuffle.files)
+                yield from self.in_order(self.spill(pieces, shared_bits), shared_bits)
 
 
 def sorted_rows(

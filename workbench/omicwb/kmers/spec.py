@@ -59,6 +59,8 @@ class Spec:
         alphabet = str(alphabet).lower()
         if alphabet not in ALPHABETS:
             raise UsageError(f"--alphabet must be dna or protein, not {alphabet!r}")
+        if canonical not in (None, True, False):
+            raise UsageError(f"canonical must be True or False, not {canonical!r}")
         if canonical and alphabet == "protein":
             raise UsageError("proteins have no reverse strand, so they cannot be canonical")
         k = whole_number("k", k, 1, ALPHABETS[alphabet].largest_k, f" for {alphabet}")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from omicwb.clusters.progress import advance
 from omicwb.kernels import layout as L
 from omicwb.kmers.spec import Spec
 from omicwb.lake import files
@@ -152,6 +153,25 @@ def _read(requests: list[tuple[str, int, memoryview]]) -> None:
         files.read_ranges(requests)
 
 
+def _record_offset(spec: Spec, level: Level, record: int) -> int:
+    return 8 * ((1 << level.index_bits) + 1) + record * spec.record_bytes
+
+
+def _read_index(urls: Sequence[str], stretch: Stretch) -> Ints:
+    index = np.empty((len(urls), stretch.stop - stretch.first + 1), np.int64)
+    _read([(url, 8 * stretch.first, _bytes(row)) for url, row in zip(urls, index, strict=True)])
+    return index
+
+
+def cut_batches(bounds: Ints, limit: int) -> Iterator[tuple[int, int, int]]:
+    """`(first, stop, records)` for runs of buckets. One over `limit` is a single bucket."""
+    first = 0
+    while first < len(bounds) - 1:
+        stop = max(int(np.searchsorted(bounds, bounds[first] + limit, "right")) - 1, first + 1)
+        yield first, stop, int(bounds[stop] - bounds[first])
+        first = stop
+
+
 def read_batches(
     spec: Spec, urls: Sequence[str], stretch: Stretch, batch_records: int
 ) -> Iterator[tuple[int, Records, Ints]]:
@@ -160,29 +180,57 @@ def read_batches(
     `bounds[b, f]` is where the batch's bucket b of file f starts in `records`. The memory of
     `records` is used again for the next batch.
     """
-    index = np.empty((len(urls), stretch.stop - stretch.first + 1), np.int64)
-    _read([(url, 8 * stretch.first, _bytes(row)) for url, row in zip(urls, index, strict=True)])
-    header, totals = 8 * ((1 << stretch.level.index_bits) + 1), index.sum(axis=0)
-    memory = spec.new_records(0)
-    first = 0
-    while first < len(totals) - 1:
-        stop = max(
-            int(np.searchsorted(totals, totals[first] + batch_records, "right")) - 1, first + 1
-        )
-        size = int(totals[stop] - totals[first])
-        if size > len(memory):
-            del memory
-            memory = spec.new_records(max(size, min(batch_records, int(totals[-1] - totals[0]))))
+    index = _read_index(urls, stretch)
+    batches = list(cut_batches(index.sum(axis=0), batch_records))
+    memory = spec.new_records(max(size for _, _, size in batches))
+    for first, stop, size in batches:
         lengths = index[:, stop] - index[:, first]
         starts = np.cumsum(lengths) - lengths
-        ranges = zip(urls, index[:, first].tolist(), starts.tolist(), lengths.tolist(), strict=True)
-        _read(
-            [
-                (url, header + at * spec.record_bytes, _bytes(memory[to : to + n]))
-                for url, at, to, n in ranges
-                if n
-            ]
-        )
+        offsets = (_record_offset(spec, stretch.level, at) for at in index[:, first].tolist())
+        ranges = zip(urls, offsets, starts.tolist(), lengths.tolist(), strict=True)
+        _read([(url, at, _bytes(memory[to : to + n])) for url, at, to, n in ranges if n])
         bounds = index[:, first : stop + 1].T + (starts - index[:, first])
         yield stretch.first + first, memory[:size], np.ascontiguousarray(bounds)
-        first = stop
+
+
+def read_bucket(
+    spec: Spec, urls: Sequence[str], level: Level, bucket: int, limit: int
+) -> Iterator[Records]:
+    """One bucket of any size, at most `limit` records at a time."""
+    index = _read_index(urls, Stretch(level, bucket, bucket + 1))
+    for url, (start, end) in zip(urls, index.tolist(), strict=True):
+        for at in range(start, end, limit):
+            records = spec.new_records(min(limit, end - at))
+            _read([(url, _record_offset(spec, level, at), _bytes(records))])
+            yield records
+
+
+def _in_bucket_order(
+    spec: Spec, urls: list[str], stretch: Stretch, limit: int
+) -> Iterator[Records]:
+    if stretch.stop - stretch.first == 1:
+        yield from read_bucket(spec, urls, stretch.level, stretch.first, limit)
+        return
+    for _, records, bounds in read_batches(spec, urls, stretch, limit):
+        out = np.empty_like(records)
+        spec.kernels("buckets").interleave(records, bounds.reshape(-1), len(urls), out)
+        yield out
+
+
+def merge_files(spec: Spec, level: Level, urls: list[str], batch_records: int, merged: str) -> None:
+    """Make one spill file of several, and remove those. Run again, this finds its work done."""
+    with files.explained(f"write scratch file {merged}", SCRATCH_REMEDY):
+        if not files.exists(merged):
+            bounds = np.zeros((1 << level.index_bits) + 1, np.int64)
+            for url in urls:
+                bounds += _read_index([url], Stretch(level, 0, len(bounds) - 1))[0]
+            with files.open_write(merged) as file:
+                file.write(_bytes(bounds))
+                for first, stop, size in cut_batches(bounds, batch_records):
+                    stretch = Stretch(level, first, stop)
+                    file.writelines(
+                        map(_bytes, _in_bucket_order(spec, urls, stretch, batch_records))
+                    )
+                    advance(size)
+        for url in urls:
+            files.remove(url)

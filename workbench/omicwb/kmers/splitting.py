@@ -10,7 +10,7 @@ from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
 from omicwb.kmers.plan import Sizes
 from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import Level, Shuffle, SpillWriter, Stretch, read_batches
+from omicwb.kmers.spill import Level, Shuffle, SpillWriter, read_bucket
 from omicwb.lake.sequences.reader import Reader, ReadOptions
 from omicwb.lake.sequences.sources import Piece, Source
 
@@ -89,16 +89,15 @@ def check_source(source: Source, options: ReadOptions) -> None:
 
 
 def split_bucket(
-    spec: Spec, urls: list[str], level: Level, bucket: int, sizes: Sizes, prefix: str
+    urls: list[str], spec: Spec, level: Level, bucket: int, sizes: Sizes, prefix: str
 ) -> Shuffle:
     """Spill one bucket of some files again, over the buckets of the level inside it."""
     inner, kernels = level.inside(bucket), spec.kernels("buckets")
     spill = SpillWriter(spec, inner, prefix, max(sizes.run_records // 2, spec.longest_supermer))
-    for url in urls:
-        for _, records, _ in read_batches(spec, [url], Stretch(level, bucket, bucket + 1), 0):
-            if inner.by_second_hash:
-                spill.fill(kernels.shatter, records, spec.k, spec.canonical)
-            else:
-                spill.fill(kernels.copy_records, records)
-            advance(len(records))
+    for records in read_bucket(spec, urls, level, bucket, sizes.run_records // 2):
+        if inner.by_second_hash:
+            spill.fill(kernels.shatter, records, spec.k, spec.canonical)
+        else:
+            spill.fill(kernels.copy_records, records)
+        advance(len(records))
     return spill.close()
