@@ -4,7 +4,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - click>=8.2.2
+  - click>=8.3
   - dask-core>=2025.5
   - distributed>=2025.5
   - fsspec>=2025.3
@@ -12,7 +12,7 @@ dependencies:
   - matplotlib-base>=3.9
   - numba>=0.63
   - numpy>=2.0
-  - pandas>=2.2
+  - pandas>=2.2.2
   - pyarrow>=23
   - python-isal>=1.7
   - python-zlib-ng>=0.5

@@ -70,7 +70,9 @@ def _entry_point(function: Any, kinds: list[types.Type]) -> Any:
 def build(name: str) -> bytes:
     """Compile the kernels that one module defines."""
     source = importlib.import_module(f"omicwb.kernels.{name}")
-    module = llvm.parse_assembly("")
+    # The loader's memory manager reserves writable memory only for an object that has some. On
+    # x86-64 a call to memset needs a slot there that LLVM does not count, and loading aborts.
+    module = llvm.parse_assembly("@omicwb_writable = global i64 1")
     sizes = {}
     for symbol, function in vars(source).items():
         if getattr(function, "exported", False) is True and function.__module__ == source.__name__:

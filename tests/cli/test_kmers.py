@@ -77,7 +77,9 @@ def test_a_closed_pipe_is_quiet(table):
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_leaves_nothing(tmp_path, sent):
     with subprocess.Popen(
-        [*COMMAND, "kmers", "count", "-", "-k21", "-o", tmp_path / "out"], stdin=-1
+        [*COMMAND, "kmers", "count", "-", "-k21", "-o", tmp_path / "out"],
+        stdin=-1,
+        preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL),  # a background shell ignores some
     ) as count:
         count.stdin.write(fastq(SEQUENCES) * 20)
         count.stdin.flush()
