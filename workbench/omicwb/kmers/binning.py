@@ -9,7 +9,7 @@ from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
 from omicwb.kmers.plan import Sizes
-from omicwb.kmers.rows import GroupWriter, Rows, write_groups
+from omicwb.kmers.rows import GroupWriter, Rows
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.spill import Ints, Level, Records, Stretch, collapse_tables, read_batches
 from omicwb.lake.manifest import Part
@@ -109,7 +109,7 @@ def count_range(
 ) -> Counted:
     """`kept` is the least and the greatest count that the table keeps."""
     start, end = stretches[0], stretches[-1]
-    with write_groups(spec, destination, number, start.level.place(start.first)) as out:
+    with GroupWriter(spec, destination, number, start.level.place(start.first)) as out:
         counter = _BinCounter(spec, sizes, kept, out)
         for stretch in stretches:
             for first, records, bounds in read_batches(

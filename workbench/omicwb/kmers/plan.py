@@ -58,8 +58,9 @@ def sorting_rows(spec: Spec, rows: int, task_memory: int) -> int:
 
 def _share(total: int, threads: int, full_buffer: int) -> int:
     """Many tasks end evenly, but tasks that do not fill their buffers make reads small."""
-    many, few = (total // (threads * n) for n in (MOST_TASKS_PER_THREAD, LEAST_TASKS_PER_THREAD))
-    return max(many, min(few, full_buffer))
+    rounds = total // (threads * max(full_buffer, 1))
+    rounds = min(max(rounds, LEAST_TASKS_PER_THREAD), MOST_TASKS_PER_THREAD)
+    return -(-total // (threads * rounds))
 
 
 def choose_sizes(spec: Spec, text_bytes: int, threads: int, task_memory: int) -> Sizes:

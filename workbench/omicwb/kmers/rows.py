@@ -1,6 +1,7 @@
 """Rows of a k-mer table in memory, and the row groups that store them."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -103,17 +104,41 @@ class Group(NamedTuple):
     crc32: int
 
 
-class GroupWriter:
-    """Writes a part as row groups that cover its places without gaps."""
+def _parquet_options(counts: NDArray[np.int64]) -> dict[str, Any]:
+    """Packed k-mers in hash order do not compress, and their minimum and maximum prune nothing.
 
-    def __init__(self, part: PartWriter, first: int) -> None:
-        self._part, self._first = part, first
+    Counts are dictionary-coded unless nearly all are 1, where Snappy is three times as fast.
+    """
+    alike = np.count_nonzero(counts == 1) > 0.9 * len(counts)
+    return {
+        "compression": {"kmer": "none", "count": "snappy" if alike else "none"},
+        "use_dictionary": False if alike else ["count"],
+        "write_statistics": False,
+        "write_batch_size": 1 << 14,
+        "data_page_size": 4 << 20,
+        "max_rows_per_page": 1 << 20,
+    }
+
+
+class GroupWriter(contextlib.ExitStack):
+    """A context that writes a part as row groups, which cover its places without gaps."""
+
+    def __init__(self, spec: Spec, destination: Destination, number: int, first: int) -> None:
+        super().__init__()
+        self._begin = functools.partial(write_part, destination, number, spec.schema)
+        self._first = first
+        self._part: PartWriter | None = None
         self._groups: list[Group] = []
+
+    def _opened(self, counts: NDArray[np.int64]) -> PartWriter:
+        if self._part is None:
+            self._part = self.enter_context(self._begin(**_parquet_options(counts)))
+        return self._part
 
     def write(self, rows: Rows, last: int) -> None:
         """Add the k-mers up to place `last`. The next group takes over an empty range."""
         if len(rows):
-            self._part.write(rows.to_arrow())
+            self._opened(rows.counts).write(rows.to_arrow())
             first = self._groups[-1].last + 1 if self._groups else self._first
             self._groups.append(Group(first, last, len(rows), rows.checksum()))
 
@@ -126,24 +151,9 @@ class GroupWriter:
             "last": f"{last:016x}",
             "max_count": max_count,
         }
-        return self._part.finish({FOOTER_KEY: json.dumps(listing)}, properties)
-
-
-@contextlib.contextmanager
-def write_groups(
-    spec: Spec, destination: Destination, number: int, first: int
-) -> Iterator[GroupWriter]:
-    # Packed k-mers in hash order do not compress, and their minimum and maximum prune nothing.
-    options = {
-        "compression": "none",
-        "use_dictionary": ["count"],
-        "write_statistics": False,
-        "write_batch_size": 1 << 14,
-        "data_page_size": 4 << 20,
-        "max_rows_per_page": 1 << 20,
-    }
-    with write_part(destination, number, spec.schema, **options) as part:
-        yield GroupWriter(part, first)
+        return self._opened(np.empty(0, np.int64)).finish(
+            {FOOTER_KEY: json.dumps(listing)}, properties
+        )
 
 
 def place_range(part: Part) -> tuple[int, int]:
