@@ -44,7 +44,7 @@ def count(
     """Count every k-mer of the inputs exactly, and store the counts as a table.
 
     Runs on the current `distributed.Client` if there is one, and otherwise on threads.
-    Memory does not depend on the size of the input.
+    Memory stays under the limit, whatever the size of the input.
 
     Args:
         inputs: Paths, URLs or globs of FASTA, FASTQ, BAM or CRAM files, compressed or not.
