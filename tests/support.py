@@ -5,6 +5,7 @@ import dataclasses
 import io
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -104,3 +105,18 @@ def cli(*args, status=0, **options):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def run_examples(page, folder):
+    """Run a page's `sh` and `python` blocks in order. `console` blocks need a network."""
+    shutil.copytree(ROOT / "examples", folder / "examples", dirs_exist_ok=True)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    for language, code in blocks:
+        (folder / "example").write_text(code)
+        command = ["bash", "-e"] if language == "sh" else [sys.executable]
+        done = subprocess.run(
+            [*command, "example"], cwd=folder, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, code + done.stderr

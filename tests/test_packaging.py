@@ -1,7 +1,6 @@
 """Installs, tried from outside the checkout, and the examples in the docs."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, absent, program
+from support import ROOT, absent, program, run_examples
 
 COUNT = (
     "import omicwb as ow, sys; print(ow.kmers.count(sys.argv[1], 21).stats().total, ow.__file__)"
@@ -73,15 +72,4 @@ def test_a_git_install(tmp_path):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/kmers.md", "docs/format.md"])
 def test_the_examples_in_the_docs_run(page, tmp_path):
-    """Blocks marked `sh` or `python` run in order. `console` blocks need a network."""
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    for language, code in blocks:
-        (tmp_path / "example").write_text(code)
-        command = ["bash", "-e"] if language == "sh" else [sys.executable]
-        done = subprocess.run(
-            [*command, "example"], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, code + done.stderr
+    run_examples(page, tmp_path)

@@ -6,14 +6,30 @@ from typing import TYPE_CHECKING, Any
 from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, UsageError
 
 if TYPE_CHECKING:
-    from omicwb import kmers
+    from omicwb import annotate, biology, kmers
+    from omicwb.clusters.launch import cluster
+    from omicwb.lake.catalog import Lake
 
 __version__ = "0.1.0"
-__all__ = ["ConflictError", "InputError", "OmicwbError", "StorageError", "UsageError", "kmers"]
+__all__ = [
+    "ConflictError",
+    "InputError",
+    "Lake",
+    "OmicwbError",
+    "StorageError",
+    "UsageError",
+    "annotate",
+    "biology",
+    "cluster",
+    "kmers",
+]
+_HOMES = {"Lake": "lake.catalog", "cluster": "clusters.launch"}
 
 
 def __getattr__(name: str) -> Any:
-    # Analyses load on first use, so that `omicwb --help` imports no heavy library.
+    # Everything loads on first use, so that `omicwb --help` imports no heavy library.
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"omicwb.{_HOMES[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"omicwb.{name}")
     raise AttributeError(f"module 'omicwb' has no attribute {name!r}")

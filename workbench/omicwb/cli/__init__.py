@@ -2,8 +2,10 @@
 
 import contextlib
 import gc
+import importlib
 import logging
 import os
+import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,7 +14,6 @@ from typing import NoReturn
 import click
 
 import omicwb
-from omicwb.cli.kmers import kmers
 from omicwb.errors import OmicwbError, UsageError
 
 
@@ -22,7 +23,10 @@ def cli() -> None:
     """A workbench for omics data."""
 
 
-cli.add_command(kmers)
+# A module here lists its top-level commands in COMMANDS, or adds to another module's group.
+for _module in pkgutil.iter_modules(__path__):
+    for _command in getattr(importlib.import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
+        cli.add_command(_command)
 
 
 def main(args: Sequence[str] | None = None) -> int:

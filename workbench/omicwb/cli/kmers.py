@@ -18,6 +18,9 @@ def kmers() -> None:
     """Count k-mers, and read the tables that result."""
 
 
+COMMANDS = [kmers]
+
+
 @kmers.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("-k", type=int, required=True, help="K-mer length: up to 256, or 32 for proteins.")
