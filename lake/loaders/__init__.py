@@ -1,0 +1,1 @@
+"""Loaders: each takes one kind of download through the raw, landing and master zones."""

@@ -1,0 +1,149 @@
+"""The tables that loaders make, each declared once. Types are spelled as in SQL."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A loader may add columns of its own after these."""
+
+    name: str
+    columns: dict[str, str]
+    sort: tuple[str, ...]
+    partition: tuple[str, ...] = ()
+    also_sort: tuple[str, ...] = ()
+    """The order of a second copy of the rows, for look-ups from the other side."""
+    ids: tuple[str, ...] = ()
+    """Columns of ids in their official spelling. Column X has its type in X_type, if any."""
+
+
+def _columns(text: str) -> dict[str, str]:
+    """`name` or `name:TYPE`, with VARCHAR as the default."""
+    return {name: kind or "VARCHAR" for name, _, kind in (x.partition(":") for x in text.split())}
+
+
+# Each link is stored in both directions, so that any look-up is by `from_id`.
+MAPPING = Schema(
+    "mapping",
+    _columns("from_id_type to_id_type from_id to_id tax_id:INTEGER"),
+    sort=("from_id",),
+    partition=("from_id_type", "to_id_type"),
+    ids=("from_id", "to_id"),
+)
+SECONDARY = Schema(
+    "secondary_accessions",
+    _columns("secondary_id primary_id"),
+    sort=("secondary_id", "primary_id"),
+    ids=("secondary_id", "primary_id"),
+)
+# One row for each pair, direction and sign. An undirected pair has the lesser id first.
+INTERACTIONS = Schema(
+    "interactions",
+    _columns("""
+        interactor_a_id interactor_b_id interactor_a_id_type interactor_b_id_type
+        interactor_a_tax_id:INTEGER interactor_b_tax_id:INTEGER
+        interactor_a_molecule_type_mi_id:INTEGER interactor_b_molecule_type_mi_id:INTEGER
+        interactor_a_molecule_type_name interactor_b_molecule_type_name
+        interaction_detection_methods_mi_id:INTEGER[] interaction_types_mi_id:INTEGER[]
+        source_database_mi_id:INTEGER[] pmids:INTEGER[]
+        directed:BOOLEAN sign:TINYINT score:DOUBLE evidence:VARCHAR[]
+    """),
+    sort=("interactor_a_id", "interactor_b_id"),
+    also_sort=("interactor_b_id", "interactor_a_id"),
+    ids=("interactor_a_id", "interactor_b_id"),
+)
+EXPRESSION = Schema(
+    "expression",
+    _columns("""
+        molecule_id molecule_id_type molecule_name tax_id:INTEGER tissue_id tissue_name
+        tissue_uberon_id:INTEGER tissue_uberon_name score:DOUBLE unit present:BOOLEAN source_db
+    """),
+    sort=("tissue_name", "molecule_id"),
+    ids=("molecule_id",),
+)
+ONTOLOGY = Schema(
+    "ontology",
+    _columns("""
+        id name namespace definition synonyms:VARCHAR[] alt_ids:VARCHAR[] xrefs:VARCHAR[]
+        obsolete:BOOLEAN replaced_by:VARCHAR[] direct_parents:VARCHAR[] all_parents:VARCHAR[]
+        direct_children:VARCHAR[] all_children:VARCHAR[]
+    """),
+    sort=("id",),
+    ids=("id",),
+)
+GO_ANNOTATIONS = Schema(
+    "go_annotations",
+    _columns("""
+        id id_type symbol go_id qualifier negated:BOOLEAN evidence aspect reference isoform
+        assigned_by tax_id:INTEGER
+    """),
+    sort=("id", "go_id"),
+    ids=("id", "go_id"),
+)
+# All positions count from 1, and ranges include both ends.
+VARIANTS = Schema(
+    "variants",
+    _columns("chr location:BIGINT snp_id reference alt tax_id:INTEGER"),
+    sort=("chr", "location"),
+    also_sort=("snp_id",),
+)
+GENOME = Schema(
+    "genome",
+    _columns("chr start:BIGINT stop:BIGINT length:INTEGER sequence tax_id:INTEGER"),
+    sort=("chr", "start"),
+)
+FEATURES = Schema(
+    "features",
+    _columns("""
+        chr start:BIGINT end:BIGINT strand entity_type entity_id entity_id_type number:INTEGER
+        score:DOUBLE tax_id:INTEGER
+    """),
+    sort=("chr", "start"),
+    ids=("entity_id",),
+)
+# Like a mapping, stored in both directions.
+ORTHOLOGS = Schema(
+    "orthologs",
+    _columns("""
+        from_id to_id from_id_type to_id_type from_tax_id:INTEGER to_tax_id:INTEGER
+        orthology_type oma_group:INTEGER
+    """),
+    sort=("from_id",),
+    partition=("from_tax_id", "to_tax_id"),
+    ids=("from_id", "to_id"),
+)
+PROTEINS = Schema(
+    "proteins",
+    _columns("id id_type symbol length:INTEGER annotation tax_id:INTEGER"),
+    sort=("id",),
+    ids=("id",),
+)
+
+SCHEMAS = {x.name: x for x in list(globals().values()) if isinstance(x, Schema)}
+
+# UniProt's names for id types, and ours. Any other is put in lower case, with `_` for punctuation.
+ID_TYPES = {
+    "UniProtKB-ID": "uniprot_entry",
+    "Gene_Name": "symbol",
+    "Gene_Synonym": "synonym",
+    "Gene_ORFName": "orf_name",
+    "Gene_OrderedLocusName": "locus_name",
+    "GeneID": "entrez",
+    "Ensembl": "ensembl_gene",
+    "Ensembl_TRS": "ensembl_transcript",
+    "Ensembl_PRO": "ensembl_protein",
+    "RefSeq": "refseq_protein",
+    "RefSeq_NT": "refseq_nucleotide",
+}
+
+# Types that an id shows by its own shape, in the order in which they are tried.
+ID_SHAPES = {
+    "uniprot": r"([OPQ]\d[A-Z\d]{3}\d|[A-NR-Z]\d([A-Z][A-Z\d]{2}\d){1,2})(-\d+|-PRO_\d+)?",
+    "ensembl_gene": r"ENS[A-Z]*G\d{11}(\.\d+)?",
+    "ensembl_transcript": r"ENS[A-Z]*T\d{11}(\.\d+)?",
+    "ensembl_protein": r"ENS[A-Z]*P\d{11}(\.\d+)?",
+    "refseq_protein": r"[ANWXY]P_\d+(\.\d+)?",
+    "refseq_nucleotide": r"[NX][MR]_\d+(\.\d+)?",
+    "complex": r"COMPLEX:.+",
+    "mirbase": r"MI(MAT)?\d{7}",
+}
