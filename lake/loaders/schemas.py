@@ -15,6 +15,11 @@ class Schema:
     """The order of a second copy of the rows, for look-ups from the other side."""
     ids: tuple[str, ...] = ()
     """Columns of ids in their official spelling. Column X has its type in X_type, if any."""
+    distinct: tuple[tuple[str, ...], ...] = ()
+    """Groups of columns whose few distinct values are listed in the manifest."""
+    group_rows: int = 8192
+    part_rows: int = 1 << 20
+    """Small groups make a look-up read little, and small parts keep their footers small."""
 
 
 def _columns(text: str) -> dict[str, str]:
@@ -22,19 +27,15 @@ def _columns(text: str) -> dict[str, str]:
     return {name: kind or "VARCHAR" for name, _, kind in (x.partition(":") for x in text.split())}
 
 
-# Each link is stored in both directions, so that any look-up is by `from_id`.
+# Each link is stored in both directions, so that any look-up is by `from_key`: the id in capitals,
+# and without its isoform or chain if it is a UniProt accession.
 MAPPING = Schema(
     "mapping",
-    _columns("from_id_type to_id_type from_id to_id tax_id:INTEGER"),
-    sort=("from_id",),
+    _columns("from_id_type to_id_type from_key from_id to_id tax_id:INTEGER"),
+    sort=("from_key",),
     partition=("from_id_type", "to_id_type"),
     ids=("from_id", "to_id"),
-)
-SECONDARY = Schema(
-    "secondary_accessions",
-    _columns("secondary_id primary_id"),
-    sort=("secondary_id", "primary_id"),
-    ids=("secondary_id", "primary_id"),
+    group_rows=4096,
 )
 # One row for each pair, direction and sign. An undirected pair has the lesser id first.
 INTERACTIONS = Schema(
@@ -51,6 +52,8 @@ INTERACTIONS = Schema(
     sort=("interactor_a_id", "interactor_b_id"),
     also_sort=("interactor_b_id", "interactor_a_id"),
     ids=("interactor_a_id", "interactor_b_id"),
+    distinct=(("interactor_a_id_type",), ("interactor_b_id_type",)),
+    part_rows=1 << 18,
 )
 EXPRESSION = Schema(
     "expression",
@@ -60,16 +63,19 @@ EXPRESSION = Schema(
     """),
     sort=("tissue_name", "molecule_id"),
     ids=("molecule_id",),
+    distinct=(("molecule_id_type",), ("tissue_id", "tissue_name"), ("unit",)),
+    group_rows=16384,
 )
 ONTOLOGY = Schema(
     "ontology",
     _columns("""
-        id name namespace definition synonyms:VARCHAR[] alt_ids:VARCHAR[] xrefs:VARCHAR[]
+        id prefix name namespace definition synonyms:VARCHAR[] alt_ids:VARCHAR[] xrefs:VARCHAR[]
         obsolete:BOOLEAN replaced_by:VARCHAR[] direct_parents:VARCHAR[] all_parents:VARCHAR[]
         direct_children:VARCHAR[] all_children:VARCHAR[]
     """),
     sort=("id",),
     ids=("id",),
+    distinct=(("prefix",),),
 )
 GO_ANNOTATIONS = Schema(
     "go_annotations",
@@ -79,6 +85,7 @@ GO_ANNOTATIONS = Schema(
     """),
     sort=("id", "go_id"),
     ids=("id", "go_id"),
+    distinct=(("id_type",),),
 )
 # All positions count from 1, and ranges include both ends.
 VARIANTS = Schema(
@@ -91,6 +98,7 @@ GENOME = Schema(
     "genome",
     _columns("chr start:BIGINT stop:BIGINT length:INTEGER sequence tax_id:INTEGER"),
     sort=("chr", "start"),
+    group_rows=16,
 )
 FEATURES = Schema(
     "features",
@@ -111,12 +119,7 @@ ORTHOLOGS = Schema(
     sort=("from_id",),
     partition=("from_tax_id", "to_tax_id"),
     ids=("from_id", "to_id"),
-)
-PROTEINS = Schema(
-    "proteins",
-    _columns("id id_type symbol length:INTEGER annotation tax_id:INTEGER"),
-    sort=("id",),
-    ids=("id",),
+    distinct=(("from_id_type",),),
 )
 
 SCHEMAS = {x.name: x for x in list(globals().values()) if isinstance(x, Schema)}
