@@ -93,12 +93,32 @@ def pass_byte(text: Bytes, at: int, state: Ints) -> int:
     return at + 1
 
 
-@kernel
-def parse(text: Bytes, out: Bytes, state: Ints, quality_floor: int) -> int:
-    """Append the sequences in `text` to `out`, each after a line feed.
+@step
+def copy_range(text: Bytes, at: int, stop: int, out: Bytes, to: int) -> int:
+    """Copy `text[at:stop]`, and some bytes after it. Returns where the copy ends."""
+    end = to + stop - at
+    while at < stop and at + STRIDE <= len(text):
+        store(out, to, load(text, at, 8, STRIDE))
+        at += STRIDE
+        to += STRIDE
+    for i in range(stop - at):
+        out[to + i] = text[at + i]
+    return end
 
-    `out` needs room for all of `text`. With a quality floor it must still hold the letters
-    of an unfinished record. Returns 0, or the fault with its byte in `state[CULPRIT]`.
+
+@step
+def walk(
+    text: Bytes,
+    out: Bytes,
+    state: Ints,
+    quality_floor: int,
+    whole: bool,
+    titles: Bytes,
+    scores: Bytes,
+    starts: Ints,
+) -> int:
+    """The parser. `whole` is a constant, so a kernel pays only for what it keeps.
+
     The modes are in file order, so that one turn of the loop reads a four-line record.
     """
     mode, marker, filled = state[L.MODE], state[L.MARKER], state[L.FILLED]
@@ -113,13 +133,21 @@ def parse(text: Bytes, out: Bytes, state: Ints, quality_floor: int) -> int:
                 fault = L.NOT_A_RECORD
                 break
             state[L.RECORDS] += 1
-            out[filled] = LINE_FEED
-            filled += 1
+            if whole:
+                starts[0] += 1
+                starts[2 * starts[0]], starts[2 * starts[0] + 1] = starts[1], filled
+                at += 1
+            else:
+                out[filled] = LINE_FEED
+                filled += 1
             letters = qualities = 0
             mode = L.TITLE
 
         if mode == L.TITLE:
-            at = skip_title(text, at)
+            stop = skip_title(text, at)
+            if whole:
+                starts[1] = copy_range(text, at, stop, titles, starts[1])
+            at = stop
             if at == end:
                 break
             if text[at] == 0:
@@ -178,7 +206,9 @@ def parse(text: Bytes, out: Bytes, state: Ints, quality_floor: int) -> int:
             if qualities + stop - at > letters:
                 fault = L.UNEQUAL_LENGTHS
                 break
-            if quality_floor:
+            if whole:
+                copy_range(text, at, stop, scores, filled - letters + qualities)
+            elif quality_floor:
                 mask_low_quality(text, at, stop, out, filled - letters + qualities, quality_floor)
             qualities += stop - at
             at = stop
@@ -202,3 +232,25 @@ def parse(text: Bytes, out: Bytes, state: Ints, quality_floor: int) -> int:
     if fault:
         state[L.CULPRIT] = text[at]
     return fault
+
+
+@kernel
+def parse(text: Bytes, out: Bytes, state: Ints, quality_floor: int) -> int:
+    """Append the sequences in `text` to `out`, each after a line feed.
+
+    `out` needs room for all of `text`. With a quality floor it must still hold the letters
+    of an unfinished record. Returns 0, or the fault with its byte in `state[CULPRIT]`.
+    """
+    return walk(text, out, state, quality_floor, False, out, out, state)
+
+
+@kernel
+def parse_whole(
+    text: Bytes, out: Bytes, state: Ints, titles: Bytes, scores: Bytes, starts: Ints
+) -> int:
+    """Append sequences, titles and qualities, with nothing between records.
+
+    A quality has the same place in `scores` as its letter in `out`. `starts` holds pairs: first
+    the number of records and of title bytes, then where each title and sequence begins.
+    """
+    return walk(text, out, state, 0, True, titles, scores, starts)

@@ -14,6 +14,8 @@ MAGIC = (b"BAM\x01", b"CRAM")
 _SECONDARY_OR_SUPPLEMENTARY = 0x900
 _NEEDS_REFERENCE = ", or --reference must name the very FASTA it was made with, plain or BGZF"
 _REVERSED = 0x10
+_FIRST_OR_LAST = 0xC0
+_MATE = {0x40: "/1", 0x80: "/2"}
 _COMPLEMENT = str.maketrans("ACGTMRWSYKVHDB", "TGCAKYWSRMBDHV")
 _CRAM_END = bytes.fromhex("0100ee63014b")  # the last bytes of the end container of CRAM 3
 
@@ -23,8 +25,10 @@ def _pour(data: Iterator[bytes], descriptor: int) -> None:
         pipe.writelines(data)
 
 
-def _as_text(reads: Any, name: str, with_quality: bool, size: int) -> Blocks:
-    lines, pending, number = [], 0, 0
+def _as_text(reads: Any, name: str, with_quality: bool | None, size: int) -> Blocks:
+    lines, pending, number, title = [], 0, 0, ""
+    named = with_quality is None
+    remedy = "convert the file with `samtools fasta`" if named else "leave out --min-quality"
     try:
         for number, read in enumerate(reads, 1):
             flag, letters = read.flag, read.query_sequence
@@ -35,14 +39,16 @@ def _as_text(reads: Any, name: str, with_quality: bool, size: int) -> Blocks:
             step = -1 if flag & _REVERSED else 1
             if step < 0:
                 letters = letters.translate(_COMPLEMENT)[::-1]
+            if named:
+                title = read.query_name + _MATE.get(flag & _FIRST_OR_LAST, "")
+                if with_quality is None:
+                    with_quality = read.query_qualities is not None
             if not with_quality:
-                lines.append(f">\n{letters}\n")
+                lines.append(f">{title}\n{letters}\n")
             elif quality := read.query_qualities_str:
-                lines.append(f"@\n{letters}\n+\n{quality[::step]}\n")
+                lines.append(f"@{title}\n{letters}\n+\n{quality[::step]}\n")
             else:
-                raise InputError(
-                    f"{name}, record {number}: the read has no qualities; leave out --min-quality"
-                )
+                raise InputError(f"{name}, record {number}: the read has no qualities; {remedy}")
             pending += len(letters)
             if pending >= size:
                 yield "".join(lines).encode()
@@ -54,9 +60,12 @@ def _as_text(reads: Any, name: str, with_quality: bool, size: int) -> Blocks:
 
 
 def read_alignments(
-    raw: Raw, data: Iterator[bytes], with_quality: bool, reference: str | None, size: int
+    raw: Raw, data: Iterator[bytes], with_quality: bool | None, reference: str | None, size: int
 ) -> Blocks:
-    """`data` reaches htslib through a pipe, so files, stdin and URLs are all read alike."""
+    """`data` reaches htslib through a pipe, so files, stdin and URLs are all read alike.
+
+    If `with_quality` is None, reads keep their names, and qualities if the first has them.
+    """
     name, is_cram = raw.source.name, raw.head.startswith(b"CRAM")
     try:
         import pysam

@@ -1,8 +1,10 @@
 """Drive the FASTA and FASTQ kernel, and put its faults into words."""
 
 import codecs
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
@@ -27,13 +29,21 @@ def marker_of(text: bytes) -> int | None:
     return start[0] if start else None
 
 
+def _with_room(array: NDArray[Any], used: int, more: int) -> NDArray[Any]:
+    if used + more + L.PADDING <= len(array):
+        return array
+    larger = np.empty(used * 3 // 2 + more + 1024, array.dtype)
+    larger[:used] = array[:used]
+    return larger
+
+
 class Parser:
     """Turns blocks of text into `letters[:filled]`: each sequence after a line feed."""
 
     def __init__(self, name: str, marker: int, mode: int = L.BETWEEN, min_quality: int = 0) -> None:
         self.name, self.marker = name, marker
         self.letters = np.empty(L.PADDING, np.uint8)
-        self._parse = load("fastx").parse
+        self._kernels = load("fastx")
         self._floor = min_quality and min_quality + PHRED_OFFSET
         self._state = np.zeros(L.SHORT_RECORD + 1, np.int64)
         self._state[[L.MARKER, L.MODE]] = marker, mode
@@ -67,14 +77,12 @@ class Parser:
         self._state[L.FILLED] = filled - count
         self._dropped += count
 
+    def _parse(self, text: NDArray[np.uint8]) -> int:
+        return self._kernels.parse(text, self.letters, self._state, self._floor)
+
     def feed(self, text: bytes | memoryview) -> None:
-        filled = self.filled
-        if filled + len(text) + L.PADDING > len(self.letters):
-            kept = self.letters[:filled]
-            self.letters = np.empty(filled * 3 // 2 + len(text) + 1024, np.uint8)
-            self.letters[:filled] = kept
-        fault = self._parse(np.frombuffer(text, np.uint8), self.letters, self._state, self._floor)
-        if fault:
+        self.letters = _with_room(self.letters, self.filled, len(text))
+        if fault := self._parse(np.frombuffer(text, np.uint8)):
             raise InputError(f"{self._place()}: {self._cause(fault)}")
 
     def finish(self) -> None:
@@ -107,3 +115,47 @@ class Parser:
             cause = _CAUSES[fault]
         shown = repr(chr(byte)) if printable else f"byte 0x{byte:02x}"
         return cause.format(byte=shown, marker=chr(self.marker), length=self._state[L.LETTERS])
+
+
+class WholeParser(Parser):
+    """Keeps titles and qualities too. `take` hands over the records that are complete."""
+
+    def __init__(self, name: str, marker: int, room: int) -> None:
+        super().__init__(name, marker)
+        self._room = room
+        self.letters, self._titles, self._scores = (np.empty(room, np.uint8) for _ in range(3))
+        self._starts = np.zeros(2, np.int64)
+
+    @property
+    def size(self) -> int:
+        """The bytes held, counting some for each record so that empty ones add up too."""
+        return self.filled * (1 + (self.marker == FASTQ)) + int(self._starts[:2] @ (16, 1))
+
+    def _parse(self, text: NDArray[np.uint8]) -> int:
+        records, title_bytes = self._starts[:2]
+        self._titles = _with_room(self._titles, title_bytes, len(text))
+        self._starts = _with_room(self._starts, 2 * records + 2, len(text) + 2)
+        if self.marker == FASTQ:
+            self._scores = _with_room(self._scores, self.filled, len(text))
+        return self._kernels.parse_whole(
+            text, self.letters, self._state, self._titles, self._scores, self._starts
+        )
+
+    def take(self, final: bool) -> list[tuple[NDArray[np.int64], NDArray[np.uint8]]]:
+        """Offsets and bytes of titles, sequences and any qualities. The caller owns them."""
+        records, title_bytes = self._starts[:2]
+        ends = np.append(self._starts[2 : 2 * records + 2], (title_bytes, self.filled))
+        done = records - (records > 0 and not final and self.mode != L.BETWEEN)
+        if not done:
+            return []
+        title_ends, letter_ends = ends[: 2 * done + 2].reshape(-1, 2).T.copy()
+        columns = [(title_ends, self._titles), (letter_ends, self.letters)]
+        columns += [(letter_ends, self._scores)] * (self.marker == FASTQ)
+        titles, letters = slice(title_ends[-1], title_bytes), slice(letter_ends[-1], self.filled)
+        self._titles, self.letters, self._scores = (
+            _with_room(rest, len(rest), self._room)
+            for rest in (self._titles[titles], self.letters[letters], self._scores[letters])
+        )
+        self._starts[:4] = records - done, titles.stop - titles.start, 0, 0
+        self._state[L.FILLED] = letters.stop - letters.start
+        return columns

@@ -13,7 +13,7 @@ from omicwb.errors import InputError
 from omicwb.lake import files
 from omicwb.lake.sequences import alignments, blocks, ranges
 from omicwb.lake.sequences.parser import FASTA, FASTQ, Parser, marker_of
-from omicwb.lake.sequences.sources import Piece
+from omicwb.lake.sequences.sources import Piece, Source
 
 Chunks = Generator[tuple[NDArray[np.uint8], int], None, None]
 
@@ -35,6 +35,43 @@ class ReadOptions:
     reference: str | None = None
     spare_thread: bool = False
     block_size: int = blocks.BLOCK_SIZE
+
+
+@contextlib.contextmanager
+def open_text(
+    source: Source, options: ReadOptions, whole_records: bool = False
+) -> Iterator[tuple[int | None, Iterator[bytes]]]:
+    """A source as blocks of FASTA or FASTQ, and its record marker: None if it is blank."""
+    with contextlib.ExitStack() as stack:
+        raw = stack.enter_context(blocks.Raw(source, report=True))
+        text = blocks.whole(raw, options.block_size, options.spare_thread)
+        stack.callback(text.close)
+        head = blocks.take(text, _HEAD)
+        if head.startswith(alignments.MAGIC):
+            quality = None if whole_records else options.min_quality > 0
+            text = alignments.read_alignments(
+                raw, chain([head], text), quality, options.reference, options.block_size
+            )
+            stack.callback(text.close)
+            head = b""
+        stack.callback(raw.abandon)
+        while (marker := marker_of(head)) is None:
+            if not (more := blocks.take(text, _HEAD + len(head))):
+                yield None, text
+                return
+            head += more
+        for magic, problem in _MISTAKEN_FOR_READS.items():
+            if re.match(magic, head):
+                raise InputError(f"{source.name} {problem}")
+        if marker not in (FASTA, FASTQ):
+            start = head.lstrip()[:24].splitlines()[0].decode("latin-1")
+            raise InputError(
+                f"{source.name}, line {head[: head.index(marker)].count(10) + 1}: not FASTA or"
+                f" FASTQ, since it starts with {start!a} and not with '>' or '@'"
+            )
+        yield marker, chain([head], text)
+        if blocks.BGZF_HEADER.match(raw.head):
+            blocks.check_bgzf_end(raw)
 
 
 class Reader:
@@ -76,36 +113,9 @@ class Reader:
         self.records, self.symbols = parser.records, parser.symbols
 
     def _whole(self) -> Chunks:
-        source, options = self._piece.source, self._options
-        with contextlib.ExitStack() as stack:
-            raw = stack.enter_context(blocks.Raw(source, report=True))
-            text = blocks.whole(raw, options.block_size, options.spare_thread)
-            stack.callback(text.close)
-            head = blocks.take(text, _HEAD)
-            if head.startswith(alignments.MAGIC):
-                quality = options.min_quality > 0
-                text = alignments.read_alignments(
-                    raw, chain([head], text), quality, options.reference, options.block_size
-                )
-                stack.callback(text.close)
-                head = b""
-            stack.callback(raw.abandon)
-            while (marker := marker_of(head)) is None:
-                if not (more := blocks.take(text, _HEAD + len(head))):
-                    return
-                head += more
-            for magic, problem in _MISTAKEN_FOR_READS.items():
-                if re.match(magic, head):
-                    raise InputError(f"{source.name} {problem}")
-            if marker not in (FASTA, FASTQ):
-                start = head.lstrip()[:24].splitlines()[0].decode("latin-1")
-                raise InputError(
-                    f"{source.name}, line {head[: head.index(marker)].count(10) + 1}: not FASTA or"
-                    f" FASTQ, since it starts with {start!a} and not with '>' or '@'"
-                )
-            yield from self._parse(self._parser(marker), chain([head], text), True)
-            if blocks.BGZF_HEADER.match(raw.head):
-                blocks.check_bgzf_end(raw)
+        with open_text(self._piece.source, self._options) as (marker, text):
+            if marker:
+                yield from self._parse(self._parser(marker), text, True)
 
     def _range(self, marker: int) -> Chunks:
         piece, size = self._piece, self._options.block_size

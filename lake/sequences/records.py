@@ -1,0 +1,145 @@
+"""Whole records, with their titles and qualities, in batches of Arrow arrays."""
+
+import contextlib
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from omicwb.errors import InputError
+from omicwb.kernels import layout as L
+from omicwb.lake import files
+from omicwb.lake.sequences.parser import WholeParser
+from omicwb.lake.sequences.reader import ReadOptions, open_text
+from omicwb.lake.sequences.sources import Source
+
+BATCH_BYTES = 4 << 20
+_DEFAULTS = ReadOptions()
+
+
+def pack(offsets: NDArray[np.int64], data: NDArray[np.uint8]) -> pa.Array:
+    """An Arrow array over offsets and bytes, with no copy."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]])]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def unpack(column: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """The offsets, from 0, and the bytes of a column."""
+    _, ends, data = column.buffers()
+    offsets = np.frombuffer(ends, np.int64, len(column) + 1, 8 * column.offset)
+    return offsets - offsets[0], np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
+
+
+def _joined(*parts: bytes | pa.Array) -> NDArray[np.uint8]:
+    # `pa.scalar` would import pandas, which takes longer than a small job.
+    columns = [
+        pack(np.array([0, len(p)]), np.frombuffer(p, np.uint8))[0] if isinstance(p, bytes) else p
+        for p in (*parts, b"")
+    ]
+    return unpack(pc.binary_join_element_wise(*columns))[1]
+
+
+@dataclass(frozen=True)
+class Records:
+    """Consecutive records of one source. Each column is a `large_binary` array."""
+
+    titles: pa.Array
+    sequences: pa.Array
+    qualities: pa.Array | None = None
+    first: int = 0
+    """How many records of the source came before these."""
+
+    def __len__(self) -> int:
+        return len(self.titles)
+
+    def _changed(self, change: Callable[[pa.Array], pa.Array]) -> "Records":
+        qualities = None if self.qualities is None else change(self.qualities)
+        return Records(change(self.titles), change(self.sequences), qualities, self.first)
+
+    def __getitem__(self, rows: slice) -> "Records":
+        first = self.first + rows.indices(len(self))[0]
+        return replace(self._changed(lambda column: column[rows]), first=first)
+
+    def filter(self, mask: NDArray[np.bool_]) -> "Records":
+        bits = pa.py_buffer(np.packbits(mask, bitorder="little"))
+        kept = pa.Array.from_buffers(pa.bool_(), len(mask), [None, bits])
+        return self._changed(lambda column: column.filter(kept))
+
+    def _title_part(self, pattern: str) -> pa.Array:
+        part = pc.extract_regex(self.titles, pattern).field(0)
+        try:
+            return part.cast(pa.large_string())
+        except pa.ArrowInvalid:
+            text = [title.decode(errors="replace") for title in part.to_pylist()]
+            return pa.array(text, pa.large_string())
+
+    def ids(self) -> pa.Array:
+        """Each title up to its first blank, as text."""
+        return self._title_part(r"^\s*(?P<id>\S*)")
+
+    def descriptions(self) -> pa.Array:
+        """Each title after its id, as text."""
+        return self._title_part(r"^\s*\S*\s*(?P<rest>.*?)\s*$")
+
+    def letters(self) -> tuple[NDArray[np.uint8], int]:
+        """The sequences as `Reader` yields them: each after a line feed, then padding."""
+        text = _joined(b"\n", self.sequences)
+        return np.concatenate([text, np.zeros(L.PADDING, np.uint8)]), len(text)
+
+    def text(self) -> pa.Buffer:
+        """FASTQ if there are qualities, and otherwise FASTA with one line for each sequence."""
+        parts: list[Any] = [b">", self.titles, b"\n", self.sequences]
+        if self.qualities is not None:
+            parts = [b"@", *parts[1:], b"\n+\n", self.qualities]
+        return pa.py_buffer(_joined(*parts, b"\n"))
+
+
+def read_records(
+    source: Source, options: ReadOptions = _DEFAULTS, batch_bytes: int = BATCH_BYTES
+) -> Generator[Records, None, None]:
+    """The records of a source in order. A batch is never empty, and a record is never cut."""
+    with (
+        files.explained(f"read {source.name}", kind=InputError),
+        open_text(source, options, whole_records=True) as (marker, text),
+    ):
+        if marker is None:
+            return
+        parser, first = WholeParser(source.name, marker, batch_bytes + 2 * options.block_size), 0
+        while True:
+            if block := next(filter(None, text), b""):
+                parser.feed(block)
+            else:
+                parser.finish()
+            if (not block or parser.size >= batch_bytes) and (columns := parser.take(not block)):
+                batch = replace(Records(*(pack(*column) for column in columns)), first=first)
+                first += len(batch)
+                yield batch
+            if not block:
+                return
+
+
+def in_step(
+    sources: Sequence[Source], options: ReadOptions = _DEFAULTS, batch_bytes: int = BATCH_BYTES
+) -> Generator[tuple[Records, ...], None, None]:
+    """Files of mates, as batches of equal length."""
+    with contextlib.ExitStack() as stack:
+        readers = [
+            stack.enter_context(contextlib.closing(read_records(source, options, batch_bytes)))
+            for source in sources
+        ]
+        held: list[Any] = [()] * len(sources)
+        done = 0
+        while any(held := [h or next(r, ()) for h, r in zip(held, readers, strict=True)]):
+            lengths = [len(batch) for batch in held]
+            if not (count := min(lengths)):
+                short, long = (sources[lengths.index(n)].name for n in (0, max(lengths)))
+                raise InputError(
+                    f"{short} ends after {done:,} records, but {long} has more;"
+                    " give files that hold the two mates of the same reads"
+                )
+            yield tuple(batch[:count] for batch in held)
+            held, done = [batch[count:] for batch in held], done + count
