@@ -1,0 +1,81 @@
+"""A set of tables, one for each sample. Each commits alone, and an index lists them all."""
+
+import logging
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from omicwb.clusters.ahead import map_ahead
+from omicwb.errors import StorageError
+from omicwb.lake import files, manifest
+from omicwb.lake.manifest import Manifest
+from omicwb.lake.table import Table
+
+log = logging.getLogger("omicwb")
+
+KIND = "kmer-set"
+INDEX = "_samples"
+VERSION = 1
+
+
+def is_set(path: files.PathLike) -> bool:
+    with files.explained(f"read {os.fspath(path)}"):
+        return manifest.current_number(f"{files.resolve(path)}/{INDEX}") > 0
+
+
+def committed(url: str) -> Table | None:
+    with files.explained(f"read {url}"):
+        number = manifest.current_number(url)
+        return Table(url, manifest.read(url, number)) if number else None
+
+
+def some_of(names: list[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" * (len(names) > most))
+
+
+@dataclass(frozen=True)
+class TableSet:
+    """`members` has the samples that are finished, in the index's order."""
+
+    url: str
+    manifest: Manifest
+    members: dict[str, Table]
+
+    @classmethod
+    def open(cls, path: files.PathLike, warn: bool = True) -> "TableSet":
+        url, name = files.resolve(path), files.redact(os.fspath(path))
+        index = committed(f"{url}/{INDEX}")
+        if index is None or index.manifest.kind != KIND:
+            raise StorageError(f"{name} is not a set of samples")
+        if index.manifest.properties["version"] > VERSION:
+            raise StorageError(f"{name} is a set of a newer format; upgrade omicwb")
+        samples = index.manifest.properties["samples"]
+        if not all(re.fullmatch(r"\w[\w.-]*", sample["folder"]) for sample in samples):
+            raise StorageError(f"{name} is damaged: its index lists a table outside it")
+        tables = map_ahead(committed, [f"{url}/{sample['folder']}" for sample in samples], 16, 64)
+        members = {
+            sample["name"]: table
+            for sample, table in zip(samples, tables, strict=True)
+            if table and table.manifest.provenance["run"] != sample["replaces"]
+        }
+        opened = cls(url, index.manifest, members)
+        if warn and opened.missing:
+            log.warning(
+                "%s lacks %s; run its count again to add them.", name, some_of(opened.missing)
+            )
+        return opened
+
+    @property
+    def samples(self) -> dict[str, dict[str, Any]]:
+        """The index's entries by name, finished or not."""
+        return {sample["name"]: sample for sample in self.manifest.properties["samples"]}
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name in self.samples if name not in self.members]
+
+    @property
+    def metadata(self) -> dict[str, dict[str, Any]]:
+        samples = self.samples
+        return {name: samples[name]["metadata"] for name in self.members}
