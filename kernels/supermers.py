@@ -61,8 +61,8 @@ def deal(packed: Bytes, steps: int, words: U32s) -> None:
 
 
 @step
-def rank_mmers(words: U32s, steps: int, m: int, canonical: int, ranks: U32s) -> None:
-    """The rank of the m-mer that ends at each step."""
+def rank_mmers(words: U32s, steps: int, m: int, canonical: int, raw: int, ranks: U32s) -> None:
+    """The rank of the m-mer that ends at each step or, if `raw`, the m-mer itself."""
     forward = reverse = load(words, 0, 32, LANES)  # whatever they start as is shifted out
     for word in range(steps // PER_WORD + 1):
         coming = load(words, LANES * word, 32, LANES)
@@ -72,7 +72,7 @@ def rank_mmers(words: U32s, steps: int, m: int, canonical: int, ranks: U32s) -> 
             if DNA and canonical:
                 reverse = reverse >> 2 | invert(coming) & 0xC0000000
                 mmers = smaller(mmers, reverse >> 32 - 2 * m)
-            store(ranks, LANES * t, rank(mmers))
+            store(ranks, LANES * t, mmers if raw else rank(mmers))
             coming <<= BITS
 
 
@@ -173,6 +173,45 @@ def fill_masks(masks: Records, k: int) -> int:
     return 0
 
 
+@step
+def cut_blocks(
+    letters: Bytes,
+    size: int,
+    k: int,
+    m: int,
+    canonical: int,
+    by_table: int,
+    table: U32s,
+    masks: Records,
+    records: Records,
+    keys: U32s,
+    state: Ints,
+) -> int:
+    """`by_table` is a constant, so the default ordering's code has no trace of the table."""
+    codes, packed, breaks = local(8, ROOM), local(8, ROOM), local(64, BREAK_WORDS)
+    words, ranks, least = local(32, STRIP_ROOM), local(32, STRIP_ROOM), local(32, STRIP_ROOM)
+    changes, ends = local(32, CHANGE_WORDS), local(32, ROOM)
+    while state[L.CUT_AT] + k <= size:
+        at = state[L.CUT_AT]
+        count = next_block(size - at - k + 1, records, state)
+        if not count:
+            return 1
+        encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
+        pack(codes, count + k - 1, packed)
+        spread_breaks(breaks, count, k)
+        deal(packed, STRIP + k, words)
+        rank_mmers(words, STRIP + k, m, canonical, by_table, ranks)
+        if by_table:
+            for i in range(LANES * (STRIP + k)):
+                ranks[i] = table[ranks[i]]
+        window_min(view(ranks, LANES * (m - 1), len(ranks)), k - m + 1, least)
+        mark_changes(least, changes)
+        runs = find_run_ends(changes, breaks, count, ends)
+        cut_supermers(packed, least, breaks, view(ends, 0, runs), masks, records, keys, state)
+        state[L.CUT_AT] = at + count
+    return 0
+
+
 @kernel
 def cut(
     letters: Bytes,
@@ -186,22 +225,4 @@ def cut(
     state: Ints,
 ) -> int:
     """Append the super-mers of `letters[state[CUT_AT]:size]`. Returns 1 if `records` filled up."""
-    codes, packed, breaks = local(8, ROOM), local(8, ROOM), local(64, BREAK_WORDS)
-    words, ranks, least = local(32, STRIP_ROOM), local(32, STRIP_ROOM), local(32, STRIP_ROOM)
-    changes, ends = local(32, CHANGE_WORDS), local(32, ROOM)
-    while state[L.CUT_AT] + k <= size:
-        at = state[L.CUT_AT]
-        count = next_block(size - at - k + 1, records, state)
-        if not count:
-            return 1
-        encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
-        pack(codes, count + k - 1, packed)
-        spread_breaks(breaks, count, k)
-        deal(packed, STRIP + k, words)
-        rank_mmers(words, STRIP + k, m, canonical, ranks)
-        window_min(view(ranks, LANES * (m - 1), len(ranks)), k - m + 1, least)
-        mark_changes(least, changes)
-        runs = find_run_ends(changes, breaks, count, ends)
-        cut_supermers(packed, least, breaks, view(ends, 0, runs), masks, records, keys, state)
-        state[L.CUT_AT] = at + count
-    return 0
+    return cut_blocks(letters, size, k, m, canonical, 0, keys, masks, records, keys, state)

@@ -65,8 +65,8 @@ class Rows:
         return crc32(self.counts, crc32(self.stored))
 
     def places(self) -> NDArray[np.uint64]:
-        spec, places = self.spec, np.empty(len(self), np.uint64)
-        spec.kernels("stored").find_places(self.stored, spec.k, spec.m, spec.canonical, places)
+        places = np.empty(len(self), np.uint64)
+        self.spec.find_places(self.stored, places)
         return places
 
     def to_arrow(self, packed: bool = True) -> "pa.Table":

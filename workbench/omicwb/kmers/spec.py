@@ -3,15 +3,18 @@
 import functools
 import itertools
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.errors import UsageError
+from omicwb.errors import StorageError, UsageError
 from omicwb.kernels import layout
 from omicwb.kernels.loader import Library, load
+from omicwb.kmers import orderings
+from omicwb.kmers.orderings import Ordering
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,7 +22,8 @@ if TYPE_CHECKING:
 PLACES = 1 << 64
 """Every k-mer has a place below this. docs/format.md defines it."""
 PLACE_VERSION = 1
-ORDERING = "random"
+ORDERING = orderings.DEFAULT
+_HASHED = Ordering()
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,24 @@ class Spec:
     k: int
     alphabet: str
     canonical: bool
+    ordering: Ordering = _HASHED
 
     @classmethod
-    def checked(cls, k: int, alphabet: str, canonical: bool | None) -> "Spec":
+    def of(cls, properties: Mapping[str, Any], name: str = "the table") -> "Spec":
+        """From a manifest's properties. Two tables line up if their specs are equal."""
+        placement = properties["placement"]
+        ordering = Ordering(placement.get("ordering"), placement.get("frequencies", ""))
+        spec = cls(properties["k"], properties["alphabet"], properties["canonical"], ordering)
+        if ordering.name not in orderings.NAMES or placement != spec.placement:
+            raise StorageError(
+                f"{name} is laid out in a way that this omicwb does not know; upgrade omicwb"
+            )
+        return spec
+
+    @classmethod
+    def checked(
+        cls, k: int, alphabet: str, canonical: bool | None, ordering: str = ORDERING
+    ) -> "Spec":
         alphabet = str(alphabet).lower()
         if alphabet not in ALPHABETS:
             raise UsageError(f"--alphabet must be dna or protein, not {alphabet!r}")
@@ -64,7 +83,36 @@ class Spec:
         if canonical and alphabet == "protein":
             raise UsageError("proteins have no reverse strand, so they cannot be canonical")
         k = whole_number("k", k, 1, ALPHABETS[alphabet].largest_k, f" for {alphabet}")
-        return cls(k, alphabet, alphabet == "dna" if canonical is None else bool(canonical))
+        canonical = alphabet == "dna" if canonical is None else bool(canonical)
+        return cls(k, alphabet, canonical, Ordering.checked(ordering, alphabet))
+
+    @property
+    def hashed(self) -> bool:
+        """Whether this has the default ordering, which kernels compute with no table."""
+        return self.ordering.name == ORDERING
+
+    @property
+    def placement(self) -> dict[str, Any]:
+        placement = {"ordering": self.ordering.name, "version": PLACE_VERSION, "m": self.m}
+        if self.ordering.name in orderings.SAMPLED:
+            placement["frequencies"] = self.ordering.frequencies
+        return placement
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        """The inverse of `of`."""
+        kind = {"k": self.k, "alphabet": self.alphabet, "canonical": self.canonical}
+        return kind | {"placement": self.placement}
+
+    @property
+    def ranks(self) -> NDArray[np.uint32]:
+        return orderings.rank_table(self.ordering, self.bits, self.m, self.canonical)
+
+    def find_places(self, stored: NDArray[np.uint8], places: NDArray[np.uint64]) -> None:
+        if self.hashed:
+            self.kernels("stored").find_places(stored, self.k, self.m, self.canonical, places)
+        else:
+            self.kernels("ranked").find_places(stored, self.k, self.m, self.ranks, places)
 
     @property
     def bits(self) -> int:
@@ -78,6 +126,8 @@ class Spec:
     @property
     def m(self) -> int:
         """The minimizer's length. Part of the table format."""
+        if not self.hashed:
+            return min(self.k, orderings.MMER_BITS // self.bits)
         alphabet = ALPHABETS[self.alphabet]
         return min(self.k, alphabet.shortest_minimizer + self.k // 4, alphabet.longest_minimizer)
 
@@ -94,7 +144,7 @@ class Spec:
     @property
     def tally_size(self) -> int:
         """The number of possible k-mers if an array of them fits the cache, or else 0."""
-        return 1 << self.bits * self.k if self.bits * self.k <= 22 else 0
+        return 1 << self.bits * self.k if self.bits * self.k <= 22 and self.hashed else 0
 
     @property
     def stored_bytes(self) -> int:

@@ -3,14 +3,14 @@
 import html
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from omicwb.clusters.runner import Runner
 from omicwb.errors import StorageError
 from omicwb.kmers import export, ranking
 from omicwb.kmers.rows import Rows, list_groups, place_range, read_groups
-from omicwb.kmers.spec import ORDERING, PLACE_VERSION, PLACES, Spec, whole_number
+from omicwb.kmers.spec import PLACES, Spec, whole_number
 from omicwb.lake.files import PathLike, redact
 from omicwb.lake.manifest import Manifest, Part
 from omicwb.lake.table import Table
@@ -37,16 +37,11 @@ class Stats:
     max_count: int
 
 
-def _placement(spec: Spec) -> dict[str, Any]:
-    return {"ordering": ORDERING, "version": PLACE_VERSION, "m": spec.m}
-
-
 def describe(
     spec: Spec, parts: list[Part], histogram: Mapping[int, int], provenance: dict[str, Any]
 ) -> Manifest:
     properties = {
-        **asdict(spec),
-        "placement": _placement(spec),
+        **spec.properties,
         "total": sum(count * kmers for count, kmers in histogram.items()),
         "distinct": sum(histogram.values()),
         "singletons": histogram.get(1, 0),
@@ -72,11 +67,7 @@ class KmerTable:
         self.k: int = self._properties["k"]
         self.alphabet: str = self._properties["alphabet"]
         self.canonical: bool = self._properties["canonical"]
-        self._spec = Spec(self.k, self.alphabet, self.canonical)
-        if self._properties["placement"] != _placement(self._spec):
-            raise StorageError(
-                f"{self._name} is laid out in a way that this omicwb does not know; upgrade omicwb"
-            )
+        self._spec = Spec.of(self._properties, self._name)
 
     @property
     def _name(self) -> str:
