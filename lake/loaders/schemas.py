@@ -27,12 +27,11 @@ def _columns(text: str) -> dict[str, str]:
     return {name: kind or "VARCHAR" for name, _, kind in (x.partition(":") for x in text.split())}
 
 
-# Each link is stored in both directions, so that any look-up is by `from_key`: the id in capitals,
-# and without its isoform or chain if it is a UniProt accession.
+# Each link is stored in both directions, so that any look-up is by `from_id`.
 MAPPING = Schema(
     "mapping",
-    _columns("from_id_type to_id_type from_key from_id to_id tax_id:INTEGER"),
-    sort=("from_key",),
+    _columns("from_id_type to_id_type from_id to_id tax_id:INTEGER"),
+    sort=("from_id",),
     partition=("from_id_type", "to_id_type"),
     ids=("from_id", "to_id"),
     group_rows=4096,
@@ -93,6 +92,7 @@ VARIANTS = Schema(
     _columns("chr location:BIGINT snp_id reference alt tax_id:INTEGER"),
     sort=("chr", "location"),
     also_sort=("snp_id",),
+    ids=("snp_id",),
 )
 GENOME = Schema(
     "genome",

@@ -1,0 +1,111 @@
+"""Copy a file or a URL, untouched, and note where and when it came from."""
+
+import contextlib
+import hashlib
+import http.client
+import io
+import urllib.error
+import urllib.request
+from base64 import b64encode
+from collections.abc import Generator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from urllib.parse import unquote, urlsplit
+
+from isal.isal_zlib import crc32
+
+import omicwb
+from omicwb.clusters.progress import advance
+from omicwb.errors import InputError, StorageError
+from omicwb.lake import files
+
+WEB = ("http://", "https://", "ftp://")
+BLOCK = 1 << 20
+PATIENCE = 120  # seconds of silence from a server
+
+
+@dataclass(frozen=True)
+class Download:
+    """`url` has no password or signature, so it may be stored. `headers` are the server's."""
+
+    url: str
+    date: str
+    bytes: int
+    sha256: str
+    crc32: int
+    headers: dict[str, str]
+
+
+def _request(url: str) -> urllib.request.Request:
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    if parts.scheme == "ftp" or not login:
+        request = urllib.request.Request(url)
+    else:
+        request = urllib.request.Request(parts._replace(netloc=host).geturl())
+        secret = b64encode(unquote(login).encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {secret}")
+    request.add_header("User-Agent", f"omicwb/{omicwb.__version__}")
+    return request
+
+
+def _from_web(url: str, headers: dict[str, str]) -> Generator[bytes, None, None]:
+    """A fault that may pass is a StorageError, so that the task is tried again."""
+    name = files.redact(url)
+    try:
+        with urllib.request.urlopen(_request(url), timeout=PATIENCE) as reply:
+            headers.update((key.lower(), value) for key, value in reply.headers.items())
+            size = 0
+            while block := reply.read(BLOCK):
+                size += len(block)
+                yield block
+        if size != int(headers.get("content-length", size)):
+            raise OSError(f"it stopped after {size:,} of {headers['content-length']} bytes")
+    except urllib.error.HTTPError as error:
+        kind = InputError if error.code < 500 and error.code != 429 else StorageError
+        raise kind(
+            f"cannot download {name}: the server says {error.code} {error.reason};"
+            " check the address, or try later"
+        ) from None
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        cause = files.redact(str(getattr(error, "reason", error)))
+        raise StorageError(
+            f"cannot download {name}: {cause}; try again, or fetch it on another machine"
+        ) from None
+
+
+def _from_file(url: str) -> Generator[bytes, None, None]:
+    with files.explained(f"read {url}", kind=InputError):
+        stdin = url == "-"
+        with io.FileIO(0, closefd=False) if stdin else files.open_read(url, True) as file:
+            while block := file.read(BLOCK):
+                yield block
+
+
+def download(url: str, target: str, sha256: str | None = None, md5: str | None = None) -> Download:
+    """Copy a web address, object, file or `-` to `target`, which appears whole or not at all."""
+    date = datetime.now(UTC).isoformat(timespec="seconds")
+    wanted = {"sha256": sha256} | ({"md5": md5} if md5 else {})
+    digests = {name: hashlib.new(name, usedforsecurity=False) for name in wanted}
+    headers: dict[str, str] = {}
+    size = checksum = 0
+    blocks = _from_web(url, headers) if url.startswith(WEB) else _from_file(url)
+    with (
+        files.explained(f"write {target}"),
+        files.open_write(target) as file,
+        contextlib.closing(blocks),
+    ):
+        for block in blocks:
+            file.write(block)
+            size, checksum = size + len(block), crc32(block, checksum)
+            for digest in digests.values():
+                digest.update(block)
+            advance(len(block))
+        for name, expected in wanted.items():
+            if expected and (found := digests[name].hexdigest()) != expected.lower():
+                raise InputError(
+                    f"{files.redact(url)} has the {name} checksum {found}, not {expected};"
+                    " it is damaged, or another release"
+                )
+    kept = {k: headers[k] for k in ("last-modified", "etag", "x-uniprot-release") if k in headers}
+    return Download(files.redact(url), date, size, digests["sha256"].hexdigest(), checksum, kept)

@@ -1,0 +1,170 @@
+"""Open a table of any format, and cut its pieces into columns of text."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from omicwb.lake.sequences.sources import Source
+from omicwb.lake.tabular import headers, text
+from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.tabular.text import Fault, Record, Text
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Rows of trimmed text, null where a cell is empty, with the line of each."""
+
+    columns: pa.Table
+    lines: NDArray[np.int64]
+    faults: list[Fault] = field(default_factory=list)
+
+
+Piece = Text | Cells
+JSON = "json"  # the separator of a layout whose cells came from JSON
+
+
+def _regular(piece: Text, layout: Layout) -> Cells | None:
+    """The quick way, for a piece in which every line is one whole row."""
+    data = piece.data
+    quoted = layout.quoted and b'"' in data
+    if quoted and (data.count(b'"') % 2 or layout.separator.encode() + b' "' in data):
+        return None
+    names = list(layout.names)
+    if layout.least:
+        width = data[: data.find(b"\n")].count(layout.separator.encode()) + 1
+        names = [*names, *map(str, range(width))][: max(width, layout.least)]
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(
+                delimiter=layout.separator, quote_char=quoted and '"', ignore_empty_lines=False
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(layout.names, pa.string()),
+                include_columns=layout.names,
+                include_missing_columns=True,
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if quoted and len(table) != data.count(b"\n"):
+        return None
+    columns = [_trimmed(column.combine_chunks()) for column in table.columns]
+    table, lines = pa.table(columns, layout.names), np.arange(len(table)) + piece.first
+    marks = (layout.comment or "#", "```")
+    if any(x[0].encode() in data and pc.any(pc.starts_with(columns[0], x)).as_py() for x in marks):
+        return None
+    if all(column.null_count for column in columns):
+        filled = np.any([x.is_valid().to_numpy(zero_copy_only=False) for x in columns], axis=0)
+        table, lines = table.filter(filled), lines[filled]
+    return Cells(table, lines)
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    letters = np.frombuffer(column.buffers()[2] or b"", np.int8)
+    if not len(letters) or letters.min() > 32:  # no space, and nothing beyond ASCII
+        return column
+    column = pc.utf8_trim_whitespace(column)
+    return pc.if_else(pc.equal(column, ""), None, column)
+
+
+def gather(rows: Iterable[Record], layout: Layout, faults: list[Fault]) -> Cells:
+    width, kept, lines = len(layout.names), [], []
+    for line, row in rows:
+        if not any(row) or (layout.comment and row[0].startswith(layout.comment)):
+            continue
+        if headers.is_remark(row) and (len(row) != width or not any(row[1:])):
+            continue
+        if len(row) < (layout.least or width) or (not layout.least and any(row[width:])):
+            cause = f"it has {len(row)} cells, and {layout.least or width} are expected"
+            faults.append((line, f"{cause}; check its separators", layout.separator.join(row)))
+        else:
+            kept.append(row if len(row) == width else (row + [""] * width)[:width])
+            lines.append(line)
+    columns = [pa.array([row[i] or None for row in kept], pa.string()) for i in range(width)]
+    return Cells(pa.table(columns, layout.names), np.array(lines, np.int64), faults)
+
+
+def cut(piece: Piece, layout: Layout) -> Cells:
+    if isinstance(piece, Cells):
+        return piece
+    if layout.names and (cells := _regular(piece, layout)):
+        return cells
+    if len(piece.data) > 1 << 16 and not (layout.quoted and b'"' in piece.data):
+        # Halving leaves the slow way only the lines around an irregular one.
+        middle = piece.data.rfind(b"\n", 0, len(piece.data) // 2) + 1
+        if middle:
+            second = Text(piece.first + piece.data.count(b"\n", 0, middle), piece.data[middle:])
+            return join([cut(x, layout) for x in (Text(piece.first, piece.data[:middle]), second)])
+    faults: list[Fault] = []
+    return gather(text.records(piece, layout.separator, layout.quoted, faults), layout, faults)
+
+
+def join(parts: Sequence[Cells]) -> Cells:
+    return Cells(
+        pa.concat_tables([x.columns for x in parts], promote_options="default").combine_chunks(),
+        np.concatenate([x.lines for x in parts]),
+        [fault for x in parts for fault in x.faults],
+    )
+
+
+def _json_cell(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value and (value.strip() or None)
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _json_cells(piece: Text) -> Cells:
+    faults: list[Fault] = []
+    rows, lines = [], []
+    for number, line in enumerate(piece.lines(faults), piece.first):
+        if line.strip() and not line.startswith(("```", "#", "//")):
+            try:
+                row = {key.strip(): _json_cell(x) or None for key, x in json.loads(line).items()}
+                if "\\ud" in line.lower():
+                    json.dumps(row, ensure_ascii=False).encode()  # refuses half a surrogate pair
+            except (ValueError, AttributeError, RecursionError):
+                faults.append((number, "it is not one JSON object; write one to a line", line))
+                continue
+            rows.append(row)
+            lines.append(number)
+    names = dict.fromkeys(chain.from_iterable(rows))
+    columns = {x: pa.array([row.get(x) for row in rows], pa.string()) for x in names}
+    return Cells(pa.table(columns), np.array(lines, np.int64), faults)
+
+
+def open_table(
+    source: Source, header: bool | None, expect: Sequence[str] = (), sheet: str | None = None
+) -> tuple[Layout, Iterator[Piece]]:
+    """A table's layout, and the pieces below its header. Workbooks and JSON are read whole."""
+    head, data = text.peek(text.content(source))
+    if head.startswith(text.WORKBOOK):
+        rows = text.sheet_records(source.name, b"".join(data), sheet)
+        layout = headers.find_header(rows[: headers.HEAD_LINES], "\t", header, expect)
+        return layout, iter([gather((x for x in rows if x[0] >= layout.start), layout, [])])
+    if re.match(rb'(\xef\xbb\xbf)?\s*((```|#|//).*\s+)*(\[\s*)?\{\s*"', head):
+        whole = join([_json_cells(x) for x in text.pieces(source.name, data, False)])
+        names = headers.unique(whole.columns.column_names)
+        whole = replace(whole, columns=whole.columns.rename_columns(names))
+        return Layout(names, JSON), iter([whole])
+    pieces = text.pieces(source.name, data, quoted=True)
+    first = next(pieces, Text(1, b""))
+    top = headers.head_of(first)
+    separator = headers.find_separator(top)
+    faults: list[Fault] = []
+    rows = list(text.records(top, separator, True, faults))
+    layout = headers.find_header(rows, separator, header, expect)
+    text.refuse(source.name, [x for x in faults if x[0] < layout.start or not layout.names])
+    return layout, chain([first.from_line(layout.start)], pieces)

@@ -1,0 +1,60 @@
+"""A list of ids, as people type, paste or export one. Needs no Arrow."""
+
+import re
+
+from omicwb.errors import InputError
+from omicwb.lake.sequences.sources import Source
+from omicwb.lake.tabular import headers, text
+
+# No id of any type is one of these words, or a few of them run together.
+_ID_HEADER = re.compile(
+    "x|v1|(ids?|genes?|symbols?|proteins?|names?|accessions?|identifiers?|entry|uniprot(kb)?(ac)?"
+    "|ensembl|entrez|hgnc|refseq|ncbi|transcript|stable|query|input|list|molecule|external)+"
+)
+
+
+def _names_ids(cell: str) -> bool:
+    return len(cell) < 60 and _ID_HEADER.fullmatch(headers.plain(cell)) is not None
+
+
+def read(source: Source, sheet: str | None) -> list[str]:
+    head, data = text.peek(text.content(source))
+    if head.startswith(text.WORKBOOK):
+        rows = text.sheet_records(source.name, b"".join(data), sheet)
+    elif head.lstrip().startswith(b"{"):
+        raise InputError(f"{source.name} is JSON; name the key that holds the ids with --column")
+    else:
+        whole = text.Text(1, b"".join(x.data for x in text.pieces(source.name, data, False)))
+        faults: list[text.Fault] = []
+        separator = headers.find_separator(headers.head_of(whole))
+        rows = list(text.records(whole, separator, True, faults))
+        text.refuse(source.name, faults)
+    rows = [x for x in rows if any(x[1]) and not headers.is_remark(x[1]) and x[1][0][:4] != "sep="]
+    # A title is words above an empty row, or above the header.
+    for at, (line, row) in enumerate(rows[1:6], 1):
+        gap = line > rows[at - 1][0] + 1
+        titles = all(" " in x[0] or len(x) > len(row) for _, x in rows[:at])
+        if titles and (any(map(_names_ids, row)) or (gap and not any(" " in x for x in row))):
+            rows = rows[at:]
+            break
+    top = rows[0][1] if rows else []
+    named = [i for i, cell in enumerate(top) if _names_ids(cell)]
+    if len(named) > 1 or (not named and _is_table(rows)):
+        raise InputError(
+            f"{source.name} is a table that begins {', '.join(top[:5])}; name the column of ids"
+            " with --column, or give a file of ids alone"
+        )
+    if named and len(top) > 1:
+        rows = rows[1 : -1 if headers.TOTAL.fullmatch(rows[-1][1][0]) else None]
+        return [row[named[0]] for _, row in rows if any(row[named[0] : named[0] + 1])]
+    joined = "\n".join(cell for _, row in rows[bool(named) :] for cell in row)
+    # `2 Sep` stays whole, so that it can be flagged as a date.
+    apart = r"[\n\t,;]|(?<!\b\d)(?<!\b\d\d) +(?!\d\d?\b)" if re.search("[\t,; ]", joined) else "\n"
+    return [x for cell in re.split(apart, joined) if (x := cell.strip().strip("'\"\u200b"))]
+
+
+def _is_table(rows: list[text.Record]) -> bool:
+    """Ids that are written several to a line seldom fill every line alike."""
+    if len(rows) < 2 or len({len(row) for _, row in rows[:100]}) > 1:
+        return False
+    return len({i for _, row in rows[:100] for i, cell in enumerate(row) if cell}) > 1

@@ -1,0 +1,194 @@
+"""A file as pieces of whole lines, and a piece as records. Needs no Arrow."""
+
+import codecs
+import contextlib
+import csv
+import io
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from omicwb.clusters.progress import advance
+from omicwb.errors import InputError
+from omicwb.lake import files
+from omicwb.lake.sequences import blocks
+from omicwb.lake.sequences.sources import Source
+
+PIECE_BYTES = 16 << 20
+LONGEST_LINE = 64 << 20
+NO_SEPARATOR = "\x1f"  # what a file of one column is cut at
+WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+Record = tuple[int, list[str]]
+Fault = tuple[int, str, str]
+"""The number of a malformed line, what is wrong with it, and its text."""
+
+
+@dataclass(frozen=True)
+class Text:
+    """Whole lines that end in line feeds, and the number of the first."""
+
+    first: int
+    data: bytes
+
+    def from_line(self, line: int) -> "Text":
+        parts = self.data.split(b"\n", line - self.first)
+        return Text(line, parts[-1] if len(parts) > line - self.first else b"")
+
+    def lines(self, faults: list[Fault]) -> list[str]:
+        """Every line. One that is not UTF-8 goes to `faults`, and is given as empty."""
+        with contextlib.suppress(UnicodeDecodeError):
+            return self.data.decode().split("\n")[:-1]
+        lines = []
+        for number, line in enumerate(self.data.split(b"\n")[:-1], self.first):
+            try:
+                lines.append(line.decode())
+            except UnicodeDecodeError:
+                lines.append("")
+                cause = "the text is not UTF-8; save the file as UTF-8"
+                faults.append((number, cause, line.decode(errors="backslashreplace")))
+        return lines
+
+
+def _unzipped(source: Source, archive: zipfile.ZipFile) -> Iterator[bytes]:
+    names = [x for x in archive.namelist() if x[-1] != "/" and not x.startswith("__MACOSX/")]
+    if len(names) != 1:
+        raise InputError(
+            f"{source.name} holds {len(names)} files ({', '.join(names[:3])});"
+            " unpack it, and name those that you want"
+        )
+    with archive.open(names[0]) as file:
+        while block := file.read(blocks.BLOCK_SIZE):
+            yield block
+    advance(source.size or 0)
+
+
+def content(source: Source) -> Generator[bytes, None, None]:
+    """A file's bytes, inflated. A zip archive of one file gives that file; a workbook, itself."""
+    with files.explained(f"read {source.name}", kind=InputError), contextlib.ExitStack() as stack:
+        raw = stack.enter_context(blocks.Raw(source, report=True))
+        data = stack.enter_context(contextlib.closing(blocks.whole(raw, blocks.BLOCK_SIZE)))
+        if raw.head.startswith(WORKBOOK[0]) and source.size:
+            try:
+                file = stack.enter_context(files.open_read(source.url, sequential=True))
+                archive = zipfile.ZipFile(file)
+                if not {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+                    yield from _unzipped(source, archive)
+                    return
+            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+                raise InputError(
+                    f"{source.name} cannot be unzipped ({error}); copy or download it again"
+                ) from None
+        yield from data
+        if blocks.BGZF_HEADER.match(raw.head):
+            blocks.check_bgzf_end(raw)
+
+
+def pieces(name: str, data: Iterator[bytes], quoted: bool) -> Iterator[Text]:
+    """Cut at line ends, and outside quotes if cells may be `quoted`."""
+    first, rest = 1, blocks.take(data, 4).removeprefix(codecs.BOM_UTF8)
+    if rest.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{name} is UTF-16 text; save it as UTF-8")
+    if b"\0\0" in rest[:512] or rest.startswith(b"PAR1"):
+        raise InputError(f"{name} is not text; give a table as CSV, TSV, xlsx or JSON Lines")
+    while True:
+        rest += (more := blocks.take(data, PIECE_BYTES))
+        end = len(rest)
+        if not (last := len(more) < PIECE_BYTES):
+            end = rest.rfind(b"\n") + 1 or rest.rfind(b"\r", 0, -1) + 1
+            if quoted and b'"' in rest and rest.count(b'"', 0, end) % 2:
+                end = _before_open_quote(rest, end)
+        piece, rest = rest[:end], rest[end:]
+        if len(rest) > LONGEST_LINE:
+            raise InputError(f"{name}, line {first:,}: a line is over {LONGEST_LINE >> 20} MB long")
+        if b"\r" in piece:
+            piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if piece:
+            yield Text(first, piece if piece.endswith(b"\n") else piece + b"\n")
+            first += piece.count(b"\n")
+        if last:
+            return
+
+
+def _before_open_quote(data: bytes, end: int) -> int:
+    """A quote that is not among the last lines opens no cell, and is only a stray one."""
+    stop = end
+    for _ in range(1000):
+        start = data.rfind(b"\n", 0, max(stop - 1, 0)) + 1
+        if data.count(b'"', start, stop) % 2:
+            return start
+        stop = start
+    return end
+
+
+def records(text: Text, separator: str, quoted: bool, faults: list[Fault]) -> Iterator[Record]:
+    """The trimmed cells of each row, with its line. Empty rows are given too."""
+    lines = text.lines(faults)
+    if not quoted or b'"' not in text.data:
+        for number, line in enumerate(lines, text.first):
+            cells = line.split(None if separator == " " else separator)
+            yield number, [cell.strip() for cell in cells]
+        return
+    csv.field_size_limit(LONGEST_LINE)
+    at = 0
+    while at < len(lines):
+        start = at
+        rest = (lines[i].strip(" ") + "\n" for i in range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                yield text.first + at, [cell.strip() for cell in cells]
+                at = start + reader.line_num
+        except csv.Error:
+            if lines[at].count('"') % 2:
+                cause = "a quote is opened and not closed; close it, or remove it"
+                faults.append((text.first + at, cause, lines[at]))
+            else:  # text after a closing quote
+                cells = next(csv.reader([lines[at]], delimiter=separator, skipinitialspace=True))
+                yield text.first + at, [cell.strip() for cell in cells]
+            at += 1
+
+
+def refuse(name: str, faults: list[Fault]) -> None:
+    if faults:
+        line, cause, _ = min(faults)
+        raise InputError(f"{name}, line {line:,}: {cause}")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    return str(value).strip()
+
+
+def sheet_records(name: str, data: bytes, sheet: str | None) -> list[Record]:
+    """The rows of a workbook's only visible sheet with data, or of the one named."""
+    import python_calamine as calamine
+
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        shown = calamine.SheetVisibleEnum.Visible
+        names = [
+            x.name
+            for x in book.sheets_metadata
+            if (x.name == sheet if sheet else x.visible == shown)
+            and x.typ == calamine.SheetTypeEnum.WorkSheet
+        ]
+        filled = [found for x in names if (found := book.get_sheet_by_name(x)).height]
+        if len(filled) > 1 or (sheet and not names):
+            raise InputError(
+                f"{name} has the sheets {', '.join(book.sheet_names)}; choose one as"
+                f" '{name}#{book.sheet_names[0]}'"
+            )
+        rows = filled[0].to_python(skip_empty_area=False) if filled else []
+    except calamine.CalamineError as error:
+        raise InputError(f"{name} is not a readable workbook ({error}); save it again") from None
+    left = filled[0].start[1] if filled and filled[0].start else 0
+    return [(line, list(map(_cell, row[left:]))) for line, row in enumerate(rows, 1)]
+
+
+def peek(data: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    head = blocks.take(data, 512)
+    return head, chain([head] if head else [], data)
