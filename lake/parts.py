@@ -1,6 +1,8 @@
-"""Write one Parquet file of a table."""
+"""Write one file of a table."""
 
 import contextlib
+import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -23,23 +25,61 @@ class Destination:
     durable: bool
 
 
-class _Sink:
-    """Measures and checksums the bytes on their way to a file."""
+class Sink:
+    """Measures and checksums the bytes on their way to the file at `url`."""
 
     closed = False
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self.size, self.crc32 = file, 0, 0
+    def __init__(self, file: BinaryIO, url: str, path: str) -> None:
+        self._file, self.url, self._path = file, url, path
+        self.size = self.crc32 = 0
 
-    def write(self, data: Any) -> None:
+    def write(self, data: Any) -> int:
         self._file.write(data)
         self.size += len(data)
         self.crc32 = crc32(data, self.crc32)
+        return len(data)
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        """Libraries close what they write to, but the file is `write_file`'s to close."""
+
+    def part(self, rows: int = 0, **properties: Any) -> Part:
+        return Part(self._path, self.size, rows, self.crc32, properties)
+
+
+@contextlib.contextmanager
+def write_file(destination: Destination, name: str) -> Iterator[Sink]:
+    """Any file of a run. Writing it again replaces it."""
+    name = "/".join(re.sub(r"^\W|[^\w.=-]", "_", word, flags=re.A) for word in name.split("/"))
+    url = f"{destination.folder}/{name}"
+    with files.explained(f"write {url}"):
+        if "/" in name and os.path.isdir(destination.folder):
+            files.make_folder(url.rpartition("/")[0])
+        with files.open_write(url, destination.durable) as file:
+            yield Sink(file, url, f"{destination.final_name}/{name}")
+
+
+def measure(url: str) -> tuple[int, int]:
+    """The size and checksum of a file."""
+    size = checksum = 0
+    with files.explained(f"read {url}"), files.open_read(url, sequential=True) as file:
+        while block := file.read(1 << 20):
+            size, checksum = size + len(block), crc32(block, checksum)
+    return size, checksum
+
+
+def adopt(destination: Destination, name: str, rows: int = 0, **properties: Any) -> Part:
+    """Describe a file that something else wrote into a run's folder."""
+    size, checksum = measure(f"{destination.folder}/{name}")
+    return Part(f"{destination.final_name}/{name}", size, rows, checksum, properties)
 
 
 class PartWriter:
-    def __init__(self, path: str, sink: _Sink, parquet: Any) -> None:
-        self._path, self._sink, self._parquet = path, sink, parquet
+    def __init__(self, sink: Sink, parquet: Any) -> None:
+        self._sink, self._parquet = sink, parquet
         self._rows = 0
 
     def write(self, rows: "pa.Table") -> None:
@@ -51,7 +91,7 @@ class PartWriter:
         """Close the file with `footer` as its key-value metadata; describe it for the manifest."""
         self._parquet.add_key_value_metadata(footer)
         self._parquet.close()
-        return Part(self._path, self._sink.size, self._rows, self._sink.crc32, properties)
+        return self._sink.part(self._rows, **properties)
 
 
 @contextlib.contextmanager
@@ -61,13 +101,10 @@ def write_part(
     """Writing a part again replaces it. `options` go to pyarrow's `ParquetWriter`."""
     import pyarrow.parquet as pq
 
-    name = f"part-{number:06d}.parquet"
-    url = f"{destination.folder}/{name}"
-    with files.explained(f"write {url}"), files.open_write(url, destination.durable) as file:
-        sink = _Sink(file)
+    with write_file(destination, f"part-{number:06d}.parquet") as sink:
         parquet = pq.ParquetWriter(sink, schema, **options)
         try:
-            yield PartWriter(f"{destination.final_name}/{name}", sink, parquet)
+            yield PartWriter(sink, parquet)
         finally:
             with contextlib.suppress(Exception):
                 parquet.close()

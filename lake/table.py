@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from isal.isal_zlib import crc32
-
 from omicwb.errors import StorageError
 from omicwb.lake import files, manifest
 from omicwb.lake.manifest import Manifest, Part
+from omicwb.lake.parts import measure
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -48,11 +47,7 @@ class PartFile:
                 raise self.damaged(error) from None
 
     def verify(self) -> None:
-        size = checksum = 0
-        with files.explained(f"read {self.url}"), files.open_read(self.url, True) as file:
-            while block := file.read(1 << 20):
-                size, checksum = size + len(block), crc32(block, checksum)
-        if (size, checksum) != (self.part.bytes, self.part.crc32):
+        if measure(self.url) != (self.part.bytes, self.part.crc32):
             raise self.damaged("its checksum does not match")
 
 
@@ -75,4 +70,6 @@ class Table:
 
     @property
     def parts(self) -> list[PartFile]:
+        if location := self.manifest.properties.get("location"):  # registered where they lie
+            return [PartFile(f"{location}/{x.properties['file']}", x) for x in self.manifest.parts]
         return [PartFile(f"{self.url}/{part.path}", part) for part in self.manifest.parts]

@@ -1,0 +1,169 @@
+"""DuckDB connections that load no extension, and the quoting of what goes into their SQL."""
+
+import contextlib
+import datetime
+import decimal
+import numbers
+import os
+import re
+import tempfile
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from omicwb.errors import InputError, OmicwbError, StorageError, UsageError
+from omicwb.lake import files
+
+_idle: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: Any) -> str:
+    if hasattr(value, "to_pylist"):
+        value = value.to_pylist()
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if value is None or isinstance(value, bool):
+        return {None: "NULL", True: "true", False: "false"}[value]
+    if isinstance(value, str):
+        if "\0" in value:
+            return f"decode({literal(value.encode())})"
+        return "'" + value.replace("'", "''") + "'"
+    if isinstance(value, numbers.Integral | decimal.Decimal):
+        return f"({value})" if value < 0 else str(value)
+    if isinstance(value, float):
+        return f"'{value!r}'::DOUBLE"
+    if isinstance(value, bytes):
+        return f"unhex('{value.hex()}')"
+    if isinstance(value, datetime.datetime):
+        return f"TIMESTAMP{'TZ' if value.tzinfo else ''} '{value.isoformat()}'"
+    if isinstance(value, datetime.date):
+        return f"DATE '{value}'"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, Iterable):
+        return f"[{', '.join(map(literal, value))}]"
+    raise UsageError(f"SQL cannot take a {type(value).__name__} as a value")
+
+
+def paths(urls: Iterable[str]) -> str:
+    """A list of exact files. DuckDB would take some letters in their names for a pattern."""
+    return literal([re.sub(r"[*?\[]", r"[\g<0>]", url) for url in urls])
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Turn what DuckDB raises into one of our errors."""
+    import duckdb
+
+    try:
+        yield
+    except (duckdb.Error, OSError) as error:
+        text = files.redact(str(error).strip())
+        found = re.match(r"([A-Za-z ]+) Error: ", text)
+        if not found and isinstance(error, OSError):  # Arrow passes DuckDB's on as OSError
+            raise
+        kind: type[OmicwbError] = InputError
+        match found and found[1]:
+            case "Parser" | "Binder" | "Catalog" | "Syntax" | "Not implemented":
+                kind = UsageError
+            case "IO" | "HTTP" | "Permission":
+                kind = StorageError
+            case "Out of Memory":
+                kind, text = StorageError, f"{text.splitlines()[0]}; give more with --memory"
+            case "INTERRUPT":
+                raise KeyboardInterrupt from None
+        raise kind(text) from None
+    except RuntimeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt) or "interrupted" in str(error):
+            raise KeyboardInterrupt from None
+        raise
+
+
+def _open(threads: int | None, memory: int | str | None, scratch: str) -> Any:
+    import duckdb
+
+    if threads is not None and threads < 1:
+        raise UsageError(f"--threads must be 1 or more, not {threads}")
+    settings: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "threads": threads or len(os.sched_getaffinity(0)),
+        # DuckDB makes this folder only if it spills, and removes it again.
+        "temp_directory": f"{scratch}/_omicwb-{uuid.uuid4().hex[:12]}",
+    }
+    if memory is not None:
+        from dask.utils import parse_bytes
+
+        try:
+            settings["memory_limit"] = f"{parse_bytes(memory)}B"
+        except (ValueError, OverflowError):
+            raise UsageError(f"--memory {memory} is not a size; write it like 2GB") from None
+    connection = duckdb.connect(config=settings)
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def allow(connection: Any, urls: Iterable[str]) -> None:
+    """Let a connection read from the stores that hold `urls`."""
+    for protocol in {url.partition("://")[0] for url in urls if files.is_remote(url)}:
+        import fsspec
+
+        # Reading ahead would fetch many times what a Parquet scan asks for.
+        store = fsspec.filesystem(protocol, default_cache_type="none", use_listings_cache=False)
+        if not connection.filesystem_is_registered(protocol):
+            connection.register_filesystem(store)
+
+
+def _local(scratch: files.PathLike | None) -> str:
+    folder = files.resolve(scratch or tempfile.gettempdir())
+    return tempfile.gettempdir() if files.is_remote(folder) else folder
+
+
+@contextlib.contextmanager
+def connect(
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: files.PathLike | None = None,
+    urls: Iterable[str] = (),
+) -> Iterator[Any]:
+    """A connection of the caller's own, which spills to `scratch` beyond `memory`."""
+    with explained(), contextlib.closing(_open(threads, memory, _local(scratch))) as connection:
+        allow(connection, urls)
+        yield connection
+
+
+@contextlib.contextmanager
+def borrow(
+    threads: int | None = None, memory: int | str | None = None, scratch: files.PathLike | None = None
+) -> Iterator[Any]:
+    """As `connect`, but reused, as opening one costs more than a small query.
+
+    Whatever the caller creates in it is rolled back.
+    """
+    folder = _local(scratch)
+    pool = _idle[os.getpid(), threads, memory, folder]
+    with explained():
+        try:
+            connection = pool.pop()
+        except IndexError:
+            connection = _open(threads, memory, folder)
+        try:
+            connection.begin()
+            yield connection
+            connection.rollback()
+            spilled = os.path.exists(
+                connection.sql("SELECT current_setting('temp_directory')").fetchall()[0][0]
+            )
+        except BaseException:
+            connection.close()
+            raise
+    if spilled or connection.list_filesystems():
+        connection.close()  # which removes its folder, and forgets the store's keys
+    else:
+        pool.append(connection)

@@ -1,0 +1,196 @@
+"""Write rows to a user's file, in the format of its extension."""
+
+import contextlib
+import io
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.errors import InputError, UsageError
+from omicwb.lake import files, frames
+from omicwb.lake.outputs import open_output
+
+FORMATS = ("tsv", "csv", "jsonl", "parquet", "orc", "xlsx")
+SHEET_ROWS, CELL_LETTERS = 1_048_575, 32_767
+_CODECS = ("gz", "bz2", "xz", "zst")
+_ALIASES = {"txt": "tsv", "tab": "tsv", "": "tsv", "ndjson": "jsonl", "pq": "parquet"}
+_MAGIC = {"parquet": b"PAR1", "orc": b"ORC", "xlsx": b"PK", "jsonl": b"{"}
+
+Batches = Iterable[pa.RecordBatch]
+
+
+def _word(text: str) -> pa.Scalar:
+    return frames.array([text], pa.string())[0]
+
+
+def _plain(value: Any) -> str:
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(_finite(value), default=_plain, ensure_ascii=False, separators=(",", ":"))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and value - value != 0 else value
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """Missing values are empty, lists are joined by `|`, and anything deeper is JSON."""
+    kind = frames.stored_schema(pa.schema([("x", column.type)])).field(0).type
+    column = column if column.type == kind else column.cast(kind)
+    if pa.types.is_list(kind) and not pa.types.is_nested(kind.value_type):
+        joined = pc.binary_join(
+            pa.ListArray.from_arrays(column.offsets, as_text(column.values)), _word("|")
+        )
+        return pc.if_else(column.is_valid(), joined, _word(""))
+    if "binary" not in str(kind):
+        with contextlib.suppress(pa.ArrowNotImplementedError):
+            return pc.coalesce(column.cast(pa.string()), _word(""))
+    spell = _json if pa.types.is_nested(kind) else _plain
+    return frames.array(["" if x is None else spell(x) for x in column.to_pylist()], pa.string())
+
+
+def _quoted(text: pa.Array, separator: str) -> pa.Array:
+    data = (text.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+    if not any(letter.encode() in data for letter in f'{separator}"\r\n'):
+        return text
+    quote, doubled = _word('"'), pc.replace_substring(text, '"', '""')
+    needed = pc.match_substring_regex(text, f'[{separator}"\r\n]')
+    return pc.if_else(needed, pc.binary_join_element_wise(quote, doubled, quote, _word("")), text)
+
+
+def lines(schema: pa.Schema, batches: Batches, separator: str = "\t") -> Iterator[Any]:
+    """A header and rows, as blocks of bytes. Only a cell that needs quotes gets them."""
+
+    def block(columns: list[pa.Array]) -> Any:
+        cells = [_quoted(as_text(column), separator) for column in columns]
+        rows = pc.binary_join_element_wise(*cells, _word(separator))
+        rows = pc.binary_join_element_wise(rows, _word(""), _word("\n"))
+        return rows.buffers()[2][: pc.sum(pc.binary_length(rows)).as_py()]
+
+    rest = filter(len, batches)
+    first = next(rest, None)  # so that a query which fails at once prints no header
+    yield block([frames.array([name], pa.string()) for name in schema.names])
+    if first is not None:
+        yield block(first.columns)
+        yield from (block(batch.columns) for batch in rest)
+
+
+def write_text(file: Any, schema: pa.Schema, batches: Batches, format: str) -> None:
+    if format == "jsonl":
+        frames.stored_schema(schema)  # refuses repeated names, of which JSON would keep one
+        blocks: Iterable[Any] = (
+            "".join(_json(row) + "\n" for row in batch.to_pylist()).encode() for batch in batches
+        )
+    else:
+        blocks = lines(schema, batches, "," if format == "csv" else "\t")
+    for block in blocks:
+        file.write(memoryview(block))
+
+
+def _write_columns(file: BinaryIO, schema: pa.Schema, batches: Batches, format: str) -> None:
+    import pyarrow.parquet as pq
+    from pyarrow import orc
+
+    from omicwb.lake.parts import Sink
+
+    schema = frames.stored_schema(schema, format).with_metadata(schema.metadata or {})
+    sink = Sink(file, "", "")
+    with (
+        orc.ORCWriter(sink, compression="zstd")
+        if format == "orc"
+        else pq.ParquetWriter(sink, schema, compression="zstd")
+    ) as writer:
+        if format == "orc":
+            writer.write(frames.empty(schema))
+        for batch in batches:
+            writer.write(pa.Table.from_batches([frames.conform(batch, schema)], schema))
+
+
+def _write_sheet(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
+    import xlsxwriter
+
+    # Text stays text: no cell becomes a formula or a link.
+    book = xlsxwriter.Workbook(
+        packed := io.BytesIO(),
+        {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False},
+    )
+    with book:
+        sheet, done = book.add_worksheet(), 0
+
+        def put(row: Iterable[Any]) -> None:
+            for at, value in enumerate(map(_finite, row)):
+                if isinstance(value, int) and abs(value) >= 10**15:  # Excel would round it
+                    value = str(value)
+                if isinstance(value, str) and value:
+                    failed = sheet.write_string(done, at, value)
+                else:
+                    failed = sheet.write(done, at, value)
+                if failed:
+                    raise InputError(
+                        f"row {done:,} does not fit a sheet, which holds {SHEET_ROWS:,} rows and"
+                        f" {CELL_LETTERS:,} letters in a cell; write .tsv or .parquet"
+                    )
+
+        put(schema.names)
+        for batch in batches:
+            kept = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+            columns = [x if any(test(x.type) for test in kept) else as_text(x) for x in batch.columns]
+            for row in zip(*(column.to_pylist() for column in columns), strict=True):
+                done += 1
+                put(row)
+    file.write(packed.getbuffer())
+
+
+def _is_table(file: BinaryIO, format: str, codec: str | None) -> bool:
+    """Whether a file is of the format that would replace it, and so is no reads or archive."""
+    from xopen import xopen
+
+    try:
+        start = file.read(1 << 21)
+        if codec:
+            with xopen(io.BytesIO(start), "rb", threads=0) as text:
+                start = text.read(4096)
+    except Exception:  # each codec has its own
+        return False
+    if format in _MAGIC:
+        return start.startswith(_MAGIC[format]) or not start
+    return b"\0" not in start[:4096] and not start.startswith((b">", b"@"))
+
+
+def export(data: Any, path: files.PathLike, force: bool = False, format: str | None = None) -> None:
+    """Stream any rows to a file or URL. Text can be compressed: `.tsv.gz`, `.csv.zst`."""
+    stem, extension = os.path.splitext(os.fspath(path).lower())
+    codec = extension[1:] if extension[1:] in _CODECS else None
+    extension = os.path.splitext(stem)[1] if codec else extension
+    format = format or _ALIASES.get(extension[1:], extension[1:])
+    if format not in (FORMATS[:3] if codec else FORMATS):
+        raise UsageError(
+            f"cannot tell a format from {files.redact(os.fspath(path))}; end it in"
+            f" .{', .'.join(FORMATS)}, or for text also in .gz"
+        )
+    with (
+        open_output(path, force, lambda old: _is_table(old, format, codec)) as file,
+        frames.reading(data) as (schema, batches),
+    ):
+        if format == "xlsx":
+            _write_sheet(file, schema, batches)
+        elif format in ("parquet", "orc"):
+            _write_columns(file, schema, batches, format)
+        elif codec:
+            from xopen import xopen
+
+            with xopen(file, "wb", compresslevel=1, threads=0, format=codec) as packer:
+                write_text(packer, schema, batches, format)
+        else:
+            write_text(file, schema, batches, format)

@@ -1,0 +1,203 @@
+"""Rows from any library as Arrow batches, in the types that a lake stores."""
+
+import base64
+import contextlib
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from omicwb.errors import InputError, UsageError
+from omicwb.lake import files
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+BATCH_ROWS = 1 << 16
+
+
+def array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """As `pa.array`, which would import pandas: a third of a second for a small command."""
+    if "pandas" not in sys.modules:
+        if kind == pa.string() and all(type(x) is str for x in values):
+            encoded = [x.encode() for x in values]
+            offsets = np.fromiter(itertools.accumulate(map(len, encoded), initial=0), np.int32)
+            buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+            return pa.Array.from_buffers(kind, len(values), buffers)
+        if pa.types.is_signed_integer(kind) and all(type(x) is int for x in values):
+            buffers = [None, pa.py_buffer(np.array(values, np.int64))]
+            return pa.Array.from_buffers(pa.int64(), len(values), buffers).cast(kind)
+    return pa.array(values, kind)
+
+
+def empty(schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def encode_schema(schema: pa.Schema) -> str:
+    return base64.b64encode(schema.serialize()).decode()
+
+
+def decode_schema(text: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
+
+
+def _stored(kind: pa.DataType, orc: bool) -> pa.DataType:
+    types = pa.types
+    if types.is_dictionary(kind):
+        return _stored(kind.value_type, orc)
+    if kind in (pa.large_string(), pa.string_view(), pa.null()):
+        return pa.string()
+    if kind in (pa.large_binary(), pa.binary_view()):
+        return pa.binary()
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return pa.list_(_stored(kind.value_type, orc))
+    if types.is_struct(kind):
+        return pa.struct([(field.name, _stored(field.type, orc)) for field in kind])
+    if orc and types.is_unsigned_integer(kind):
+        return {8: pa.int16(), 16: pa.int32()}.get(kind.bit_width, pa.int64())
+    return kind
+
+
+def stored_schema(schema: pa.Schema, format: str = "parquet") -> pa.Schema:
+    """One spelling for each type, whichever library made the rows."""
+    seen: set[str] = set()
+    for name in schema.names:
+        if name.lower() in seen or not name:
+            cause = f"two columns are named {name!r}" if name else "a column has no name"
+            raise InputError(f"{cause}; give each a name of its own, as with AS")
+        seen.add(name.lower())
+    if not seen:
+        raise InputError("the table has no columns")
+    return pa.schema([(field.name, _stored(field.type, format == "orc")) for field in schema])
+
+
+def conform(rows: Any, schema: pa.Schema) -> Any:
+    """Cast a table or a batch, unless that would lose something."""
+    if rows.schema.equals(schema):
+        return rows
+    try:
+        return rows.select(schema.names).cast(schema)
+    except (pa.ArrowException, KeyError) as error:
+        raise InputError(f"the rows do not fit the table's columns: {error}") from None
+
+
+def is_from(data: Any, library: str) -> bool:
+    return any(kind.__module__.lstrip("_").split(".")[0] == library for kind in type(data).__mro__)
+
+
+def from_pandas(frame: "pd.DataFrame") -> pa.Table:
+    """An index is kept if it has a name or labels, as gene names often are one."""
+    labelled = any(frame.index.names) or frame.index.dtype.kind not in "iu"
+    try:
+        frame = frame.reset_index() if labelled else frame
+        rows = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        cause = "; ".join(map(str, error.args))
+        raise InputError(f"the DataFrame cannot be a table: {cause}") from None
+    return rows.replace_schema_metadata()
+
+
+def to_pandas(rows: pa.Table, nullable: bool = False) -> "pd.DataFrame":
+    """Whole numbers stay whole beside missing values; pandas would round them to floats."""
+    import pandas as pd
+
+    frame = rows.to_pandas()
+    for at, column in enumerate(rows.columns):
+        whole, truth = pa.types.is_integer(column.type), pa.types.is_boolean(column.type)
+        if (whole or truth) and (nullable or column.null_count):
+            name = str(column.type).replace("int", "Int").replace("u", "U") if whole else "boolean"
+            frame.isetitem(at, pd.api.types.pandas_dtype(name).__from_arrow__(column))
+    return frame
+
+
+def in_memory(data: Any) -> Any:
+    """An Arrow table for what is already in memory, and anything else as it is."""
+    if is_from(data, "pandas"):
+        return from_pandas(data.to_frame() if data.ndim == 1 else data)
+    if isinstance(data, pa.RecordBatch):
+        return pa.Table.from_batches([data])
+    return pa.table(data) if isinstance(data, dict) else data
+
+
+def _parquet_batches(urls: Sequence[str]) -> Iterator[Any]:
+    """The schema, and then the batches."""
+    import pyarrow.parquet as pq
+
+    for at, url in enumerate(urls):
+        with files.explained(f"read {url}"), files.open_read(url) as file:
+            parquet = pq.ParquetFile(file)
+            if not at:
+                yield parquet.schema_arrow
+            yield from parquet.iter_batches(BATCH_ROWS)
+
+
+@contextlib.contextmanager
+def reading(data: Any) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+    """The schema and batches of a table, a DataFrame, a result or a list of Parquet files."""
+    data = in_memory(data)
+    if isinstance(data, pa.Table):
+        yield data.schema, iter(data.to_batches(BATCH_ROWS))
+    elif isinstance(data, list) and data and all(isinstance(x, str) for x in data):
+        batches = _parquet_batches(data)
+        yield next(batches), batches
+    elif hasattr(data, "reading"):
+        with data.reading() as opened:
+            yield opened
+    elif is_from(data, "duckdb"):
+        from omicwb.lake import engine
+
+        with engine.explained(), data.to_arrow_reader(BATCH_ROWS) as reader:
+            yield reader.schema, iter(reader)
+    elif is_from(data, "dask"):
+        pieces = (from_pandas(piece.compute()) for piece in data.partitions)
+        first = next(pieces)
+        schema = stored_schema(first.schema)
+        tables = (conform(piece, schema) for piece in itertools.chain([first], pieces))
+        yield schema, (batch for table in tables for batch in table.to_batches(BATCH_ROWS))
+    elif hasattr(data, "__arrow_c_stream__"):
+        reader = data if isinstance(data, pa.RecordBatchReader) else None
+        reader = reader or pa.RecordBatchReader.from_stream(data)
+        yield reader.schema, iter(reader)
+    else:
+        raise UsageError(
+            f"a {type(data).__name__} is not a table; give a DataFrame, an Arrow table or a result"
+        )
+
+
+class Stream:
+    """Batches that DuckDB can scan, as often as `open` can begin them again.
+
+    DuckDB would turn an error in them into text, so it is kept as `failure`.
+    """
+
+    def __init__(self, schema: pa.Schema, open: Any) -> None:
+        self.schema, self._open = schema, open
+        self.failure: BaseException | None = None
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from self._open()
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self.failure = error
+            raise
+
+    def __arrow_c_schema__(self) -> Any:
+        return self.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return pa.RecordBatchReader.from_batches(self.schema, self._batches()).__arrow_c_stream__()
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            if self.failure:
+                raise self.failure from None
+            raise

@@ -1,0 +1,91 @@
+"""The least and greatest values in each group of a part, and the groups that a filter can match."""
+
+import bisect
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.lake.manifest import Part
+
+LONGEST = 64  # letters of a text that a range keeps
+LAST_LETTER = "\U0010ffff"
+
+Range = tuple[Any, Any]
+"""Both ends are included, and both are None if every value is missing."""
+
+
+def has_ranges(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_string(kind))
+
+
+def fold(text: str) -> str:
+    """As Arrow's `ascii_upper`."""
+    return text.upper() if text.isascii() else text.encode().upper().decode()
+
+
+def measure(values: Any, folded: bool) -> Range:
+    low, high = pc.min_max(pc.ascii_upper(values) if folded else values).as_py().values()
+    if isinstance(high, str):
+        return low[:LONGEST], high[:LONGEST] + LAST_LETTER * (len(high) > LONGEST)
+    return low, high
+
+
+def span(ranges: Iterable[Range]) -> Range:
+    known = [x for x in ranges if x[0] is not None]
+    return min((x[0] for x in known), default=None), max((x[1] for x in known), default=None)
+
+
+def advances(ranges: Sequence[Range]) -> bool:
+    """Whether most groups lie beside their neighbours rather than over them, and so can prune."""
+    pairs = [(a, b) for a, b in zip(ranges, ranges[2:], strict=False) if None not in (*a, *b)]
+    return 2 * sum(a[1] <= b[0] or b[1] <= a[0] for a, b in pairs) >= len(pairs)
+
+
+def describe(rows: list[int], ranges: dict[str, list[Range]]) -> dict[str, Any]:
+    """A part's properties. Groups' ranges are left out where the part's says as much."""
+    whole = {column: list(span(each)) for column, each in ranges.items()}
+    groups = {
+        column: [list(ends) for ends in zip(*each, strict=True)]
+        for column, each in ranges.items()
+        if len(set(each)) > 1 and advances(each)
+    }
+    return {"ranges": whole, "groups": {"rows": rows, "ranges": groups}}
+
+
+def merge(ranges: list[Range], counts: list[int]) -> list[Range]:
+    """The ranges of runs of groups, each run `counts` long."""
+    rest = iter(ranges)
+    return [span(itertools.islice(rest, count)) for count in counts]
+
+
+def overlaps(wanted: Any, low: Any, high: Any) -> bool:
+    """`wanted` is a slice, or a sorted list of keys."""
+    if low is None:
+        return False
+    if isinstance(wanted, slice):
+        return (wanted.start is None or wanted.start <= high) and (
+            wanted.stop is None or low <= wanted.stop
+        )
+    at = bisect.bisect_left(wanted, low)
+    return at < len(wanted) and wanted[at] <= high
+
+
+def group_rows(part: Part) -> list[int]:
+    return part.properties.get("groups", {}).get("rows") or [part.rows] * (part.rows > 0)
+
+
+def matching(part: Part, wanted: Sequence[tuple[str, Any]]) -> list[int]:
+    """The groups of a part that can hold a row with each column's wanted values."""
+    whole = part.properties.get("ranges", {})
+    if not all(overlaps(values, *whole[column]) for column, values in wanted if column in whole):
+        return []
+    groups = list(range(len(group_rows(part))))
+    each = part.properties.get("groups", {}).get("ranges", {})
+    for column, values in wanted:
+        if column in each:
+            lows, highs = each[column]
+            groups = [at for at in groups if overlaps(values, lows[at], highs[at])]
+    return groups

@@ -1,0 +1,171 @@
+"""Store what a user has in hand as a table of a lake."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from omicwb.errors import InputError, UsageError
+from omicwb.lake import files, frames, writing
+from omicwb.lake.commit import Mode
+from omicwb.lake.layout import Layout
+from omicwb.lake.manifest import Part
+from omicwb.lake.names import Name
+from omicwb.lake.parts import Destination, write_file
+from omicwb.lake.scratch import scratch_folder
+from omicwb.lake.stored import LakeTable
+from omicwb.lake.table import PartFile, Table
+from omicwb.lake.writer import Writer
+
+if TYPE_CHECKING:
+    from omicwb.lake.catalog import Lake, Taxon
+    from omicwb.lake.sets import TableSet
+
+
+def save(
+    lake: "Lake",
+    data: Any,
+    name: str,
+    *,
+    version: object = None,
+    taxon: "Taxon" = None,
+    sort: Sequence[str] = (),
+    partition: Sequence[str] = (),
+    ids: Sequence[str] = (),
+    format: str = "parquet",
+    layout: Layout | None = None,
+    mode: Mode = "create",
+    force: bool = False,
+    owner: str | None = None,
+    role: str | None = None,
+    properties: dict[str, Any] | None = None,
+    provenance: dict[str, Any] | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: files.PathLike | None = None,
+    progress: bool = True,
+) -> LakeTable:
+    """`sort`, `partition`, `ids` and `format` are a short way to give a `layout`.
+
+    `force` replaces a table, and `mode="append"` adds rows to one, in the layout that it has.
+    """
+    if force and mode == "append":
+        raise UsageError("give --force to replace a table or --append to add to it, not both")
+    limits: dict[str, Any] = {"threads": threads, "memory": memory, "scratch": scratch}
+    layout, provenance = layout or Layout([sort], partition, ids, format), dict(provenance or {})
+    if isinstance(data, str):
+        data = lake.sql(data, taxon=taxon, **limits)
+    with lake.writer(name, version, taxon, "replace" if force else mode, owner) as writer:
+        if (table := _copy_kmers(writer, data, layout, mode, scratch)) is not None:
+            return table
+        provenance |= lineage(data)
+        old = lake.open(writer.key) if mode == "append" else None
+        if old:
+            layout = old.layout if layout == Layout() else layout
+            role, properties = role or old.role, properties or old.properties
+            data = _fitted(data, old)
+        if frames.is_from(data, "dask"):
+            from omicwb.lake.partitions import write_partitions
+
+            schema, parts = write_partitions(writer.destination, data, layout, progress, **limits)
+        else:
+            schema, parts = writing.write_table(writer.destination, 0, data, layout, **limits)
+        return writer.finish(
+            parts, schema, layout=layout, role=role, properties=properties, provenance=provenance
+        )
+
+
+def lineage(data: Any) -> dict[str, Any]:
+    if isinstance(data, LakeTable):
+        return {"inputs": [data.reference]}
+    if frames.is_from(data, "pandas"):
+        return dict(data.attrs.get("omicwb", {}))
+    return dict(data.provenance) if frames.is_from(data, "omicwb") else {}
+
+
+def _fitted(data: Any, old: LakeTable) -> Any:
+    """Rows to append, in the table's order of columns and its types."""
+    if old.kind != "table" or "location" in old.properties:
+        raise UsageError(f"{old.key} takes no more rows; save them under another name")
+    data = frames.in_memory(data)
+    if frames.is_from(data, "dask"):
+        return data
+
+    def fit(rows: Any) -> Any:
+        if sorted(rows.schema.names) != sorted(old.schema.names):
+            raise InputError(
+                f"cannot append to {old.key}: it has the columns {', '.join(old.schema.names)},"
+                f" and the rows have {', '.join(rows.schema.names)}"
+            )
+        return frames.conform(rows, old.schema)
+
+    def fitted() -> Any:
+        with frames.reading(data) as (schema, batches):
+            fit(frames.empty(schema))
+            yield from map(fit, batches)
+
+    if isinstance(data, pa.Table):
+        return fit(data)
+    return pa.RecordBatchReader.from_batches(old.schema, fitted())
+
+
+def _copy(destination: Destination, number: int, file: PartFile, **properties: Any) -> Part:
+    with write_file(destination, f"part-{number:06d}.parquet") as sink:
+        with files.explained(f"read {file.url}"), files.open_read(file.url, True) as source:
+            shutil.copyfileobj(source, sink, 8 << 20)
+        if (sink.size, sink.crc32) != (file.part.bytes, file.part.crc32):
+            raise file.damaged("its checksum does not match")
+    return sink.part(file.part.rows, **file.part.properties | properties)
+
+
+def _copy_kmers(
+    writer: Writer, data: Any, layout: Layout, mode: Mode, scratch: files.PathLike | None
+) -> LakeTable | None:
+    """K-mers keep their files as they are, so that `ow.kmers.open` reads the copy too."""
+    if not type(data).__module__.startswith("omicwb.kmers"):
+        return None
+    if layout != Layout() or mode == "append":
+        raise UsageError("k-mers keep their own layout; leave out sort, partition, format, append")
+    if hasattr(data, "_set"):
+        return _copy_set(writer, data._set)
+    if hasattr(data, "_table"):
+        return _copy_table(writer, data._table)
+    with scratch_folder(scratch or writer.lake.url) as folder:
+        return _copy_table(writer, data.save(f"{folder}/kmers")._table)
+
+
+def _copy_table(writer: Writer, table: Table) -> LakeTable:
+    parts = [_copy(writer.destination, *numbered) for numbered in enumerate(table.parts)]
+    provenance = table.manifest.provenance | {"copied_from": files.redact(table.url)}
+    content = replace(table.manifest, parts=parts, provenance=provenance)
+    return LakeTable(writer.key, writer.url, writer.publish(content))
+
+
+def _copy_set(writer: Writer, samples: "TableSet") -> LakeTable:
+    """One table of them all, in which a part's sample and its metadata are constants."""
+    if not samples.members:
+        raise InputError(f"{files.redact(samples.url)} has no finished sample")
+    first = next(iter(samples.members.values()))
+    kmers = LakeTable(Name("project", "kmers"), first.url, first.manifest).schema
+    metadata = samples.metadata
+    columns = {x: None for row in metadata.values() for x in row if x.lower() not in kmers.names}
+    sheet = frames.in_memory(
+        {"sample": list(metadata)}
+        | {column: [row.get(column) for row in metadata.values()] for column in columns}
+    )
+    sheet = frames.conform(sheet, frames.stored_schema(sheet.schema))
+    parts: list[Part] = []
+    for row, table in zip(sheet.to_pylist(), samples.members.values(), strict=True):
+        for file in table.parts:
+            ranges = {"sample": [row["sample"]] * 2}
+            parts.append(_copy(writer.destination, len(parts), file, constants=row, ranges=ranges))
+    properties = {x: first.manifest.properties[x] for x in ("k", "alphabet", "canonical")}
+    return writer.finish(
+        parts,
+        pa.schema([sheet.field(0), *kmers, *list(sheet.schema)[1:]]),
+        kind="kmer-samples",
+        properties=properties | {"constant_columns": sheet.schema.names},
+        provenance={"copied_from": files.redact(samples.url)},
+    )

@@ -1,0 +1,178 @@
+"""A query over a lake, and its result."""
+
+import contextlib
+import functools
+import html
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from omicwb.errors import InputError
+from omicwb.lake import engine, files, frames, names, spelling, syntax
+from omicwb.lake.stored import LakeTable
+from omicwb.lake.syntax import Choice, Node, Scope
+from omicwb.lake.views import Views
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from omicwb.lake.catalog import Lake, Taxon
+
+
+def _name(source: Node) -> tuple[str, str]:
+    return source.get("schema_name", "").lower(), source.get("table_name", "").lower()
+
+
+def _column_of(scope: Scope, source: Node, table: LakeTable, reference: Node) -> Any:
+    name = scope.column(reference, source)
+    for field in table.schema if name and scope.can_filter_early(source, reference) else ():
+        if field.name.lower() == name:
+            kind = str if field.type == pa.string() else pa.types.is_integer(field.type) and int
+            return field.name, kind
+    return None
+
+
+class Result:
+    """A query, bound to the versions that were newest when it was made. Each read runs it."""
+
+    def __init__(
+        self,
+        lake: "Lake",
+        query: str,
+        params: Sequence[Any] | Mapping[str, Any] | None,
+        taxon: "Taxon",
+        own: Mapping[str, Any],
+        limits: tuple[Any, Any, Any],
+    ) -> None:
+        self._own, self._limits = {x: frames.in_memory(y) for x, y in own.items()}, limits
+        self._prefix = syntax.explain_prefix(query)
+        query = query[len(self._prefix) :]
+        with engine.borrow(*limits) as connection:
+            tree = syntax.parse(connection, query)
+            if params is not None or syntax.of_type(tree, "VALUE_PARAMETER"):
+                query = syntax.fill(query, tree, () if params is None else params)
+                tree = syntax.parse(connection, query)
+            self.query = self._prefix + query
+            self._named = self._resolve(lake, query, tree, taxon)
+            if tree and (changes := spelling.respell(tree, lambda x: self._named.get(_name(x), []))):
+                query = syntax.edit(query, changes)
+                tree = syntax.parse(connection, query)
+        self._query, self._tree = query, tree
+
+    @staticmethod
+    def _resolve(
+        lake: "Lake", query: str, tree: Node | None, taxon: "Taxon"
+    ) -> dict[tuple[str, str], list[LakeTable]]:
+        if tree is None:
+            pairs = re.findall(r'(?=\b(\w+)"?\s*\.\s*"?([a-z]\w*))', query.lower())
+            spaces = lake.namespaces()
+            return {x: y for x in pairs if x[0] in spaces and (y := lake.tables(".".join(x), None, taxon))}
+        found = {}
+        for name in dict.fromkeys(map(_name, syntax.of_type(tree, "BASE_TABLE"))):
+            if names.is_namespace(name[0]) and name[1] not in ("csv", "tsv", "parquet", "json"):
+                found[name] = lake.tables(".".join(name), taxon=taxon)
+                if not found[name]:
+                    raise lake.missing(".".join(name), taxon=taxon)
+        return found
+
+    @property
+    def tables(self) -> list[LakeTable]:
+        """The versions that the query reads."""
+        return list({x.key: x for tables in self._named.values() for x in tables}.values())
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        inputs = [table.reference for table in self.tables]
+        return {"query": files.redact(self.query), "inputs": inputs}
+
+    def _choices(self, name: tuple[str, str], table: LakeTable) -> list[Choice]:
+        """What all the places that name a table need of it between them."""
+        places = [x for x in syntax.of_type(self._tree, "BASE_TABLE") if _name(x) == name]
+        found = [
+            syntax.choices(
+                scope.node.get("where_clause"), functools.partial(_column_of, scope, source, table)
+            )
+            for scope in map(Scope.of, syntax.of_type(self._tree, "SELECT_NODE"))
+            for source in scope.sources
+            if _name(source) == name
+        ]
+        choices = [choice for some in found for choice in some]
+        return choices if choices and all(choices) and len(found) == len(places) else [[]]
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+        words = self._tree and syntax.columns_named(self._tree)
+        with engine.borrow(*self._limits) as connection, Views(connection) as views:
+            for name, tables in self._named.items():
+                views.create(*name, [views.select(x, self._choices(name, x), words) for x in tables])
+            for alias, data in self._own.items():
+                if not isinstance(data, pa.Table):
+                    with frames.reading(data) as (schema, batches):
+                        data = self._own[alias] = pa.Table.from_batches(batches, schema)
+                views.stream(data.schema, data.to_batches, alias)
+            if re.search("kmer_|reverse_complement", self._query, re.I):
+                from omicwb.lake import kmer_functions
+
+                views.enter_context(kmer_functions.installed(connection))
+            engine.allow(connection, re.findall(r"'(s3://)", self._query))
+            relation = connection.sql(self._prefix + self._query)
+            huge = [str(kind) in ("HUGEINT", "UHUGEINT") for kind in relation.types]
+            with relation.to_arrow_reader(frames.BATCH_ROWS) as reader:
+                # A sum of integers would otherwise reach pandas as Decimal objects.
+                schema = pa.schema(
+                    [x.with_type(pa.int64()) if y else x for x, y in zip(reader.schema, huge, strict=True)],
+                    {"omicwb.tables": ", ".join(str(table.key) for table in self.tables)},
+                )
+                yield schema, (_narrowed(batch, schema) for batch in reader)
+
+    def batches(self) -> pa.RecordBatchReader:
+        """A stream, for results that are too large for memory."""
+
+        def stream() -> Iterator[Any]:
+            with self.reading() as (schema, batches):
+                yield schema
+                yield from batches
+
+        started = stream()
+        return pa.RecordBatchReader.from_batches(next(started), started)
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.batches().__arrow_c_stream__(requested_schema)
+
+    def arrow(self) -> pa.Table:
+        with self.reading() as (schema, batches):
+            return pa.Table.from_batches(batches, schema)
+
+    def df(self) -> "pd.DataFrame":
+        """A pandas DataFrame, with the query and the versions used in `attrs["omicwb"]`."""
+        frame = frames.to_pandas(self.arrow())
+        frame.attrs["omicwb"] = self.provenance
+        return frame
+
+    to_arrow, to_pandas = arrow, df
+
+    def fetchall(self) -> list[tuple[Any, ...]]:
+        return list(zip(*(column.to_pylist() for column in self.arrow().columns), strict=True))
+
+    def write(self, path: files.PathLike, force: bool = False, format: str | None = None) -> None:
+        """Stream to a file, in the format of its extension."""
+        from omicwb.lake.export import export
+
+        export(self, path, force, format)
+
+    def __repr__(self) -> str:
+        used = ", ".join(str(table.key) for table in self.tables) or "no table"
+        return f"<Result of a query on {used}; read it with .df(), .arrow() or .write(path)>"
+
+    def _repr_html_(self) -> str:
+        return f"<code>{html.escape(repr(self))}</code>"
+
+
+def _narrowed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    try:
+        columns = [x if x.type == y else x.cast(y) for x, y in zip(batch.columns, schema.types, strict=True)]
+    except pa.ArrowInvalid:
+        raise InputError("a whole number needs more than 64 bits; cast it to DOUBLE") from None
+    return pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -1,0 +1,233 @@
+"""A table of a lake, as of one commit."""
+
+import contextlib
+import functools
+import html
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from omicwb.errors import UsageError
+from omicwb.lake import files
+from omicwb.lake.layout import Layout
+from omicwb.lake.manifest import Manifest
+from omicwb.lake.names import Name
+from omicwb.lake.table import PartFile, Table
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+    import pyarrow as pa
+
+    from omicwb.lake.lookup import Where
+
+ROW_KINDS = ("table", "jsonl", "kmers", "kmer-samples", "kmer-matrix")
+"""The kinds that have rows and columns. A lake also holds others, such as raw `files`."""
+
+Columns = Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class LakeTable:
+    key: Name
+    url: str
+    manifest: Manifest
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LakeTable, (self.key, self.url, self.manifest)
+
+    @property
+    def id(self) -> str:
+        """The name that SQL knows this version by."""
+        return self.key.id
+
+    @property
+    def namespace(self) -> str:
+        return self.key.namespace
+
+    @property
+    def name(self) -> str:
+        return self.key.name
+
+    @property
+    def version(self) -> str | None:
+        return self.manifest.version or self.key.version or None
+
+    @property
+    def taxon(self) -> int | None:
+        return self.key.taxon
+
+    @property
+    def kind(self) -> str:
+        return self.manifest.kind
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return self.manifest.properties
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What made the table, when, and from what."""
+        return self.manifest.provenance
+
+    @property
+    def role(self) -> str | None:
+        """Which of the shared schemas it has, such as `interactions`."""
+        return self.properties.get("role")
+
+    @property
+    def owner(self) -> str | None:
+        return self.provenance.get("owner")
+
+    @property
+    def reference(self) -> dict[str, Any]:
+        """Says exactly which rows these are, for the provenance of what is made from them."""
+        fields = {"version": self.version, "taxon": self.taxon, "commit": self.manifest.number}
+        return {"table": self.id, **fields}
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return Layout.decode(self.properties.get("layout", {}))
+
+    @functools.cached_property
+    def all_parts(self) -> list[PartFile]:
+        return Table(self.url, self.manifest).parts
+
+    def parts(self, order: int = 0) -> list[PartFile]:
+        return [
+            file
+            for file in self.all_parts
+            if file.part.properties.get("order", 0) == order and "aside" not in file.part.properties
+        ]
+
+    @property
+    def files(self) -> list[str]:
+        """The files that hold each row once: the exact list to give to other tools."""
+        return [file.url for file in self.parts()]
+
+    @property
+    def rows(self) -> int:
+        return sum(file.part.rows for file in self.parts())
+
+    @property
+    def bytes(self) -> int:
+        return sum(part.bytes for part in self.manifest.parts)
+
+    @functools.cached_property
+    def schema(self) -> "pa.Schema":
+        import pyarrow as pa
+
+        from omicwb.lake import frames
+
+        if self.kind not in ROW_KINDS:
+            raise UsageError(f"{self.id} holds {self.kind}, not rows; see `omicwb lake show`")
+        if "arrow_schema" in self.properties:
+            return frames.decode_schema(self.properties["arrow_schema"])
+        fields = []
+        for column in self.manifest.columns:
+            kind, _, width = column["type"].rstrip("]").partition("fixed_size_binary[")
+            fields.append((column["name"], pa.binary(int(width)) if width else kind))
+        return pa.schema(fields)
+
+    def select(self, columns: Columns) -> "pa.Schema":
+        import pyarrow as pa
+
+        if columns is None:
+            return self.schema
+        for name in (columns := [columns] if isinstance(columns, str) else columns):
+            if self.schema.get_field_index(name) < 0:
+                known = ", ".join(self.schema.names)
+                raise UsageError(f"{self.id} has no column {name!r}; it has {known}")
+        return pa.schema(map(self.schema.field, columns))
+
+    def _tables(
+        self, where: "Where", columns: Columns, fold: bool = False, keep: bool = False
+    ) -> Iterator["pa.Table"]:
+        from omicwb.lake import lookup
+
+        schema = self.select(columns)
+        if self.kind != "jsonl":
+            pieces = lookup.plan(self, lookup.tests_of(self, where, fold))
+            return lookup.read(self, pieces, schema, keep)
+        if where is not None:
+            raise UsageError(f"{self.id} is JSON Lines, which has no keys; filter it in SQL")
+        return (x.select(schema.names) for file in self.parts() for x in _lines(file, self.schema))
+
+    def read(self, where: "Where" = None, columns: Columns = None, fold: bool = False) -> "pa.Table":
+        """The rows that match, reading only the groups that can hold them.
+
+        `where` maps columns to a value, a list of values, or a `slice` that includes both ends.
+        A list of such mappings gives the rows that match any. `fold` finds ids in any case.
+        """
+        import pyarrow as pa
+
+        from omicwb.lake import frames
+
+        found = list(filter(len, self._tables(where, columns, fold, keep=bool(where))))
+        return pa.concat_tables(found) if found else frames.empty(self.select(columns))
+
+    def distinct(self, column: str) -> list[Any]:
+        """A column's values, in order. Those of a partition column come from the manifest."""
+        from omicwb.lake import lookup
+
+        values, schema = set(), self.select([column])
+        order = next((x for x, y in enumerate(self.layout.orders) if column in y), 0)
+        for piece in lookup.in_order(self, [[]], order):
+            low, high = piece.file.part.properties.get("ranges", {}).get(column, (0, 1))
+            if low == high and column not in self.layout.ids:
+                values.add(low)
+            else:
+                values.update(lookup.read_piece(piece, self, schema)[0].unique().to_pylist())
+        return sorted(values - {None})
+
+    @contextlib.contextmanager
+    def reading(self, columns: Columns = None) -> Iterator[tuple[Any, Iterator[Any]]]:
+        yield self.select(columns), (y for x in self._tables(None, columns) for y in x.to_batches())
+
+    def batches(self, columns: Columns = None) -> "pa.RecordBatchReader":
+        import pyarrow as pa
+
+        with self.reading(columns) as opened:
+            return pa.RecordBatchReader.from_batches(*opened)
+
+    def to_arrow(self, columns: Columns = None) -> "pa.Table":
+        return self.read(None, columns)
+
+    def to_pandas(self, columns: Columns = None) -> "pd.DataFrame":
+        from omicwb.lake import frames
+
+        return frames.to_pandas(self.to_arrow(columns))
+
+    def to_dask(self, columns: Columns = None, where: "Where" = None) -> "dd.DataFrame":
+        """A lazy DataFrame, in partitions of up to a million rows. `where` is as in `read`."""
+        from omicwb.lake import partitions
+
+        return partitions.to_dask(self, columns, where)
+
+    def __repr__(self) -> str:
+        size = f"{self.rows:,} rows" if self.kind in ROW_KINDS else self.kind
+        return f"<LakeTable {self.key}: {size}>"
+
+    def _repr_html_(self) -> str:
+        cells = [map(html.escape, (x["name"], x["type"])) for x in self.manifest.columns[:50]]
+        rows = "".join("<tr><th>{}</th><td>{}</td></tr>".format(*pair) for pair in cells)
+        return f"<table><caption>{html.escape(repr(self)[1:-1])}</caption>{rows}</table>"
+
+
+def _lines(file: PartFile, schema: "pa.Schema") -> Iterator["pa.Table"]:
+    import pyarrow as pa
+    from pyarrow import json
+    from xopen import xopen
+
+    if not file.part.rows:
+        return
+    parsing = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+    with files.explained(f"read {file.url}"), files.open_read(file.url, sequential=True) as raw:
+        try:
+            with xopen(io.BufferedReader(raw), "rb", threads=0) as text:
+                while block := text.read(16 << 20) + text.readline():
+                    whole = json.ReadOptions(use_threads=False, block_size=len(block) + 1)
+                    yield json.read_json(pa.BufferReader(block), whole, parsing)
+        except (pa.ArrowException, EOFError) as error:
+            raise file.damaged(error) from None

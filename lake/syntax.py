@@ -1,0 +1,234 @@
+"""What a query names and asks for, read from DuckDB's own parse of it."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from omicwb.errors import UsageError
+from omicwb.lake import engine
+
+Node = dict[str, Any]
+Choice = list[tuple[str, Any]]
+"""Columns, each with a list of values or a slice, all of which a row must meet."""
+
+MOST_CHOICES = 32
+_CURLY = "\u2018\u2019\u201c\u201d"
+_SKIPPED = r"(?:\s|--[^\n]*|/\*.*?\*/)*+"
+
+
+def tokens(query: str) -> list[tuple[int, str]]:
+    """Each token with its offset in bytes."""
+    import duckdb
+
+    data = query.encode()
+    starts = [start for start, _ in duckdb.tokenize(query)]
+    return [(a, data[a:b].decode()) for a, b in zip(starts, [*starts[1:], None], strict=False)]
+
+
+def parse(connection: Any, query: str) -> Node | None:
+    """None for a query that DuckDB can run but not describe, such as a PIVOT."""
+    options = "skip_null := true, skip_empty := true"
+    text = connection.sql(f"SELECT json_serialize_sql({engine.literal(query)}, {options})")
+    try:
+        parsed = json.loads(text.fetchall()[0][0])
+    except RecursionError:
+        raise UsageError("the query is nested too deeply") from None
+    if parsed.get("error_type") == "parser":
+        if set(query) & set(_CURLY):
+            raise UsageError("the query has curly quotes; type straight ones: 'brain'")
+        connection.extract_statements(query)  # raises, and shows the place
+    if parsed["error"]:
+        first = re.match(rf"{_SKIPPED}(pivot|with|select|from|\()", query, re.I | re.S)
+        kinds = [str(x.type).rpartition(".")[2] for x in connection.extract_statements(query)]
+        if first and kinds[-1] in ("SELECT", "MULTI") and {*kinds[:-1]} <= {"CREATE"}:
+            return None
+        raise UsageError(
+            "only a query can run here; store its result with `omicwb lake save`, or use -o FILE"
+        )
+    if len(statements := parsed.get("statements", [])) != 1:
+        raise UsageError(f"give one query, not {len(statements)}")
+    tree: Node = statements[0]["node"]
+    return tree
+
+
+def explain_prefix(query: str) -> str:
+    found = re.match(rf"{_SKIPPED}explain\s+(analy[sz]e\s+)?", query, re.I | re.S)
+    return found[0] if found else ""
+
+
+def walk(tree: Any, into: Callable[[Node], bool] = lambda node: True) -> Iterator[Node]:
+    stack = [tree]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, list):
+            stack += reversed(node)
+        elif isinstance(node, dict):
+            yield node
+            if node is tree or into(node):
+                stack += reversed([x for x in node.values() if isinstance(x, dict | list)])
+
+
+def of_type(tree: Any, *types: str) -> list[Node]:
+    return [node for node in walk(tree) if node.get("type") in types]
+
+
+def edit(query: str, changes: Sequence[tuple[Node, str]]) -> str:
+    """Replace the text of some nodes."""
+    data, pieces, at = query.encode(), [], 0
+    for start, (node, text) in sorted({x[0]["query_location"]: x for x in changes}.items()):
+        pieces += [data[at:start], text.encode()]
+        at = start + node["query_location_length"]
+    return b"".join([*pieces, data[at:]]).decode()
+
+
+def fill(query: str, tree: Node | None, params: Sequence[Any] | Mapping[str, Any]) -> str:
+    """Put values in the place of parameters, where they can prune like any other."""
+    if tree is None or isinstance(params, str):
+        raise UsageError("give parameters as a list or a dict, and none to a PIVOT")
+    named = params.items() if isinstance(params, Mapping) else enumerate(params, 1)
+    values = {str(name).lower(): value for name, value in named}
+    places = of_type(tree, "VALUE_PARAMETER")
+    if (wanted := {node["identifier"].lower() for node in places}) != set(values):
+        raise UsageError(
+            f"the query has the parameters {sorted(wanted)}, and was given {sorted(values)}"
+        )
+    return edit(query, [(x, f" {engine.literal(values[x['identifier'].lower()])} ") for x in places])
+
+
+def constant(node: Node) -> str | int | None:
+    found = node.get("literal", {}) if node["class"] == "CONSTANT" else {}
+    if found.get("kind") == "INTEGER" and re.fullmatch(r"-?\d+", found["text"]):
+        return int(found["text"])
+    return str(found.get("text", "")) if found.get("kind") == "STRING" else None
+
+
+@dataclass(frozen=True)
+class Membership:
+    """`column = value` or `column IN (values)`, or the opposite if `negated`."""
+
+    column: Node
+    values: list[Node]
+    listed: bool
+    negated: bool
+
+
+def membership(node: Node) -> Membership | None:
+    kind, arguments = node.get("type"), [x.get("expression") for x in node.get("arguments", ())]
+    if kind in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL") and "left" in node:
+        sides = sorted((node["left"], node["right"]), key=lambda x: x["class"] != "COLUMN_REF")
+        found = Membership(sides[0], sides[1:], False, kind == "COMPARE_NOTEQUAL")
+    elif kind in ("COMPARE_IN", "COMPARE_NOT_IN") and "children" in node:
+        found = Membership(node["children"][0], node["children"][1:], True, "NOT" in kind)
+    elif node.get("function_name") in ("contains", "list_contains") and len(arguments) == 2:
+        if arguments[0].get("function_name") != "list_value":
+            return None
+        values = [x["expression"] for x in arguments[0].get("arguments", ())]
+        found = Membership(arguments[1], values, True, False)
+    else:
+        return None
+    return found if found.column["class"] == "COLUMN_REF" else None
+
+
+def _bounds(node: Node) -> tuple[Node, Node | None, Node | None] | None:
+    if node["type"] == "COMPARE_BETWEEN":
+        return node["input"], node["lower"], node["upper"]
+    if node["class"] != "COMPARISON" or not re.match("COMPARE_(LESS|GREATER)", node["type"]):
+        return None
+    small, large = (node["left"], node["right"])[:: 1 if "LESS" in node["type"] else -1]
+    return (small, None, large) if small["class"] == "COLUMN_REF" else (large, small, None)
+
+
+def choices(node: Node | None, column_of: Callable[[Node], tuple[str, type] | None]) -> list[Choice]:
+    """Alternatives, one of which every row that passes a filter meets. `[[]]` is any row.
+
+    `column_of` gives a reference's column and its type, if it is one of the table in question.
+    """
+    if node is None:
+        return [[]]
+    if node["type"] == "CONJUNCTION_OR":
+        found = [choice for child in node["children"] for choice in choices(child, column_of)]
+        lists: dict[str, list[Any]] = {}
+        for choice in (single := [x for x in found if len(x) == 1 and isinstance(x[0][1], list)]):
+            lists.setdefault(choice[0][0], []).extend(choice[0][1])
+        found = [[item] for item in lists.items()] + [x for x in found if x not in single]
+        return found if all(found) and len(found) <= MOST_CHOICES else [[]]
+    if node["type"] == "CONJUNCTION_AND":
+        found = [[]]
+        for more in (choices(child, column_of) for child in node["children"]):
+            if len(found) * len(more) <= MOST_CHOICES:
+                found = [a + b for a in found for b in more]
+        return found
+    if (member := membership(node)) and not member.negated:
+        column, values = column_of(member.column), list(map(constant, member.values))
+        if column and all(type(value) is column[1] for value in values):
+            return [[(column[0], values)]]
+    elif (bounds := _bounds(node)) and bounds[0]["class"] == "COLUMN_REF":
+        column = column_of(bounds[0])
+        ends = [end and constant(end) for end in bounds[1:]]
+        ends = [end if column and type(end) is column[1] else None for end in ends]
+        if column and ends != [None, None]:
+            return [[(column[0], slice(*ends))]]
+    return [[]]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One SELECT, and what is in its FROM."""
+
+    node: Node
+    sources: list[Node]
+    joins: list[Node]
+
+    @classmethod
+    def of(cls, select: Node) -> "Scope":
+        sources, joins, stack = [], [], [select.get("from_table", {})]
+        while stack:
+            if (node := stack.pop()).get("type") == "JOIN":
+                joins.append(node)
+                stack += node["left"], node["right"]
+            else:
+                sources.append(node)
+        return cls(select, sources, joins)
+
+    def expressions(self) -> Iterator[Node]:
+        return walk(self.node, lambda node: node.get("type") != "SELECT_NODE")
+
+    def column(self, reference: Node, source: Node) -> str | None:
+        """The name, in lower case, of the column of `source` that a reference could mean."""
+        *table, column = (word.lower() for word in reference["column_names"])
+        own = [x.lower() for x in (source.get("schema_name", ""), source.get("table_name", ""))]
+        spellings = [[source["alias"].lower()]] if "alias" in source else [own, own[1:]]
+        renamed = "column_name_alias" in source or any("alias" in join for join in self.joins)
+        return column if not renamed and (not table or table in spellings) else None
+
+    def can_filter_early(self, source: Node, reference: Node) -> bool:
+        """Whether dropping the rows of `source` that WHERE would drop leaves the result as it is."""
+        merged = {x.lower() for join in self.joins for x in join.get("using_columns", ())}
+        natural = any(join["ref_type"] == "NATURAL" for join in self.joins)
+        names = reference["column_names"]
+        return (
+            not any("sample" in node for node in (self.node, source, *self.joins))
+            and all(join["ref_type"] in ("REGULAR", "CROSS", "NATURAL") for join in self.joins)
+            and all(join["join_type"] in ("INNER", "LEFT", "RIGHT", "FULL") for join in self.joins)
+            and (len(names) > 1 or not (natural or names[0].lower() in merged))
+        )
+
+
+def columns_named(tree: Node) -> set[str] | None:
+    """Every word that could be a column which the query reads; None if it could read any."""
+    words = set()
+    for node in walk(tree):
+        if (
+            node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
+            or node.get("type") == "PIVOT"
+            or node.get("ref_type") == "NATURAL"
+            or "column_name_alias" in node
+        ):
+            return None
+        words |= {x.lower() for key in ("column_names", "using_columns") for x in node.get(key, ())}
+    whole_rows = {
+        node["column_names"][-1].lower() for node in of_type(tree, "COLUMN_REF")
+    } & {x.get("alias", x["table_name"]).lower() for x in of_type(tree, "BASE_TABLE")}
+    return None if whole_rows else words

@@ -1,0 +1,261 @@
+"""Write rows as the sorted parts of a table, in bounded memory."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.clusters.ahead import map_ahead
+from omicwb.errors import InputError
+from omicwb.lake import engine, files, frames, ranges
+from omicwb.lake.groups import read_groups
+from omicwb.lake.layout import Layout
+from omicwb.lake.manifest import Part
+from omicwb.lake.parts import Destination, Sink, write_file
+from omicwb.lake.table import PartFile
+
+PART_BYTES = 64 << 20  # in memory, where a part waits for a thread to write it
+SORT_MEMORY = 1 << 30
+SMALL_SORT_ROWS = 200_000  # below this, Arrow has sorted before DuckDB has started
+SMALL_PARTITION_ROWS = 1024
+FEW_PARTITIONS = 64  # beyond this many files, small partitions share one
+TRIAL_GROUPS = 8
+
+
+def _changes(rows: pa.Table, columns: list[str]) -> list[int]:
+    """Where a row's partition is not that of the row before it."""
+    changed = np.zeros(max(len(rows) - 1, 0), bool)
+    for column in map(rows.column, columns if len(rows) > 1 else ()):
+        missing = column.is_null()
+        differ = pc.or_kleene(
+            pc.not_equal(column[1:], column[:-1]), pc.xor(missing[1:], missing[:-1])
+        )
+        at = pc.indices_nonzero(differ.combine_chunks())
+        changed[np.frombuffer(at.buffers()[1] or b"", np.uint64, len(at))] = True
+    return [int(at) + 1 for at in np.flatnonzero(changed)]
+
+
+def _cut(batches: Iterable[pa.RecordBatch], layout: Layout, order: int) -> Iterator[pa.Table]:
+    """The rows of each part."""
+    group, most = layout.sizes
+    held: list[pa.RecordBatch] = []
+    count = size = made = 0
+    for batch in filter(len, batches):
+        before = [held[-1][-1:]] if held else []
+        changes = _changes(pa.Table.from_batches([*before, batch]), layout.partition_of(order))
+        starts = [0, *(at - len(before) for at in changes)]
+        for number, (start, stop) in enumerate(itertools.pairwise([*starts, len(batch)])):
+            if number and count >= (1 if made < FEW_PARTITIONS else SMALL_PARTITION_ROWS):
+                yield pa.Table.from_batches(held)
+                held, count, size, made = [], 0, 0, made + 1
+            if start < stop:
+                held.append(batch[start:stop])
+                count, size = count + stop - start, size + held[-1].nbytes
+            while count >= most or size >= PART_BYTES:
+                rows = pa.Table.from_batches(held)
+                taken = min(most, count - count % group or count)
+                yield rows[:taken]
+                held, count, size = rows[taken:].to_batches(), count - taken, rows[taken:].nbytes
+                held, made = list(filter(len, held)), made + 1
+    if count:
+        yield pa.Table.from_batches(held)
+
+
+def _write_parquet(sink: Sink, groups: list[pa.Table], indexed: list[str]) -> None:
+    import pyarrow.parquet as pq
+
+    # A dictionary of values that hardly repeat is slow to write and to read.
+    sample = groups[0][:1024]
+    unique = [
+        field.name
+        for field in sample.schema
+        if ranges.has_ranges(field.type)
+        and pc.count_distinct(sample[field.name]).as_py() > len(sample) / 2
+    ]
+    nested = any(pa.types.is_nested(field.type) for field in sample.schema)
+    plain = [x.name for x in sample.schema if not pa.types.is_nested(x.type)]
+    lists = [f"{x.name}.list.element" for x in sample.schema if nested and x.name not in plain]
+    with pq.ParquetWriter(
+        sink,
+        sample.schema,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=[*(name for name in plain if name not in unique), *lists],
+        write_statistics=indexed or plain,
+        write_page_checksum=True,
+        write_batch_size=1 << 13,
+    ) as writer:
+        for rows in groups:
+            writer.write_table(rows, row_group_size=len(rows))
+
+
+def _write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]]:
+    """Returns how many groups each stripe took, and where each ends but the last."""
+    from pyarrow import orc
+
+    counts, ends = [0], []
+    # The least stripe size ends a stripe after each write, unless it has compressed to nothing.
+    with orc.ORCWriter(
+        sink,
+        stripe_size=1,
+        batch_size=len(groups[0]),
+        row_index_stride=len(groups[0]),
+        compression="zstd",
+        dictionary_key_size_threshold=0.5,
+    ) as writer:
+        for rows in groups:
+            before = max(sink.size, len(b"ORC"))
+            writer.write(rows.combine_chunks())
+            counts[-1] += 1
+            if sink.size > before:
+                counts.append(0)
+                ends.append(sink.size)
+    return list(filter(None, counts)), ends
+
+
+def _ranges(groups: list[pa.Table], layout: Layout, order: int) -> dict[str, list[ranges.Range]]:
+    found = {}
+    for field in groups[0].schema:
+        always = field.name in (*layout.partition, layout.key(order))
+        whole = pa.types.is_integer(field.type)
+        tried = field.name in (*layout.columns(order), *layout.ids)
+        if ranges.has_ranges(field.type) and (always or tried):
+            each = (ranges.measure(x[field.name], not whole and field.name in layout.ids) for x in groups)
+            first = list(itertools.islice(each, TRIAL_GROUPS))
+            if always or whole or ranges.advances(first):
+                found[field.name] = [*first, *each]
+        elif whole:
+            column = pa.chunked_array([y for x in groups for y in x[field.name].chunks], field.type)
+            found[field.name] = [ranges.measure(column, False)] * len(groups)
+    return found
+
+
+def _write(destination: Destination, name: str, rows: pa.Table, layout: Layout, order: int) -> Part:
+    group = layout.sizes[0]
+    groups = [rows[at : at + group] for at in range(0, len(rows), group)]
+    counts, sizes, ends = [1] * len(groups), iter(map(len, groups)), None
+    # Tools that read a table's folder skip names with `_`, and so see each row once.
+    folder = f"_order-{order}/" if order else ""
+    with write_file(destination, f"{folder}{name}.{layout.format}") as sink:
+        try:
+            if layout.format == "orc":
+                counts, ends = _write_orc(sink, groups)
+            else:
+                _write_parquet(sink, groups, layout.columns(order))
+        except (pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+            raise InputError(f"{layout.format} cannot hold a column: {error}") from None
+    properties = ranges.describe(
+        [sum(itertools.islice(sizes, count)) for count in counts],
+        {x: ranges.merge(each, counts) for x, each in _ranges(groups, layout, order).items()},
+    )
+    constants = {
+        column: low
+        for column, (low, high) in properties["ranges"].items()
+        if column in layout.partition and column not in layout.ids
+        if low == high and not rows[column].null_count
+    }
+    if constants:
+        properties["constants"] = constants
+    if ends is not None:
+        properties["groups"]["ends"] = ends
+    return sink.part(len(rows), order=order, **properties)
+
+
+def write_ordered(
+    destination: Destination, number: int, data: Any, layout: Layout, order: int = 0, threads: int = 1
+) -> list[Part]:
+    """Write rows that are in one of the layout's orders. Each task of a run has its `number`."""
+    with contextlib.ExitStack() as stack:
+        if not isinstance(data, Iterator) or isinstance(data, pa.RecordBatchReader):
+            data = stack.enter_context(frames.reading(data))[1]
+        batches = (
+            batch
+            for rows in data
+            for batch in (rows.to_batches() if isinstance(rows, pa.Table) else [rows])
+        )
+        stored = (frames.conform(x, frames.stored_schema(x.schema, layout.format)) for x in batches)
+
+        def write(piece: tuple[int, pa.Table]) -> Part:
+            name = f"part-{number:06d}-{piece[0]:04d}"
+            return _write(destination, name, piece[1], layout, order)
+
+        pieces = enumerate(_cut(stored, layout, order))
+        return list(map_ahead(write, pieces, threads, threads) if threads > 1 else map(write, pieces))
+
+
+def _sort_small(rows: pa.Table, layout: Layout, order: int) -> pa.Table:
+    keys = [
+        pc.ascii_upper(rows[x]) if x in layout.ids and rows[x].type == pa.string() else rows[x]
+        for x in layout.columns(order)
+    ]
+    ways = ["descending" if x[0] == "-" else "ascending" for x in layout.orders[order]]
+    names = list(map(str, range(len(keys))))
+    sort_keys = list(zip(names, ways, strict=True))
+    return rows.take(pc.sort_indices(pa.Table.from_arrays(keys, names), sort_keys))
+
+
+def _order_by(schema: pa.Schema, layout: Layout, order: int) -> str:
+    terms = []
+    for term, column in zip(layout.orders[order], layout.columns(order), strict=True):
+        folded = column in layout.ids and schema.field(column).type == pa.string()
+        value = f"upper({engine.identifier(column)})" if folded else engine.identifier(column)
+        terms.append(value + " DESC" * (term != column))
+    return ", ".join(terms)
+
+
+def write_table(
+    destination: Destination,
+    number: int,
+    data: Any,
+    layout: Layout,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: files.PathLike | None = None,
+) -> tuple[pa.Schema, list[Part]]:
+    """Write every order of the rows. A sort that outgrows `memory` spills to `scratch`."""
+    data, parts = frames.in_memory(data), list[Part]()
+    threads = threads or len(os.sched_getaffinity(0))
+    writers = min(threads, 4)
+    with frames.reading(data) as (given, batches):
+        schema = frames.stored_schema(given, layout.format)
+        layout.check(schema.names)
+
+        def source() -> Iterator[pa.RecordBatch]:
+            """A stream can be read once, so a later order is sorted from the first one's parts."""
+            if isinstance(data, pa.Table) or not parts:
+                rows = data.to_batches(frames.BATCH_ROWS) if isinstance(data, pa.Table) else batches
+                yield from (frames.conform(batch, schema) for batch in rows)
+                return
+            for part in (x for x in parts if not x.properties["order"]):
+                file = PartFile(f"{destination.folder}/{part.path.partition('/')[2]}", part)
+                yield from read_groups(file, None, schema, layout.format).to_batches()
+
+        for order in range(len(layout.orders)):
+            with contextlib.ExitStack() as stack:
+                rows: Any = source()
+                if not layout.orders[order]:
+                    pass
+                elif isinstance(data, pa.Table) and len(data) < SMALL_SORT_ROWS:
+                    rows = _sort_small(frames.conform(data, schema), layout, order)
+                else:
+                    stream = frames.Stream(schema, source)
+                    stack.enter_context(stream.blamed())
+                    sorter = engine.connect(threads, memory or SORT_MEMORY, scratch)
+                    connection = stack.enter_context(sorter)
+                    connection.register("source", stream)
+                    query = connection.sql(f"FROM source ORDER BY {_order_by(schema, layout, order)}")
+                    ordered = stack.enter_context(frames.reading(query))[1]
+                    rows = (frames.conform(batch, schema) for batch in ordered)
+                parts += write_ordered(destination, number, rows, layout, order, writers)
+    return schema, parts
+
+
+def write_sorted(
+    destination: Destination, number: int, data: Any, layout: Layout, **limits: Any
+) -> list[Part]:
+    return write_table(destination, number, data, layout, **limits)[1]

@@ -1,0 +1,58 @@
+"""A table on standard output: aligned on a terminal, and TSV in a pipe."""
+
+import itertools
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+output = click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="Write here: .tsv, .csv, .jsonl, .parquet, .orc or .xlsx; text also as .gz.",
+)
+MEASURED_ROWS = 1000
+WIDEST = 60  # a longer cell pushes its own row aside, and not every row
+
+
+def show(data: Any, output: str | None = None, force: bool = False, format: str | None = None) -> None:
+    from omicwb.lake import export, frames
+
+    if output not in (None, "-"):
+        export.export(data, str(output), force, format)
+        return
+    if format not in (None, *export.FORMATS[:3]):
+        raise click.UsageError(f"{format} is not text; name a file for it with -o")
+    with frames.reading(data) as (schema, batches):
+        if sys.stdout.isatty() and not format:
+            _align(schema, batches)
+        else:
+            sys.stdout.flush()
+            export.write_text(sys.stdout.buffer, schema, batches, format or "tsv")
+
+
+def _align(schema: Any, batches: Iterable[Any]) -> None:
+    import pyarrow as pa
+
+    from omicwb.lake.export import as_text
+
+    def cells(row: Iterable[str]) -> list[str]:
+        return [re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda x: repr(x[0])[1:-1], cell) for cell in row]
+
+    columns = ([as_text(column).to_pylist() for column in batch.columns] for batch in batches)
+    rows = map(cells, (row for some in columns for row in zip(*some, strict=True)))
+    first = [cells(schema.names), *itertools.islice(rows, MEASURED_ROWS)]
+    widths = [min(max(map(len, column)), WIDEST) for column in zip(*first, strict=True)]
+    numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+    pads = [str.rjust if any(test(x) for test in numeric) else str.ljust for x in schema.types]
+    for row in itertools.chain(first, rows):
+        print("  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)).rstrip())
+
+
+def used(tables: Iterable[Any]) -> None:
+    """Say which versions an answer comes from."""
+    if names := ", ".join(str(table.key) for table in tables):
+        click.echo(f"Used {names}.", err=True)
