@@ -121,7 +121,9 @@ class Lake:
         known = [key for space in self.namespaces() for key in self.folders(space)]
         close = difflib.get_close_matches(word, {y for x in known for y in (x.name, x.word)}, 3)
         near = [key for key in known if key.name in close or key.word in close]
-        hints = [str(key) for key in near[:5] if manifest.current_number(self.url + "/" + key.folder)]
+        hints = [
+            str(key) for key in near[:5] if manifest.current_number(self.url + "/" + key.folder)
+        ]
         return MissingTableError(
             f"{files.redact(self.url)} has no table {namespace}.{word}"
             + (f" for taxon {taxon}" if taxon else "")

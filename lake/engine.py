@@ -140,7 +140,9 @@ def connect(
 
 @contextlib.contextmanager
 def borrow(
-    threads: int | None = None, memory: int | str | None = None, scratch: files.PathLike | None = None
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: files.PathLike | None = None,
 ) -> Iterator[Any]:
     """As `connect`, but reused, as opening one costs more than a small query.
 

@@ -144,8 +144,15 @@ def _write_sheet(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
 
         put(schema.names)
         for batch in batches:
-            kept = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
-            columns = [x if any(test(x.type) for test in kept) else as_text(x) for x in batch.columns]
+            kept = (
+                pa.types.is_integer,
+                pa.types.is_floating,
+                pa.types.is_boolean,
+                pa.types.is_decimal,
+            )
+            columns = [
+                x if any(test(x.type) for test in kept) else as_text(x) for x in batch.columns
+            ]
             for row in zip(*(column.to_pylist() for column in columns), strict=True):
                 done += 1
                 put(row)

@@ -81,7 +81,10 @@ def _parquet(file: PartFile, source: Any, groups: Sequence[int] | None, names: l
 
     slot = _footer_slot(file.url, file.part.bytes, file.part.crc32)
     parquet = pq.ParquetFile(
-        source, metadata=slot[0] if slot else None, pre_buffer=False, page_checksum_verification=True
+        source,
+        metadata=slot[0] if slot else None,
+        pre_buffer=False,
+        page_checksum_verification=True,
     )
     slot[:] = [footer := parquet.metadata]
     if groups is None or "groups" not in file.part.properties:
@@ -91,7 +94,9 @@ def _parquet(file: PartFile, source: Any, groups: Sequence[int] | None, names: l
         leaves = [at for at, x in enumerate(paths) if x in names or x.partition(".")[0] in names]
         chunks = [footer.row_group(group).column(leaf) for group in groups for leaf in leaves]
         starts = [x.dictionary_page_offset or x.data_page_offset for x in chunks]
-        source.fetch([(a, a + x.total_compressed_size) for a, x in zip(starts, chunks, strict=True)])
+        source.fetch(
+            [(a, a + x.total_compressed_size) for a, x in zip(starts, chunks, strict=True)]
+        )
     return parquet.read_row_groups(groups, names, use_threads=False)
 
 

@@ -65,7 +65,9 @@ class Layout:
 
     @classmethod
     def decode(cls, content: dict[str, Any]) -> Self:
-        return cls(**{x.name: content[x.name] for x in dataclasses.fields(cls) if x.name in content})
+        return cls(
+            **{x.name: content[x.name] for x in dataclasses.fields(cls) if x.name in content}
+        )
 
 
 def _tuple(names: Any) -> tuple[Any, ...]:

@@ -38,7 +38,9 @@ class Test:
         try:
             self.values = values if isinstance(values, slice) else self._array(values)
             if isinstance(values, slice):
-                self._ends = [x if x is None else self._array(x)[0] for x in (values.start, values.stop)]
+                self._ends = [
+                    x if x is None else self._array(x)[0] for x in (values.start, values.stop)
+                ]
         except (pa.ArrowException, OverflowError) as error:
             raise UsageError(f"the column {column} holds {self.kind}: {error}") from None
 

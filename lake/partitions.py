@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import dask
 import dask.dataframe as dd
 import pyarrow as pa
-from dask.task_spec import TaskRef, convert_legacy_graph
+from dask.task_spec import TaskRef
 
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
@@ -74,7 +74,7 @@ def write_partitions(
 
     def run(numbers: list[int], schema: pa.Schema | None) -> dict[int, Any]:
         graph, keys = Graph(), frame.__dask_keys__()
-        graph.nodes |= convert_legacy_graph(dict(frame.__dask_graph__()))
+        graph.nodes |= dict(frame.__dask_graph__())
         tasks = [graph.add(_write, TaskRef(keys[at]), at, job, schema) for at in numbers]
         results = runner.run(graph, tasks, "Saving", len(tasks), " partitions")
         return dict(zip(numbers, results, strict=True))

@@ -20,17 +20,28 @@ def _special(table: LakeTable, column: str | None) -> str | None:
     return next((name for name in special if name.lower() == column), None)
 
 
-def _holders(tree: Node, scope: Scope, reference: Node, tables_of: Tables) -> list[tuple[LakeTable, str]]:
+def _holders(
+    tree: Node, scope: Scope, reference: Node, tables_of: Tables
+) -> list[tuple[LakeTable, str]]:
     name = reference["column_names"][-1].lower()
     sources = [source for source in scope.sources if scope.column(reference, source)]
     tables = [x for source in sources for x in tables_of(source) if _has(x, name)]
     if not tables:
         # Through a subquery or a WITH, a name still means the column unless something redefines it.
         everything = syntax.of_type(tree, "BASE_TABLE")
-        withs = {x["key"].lower() for node in syntax.walk(tree) for x in node.get("map", ()) if "key" in x}
+        withs = {
+            x["key"].lower()
+            for node in syntax.walk(tree)
+            for x in node.get("map", ())
+            if "key" in x
+        }
         for node in syntax.walk(tree):
             renames = {"column_name_alias", "aliases", "replace_list", "rename_list"} & set(node)
-            if renames or node.get("type") == "TABLE_FUNCTION" or node.get("alias", "").lower() == name:
+            if (
+                renames
+                or node.get("type") == "TABLE_FUNCTION"
+                or node.get("alias", "").lower() == name
+            ):
                 return []
         if all(tables_of(x) or x["table_name"].lower() in withs for x in everything):
             tables = [x for source in everything for x in tables_of(source) if _has(x, name)]
@@ -46,7 +57,9 @@ def _has(table: LakeTable, name: str) -> bool:
 def _stored(table: LakeTable, column: str, texts: set[str]) -> dict[str, set[str]]:
     """For each text, the ids of the table that differ from it only in case."""
     found = defaultdict(set)
-    for spelling in table.read({column: sorted(texts)}, [column], fold=True)[0].unique().to_pylist():
+    for spelling in (
+        table.read({column: sorted(texts)}, [column], fold=True)[0].unique().to_pylist()
+    ):
         found[ranges.fold(spelling)].add(spelling)
     return {text: found[ranges.fold(text)] for text in texts}
 

@@ -56,7 +56,9 @@ class Result:
                 tree = syntax.parse(connection, query)
             self.query = self._prefix + query
             self._named = self._resolve(lake, query, tree, taxon)
-            if tree and (changes := spelling.respell(tree, lambda x: self._named.get(_name(x), []))):
+            if tree and (
+                changes := spelling.respell(tree, lambda x: self._named.get(_name(x), []))
+            ):
                 query = syntax.edit(query, changes)
                 tree = syntax.parse(connection, query)
         self._query, self._tree = query, tree
@@ -68,7 +70,11 @@ class Result:
         if tree is None:
             pairs = re.findall(r'(?=\b(\w+)"?\s*\.\s*"?([a-z]\w*))', query.lower())
             spaces = lake.namespaces()
-            return {x: y for x in pairs if x[0] in spaces and (y := lake.tables(".".join(x), None, taxon))}
+            return {
+                x: y
+                for x in pairs
+                if x[0] in spaces and (y := lake.tables(".".join(x), None, taxon))
+            }
         found = {}
         for name in dict.fromkeys(map(_name, syntax.of_type(tree, "BASE_TABLE"))):
             if names.is_namespace(name[0]) and name[1] not in ("csv", "tsv", "parquet", "json"):
@@ -106,7 +112,9 @@ class Result:
         words = self._tree and syntax.columns_named(self._tree)
         with engine.borrow(*self._limits) as connection, Views(connection) as views:
             for name, tables in self._named.items():
-                views.create(*name, [views.select(x, self._choices(name, x), words) for x in tables])
+                views.create(
+                    *name, [views.select(x, self._choices(name, x), words) for x in tables]
+                )
             for alias, data in self._own.items():
                 if not isinstance(data, pa.Table):
                     with frames.reading(data) as (schema, batches):
@@ -122,7 +130,10 @@ class Result:
             with relation.to_arrow_reader(frames.BATCH_ROWS) as reader:
                 # A sum of integers would otherwise reach pandas as Decimal objects.
                 schema = pa.schema(
-                    [x.with_type(pa.int64()) if y else x for x, y in zip(reader.schema, huge, strict=True)],
+                    [
+                        x.with_type(pa.int64()) if y else x
+                        for x, y in zip(reader.schema, huge, strict=True)
+                    ],
                     {"omicwb.tables": ", ".join(str(table.key) for table in self.tables)},
                 )
                 yield schema, (_narrowed(batch, schema) for batch in reader)
@@ -172,7 +183,10 @@ class Result:
 
 def _narrowed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     try:
-        columns = [x if x.type == y else x.cast(y) for x, y in zip(batch.columns, schema.types, strict=True)]
+        columns = [
+            x if x.type == y else x.cast(y)
+            for x, y in zip(batch.columns, schema.types, strict=True)
+        ]
     except pa.ArrowInvalid:
         raise InputError("a whole number needs more than 64 bits; cast it to DOUBLE") from None
     return pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -154,7 +154,9 @@ class LakeTable:
             raise UsageError(f"{self.id} is JSON Lines, which has no keys; filter it in SQL")
         return (x.select(schema.names) for file in self.parts() for x in _lines(file, self.schema))
 
-    def read(self, where: "Where" = None, columns: Columns = None, fold: bool = False) -> "pa.Table":
+    def read(
+        self, where: "Where" = None, columns: Columns = None, fold: bool = False
+    ) -> "pa.Table":
         """The rows that match, reading only the groups that can hold them.
 
         `where` maps columns to a value, a list of values, or a `slice` that includes both ends.

@@ -94,7 +94,9 @@ def fill(query: str, tree: Node | None, params: Sequence[Any] | Mapping[str, Any
         raise UsageError(
             f"the query has the parameters {sorted(wanted)}, and was given {sorted(values)}"
         )
-    return edit(query, [(x, f" {engine.literal(values[x['identifier'].lower()])} ") for x in places])
+    return edit(
+        query, [(x, f" {engine.literal(values[x['identifier'].lower()])} ") for x in places]
+    )
 
 
 def constant(node: Node) -> str | int | None:
@@ -140,7 +142,9 @@ def _bounds(node: Node) -> tuple[Node, Node | None, Node | None] | None:
     return (small, None, large) if small["class"] == "COLUMN_REF" else (large, small, None)
 
 
-def choices(node: Node | None, column_of: Callable[[Node], tuple[str, type] | None]) -> list[Choice]:
+def choices(
+    node: Node | None, column_of: Callable[[Node], tuple[str, type] | None]
+) -> list[Choice]:
     """Alternatives, one of which every row that passes a filter meets. `[[]]` is any row.
 
     `column_of` gives a reference's column and its type, if it is one of the table in question.
@@ -228,7 +232,7 @@ def columns_named(tree: Node) -> set[str] | None:
         ):
             return None
         words |= {x.lower() for key in ("column_names", "using_columns") for x in node.get(key, ())}
-    whole_rows = {
-        node["column_names"][-1].lower() for node in of_type(tree, "COLUMN_REF")
-    } & {x.get("alias", x["table_name"]).lower() for x in of_type(tree, "BASE_TABLE")}
+    whole_rows = {node["column_names"][-1].lower() for node in of_type(tree, "COLUMN_REF")} & {
+        x.get("alias", x["table_name"]).lower() for x in of_type(tree, "BASE_TABLE")
+    }
     return None if whole_rows else words

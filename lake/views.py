@@ -73,7 +73,10 @@ class Views(contextlib.ExitStack):
         else:
             source = self.stream(schema, list(read()).__iter__)
         # The others stay as names, for DuckDB to offer when a query has misspelled one.
-        columns = [("NULL AS " * (x not in schema.names)) + engine.identifier(x) for x in table.schema.names]
+        columns = [
+            ("NULL AS " * (x not in schema.names)) + engine.identifier(x)
+            for x in table.schema.names
+        ]
         return source.replace("*", ", ".join(columns), 1)
 
     def _files(self, table: LakeTable, parts: list[PartFile]) -> str:

@@ -41,7 +41,13 @@ def _clash(new: Name, old: Name) -> str | None:
 
 class Writer(Commit):
     def __init__(
-        self, lake: "Lake", name: str, version: object, taxon: "Taxon", mode: Mode, owner: str | None
+        self,
+        lake: "Lake",
+        name: str,
+        version: object,
+        taxon: "Taxon",
+        mode: Mode,
+        owner: str | None,
     ) -> None:
         if mode not in ("create", "replace", "append"):
             raise UsageError(f"mode must be create, replace or append, not {mode!r}")
@@ -80,7 +86,10 @@ class Writer(Commit):
             raise ConflictError(f"{self.key} exists; choose another name, or use --force")
         if mode == "append":
             self._owner = old.owner or self._owner
-        elif names.zone_of(self.key.namespace) == "project" and old.owner not in (None, self._owner):
+        elif names.zone_of(self.key.namespace) == "project" and old.owner not in (
+            None,
+            self._owner,
+        ):
             raise ConflictError(
                 f"{self.key} belongs to {old.owner}; choose another name, or give --owner"
                 f" {old.owner} to replace it for them"

@@ -125,7 +125,10 @@ def _ranges(groups: list[pa.Table], layout: Layout, order: int) -> dict[str, lis
         whole = pa.types.is_integer(field.type)
         tried = field.name in (*layout.columns(order), *layout.ids)
         if ranges.has_ranges(field.type) and (always or tried):
-            each = (ranges.measure(x[field.name], not whole and field.name in layout.ids) for x in groups)
+            each = (
+                ranges.measure(x[field.name], not whole and field.name in layout.ids)
+                for x in groups
+            )
             first = list(itertools.islice(each, TRIAL_GROUPS))
             if always or whole or ranges.advances(first):
                 found[field.name] = [*first, *each]
@@ -167,7 +170,12 @@ def _write(destination: Destination, name: str, rows: pa.Table, layout: Layout, 
 
 
 def write_ordered(
-    destination: Destination, number: int, data: Any, layout: Layout, order: int = 0, threads: int = 1
+    destination: Destination,
+    number: int,
+    data: Any,
+    layout: Layout,
+    order: int = 0,
+    threads: int = 1,
 ) -> list[Part]:
     """Write rows that are in one of the layout's orders. Each task of a run has its `number`."""
     with contextlib.ExitStack() as stack:
@@ -185,7 +193,9 @@ def write_ordered(
             return _write(destination, name, piece[1], layout, order)
 
         pieces = enumerate(_cut(stored, layout, order))
-        return list(map_ahead(write, pieces, threads, threads) if threads > 1 else map(write, pieces))
+        return list(
+            map_ahead(write, pieces, threads, threads) if threads > 1 else map(write, pieces)
+        )
 
 
 def _sort_small(rows: pa.Table, layout: Layout, order: int) -> pa.Table:
@@ -248,7 +258,9 @@ def write_table(
                     sorter = engine.connect(threads, memory or SORT_MEMORY, scratch)
                     connection = stack.enter_context(sorter)
                     connection.register("source", stream)
-                    query = connection.sql(f"FROM source ORDER BY {_order_by(schema, layout, order)}")
+                    query = connection.sql(
+                        f"FROM source ORDER BY {_order_by(schema, layout, order)}"
+                    )
                     ordered = stack.enter_context(frames.reading(query))[1]
                     rows = (frames.conform(batch, schema) for batch in ordered)
                 parts += write_ordered(destination, number, rows, layout, order, writers)

@@ -18,7 +18,9 @@ MEASURED_ROWS = 1000
 WIDEST = 60  # a longer cell pushes its own row aside, and not every row
 
 
-def show(data: Any, output: str | None = None, force: bool = False, format: str | None = None) -> None:
+def show(
+    data: Any, output: str | None = None, force: bool = False, format: str | None = None
+) -> None:
     from omicwb.lake import export, frames
 
     if output not in (None, "-"):
