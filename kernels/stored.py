@@ -1,20 +1,22 @@
 """Work on k-mers as tables store them: spell them out, and find their places."""
 
-from omicwb.kernels.bits import cast, number
+from omicwb.kernels.bits import cast, number, smaller
 from omicwb.kernels.jit import kernel, step
 from omicwb.kernels.records import (
     DNA,
     KMER_BITS,
-    least_rank,
     minimizer_key,
+    rank,
     read_stored,
+    reverse_complement,
     second_hash,
     spare_bits,
 )
-from omicwb.kernels.spans import Bytes, Ints, U32s, store
+from omicwb.kernels.spans import Bytes, Ints, U32s, load, local, store
 from omicwb.kernels.variant import BITS
 
 GROUP = 4 if DNA else 2  # the symbols that one entry of `glyphs` spells
+LANES = 8
 TAB, LINE_FEED, ZERO = b"\t\n0"
 
 
@@ -68,9 +70,43 @@ def format_rows(stored: Bytes, counts: Ints, k: int, glyphs: U32s, fasta: int, t
     return at
 
 
+@step
+def lower_ranks(
+    forward: Ints, reverse: Ints, mmers: int, m: int, canonical: int, least: U32s
+) -> None:
+    """In each lane, lower `least` to the ranks of the first `mmers` m-mers of a word.
+
+    `forward` has them at its top, and `reverse` their reverse complements at its bottom.
+    """
+    ahead, behind = load(forward, 0, 64, LANES), load(reverse, 0, 64, LANES)
+    lowest = load(least, 0, 32, LANES)
+    for _ in range(mmers):
+        mmer = cast(ahead >> 32, 32) >> 32 - BITS * m
+        if DNA and canonical:
+            mmer = smaller(mmer, cast(behind, 32) & (1 << 2 * m) - 1)
+        lowest = smaller(lowest, rank(mmer))
+        ahead <<= BITS
+        behind >>= BITS
+    store(least, 0, lowest)
+
+
 @kernel
 def find_places(stored: Bytes, k: int, m: int, canonical: int, places: Ints) -> int:
-    for row in range(len(places)):
-        kmer = read_stored(stored, row, k)
-        places[row] = minimizer_key(least_rank(kmer, k, m, canonical)) << 32 | second_hash(kmer)
+    """Takes a k-mer in each SIMD lane, and 64 bits of it at a time."""
+    forward, reverse, least = local(64, LANES), local(64, LANES), local(32, LANES)
+    per_word, rows = 64 // BITS - m + 1, len(places)
+    for at in range(0, rows, LANES):
+        for lane in range(LANES):
+            least[lane] = -1
+        done = 0
+        while done <= k - m:
+            for lane in range(LANES):
+                kmer = read_stored(stored, min(at + lane, rows - 1), k) << spare_bits(k)
+                word = cast(kmer << BITS * done >> KMER_BITS - 64, 64)
+                forward[lane], reverse[lane] = word, reverse_complement(word)
+            lower_ranks(forward, reverse, min(per_word, k - m + 1 - done), m, canonical, least)
+            done += per_word
+        for lane in range(min(LANES, rows - at)):
+            kmer = read_stored(stored, at + lane, k)
+            places[at + lane] = minimizer_key(least[lane]) << 32 | second_hash(kmer)
     return 0

@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
 from omicwb.kernels.layout import PADDING
-from omicwb.kmers.spec import Spec
+from omicwb.kmers.spec import PLACES, Spec
 from omicwb.lake.manifest import Part
 from omicwb.lake.parts import Destination, PartWriter, write_part
 from omicwb.lake.table import PartFile
@@ -45,6 +46,11 @@ class Rows:
         return cls(spec, values(table["kmer"], spec.dtype), values(table["count"], np.dtype("i8")))
 
     @classmethod
+    def blank(cls, spec: Spec, size: int) -> "Rows":
+        """Rows for a kernel to fill. There is a spare one, since it may write past the last."""
+        return cls(spec, np.empty(size + 1, spec.dtype), np.empty(size + 1, np.int64))
+
+    @classmethod
     def join(cls, spec: Spec, *many: "Rows") -> "Rows":
         kmers = np.concatenate([np.empty(0, spec.dtype), *(rows.kmers for rows in many)])
         return cls(
@@ -68,6 +74,25 @@ class Rows:
         places = np.empty(len(self), np.uint64)
         self.spec.find_places(self.stored, places)
         return places
+
+    def split(self, lasts: Sequence[int], places: NDArray[np.uint64] | None = None) -> list["Rows"]:
+        """The rows up to each place of `lasts`, and those after. Given `places` are overwritten."""
+        ends = np.array([*lasts, PLACES - 1], np.uint64)
+        out, bounds = Rows.blank(self.spec, len(self)), np.zeros(len(ends) + 1, np.int64)
+        places = self.places() if places is None else places
+        self.spec.kernels("joins").split(
+            self.stored, self.counts, self.spec.k, places, ends, bounds, out.stored, out.counts
+        )
+        return [out[start:stop] for start, stop in pairwise(bounds.tolist())]
+
+    def pieces(self, size: int, last: int) -> list[tuple["Rows", int]]:
+        """Runs of places with about `size` rows, each with its last place. All end at `last`."""
+        if len(self) <= 2 * size:
+            return [(self, last)]
+        places, step = self.places(), max(size // 256, 1)
+        cuts = np.sort(places[::step])[size // step : -(size // step) // 2 : size // step]
+        lasts = sorted(set(cuts.tolist()) - {last})
+        return list(zip(self.split(lasts, places), [*lasts, last], strict=True))
 
     def to_arrow(self, packed: bool = True) -> "pa.Table":
         import pyarrow as pa
@@ -177,7 +202,7 @@ def list_groups(file: PartFile) -> list[Group]:
         return _groups(file, parquet)
 
 
-def read_groups(spec: Spec, file: PartFile, numbers: range | None = None) -> Iterator[Rows]:
+def read_groups(spec: Spec, file: PartFile, numbers: Iterable[int] | None = None) -> Iterator[Rows]:
     """Row groups of a part, one by one, each checked against its checksum."""
     with file.open() as parquet:
         groups = _groups(file, parquet)

@@ -1,0 +1,122 @@
+"""Write a table from rows in any order: spill them by place, and add up equal k-mers."""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from omicwb.clusters.progress import advance
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.kmers import plan
+from omicwb.kmers.index import Index
+from omicwb.kmers.rows import Rows
+from omicwb.kmers.spec import Spec
+from omicwb.kmers.spill import (
+    Level,
+    Records,
+    Shuffle,
+    SpillWriter,
+    Stretch,
+    cut_batches,
+    read_batches,
+    read_bucket,
+)
+from omicwb.kmers.writing import TableWriter, Written, sizes_for
+from omicwb.lake import files
+from omicwb.lake.parts import Destination
+
+Producer = Callable[[], Iterable[Rows]]
+
+
+@dataclass(frozen=True)
+class _Placer:
+    spec: Spec
+    sizes: plan.Sizes
+    scratch: str
+
+    def _spill(self, many: Iterable[Rows], level: Level) -> Shuffle:
+        prefix = f"{self.scratch}/{uuid.uuid4().hex}"
+        writer = SpillWriter(self.spec, level, prefix, self.sizes.run_records, supermers=False)
+        append, shift = self.spec.kernels("joins").records_by_place, 32 * (not level.by_second_hash)
+        for rows in many:
+            writer.fill(append, rows.stored, rows.counts, self.spec.k, rows.places(), shift)
+            advance(0)
+        return writer.close()
+
+    def spill(self, producer: Producer) -> Shuffle:
+        many = (replace(rows, spec=self.spec) for rows in producer())
+        return self._spill(many, Level.top(self.sizes.index_bits))
+
+    def _rows(self, records: Records) -> Rows:
+        rows = Rows.blank(self.spec, len(records))
+        self.spec.kernels("joins").rows_from_records(records, self.spec.k, rows.stored, rows.counts)
+        return rows[:-1]
+
+    def _in_order(self, shuffle: Shuffle, first: int, stop: int) -> Iterator[tuple[Rows, int]]:
+        """Some buckets as runs of distinct k-mers, each with its last place."""
+        spec, level, limit = self.spec, shuffle.level, self.sizes.batch_records
+        for low, high, size in cut_batches(np.cumsum([0, *shuffle.sizes[first:stop]]), limit):
+            stretch, last = Stretch(level, first + low, first + high), level.place(first + high) - 1
+            if size > limit:
+                yield from self._crowded(shuffle, stretch.first)
+            elif size:
+                [(_, records, _)] = read_batches(spec, shuffle.files, stretch, limit)
+                for rows, end in self._rows(records).pieces(self.sizes.group_rows, last):
+                    yield Index.of(spec, rows).rows(), end
+            advance(size * level.is_top)
+
+    def _crowded(self, shuffle: Shuffle, bucket: int) -> Iterator[tuple[Rows, int]]:
+        """A bucket that is too large is spilled again, over finer places."""
+        spec, level = self.spec, shuffle.level
+        slices = read_bucket(spec, shuffle.files, level, bucket, self.sizes.group_rows)
+        many = (Index.of(spec, self._rows(records)).rows() for records in slices)
+        if level.can_split:
+            inner = self._spill(many, level.inside(bucket))
+            yield from self._in_order(inner, 0, len(inner.sizes))
+            for url in inner.files:
+                files.remove(url)
+            return
+        total = Rows.join(spec)
+        for rows in many:
+            total = Index.of(spec, total, rows).rows()
+        yield total, level.place(bucket)
+
+    def write(
+        self, shuffle: Shuffle, stretch: Stretch, destination: Destination, number: int
+    ) -> Written:
+        level = shuffle.level
+        with TableWriter(self.spec, destination, number, level.place(stretch.first)) as out:
+            for rows, last in self._in_order(shuffle, stretch.first, stretch.stop):
+                out.add(rows, last)
+            return out.finish(level.place(stretch.stop) - 1)
+
+
+def place_rows(
+    spec: Spec,
+    producers: Sequence[Producer],
+    runner: Runner,
+    scratch: str,
+    destination: Destination,
+    likely_rows: int = 1 << 24,
+    *,
+    total: int | None = None,
+    unit: str = " k-mers",
+) -> Written:
+    """Each producer is one task, and reports its share of `total` through `advance`."""
+    # Rows are held as records, as rows, and as rows in order, where a count holds only the first.
+    memory = plan.FIXED_MEMORY + (runner.task_memory - plan.FIXED_MEMORY) // 2
+    placer, graph = _Placer(spec, sizes_for(spec, memory, likely_rows), scratch), Graph()
+    spills = [graph.add(placer.spill, producer) for producer in producers or [list]]
+    [shuffle] = runner.run(graph, [graph.reduce(Shuffle.merge, spills)], "Placing", total, unit)
+
+    graph, rows = Graph(), int(shuffle.sizes.sum())
+    everything = [(Stretch(shuffle.level, 0, len(shuffle.sizes)), shuffle)]
+    tasks = plan.even_tasks(everything, plan.task_records(rows, runner.threads, placer.sizes))
+    shared = graph.share(shuffle)
+    parts = [
+        graph.add(placer.write, shared, task, destination, i) for i, [task] in enumerate(tasks)
+    ]
+    merged = graph.reduce(Written.merge, parts)
+    written: Written = runner.run(graph, [merged], "Writing", rows, " k-mers")[0]
+    return written
