@@ -53,10 +53,17 @@ class Index:
         self._apply(self._kernels.meet, rows, rule, totals)
         self._totals = totals
 
-    def totals_of(self, rows: Rows) -> NDArray[np.int64]:
-        totals = np.empty(len(rows), np.int64)
-        self._kernels.totals_of(rows.stored, self._spec.k, *self.arguments, totals)
-        return totals
+    @classmethod
+    def counts_of(cls, asked: Rows, rows: Rows) -> NDArray[np.int64]:
+        """The count in `rows` of each k-mer of `asked`. Only the smaller is indexed."""
+        if 2 * len(asked) > len(rows):
+            index = cls.of(rows.spec, rows)
+        else:
+            index = cls.of(rows.spec, Rows(rows.spec, asked.kmers, np.ones(len(asked), np.int64)))
+            index.intersect(rows, rules.RIGHT)
+        counts = np.empty(len(asked), np.int64)
+        index._kernels.totals_of(asked.stored, rows.spec.k, *index.arguments, counts)
+        return counts
 
     def rows(self, least: int = 1, most: int = LARGEST_COUNT) -> Rows:
         out, totals = Rows.blank(self._spec, self._used), self._totals[: self._used]

@@ -1,0 +1,227 @@
+"""Find the count of every k-mer of some reads, and act on each read.
+
+A value is one byte, 1 for a k-mer that the table has, or else, if `width` is 8, the whole count.
+Read i starts at `offsets[i] + i + 1` in its letters, and so do its values once they are spread.
+"""
+
+from omicwb.kernels import rules as R
+from omicwb.kernels.bits import number
+from omicwb.kernels.buckets import bits_for, sizes_to_starts
+from omicwb.kernels.jit import kernel, step
+from omicwb.kernels.joins import find
+from omicwb.kernels.records import Kmers, Records, first_kmer, key_of, length_of, reverse_complement
+from omicwb.kernels.spans import Bytes, Ints, U32s, load, store
+from omicwb.kernels.stored import put_number
+from omicwb.kernels.variant import BITS
+
+TAB, LINE_FEED, SPACE, DOT, SLASH, COLON, UNDERSCORE, ZERO = b"\t\n ./:_0"
+
+
+@step
+def copy(source: Bytes, start: int, size: int, out: Bytes, to: int) -> int:
+    """Reads and writes up to 31 bytes too many."""
+    for i in range(0, size, 32):
+        store(out, to + i, load(source, start + i, 8, 32))
+    return to + size
+
+
+@kernel
+def make_trail(records: Records, keys: U32s, key_bits: int, trail: U32s) -> int:
+    """Note each super-mer's bucket and length, in the order of the text."""
+    for i in range(len(trail)):
+        trail[i] = keys[i] >> key_bits << 8 | length_of(records[i])
+    return 0
+
+
+@kernel
+def number_kmers(records: Records, starts: Ints) -> int:
+    total = 0
+    for i in range(len(records)):
+        starts[i] = total
+        total += length_of(records[i])
+    starts[len(records)] = total
+    return total
+
+
+@kernel
+def answer(
+    records: Records,
+    starts: Ints,
+    bounds_by_bucket: Ints,
+    files: int,
+    key_bits: int,
+    low: int,
+    high: int,
+    k: int,
+    canonical: int,
+    slots: U32s,
+    kmers: Kmers,
+    totals: Ints,
+    used: int,
+    width: int,
+    values: Bytes,
+) -> int:
+    """Look up the super-mers with keys `low` to `high`, reckoned from the batch's first bucket.
+
+    A minimizer can span two windows, so a value that is set stays.
+    """
+    shift, mask = 64 - bits_for(len(slots)), (1 << key_bits) - 1
+    for bucket in range(low >> key_bits, (high >> key_bits) + 1):
+        for at in range(bucket * files, (bucket + 1) * files):
+            for i in range(bounds_by_bucket[at], bounds_by_bucket[at + files]):
+                forward = records[i]
+                if not low <= bucket << key_bits | key_of(forward) & mask <= high:
+                    continue
+                reverse = reverse_complement(forward)
+                for to in range(starts[i], starts[i + 1]):
+                    kmer = first_kmer(forward, reverse, k, canonical)
+                    total = totals[find(kmer, shift, slots, kmers, used)]
+                    if width == 1:
+                        values[to] |= total > 0
+                    else:
+                        store(values, 8 * to, load(values, 8 * to, 64, 1) | total)
+                    forward <<= BITS
+                    reverse >>= BITS
+    return 0
+
+
+@kernel
+def follow_trail(trail: U32s, values: Bytes, width: int, bounds: Ints, out: Bytes, to: int) -> int:
+    """Put values that are in bucket order back into the order of the text, from byte `to`."""
+    for i in range(len(trail)):
+        bounds[1 + (trail[i] >> 8)] += (trail[i] & 255) * width
+    sizes_to_starts(bounds)
+    for i in range(len(trail)):
+        bucket, size = 1 + (trail[i] >> 8), (trail[i] & 255) * width
+        to = copy(values, bounds[bucket], size, out, to)
+        bounds[bucket] += size
+    return to
+
+
+@kernel
+def spread(letters: Bytes, k: int, codes: Bytes, values: Bytes, width: int, out: Bytes) -> int:
+    """Move each value to where its k-mer starts. `letters` ends with a break, and `out` is 0."""
+    start = taken = 0
+    while start < len(letters):
+        end = start
+        while codes[letters[end]] != R.NO_CODE:
+            end += 1
+        size = max(end - start - k + 1, 0) * width
+        copy(values, taken, size, out, start * width)
+        store(out, start * width + size, load(values, 0, 8, 32) & 0)
+        start, taken = end + 1, taken + size
+    return taken
+
+
+@kernel
+def count_hits(values: Bytes, offsets: Ints, hits: Ints) -> int:
+    for read in range(len(hits)):
+        total, end = 0, offsets[read + 1] + read + 1
+        for at in range(offsets[read] + read + 1, end, 8):
+            word = load(values, at, 64, 1) << 8 * max(at + 8 - end, 0)
+            total += number(word * 0x0101010101010101 >> 56)
+        hits[read] = total
+    return 0
+
+
+@kernel
+def find_trims(values: Bytes, offsets: Ints, k: int, bad: int, lengths: Ints) -> int:
+    """What stays of each read: up to its first present k-mer, or its first run of them."""
+    for read in range(len(lengths)):
+        start, size = offsets[read] + read + 1, offsets[read + 1] - offsets[read]
+        good = 0
+        while good <= size - k and values[start + good] != bad:
+            good += 1
+        if bad:
+            lengths[read] = good if good <= size - k else size
+        else:
+            lengths[read] = good + k - 1 if good else 0
+    return 0
+
+
+@kernel
+def take_prefixes(data: Bytes, offsets: Ints, new_offsets: Ints, out: Bytes) -> int:
+    for read in range(len(offsets) - 1):
+        shift = offsets[read] - new_offsets[read]
+        for to in range(new_offsets[read], new_offsets[read + 1]):
+            out[to] = data[to + shift]
+    return 0
+
+
+@kernel
+def mask(values: Bytes, offsets: Ints, k: int, bad: int, letter: int, sequences: Bytes) -> int:
+    """Overwrite every k-mer whose value is `bad`. Returns how many reads have one."""
+    changed = 0
+    for read in range(len(offsets) - 1):
+        done = 0
+        for at in range(offsets[read], offsets[read + 1] - k + 1):
+            if values[at + read + 1] == bad:
+                for to in range(max(at, done), at + k):
+                    sequences[to] = letter
+                done = at + k
+        changed += done > 0
+    return changed
+
+
+@step
+def name_length(titles: Bytes, start: int, end: int) -> int:
+    at = start
+    while at < end and titles[at] > SPACE:
+        at += 1
+    return at - start
+
+
+@kernel
+def count_mates(titles: Bytes, offsets: Ints, others: Bytes, other_offsets: Ints) -> int:
+    """How many reads come before the first whose names differ by more than a mate's number."""
+    for read in range(len(offsets) - 1):
+        one, two = offsets[read], other_offsets[read]
+        size = name_length(titles, one, offsets[read + 1])
+        if size != name_length(others, two, other_offsets[read + 1]):
+            return read
+        if size > 2 and titles[one + size - 2] in (SLASH, DOT, COLON, UNDERSCORE):
+            # Names such as SRR1.1 and SRR1.2 can also be reads 1 and 2, but the next pair tells.
+            size -= titles[one + size - 1] == ZERO + 1 and 2 <= others[two + size - 1] - ZERO <= 3
+            size -= titles[one + size - 1] == ZERO + 2 and others[two + size - 1] == ZERO + 1
+        for i in range(size):
+            if titles[one + i] != others[two + i]:
+                return read
+    return len(offsets) - 1
+
+
+@kernel
+def format_positions(
+    letters: Bytes,
+    counts: Ints,
+    offsets: Ints,
+    k: int,
+    titles: Bytes,
+    title_offsets: Ints,
+    named: int,
+    text: Bytes,
+    state: Ints,
+) -> int:
+    """Write lines from read `state[ROWS]` and position `state[AT]`, while they fit."""
+    to = 0
+    for read in range(state[R.ROWS], len(offsets) - 1):
+        start, title = offsets[read] + read + 1, title_offsets[read]
+        name = name_length(titles, title, title_offsets[read + 1]) * named
+        for at in range(state[R.AT], offsets[read + 1] - offsets[read] - k + 1):
+            if to + k + name + 96 > len(text):
+                state[R.ROWS], state[R.AT] = read, at
+                return to
+            for i in range(0, k, 32):
+                lanes = load(letters, start + at + i, 8, 32)
+                store(text, to + i, lanes - (lanes >> 1 & lanes & 32))
+            text[to + k] = TAB
+            to = put_number(counts[start + at], text, to + k + 1)
+            if named:
+                text[to] = text[to + name + 1] = TAB
+                for i in range(name):
+                    text[to + 1 + i] = titles[title + i]
+                to = put_number(at + 1, text, to + name + 2)
+            text[to] = LINE_FEED
+            to += 1
+        state[R.AT] = 0
+    state[R.ROWS] = len(offsets) - 1
+    return to

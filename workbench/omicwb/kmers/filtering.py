@@ -1,0 +1,213 @@
+"""Keep, drop, trim or mask reads by their k-mers in a table."""
+
+import contextlib
+import numbers
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omicwb.clusters.runner import Runner
+from omicwb.errors import InputError, UsageError
+from omicwb.kmers import export
+from omicwb.kmers.operations import limit
+from omicwb.kmers.rewriting import Mates, Rewriter, open_packed
+from omicwb.kmers.spec import Spec, whole_number
+from omicwb.lake import files
+from omicwb.lake.scratch import default_parent
+from omicwb.lake.sequences.records import Records, pack, read_records, unpack
+from omicwb.lake.sequences.sources import Source, find_sources
+
+MODES = "keep", "drop", "trim", "mask"
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """How many reads came in, were written, and were written trimmed or masked. A pair is two."""
+
+    reads: int
+    written: int
+    changed: int
+
+
+@dataclass(frozen=True)
+class _Rule:
+    spec: Spec
+    mode: str
+    min_hits: int
+    min_fraction: float
+    both: bool
+    present: bool
+
+    def __call__(
+        self, mates: list[Records], values: list[NDArray[Any]], tallies: Counter[str]
+    ) -> list[Iterable[Any]]:
+        tallies["reads"] += sum(map(len, mates))
+        pairs = list(zip(mates, values, strict=True))
+        if self.mode == "mask":
+            mates = [self._masked(*pair, tallies) for pair in pairs]
+        elif self.mode == "trim":
+            lengths = [self._per_read("find_trims", *p, self.spec.k, self.present) for p in pairs]
+            kept = np.all(lengths, axis=0)
+            mates = [
+                self._trimmed(records, length, kept, tallies)
+                for records, length in zip(mates, lengths, strict=True)
+            ]
+        else:
+            matches = [self._matches(*pair) for pair in pairs]
+            kept = np.all(matches, axis=0) if self.both else np.any(matches, axis=0)
+            mates = [records.filter(kept == (self.mode == "keep")) for records in mates]
+        tallies["written"] += sum(map(len, mates))
+        return [[records.text()] if len(records) else [] for records in mates]
+
+    def _per_read(self, name: str, records: Records, values: NDArray[Any], *more: int) -> Any:
+        out = np.empty(len(records), np.int64)
+        getattr(self.spec.kernels("probes"), name)(values, unpack(records.sequences)[0], *more, out)
+        return out
+
+    def _matches(self, records: Records, values: NDArray[Any]) -> Any:
+        hits = self._per_read("count_hits", records, values)
+        kmers = np.maximum(np.diff(unpack(records.sequences)[0]) - self.spec.k + 1, 1)
+        return (hits >= self.min_hits) & (hits / kmers >= self.min_fraction)
+
+    def _masked(self, records: Records, values: NDArray[Any], tallies: Counter[str]) -> Records:
+        offsets, letters = unpack(records.sequences)
+        letters, blank = letters.copy(), ord("N" if self.spec.alphabet == "dna" else "X")
+        tallies["changed"] += self.spec.kernels("probes").mask(
+            values, offsets, self.spec.k, self.present, blank, letters
+        )
+        return replace(records, sequences=pack(offsets, letters))
+
+    def _trimmed(self, records: Records, lengths: Any, kept: Any, tallies: Counter[str]) -> Records:
+        records, lengths = records.filter(kept), lengths[kept]
+        ends, columns = np.concatenate([[0], np.cumsum(lengths)]), []
+        for column in records.sequences, records.qualities:
+            if column is not None and len(column):
+                (offsets, data), out = unpack(column), np.empty(ends[-1], np.uint8)
+                self.spec.kernels("probes").take_prefixes(data, offsets, ends, out)
+                columns.append(pack(ends, out))
+        if not columns:
+            return records
+        tallies["changed"] += int(np.count_nonzero(lengths < np.diff(offsets)))
+        return Records(records.titles, *columns)
+
+
+def _mates_in(spec: Spec, one: Records, two: Records) -> int:
+    (offsets, titles), (others, other_titles) = unpack(one.titles), unpack(two.titles)
+    return spec.kernels("probes").count_mates(titles, offsets, other_titles, others)
+
+
+class _Checker:
+    """Refuses mates that are out of step, and FASTA and FASTQ for one output."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec, self._first = spec, dict[int, tuple[str, bool]]()
+
+    def __call__(self, sources: Sequence[Source], mates: Mates) -> None:
+        for number, (source, records) in enumerate(zip(sources, mates, strict=True)):
+            is_fasta = records.qualities is None
+            name, was_fasta = self._first.setdefault(number, (source.name, is_fasta))
+            if is_fasta != was_fasta:
+                raise InputError(
+                    f"{name} and {source.name} are not both FASTQ or both FASTA, so they cannot"
+                    " share an output; filter them one at a time"
+                )
+        if len(mates) == 2 and (good := _mates_in(self._spec, *mates)) < len(mates[0]):
+            one, two = (records[good : good + 1].ids()[0].as_py() for records in mates)
+            raise InputError(
+                f"record {mates[0].first + good + 1:,} is {one} in {sources[0].name}, but {two} in"
+                f" {sources[1].name}; give files that hold the two mates in the same order"
+            )
+
+
+def _refuse_mates(spec: Spec, sources: list[Source]) -> None:
+    """Filtering the two files of a pair as single reads would part the mates."""
+    if len(sources) < 2 or not (sources[0].size and sources[1].size):
+        return
+    heads = []
+    for source in sources[:2]:
+        with contextlib.closing(read_records(source, batch_bytes=1)) as batches:
+            heads += [records[:1] for records in islice(batches, 1)]
+    if len(heads) == 2 and _mates_in(spec, *heads):
+        raise UsageError(
+            f"{sources[0].name} and {sources[1].name} start with the same read name, as mates do;"
+            " give an output for each, with -o twice"
+        )
+
+
+def _pair_up(reads: Any, outputs: list[Any], spec: Spec) -> list[list[Source]]:
+    sources = find_sources(reads)
+    named = [files.resolve(o) if isinstance(o, str | os.PathLike) else o for o in outputs]
+    if len(outputs) not in (1, 2) or len(set(named)) < len(named):
+        raise UsageError("give one output, or two different ones for pairs")
+    for source in sources:
+        if source.url in named:
+            raise UsageError(f"{source.name} is both an input and an output; choose another name")
+    if len(sources) % len(outputs):
+        raise UsageError("two outputs are for pairs; give the inputs as R1 R2, or R1 R2 R1 R2 ...")
+    if len(outputs) == 1:
+        _refuse_mates(spec, sources)
+    return [sources[at : at + len(outputs)] for at in range(0, len(sources), len(outputs))]
+
+
+def filter(
+    table: Any,
+    reads: files.PathLike | Iterable[files.PathLike],
+    output: Any = None,
+    *,
+    mode: str = "keep",
+    min_hits: int = 1,
+    min_fraction: float = 0,
+    both: bool = False,
+    present: bool = False,
+    min_count: int = 1,
+    max_count: int | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: files.PathLike | None = None,
+    force: bool = False,
+    progress: bool = True,
+) -> Filtered:
+    """Write reads, in their order, according to which of their k-mers a table has.
+
+    Memory does not grow with the table or the number of reads, but holds the longest read.
+
+    Args:
+        table: A table or an expression; or a set or list of tables, which stands for their sum.
+        reads: Paths, URLs or globs, as for `count`. With two outputs, R1 and R2 in turn.
+        output: A path, which its extension may compress, or an open file; two for pairs. By
+            default, standard output.
+        mode: `keep` or `drop` the reads that match. `trim` ends each read before its first k-mer
+            that the table lacks, and `mask` turns every such k-mer to N (X in proteins).
+        min_hits: A read matches if the table has at least this many of its k-mers.
+        min_fraction: And at least this share of them.
+        both: A pair matches only if both mates do, and not if either does.
+        present: Trim or mask the k-mers that the table has, and not those that it lacks.
+        min_count: Take k-mers with a lower count as absent.
+        max_count: Take k-mers with a higher count as absent.
+    """
+    if mode not in MODES:
+        raise UsageError(f"--mode must be keep, drop, trim or mask, not {mode!r}")
+    min_hits = whole_number("--min-hits", min_hits, 1, 1 << 62)
+    if not isinstance(min_fraction, numbers.Real) or not 0 <= float(min_fraction) <= 1:
+        raise UsageError(f"--min-fraction must be from 0 to 1, not {min_fraction!r}")
+    if mode in ("trim", "mask") and (min_hits > 1 or min_fraction or both):
+        raise UsageError("--min-hits, --min-fraction and --both are for --mode keep or drop")
+    if mode in ("keep", "drop") and present:
+        raise UsageError("--present is for --mode trim or mask")
+    expression = limit(table, min_count, max_count)
+    spec, runner = expression._spec, Runner.current(threads, memory, progress)
+    outputs = list(output) if isinstance(output, list | tuple) else [output]
+    inputs = _pair_up(reads, outputs, spec)
+    rule = _Rule(spec, mode, min_hits, min_fraction, bool(both), bool(present))
+    with contextlib.ExitStack() as stack:
+        is_ours = export.starts_as(rb"[>@]")
+        sinks = [stack.enter_context(open_packed(o, force, is_ours)) for o in outputs]
+        scratch = default_parent(scratch, export.url_of(outputs[0]), runner)
+        tallies = Rewriter(expression, rule, 1, runner).run(inputs, sinks, scratch, _Checker(spec))
+    return Filtered(tallies["reads"], tallies["written"], tallies["changed"])

@@ -1,0 +1,135 @@
+"""`load`: make a table from what other counters wrote."""
+
+import contextlib
+import logging
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from omicwb.clusters.runner import Runner
+from omicwb.errors import InputError, UsageError
+from omicwb.kernels import rules
+from omicwb.kmers import kff, plan
+from omicwb.kmers.dumps import HEAD_BYTES, Dump
+from omicwb.kmers.placing import Producer, place_rows
+from omicwb.kmers.rows import Rows
+from omicwb.kmers.spec import Spec
+from omicwb.kmers.table import KmerTable, describe
+from omicwb.lake import files
+from omicwb.lake.commit import Commit
+from omicwb.lake.scratch import default_parent, reaching, scratch_folder
+from omicwb.lake.sequences import blocks
+from omicwb.lake.sequences.sources import Source, find_sources
+from omicwb.lake.table import Table
+
+log = logging.getLogger("omicwb")
+
+
+@contextlib.contextmanager
+def _opened(source: Source, report: bool = False) -> Iterator[Iterator[bytes]]:
+    with (
+        files.explained(f"read {source.name}", kind=InputError),
+        blocks.Raw(source, report=report) as raw,
+        contextlib.closing(blocks.whole(raw, blocks.BLOCK_SIZE)) as stream,
+    ):
+        yield stream
+
+
+def _kff_rows(source: Source, spec: Spec) -> Iterator[Rows]:
+    with _opened(source, report=True) as stream:
+        yield from kff.Decoder(source.name, stream).rows(spec)
+
+
+def _inspect(source: Source, alphabet: str) -> Dump | kff.Decoder | None:
+    with _opened(source) as stream:
+        head = blocks.take(stream, HEAD_BYTES)
+        # A protein's k-mer can start with these letters too, but no control byte follows.
+        if head.startswith(kff.MAGIC) and head[3:4] < b"\t":
+            if alphabet != "dna":
+                raise UsageError(f"{source.name} is KFF, which holds DNA; leave out --alphabet")
+            return kff.Decoder(source.name, chain([head], stream))
+    return Dump.of(source, head[:HEAD_BYTES], alphabet)
+
+
+def _agreed(trait: str, values: dict[str, Any], remedy: str) -> Any:
+    (name, value), *others = values.items()
+    for other, different in others:
+        if different != value:
+            raise InputError(f"{name} has {trait}={value}, but {other} has {different}; {remedy}")
+    return value
+
+
+def _plan(
+    sources: list[Source], k: int | None, alphabet: str, canonical: bool | None, runner: Runner
+) -> tuple[Spec, list[Producer]]:
+    found = {s: kind for s in sources if (kind := _inspect(s, alphabet))}
+    lengths = {s.name: kind.k for s, kind in found.items()} | ({"-k": k} if k else {})
+    if not lengths:
+        raise InputError(f"{sources[0].name} holds no k-mers; for an empty table, give -k")
+    k = _agreed("k", lengths, "a table holds one k")
+    flags = {s.name: x.canonical for s, x in found.items() if isinstance(x, kff.Decoder)}
+    if canonical is False and any(flags.values()):
+        raise UsageError("canonical KFF cannot be parted into strands; leave out --no-canonical")
+    stated = _agreed("canonical", flags, "give --canonical") if flags and not canonical else None
+    spec = Spec.checked(k, alphabet, stated if canonical is None else canonical)
+    strand = rules.TURNED if canonical else rules.CHECKED if spec.canonical else rules.AS_WRITTEN
+    text_bytes = sum(source.likely_text_size for source in found)
+    sizes = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory)
+    producers: list[Producer] = []
+    for source, kind in found.items():
+        if isinstance(kind, Dump):
+            read = partial(kind.rows, spec, strand, sizes.block_bytes)
+            producers += [partial(read, *piece) for piece in kind.ranges(sizes.piece_bytes)]
+        else:
+            producers.append(partial(_kff_rows, source, spec))
+    return spec, producers
+
+
+def load(
+    inputs: files.PathLike | Iterable[files.PathLike],
+    output: files.PathLike,
+    *,
+    k: int | None = None,
+    alphabet: str = "dna",
+    canonical: bool | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: files.PathLike | None = None,
+    force: bool = False,
+    progress: bool = True,
+) -> KmerTable:
+    """Make a table from KFF files, or from text dumps of KMC, Jellyfish or omicwb.
+
+    The format is read from the content. A k-mer that is listed more than once gets the sum.
+
+    Args:
+        inputs: Paths, URLs or globs, compressed or not. `-` is standard input.
+        output: The table's folder or URL.
+        k: Read from the inputs. Only one with no k-mers needs it.
+        alphabet: `dna` or `protein`.
+        canonical: True adds up the two strands, and False keeps k-mers as written. By default,
+            KFF says which, and a DNA dump must hold only canonical k-mers.
+    """
+    alphabet = Spec.checked(1 if k is None else k, alphabet, canonical).alphabet
+    runner, sources = Runner.current(threads, memory, progress), find_sources(inputs)
+    with (
+        Commit(output, "replace" if force else "create") as commit,
+        scratch_folder(default_parent(scratch, commit.url, runner)) as folder,
+    ):
+        sources = spooled(sources, folder, runner)
+        spec, producers = _plan(sources, k, alphabet, canonical, runner)
+        runner = reaching(runner, [folder, commit.destination.folder, *(s.url for s in sources)])
+        total = sum(source.size or 0 for source in sources)
+        rows = sum(source.likely_text_size for source in sources) // (spec.k // 4 + 2)
+        written = place_rows(
+            spec, producers, runner, folder, commit.destination, rows, total=total, unit="B"
+        )
+        provenance = {
+            "operation": "kmers.load",
+            "inputs": [{"name": source.name, "bytes": source.size} for source in sources],
+        }
+        manifest = commit.publish(describe(spec, written.parts, written.histogram, provenance))
+    if not written.histogram:
+        log.warning("The input has no k-mers, so the table is empty.")
+    return KmerTable(Table(commit.url, manifest))

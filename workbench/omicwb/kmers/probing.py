@@ -1,0 +1,163 @@
+"""The count of every k-mer of some texts, for a table of any size.
+
+A look-up for each k-mer would need the table in memory. So the k-mers go to the table: texts are
+cut into super-mers and spilled by place, as in a count, and a task answers each range of places
+in the order of the spill. A text's trail, the bucket and length of each of its super-mers, then
+puts the answers back in the order of the text.
+"""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omicwb.clusters.progress import advance
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.errors import StorageError
+from omicwb.kernels import layout as L
+from omicwb.kmers.formula import Formula
+from omicwb.kmers.lookup import letter_codes
+from omicwb.kmers.spec import Spec
+from omicwb.kmers.spill import (
+    SCRATCH_REMEDY,
+    Ints,
+    Level,
+    Shuffle,
+    SpillWriter,
+    Stretch,
+    cut_batches,
+    read_batches,
+)
+from omicwb.kmers.walking import Walk
+from omicwb.lake import files
+
+Bytes = NDArray[np.uint8]
+Answers = list[tuple[str, int, int]]
+"""Where one spill file's values lie, in bucket order: a file, a start and a stop."""
+
+LEAST_TASK_WORK = 500_000  # records and rows
+
+
+def using_scratch(url: str) -> contextlib.AbstractContextManager[None]:
+    return files.explained(f"use scratch file {url}", SCRATCH_REMEDY)
+
+
+@dataclass(frozen=True)
+class Prober:
+    """What every task knows. A value has `width` bytes: 8 for a count, or 1 for its presence."""
+
+    spec: Spec
+    level: Level
+    width: int
+    batch_records: int
+    folder: str
+
+    def spill(self, letters: Bytes, size: int) -> Shuffle:
+        spec, prefix, made = self.spec, f"{self.folder}/{uuid.uuid4().hex}", 0
+        cutter, masks = spec.kernels("supermers"), spec.new_records(spec.longest_supermer + 1)
+        cutter.fill_masks(masks, spec.k)
+
+        def cut(records: Any, keys: Any, state: Ints) -> int:
+            """The writer makes one file of what each call leaves."""
+            nonlocal made
+            full = cutter.cut(
+                letters, size, spec.k, spec.m, spec.canonical, masks, records, keys, state
+            )
+            trail, url = np.empty(state[L.CUT_RECORDS], np.uint32), f"{prefix}-{made}-trail"
+            spec.kernels("probes").make_trail(records, keys, self.level.key_bits, trail)
+            with using_scratch(url), files.open_write(url) as file:
+                file.write(trail.view(np.uint8).data)
+            made += 1
+            return full
+
+        writer = SpillWriter(spec, self.level, prefix, self.batch_records, supermers=False)
+        writer.fill(cut)
+        return writer.close()
+
+    def _runs(self, stretch: Stretch, sizes: Ints, gap: int) -> Iterator[tuple[int, int]]:
+        """The places of the buckets that hold records, bridging up to `gap` that do not."""
+        used = stretch.first + np.flatnonzero(sizes)
+        for run in np.split(used, np.flatnonzero(np.diff(used) > gap) + 1) if len(used) else ():
+            yield self.level.place(int(run[0])), self.level.place(int(run[-1]) + 1) - 1
+
+    def _answer(
+        self, formula: Formula, walk: Walk, urls: list[str], stretch: Stretch, gap: int
+    ) -> tuple[Bytes, Ints]:
+        """The values of a batch in the order of its files, and how many bytes each file has."""
+        spec, kernels, origin = self.spec, self.spec.kernels("probes"), self.level.place(stretch.first)
+        [(_, records, bounds)] = read_batches(spec, urls, stretch, 1 << 62)
+        starts = np.empty(len(records) + 1, np.int64)
+        values = np.zeros(kernels.number_kmers(records, starts) * self.width, np.uint8)
+        for first, stop in self._runs(stretch, np.diff(bounds.sum(axis=1)), gap):
+            for last, window in walk.within(first, stop):
+                kernels.answer(
+                    records, starts, bounds.reshape(-1), len(urls), self.level.key_bits,
+                    first - origin >> 32, last - origin >> 32, spec.k, spec.canonical,
+                    *formula.index(window).arguments, self.width, values,
+                )  # fmt: skip
+                first = last + 1
+        advance(len(records))
+        return values, (starts[bounds[-1]] - starts[bounds[0]]) * self.width
+
+    def answer(
+        self, formula: Formula, walk: Walk, urls: list[str], stretch: Stretch, size: int, gap: int
+    ) -> tuple[str, Ints]:
+        """Write the values of some buckets. Returns the file, and each spill file's edges in it."""
+        groups = [urls] if size <= self.batch_records else [[url] for url in urls]
+        url, sizes = f"{self.folder}/answers-{stretch.first}", [np.zeros(1, np.int64)]
+        with using_scratch(url), files.open_write(url) as file:
+            for group in groups:
+                values, some = self._answer(formula, walk, group, stretch, gap)
+                file.write(values.data)
+                sizes.append(some)
+        return url, np.cumsum(np.concatenate(sizes))
+
+    def answer_all(
+        self, formula: Formula, walk: Walk, shuffle: Shuffle, runner: Runner
+    ) -> dict[str, Answers]:
+        """For each spill file, where its values are."""
+        total, rows = int(shuffle.sizes.sum()), sum(f.part.rows for p in walk.parts for f in p)
+        tasks = min(2 * runner.threads, 1 + (total + rows) // LEAST_TASK_WORK)
+        limit = min(total // tasks + int(shuffle.sizes.mean()) + 1, self.batch_records)
+        gap = 1 + len(shuffle.sizes) * walk.window_rows // 2 // max(rows, 1)
+        graph, results = Graph(), []
+        shared, urls = graph.share(formula), graph.share(shuffle.files)
+        for first, stop, size in cut_batches(np.cumsum([0, *shuffle.sizes]), limit):
+            if size:
+                share = walk.within(self.level.place(first), self.level.place(stop) - 1)
+                task = replace(share, reports=False), urls, Stretch(self.level, first, stop)
+                results.append(graph.add(self.answer, shared, *task, size, gap))
+        done = runner.run(graph, results, "Matching", total, " records") if results else []
+        return {
+            spill: [(url, int(at[i]), int(at[i + 1])) for url, at in done if at[i] < at[i + 1]]
+            for i, spill in enumerate(shuffle.files)
+        }
+
+    def values(self, letters: Bytes, size: int, answered: dict[str, Answers]) -> NDArray[Any]:
+        """A value at each letter, for the k-mer that starts there, given the text's spill files."""
+        kernels, room = self.spec.kernels("probes"), size * self.width + L.PADDING
+        in_order, filled = np.empty(room, np.uint8), 0
+        for spill, answers in answered.items():
+            edges = np.cumsum([0, *(stop - start for _, start, stop in answers)]).tolist()
+            by_bucket = np.empty(edges[-1] + L.PADDING, np.uint8)
+            requests = [
+                (url, start, by_bucket[to : to + stop - start].data)
+                for (url, start, stop), to in zip(answers, edges, strict=False)
+            ]
+            with using_scratch(spill):
+                files.read_ranges(requests)
+                trail = np.frombuffer(files.read_bytes(f"{spill}-trail"), np.uint32)
+            if (
+                int((trail & 255).sum()) * self.width != edges[-1]
+                or trail.max() >> 8 + self.level.index_bits
+            ):
+                raise StorageError(f"scratch file {spill} is damaged; choose another --scratch")
+            bounds = np.zeros((1 << self.level.index_bits) + 1, np.int64)
+            filled = kernels.follow_trail(trail, by_bucket, self.width, bounds, in_order, filled)
+        out, codes = np.zeros(room, np.uint8), letter_codes(self.spec.alphabet)
+        kernels.spread(letters[: size + 1], self.spec.k, codes, in_order, self.width, out)
+        return out if self.width == 1 else out.view(np.int64)

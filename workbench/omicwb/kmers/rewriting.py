@@ -1,0 +1,215 @@
+"""Write something for each record of some files, in order, from the counts of its k-mers.
+
+Inputs may be pipes, and outputs are single files, so this process reads and writes them. It deals
+records into chunks in scratch space, and tasks do the rest. A round of chunks is several times as
+large as the table, which each round reads once. Scratch space holds one round.
+"""
+
+import contextlib
+import math
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, takewhile
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from omicwb.clusters.progress import Progress, advance, listener
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.kmers import export, plan
+from omicwb.kmers.aligning import aligned
+from omicwb.kmers.operations import Expression
+from omicwb.kmers.probing import Answers, Prober, using_scratch
+from omicwb.kmers.spec import Spec
+from omicwb.kmers.spill import Level, Shuffle
+from omicwb.kmers.splitting import SAMPLE_LETTERS, refuse_protein
+from omicwb.kmers.walking import Walk
+from omicwb.lake import files
+from omicwb.lake.scratch import default_parent, reaching, scratch_folder
+from omicwb.lake.sequences.reader import ReadOptions
+from omicwb.lake.sequences.records import BATCH_BYTES, Records, in_step, unpack
+from omicwb.lake.sequences.sources import Source
+
+MOST_CHUNK_BYTES = 32 << 20
+MOST_ROUND_CHUNKS = 1024
+ROUND_BYTES_PER_ROW = 8
+
+Mates = tuple[Records, ...]
+Render = Callable[[list[Records], list[NDArray[Any]], Counter[str]], list[Iterable[Any]]]
+"""From each mate's records and values, the blocks of each output. It may add to the tallies."""
+Check = Callable[[Sequence[Source], Mates], None]
+
+
+@dataclass(frozen=True)
+class Output:
+    """An open sink, and the codec with which tasks compress what goes to it."""
+
+    sink: Any
+    codec: str | None = None
+
+
+def _batch(records: Records) -> pa.RecordBatch:
+    columns = [c for c in (records.titles, records.sequences, records.qualities) if c is not None]
+    return pa.RecordBatch.from_arrays(columns, names=["title", "sequence", "quality"][: len(columns)])
+
+
+def _stage(batches: Iterator[Mates], prefix: str, size: int) -> list[str]:
+    """Write about `size` bytes of batches as one file for each mate, or none at the end."""
+    urls: list[str] = []
+    writers = []
+    with contextlib.ExitStack() as stack:
+        while size > 0 and (mates := next(batches, None)):
+            for number, batch in enumerate(map(_batch, mates)):
+                if number == len(urls):
+                    urls.append(f"{prefix}-{number}")
+                    stack.enter_context(using_scratch(urls[-1]))
+                    file = stack.enter_context(files.open_write(urls[-1]))
+                    writers.append(stack.enter_context(pa.ipc.new_stream(file, batch.schema)))
+                writers[number].write_batch(batch)
+                size -= batch.nbytes
+    return urls
+
+
+def _staged(url: str) -> Records:
+    with using_scratch(url):
+        table = pa.ipc.open_stream(files.read_bytes(url)).read_all()
+    return Records(*(column.combine_chunks() for column in table.columns))
+
+
+def _spill(prober: Prober, url: str) -> Shuffle:
+    shuffle = prober.spill(*_staged(url).letters())
+    advance(1)
+    return shuffle
+
+
+def _names(shuffle: Shuffle) -> list[str]:
+    return shuffle.files
+
+
+def _finish(
+    prober: Prober,
+    render: Render,
+    codecs: list[str | None],
+    chunk: list[str],
+    answers: list[dict[str, Answers]],
+) -> Counter[str]:
+    mates, tallies = [_staged(url) for url in chunk], Counter[str]()
+    values = [prober.values(*r.letters(), some) for r, some in zip(mates, answers, strict=True)]
+    for url, codec, blocks in zip(chunk, codecs, render(mates, values, tallies), strict=True):
+        with (
+            using_scratch(url),
+            files.open_write(f"{url}-out") as file,
+            export.compressing(file, codec) as sink,
+        ):
+            for block in blocks:
+                sink.write(memoryview(block))
+    advance(1)
+    return tallies
+
+
+def _batches(
+    spec: Spec, inputs: list[list[Source]], options: ReadOptions, size: int, check: Check | None
+) -> Iterator[Mates]:
+    for sources in inputs:
+        for mates in in_step(sources, options, size):
+            for source, records in zip(sources, mates, strict=True):
+                if spec.alphabet == "dna" and not records.first:
+                    sample = unpack(records.sequences)[1][:SAMPLE_LETTERS]
+                    refuse_protein(source.name, sample.tobytes())
+            if check:
+                check(sources, mates)
+            yield mates
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    """`width` is that of the values which `render` takes."""
+
+    expression: Expression
+    render: Render
+    width: int
+    runner: Runner
+
+    def run(
+        self,
+        inputs: list[list[Source]],
+        outputs: list[Output],
+        scratch: files.PathLike | None,
+        check: Check | None = None,
+    ) -> Counter[str]:
+        """Each input has one source for each output. `check` sees every batch that is read."""
+        expression, runner = self.expression, self.runner
+        spec = Spec(expression.k, expression.alphabet, expression.canonical)
+        text_bytes = sum(source.likely_text_size for sources in inputs for source in sources)
+        sizes = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory)
+        most = runner.task_memory // (8 + 4 * self.width)
+        chunk_bytes = min(sizes.piece_bytes, most, MOST_CHUNK_BYTES)
+        rows = sum(map(len, expression.tables))
+        chunks = min(max(ROUND_BYTES_PER_ROW * rows // chunk_bytes, 8 * runner.threads), MOST_ROUND_CHUNKS)
+        record_bytes = 2 * spec.record_bytes + 8 + self.width * spec.longest_supermer
+        batch_records = min(sizes.batch_records, runner.task_memory // 2 // record_bytes)
+        # Buckets no wider than row groups, so that a short sequence reads few of those.
+        level = Level.top(min(max(math.ceil(math.log2(1 + rows / sizes.group_rows)), 12), 16))
+        options = ReadOptions(spare_thread=runner.threads > 1, block_size=sizes.block_bytes)
+        batches = _batches(spec, inputs, options, min(chunk_bytes // 4, BATCH_BYTES), check)
+        total, tallies = sum(s.size or 0 for sources in inputs for s in sources), Counter[str]()
+        with (
+            scratch_folder(scratch) as parent,
+            contextlib.closing(batches),
+            contextlib.closing(Progress("Reading", total or None, "B", runner.progress)) as progress,
+        ):
+            runner = reaching(runner, [parent, *(table.path for table in expression.tables)])
+            with aligned(expression.tables, runner, parent, spec) as tables:
+                walk, full = Walk.over(tables, runner.task_memory // 2), True
+                while full:
+                    with scratch_folder(parent) as folder:
+                        token = listener.set(progress.add)
+                        try:
+                            made = (_stage(batches, f"{folder}/{i}", chunk_bytes) for i in range(chunks))
+                            staged = list(takewhile(bool, made))
+                        finally:
+                            listener.reset(token)
+                        if staged:
+                            prober = Prober(spec, level, self.width, batch_records, folder)
+                            tallies += self._round(prober, walk, staged, outputs, runner)
+                        full = len(staged) == chunks
+        return tallies
+
+    def _round(
+        self, prober: Prober, walk: Walk, chunks: list[list[str]], outputs: list[Output], runner: Runner
+    ) -> Counter[str]:
+        graph, urls = Graph(), list(chain(*chunks))
+        spills = [graph.add(_spill, prober, url) for url in urls]
+        wanted = [graph.reduce(Shuffle.merge, spills), *(graph.add(_names, s) for s in spills)]
+        shuffle, *names = runner.run(graph, wanted, "Splitting", len(urls), " chunks")
+        answers = prober.answer_all(self.expression.formula, walk, shuffle, runner)
+        by_text = {url: {n: answers[n] for n in some} for url, some in zip(urls, names, strict=True)}
+
+        graph, settings = Graph(), (prober, self.render, [output.codec for output in outputs])
+        results = [graph.add(_finish, *settings, c, [by_text[url] for url in c]) for c in chunks]
+        tallies = runner.run(graph, results, "Writing", len(chunks), " chunks")
+        for chunk in chunks:
+            for url, output in zip(chunk, outputs, strict=True):
+                for block in _blocks(f"{url}-out"):
+                    output.sink.write(memoryview(block))
+        return sum(tallies, Counter())
+
+
+def _blocks(url: str) -> Iterator[bytes]:
+    with using_scratch(url), files.open_read(url, sequential=True) as file:
+        yield from iter(lambda: file.read(1 << 20), b"")
+
+
+@contextlib.contextmanager
+def open_packed(output: Any, force: bool, is_ours: Callable[[BinaryIO], bool]) -> Iterator[Output]:
+    """An output for blocks that are compressed already, as its extension asks."""
+    codec = export.codec_for(output)
+    with export.open_sink(output, force, is_ours) as sink:
+        yield Output(sink, codec)
+        if codec and not sink.tell():
+            with export.compressing(sink, codec):
+                pass
