@@ -109,7 +109,9 @@ def top(table: str, n: int, threads: int | None, progress: bool) -> None:
     "-o", "--output", metavar="FILE", help="Write here; .gz, .bz2, .xz and .zst compress."
 )
 @click.option("--sorted", is_flag=True, help="In alphabetical order.")
-@click.option("--format", type=click.Choice(["tsv", "fasta"]), default="tsv", show_default=True)
+@click.option(
+    "--format", type=click.Choice(["tsv", "fasta", "kff"]), help="[default: tsv, or kff for .kff]"
+)
 @options.threads
 @options.memory
 @options.scratch

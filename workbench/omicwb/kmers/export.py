@@ -5,13 +5,14 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from omicwb.clusters.ahead import map_ahead
 from omicwb.clusters.progress import Progress
 from omicwb.clusters.runner import Runner
 from omicwb.errors import UsageError
+from omicwb.kmers import kff
 from omicwb.kmers.rows import Rows, list_groups, read_groups
 from omicwb.kmers.sorting import sorted_rows
 from omicwb.kmers.spec import Spec
@@ -71,7 +72,7 @@ class _Sink:
 
     def write(self, data: memoryview) -> None:
         if hasattr(self._stream, "encoding"):
-            self._stream.write(str(data, "ascii"))
+            self._stream.write(str(data, "utf-8", "replace"))
         elif isinstance(self._stream, io.RawIOBase):
             while data:
                 data = data[self._stream.write(data) or 0 :]
@@ -79,34 +80,63 @@ class _Sink:
             self._stream.write(data)
 
 
-def _is_dump(file: BinaryIO) -> bool:
+def starts_as(pattern: bytes) -> Callable[[BinaryIO], bool]:
+    """A test of whether a file, compressed or not, is empty or starts with `pattern`."""
+
+    def test(file: BinaryIO) -> bool:
+        from xopen import xopen
+
+        try:
+            with xopen(io.BytesIO(file.read(1 << 21)), "rb", threads=0) as text:
+                return re.match(pattern + rb"|\Z", text.read(300)) is not None
+        except Exception:  # each codec has its own
+            return False
+
+    return test
+
+
+is_dump = starts_as(rb"[!-~]+\t\d+(\n|\t\S*\t\d+\n)|>\d+\n[A-Z]+\n|KFF\x01")
+
+
+def url_of(output: Any) -> str | None:
+    """None for a device, an open file, and standard output, which is None or `-`."""
+    if not isinstance(output, str | os.PathLike) or output == "-":
+        return None
+    is_device = os.fspath(output).startswith(("/dev/std", "/dev/fd/", "/dev/null"))
+    return None if is_device else files.resolve(output)
+
+
+def codec_for(output: Any) -> str | None:
+    return _COMPRESSORS.get(os.path.splitext(output)[1]) if url_of(output) else None
+
+
+def compressing(file: Any, codec: str | None) -> contextlib.AbstractContextManager[Any]:
+    if codec is None:
+        return contextlib.nullcontext(file)
     from xopen import xopen
 
-    try:
-        with xopen(io.BytesIO(file.read(1 << 21)), "rb", threads=0) as text:
-            return re.match(rb"[A-Z]+\t\d+\n|>\d+\n[A-Z]+\n|\Z", text.read(300)) is not None
-    except Exception:  # each codec has its own
-        return False
+    return xopen(file, "wb", compresslevel=1, threads=0, format=codec)
 
 
 @contextlib.contextmanager
-def open_text(output: Any, force: bool) -> Iterator[Any]:
+def open_sink(output: Any, force: bool, is_ours: Callable[[BinaryIO], bool]) -> Iterator[Any]:
     """A binary sink for a path, an open file, or None or `-` for standard output."""
     if isinstance(output, str | os.PathLike) and output != "-":
-        with open_output(output, force, _is_dump) as file:
-            if codec := _COMPRESSORS.get(os.path.splitext(output)[1]):
-                from xopen import xopen
-
-                with xopen(file, "wb", compresslevel=1, threads=0, format=codec) as packer:
-                    yield packer
-            else:
-                yield file
+        with open_output(output, force, is_ours) as file:
+            yield file
         return
     stream = sys.stdout if output in (None, "-") else output
     with files.explained("write the output", result=True):
         stream.flush()
         yield _Sink(stream)
         stream.flush()
+
+
+@contextlib.contextmanager
+def open_text(output: Any, force: bool) -> Iterator[Any]:
+    """As `open_sink`, for k-mers and counts, compressed as the extension asks."""
+    with open_sink(output, force, is_dump) as file, compressing(file, codec_for(output)) as sink:
+        yield sink
 
 
 def write_rows(
@@ -142,24 +172,36 @@ def dump(
     parts: list[PartFile],
     output: files.PathLike | BinaryIO | None,
     in_order: bool,
-    form: str,
+    form: str | None,
     runner: Runner,
     scratch: files.PathLike | None,
     force: bool,
 ) -> None:
-    if form not in ("tsv", "fasta"):
-        raise UsageError(f"--format must be tsv or fasta, not {form!r}")
+    form = form or ("kff" if re.search(r"\.kff(\.\w+)?$", url_of(output) or "") else "tsv")
+    on_terminal = output in (None, "-") and sys.stdout.isatty()
+    if form not in ("tsv", "fasta", "kff"):
+        raise UsageError(f"--format must be tsv, fasta or kff, not {form!r}")
+    if form == "kff" and spec.alphabet != "dna":
+        raise UsageError("KFF holds only DNA; dump proteins as tsv or fasta")
+    if form == "kff" and (on_terminal or isinstance(output, io.StringIO)):
+        raise UsageError("KFF is binary; name a file with -o")
     total = sum(file.part.rows for file in parts)
     with contextlib.ExitStack() as stack:
         sink = stack.enter_context(open_text(output, force))
         many: Iterator[Rows] = (rows for file in parts for rows in read_groups(spec, file))
-        if in_order:
+        if in_order or form == "kff":
             many = stack.enter_context(
                 contextlib.closing(sorted_rows(spec, parts, runner, scratch))
             )
         # A bar would tear the lines that go to the same terminal.
-        shown = runner.progress and not (output in (None, "-") and sys.stdout.isatty())
+        shown = runner.progress and not on_terminal
         progress = stack.enter_context(
             contextlib.closing(Progress("Writing", total, " k-mers", shown))
         )
-        write_rows(many, sink, form == "fasta", min(runner.threads, 4), progress)
+        if form != "kff":
+            write_rows(many, sink, form == "fasta", min(runner.threads, 4), progress)
+            return
+        most = max(file.part.properties["max_count"] for file in parts)
+        for rows, block in kff.encode(spec, total, most, many):
+            sink.write(memoryview(block))
+            progress.add(rows)

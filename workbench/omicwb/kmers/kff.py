@@ -32,23 +32,27 @@ def _tails(numbers: NDArray[Any], size: int) -> NDArray[np.uint8]:
     return numbers.astype(">u8").view(np.uint8).reshape(-1, 8)[:, 8 - size :]
 
 
-def encode(spec: Spec, rows: int, max_count: int, in_order: Iterable[Rows]) -> Iterator[Any]:
-    """One sorted section with a k-mer in each block, and an index: all that KMC asks for."""
+def encode(spec: Spec, rows: int, max_count: int, in_order: Iterable[Rows]) -> Iterator[tuple[int, Any]]:
+    """Pieces of a file, and the k-mers in each.
+
+    It has one sorted section with a k-mer in each block, and an index, as KMC requires.
+    """
     kmer_bytes, count_bytes = _bytes_for(2 * spec.k), max(_bytes_for(max_count.bit_length()), 1)
     header = MAGIC + struct.pack(">5BI", 1, 0, OUR_ENCODING, True, spec.canonical, 0)
     values = _values(k=spec.k, max=1, data_size=count_bytes, ordered=1)
-    yield header + values + struct.pack(">cQ", b"r", rows)
+    yield 0, header + values + struct.pack(">cQ", b"r", rows)
     for some in in_order:
         wide = some.stored.reshape(-1, spec.stored_bytes)
         kmers = _tails(some.kmers, kmer_bytes) if spec.words == 1 else wide
-        yield np.hstack([kmers, _tails(some.counts, count_bytes)]).ravel()
+        yield len(some), np.hstack([kmers, _tails(some.counts, count_bytes)]).ravel()
     index = len(header + values) + 9 + rows * (kmer_bytes + count_bytes)
-    end, layout = index + struct.calcsize(">cQcqcqcqq"), ">cQcqcqcqq"
+    layout = ">cQcqcqcqq"  # three sections' types and offsets, and no next index
+    end = index + struct.calcsize(layout)
     sections = b"v", len(header) - end, b"r", len(header + values) - end, b"v", 0
     footer = {"first_index": index, "min_count": 1, "max_count": max(max_count, 1)}
     footer["counter_size"] = count_bytes
-    yield struct.pack(layout, b"i", 3, *sections, 0)
-    yield _values(**footer, footer_size=len(_values(**footer, footer_size=0))) + MAGIC
+    yield 0, struct.pack(layout, b"i", 3, *sections, 0)
+    yield 0, _values(**footer, footer_size=len(_values(**footer, footer_size=0))) + MAGIC
 
 
 class Decoder:

@@ -1,0 +1,166 @@
+"""`omicwb kmers query`, `union`, `intersect`, `subtract`, `where`, `filter` and `import`."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import omicwb as ow
+from omicwb.cli import options
+from omicwb.cli.kmers import kmers, table_argument
+
+RULES = ["sum", "min", "max", "left", "right", "diff"]
+
+table_output = click.option(
+    "-o", "--output", metavar="TABLE", required=True, help="Folder or URL to make."
+)
+min_count = click.option("--min-count", type=int, default=1, help="Leave out lower counts.")
+max_count = click.option("--max-count", type=int, help="Leave out higher counts.")
+
+
+def job(command: Callable[..., None]) -> Callable[..., None]:
+    command = options.cluster(command)
+    for option in options.quiet, options.force, options.scratch, options.memory, options.threads:
+        command = option(command)
+    return command
+
+
+def _report(table: Any, progress: bool) -> None:
+    if progress and sys.stderr.isatty():
+        click.echo(f"Stored {len(table):,} distinct {table.k}-mers.", err=True)
+
+
+@kmers.command()
+@table_argument
+@click.argument("asked", metavar="[KMER]...", nargs=-1)
+@click.option("--kmers", "listed", metavar="FILE", help="A k-mer on each line; - is stdin.")
+@click.option(
+    "--sequences", metavar="FILE", multiple=True, help="Look up every position of FASTA or FASTQ."
+)
+@click.option("--positions", is_flag=True, help="With --sequences, add the name and position.")
+@click.option("-o", "--output", metavar="FILE", help="Write here; .gz and the like compress.")
+@job
+def query(
+    table: str,
+    asked: tuple[str, ...],
+    listed: str | None,
+    sequences: tuple[str, ...],
+    positions: bool,
+    **settings: Any,
+) -> None:
+    """Print KMER<TAB>count in the order asked, with 0 for an absent k-mer."""
+    from omicwb.kmers.queries import write_counts
+    from omicwb.kmers.table import open
+
+    if [bool(asked), listed is not None, bool(sequences)].count(True) != 1:
+        raise click.UsageError("give k-mers, --kmers FILE or --sequences FILE: one of the three")
+    if sequences:
+        open(table).query_sequences(sequences, positions=positions, **settings)
+    elif positions:
+        raise click.UsageError("--positions needs --sequences")
+    else:
+        del settings["scratch"]
+        write_counts(open(table), asked, listed, **settings)
+
+
+def _operation(name: str, rules: list[str], usual: str, summary: str) -> None:
+    @kmers.command(name, help=f"{summary}\n\nA set of samples stands for all its tables.")
+    @click.argument("tables", metavar="TABLE...", nargs=-1, required=True)
+    @table_output
+    @click.option(
+        "--rule",
+        type=click.Choice(rules, case_sensitive=False),
+        default=usual,
+        show_default=True,
+        help="The count of a k-mer that several tables have.",
+    )
+    @min_count
+    @max_count
+    @job
+    def command(
+        tables: tuple[str, ...], rule: str, min_count: int, max_count: int | None, **settings: Any
+    ) -> None:
+        expression = getattr(ow.kmers, name)(*tables, rule=rule).where(min_count, max_count)
+        if len(expression.tables) < 2:
+            raise click.UsageError("give two tables or more; `where` filters one by count")
+        _report(expression.save(**settings), settings["progress"])
+
+
+_operation("union", RULES, "sum", "Store the k-mers of any of the tables.")
+_operation("intersect", RULES, "min", "Store the k-mers that all the tables have.")
+_operation(
+    "subtract",
+    ["left", "diff"],
+    "left",
+    "Store the first table without the others' k-mers.\n\n--rule diff takes away only their counts.",
+)
+
+
+@kmers.command()
+@table_argument
+@table_output
+@min_count
+@max_count
+@job
+def where(table: str, min_count: int, max_count: int | None, **settings: Any) -> None:
+    """Store the k-mers whose counts are within limits."""
+    kept = ow.kmers.union(table).where(min_count, max_count)
+    _report(kept.save(**settings), settings["progress"])
+
+
+@kmers.command()
+@table_argument
+@click.argument("reads", metavar="READS...", nargs=-1, required=True)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    multiple=True,
+    help="Twice for pairs; .gz and the like compress.  [default: stdout]",
+)
+@click.option(
+    "--mode", type=click.Choice(["keep", "drop", "trim", "mask"]), default="keep", show_default=True
+)
+@click.option("--min-hits", type=int, default=1, show_default=True, help="K-mers for a match.")
+@click.option("--min-fraction", type=float, default=0, help="Share of k-mers for a match, 0 to 1.")
+@click.option("--both", is_flag=True, help="A pair matches only if both mates do.")
+@click.option("--present", is_flag=True, help="Trim or mask the k-mers that the table has.")
+@click.option("--min-count", type=int, default=1, help="Take lower counts as absent.")
+@click.option("--max-count", type=int, help="Take higher counts as absent.")
+@job
+def filter(output: tuple[str, ...], **settings: Any) -> None:
+    """Keep, drop, trim or mask reads by their k-mers.
+
+    keep and drop act on reads that match TABLE, which may be a set of samples. trim ends a read
+    before its first k-mer that TABLE lacks, and mask turns every such k-mer to N.
+
+    \b
+    Remove a host from pairs:
+      omicwb kmers filter host.kmers R1.fq R2.fq --mode drop -o 1.fq -o 2.fq
+    """
+    done = ow.kmers.filter(output=output or None, **settings)
+    if settings["progress"] and sys.stderr.isatty():
+        changed = f", {done.changed:,} of them changed" * (settings["mode"] in ("trim", "mask"))
+        click.echo(f"Wrote {done.written:,} of {done.reads:,} reads{changed}.", err=True)
+
+
+@kmers.command("import")
+@click.argument("inputs", metavar="FILE...", nargs=-1, required=True)
+@table_output
+@click.option("-k", type=int, help="Needed only if there are no k-mers.")
+@click.option(
+    "--alphabet",
+    type=click.Choice(["dna", "protein"], case_sensitive=False),
+    default="dna",
+    show_default=True,
+)
+@click.option(
+    "--canonical/--no-canonical",
+    default=None,
+    help="Add up both strands, or keep k-mers as written.  [default: a dump must be canonical]",
+)
+@job
+def load(**settings: Any) -> None:
+    """Make a table from KFF, or from a text dump of KMC or Jellyfish."""
+    _report(ow.kmers.load(**settings), settings["progress"])
