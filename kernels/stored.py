@@ -70,6 +70,20 @@ def format_rows(stored: Bytes, counts: Ints, k: int, glyphs: U32s, fasta: int, t
     return at
 
 
+@kernel
+def format_asked(lines: Bytes, counts: Ints, k: int, text: Bytes) -> int:
+    """Write each line of k letters in capitals, with its count. Returns the bytes written."""
+    at = 0
+    for row in range(len(counts)):
+        for i in range(k):
+            text[at + i] = lines[row * (k + 1) + i] & ~32
+        text[at + k] = TAB
+        at = put_number(counts[row], text, at + k + 1)
+        text[at] = LINE_FEED
+        at += 1
+    return at
+
+
 @step
 def lower_ranks(
     forward: Ints, reverse: Ints, mmers: int, m: int, canonical: int, least: U32s

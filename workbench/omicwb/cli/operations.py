@@ -93,7 +93,7 @@ _operation(
     "subtract",
     ["left", "diff"],
     "left",
-    "Store the first table without the others' k-mers.\n\n--rule diff takes away only their counts.",
+    "Store the first table without the others' k-mers.\n\n--rule diff takes their counts away.",
 )
 
 

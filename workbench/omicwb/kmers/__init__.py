@@ -1,6 +1,37 @@
-"""Count k-mers exactly, and read the tables that result."""
+"""Count k-mers exactly, and answer questions from the tables that result."""
 
-from omicwb.kmers.counting import count
-from omicwb.kmers.table import KmerTable, Stats, open
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["KmerTable", "Stats", "count", "open"]
+if TYPE_CHECKING:
+    from omicwb.kmers.counting import count as count
+    from omicwb.kmers.filtering import filter as filter
+    from omicwb.kmers.importing import load as load
+    from omicwb.kmers.operations import Expression as Expression
+    from omicwb.kmers.operations import intersect as intersect
+    from omicwb.kmers.operations import subtract as subtract
+    from omicwb.kmers.operations import union as union
+    from omicwb.kmers.table import KmerTable as KmerTable
+    from omicwb.kmers.table import Stats as Stats
+    from omicwb.kmers.table import open as open
+
+# Names load on first use, so that a small command imports only its own modules.
+_NAMES = {
+    "counting": ["count"],
+    "filtering": ["filter"],
+    "importing": ["load"],
+    "operations": ["Expression", "intersect", "subtract", "union"],
+    "table": ["KmerTable", "Stats", "open"],
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

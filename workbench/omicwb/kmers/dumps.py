@@ -1,11 +1,10 @@
 """Read text dumps: `KMER count` lines from KMC or Jellyfish, or `>count` and `KMER`."""
 
 import codecs
-import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 
 import numpy as np
 
@@ -55,7 +54,8 @@ class Dump:
         raise InputError(
             f"{source.name} is neither KFF nor a dump of {alphabet} k-mers, whose rows are `KMER"
             " count`, or `>count` and `KMER`. Dump a KMC or Jellyfish database with its own tools"
-            + ", and give --alphabet protein for proteins" * (alphabet == "dna")
+            + ", and give --alphabet protein for proteins"
+            * (alphabet == "dna")
         )
 
     def _edge(self, text: bytes) -> int:

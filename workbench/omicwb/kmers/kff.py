@@ -32,7 +32,9 @@ def _tails(numbers: NDArray[Any], size: int) -> NDArray[np.uint8]:
     return numbers.astype(">u8").view(np.uint8).reshape(-1, 8)[:, 8 - size :]
 
 
-def encode(spec: Spec, rows: int, max_count: int, in_order: Iterable[Rows]) -> Iterator[tuple[int, Any]]:
+def encode(
+    spec: Spec, rows: int, max_count: int, in_order: Iterable[Rows]
+) -> Iterator[tuple[int, Any]]:
     """Pieces of a file, and the k-mers in each.
 
     It has one sorted section with a k-mer in each block, and an index, as KMC requires.

@@ -21,6 +21,10 @@ Counts = NDArray[np.int64]
 FEW = 4  # look-ups that take less time than starting a graph
 
 
+class BadKmerError(UsageError):
+    """What was asked for cannot be a k-mer of the table."""
+
+
 @functools.cache
 def letter_codes(alphabet: str) -> NDArray[np.uint8]:
     """Each byte's symbol, as counting reads it: in either case, with U as T, and without X."""
@@ -45,12 +49,12 @@ def _refusal(spec: Spec, kmer: Any, number: int, total: int) -> UsageError:
     name = f"{text[:300].decode('latin-1')!r}" + f" (k-mer {number + 1:,})" * (total > 1)
     if len(text) != spec.k:
         remedy = "; for each k-mer of a sequence, use --sequences or counts_along"
-        return UsageError(
+        return BadKmerError(
             f"{name} has {len(text)} letters, but the table holds {spec.k}-mers"
             + remedy * (len(text) > spec.k)
         )
     letter = next(x for x in text if letter_codes(spec.alphabet)[x] == rules.NO_CODE)
-    return UsageError(f"{name} holds {chr(letter)!r}, which no {spec.alphabet} k-mer can")
+    return BadKmerError(f"{name} holds {chr(letter)!r}, which no {spec.alphabet} k-mer can")
 
 
 def as_lines(spec: Spec, kmers: Iterable[Any]) -> NDArray[np.uint8]:
@@ -82,7 +86,9 @@ def _in_part(file: PartFile, asked: Rows) -> tuple[Counts, Counts]:
 
 def _fill(counts: Counts, asked: Rows, parts: list[PartFile], runner: Runner) -> None:
     shares = asked.split([place_range(file.part)[1] for file in parts[:-1]])
-    work = [(f, share) for f, share in zip(parts, shares, strict=True) if len(share) and f.part.rows]
+    work = [
+        (f, share) for f, share in zip(parts, shares, strict=True) if len(share) and f.part.rows
+    ]
     if len(asked) <= FEW or not work:
         results = [_in_part(*task) for task in work]
     else:

@@ -6,8 +6,6 @@ if TYPE_CHECKING:
     from omicwb.kmers.operations import Expression
 
 
-
-
 class Operand:
     """Each method returns an `Expression`, and reads nothing until that is saved or used."""
 

@@ -124,7 +124,9 @@ def limit(thing: Any, min_count: int, max_count: int | None) -> Expression:
     most = whole_number("--max-count", most, least, LARGEST_COUNT)
     whole = thing if isinstance(thing, Expression) else union(thing)
     old = whole.formula
-    return Expression(replace(old, least=max(old.least, least), most=min(old.most, most)), whole.tables)
+    return Expression(
+        replace(old, least=max(old.least, least), most=min(old.most, most)), whole.tables
+    )
 
 
 def union(*tables: Any, rule: str = "sum") -> Expression:

@@ -88,7 +88,11 @@ class Prober:
         self, formula: Formula, walk: Walk, urls: list[str], stretch: Stretch, gap: int
     ) -> tuple[Bytes, Ints]:
         """The values of a batch in the order of its files, and how many bytes each file has."""
-        spec, kernels, origin = self.spec, self.spec.kernels("probes"), self.level.place(stretch.first)
+        spec, kernels, origin = (
+            self.spec,
+            self.spec.kernels("probes"),
+            self.level.place(stretch.first),
+        )
         [(_, records, bounds)] = read_batches(spec, urls, stretch, 1 << 62)
         starts = np.empty(len(records) + 1, np.int64)
         values = np.zeros(kernels.number_kmers(records, starts) * self.width, np.uint8)

@@ -1,57 +1,43 @@
-"""The count at each position of the sequences in some files, as text."""
+"""Look up a list of k-mers, and write the answers as text."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from omicwb.clusters.runner import Runner
-from omicwb.kernels import rules
-from omicwb.kmers import export
-from omicwb.kmers.operations import union
-from omicwb.kmers.rewriting import Rewriter, open_packed
-from omicwb.kmers.spec import Spec
+from omicwb.errors import InputError
+from omicwb.kernels.layout import PADDING
+from omicwb.kmers import export, lookup
 from omicwb.kmers.table import KmerTable
-from omicwb.lake.files import PathLike
-from omicwb.lake.scratch import default_parent
-from omicwb.lake.sequences.records import Records, unpack
-from omicwb.lake.sequences.sources import find_sources
+from omicwb.lake.files import PathLike, redact
 
 
-@dataclass(frozen=True)
-class _Lines:
-    spec: Spec
-    named: bool
-
-    def __call__(
-        self, mates: list[Records], values: list[NDArray[Any]], tallies: Counter[str]
-    ) -> list[Iterable[Any]]:
-        return [self._blocks(mates[0], values[0])]
-
-    def _blocks(self, records: Records, counts: NDArray[Any]) -> Iterator[memoryview]:
-        (title_offsets, titles), offsets = unpack(records.titles), unpack(records.sequences)[0]
-        text = np.empty(export.TEXT_BYTES + np.diff(title_offsets).max(), np.uint8)
-        letters, state = records.letters()[0], np.zeros(rules.ROWS + 1, np.int64)
-        while state[rules.ROWS] < len(records):
-            size = self.spec.kernels("probes").format_positions(
-                letters, counts, offsets, self.spec.k, titles, title_offsets, self.named, text, state
-            )
-            yield text[:size].data
-
-
-def write_positions(
+def write_counts(
     table: KmerTable,
-    inputs: PathLike | Iterable[PathLike],
+    kmers: Sequence[str],
+    listed: PathLike | None,
     output: Any,
-    named: bool,
-    runner: Runner,
-    scratch: PathLike | None,
     force: bool,
+    **settings: Any,
 ) -> None:
-    sources = [[source] for source in find_sources(inputs)]
-    with open_packed(output, force, export.is_dump) as sink:
-        scratch = default_parent(scratch, export.url_of(output), runner)
-        Rewriter(union(table), _Lines(table._spec, named), 8, runner).run(sources, [sink], scratch)
+    """Write `KMER<TAB>count` for `kmers`, or for those in the file `listed`, as they were asked."""
+    spec, runner = table._spec, Runner.current(**settings)
+    with export.open_text(output, force) as sink:
+        if listed is not None:
+            from omicwb.lake.tabular import read_ids
+
+            kmers = read_ids(listed)
+        try:
+            lines = lookup.as_lines(spec, kmers)
+            counts = lookup.look_up(spec, table._table.parts, lines, runner)
+        except lookup.BadKmerError as error:
+            if listed is None:
+                raise
+            raise InputError(f"{redact(os.fspath(listed))}: {error}") from None
+        step = export.TEXT_BYTES // (spec.k + 22)
+        text, write = np.empty(export.TEXT_BYTES + PADDING, np.uint8), spec.kernels("stored")
+        for at in range(0, len(lines), step):
+            size = write.format_asked(lines[at:].ravel(), counts[at : at + step], spec.k, text)
+            sink.write(text[:size].data)

@@ -7,11 +7,9 @@ large as the table, which each round reads once. Scratch space holds one round.
 
 import contextlib
 import math
-import os
-import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, takewhile
 from typing import Any, BinaryIO
 
@@ -29,7 +27,7 @@ from omicwb.kmers.spill import Level, Shuffle
 from omicwb.kmers.splitting import SAMPLE_LETTERS, refuse_protein
 from omicwb.kmers.walking import Walk
 from omicwb.lake import files
-from omicwb.lake.scratch import default_parent, reaching, scratch_folder
+from omicwb.lake.scratch import reaching, scratch_folder
 from omicwb.lake.sequences.reader import ReadOptions
 from omicwb.lake.sequences.records import BATCH_BYTES, Records, in_step, unpack
 from omicwb.lake.sequences.sources import Source
@@ -54,7 +52,9 @@ class Output:
 
 def _batch(records: Records) -> pa.RecordBatch:
     columns = [c for c in (records.titles, records.sequences, records.qualities) if c is not None]
-    return pa.RecordBatch.from_arrays(columns, names=["title", "sequence", "quality"][: len(columns)])
+    return pa.RecordBatch.from_arrays(
+        columns, names=["title", "sequence", "quality"][: len(columns)]
+    )
 
 
 def _stage(batches: Iterator[Mates], prefix: str, size: int) -> list[str]:
@@ -149,7 +149,9 @@ class Rewriter:
         most = runner.task_memory // (8 + 4 * self.width)
         chunk_bytes = min(sizes.piece_bytes, most, MOST_CHUNK_BYTES)
         rows = sum(map(len, expression.tables))
-        chunks = min(max(ROUND_BYTES_PER_ROW * rows // chunk_bytes, 8 * runner.threads), MOST_ROUND_CHUNKS)
+        chunks = min(
+            max(ROUND_BYTES_PER_ROW * rows // chunk_bytes, 8 * runner.threads), MOST_ROUND_CHUNKS
+        )
         record_bytes = 2 * spec.record_bytes + 8 + self.width * spec.longest_supermer
         batch_records = min(sizes.batch_records, runner.task_memory // 2 // record_bytes)
         # Buckets no wider than row groups, so that a short sequence reads few of those.
@@ -160,7 +162,9 @@ class Rewriter:
         with (
             scratch_folder(scratch) as parent,
             contextlib.closing(batches),
-            contextlib.closing(Progress("Reading", total or None, "B", runner.progress)) as progress,
+            contextlib.closing(
+                Progress("Reading", total or None, "B", runner.progress)
+            ) as progress,
         ):
             runner = reaching(runner, [parent, *(table.path for table in expression.tables)])
             with aligned(expression.tables, runner, parent, spec) as tables:
@@ -169,7 +173,9 @@ class Rewriter:
                     with scratch_folder(parent) as folder:
                         token = listener.set(progress.add)
                         try:
-                            made = (_stage(batches, f"{folder}/{i}", chunk_bytes) for i in range(chunks))
+                            made = (
+                                _stage(batches, f"{folder}/{i}", chunk_bytes) for i in range(chunks)
+                            )
                             staged = list(takewhile(bool, made))
                         finally:
                             listener.reset(token)
@@ -180,14 +186,21 @@ class Rewriter:
         return tallies
 
     def _round(
-        self, prober: Prober, walk: Walk, chunks: list[list[str]], outputs: list[Output], runner: Runner
+        self,
+        prober: Prober,
+        walk: Walk,
+        chunks: list[list[str]],
+        outputs: list[Output],
+        runner: Runner,
     ) -> Counter[str]:
         graph, urls = Graph(), list(chain(*chunks))
         spills = [graph.add(_spill, prober, url) for url in urls]
         wanted = [graph.reduce(Shuffle.merge, spills), *(graph.add(_names, s) for s in spills)]
         shuffle, *names = runner.run(graph, wanted, "Splitting", len(urls), " chunks")
         answers = prober.answer_all(self.expression.formula, walk, shuffle, runner)
-        by_text = {url: {n: answers[n] for n in some} for url, some in zip(urls, names, strict=True)}
+        by_text = {
+            url: {n: answers[n] for n in some} for url, some in zip(urls, names, strict=True)
+        }
 
         graph, settings = Graph(), (prober, self.render, [output.codec for output in outputs])
         results = [graph.add(_finish, *settings, c, [by_text[url] for url in c]) for c in chunks]

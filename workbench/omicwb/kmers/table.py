@@ -204,7 +204,7 @@ class KmerTable(Operand):
 
         `positions` adds two columns: the sequence's name, and the position, counted from 1.
         """
-        from omicwb.kmers.queries import write_positions
+        from omicwb.kmers.positions import write_positions
 
         runner = Runner.current(threads, memory, progress)
         write_positions(self, inputs, output, positions, runner, scratch, force)

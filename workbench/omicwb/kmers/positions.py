@@ -1,0 +1,65 @@
+"""The count at each position of the sequences in some files, as text."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omicwb.clusters.runner import Runner
+from omicwb.kernels import rules
+from omicwb.kmers import export
+from omicwb.kmers.operations import union
+from omicwb.kmers.rewriting import Rewriter, open_packed
+from omicwb.kmers.spec import Spec
+from omicwb.kmers.table import KmerTable
+from omicwb.lake.files import PathLike
+from omicwb.lake.scratch import default_parent
+from omicwb.lake.sequences.records import Records, unpack
+from omicwb.lake.sequences.sources import find_sources
+
+
+@dataclass(frozen=True)
+class _Lines:
+    spec: Spec
+    named: bool
+
+    def __call__(
+        self, mates: list[Records], values: list[NDArray[Any]], tallies: Counter[str]
+    ) -> list[Iterable[Any]]:
+        return [self._blocks(mates[0], values[0])]
+
+    def _blocks(self, records: Records, counts: NDArray[Any]) -> Iterator[memoryview]:
+        (title_offsets, titles), offsets = unpack(records.titles), unpack(records.sequences)[0]
+        text = np.empty(export.TEXT_BYTES + np.diff(title_offsets).max(), np.uint8)
+        letters, state = records.letters()[0], np.zeros(rules.ROWS + 1, np.int64)
+        while state[rules.ROWS] < len(records):
+            size = self.spec.kernels("probes").format_positions(
+                letters,
+                counts,
+                offsets,
+                self.spec.k,
+                titles,
+                title_offsets,
+                self.named,
+                text,
+                state,
+            )
+            yield text[:size].data
+
+
+def write_positions(
+    table: KmerTable,
+    inputs: PathLike | Iterable[PathLike],
+    output: Any,
+    named: bool,
+    runner: Runner,
+    scratch: PathLike | None,
+    force: bool,
+) -> None:
+    sources = [[source] for source in find_sources(inputs)]
+    with open_packed(output, force, export.is_dump) as sink:
+        scratch = default_parent(scratch, export.url_of(output), runner)
+        Rewriter(union(table), _Lines(table._spec, named), 8, runner).run(sources, [sink], scratch)
