@@ -14,8 +14,10 @@ from omicwb.lake.stored import LakeTable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from omicwb.lake.backups import Outcome
     from omicwb.lake.commit import Mode
     from omicwb.lake.sql import Result
+    from omicwb.lake.upkeep import Fault, Leftover
     from omicwb.lake.writer import Writer
 
 T = TypeVar("T")
@@ -170,12 +172,15 @@ class Lake:
             for space in self.namespaces()
             for key in sorted(self.folders(space), key=lambda x: (x.name, x.taxon or 0, x.age))
         ]
-        return [
+        chosen = [
             key
             for key in keys
             if pattern in (key.namespace, names.zone_of(key.namespace), key.name)
             or fnmatch.filter([key.id, f"{key.namespace}.{key.name}", key.word], pattern)
         ]
+        if not chosen and pattern not in ("*", *names.ZONES):
+            raise MissingTableError(f"no table matches {pattern}; `omicwb lake ls` lists them")
+        return chosen
 
     def ls(self, pattern: str | None = None) -> "pd.DataFrame":
         """One row for each version of each table, with its size and owner."""
@@ -236,6 +241,40 @@ class Lake:
         from omicwb.lake.foreign import register
 
         return register(self, folder, name, **options)
+
+    def remove(self, name: str, taxon: Taxon = None, owner: str | None = None) -> None:
+        """Delete a table of the project zone. One with versions is named with its version."""
+        from omicwb.lake.writer import remove
+
+        remove(self.table(name, taxon=taxon), name, owner)
+
+    def verify(self, pattern: str | None = None, **options: Any) -> "list[Fault]":
+        """Read every file of the tables that `pattern` picks, and return what is wrong."""
+        from omicwb.lake.upkeep import verify
+
+        return verify(self, pattern, **options)
+
+    def clean(self, older_than: float = 24, dry_run: bool = False) -> "list[Leftover]":
+        """Remove the files of dead writers.
+
+        One on another machine counts as dead when it has been silent for `older_than` hours.
+        """
+        from omicwb.lake.upkeep import clean
+
+        return clean(self, older_than, dry_run)
+
+    def backup(self, target: files.PathLike, pattern: str | None = None, **options: Any) -> "list[Outcome]":
+        """Copy what another folder or URL lacks, making it a lake too; see `backups.copy`."""
+        from omicwb.lake.backups import copy
+
+        return copy(self, Lake(target), pattern, **options)
+
+    def restore(self, source: files.PathLike, pattern: str | None = None, **options: Any) -> "list[Outcome]":
+        """Put back from a backup what is missing or damaged. Newer tables are kept."""
+        from omicwb.lake.backups import copy
+
+        self._master.clear()
+        return copy(Lake(source), self, pattern, restoring=True, **options)
 
     def load(self, source: str, *inputs: Any, **options: Any) -> Any:
         """Take files or URLs through the raw, landing and master zones."""

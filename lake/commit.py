@@ -24,7 +24,7 @@ from omicwb.lake.parts import Destination
 
 Mode = Literal["create", "replace", "append"]
 
-_RUN = re.compile(r"_?data-(\d+)-[0-9a-f]{12}(-old)?")
+RUN = re.compile(r"_?data-(\d+)-[0-9a-f]{12}(-old)?")
 
 
 class Commit:
@@ -63,7 +63,7 @@ class Commit:
 
     def _holds_only_runs(self, mode: Mode) -> bool:
         names = set(files.names_in(self.url)) - {manifest.FOLDER}
-        if not files.is_folder(self.url) or not all(map(_RUN.fullmatch, names)):
+        if not files.is_folder(self.url) or not all(map(RUN.fullmatch, names)):
             return False
         # On a disk, a run without `_` may be a table that was copied without its manifests.
         if mode == "create" and self._local and not all(name[0] == "_" for name in names):
@@ -132,7 +132,7 @@ class Commit:
 
     def _remove_other_runs(self) -> None:
         for name in files.names_in(self.url):
-            run = _RUN.fullmatch(name)
+            run = RUN.fullmatch(name)
             if run and name != self._run and int(run[1]) <= self._number:
                 files.remove_tree(f"{self.url}/{name}")
 

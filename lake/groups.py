@@ -106,7 +106,9 @@ def _orc(file: PartFile, source: Any, groups: Sequence[int] | None, names: list[
     size, listed = file.part.bytes, file.part.properties.get("groups", {})
     if isinstance(source, _Fetched):
         ends = [0, *listed.get("ends", ()), size]
-        stripes = [(0, size)] if groups is None else [ends[at : at + 2] for at in groups]
+        known = groups is not None and "ends" in listed
+        stripes = [ends[at : at + 2] for at in groups or ()] if known else []
+        stripes = [[0, size]] if groups is None and "ends" in listed else stripes
         source.fetch([*stripes, (size - TAIL, size)])
     reader = orc.ORCFile(source)
     # Asked for by name, a column with a dot in its name is taken for a field of another.

@@ -25,9 +25,17 @@ def _machine() -> str:
         return platform.node()
 
 
+def path_of(lake: str, run: str) -> str:
+    return f"{lake}/{FOLDER}/{run}.json"
+
+
+def runs(lake: str) -> list[str]:
+    return [x.removesuffix(".json") for x in files.names_in(f"{lake}/{FOLDER}") if x[0] != "_"]
+
+
 @contextlib.contextmanager
 def held(lake: str, run: str) -> Iterator[None]:
-    url, done = f"{lake}/{FOLDER}/{run}.json", threading.Event()
+    url, done = path_of(lake, run), threading.Event()
 
     def renew() -> None:
         with files.explained(f"write to the lake {lake}"):
@@ -58,12 +66,19 @@ def is_alive(lake: str, run: str, silence: float) -> bool | None:
     import psutil
 
     try:
-        lease = json.loads(files.read_bytes(f"{lake}/{FOLDER}/{run}.json"))
+        lease = json.loads(files.read_bytes(path_of(lake, run)))
     except (FileNotFoundError, ValueError):
         return None
     if lease["machine"] != _machine():
         return bool(time.time() - lease["time"] < max(silence, LEAST_SILENCE))
     try:
         return bool(psutil.Process(lease["pid"]).status() != psutil.STATUS_ZOMBIE)
-    except psutil.Error:  # it may be another user's, and hidden
-        return bool(psutil.pid_exists(lease["pid"]) and not os.path.isdir(f"/proc/{lease['pid']}"))
+    except psutil.Error:  # another user's process can be hidden, but not from a signal
+        pass
+    try:
+        os.kill(lease["pid"], 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True

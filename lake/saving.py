@@ -1,6 +1,7 @@
 """Store what a user has in hand as a table of a lake."""
 
-import shutil
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files, frames, writing
+from omicwb.lake import files, frames, sets, trees, writing
 from omicwb.lake.commit import Mode
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Part
@@ -21,7 +22,8 @@ from omicwb.lake.writer import Writer
 
 if TYPE_CHECKING:
     from omicwb.lake.catalog import Lake, Taxon
-    from omicwb.lake.sets import TableSet
+
+QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|pivot|unpivot|summarize)[\s(*])", re.I)
 
 
 def save(
@@ -47,16 +49,19 @@ def save(
     scratch: files.PathLike | None = None,
     progress: bool = True,
 ) -> LakeTable:
-    """`sort`, `partition`, `ids` and `format` are a short way to give a `layout`.
+    """`data` is rows, k-mers, a query, or the path of a file or of k-mers.
 
+    `sort`, `partition`, `ids` and `format` are a short way to give a `layout`.
     `force` replaces a table, and `mode="append"` adds rows to one, in the layout that it has.
     """
     if force and mode == "append":
         raise UsageError("give --force to replace a table or --append to add to it, not both")
     limits: dict[str, Any] = {"threads": threads, "memory": memory, "scratch": scratch}
     layout, provenance = layout or Layout([sort], partition, ids, format), dict(provenance or {})
-    if isinstance(data, str):
+    if isinstance(data, str) and QUERY.match(data):
         data = lake.sql(data, taxon=taxon, **limits)
+    elif isinstance(data, str | os.PathLike):
+        data = _read(data)
     with lake.writer(name, version, taxon, "replace" if force else mode, owner) as writer:
         if (table := _copy_kmers(writer, data, layout, mode, scratch)) is not None:
             return table
@@ -75,6 +80,23 @@ def save(
         return writer.finish(
             parts, schema, layout=layout, role=role, properties=properties, provenance=provenance
         )
+
+
+def _read(path: files.PathLike) -> Any:
+    """A folder of k-mers, a Parquet file, or a table as people save them."""
+    with files.explained(f"read {os.fspath(path)}"):
+        is_folder = files.is_folder(url := files.resolve(path))
+    if url.lower().endswith(".parquet") and not is_folder:
+        return [url]
+    if not is_folder:
+        from omicwb.lake.tabular import read_table
+
+        return read_table(path).typed()
+    if sets.is_set(path):
+        return sets.TableSet.open(path)
+    if not (table := Table.open(path)).manifest.kind.startswith("kmer"):
+        raise UsageError(f"{files.redact(table.url)} holds no k-mers; save a query of it instead")
+    return table
 
 
 def lineage(data: Any) -> dict[str, Any]:
@@ -113,25 +135,27 @@ def _fitted(data: Any, old: LakeTable) -> Any:
 
 def _copy(destination: Destination, number: int, file: PartFile, **properties: Any) -> Part:
     with write_file(destination, f"part-{number:06d}.parquet") as sink:
-        with files.explained(f"read {file.url}"), files.open_read(file.url, True) as source:
-            shutil.copyfileobj(source, sink, 8 << 20)
-        if (sink.size, sink.crc32) != (file.part.bytes, file.part.crc32):
-            raise file.damaged("its checksum does not match")
+        trees.copy(file, sink)
     return sink.part(file.part.rows, **file.part.properties | properties)
+
+
+def _of_kmers(data: Any) -> bool:
+    return type(data).__module__.startswith("omicwb.kmers")
 
 
 def _copy_kmers(
     writer: Writer, data: Any, layout: Layout, mode: Mode, scratch: files.PathLike | None
 ) -> LakeTable | None:
     """K-mers keep their files as they are, so that `ow.kmers.open` reads the copy too."""
-    if not type(data).__module__.startswith("omicwb.kmers"):
+    data = getattr(data, "_set", None) or getattr(data, "_table", data) if _of_kmers(data) else data
+    if not isinstance(data, Table | sets.TableSet) and not _of_kmers(data):
         return None
     if layout != Layout() or mode == "append":
         raise UsageError("k-mers keep their own layout; leave out sort, partition, format, append")
-    if hasattr(data, "_set"):
-        return _copy_set(writer, data._set)
-    if hasattr(data, "_table"):
-        return _copy_table(writer, data._table)
+    if isinstance(data, sets.TableSet):
+        return _copy_set(writer, data)
+    if isinstance(data, Table):
+        return _copy_table(writer, data)
     with scratch_folder(scratch or writer.lake.url) as folder:
         return _copy_table(writer, data.save(f"{folder}/kmers")._table)
 
@@ -143,7 +167,7 @@ def _copy_table(writer: Writer, table: Table) -> LakeTable:
     return LakeTable(writer.key, writer.url, writer.publish(content))
 
 
-def _copy_set(writer: Writer, samples: "TableSet") -> LakeTable:
+def _copy_set(writer: Writer, samples: sets.TableSet) -> LakeTable:
     """One table of them all, in which a part's sample and its metadata are constants."""
     if not samples.members:
         raise InputError(f"{files.redact(samples.url)} has no finished sample")

@@ -68,7 +68,7 @@ def _spellings(holders: list[tuple[LakeTable, str]], texts: set[str]) -> dict[st
     """An id in lower case means itself where a table has it so, and else its one other spelling."""
     chosen, passed_over = defaultdict(set), defaultdict(set)
     for table, column in holders:
-        if table.properties.get("lower_case"):
+        if column in table.properties.get("lower_case", ()):
             for text in texts:
                 chosen[text].add(text.lower())
             continue
@@ -96,7 +96,10 @@ def respell(tree: Node, tables_of: Tables) -> list[tuple[Node, str]]:
             if holders[0][0].kind.startswith("kmer"):
                 from omicwb.lake.kmer_functions import stored_literal
 
-                spellings = {text: [stored_literal(holders[0][0], text)] for _, text in texts}
+                spellings = {
+                    text: sorted({stored_literal(table, text) for table, _ in holders})
+                    for _, text in texts
+                }
             else:
                 spellings = _spellings(holders, {text for _, text in texts})
             for node, text in texts:

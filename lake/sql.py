@@ -110,7 +110,9 @@ class Result:
     @contextlib.contextmanager
     def reading(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         words = self._tree and syntax.columns_named(self._tree)
-        with engine.borrow(*self._limits) as connection, Views(connection) as views:
+        has_kmers = re.search(r"(kmer_\w+|reverse_complement)\s*\(", self._query, re.I)
+        opening = engine.connect if has_kmers else engine.borrow  # functions outlive a rollback
+        with opening(*self._limits) as connection, Views(connection) as views:
             for name, tables in self._named.items():
                 views.create(
                     *name, [views.select(x, self._choices(name, x), words) for x in tables]
@@ -120,7 +122,7 @@ class Result:
                     with frames.reading(data) as (schema, batches):
                         data = self._own[alias] = pa.Table.from_batches(batches, schema)
                 views.stream(data.schema, data.to_batches, alias)
-            if re.search("kmer_|reverse_complement", self._query, re.I):
+            if has_kmers:
                 from omicwb.lake import kmer_functions
 
                 views.enter_context(kmer_functions.installed(connection))

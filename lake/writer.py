@@ -7,8 +7,8 @@ from dataclasses import replace
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from omicwb.errors import ConflictError, UsageError
-from omicwb.lake import leases, manifest, names
+from omicwb.errors import ConflictError, StorageError, UsageError
+from omicwb.lake import files, leases, manifest, names
 from omicwb.lake.commit import Commit, Mode
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Manifest, Part
@@ -37,6 +37,26 @@ def _clash(new: Name, old: Name) -> str | None:
         if bool(a) != bool(b):
             return f"one has a --{option} and the other has none"
     return None
+
+
+def _check_owner(table: LakeTable, owner: str) -> None:
+    if table.owner not in (None, owner):
+        raise ConflictError(
+            f"{table.key} belongs to {table.owner}; to act for them, give --owner {table.owner}"
+        )
+
+
+def remove(table: LakeTable, name: str, owner: str | None) -> None:
+    if names.zone_of(table.namespace) != "project":
+        raise UsageError(f"{table.namespace} only gains tables; only project tables are removed")
+    if names.split(name)[1] != table.key.word:
+        raise UsageError(f"name the version to remove, as in {table.id}")
+    _check_owner(table, owner or _user())
+    with files.explained(f"remove {table.key}"):
+        for folder in f"{table.url}/{manifest.FOLDER}", table.url:
+            files.remove_tree(folder)
+        if manifest.current_number(table.url):
+            raise StorageError(f"cannot remove {table.key}; check its permissions")
 
 
 class Writer(Commit):
@@ -86,14 +106,8 @@ class Writer(Commit):
             raise ConflictError(f"{self.key} exists; choose another name, or use --force")
         if mode == "append":
             self._owner = old.owner or self._owner
-        elif names.zone_of(self.key.namespace) == "project" and old.owner not in (
-            None,
-            self._owner,
-        ):
-            raise ConflictError(
-                f"{self.key} belongs to {old.owner}; choose another name, or give --owner"
-                f" {old.owner} to replace it for them"
-            )
+        elif names.zone_of(self.key.namespace) == "project":
+            _check_owner(old, self._owner)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:

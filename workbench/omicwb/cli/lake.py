@@ -1,14 +1,34 @@
 """`omicwb lake`."""
 
+import json
 import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 
 import omicwb as ow
 from omicwb.cli import options, show
+from omicwb.errors import StorageError
 
 taxon = click.option("--taxon", type=int, help="NCBI taxon number, such as 9606.")
+version = click.option("--version", help="Such as 12.0 or 2020-10-04. Master tables need one.")
+owner = click.option("--owner", help="Whose table it is.  [default: OMICWB_OWNER, or your login]")
+pattern = click.argument("pattern", required=False)
+MOST_LISTED = 12
+
+
+def _columns(flag: str, help: str) -> Any:
+    def split(context: object, option: object, text: str | None) -> list[str]:
+        return [name.strip() for name in text.split(",")] if text else []
+
+    return click.option(flag, metavar="COLUMN,...", callback=split, help=help)
+
+
+def _rows(rows: Sequence[Sequence[Any]], *names: str) -> None:
+    import pyarrow as pa
+
+    show.show(pa.table({name: [row[at] for row in rows] for at, name in enumerate(names)}))
 
 
 @click.group()
@@ -47,3 +67,164 @@ def sql(
     show.show(result, output, force, format)
     if progress:
         show.used(result.tables)
+
+
+@lake.command()
+@pattern
+@options.lake
+@show.output
+@options.force
+def ls(pattern: str | None, lake: str | None, output: str | None, force: bool) -> None:
+    """List tables: all, or those of a zone, a namespace, a name or a glob."""
+    from omicwb.lake.reports import listing
+
+    show.show(listing(ow.Lake(lake), pattern), output, force)
+
+
+def _outline(value: Any, whole: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            lines = list(_outline(item, key in ("inputs", "files"))) if item not in (None, [], {}) else []
+            if len(lines) == 1 and not isinstance(item, dict):
+                yield f"{key}: {lines[0].removeprefix('- ')}"
+            elif lines:
+                yield from (f"{key}:", *(f"  {line}" for line in lines))
+    elif isinstance(value, list):
+        for item in value if whole else value[:MOST_LISTED]:
+            lines = [", ".join(map(str, item))] if isinstance(item, list) else list(_outline(item))
+            yield from (("  " if at else "- ") + line for at, line in enumerate(lines))
+        if not whole and len(value) > MOST_LISTED:
+            yield f"- and {len(value) - MOST_LISTED:,} more"
+    else:
+        yield from str(value).strip().splitlines()
+
+
+@lake.command("show")
+@click.argument("table")
+@options.lake
+@taxon
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def show_table(table: str, lake: str | None, taxon: int | None, as_json: bool) -> None:
+    """Print a table's columns, layout and lineage."""
+    facts = ow.Lake(lake).show(table, taxon)
+    click.echo(json.dumps(facts) if as_json else "\n".join(_outline(facts)))
+
+
+@lake.command()
+@click.argument("source")
+@click.argument("name")
+@options.lake
+@version
+@taxon
+@_columns("--sort", "Sort by these, for fast look-ups of the first.")
+@_columns("--partition", "Give each value of these its own files.")
+@_columns("--ids", "These hold ids, which queries may then write in lower case.")
+@click.option("--format", type=click.Choice(["parquet", "orc"]), default="parquet")
+@click.option("--append", "mode", flag_value="append", default="create", help="Add the rows.")
+@owner
+@options.threads
+@options.memory
+@options.scratch
+@options.force
+@options.quiet
+def save(source: str, name: str, lake: str | None, **settings: Any) -> None:
+    """Store SOURCE as the table NAME, such as project.my_genes.
+
+    SOURCE is a query; a CSV, TSV, xlsx or Parquet file; or a k-mer table or set.
+    """
+    table = ow.Lake(lake).save(source, name, **settings)
+    if settings["progress"]:
+        click.echo(f"Saved {table.key}: {table.rows:,} rows.", err=True)
+
+
+@lake.command()
+@click.argument("folder")
+@click.argument("name")
+@options.lake
+@version
+@taxon
+@_columns("--ids", "These hold ids.  [default: text columns named id or ..._id]")
+@owner
+@options.threads
+@options.force
+@options.quiet
+@options.cluster
+def register(folder: str, name: str, lake: str | None, ids: list[str], **settings: Any) -> None:
+    """Make the Parquet or ORC files in FOLDER the table NAME, where they lie."""
+    table = ow.Lake(lake).register(folder, name, ids=ids or None, **settings)
+    if settings["progress"]:
+        click.echo(f"Registered {table.key}: {table.rows:,} rows.", err=True)
+
+
+@lake.command()
+@click.argument("name")
+@options.lake
+@taxon
+@owner
+def rm(name: str, lake: str | None, **settings: Any) -> None:
+    """Delete a table of the project zone."""
+    ow.Lake(lake).remove(name, **settings)
+
+
+@lake.command()
+@pattern
+@options.lake
+@options.threads
+@options.quiet
+@options.cluster
+def verify(pattern: str | None, lake: str | None, **settings: Any) -> None:
+    """Check every file against its checksum, and list the faults."""
+    if faults := ow.Lake(lake).verify(pattern, **settings):
+        _rows(faults, "table", "fault")
+        damaged = ", ".join(dict.fromkeys(fault.table for fault in faults[:MOST_LISTED]))
+        raise StorageError(f"there is damage in {damaged}; `omicwb lake restore` can mend it")
+    if settings["progress"]:
+        click.echo("Every file matches its checksum.", err=True)
+
+
+def _report(outcomes: Sequence[Any]) -> None:
+    _rows(outcomes, "table", "status", "note")
+    if failed := [outcome for outcome in outcomes if outcome.status == "failed"]:
+        raise StorageError(f"{len(failed)} not copied, first {failed[0].table}: {failed[0].note}")
+
+
+@lake.command()
+@click.argument("target")
+@pattern
+@options.lake
+@click.option("--catalog-only", is_flag=True, help="Copy the manifests, and not the data.")
+@options.threads
+@options.force
+@options.quiet
+@options.cluster
+def backup(lake: str | None, **settings: Any) -> None:
+    """Copy to the folder or URL TARGET whatever it lacks."""
+    _report(ow.Lake(lake).backup(**settings))
+
+
+@lake.command()
+@click.argument("source")
+@pattern
+@options.lake
+@options.threads
+@click.option("--force", is_flag=True, help="Also put back tables that have changed since.")
+@options.quiet
+@options.cluster
+def restore(lake: str | None, **settings: Any) -> None:
+    """Put back what is missing or damaged, from the backup SOURCE."""
+    _report(ow.Lake(lake).restore(**settings))
+
+
+@lake.command()
+@options.lake
+@click.option(
+    "--older-than",
+    metavar="HOURS",
+    default=24.0,
+    show_default=True,
+    help="The silence after which a writer on another machine counts as dead.",
+)
+@click.option("--dry-run", is_flag=True, help="Only list what would go.")
+def clean(lake: str | None, older_than: float, dry_run: bool) -> None:
+    """Remove the files that killed writers left."""
+    _rows(ow.Lake(lake).clean(older_than, dry_run), "path", "bytes")

@@ -1,0 +1,121 @@
+"""Copy tables from one lake to another. A backup is itself a lake."""
+
+import uuid
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from omicwb.clusters.progress import advance
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.errors import ConflictError, StorageError, UsageError
+from omicwb.lake import files, leases, manifest, trees, upkeep
+from omicwb.lake.names import Name
+from omicwb.lake.parts import Sink
+from omicwb.lake.table import PartFile, Table
+
+if TYPE_CHECKING:
+    from omicwb.lake.catalog import Lake
+
+
+class Outcome(NamedTuple):
+    """`status` is `copied`, `repaired`, `unchanged`, `kept` or `failed`."""
+
+    table: str
+    status: str
+    note: str = ""
+
+
+def _is_whole(file: PartFile, thorough: bool) -> bool:
+    if not files.exists(file.url) or files.size(file.url) != file.part.bytes:
+        return False
+    return not thorough or not upkeep.fault_in(file)
+
+
+def _copy_files(table: Table, target: str, thorough: bool) -> int:
+    copied = 0
+    for file in () if "location" in table.manifest.properties else table.parts:
+        url = f"{target}/{file.part.path}"
+        if not _is_whole(PartFile(url, file.part), thorough):
+            files.make_folder(url.rpartition("/")[0])
+            with files.open_write(url, durable=True) as new:
+                trees.copy(file, Sink(new, url, file.part.path))
+            copied += 1
+        advance(0)
+    return copied
+
+
+def _manifest_at(url: str, number: int) -> manifest.Manifest | None:
+    try:
+        return manifest.read(url, number)
+    except (FileNotFoundError, manifest.DamagedManifestError):
+        return None
+
+
+def _copy_table(key: Name, table: Table, url: str, data: bool, restoring: bool, force: bool) -> tuple[str, str]:
+    ours, number = table.manifest, manifest.current_number(url)
+    theirs = _manifest_at(url, number) if number else None
+    wanted = ours
+    if number > ours.number or (theirs and theirs != _manifest_at(table.url, number)):
+        if theirs and replace(theirs, number=ours.number, operation=ours.operation) == ours:
+            wanted = theirs  # put back by an earlier `force`
+        elif force and not (theirs and key.namespace == "master"):
+            wanted = replace(ours, number=number + 1, operation="replace")
+        elif restoring and theirs:
+            return "kept", "the lake's is newer or another; --force puts a project table back"
+        else:
+            return "failed", "the copy there is newer, another or damaged; --force replaces it"
+    copied = _copy_files(table, url, restoring) if data else 0
+    if theirs == wanted:
+        return "repaired" if copied else "unchanged", ""
+    files.make_folder(f"{url}/{manifest.FOLDER}")
+    path = manifest.path_of(url, wanted.number)
+    if wanted.number == number:  # it is damaged
+        with files.open_write(path, durable=True) as file:
+            file.write(wanted.encode())
+    elif not files.create(path, wanted.encode(), durable=True):
+        raise ConflictError("another run wrote it meanwhile")
+    # Earlier manifests are how a later copy knows that the two tables are one.
+    for earlier in range(number + 1, ours.number) if wanted is ours else ():
+        if old := _manifest_at(table.url, earlier):
+            files.create(manifest.path_of(url, earlier), old.encode())
+    return "repaired" if wanted.number == number else "copied", ""
+
+
+def _copy(source: "Lake", target: "Lake", key: Name, *how: bool) -> Outcome | None:
+    try:
+        if (table := upkeep.current(source, key)) is None:
+            return None
+        with files.explained(f"copy {key}"):
+            status, note = _copy_table(key, table, f"{target.url}/{key.folder}", *how)
+        if "location" in table.manifest.properties:
+            note = note or "its files are outside the lake, and are not copied"
+        return Outcome(str(key), status, note)
+    except StorageError as error:
+        return Outcome(str(key), "failed", str(error))
+    finally:
+        advance(1)
+
+
+def copy(
+    source: "Lake",
+    target: "Lake",
+    pattern: str | None = None,
+    *,
+    restoring: bool = False,
+    catalog_only: bool = False,
+    force: bool = False,
+    threads: int | None = None,
+    progress: bool = True,
+) -> list[Outcome]:
+    """Files go first and the manifest last, so a copy that is killed shows no half of a table.
+
+    Only what the target lacks is copied. A restore also reads what it has, to find damage.
+    """
+    if source.url == target.url:
+        raise UsageError("a lake cannot be its own backup; name another folder or URL")
+    graph, keys = Graph(), source.all(pattern)
+    if not keys:
+        raise StorageError(f"{files.redact(source.url)} has no tables to copy")
+    tasks = [graph.add(_copy, source, target, x, not catalog_only, restoring, force) for x in keys]
+    with leases.held(target.url, f"{upkeep.COPYING}-{uuid.uuid4().hex[:12]}"):
+        runner = Runner.current(threads, None, progress)
+        return list(filter(None, runner.run(graph, tasks, "Copying", len(tasks), " tables")))

@@ -1,0 +1,85 @@
+"""What a lake holds, and where each table came from."""
+
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from omicwb.errors import StorageError
+from omicwb.lake import files, frames
+from omicwb.lake.names import Name, split, version_word
+from omicwb.lake.stored import ROW_KINDS, LakeTable
+
+if TYPE_CHECKING:
+    from omicwb.lake.catalog import Lake
+
+_NUMBERS = ("taxon", "rows", "bytes")
+_LISTED = ("table", "version", "taxon", "kind", "role", "rows", "bytes", "owner", "time")
+_INTERNAL = ("arrow_schema", "layout", "role", "histogram", "constant_columns")
+
+
+def _summary(table: LakeTable) -> dict[str, Any]:
+    return {
+        "table": table.id,
+        "version": table.version,
+        "taxon": table.taxon,
+        "kind": table.layout.format if table.kind == "table" else table.kind,
+        "role": table.role,
+        "rows": table.rows if table.kind in ROW_KINDS else None,
+        "bytes": table.bytes,
+        "owner": table.owner,
+        "time": table.provenance.get("time"),
+    }
+
+
+def listing(lake: "Lake", pattern: str | None) -> pa.Table:
+    def row(key: Name) -> dict[str, Any] | None:
+        try:
+            table = lake.open(key)
+        except StorageError:  # one bad table must not hide the others
+            return {"table": key.id, "taxon": key.taxon, "kind": "unreadable"}
+        return table and _summary(table)
+
+    rows = list(filter(None, lake.map(row, lake.all(pattern))))
+    columns = [
+        frames.array([x.get(name) for x in rows], pa.int64() if name in _NUMBERS else pa.string())
+        for name in _LISTED
+    ]
+    return pa.Table.from_arrays(columns, _LISTED)
+
+
+def _lineage(lake: "Lake", table: LakeTable, seen: set[Name]) -> list[Any]:
+    """A table's inputs, each with its own. An input that has changed since is only named."""
+    found = []
+    for used in table.provenance.get("inputs", ()):
+        if isinstance(used, dict) and "commit" in used:
+            namespace, word = split(used["table"])
+            suffix = f"_{version_word(used['version'])}" if used["version"] else ""
+            key = Name(namespace, word.removesuffix(suffix), suffix[1:], used["taxon"])
+            source = lake.open(key) if key not in seen else None
+            if source and source.manifest.number == used["commit"]:
+                used = used | _origin(lake, source, seen | {key})
+        found.append(used)
+    return found
+
+
+def _origin(lake: "Lake", table: LakeTable, seen: set[Name]) -> dict[str, Any]:
+    origin = {x: y for x, y in table.provenance.items() if x not in ("run", "python", "owner")}
+    if table.kind not in ROW_KINDS:
+        origin["files"] = [
+            {"file": files.redact(file.url), "bytes": file.part.bytes} | file.part.properties
+            for file in table.all_parts[:100]
+        ]
+    return origin | {"inputs": _lineage(lake, table, seen)}
+
+
+def describe(lake: "Lake", table: LakeTable) -> dict[str, Any]:
+    layout = table.properties.get("layout", {})
+    return _summary(table) | {
+        "folder": files.redact(table.url),
+        "columns": {column["name"]: column["type"] for column in table.manifest.columns},
+        "sorted_by": [", ".join(order) for order in layout.get("orders", ()) if order],
+        "partitioned_by": layout.get("partition", []),
+        "ids": layout.get("ids", []),
+        "properties": {x: y for x, y in table.properties.items() if x not in _INTERNAL},
+        "lineage": _origin(lake, table, {table.key}),
+    }

@@ -1,0 +1,35 @@
+"""Whole folders, on a disk or on S3."""
+
+import shutil
+from typing import NamedTuple
+
+from omicwb.lake import files
+from omicwb.lake.parts import Sink
+from omicwb.lake.table import PartFile
+
+
+class File(NamedTuple):
+    size: int
+    changed: float
+
+
+def files_under(folder: str) -> dict[str, File]:
+    """By path within the folder."""
+    import fsspec
+
+    store, root = fsspec.core.url_to_fs(folder, use_listings_cache=False)
+    return {
+        path.removeprefix(f"{root}/"): File(
+            info["size"], info["mtime"] if "mtime" in info else info["LastModified"].timestamp()
+        )
+        for path, info in store.find(root, detail=True).items()
+        if not path.endswith("/")
+    }
+
+
+def copy(file: PartFile, sink: Sink) -> None:
+    """Raises if the bytes are not those that were committed."""
+    with files.explained(f"read {file.url}"), files.open_read(file.url, sequential=True) as source:
+        shutil.copyfileobj(source, sink, 8 << 20)
+    if (sink.size, sink.crc32) != (file.part.bytes, file.part.crc32):
+        raise file.damaged("its checksum does not match")

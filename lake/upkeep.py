@@ -1,0 +1,117 @@
+"""Check a lake's files, and clear away those that no table needs."""
+
+import os
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from omicwb.clusters.progress import advance
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.errors import ConflictError, StorageError, UsageError
+from omicwb.lake import commit, files, leases, manifest, trees
+from omicwb.lake.names import Name
+from omicwb.lake.table import PartFile, Table
+
+if TYPE_CHECKING:
+    from omicwb.lake.catalog import Lake
+
+COPYING = "copy"  # begins the name of the lease of a backup or a restore
+
+
+class Fault(NamedTuple):
+    table: str
+    cause: str
+
+
+class Leftover(NamedTuple):
+    path: str
+    bytes: int
+
+
+def current(lake: "Lake", key: Name) -> Table | None:
+    """From the store, and never from memory."""
+    url = f"{lake.url}/{key.folder}"
+    with files.explained(f"read {url}"):
+        number = manifest.current_number(url)
+        return Table(url, manifest.read(url, number)) if number else None
+
+
+def fault_in(file: PartFile) -> str | None:
+    try:
+        file.verify()
+    except StorageError as error:
+        return str(error)
+    finally:
+        advance(file.part.bytes)
+    return None
+
+
+def verify(
+    lake: "Lake", pattern: str | None = None, threads: int | None = None, progress: bool = True
+) -> list[Fault]:
+    faults, parts = [], []
+    for key in lake.all(pattern):
+        try:
+            table = current(lake, key)
+            parts += [(key, file) for file in table.parts] if table else []
+            if not table and (runs := _unclaimed(lake, key)):
+                faults.append(Fault(str(key), f"it has the files {runs[0]} but no manifest"))
+        except StorageError as error:
+            faults.append(Fault(str(key), str(error)))
+    graph, total = Graph(), sum(file.part.bytes for _, file in parts)
+    tasks = [graph.add(fault_in, file) for _, file in parts]
+    causes = Runner.current(threads, None, progress).run(graph, tasks, "Checking", total, "B")
+    return faults + [Fault(str(key), x) for (key, _), x in zip(parts, causes, strict=True) if x]
+
+
+def _unclaimed(lake: "Lake", key: Name) -> list[str]:
+    """Finished runs that no writer answers for: a sign that manifests were lost."""
+    url = f"{lake.url}/{key.folder}"
+    runs = [x for x in files.names_in(url) if commit.RUN.fullmatch(x) and x[0] != "_"]
+    runs = [run for run in runs if leases.is_alive(lake.url, run, 0) is None]
+    return [] if manifest.current_number(url) else runs
+
+
+def _abandoned(lake: "Lake", key: Name, silence: float) -> Iterator[Leftover]:
+    # In this order: a lease is there before a run's folder, and until after its manifest.
+    url = f"{lake.url}/{key.folder}"
+    runs = [run for run in map(commit.RUN.fullmatch, files.names_in(url)) if run]
+    alive = [leases.is_alive(lake.url, run[0].lstrip("_"), silence) for run in runs]
+    try:
+        table = current(lake, key)
+    except StorageError:
+        return  # without its manifest, nobody can tell which files are the table
+    number = table.manifest.number if table else 0
+    used = {part.path.partition("/")[0] for part in table.manifest.parts} if table else set()
+    for run, is_alive in zip(runs, alive, strict=True):
+        if is_alive or run[0].lstrip("_") in used:
+            continue
+        found = trees.files_under(folder := f"{url}/{run[0]}").values()
+        if is_alive is None:
+            times = [file.changed for file in found]
+            times += [os.path.getmtime(folder)] if os.path.isdir(folder) else []
+            may_be_table = run[0][0] != "_" and int(run[1]) > number
+            quiet = time.time() - max(times, default=time.time())
+            if may_be_table or quiet < max(silence, leases.LEAST_SILENCE):
+                continue
+        yield Leftover(folder, sum(file.size for file in found))
+
+
+def clean(lake: "Lake", older_than: float = 24, dry_run: bool = False) -> list[Leftover]:
+    if not older_than >= 0:
+        raise UsageError(f"--older-than is in hours, and cannot be {older_than}")
+    keys, silence = lake.all(), older_than * 3600
+    with files.explained(f"clean {lake.url}"):
+        dead = [x for x in leases.runs(lake.url) if leases.is_alive(lake.url, x, silence) is False]
+        found = [x for some in lake.map(lambda y: list(_abandoned(lake, y, silence)), keys) for x in some]
+        copies = [run for run in leases.runs(lake.url) if run.startswith(COPYING)]
+        if any(leases.is_alive(lake.url, run, silence) for run in copies):
+            raise ConflictError("a backup or a restore is writing to this lake; clean it afterwards")
+        if not dry_run:
+            for leftover in found:
+                files.remove_tree(leftover.path)
+                if files.exists(leftover.path):
+                    raise StorageError(f"cannot remove {leftover.path}; check its permissions")
+            for run in dead:
+                files.remove(leases.path_of(lake.url, run))
+    return found
