@@ -118,7 +118,7 @@ class Lake:
         import difflib
 
         self.require()
-        namespace, word = names.split(name)
+        namespace, _, word = name.lower().rpartition(".")
         word += "" if version is None else f"_{names.version_word(version)}"
         known = [key for space in self.namespaces() for key in self.folders(space)]
         close = difflib.get_close_matches(word, {y for x in known for y in (x.name, x.word)}, 3)
@@ -127,7 +127,7 @@ class Lake:
             str(key) for key in near[:5] if manifest.current_number(self.url + "/" + key.folder)
         ]
         return MissingTableError(
-            f"{files.redact(self.url)} has no table {namespace}.{word}"
+            f"{files.redact(self.url)} has no table {namespace + '.' if namespace else ''}{word}"
             + (f" for taxon {taxon}" if taxon else "")
             + (f"; it has {', '.join(hints)}" if hints else "; `omicwb lake ls` lists them")
         )

@@ -16,7 +16,7 @@ GAP = 1 << 13  # bytes that are worth reading to save a request
 TAIL = 1 << 14  # an ORC reader begins with this much of the file's end
 
 
-class _Fetched(io.RawIOBase):
+class Fetched(io.RawIOBase):
     """An object of known size, whose ranges are fetched together before a library asks for them."""
 
     def __init__(self, url: str, size: int) -> None:
@@ -35,13 +35,14 @@ class _Fetched(io.RawIOBase):
         self._held += wanted
 
     def read(self, size: int = -1) -> Any:
-        start = self._at
+        start = min(self._at, self._size)
         self._at = stop = self._size if size < 0 else min(start + size, self._size)
         for first, held in self._held:
             if first <= start and stop <= first + len(held):
                 return bytes(held[start - first : stop - first])
-        self.fetch([(start, stop)])
-        return bytes(self._held[-1][1])
+        buffer = bytearray(max(stop - start, 0))
+        files.read_ranges([(self._url, start, memoryview(buffer))] if buffer else [])
+        return bytes(buffer)
 
     def seek(self, offset: int, whence: int = 0) -> int:
         self._at = offset + (0, self._at, self._size)[whence]
@@ -61,10 +62,12 @@ def opened(file: PartFile) -> Iterator[Any]:
     remedy = "the table was damaged, or replaced since it was opened"
     with files.explained(f"read {file.url}", remedy):
         remote = files.is_remote(file.url)
-        source = _Fetched(file.url, file.part.bytes) if remote else pa.OSFile(os.fsencode(file.url))
+        source = Fetched(file.url, file.part.bytes) if remote else pa.OSFile(os.fsencode(file.url))
         try:
             with source:
-                if not remote and source.size() != file.part.bytes:
+                # Others can write to files that were registered where they lie.
+                foreign = "file" in file.part.properties
+                if (not remote or foreign) and files.size(file.url) != file.part.bytes:
                     raise file.damaged("its size is not the one in the manifest")
                 yield source
         except pa.ArrowException as error:
@@ -89,7 +92,7 @@ def _parquet(file: PartFile, source: Any, groups: Sequence[int] | None, names: l
     slot[:] = [footer := parquet.metadata]
     if groups is None or "groups" not in file.part.properties:
         groups = range(footer.num_row_groups)
-    if isinstance(source, _Fetched):
+    if isinstance(source, Fetched):
         paths = [footer.schema.column(at).path for at in range(footer.num_columns)]
         leaves = [at for at, x in enumerate(paths) if x in names or x.partition(".")[0] in names]
         chunks = [footer.row_group(group).column(leaf) for group in groups for leaf in leaves]
@@ -104,7 +107,7 @@ def _orc(file: PartFile, source: Any, groups: Sequence[int] | None, names: list[
     from pyarrow import orc
 
     size, listed = file.part.bytes, file.part.properties.get("groups", {})
-    if isinstance(source, _Fetched):
+    if isinstance(source, Fetched):
         ends = [0, *listed.get("ends", ()), size]
         known = groups is not None and "ends" in listed
         stripes = [ends[at : at + 2] for at in groups or ()] if known else []

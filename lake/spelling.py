@@ -29,12 +29,7 @@ def _holders(
     if not tables:
         # Through a subquery or a WITH, a name still means the column unless something redefines it.
         everything = syntax.of_type(tree, "BASE_TABLE")
-        withs = {
-            x["key"].lower()
-            for node in syntax.walk(tree)
-            for x in node.get("map", ())
-            if "key" in x
-        }
+        withs = syntax.withs(tree)
         for node in syntax.walk(tree):
             renames = {"column_name_alias", "aliases", "replace_list", "rename_list"} & set(node)
             if (

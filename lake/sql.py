@@ -55,7 +55,7 @@ class Result:
                 query = syntax.fill(query, tree, () if params is None else params)
                 tree = syntax.parse(connection, query)
             self.query = self._prefix + query
-            self._named = self._resolve(lake, query, tree, taxon)
+            self._named = self._resolve(lake, query, tree, taxon, own)
             if tree and (
                 changes := spelling.respell(tree, lambda x: self._named.get(_name(x), []))
             ):
@@ -65,7 +65,7 @@ class Result:
 
     @staticmethod
     def _resolve(
-        lake: "Lake", query: str, tree: Node | None, taxon: "Taxon"
+        lake: "Lake", query: str, tree: Node | None, taxon: "Taxon", own: Mapping[str, Any]
     ) -> dict[tuple[str, str], list[LakeTable]]:
         if tree is None:
             pairs = re.findall(r'(?=\b(\w+)"?\s*\.\s*"?([a-z]\w*))', query.lower())
@@ -75,9 +75,11 @@ class Result:
                 for x in pairs
                 if x[0] in spaces and (y := lake.tables(".".join(x), None, taxon))
             }
-        found = {}
+        found, known = {}, syntax.withs(tree) | {alias.lower() for alias in own}
         for name in dict.fromkeys(map(_name, syntax.of_type(tree, "BASE_TABLE"))):
-            if names.is_namespace(name[0]) and name[1] not in ("csv", "tsv", "parquet", "json"):
+            if not name[0] and name[1] not in known and names.is_namespace(name[1]):
+                raise lake.missing(name[1])
+            if names.is_namespace(name[0]):
                 found[name] = lake.tables(".".join(name), taxon=taxon)
                 if not found[name]:
                     raise lake.missing(".".join(name), taxon=taxon)

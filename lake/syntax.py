@@ -15,16 +15,8 @@ Choice = list[tuple[str, Any]]
 
 MOST_CHOICES = 32
 _CURLY = "\u2018\u2019\u201c\u201d"
+_QUOTED = r"""'[^']*'|"[^"]*"|\$\$.*?\$\$|--[^\n]*|/\*.*?\*/"""
 _SKIPPED = r"(?:\s|--[^\n]*|/\*.*?\*/)*+"
-
-
-def tokens(query: str) -> list[tuple[int, str]]:
-    """Each token with its offset in bytes."""
-    import duckdb
-
-    data = query.encode()
-    starts = [start for start, _ in duckdb.tokenize(query)]
-    return [(a, data[a:b].decode()) for a, b in zip(starts, [*starts[1:], None], strict=False)]
 
 
 def parse(connection: Any, query: str) -> Node | None:
@@ -35,9 +27,9 @@ def parse(connection: Any, query: str) -> Node | None:
         parsed = json.loads(text.fetchall()[0][0])
     except RecursionError:
         raise UsageError("the query is nested too deeply") from None
+    if re.search(f"[{_CURLY}]", re.sub(_QUOTED, "", query, flags=re.S)):
+        raise UsageError("the query has curly quotes; type straight ones, as in 'brain'")
     if parsed.get("error_type") == "parser":
-        if set(query) & set(_CURLY):
-            raise UsageError("the query has curly quotes; type straight ones: 'brain'")
         connection.extract_statements(query)  # raises, and shows the place
     if parsed["error"]:
         first = re.match(rf"{_SKIPPED}(pivot|with|select|from|\()", query, re.I | re.S)
@@ -72,6 +64,12 @@ def walk(tree: Any, into: Callable[[Node], bool] = lambda node: True) -> Iterato
 
 def of_type(tree: Any, *types: str) -> list[Node]:
     return [node for node in walk(tree) if node.get("type") in types]
+
+
+def withs(tree: Node) -> set[str]:
+    """The names that WITH defines."""
+    maps = (node["cte_map"].get("map", ()) for node in walk(tree) if "cte_map" in node)
+    return {entry["key"].lower() for entries in maps for entry in entries}
 
 
 def edit(query: str, changes: Sequence[tuple[Node, str]]) -> str:

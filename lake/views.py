@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from omicwb.errors import UsageError
 from omicwb.lake import engine, files, frames, lookup
+from omicwb.lake.groups import opened
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.syntax import Choice
 from omicwb.lake.table import PartFile
@@ -23,6 +24,20 @@ class Views(contextlib.ExitStack):
     def __init__(self, connection: Any) -> None:
         super().__init__()
         self._connection = connection
+        self._remote: Any = None
+
+    def _paths(self, parts: list[PartFile]) -> str:
+        for file in parts:
+            with opened(file):  # which names a missing or shortened file better than DuckDB
+                pass
+        if not files.is_remote(parts[0].url):
+            return engine.paths(file.url for file in parts)
+        if self._remote is None:
+            from omicwb.lake.remote import KnownFiles
+
+            self._remote = KnownFiles()
+            self._connection.register_filesystem(self._remote)
+        return engine.literal([self._remote.add(file) for file in parts])
 
     def stream(self, schema: pa.Schema, open: Any, name: str | None = None) -> str:
         name, stream = name or f"_{uuid.uuid4().hex}", frames.Stream(schema, open)
@@ -40,8 +55,7 @@ class Views(contextlib.ExitStack):
         if not table.rows:
             return self.stream(schema, list)
         if table.kind == "jsonl":
-            engine.allow(self._connection, table.files)
-            urls = engine.paths(file.url for file in table.parts() if file.part.rows)
+            urls = self._paths([file for file in table.parts() if file.part.rows])
             columns = engine.literal(self._types(schema))
             options = f"columns = {columns}, maximum_object_size = {1 << 26}"
             return f"SELECT * FROM read_ndjson({urls}, {options}, hive_partitioning = false)"
@@ -55,7 +69,7 @@ class Views(contextlib.ExitStack):
         in_files = sum(piece.file.part.rows for piece in pieces)
         if all(tests) and 4 * lookup.size(keyed) <= max(in_files, HELD_ROWS):
             return self._groups(table, keyed, words)
-        if table.layout.format == "orc":
+        if table.layout.format == "orc" or not pieces:
             return self._groups(table, pieces, words)
         return self._files(table, [piece.file for piece in pieces])
 
@@ -80,11 +94,8 @@ class Views(contextlib.ExitStack):
         return source.replace("*", ", ".join(columns), 1)
 
     def _files(self, table: LakeTable, parts: list[PartFile]) -> str:
-        engine.allow(self._connection, (file.url for file in parts))
         added = table.properties.get("constant_columns", [])
         types = self._types(table.schema) if added or "location" in table.properties else {}
-        if "location" in table.properties:
-            _check_unchanged(parts)
 
         def constants(file: PartFile) -> list[Any]:
             return [file.part.properties["constants"][name] for name in added]
@@ -97,7 +108,7 @@ class Views(contextlib.ExitStack):
                 for name in table.schema.names
                 if (quoted := engine.identifier(name))
             ]
-            urls = engine.paths(file.url for file in some)
+            urls = self._paths(list(some))
             source = f"read_parquet({urls}, hive_partitioning = false)"
             selects.append(f"SELECT {', '.join(columns)} FROM {source}")
         return union(selects)
@@ -106,14 +117,6 @@ class Views(contextlib.ExitStack):
         space, name = map(engine.identifier, (namespace, word))
         self._connection.execute(f"CREATE SCHEMA IF NOT EXISTS {space}")
         self._connection.execute(f"CREATE VIEW {space}.{name} AS {union(selects)}")
-
-
-def _check_unchanged(parts: list[PartFile]) -> None:
-    """Files that were registered where they lie can be changed by others."""
-    for file in parts:
-        with files.explained(f"read {file.url}", "register the folder again"):
-            if files.size(file.url) != file.part.bytes:
-                raise file.damaged("it has changed since it was registered")
 
 
 def union(selects: list[str]) -> str:
