@@ -50,7 +50,9 @@ def _manifest_at(url: str, number: int) -> manifest.Manifest | None:
         return None
 
 
-def _copy_table(key: Name, table: Table, url: str, data: bool, restoring: bool, force: bool) -> tuple[str, str]:
+def _copy_table(
+    key: Name, table: Table, url: str, data: bool, restoring: bool, force: bool
+) -> tuple[str, str]:
     ours, number = table.manifest, manifest.current_number(url)
     theirs = _manifest_at(url, number) if number else None
     wanted = ours

@@ -263,13 +263,17 @@ class Lake:
 
         return clean(self, older_than, dry_run)
 
-    def backup(self, target: files.PathLike, pattern: str | None = None, **options: Any) -> "list[Outcome]":
+    def backup(
+        self, target: files.PathLike, pattern: str | None = None, **options: Any
+    ) -> "list[Outcome]":
         """Copy what another folder or URL lacks, making it a lake too; see `backups.copy`."""
         from omicwb.lake.backups import copy
 
         return copy(self, Lake(target), pattern, **options)
 
-    def restore(self, source: files.PathLike, pattern: str | None = None, **options: Any) -> "list[Outcome]":
+    def restore(
+        self, source: files.PathLike, pattern: str | None = None, **options: Any
+    ) -> "list[Outcome]":
         """Put back from a backup what is missing or damaged. Newer tables are kept."""
         from omicwb.lake.backups import copy
 

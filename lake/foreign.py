@@ -86,7 +86,9 @@ def _partitions(paths: list[str], inside: Sequence[str]) -> pa.Table | None:
     values = [{unquote(key): unquote(value) for key, value in some} for some in pairs]
     for path, own in zip(paths, values, strict=True):
         if own.keys() != values[0].keys():
-            raise InputError(f"{paths[0]} and {path} are not partitioned alike; register each alone")
+            raise InputError(
+                f"{paths[0]} and {path} are not partitioned alike; register each alone"
+            )
     columns = {}
     for key in (key for key in values[0] if key not in inside):
         texts = pa.array([None if x[key] == HIVE_NULL else x[key] for x in values], pa.string())

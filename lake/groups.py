@@ -25,7 +25,7 @@ class Fetched(io.RawIOBase):
 
     def fetch(self, spans: Sequence[Sequence[int]]) -> None:
         joined: list[list[int]] = []
-        for start, stop in sorted(spans):
+        for start, stop in sorted(map(tuple, spans)):
             if joined and start <= joined[-1][1] + GAP and stop - joined[-1][0] < 16 << 20:
                 joined[-1][1] = max(joined[-1][1], stop)
             else:
@@ -83,6 +83,9 @@ def _parquet(file: PartFile, source: Any, groups: Sequence[int] | None, names: l
     import pyarrow.parquet as pq
 
     slot = _footer_slot(file.url, file.part.bytes, file.part.crc32)
+    if not slot and (tail := file.part.properties.get("footer")):  # Arrow would read 64 KB
+        source.seek(file.part.bytes - tail)
+        slot[:] = [pq.read_metadata(pa.BufferReader(b"PAR1" + source.read(tail)))]
     parquet = pq.ParquetFile(
         source,
         metadata=slot[0] if slot else None,

@@ -71,7 +71,9 @@ def _pack(text: NDArray[np.uint8], alphabet: str, width: int | None) -> NDArray[
     codes, used = table[text], text.shape[1] * bits
     if (bad := (codes == 255).any(axis=1)).any():
         word = text[bad][0].tobytes().decode(errors="replace")
-        raise UsageError(f"{word!r} is not a k-mer of {alphabet}, whose letters are {letters.decode()}")
+        raise UsageError(
+            f"{word!r} is not a k-mer of {alphabet}, whose letters are {letters.decode()}"
+        )
     if width and used > 64:
         raise UsageError(f"a {text.shape[1]}-mer needs more than 64 bits; use kmer_pack_long")
     unpacked = np.zeros((len(text), 8 * (width or -(-used // 8))), np.uint8)

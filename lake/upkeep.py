@@ -103,10 +103,14 @@ def clean(lake: "Lake", older_than: float = 24, dry_run: bool = False) -> list[L
     keys, silence = lake.all(), older_than * 3600
     with files.explained(f"clean {lake.url}"):
         dead = [x for x in leases.runs(lake.url) if leases.is_alive(lake.url, x, silence) is False]
-        found = [x for some in lake.map(lambda y: list(_abandoned(lake, y, silence)), keys) for x in some]
+        found = [
+            x for some in lake.map(lambda y: list(_abandoned(lake, y, silence)), keys) for x in some
+        ]
         copies = [run for run in leases.runs(lake.url) if run.startswith(COPYING)]
         if any(leases.is_alive(lake.url, run, silence) for run in copies):
-            raise ConflictError("a backup or a restore is writing to this lake; clean it afterwards")
+            raise ConflictError(
+                "a backup or a restore is writing to this lake; clean it afterwards"
+            )
         if not dry_run:
             for leftover in found:
                 files.remove_tree(leftover.path)

@@ -66,7 +66,8 @@ def _cut(batches: Iterable[pa.RecordBatch], layout: Layout, order: int) -> Itera
         yield pa.Table.from_batches(held)
 
 
-def _write_parquet(sink: Sink, groups: list[pa.Table], indexed: list[str]) -> None:
+def _write_parquet(sink: Sink, groups: list[pa.Table], indexed: list[str]) -> int:
+    """Returns the bytes that follow the last group."""
     import pyarrow.parquet as pq
 
     # A dictionary of values that hardly repeat is slow to write and to read.
@@ -92,6 +93,8 @@ def _write_parquet(sink: Sink, groups: list[pa.Table], indexed: list[str]) -> No
     ) as writer:
         for rows in groups:
             writer.write_table(rows, row_group_size=len(rows))
+        end = sink.size
+    return sink.size - end
 
 
 def _write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]]:
@@ -142,6 +145,7 @@ def _write(destination: Destination, name: str, rows: pa.Table, layout: Layout, 
     group = layout.sizes[0]
     groups = [rows[at : at + group] for at in range(0, len(rows), group)]
     counts, sizes, ends = [1] * len(groups), iter(map(len, groups)), None
+    more = {}
     # Tools that read a table's folder skip names with `_`, and so see each row once.
     folder = f"_order-{order}/" if order else ""
     with write_file(destination, f"{folder}{name}.{layout.format}") as sink:
@@ -149,7 +153,7 @@ def _write(destination: Destination, name: str, rows: pa.Table, layout: Layout, 
             if layout.format == "orc":
                 counts, ends = _write_orc(sink, groups)
             else:
-                _write_parquet(sink, groups, layout.columns(order))
+                more["footer"] = _write_parquet(sink, groups, layout.columns(order))
         except (pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
             raise InputError(f"{layout.format} cannot hold a column: {error}") from None
     properties = ranges.describe(
@@ -166,7 +170,7 @@ def _write(destination: Destination, name: str, rows: pa.Table, layout: Layout, 
         properties["constants"] = constants
     if ends is not None:
         properties["groups"]["ends"] = ends
-    return sink.part(len(rows), order=order, **properties)
+    return sink.part(len(rows), order=order, **properties, **more)
 
 
 def write_ordered(

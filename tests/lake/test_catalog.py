@@ -184,7 +184,9 @@ def test_a_sort_spills_and_many_small_partitions_share_files(lake, tmp_path):
     assert table.rows == 1_000_000
     assert len(table.files) < 1000
     found = table.read({"p": 4321})["a"].to_pylist()
-    assert found == [x for (x,) in duckdb.sql(f"SELECT a FROM ({query}) WHERE p = 4321 ORDER BY a").fetchall()]
+    assert found == [
+        x for (x,) in duckdb.sql(f"SELECT a FROM ({query}) WHERE p = 4321 ORDER BY a").fetchall()
+    ]
     assert not list(scratch.iterdir())
 
 
@@ -226,13 +228,18 @@ def test_a_keyed_read_equals_a_scan(tmp_path_factory, rows, where, format, parti
     lake = ow.Lake(tmp_path_factory.mktemp("lake"))
     table = lake.save(pa.Table.from_pylist(rows, schema), "project.t", layout=layout)
     expected = [x for x in rows if any(all(meets(x, *y) for y in z.items()) for z in where)]
-    assert rows_of(table.read(where, fold=fold)) == sorted(repr({x: y[x] for x in "abn"}) for y in expected)
+    assert rows_of(table.read(where, fold=fold)) == sorted(
+        repr({x: y[x] for x in "abn"}) for y in expected
+    )
 
 
 def test_tasks_write_parts_and_read_by_key(client, bucket):
     lake, layout = ow.Lake(bucket), Layout(["x"])
     with lake.writer("master.t", version=1) as writer:
-        tasks = [client.submit(writing.write_sorted, writer.destination, x, one(x), layout) for x in range(3)]
+        tasks = [
+            client.submit(writing.write_sorted, writer.destination, x, one(x), layout)
+            for x in range(3)
+        ]
         parts = [part for some in client.gather(tasks) for part in some]
         table = writer.finish(parts, one(0).schema, layout=layout)
     assert client.submit(table.read, {"x": [2, 7]}).result() == one(2)
@@ -244,7 +251,9 @@ def test_dask_dataframes_in_and_out(lake, where, request):
     if where == "cluster":
         request.getfixturevalue("client")
     rows = pa.table({"n": range(90), "m": [None, 1, 2] * 30, "l": [None] * 60 + [[1]] * 30})
-    table = lake.save(rows, "project.a", layout=Layout(["n"], format="orc", group_rows=10, part_rows=30))
+    table = lake.save(
+        rows, "project.a", layout=Layout(["n"], format="orc", group_rows=10, part_rows=30)
+    )
     frame = table.to_dask()
     assert (frame.npartitions, len(frame), frame["m"].sum().compute()) == (3, 90, 90)
     assert table.to_dask(["m"], {"n": slice(4, 5)}).compute()["m"].tolist() == [1, 2]

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import s3fs
-import support
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import orc
 
 import omicwb as ow
+import support
 from omicwb.lake import views
 from omicwb.lake.layout import Layout
 from omicwb.lake.parts import write_file
@@ -44,7 +44,9 @@ def test_use_case_3_word_for_word(lake, place, format, request):
     with gzip.open(support.outside("lake/human/omnipath_signed_uniprot.sif.gz"), "rt") as file:
         edges = sorted({(line.split()[0], line.split()[2]) for line in file})
     rows = pa.table(list(zip(*edges, strict=True)), ENDS)
-    lake.save(rows, "master.omnipath", version="2020-10-04", layout=edge_layout(format, group_rows=500))
+    lake.save(
+        rows, "master.omnipath", version="2020-10-04", layout=edge_layout(format, group_rows=500)
+    )
     asked = {"O95786", "Q96EQ8", "Q6ZSZ5", "Q01113"}
     for spell in str, str.upper:
         assert lake.sql(spell(USE_CASE_3.format("AND"))).fetchall() == [("Q96EQ8", "O95786")]
@@ -79,7 +81,9 @@ def test_lower_case_ids_never_merge_symbols_or_species(lake):
     assert find("gene <> 'tp53' AND gene LIKE 'T%'") == []
     with pytest.raises(ow.UsageError, match="'cap' could be 'CAP' or 'Cap'"):
         find("gene = 'cap'")
-    through = "WITH g AS (SELECT {} FROM master.genes) SELECT count(*) FROM g WHERE gene = 'c3orf70'"
+    through = (
+        "WITH g AS (SELECT {} FROM master.genes) SELECT count(*) FROM g WHERE gene = 'c3orf70'"
+    )
     for columns in "*", "gene", "lower(gene) AS gene":
         assert lake.sql(through.format(columns)).fetchall() == [(1,)]
 
@@ -121,7 +125,9 @@ def filters(*owners):
 
 
 QUERIES = st.one_of(
-    st.builds("SELECT {} FROM T WHERE {}".format, st.sampled_from(["*", "i", "count(*)"]), filters("")),
+    st.builds(
+        "SELECT {} FROM T WHERE {}".format, st.sampled_from(["*", "i", "count(*)"]), filters("")
+    ),
     st.builds(
         "SELECT x.i, y.i FROM T x {} JOIN {} y ON x.a = y.b AND {} WHERE {}".format,
         st.sampled_from(["", "LEFT", "RIGHT", "FULL"]),
@@ -129,10 +135,17 @@ QUERIES = st.one_of(
         filters("y."),
         filters("x.", "y."),
     ),
-    st.builds("SELECT x.i, y.i FROM T x FULL JOIN U y USING (a, b, n) WHERE {}".format, filters("x.", "").filter(lambda x: "i IN" not in x)),
+    st.builds(
+        "SELECT x.i, y.i FROM T x FULL JOIN U y USING (a, b, n) WHERE {}".format,
+        filters("x.", "").filter(lambda x: "i IN" not in x),
+    ),
     st.builds("SELECT x.i, y.i FROM T x ASOF JOIN U y ON x.i > y.i WHERE {}".format, filters("y.")),
     st.builds("SELECT x.i FROM T x ANTI JOIN U y ON x.i = y.i + 9 WHERE {}".format, filters("")),
-    st.builds("SELECT i FROM T x WHERE {} AND EXISTS (FROM T WHERE a = x.b AND {})".format, filters(""), filters("", "x.")),
+    st.builds(
+        "SELECT i FROM T x WHERE {} AND EXISTS (FROM T WHERE a = x.b AND {})".format,
+        filters(""),
+        filters("", "x."),
+    ),
     st.builds("SELECT i FROM T t(b, a) WHERE {}".format, filters("")),
     st.builds("SELECT t FROM T t WHERE {}".format, filters("")),
     st.builds("SELECT i FROM (FROM T ORDER BY i LIMIT 20) WHERE {}".format, filters("")),
@@ -154,7 +167,7 @@ def test_pruned_queries_equal_plain_duckdb(twins, query, formats, held):
 @pytest.mark.parametrize("format", FORMATS)
 def test_one_proteins_neighbours_read_little_of_s3(bucket, format, monkeypatch):
     query = """SELECT 'P' || hash(range) % 20000 AS interactor_a_id,
-        'P' || hash(-range) % 20000 AS interactor_b_id, hash(range + 1) / 7 AS score FROM range(400000)"""
+        'P' || hash(-range) % 20000 AS interactor_b_id, hash(range + 1) / 7 AS score FROM range(500000)"""
     rows = duckdb.sql(query).to_arrow_table()
     layout = edge_layout(format, group_rows=2000, part_rows=40_000)
     table = ow.Lake(bucket).save(rows, "master.edges", version=1, layout=layout)

@@ -84,7 +84,11 @@ def ls(pattern: str | None, lake: str | None, output: str | None, force: bool) -
 def _outline(value: Any, whole: bool = False) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
-            lines = list(_outline(item, key in ("inputs", "files"))) if item not in (None, [], {}) else []
+            lines = (
+                list(_outline(item, key in ("inputs", "files")))
+                if item not in (None, [], {})
+                else []
+            )
             if len(lines) == 1 and not isinstance(item, dict):
                 yield f"{key}: {lines[0].removeprefix('- ')}"
             elif lines:
