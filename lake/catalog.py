@@ -82,8 +82,10 @@ class Lake:
         found = filter(None, (Name.from_folder(namespace, folder) for folder in listed))
         return sorted(found, key=lambda key: key.age, reverse=True)
 
-    def open(self, key: Name) -> LakeTable | None:
+    def open(self, key: Name, fresh: bool = False) -> LakeTable | None:
         """None if nothing has been committed under exactly this name."""
+        if fresh:
+            self._master.pop(key, None)
         if key in self._master:
             return self._master[key]
         url = f"{self.url}/{key.folder}"

@@ -59,7 +59,7 @@ def _open(url: str, file: Any) -> tuple[str, pa.Schema, Iterator[Any]]:
 
 def _survey(url: str, given_ids: Sequence[str] | None) -> _Survey:
     """Read a file once, for the ranges by which every later query skips its groups."""
-    sizes, found, capitals = [], defaultdict(list), set()
+    sizes, found, capitals = [], defaultdict(list), set[str]()
     with files.explained(f"read {url}"), files.open_read(url, sequential=True) as file:
         try:
             format, schema, groups = _open(url, file)
@@ -150,7 +150,7 @@ def register(
         parts = []
         for at, (path, survey) in enumerate(zip(paths, surveys, strict=True)):
             constants = keys[at : at + 1].to_pylist()[0] if keys else {}
-            properties = survey.properties | {"file": path, "constants": constants}
+            properties: dict[str, Any] = survey.properties | {"file": path, "constants": constants}
             properties["ranges"] |= {key: [value, value] for key, value in constants.items()}
             rows = sum(properties["groups"]["rows"])
             parts.append(Part(f"elsewhere-{at}", survey.size, rows, survey.crc32, properties))

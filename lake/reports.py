@@ -37,7 +37,7 @@ def listing(lake: "Lake", pattern: str | None) -> pa.Table:
             table = lake.open(key)
         except StorageError:  # one bad table must not hide the others
             return {"table": key.id, "taxon": key.taxon, "kind": "unreadable"}
-        return table and _summary(table)
+        return _summary(table) if table else None
 
     rows = list(filter(None, lake.map(row, lake.all(pattern))))
     columns = [

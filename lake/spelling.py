@@ -5,72 +5,92 @@ Changing the few texts, and not the columns, leaves pruning at work and differen
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
 from omicwb.errors import UsageError
 from omicwb.lake import engine, ranges, syntax
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.syntax import Node, Scope
+from omicwb.lake.syntax import Choice, Node, Scope
 
 Tables = Callable[[Node], list[LakeTable]]
 
 
-def _special(table: LakeTable, column: str | None) -> str | None:
+class _Holder(NamedTuple):
+    """A column of ids or k-mers, and what the query asks of the other columns of its table."""
+
+    table: LakeTable
+    column: str
+    choices: list[Choice]
+
+
+def _special(table: LakeTable, column: str) -> str | None:
     """The column as the table spells it, if it holds ids or k-mers."""
     special = ["kmer"] if table.kind.startswith("kmer") else table.layout.ids
     return next((name for name in special if name.lower() == column), None)
-
-
-def _holders(
-    tree: Node, scope: Scope, reference: Node, tables_of: Tables
-) -> list[tuple[LakeTable, str]]:
-    name = reference["column_names"][-1].lower()
-    sources = [source for source in scope.sources if scope.column(reference, source)]
-    tables = [x for source in sources for x in tables_of(source) if _has(x, name)]
-    if not tables:
-        # Through a subquery or a WITH, a name still means the column unless something redefines it.
-        everything = syntax.of_type(tree, "BASE_TABLE")
-        withs = syntax.withs(tree)
-        for node in syntax.walk(tree):
-            renames = {"column_name_alias", "aliases", "replace_list", "rename_list"} & set(node)
-            if (
-                renames
-                or node.get("type") == "TABLE_FUNCTION"
-                or node.get("alias", "").lower() == name
-            ):
-                return []
-        if all(tables_of(x) or x["table_name"].lower() in withs for x in everything):
-            tables = [x for source in everything for x in tables_of(source) if _has(x, name)]
-        if not all(_special(table, name) for table in tables):
-            return []
-    return [(table, column) for table in tables if (column := _special(table, name))]
 
 
 def _has(table: LakeTable, name: str) -> bool:
     return any(column["name"].lower() == name for column in table.manifest.columns)
 
 
-def _stored(table: LakeTable, column: str, texts: set[str]) -> dict[str, set[str]]:
-    """For each text, the ids of the table that differ from it only in case."""
+def _passed_through(tree: Node, name: str, tables_of: Tables) -> list[_Holder]:
+    """Through a subquery or a WITH, a name means the column if nothing else can be called so."""
+    for node in syntax.walk(tree):
+        renames = {"column_name_alias", "aliases", "replace_list", "rename_list"} & set(node)
+        if renames or node.get("type") == "TABLE_FUNCTION" or node.get("alias", "").lower() == name:
+            return []
+    sources, withs = syntax.of_type(tree, "BASE_TABLE"), syntax.withs(tree)
+    if not all(tables_of(x) or x["table_name"].lower() in withs for x in sources):
+        return []
+    tables = [table for source in sources for table in tables_of(source) if _has(table, name)]
+    holders = [_Holder(x, column, [[]]) for x in tables if (column := _special(x, name))]
+    return holders if len(holders) == len(tables) else []
+
+
+def _holders(tree: Node, scope: Scope, reference: Node, tables_of: Tables) -> list[_Holder]:
+    name = reference["column_names"][-1].lower()
+    sources = [source for source in scope.sources if scope.column(reference, source)]
+    found = [(source, x) for source in sources for x in tables_of(source) if _has(x, name)]
+    if not found:
+        return _passed_through(tree, name, tables_of)
+    return [
+        _Holder(x, column, scope.needs(source, [y for y in x.schema if y.name not in x.layout.ids]))
+        for source, x in found
+        if (column := _special(x, name))
+    ]
+
+
+def _stored(holder: _Holder, texts: set[str]) -> dict[str, set[str]]:
+    """For each text, the ids that differ from it only in case, in the rows that are asked for."""
+    table, column, choices = holder
     found = defaultdict(set)
-    for spelling in (
-        table.read({column: sorted(texts)}, [column], fold=True)[0].unique().to_pylist()
-    ):
+    # Only columns that the manifest decides narrow the search, such as an id's type or taxon.
+    whole = [file.part.properties.get("ranges", {}) for file in table.parts()]
+    cheap = {*table.layout.partition} | {
+        name for name in table.schema.names if all(len({*x.get(name, (0, 1))}) == 1 for x in whole)
+    }
+    where = [
+        {x: y for x, y in choice if x in cheap} | {column: sorted(texts)} for choice in choices
+    ]
+    try:
+        rows = table.read(where, [column], fold=True)
+    except UsageError:  # a number that its column cannot hold
+        rows = table.read({column: sorted(texts)}, [column], fold=True)
+    for spelling in rows[0].unique().to_pylist():
         found[ranges.fold(spelling)].add(spelling)
     return {text: found[ranges.fold(text)] for text in texts}
 
 
-def _spellings(holders: list[tuple[LakeTable, str]], texts: set[str]) -> dict[str, list[str]]:
+def _spellings(holders: list[_Holder], texts: set[str]) -> dict[str, list[str]]:
     """An id in lower case means itself where a table has it so, and else its one other spelling."""
-    chosen, passed_over = defaultdict(set), defaultdict(set)
-    for table, column in holders:
-        if column in table.properties.get("lower_case", ()):
-            for text in texts:
-                chosen[text].add(text.lower())
-            continue
-        lower = {text for text in texts if text == text.lower() != text.upper()}
+    chosen: dict[str, set[str]] = defaultdict(set)
+    passed_over: dict[str, set[str]] = defaultdict(set)
+    for holder in holders:
+        is_lower = holder.column in holder.table.properties.get("lower_case", ())
+        lower = set() if is_lower else {x for x in texts if x == x.lower() != x.upper()}
         for text in texts - lower:
-            chosen[text].add(text)
-        for text, stored in _stored(table, column, lower).items() if lower else ():
+            chosen[text].add(text.lower() if is_lower else text)
+        for text, stored in _stored(holder, lower).items() if lower else ():
             chosen[text] |= stored & {text} or stored
             passed_over[text] |= stored - {text} if text in stored or len(stored) > 1 else set()
     for text, spellings in chosen.items():
@@ -88,11 +108,11 @@ def respell(tree: Node, tables_of: Tables) -> list[tuple[Node, str]]:
             holders = _holders(tree, scope, member.column, tables_of) if texts else []
             if not holders:
                 continue
-            if holders[0][0].kind.startswith("kmer"):
+            if holders[0].table.kind.startswith("kmer"):
                 from omicwb.lake.kmer_functions import stored_literal
 
                 spellings = {
-                    text: sorted({stored_literal(table, text) for table, _ in holders})
+                    text: sorted({stored_literal(holder.table, text) for holder in holders})
                     for _, text in texts
                 }
             else:

@@ -1,7 +1,6 @@
 """A query over a lake, and its result."""
 
 import contextlib
-import functools
 import html
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,15 +22,6 @@ if TYPE_CHECKING:
 
 def _name(source: Node) -> tuple[str, str]:
     return source.get("schema_name", "").lower(), source.get("table_name", "").lower()
-
-
-def _column_of(scope: Scope, source: Node, table: LakeTable, reference: Node) -> Any:
-    name = scope.column(reference, source)
-    for field in table.schema if name and scope.can_filter_early(source, reference) else ():
-        if field.name.lower() == name:
-            kind = str if field.type == pa.string() else pa.types.is_integer(field.type) and int
-            return field.name, kind
-    return None
 
 
 class Result:
@@ -99,9 +89,7 @@ class Result:
         """What all the places that name a table need of it between them."""
         places = [x for x in syntax.of_type(self._tree, "BASE_TABLE") if _name(x) == name]
         found = [
-            syntax.choices(
-                scope.node.get("where_clause"), functools.partial(_column_of, scope, source, table)
-            )
+            scope.needs(source, table.schema)
             for scope in map(Scope.of, syntax.of_type(self._tree, "SELECT_NODE"))
             for source in scope.sources
             if _name(source) == name
@@ -111,7 +99,7 @@ class Result:
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
-        words = self._tree and syntax.columns_named(self._tree)
+        words = syntax.columns_named(self._tree) if self._tree else None
         has_kmers = re.search(r"(kmer_\w+|reverse_complement)\s*\(", self._query, re.I)
         opening = engine.connect if has_kmers else engine.borrow  # functions outlive a rollback
         with opening(*self._limits) as connection, Views(connection) as views:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import html
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -227,7 +226,7 @@ def _lines(file: PartFile, schema: "pa.Schema") -> Iterator["pa.Table"]:
     parsing = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
     with files.explained(f"read {file.url}"), files.open_read(file.url, sequential=True) as raw:
         try:
-            with xopen(io.BufferedReader(raw), "rb", threads=0) as text:
+            with xopen(raw, "rb", threads=0) as text:
                 while block := text.read(16 << 20) + text.readline():
                     whole = json.ReadOptions(use_threads=False, block_size=len(block) + 1)
                     yield json.read_json(pa.BufferReader(block), whole, parsing)

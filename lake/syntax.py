@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from omicwb.errors import UsageError
 from omicwb.lake import engine
 
@@ -42,6 +44,8 @@ def parse(connection: Any, query: str) -> Node | None:
     if len(statements := parsed.get("statements", [])) != 1:
         raise UsageError(f"give one query, not {len(statements)}")
     tree: Node = statements[0]["node"]
+    if any("query" not in node for node in of_type(tree, "SHOW_REF")):
+        raise UsageError("SHOW does not see the lake; `omicwb lake ls` lists its tables")
     return tree
 
 
@@ -205,8 +209,21 @@ class Scope:
         renamed = "column_name_alias" in source or any("alias" in join for join in self.joins)
         return column if not renamed and (not table or table in spellings) else None
 
-    def can_filter_early(self, source: Node, reference: Node) -> bool:
-        """Whether dropping the rows of `source` that WHERE would drop leaves the result as it is."""
+    def needs(self, source: Node, columns: Sequence[pa.Field]) -> list[Choice]:
+        """What WHERE asks of the rows of `source`, in terms of `columns`."""
+        texts = {x.name.lower(): (x.name, str) for x in columns if x.type == pa.string()}
+        numbers = {x.name.lower(): (x.name, int) for x in columns if pa.types.is_integer(x.type)}
+
+        def column_of(reference: Node) -> tuple[str, type] | None:
+            name = self.column(reference, source)
+            if name and self._can_filter_early(source, reference):
+                return texts.get(name) or numbers.get(name)
+            return None
+
+        return choices(self.node.get("where_clause"), column_of)
+
+    def _can_filter_early(self, source: Node, reference: Node) -> bool:
+        """Whether a row of `source` that WHERE would drop can be dropped before the joins."""
         merged = {x.lower() for join in self.joins for x in join.get("using_columns", ())}
         natural = any(join["ref_type"] == "NATURAL" for join in self.joins)
         names = reference["column_names"]
@@ -231,6 +248,6 @@ def columns_named(tree: Node) -> set[str] | None:
             return None
         words |= {x.lower() for key in ("column_names", "using_columns") for x in node.get(key, ())}
     whole_rows = {node["column_names"][-1].lower() for node in of_type(tree, "COLUMN_REF")} & {
-        x.get("alias", x["table_name"]).lower() for x in of_type(tree, "BASE_TABLE")
+        (x.get("alias") or x["table_name"]).lower() for x in of_type(tree, "BASE_TABLE")
     }
     return None if whole_rows else words

@@ -29,11 +29,8 @@ class Leftover(NamedTuple):
 
 
 def current(lake: "Lake", key: Name) -> Table | None:
-    """From the store, and never from memory."""
-    url = f"{lake.url}/{key.folder}"
-    with files.explained(f"read {url}"):
-        number = manifest.current_number(url)
-        return Table(url, manifest.read(url, number)) if number else None
+    table = lake.open(key, fresh=True)
+    return Table(table.url, table.manifest) if table else None
 
 
 def fault_in(file: PartFile) -> str | None:

@@ -78,7 +78,7 @@ class Writer(Commit):
             raise UsageError(f"a table in master needs a version; give {name} one with --version")
         self._check_name()
         try:
-            old = lake.open(self.key)
+            old = lake.open(self.key, fresh=True)
         except manifest.DamagedManifestError:
             if mode != "replace" or self.key.namespace == "master":
                 raise

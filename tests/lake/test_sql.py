@@ -88,6 +88,14 @@ def test_lower_case_ids_never_merge_symbols_or_species(lake):
         assert lake.sql(through.format(columns)).fetchall() == [(1,)]
 
 
+def test_a_lower_case_id_is_sought_in_the_partition_asked_for(lake):
+    rows = {"type": ["symbol", "synonym", "synonym"], "id": ["CAP", "Cap", "cap"]}
+    lake.save(rows, "project.t", partition="type", sort="id", ids="id")
+    query = "SELECT id FROM project.t WHERE id = 'cap' AND type = ?"
+    assert lake.sql(query, ["symbol"]).fetchall() == [("CAP",)]
+    assert lake.sql(query, ["synonym"]).fetchall() == [("cap",)]
+
+
 @pytest.fixture(scope="module")
 def twins(tmp_path_factory):
     """The same rows in a lake and in plain DuckDB."""
@@ -167,7 +175,8 @@ def test_pruned_queries_equal_plain_duckdb(twins, query, formats, held):
 @pytest.mark.parametrize("format", FORMATS)
 def test_one_proteins_neighbours_read_little_of_s3(bucket, format, monkeypatch):
     query = """SELECT 'P' || hash(range) % 20000 AS interactor_a_id,
-        'P' || hash(-range) % 20000 AS interactor_b_id, hash(range + 1) / 7 AS score FROM range(500000)"""
+        'P' || hash(-range) % 20000 AS interactor_b_id, hash(range + 1) / 7 AS score
+        FROM range(500000)"""
     rows = duckdb.sql(query).to_arrow_table()
     layout = edge_layout(format, group_rows=2000, part_rows=40_000)
     table = ow.Lake(bucket).save(rows, "master.edges", version=1, layout=layout)
@@ -231,6 +240,7 @@ def test_parameters_own_tables_pivots_and_streams(lake):
         ("SELECT 1; SELECT 2", "one query, not 2"),
         ("", "one query, not 0"),
         ("SELECT ?", "parameters"),
+        ("SHOW TABLES", "lake ls"),
         ("FROM t", "project.t"),
         ("SELECT gene::INTEGER FROM project.t", "Could not convert"),
     ],
@@ -299,5 +309,5 @@ def test_sherlocks_folders_are_registered_where_they_lie(lake, tmp_path, place, 
     assert len(table.to_dask()) == 2
     assert lake.verify(progress=False) == []
     (part / "notes.txt").write_text("text")
-    with pytest.raises(ow.InputError, match="notes.txt is neither Parquet nor ORC"):
+    with pytest.raises(ow.InputError, match="txt is neither Parquet nor ORC"):
         lake.register(folder, "project.x")

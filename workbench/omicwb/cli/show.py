@@ -51,7 +51,7 @@ def _align(schema: Any, batches: Iterable[Any]) -> None:
     numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
     pads = [str.rjust if any(test(x) for test in numeric) else str.ljust for x in schema.types]
     for row in itertools.chain(first, rows):
-        print("  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)).rstrip())
+        print("  ".join(pad(x, n) for pad, x, n in zip(pads, row, widths, strict=True)).rstrip())
 
 
 def used(tables: Iterable[Any]) -> None:
