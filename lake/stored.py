@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import UsageError
-from omicwb.lake import files
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Manifest
 from omicwb.lake.names import Name
@@ -151,7 +150,7 @@ class LakeTable:
             return lookup.read(self, pieces, schema, keep)
         if where is not None:
             raise UsageError(f"{self.id} is JSON Lines, which has no keys; filter it in SQL")
-        return (x.select(schema.names) for file in self.parts() for x in _lines(file, self.schema))
+        return _lines(self, schema)
 
     def read(
         self, where: "Where" = None, columns: Columns = None, fold: bool = False
@@ -216,19 +215,15 @@ class LakeTable:
         return f"<table><caption>{html.escape(repr(self)[1:-1])}</caption>{rows}</table>"
 
 
-def _lines(file: PartFile, schema: "pa.Schema") -> Iterator["pa.Table"]:
+def _lines(table: LakeTable, schema: "pa.Schema") -> Iterator["pa.Table"]:
     import pyarrow as pa
-    from pyarrow import json
-    from xopen import xopen
 
-    if not file.part.rows:
-        return
-    parsing = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-    with files.explained(f"read {file.url}"), files.open_read(file.url, sequential=True) as raw:
-        try:
-            with xopen(raw, "rb", threads=0) as text:
-                while block := text.read(16 << 20) + text.readline():
-                    whole = json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-                    yield json.read_json(pa.BufferReader(block), whole, parsing)
-        except (pa.ArrowException, EOFError) as error:
-            raise file.damaged(error) from None
+    from omicwb.lake import engine, frames
+    from omicwb.lake.views import Views
+
+    with engine.borrow() as connection, Views(connection) as views:
+        rows = connection.sql(views.select(table, [[]], None))
+        with frames.reading(
+            rows.project(", ".join(map(engine.identifier, schema.names)))
+        ) as opened:
+            yield from (pa.Table.from_batches([frames.conform(x, schema)]) for x in opened[1])

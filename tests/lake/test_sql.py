@@ -1,3 +1,4 @@
+import datetime
 import gzip
 import random
 import shutil
@@ -252,14 +253,18 @@ def test_a_bad_query_gets_one_clear_error(lake, query, message):
 
 
 def test_landing_is_read_with_its_declared_types(lake):
-    schema = pa.schema({"chr": pa.string(), "pmids": pa.list_(pa.int32())})
+    schema = pa.schema({"chr": pa.string(), "pmids": pa.list_(pa.int32()), "day": pa.date32()})
+    day = datetime.date(2024, 1, 15)
     with lake.writer("landing.x", version=1) as writer:
         with write_file(writer.destination, "rows.jsonl.gz") as rows:
-            rows.write(gzip.compress(b'{"chr": "1", "pmids": [2]}\n{"chr": "X"}\n'))
+            rows.write(
+                gzip.compress(b'{"chr": "1", "pmids": [2]}\n{"chr": "X", "day": "2024-01-15"}\n')
+            )
         with write_file(writer.destination, "rejects.txt") as rejects:
             rejects.write(b"not JSON")
         table = writer.finish([rows.part(2), rejects.part(1, aside=True)], schema, kind="jsonl")
-    assert lake.sql("FROM landing.x").fetchall() == [("1", [2]), ("X", None)]
+    assert lake.sql("FROM landing.x").fetchall() == [("1", [2], None), ("X", None, day)]
+    assert table.to_arrow()["day"].to_pylist() == [None, day]
     assert table.to_dask()["chr"].compute().tolist() == ["1", "X"]
 
 
