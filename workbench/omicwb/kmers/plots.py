@@ -1,12 +1,20 @@
 """Pictures of k-mer tables."""
 
 import os
+from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from omicwb.errors import UsageError
 from omicwb.lake import files
 from omicwb.lake.outputs import open_output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from omicwb.kmers.profiling import Profile
 
 _AUTHOR = "Plotted by omicwb"
 _AUTHOR_FIELDS = {"png": "Software", "svg": "Creator", "pdf": "Creator"}
@@ -20,6 +28,105 @@ def spectrum_figure(k: int, spectrum: dict[int, int]) -> Figure:
     if spectrum:
         axes.loglog(list(spectrum), list(spectrum.values()), ".", markersize=5)
     axes.grid(alpha=0.3)
+    return figure
+
+
+def rank_figure(k: int, spectrum: dict[int, int], top: "pd.DataFrame") -> Figure:
+    """The `top` k-mers on plain scales, the first few named, beside all of them on log scales."""
+    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    head, whole = figure.subplots(1, 2)
+    head.plot(range(1, len(top) + 1), top["count"], ".-", markersize=4, linewidth=0.8)
+    if len(top) and k <= 32:
+        lines = "\n".join(f"{kmer} {count:>9,}" for kmer, count in top[:10].to_numpy())
+        style = {"ha": "right", "va": "top", "family": "monospace", "size": 8}
+        head.text(0.97, 0.96, lines, style, transform=head.transAxes)
+    head.set(title=f"The {len(top)} most frequent {k}-mers", ylim=(0, None))
+    counts = sorted(spectrum, reverse=True)
+    last = np.cumsum([spectrum[count] for count in counts], dtype=np.int64)
+    if counts:
+        whole.loglog([1, *last], [counts[0], *counts], drawstyle="steps-pre")
+    whole.set(title=f"All {sum(spectrum.values()):,}")
+    for axes in head, whole:
+        axes.set(xlabel="Rank", ylabel="Count")
+        axes.grid(alpha=0.3)
+    return figure
+
+
+def profile_figure(profile: "Profile") -> Figure:
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    axes, model = figure.subplots(), profile.model
+    kmers = profile.observed[: int((2 * profile.ploidy + 1) * profile.coverage) + 2]
+    counts, errors = np.arange(1, len(kmers)), model.errors(kmers)[1:]
+    axes.fill_between(counts, kmers[1:], step="mid", color="#9ecae9", label="Observed")
+    axes.plot(counts, model.expected(counts), color="black", label="Model")
+    axes.plot(counts, model.unique(counts), "--", color="#e69f00", label="Unique sequence")
+    if profile.error_rate is not None:
+        axes.plot(counts[: len(errors)], errors, color="#d55e00", label="Errors")
+    for peak in range(1, 2 * profile.ploidy + 1):
+        axes.axvline(peak * profile.coverage, color="grey", linestyle=":", linewidth=0.8)
+    found = [
+        f"{profile.genome_size:,} bases",
+        f"{profile.repeat_size / profile.genome_size:.1%} repeats",
+        *[f"{profile.heterozygosity:.3%} heterozygous"] * (profile.ploidy > 1),
+        f"coverage {profile.coverage:.1f}",
+        *([] if profile.error_rate is None else [f"{profile.error_rate:.3%} errors"]),
+    ]
+    cutoff = f"counts up to {profile.max_count:,}" if profile.max_count else "no cutoff"
+    settings = f"k={profile.k}, ploidy {profile.ploidy}, {cutoff}, fit {profile.fit:.1%}"
+    axes.set_title(f"{', '.join(found)}\n{settings}", size=10)
+    axes.set(xlabel="Count", ylabel=f"Distinct {profile.k}-mers with that count")
+    axes.set(xlim=(0, len(kmers)), ylim=(0, 1.25 * model.expected(counts).max()))
+    axes.yaxis.set_major_formatter(EngFormatter())
+    axes.legend()
+    return figure
+
+
+def distance_figure(distances: "pd.DataFrame", label: str) -> Figure:
+    """A heat map in the order of an average-linkage tree, which is drawn above it."""
+    from scipy.cluster import hierarchy
+
+    count, values = len(distances), np.nan_to_num(distances.to_numpy(), nan=1)
+    side = min(max(0.22 * count, 4), 30)
+    figure = Figure(figsize=(side + 3.5, 1.15 * side + 2), layout="constrained")
+    tree, axes = figure.subplots(2, height_ratios=[1, 6], sharex=True)
+    links = hierarchy.linkage(
+        values[np.triu_indices(count, 1)], "average", optimal_ordering=count <= 500
+    )
+    order = hierarchy.leaves_list(links)
+    # `hierarchy.dendrogram` recurses once for each level, which a chain of samples overflows.
+    places, heights = np.argsort(order).tolist(), [0.0] * count
+    for left, right, height, _ in links:
+        a, b = int(left), int(right)
+        corners = [places[a]] * 2 + [places[b]] * 2, [heights[a], height, height, heights[b]]
+        tree.plot(*corners, color="black", linewidth=0.8)
+        places.append((places[a] + places[b]) / 2)
+        heights.append(height)
+    tree.set_axis_off()
+    image = axes.imshow(values[np.ix_(order, order)], "viridis_r", vmin=0, aspect="auto")
+    names = distances.index[order][: count if count <= 400 else 0]
+    style = {"size": min(9, 55 * side / count), "parse_math": False}
+    axes.set_xticks(range(len(names)), names, rotation=90, **style)
+    axes.set_yticks(range(len(names)), names, **style)
+    figure.colorbar(image, ax=axes, label=label, shrink=0.6)
+    return figure
+
+
+def balance_figure(k: int, bins: dict[str, np.ndarray]) -> Figure:
+    """Each ordering's bins from the largest down, as multiples of their mean."""
+    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for name, sizes in bins.items():
+        ranks = np.unique(np.geomspace(1, len(sizes), 1000).astype(int))
+        axes.loglog(ranks, sizes[ranks - 1] / sizes.mean(), label=name)
+    axes.set(title=f"Bins of {k}-mers", xlabel="Bin, from the largest", ylabel="K-mers / mean")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    return figure
+
+
+def saved(figure: Figure, output: files.PathLike | None, force: bool) -> Figure:
+    if output is not None:
+        save(figure, output, force)
     return figure
 
 

@@ -1,0 +1,135 @@
+"""Fit the model of GenomeScope 2 (Ranallo-Benavidez et al. 2020) to a k-mer spectrum.
+
+A spectrum here is `kmers[count]`, an array. The fit is to count x k-mers, which weighs each peak
+by its share of the reads.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+ROUNDS, ROUND_SHIFT = 4, 5
+MOST_ROWS = 400  # a spectrum of very high coverage is fitted at evenly spaced counts
+CLOSE_SCORES = 0.2
+CLEARLY_LOWER = 0.01  # in heterozygosity
+
+
+@dataclass(frozen=True)
+class Model:
+    """`coverage` is that of one haplotype, and `length` scales the peaks."""
+
+    k: int
+    ploidy: int
+    coverage: float
+    overdispersion: float
+    length: float
+    duplicated: float
+    heterozygosity: float = 0.0
+
+    def _peaks(self, counts: NDArray[Any], weights: list[float]) -> Floats:
+        from scipy.special import gammaln
+
+        bias = self.overdispersion
+        size = np.arange(1, len(weights) + 1)[:, None] * (self.coverage / bias)
+        choices = gammaln(counts + size) - gammaln(size) - gammaln(counts + 1)
+        binomials = np.exp(choices + counts * np.log(bias) - (counts + size) * np.log1p(bias))
+        kmers: Floats = self.length * (np.array(weights)[:, None] * binomials).sum(axis=0)
+        return kmers
+
+    def unique(self, counts: NDArray[Any]) -> Floats:
+        """The expected k-mers at each count, from sequence that the genome has once."""
+        once, same = 1 - self.duplicated, (1 - self.heterozygosity) ** self.k
+        return self._peaks(counts, [2 * (1 - same) * once, same * once][-self.ploidy :])
+
+    def expected(self, counts: NDArray[Any]) -> Floats:
+        d, s = self.duplicated, (1 - self.heterozygosity) ** self.k
+        if self.ploidy == 1:
+            return self._peaks(counts, [1 - d, d])
+        h = 1 - s
+        return self._peaks(counts, [2 * h, s * (1 - d) + d * h * h, 2 * d * s * h, d * s * s])
+
+    def errors(self, kmers: Floats) -> Floats:
+        """The spectrum's excess over the model, from count 0 until it ends or the first peak."""
+        counts = np.arange(min(max(int(self.coverage), 1) + 1, len(kmers)))
+        excess = kmers[counts] - self.expected(counts)
+        ended = (excess < 1) & (counts >= np.argmax(kmers > 0))
+        return np.where(np.cumsum(ended) > 0, 0, np.maximum(excess, 0))
+
+
+def find_peak(kmers: Floats) -> int | None:
+    """The count that rises most above the lowest point before it, if any clearly does."""
+    first = int(np.argmax(kmers > 0))
+    counts = np.arange(first, len(kmers))
+    # Means over a window that widens with the count, so that a lone repeat is no peak.
+    low, high = counts - counts // 20, np.minimum(counts + counts // 20 + 1, len(kmers))
+    sums = np.concatenate([[0], np.cumsum(kmers)])
+    low = np.maximum(low, first)
+    held = sums[high] - sums[low]
+    height = counts * held / (high - low)
+    floor = np.minimum.accumulate(height)
+    rise = np.where((height - floor) * np.sqrt(held) > 5 * height, height - floor, 0)
+    if not rise.any():
+        return None
+    near = int(np.argmax(rise))
+    return int(counts[near + np.argmax(height[near:] * (counts[near:] <= 1.5 * counts[near]))])
+
+
+def trough_before(kmers: Floats, count: float) -> int:
+    first = int(np.argmax(kmers > 0))
+    counts = np.arange(first, min(max(int(count), first) + 1, len(kmers)))
+    return int(counts[np.argmin(counts * kmers[counts])])
+
+
+def _refine(start: Model, counts: NDArray[Any], kmers: Floats) -> Model | None:
+    from scipy.optimize import least_squares
+
+    observed = counts * kmers[counts]
+    free = 3 + start.ploidy
+    if len(counts) <= free or not observed.any():
+        return None
+    scale = np.array([start.coverage, 1, start.length, 1, 0.05])[:free]
+    guess = start.coverage, start.overdispersion, start.length, start.duplicated
+    guess += (start.heterozygosity,)
+    bounds = [0.1, 1e-4, 0, 0, 0][:free], [10, np.inf, np.inf, 1, 20][:free]
+
+    def model(values: Floats) -> Model:
+        return Model(start.k, start.ploidy, *(values * scale).tolist())
+
+    result = least_squares(
+        lambda values: (counts * model(values).expected(counts) - observed) / observed.max(),
+        np.array(guess[:free]) / scale,
+        bounds=bounds,
+        ftol=1e-6,
+        max_nfev=60,
+    )
+    return model(result.x)
+
+
+def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Model]:
+    """Fit from each guess of the coverage. The best model is first, then others nearly as good."""
+    reach = min(len(kmers), int(max(coverages) * (2 * ploidy + 4)) + 10)
+    stride = -(-reach // MOST_ROWS)
+    models = []
+    for coverage in coverages:
+        trough = trough_before(kmers, 0.8 * coverage)
+        length = float(np.arange(trough, reach) @ kmers[trough:reach]) / (ploidy * coverage)
+        model = Model(k, ploidy, coverage, 0.5, length, 0.1, 0.01 * (ploidy - 1))
+        for start in range(trough, trough + ROUNDS * ROUND_SHIFT, ROUND_SHIFT):
+            if start == trough or start < ploidy * coverage:
+                refined = _refine(model, np.arange(start, reach, stride), kmers)
+                models += [model := refined] if refined else []
+    if not models:
+        return []
+    # Every model is scored on the same rows, so that none gains by calling a peak errors.
+    counts = np.arange(trough_before(kmers, 0.8 * max(coverages)), reach, stride)
+    observed = counts * kmers[counts]
+    # Misfits under about 1% are noise, and do not tell models apart.
+    noise = 1e-4 * float(observed @ observed)
+    scores = [noise + np.sum((counts * m.expected(counts) - observed) ** 2) for m in models]
+    close = [models[i] for i in np.argsort(scores) if scores[i] * (1 - CLOSE_SCORES) <= min(scores)]
+    lowest = min(model.heterozygosity for model in close)
+    return sorted(close, key=lambda model: model.heterozygosity > lowest + CLEARLY_LOWER)

@@ -1,0 +1,189 @@
+"""`profile`: a genome's size, heterozygosity and repeats, from the spectrum of its reads."""
+
+import logging
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from omicwb.errors import InputError, UsageError
+from omicwb.kmers import mixture
+from omicwb.kmers.mixture import Floats, Model
+from omicwb.kmers.spec import whole_number
+from omicwb.kmers.spectra import Spectrum, read_spectrum
+from omicwb.kmers.table import KmerTable
+from omicwb.lake.files import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+log = logging.getLogger("omicwb")
+
+HIGHEST_PEAK = 100_000
+LEAST_PEAK = 5
+LEAST_FIT = 0.8
+MOST_ERRORS = 0.8  # as a share of all k-mers read
+MOST_SPREAD = 0.5  # the main peak's standard deviation over its mean
+PLAUSIBLE_HETEROZYGOSITY = 0.08
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Sizes are of one haplotype, in bases. Rates are fractions. `max_count` is the cutoff.
+
+    `coverage` is how often a k-mer of one haplotype was read. `error_rate` is per base, and None
+    if rare k-mers were filtered out. `fit` is the share of the peaks that the model explains.
+    """
+
+    genome_size: int
+    unique_size: int
+    repeat_size: int
+    heterozygosity: float
+    coverage: float
+    error_rate: float | None
+    duplicated: float
+    overdispersion: float
+    fit: float
+    k: int
+    ploidy: int
+    max_count: int | None
+    warnings: list[str]
+    model: Model = field(repr=False, compare=False)
+    observed: Floats = field(repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
+
+    def plot(self, output: PathLike | None = None, *, force: bool = False) -> "Figure":
+        """Draw the spectrum and the model, and save them as `output` if given."""
+        from omicwb.kmers import plots
+
+        return plots.saved(plots.profile_figure(self), output, force)
+
+
+def profile(
+    source: "KmerTable | PathLike | Mapping[int, int] | pd.DataFrame",
+    k: int | None = None,
+    *,
+    ploidy: int = 2,
+    max_count: int | None = None,
+    coverage: float | None = None,
+) -> Profile:
+    """Fit the GenomeScope 2 model. A spectrum that it cannot fit raises `InputError`.
+
+    Args:
+        source: A table of canonical k-mers of reads, or a histogram: any counter's file, a
+            dict from count to k-mers, or a DataFrame of those two columns.
+        k: Needed with a histogram.
+        ploidy: 1 or 2.
+        max_count: Leave out k-mers seen more often, such as those of organelles.
+        coverage: A guess of one haplotype's coverage, to say which peak is which.
+    """
+    ploidy = whole_number("--ploidy", ploidy, 1, 2)
+    if max_count is not None:
+        max_count = whole_number("--max-count", max_count, 1, 1 << 63)
+    if coverage is not None and not (
+        isinstance(coverage, numbers.Real) and 1 <= coverage <= HIGHEST_PEAK
+    ):
+        raise UsageError(f"--coverage must be from 1 to {HIGHEST_PEAK}, not {coverage!r}")
+    spectrum = read_spectrum(source, k)
+    limits = [limit for limit in (max_count, spectrum.max_count) if limit is not None]
+    result = _profile(spectrum, ploidy, min(limits, default=None), coverage)
+    for warning in result.warnings:
+        log.warning("%s", warning)
+    return result
+
+
+def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | None) -> Profile:
+    def refuse(cause: str) -> InputError:
+        return InputError(f"cannot profile {spectrum.name}: {cause}")
+
+    k, warnings = spectrum.k, []
+    rows = {count: n for count, n in spectrum.rows.items() if count <= (cutoff or math.inf)}
+    if not rows:
+        raise refuse("it has no k-mers" + f" with a count up to {cutoff}" * (cutoff is not None))
+    total = float(sum(count * n for count, n in rows.items()))
+    top = max(rows)
+    clipped = top == spectrum.catch_all
+    end = top if clipped else min(cutoff or math.inf, 4 * top) + 1
+    kmers = np.zeros(int(min(end, 8 * HIGHEST_PEAK)))
+    for count in filter(len(kmers).__gt__, rows):
+        kmers[count] = rows[count]
+
+    peak = mixture.find_peak(kmers[: HIGHEST_PEAK + 1]) if kmers.any() else None
+    cut = f"; raise the limit of {end - 1} on counts if the coverage is near it"
+    cut *= (clipped or cutoff is not None) and end <= 1000
+    if peak is None:
+        raise refuse(
+            "its spectrum has no coverage peak. The model needs reads of one genome, at about 10x"
+            f" or more for each haplotype, and not an assembly, a metagenome or RNA{cut}"
+        )
+    if len(kmers) < 1.5 * peak:
+        raise refuse(f"its counts are cut at {end - 1}, inside the peak; keep counts to {10 * peak}")
+    guesses = [float(hint)] if hint else [peak / copies for copies in range(1, ploidy + 1)]
+    models = mixture.fit(kmers, k, ploidy, guesses)
+    if not models:
+        raise refuse(f"too few counts lie around a coverage of {guesses[0]:g} to fit the model")
+    model, depth = models[0], ploidy * models[0].coverage
+
+    def sizes(model: Model) -> tuple[float, float]:
+        errors = model.errors(kmers)
+        wrong = float(np.arange(len(errors)) @ errors)
+        return wrong, (total - wrong) / (ploidy * model.coverage)
+
+    wrong, size = sizes(model)
+    peaks = np.arange(mixture.trough_before(kmers, 0.8 * model.coverage), len(kmers))
+    peaks = peaks[peaks <= (ploidy + 1) * model.coverage]
+    misfit = peaks @ np.abs(kmers[peaks] - model.expected(peaks))
+    fit = 1 - float(misfit) / max(float(peaks @ kmers[peaks]), 1)
+    if wrong > MOST_ERRORS * total:
+        raise refuse(
+            f"{wrong / total:.0%} of its k-mers lie below the peak at {peak}. It may be an assembly,"
+            " reads of very low coverage, or noisy long reads; the model needs accurate reads"
+        )
+    if depth < LEAST_PEAK:
+        raise refuse(f"its peak, at {peak}, cannot be told from errors; sequence more, or lower k")
+    if fit < LEAST_FIT or (1 + model.overdispersion) / depth > MOST_SPREAD**2:
+        raise refuse(
+            f"its peak at {peak} has not the shape that one genome of ploidy {ploidy} gives (the"
+            f" model explains {max(fit, 0):.0%} of it). It may be a mixture, unevenly amplified, or"
+            " of another ploidy; try --ploidy, or give one haplotype's coverage with --coverage"
+        )
+    if size > 4.0**k / 16:
+        raise refuse(f"at k={k}, most k-mers of a genome this large recur by chance; use k=21")
+
+    if clipped and top * rows[top] > 0.002 * (total - wrong):
+        warnings.append(
+            f"The histogram's last row, {top}, holds all higher counts, so the genome is at least"
+            " this large. Count with no cap to measure its repeats."
+        )
+    for other in models[1:]:
+        if other.coverage > 1.5 * model.coverage and other.heterozygosity < PLAUSIBLE_HETEROZYGOSITY:
+            warnings.append(
+                f"A genome of {sizes(other)[1]:,.0f} bases with {other.heterozygosity:.2%}"
+                f" heterozygosity fits as well; choose it with --coverage {other.coverage:.0f}."
+            )
+            break
+    counts = np.arange(min(len(kmers), int(10 * depth)))
+    unique = round(min(float(counts @ model.unique(counts)) / depth, size))
+    return Profile(
+        genome_size=round(size),
+        unique_size=unique,
+        repeat_size=round(size) - unique,
+        heterozygosity=model.heterozygosity,
+        coverage=model.coverage,
+        error_rate=1 - (1 - wrong / total) ** (1 / k) if spectrum.has_errors else None,
+        duplicated=model.duplicated,
+        overdispersion=model.overdispersion,
+        fit=fit,
+        k=k,
+        ploidy=ploidy,
+        max_count=cutoff,
+        warnings=warnings,
+        model=model,
+        observed=kmers[: len(counts)],
+    )
