@@ -1,0 +1,102 @@
+"""Gather the rows of many samples by k-mer, and add up what each pair of samples shares."""
+
+from omicwb.kernels.bits import choose
+from omicwb.kernels.buckets import bits_for
+from omicwb.kernels.jit import kernel
+from omicwb.kernels.records import (
+    Kmers,
+    find_or_add,
+    read_stored,
+    second_hash,
+    slot_of,
+    write_stored,
+)
+from omicwb.kernels.spans import Bytes, Ints, U32s
+from omicwb.kernels.variant import WORDS
+
+SHARE_SCALE = float(1 << 62)
+
+
+@kernel
+def number_kmers(
+    stored: Bytes,
+    counts: Ints,
+    k: int,
+    least: int,
+    hash_limit: int,
+    slots: U32s,
+    kmers: Kmers,
+    sizes: U32s,
+    used: int,
+    numbers: U32s,
+) -> int:
+    """Give each row its k-mer's index in `kmers`, and count the rows of each in `sizes`.
+
+    A row under the count `least`, or with a second hash from `hash_limit` up, gets the last
+    index of `sizes`, which no k-mer has. Returns how many k-mers are known now.
+    """
+    bits = bits_for(len(slots))
+    for row in range(len(counts)):
+        kmer, index = read_stored(stored, row, k), len(sizes) - 1
+        if counts[row] >= least and (hash_limit >> 32 or second_hash(kmer) < hash_limit):
+            slot = slot_of(kmer, WORDS, 64 - bits)
+            index = find_or_add(kmer, slot, len(slots) - 1, slots, 1, kmers, used)
+            used += index == used
+            sizes[index] += 1
+        numbers[row] = index
+    return used
+
+
+@kernel
+def keep_kmers(
+    kmers: Kmers, k: int, fewest: int, most: int, sizes: U32s, stored: Bytes, starts: Ints
+) -> int:
+    """List the k-mers with `fewest` to `most` rows, and where their rows start. Returns how many.
+
+    `sizes` becomes each k-mer's start plus 1, or 0 if it is left out.
+    """
+    kept = filled = 0
+    for index in range(len(kmers)):
+        size = sizes[index]
+        keep = (fewest <= size) & (size <= most)
+        write_stored(stored, kept, k, kmers[index])
+        starts[kept] = filled
+        sizes[index] = (filled + 1) * keep
+        filled += size * keep
+        kept += keep
+    starts[kept] = filled
+    return kept
+
+
+@kernel
+def deal_rows(
+    numbers: U32s, counts: Ints, sample: int, cursors: U32s, samples: U32s, out: Ints
+) -> int:
+    """Put a sample's rows with those of their k-mers. Element 0 takes all that are left out."""
+    for row in range(len(counts)):
+        to = cursors[numbers[row]]
+        cursors[numbers[row]] = to + (to > 0)
+        samples[to], out[to] = sample, counts[row]
+    return 0
+
+
+@kernel
+def add_pairs(
+    starts: Ints, samples: U32s, counts: Ints, totals: Ints, shares: Ints, sums: Ints
+) -> int:
+    """For a k-mer in samples a and b, where it is the lesser share of a's total, add 1 and a's
+    count to `sums[a, b]`. Sums stay whole numbers, so they do not depend on the order of work.
+    """
+    width = len(totals)
+    for kmer in range(len(starts) - 1):
+        start = starts[kmer]
+        for i in range(starts[kmer + 1] - start):
+            a, count = samples[start + i], counts[start + i]
+            share = int(count / totals[a] * SHARE_SCALE)
+            shares[i] = share
+            for j in range(i):
+                b, lesser = samples[start + j], share < shares[j]
+                at = 2 * choose(lesser, a * width + b, b * width + a)
+                sums[at] += 1
+                sums[at + 1] += choose(lesser, count, counts[start + j])
+    return 0

@@ -1,0 +1,184 @@
+"""`compare`: exact similarities and distances between every two samples, in one pass."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.errors import UsageError
+from omicwb.kmers.grouping import Filters, group
+from omicwb.kmers.sets import Tables, samples_of
+from omicwb.kmers.spec import whole_number
+from omicwb.kmers.walking import Walk, aligned, plan_walks
+from omicwb.lake.files import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+    from matplotlib.figure import Figure
+
+Ints = NDArray[np.int64]
+
+METRICS = {
+    "jaccard": "Jaccard distance",
+    "containment": "Share of the smaller sample that the other lacks",
+    "bray_curtis": "Bray-Curtis dissimilarity",
+    "mash": "Mash distance",
+}
+PAIR_BYTES = 16
+
+
+def _sum_pairs(walk: Walk, totals: Ints, min_count: int) -> Ints:
+    sums, shares = np.zeros((len(totals), len(totals), 2), np.int64), np.empty_like(totals)
+    for _, tables in walk:
+        rows = group(walk.spec, tables, Filters(min_count, min_samples=2))
+        walk.spec.kernels("grouping").add_pairs(
+            rows.starts, rows.samples, rows.counts, totals, shares, sums.reshape(-1)
+        )
+    return sums
+
+
+def checked_metric(metric: str) -> str:
+    name = str(metric).lower().replace("-", "_")
+    if name not in METRICS:
+        raise UsageError(f"--metric must be one of {', '.join(METRICS)}, not {metric!r}")
+    return name
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """Each measure is a square DataFrame. One that an empty sample leaves undefined is NaN."""
+
+    samples: list[str]
+    k: int
+    _values: dict[str, NDArray[Any]]
+
+    def _frame(self, values: NDArray[Any]) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(values, self.samples, self.samples)
+
+    @property
+    def shared(self) -> "pd.DataFrame":
+        """The distinct k-mers that both samples have. The diagonal has each sample's own."""
+        return self._frame(self._values["shared"])
+
+    @property
+    def jaccard(self) -> "pd.DataFrame":
+        """The shared k-mers, as a share of those in either sample: 1 for equal sets."""
+        return self._frame(self._values["jaccard"])
+
+    @property
+    def containment(self) -> "pd.DataFrame":
+        """The share of the row's k-mers that the column has."""
+        return self._frame(self._values["containment"])
+
+    @property
+    def bray_curtis(self) -> "pd.DataFrame":
+        """On counts divided by their sample's total: 0 for equal proportions."""
+        return self._frame(self._values["bray_curtis"])
+
+    @property
+    def mash(self) -> "pd.DataFrame":
+        """The Jaccard index as a rate of mutation per position, up to 1."""
+        return self._frame(self._values["mash"])
+
+    def distances(self, metric: str = "mash") -> "pd.DataFrame":
+        """Any measure as a symmetric distance, where 0 means alike."""
+        values = self._values[metric := checked_metric(metric)]
+        if metric in ("jaccard", "containment"):
+            values = 1 - np.fmax(values, values.T)
+        return self._frame(values)
+
+    def columns(self, metric: str | None = None) -> list[tuple[str, list[Any]]]:
+        """A row for each pair or, given a `metric`, its square with a row for each sample."""
+        if metric is not None:
+            square = self._values[checked_metric(metric)].T.tolist()
+            return [("sample", self.samples), *zip(self.samples, square, strict=True)]
+        a, b = np.triu_indices(len(self.samples), 1)
+        names, values = np.array(self.samples, object), self._values
+        columns = {
+            "a": names[a],
+            "b": names[b],
+            "shared": values["shared"][a, b],
+            "jaccard": values["jaccard"][a, b],
+            "a_in_b": values["containment"][a, b],
+            "b_in_a": values["containment"][b, a],
+            "bray_curtis": values["bray_curtis"][a, b],
+            "mash": values["mash"][a, b],
+        }
+        return [(name, column.tolist()) for name, column in columns.items()]
+
+    def to_arrow(self, metric: str | None = None) -> "pa.Table":
+        import pyarrow as pa
+
+        names, columns = zip(*self.columns(metric), strict=True)
+        return pa.table(list(columns), names)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each pair: a, b, shared, jaccard, a_in_b, b_in_a, bray_curtis and mash."""
+        return self.to_arrow().to_pandas()
+
+    def plot(
+        self, output: PathLike | None = None, metric: str = "mash", *, force: bool = False
+    ) -> "Figure":
+        """Draw `distances` as a clustered heat map, and save it as `output` if given."""
+        from omicwb.kmers import plots
+
+        figure = plots.distance_figure(self.distances(metric), METRICS[checked_metric(metric)])
+        return plots.saved(figure, output, force)
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {len(self.samples)} samples by their {self.k}-mers>"
+
+    def _repr_html_(self) -> str:
+        return f"<p>Jaccard index</p>{self.jaccard.to_html(max_rows=12, max_cols=12)}"
+
+
+def compare(
+    *tables: Tables,
+    min_count: int = 1,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: PathLike | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Compare every two samples. A task holds 16 bytes for each cell of the square.
+
+    Args:
+        tables: Tables, sets, their paths or globs, or a dict of tables by name.
+        min_count: A sample has a k-mer only if it was seen this often there.
+    """
+    min_count = whole_number("--min-count", min_count, 1, (1 << 63) - 1)
+    samples, runner = samples_of(tables), Runner.current(threads, memory, progress)
+    if len(samples) < 2:
+        raise UsageError(f"compare needs two samples or more, and has {len(samples)}")
+    if 2 * PAIR_BYTES * len(samples) ** 2 > runner.task_memory:
+        raise UsageError(
+            f"comparing {len(samples)} samples needs {2 * PAIR_BYTES * len(samples) ** 2 // 10**6}"
+            " MB a thread; raise --memory, or lower --threads"
+        )
+    spectra = [[x for x in s.table.spectrum().items() if x[0] >= min_count] for s in samples]
+    distinct = np.array([sum(n for _, n in spectrum) for spectrum in spectra])
+    totals = np.array([sum(count * n for count, n in spectrum) for spectrum in spectra], np.int64)
+    with aligned([sample.table for sample in samples], runner, scratch) as placed:
+        graph = Graph()
+        results = [graph.add(_sum_pairs, w, totals, min_count) for w in plan_walks(placed, runner)]
+        while len(results) > 1:  # two at a time, since each may be large
+            pairs = zip(results[::2], results[1::2], strict=False)
+            results = [graph.add(np.add, *pair) for pair in pairs] + results[len(results) // 2 * 2 :]
+        sums = runner.run(graph, results, "Comparing", sum(map(len, placed)), " k-mers")[0]
+    k, shared = samples[0].table.k, sums[..., 0] + sums[..., 0].T + np.diag(distinct)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        jaccard = shared / (distinct[:, None] + distinct - shared)
+        lesser = (sums[..., 1] + np.diag(totals) / 2) / totals[:, None]
+        values = {
+            "shared": shared,
+            "jaccard": jaccard,
+            "containment": shared / distinct[:, None],
+            "bray_curtis": np.maximum(1 - (lesser + lesser.T), 0),
+            "mash": np.minimum(np.log((1 + jaccard) / (2 * jaccard)) / k, 1),
+        }
+    return Comparison([sample.name for sample in samples], k, values)
