@@ -1,0 +1,131 @@
+"""The stored cells of a matrix: rows of k-mer, sample and count, in row groups by place."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from isal.isal_zlib import crc32
+from numpy.typing import NDArray
+
+from omicwb.kmers.grouping import Grouped
+from omicwb.kmers.rows import FOOTER_KEY, Rows
+from omicwb.kmers.spec import Spec
+from omicwb.lake.manifest import Part
+from omicwb.lake.parts import Destination, write_part
+from omicwb.lake.table import PartFile
+
+_SAMPLE = pa.dictionary(pa.int32(), pa.string())
+
+
+def schema(spec: Spec, sample: pa.DataType = _SAMPLE) -> pa.Schema:
+    return spec.schema.insert(1, pa.field("sample", sample, False))
+
+
+def _checksum(rows: Rows, samples: NDArray[np.uint32]) -> int:
+    return crc32(samples, rows.checksum())
+
+
+def _text(names: Sequence[str]) -> pa.Array:
+    # Through buffers, because `pa.array` imports pandas.
+    encoded = [name.encode() for name in names]
+    buffers = np.cumsum([0, *map(len, encoded)], dtype=np.int32), b"".join(encoded)
+    return pa.Array.from_buffers(pa.string(), len(names), [None, *map(pa.py_buffer, buffers)])
+
+
+def write_cells(
+    spec: Spec,
+    names: Sequence[str],
+    groups: Iterable[tuple[int, Grouped]],
+    places: tuple[int, int],
+    destination: Destination,
+    number: int,
+) -> Part:
+    """`groups` come with their last places, in order."""
+    first, listing, dictionary = places[0], [], _text(names)
+    options = {
+        "compression": "none",
+        "use_dictionary": ["sample", "count"],
+        "write_statistics": False,
+        "write_batch_size": 1 << 14,
+        "store_schema": False,  # so that every reader gives `sample` as plain text
+    }
+    with write_part(destination, number, schema(spec), **options) as part:
+        for last, group in groups:
+            if size := len(group.counts):
+                rows = Rows(spec, np.repeat(group.kmers, np.diff(group.starts)), group.counts)
+                buffers = [None, pa.py_buffer(group.samples)]
+                samples = pa.DictionaryArray.from_buffers(_SAMPLE, size, buffers, dictionary)
+                part.write(rows.to_arrow().add_column(1, schema(spec).field(1), samples))
+                checksum = _checksum(rows, group.samples)
+                listing.append([f"{first:016x}", f"{last:016x}", size, checksum, len(group.kmers)])
+                first = last + 1
+        properties = {"first": f"{places[0]:016x}", "last": f"{places[1]:016x}"}
+        kmers = sum(row[-1] for row in listing)
+        return part.finish({FOOTER_KEY: json.dumps(listing)}, properties | {"kmers": kmers})
+
+
+class Block(NamedTuple):
+    """A row group: all cells of the `kmers` k-mers from place `first` to `last`."""
+
+    file: PartFile
+    number: int
+    first: int
+    last: int
+    crc32: int
+    kmers: int
+
+
+def list_blocks(file: PartFile) -> list[Block]:
+    with file.open() as parquet:
+        try:
+            listing = json.loads(parquet.metadata.metadata[FOOTER_KEY.encode()])
+            blocks = [
+                Block(file, number, int(first, 16), int(last, 16), checksum, kmers)
+                for number, (first, last, _, checksum, kmers) in enumerate(listing)
+            ]
+            if sum(block.kmers for block in blocks) != file.part.properties["kmers"]:
+                raise ValueError("it is not the file that the manifest lists")
+        except (ValueError, KeyError, TypeError) as error:
+            raise file.damaged(error) from None
+    return blocks
+
+
+@dataclass(frozen=True)
+class CellReader:
+    """Reads blocks, and spreads them out over the columns of the `chosen` samples."""
+
+    spec: Spec
+    names: list[str]
+    chosen: list[str]
+
+    def read(self, block: Block) -> Grouped:
+        with block.file.open() as parquet:
+            coded = pq.ParquetFile(
+                parquet.reader, metadata=parquet.metadata, read_dictionary=["sample"]
+            )
+            table = coded.read_row_group(block.number, use_threads=False)
+        rows, column = Rows.from_arrow(self.spec, table), table["sample"].combine_chunks()
+        numbers = {name: i for i, name in enumerate(self.names)}
+        known = [numbers.get(name, len(numbers)) for name in column.dictionary.to_pylist()]
+        samples = np.array(known, np.uint32)[np.from_dlpack(column.indices)]
+        if _checksum(rows, samples) != block.crc32:
+            raise block.file.damaged(f"row group {block.number} fails its checksum")
+        starts = np.flatnonzero(np.r_[True, rows.kmers[1:] != rows.kmers[:-1], True])
+        return Grouped(rows.kmers[starts[:-1]], starts, samples, rows.counts)
+
+    def spread(self, cells: Grouped, kmers: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The dense counts of some of a block's k-mers, given by their numbers in it."""
+        columns, numbers = np.full(len(self.names), -1), {x: i for i, x in enumerate(self.names)}
+        columns[[numbers[name] for name in self.chosen]] = range(len(self.chosen))
+        starts = cells.starts[kmers]
+        sizes = cells.starts[kmers + 1] - starts
+        rows = np.repeat(np.arange(len(kmers)), sizes)
+        at = np.arange(len(rows)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+        to = columns[cells.samples[at]]
+        dense, wanted = np.zeros((len(kmers), len(self.chosen)), np.int64), to >= 0
+        dense[rows[wanted], to[wanted]] = cells.counts[at[wanted]]
+        return dense

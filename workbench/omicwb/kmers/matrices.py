@@ -1,0 +1,136 @@
+"""A stored matrix of k-mers by samples."""
+
+import html
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.runner import Runner
+from omicwb.errors import StorageError
+from omicwb.kmers.cells import Block, CellReader, list_blocks
+from omicwb.kmers.rows import Rows
+from omicwb.kmers.sets import known_samples, metadata_frame
+from omicwb.kmers.spec import Spec
+from omicwb.lake.files import PathLike, redact
+from omicwb.lake.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+KIND = "kmer-matrix"
+VERSION = 1
+BATCH_CELLS = 1 << 20
+
+
+def open_matrix(path: PathLike) -> "KmerMatrix":
+    """Open a matrix in a folder or at a URL. This reads only its manifest."""
+    return KmerMatrix(Table.open(path))
+
+
+class KmerMatrix:
+    """The count of each k-mer in each sample. Zeros are not stored."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self.path, properties = table, table.url, table.manifest.properties
+        name = redact(table.url)
+        if table.manifest.kind != KIND:
+            raise StorageError(f"{name} holds {table.manifest.kind}, not a matrix")
+        if properties["version"] > VERSION:
+            raise StorageError(f"{name} is a matrix of a newer format; upgrade omicwb")
+        self._spec = spec = Spec.of(properties, name)
+        self._metadata = {sample["name"]: sample["metadata"] for sample in properties["samples"]}
+        self.k, self.alphabet, self.canonical = spec.k, spec.alphabet, spec.canonical
+        self.samples: list[str] = list(self._metadata)
+        self.scaled: int = properties["scaled"]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of k-mers and of samples."""
+        kmers = sum(part.properties["kmers"] for part in self._table.manifest.parts)
+        return kmers, len(self.samples)
+
+    @property
+    def files(self) -> list[str]:
+        """The Parquet files, with columns `kmer`, `sample` and `count`."""
+        return [file.url for file in self._table.parts]
+
+    @property
+    def metadata(self) -> "pd.DataFrame":
+        return metadata_frame(self._metadata)
+
+    def _blocks(self) -> list[Block]:
+        return [b for found in map_ahead(list_blocks, self._table.parts, 16, 64) for b in found]
+
+    def _reader(self, samples: Iterable[str] | None) -> CellReader:
+        asked = self.samples if samples is None else samples
+        return CellReader(self._spec, self.samples, known_samples(asked, self.samples, self.path))
+
+    def to_xarray(
+        self, *, samples: Iterable[str] | None = None, kmers: Iterable[str] | None = None
+    ) -> "xr.Dataset":
+        """A lazy Dataset with `count` over `kmer` and `sample`, and the metadata as coordinates.
+
+        `samples` and `kmers` choose and order them. K-mers may be of either strand, and only
+        their row groups are read; one that the matrix lacks has zeros.
+        """
+        from omicwb.kmers import arrays
+
+        return arrays.to_xarray(self, self._reader(samples), kmers)
+
+    def to_zarr(
+        self,
+        output: PathLike,
+        *,
+        samples: Iterable[str] | None = None,
+        kmers: Iterable[str] | None = None,
+        threads: int | None = None,
+        memory: int | str | None = None,
+        force: bool = False,
+        progress: bool = True,
+    ) -> None:
+        """Save `to_xarray` as a Zarr store, which appears whole or not at all."""
+        from omicwb.kmers import arrays
+
+        runner = Runner.current(threads, memory, progress)
+        arrays.to_zarr(self, self._reader(samples), kmers, output, force, runner)
+
+    def to_batches(self) -> pa.RecordBatchReader:
+        """Stream a row for each k-mer: its text, then a column for each sample."""
+        reader, step = self._reader(None), max(BATCH_CELLS // len(self.samples), 1)
+        counts = ((name, pa.int64()) for name in self.samples)
+        schema = pa.schema([("kmer", pa.large_string()), *counts])
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for cells in map(reader.read, self._blocks()):
+                for at in range(0, len(cells.kmers), step):
+                    numbers = np.arange(at, min(at + step, len(cells.kmers)))
+                    text = Rows(self._spec, cells.kmers[numbers], numbers).to_arrow(False)["kmer"]
+                    columns = [
+                        pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(x)])
+                        for x in reader.spread(cells, numbers).T.copy()
+                    ]
+                    yield pa.record_batch([text.chunk(0), *columns], schema=schema)
+
+        return pa.RecordBatchReader.from_batches(schema, batches())
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The whole matrix in memory, at 8 bytes a cell: k-mers as the index, samples as columns."""
+        table = self.to_batches().read_all()
+        frame = table.remove_column(0).to_pandas().rename_axis(columns="sample")
+        return frame.set_axis(table[0].to_pandas().rename("kmer"))
+
+    def verify(self) -> None:
+        """Check every file against the manifest's checksum; raise `StorageError` if one fails."""
+        for file in self._table.parts:
+            file.verify()
+
+    def __repr__(self) -> str:
+        kmers, samples = self.shape
+        return f"<KmerMatrix {redact(self.path)}: {kmers:,} {self.k}-mers by {samples} samples>"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(repr(self)[1:-1])}</p>{self.metadata.to_html(max_rows=12)}"

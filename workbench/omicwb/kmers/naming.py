@@ -1,0 +1,161 @@
+"""Samples without a sheet: from the names of files, or from each record of a FASTA file."""
+
+import contextlib
+import logging
+import os
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from omicwb.errors import InputError, UsageError
+from omicwb.kmers.sheets import Entry
+from omicwb.kmers.spill import SCRATCH_REMEDY
+from omicwb.lake import files
+from omicwb.lake.sequences.reader import ReadOptions
+from omicwb.lake.sequences.sources import Source
+from omicwb.lake.sets import some_of
+
+log = logging.getLogger("omicwb")
+
+MOST_SAMPLES = 100_000
+_USE_A_SHEET = "say which files make each sample in a sheet, with --samples"
+_EXTENSIONS = r"(\.(fastq|fq|fasta|fas?|fna|faa|ffn|fsa|bam|cram|txt))?(\.(b?gz|bz2|xz|zst))?$"
+_MATES = (
+    r"(?P<stem>.+)[._-](?:R|read_?)(?P<mate>[12])(?:_\d{3})?(?P<rest>[._-].*)?",
+    r"(?P<stem>.+)[._-](?P<mate>forward|reverse|fwd|rev)(?P<rest>[._-].*)?",
+    r"(?P<stem>.+?)[._-](?P<mate>[12])(?P<bare>)(?P<rest>[._-][A-Z].*)?",
+)
+
+
+@dataclass(frozen=True)
+class _File:
+    """`stem` is the name before the mate's number, which is `bare` if it may be a sample's."""
+
+    source: Source
+    whole: str
+    stem: str
+    mate: int = 0
+    bare: bool = False
+
+
+def _parse(source: Source) -> _File:
+    if source.size is None:
+        raise UsageError(f"{source.name} is a pipe, which has no name to give a sample")
+    whole = re.sub(_EXTENSIONS, "", os.path.basename(source.name), count=1, flags=re.I)
+    for pattern in _MATES:
+        if found := re.fullmatch(pattern, whole, re.I):
+            mate = 1 if found["mate"][0] in "1fF" else 2
+            return _File(source, whole, found["stem"], mate, "bare" in found.groupdict())
+    return _File(source, whole, whole)
+
+
+def _first_read(source: Source) -> tuple[bool, str] | None:
+    """Whether a file is FASTQ, and the name that its first read shares with its mate."""
+    from omicwb.lake.sequences.records import read_records
+
+    options = ReadOptions(block_size=1 << 12)
+    with contextlib.suppress(InputError), contextlib.closing(read_records(source, options, 1)) as x:
+        for records in x:
+            name = records.ids()[0].as_py()
+            return records.qualities is not None, re.sub(r"[/._-][12]$", "", name)
+    return None  # counting names the fault
+
+
+def _are_mates(group: list[_File], wholes: set[str]) -> bool:
+    """`x_1` and `x_2` may be mates, or samples 1 and 2. The reads' names tell."""
+    ones, twos = ([file for file in group if file.mate == mate] for mate in (1, 2))
+    if not ones or not twos:
+        return False
+    at = len(ones[0].stem) + 1
+    if f"{ones[0].whole[:at]}3{ones[0].whole[at + 1 :]}" in wholes:
+        return False
+    one, two = _first_read(ones[0].source), _first_read(twos[0].source)
+    if one is None or two is None:
+        return True
+    if not one[0]:
+        return one == two and _are_reads(ones[0].source)
+    if one != two:
+        raise InputError(
+            f"{ones[0].source.name} and {twos[0].source.name} are named as mates, but their first"
+            f" reads are {one[1]} and {two[1]}; {_USE_A_SHEET}"
+        )
+    return True
+
+
+def _are_reads(fasta: Source) -> bool:
+    """Two assemblies may both begin with contig_1, but that is longer than a paired read."""
+    from omicwb.lake.sequences.records import read_records
+
+    with contextlib.closing(read_records(fasta, ReadOptions(block_size=1 << 12), 1)) as batches:
+        return len(next(batches).sequences[0].as_py()) <= 600
+
+
+def by_name(sources: list[Source]) -> list[Entry]:
+    """Mates and lanes join; any other file is a sample of its own."""
+    parsed = [_parse(source) for source in {source.url: source for source in sources}.values()]
+    if indexes := [f for f in parsed if re.search(r"_I[12]_\d{3}$", f.whole)]:
+        log.warning("Left out index reads: %s.", some_of([f.source.name for f in indexes]))
+        parsed = [file for file in parsed if file not in indexes]
+    wholes, stems = {file.whole for file in parsed}, defaultdict(list)
+    for file in parsed:
+        stems[os.path.dirname(file.source.name), file.stem].append(file)
+    groups = defaultdict(list)
+    for (folder, stem), group in stems.items():
+        bare = [file for file in group if file.bare]
+        apart = bare if bare and not _are_mates(bare, wholes) else []
+        mates = [file.mate for file in group if file not in apart]
+        if mates.count(2) > mates.count(1):
+            raise InputError(f"{group[-1].source.name} has no first mate; add it, or {_USE_A_SHEET}")
+        chunks = {file.whole for file in group if re.search(r"R[12]_\d{3}$", file.whole)}
+        if len(set(mates)) < len(mates) and len(chunks) < len(group):  # as raw and trimmed reads
+            shown = some_of([file.source.name for file in group])
+            raise InputError(f"{shown} may hold the same reads; name fewer, or {_USE_A_SHEET}")
+        for file in group:
+            name = file.whole if file in apart else re.sub(r"(?<=.)_L00\d$", "", stem)
+            groups[folder, name].append(file)
+    names = [name for _, name in groups]
+    if len(set(names)) == 1 < len(names):  # as a/reads.fq and b/reads.fq
+        names = [os.path.basename(files.resolve(folder or ".")) for folder, _ in groups]
+    if twice := [name for name, uses in Counter(names).items() if uses > 1]:
+        raise InputError(f"several folders have files of {some_of(twice)}; {_USE_A_SHEET}")
+    # Illumina's software puts a sample's row number before the lane or the read.
+    short = [
+        re.sub(r"(?<=.)_S\d+$", "", name) if re.search(r"_R[12]_\d{3}$", group[0].whole) else name
+        for name, group in zip(names, groups.values(), strict=True)
+    ]
+    names = short if len(set(short)) == len(short) else names
+    return [
+        Entry(name, [file.source.url for file in group])
+        for name, group in zip(names, groups.values(), strict=True)
+    ]
+
+
+def by_record(sources: list[Source], folder: str) -> list[Entry]:
+    """Write each record to a file of its own in `folder`, where a worker can read it."""
+    from omicwb.lake.sequences.records import read_records
+
+    entries: dict[str, Entry] = {}
+    for source in sources:
+        for records in read_records(source):
+            if records.qualities is not None or len(entries) + len(records) > MOST_SAMPLES:
+                raise InputError(
+                    f"{source.name}: a sample for each record is for FASTA, with up to"
+                    f" {MOST_SAMPLES:,} records in all; count reads without --per-record"
+                )
+            titles = records.ids().to_pylist(), records.descriptions().to_pylist()
+            for row, (name, description) in enumerate(zip(*titles, strict=True)):
+                place = f"{source.name}, record {records.first + row + 1}"
+                if not name or name in entries:
+                    cause = f"{name} is in {entries[name].label} too" if name else "it has no name"
+                    raise InputError(f"{place}: {cause}; give each record a name of its own")
+                url, sequence = f"{folder}/{len(entries)}.fa", records.sequences[row].as_buffer()
+                with (
+                    files.explained(f"write scratch file {url}", SCRATCH_REMEDY),
+                    files.open_write(url) as file,
+                ):
+                    file.writelines([b">\n", memoryview(sequence), b"\n"])
+                metadata = {"description": description or None, "length": len(sequence)}
+                entries[name] = Entry(name, [url], metadata, place)
+    if not entries:
+        raise InputError("the input holds no records")
+    return list(entries.values())

@@ -1,0 +1,131 @@
+"""Which files make each sample: from a sheet, or from a dict or DataFrame in its place."""
+
+import functools
+import logging
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from omicwb.errors import InputError, UsageError
+from omicwb.lake import files
+from omicwb.lake.sets import some_of
+
+log = logging.getLogger("omicwb")
+
+SAMPLE = "sample", "sample_id", "sample_name", "samples", "name", "id"
+FIRST = "r1", "fastq_1", "fq1", "read1", "reads1", "short_reads_1", "forward", "file1"
+SINGLE = "file", "files", "path", "reads", "fastq", "fasta", "filename"
+SECOND = "r2", "fastq_2", "fq2", "read2", "reads2", "short_reads_2", "reverse", "file2"
+PER_LANE = "lane", "run", "flowcell"
+NO_FILE = None, "-", "NA", "N/A", "None", "nan"
+
+
+@dataclass
+class Entry:
+    """One sample to count. If its input is a scratch file, `label` says what that stands for."""
+
+    name: str
+    inputs: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    label: str | None = None
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _located(cell: str, folder: str | None, refuse: Callable[[str], InputError]) -> str:
+    """A relative path is looked for beside the sheet and in the working folder."""
+    path = os.path.expanduser(cell)
+    if folder is None or files.is_remote(path) or os.path.isabs(path):
+        return path
+    beside = f"{folder}/{path.removeprefix('./')}"
+    here = os.path.exists(path) or files.expand(path)
+    with files.explained(f"read {beside}", kind=InputError):
+        if not here or files.resolve(path) == files.resolve(beside):
+            return path if here else beside
+        if files.exists(beside) or files.expand(beside):
+            raise refuse(f"{cell} is both beside the sheet and here; write its whole path")
+    return path
+
+
+def _merged(entries: dict[str, Entry], lanes: dict[str, list[dict[str, Any]]]) -> list[Entry]:
+    """Where a sample's rows differ in a column, it gets all their values, and the column is text."""
+    columns = next(iter(lanes.values()))[0]
+    for column in columns:
+        values = {
+            name: list(dict.fromkeys(row[column] for row in rows if row[column] is not None))
+            for name, rows in lanes.items()
+        }
+        differing = [name for name, found in values.items() if len(found) > 1]
+        if differing and not column.lower().startswith(PER_LANE):
+            log.warning("The rows of %s differ in %s; all are kept.", some_of(differing), column)
+        for name, found in values.items():
+            joined = ";".join(map(str, found)) if differing else next(iter(found), None)
+            entries[name].metadata[column] = joined if found else None
+    return list(entries.values())
+
+
+def _from_columns(
+    name: str,
+    text: Mapping[str, list[str | None]],
+    typed: Mapping[str, list[Any]],
+    folder: str | None,
+    error: Callable[[int, str], InputError],
+) -> list[Entry]:
+    from omicwb.lake.tabular.headers import find
+
+    sample, first, second = (find(list(text), x) for x in (SAMPLE, FIRST + SINGLE, SECOND))
+    if sample is None or first is None:
+        raise InputError(
+            f"{name} needs the columns sample and r1, and r2 for pairs; it has {', '.join(text)}"
+        )
+    others = [column for column in text if column not in (sample, first, second)]
+    entries: dict[str, Entry] = {}
+    lanes: dict[str, list[dict[str, Any]]] = {}
+    for row, label in enumerate(text[sample]):
+        if not label:
+            raise error(row, f"{sample} is empty; name the sample in each of its rows")
+        if text[first][row] in NO_FILE:
+            raise error(row, f"{label} has no file in {first}; give one, or remove the row")
+        entry = entries.setdefault(label, Entry(label))
+        for cell in (text[column][row] for column in (first, second) if column):
+            if cell is not None and cell not in NO_FILE:
+                path = _located(cell, folder, functools.partial(error, row))
+                if files.resolve(path) in map(files.resolve, entry.inputs):
+                    raise error(row, f"{label} has {files.redact(cell)} twice; list each file once")
+                entry.inputs.append(path)
+        lanes.setdefault(label, []).append({x: _plain(typed[x][row]) for x in others})
+    if not entries:
+        raise InputError(f"{name} lists no samples")
+    return _merged(entries, lanes)
+
+
+def read_sheet(sheet: Any) -> list[Entry]:
+    if isinstance(sheet, str | os.PathLike):
+        from omicwb.lake.tabular import read_table, split_sheet
+
+        rows = read_table(sheet, expect=SAMPLE[:3] + FIRST[:2])
+        path = split_sheet(sheet)[0]
+        folder = os.path.dirname(path) if files.is_remote(path) or os.path.isfile(path) else ""
+        columns = rows.columns.to_pydict(), rows.typed().to_pydict()
+        return _from_columns(rows.name, *columns, folder or None, rows.error)
+    if isinstance(sheet, Mapping) and sheet:
+        lists = ([x] if isinstance(x, str | os.PathLike) else x for x in sheet.values())
+        return [Entry(str(n), list(map(os.fspath, x))) for n, x in zip(sheet, lists, strict=True)]
+    if not hasattr(sheet, "reset_index"):
+        raise UsageError(
+            "give a sample sheet, a DataFrame, or a dict from sample to files;"
+            ' for a list of files, add by="name" or by="record"'
+        )
+    frame = sheet.reset_index(drop=sheet.index.name in (None, *sheet.columns)).rename(columns=str)
+    typed = frame.astype(object).where(frame.notna(), None).to_dict("list")
+    text = {x: [None if v is None else str(v).strip() or None for v in typed[x]] for x in typed}
+    return _from_columns(
+        "the sheet", text, typed, None, lambda row, cause: InputError(f"row {row}: {cause}")
+    )

@@ -1,0 +1,109 @@
+"""A k-mer spectrum, from a table or from the histogram that any counter writes."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from omicwb.errors import InputError, UsageError
+from omicwb.kmers.spec import whole_number
+from omicwb.kmers.table import KmerTable
+from omicwb.lake import files
+from omicwb.lake.sets import is_set
+from omicwb.lake.table import Table
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """`rows` has the distinct k-mers at each count that occurs."""
+
+    name: str
+    k: int
+    rows: dict[int, int]
+    max_count: int | None = None
+    """The limit above which k-mers were left out."""
+    catch_all: int | None = None
+    """The last count, if its row holds all higher counts too."""
+
+    @property
+    def has_errors(self) -> bool:
+        """Whether the rarest k-mers were kept."""
+        return 1 in self.rows
+
+
+def _of_table(table: KmerTable, k: int | None) -> Spectrum:
+    name = files.redact(table.path)
+    if k is not None and k != table.k:
+        raise UsageError(f"{name} holds {table.k}-mers, not {k}-mers; leave out -k")
+    if not table.canonical:
+        raise InputError(f"cannot profile {name}: the model needs canonical DNA k-mers")
+    limit = table.provenance.get("parameters", {}).get("max_count")
+    return Spectrum(name, table.k, table.spectrum(), limit)
+
+
+def _read_file(path: files.PathLike) -> Iterable[tuple[str, Any, Any]]:
+    import pyarrow.compute as pc
+
+    from omicwb.lake.tabular import read_table
+
+    rows = read_table(path, header=None)
+    if len(rows.names) != 2:
+        raise InputError(
+            f"{rows.name} is no histogram: it must have two columns, the count and how many k-mers"
+            " have it. If it holds reads, count them first"
+        )
+    # ntCard puts its totals first, as rows F1 and F0.
+    totals = sum(bool(re.fullmatch("F[01]", str(cell))) for cell in rows.column(rows.names[0])[:2])
+    rows = replace(rows, columns=rows.columns[totals:], lines=rows.lines[totals:])
+    # Older versions of it write each count as f1, f2...
+    counts = pc.replace_substring_regex(rows.columns[0], r"^f(\d+)$", r"\1")
+    rows = replace(rows, columns=rows.columns.set_column(0, rows.names[0], counts))
+    places = (f"{rows.name}, line {line}" for line in rows.lines)
+    return zip(places, *(rows.numbers(name).to_pylist() for name in rows.names), strict=True)
+
+
+def _of_rows(name: str, k: int | None, given: Iterable[tuple[str, Any, Any]]) -> Spectrum:
+    rows: dict[int, int] = {}
+    for place, *pair in given:
+        try:
+            count, n = map(int, pair)
+            if [count, n] != pair or not 0 <= min(pair) <= max(pair) < 1 << 63:
+                raise ValueError
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"{place}: a histogram has two whole numbers to a row, not {pair[0]} and {pair[1]}"
+            ) from None
+        if count in rows:
+            raise InputError(
+                f"{place}: the count {count} has two rows; give one histogram, with counts in the"
+                " first column"
+            )
+        rows[count] = n
+    if k is None:
+        raise UsageError(f"{name} does not say what k was counted; give it with -k")
+    rows = {count: rows[count] for count in sorted(rows) if count and rows[count]}
+    last = list(rows)[-2:]
+    piled = len(last) == 2 and rows[last[1]] > 2 * rows[last[0]] + 5
+    return Spectrum(name, whole_number("k", k, 1, 1024), rows, None, last[1] if piled else None)
+
+
+def read_spectrum(source: Any, k: int | None) -> Spectrum:
+    if isinstance(source, str | os.PathLike):
+        name = files.redact(os.fspath(source))
+        with files.explained(f"read {name}", kind=InputError):
+            is_folder = files.is_folder(files.resolve(source))
+        if not is_folder:
+            return _of_rows(name, k, _read_file(source))
+        if is_set(source):
+            raise UsageError(f"{name} is a set; name one sample's table, as {name}/SAMPLE.kmers")
+        source = KmerTable(Table.open(source))
+    if isinstance(source, KmerTable):
+        return _of_table(source, k)
+    if isinstance(source, Mapping):
+        pairs = source.items()
+    elif len(getattr(source, "columns", ())) == 2:
+        pairs = source.itertuples(index=False)
+    else:
+        raise UsageError(f"give a k-mer table or a histogram, not {type(source).__name__}")
+    return _of_rows("the histogram", k, (("the histogram", *pair) for pair in pairs))

@@ -1,0 +1,136 @@
+"""`matrix`: store the counts of many samples together, by k-mer."""
+
+import atexit
+import logging
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import asdict
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.errors import UsageError
+from omicwb.kmers import cells
+from omicwb.kmers.grouping import Filters, Grouped, group
+from omicwb.kmers.matrices import KIND, VERSION, KmerMatrix
+from omicwb.kmers.sets import Tables, samples_of
+from omicwb.kmers.spec import whole_number
+from omicwb.kmers.walking import Walk, aligned, plan_walks
+from omicwb.lake import files
+from omicwb.lake.commit import Commit
+from omicwb.lake.manifest import Manifest, Part
+from omicwb.lake.parts import Destination
+from omicwb.lake.scratch import default_parent, new_folder, reaching
+from omicwb.lake.table import Table
+
+log = logging.getLogger("omicwb")
+
+LEAST_GROUP_ROWS = 1 << 16
+
+
+def _joined(many: list[Grouped]) -> Grouped:
+    if len(many) == 1:
+        return many[0]
+    starts = np.cumsum(np.concatenate([[0], *(np.diff(one.starts) for one in many)]))
+    kmers, samples, counts = zip(*((x.kmers, x.samples, x.counts) for x in many), strict=True)
+    return Grouped(np.concatenate(kmers), starts, np.concatenate(samples), np.concatenate(counts))
+
+
+def _groups(walk: Walk, filters: Filters) -> Iterator[tuple[int, Grouped]]:
+    """Filters may leave little of each step, so steps are gathered into worthwhile row groups."""
+    held, size = [], 0
+    for last, tables in walk:
+        held.append(group(walk.spec, tables, filters))
+        size += len(held[-1].counts)
+        if size >= LEAST_GROUP_ROWS:
+            yield last, _joined(held)
+            held, size = [], 0
+    if held:
+        yield walk.last, _joined(held)
+
+
+def _tabulate(
+    walk: Walk, names: list[str], filters: Filters, destination: Destination, number: int
+) -> Part:
+    places = walk.first, walk.last
+    return cells.write_cells(walk.spec, names, _groups(walk, filters), places, destination, number)
+
+
+def _samples_meant(option: str, value: int | str, samples: int) -> Fraction:
+    given = re.fullmatch(r"(\d{1,9})|(100|\d?\d(?:\.\d+)?) ?%", str(value).strip())
+    if not given:
+        raise UsageError(f"{option} must be a number of samples or a share like 10%, not {value!r}")
+    return Fraction(given[1]) if given[1] else Fraction(given[2]) * samples / 100
+
+
+def matrix(
+    *tables: Tables,
+    output: files.PathLike | None = None,
+    min_samples: int | str = 1,
+    max_samples: int | str = "100%",
+    min_count: int = 1,
+    scaled: int = 1,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: files.PathLike | None = None,
+    force: bool = False,
+    progress: bool = True,
+) -> KmerMatrix:
+    """Store a row of k-mer, sample and count for each k-mer that each sample has.
+
+    Args:
+        tables: Tables, sets, their paths or globs, or a dict of tables by name.
+        output: The matrix's folder or URL. Without it the matrix lasts until Python exits.
+        min_samples: Leave out k-mers that fewer samples have: a number, or a share like `"10%"`.
+        max_samples: Leave out k-mers that more samples have.
+        min_count: A sample has a k-mer only if it was seen this often there.
+        scaled: Keep one k-mer in this many, by a fixed hash: the same ones in every matrix.
+    """
+    samples, runner = samples_of(tables), Runner.current(threads, memory, progress)
+    if not samples:
+        raise UsageError("a matrix needs at least one sample")
+    filters = Filters(
+        whole_number("--min-count", min_count, 1, (1 << 63) - 1),
+        max(math.ceil(_samples_meant("--min-samples", min_samples, len(samples))), 1),
+        min(math.floor(_samples_meant("--max-samples", max_samples, len(samples))), len(samples)),
+        whole_number("--scaled", scaled, 1, 1 << 24),
+    )
+    if filters.min_samples > filters.max_samples:
+        raise UsageError(
+            f"no k-mer can be in at least {filters.min_samples} and at most {filters.max_samples}"
+            f" of {len(samples)} samples; change --min-samples or --max-samples"
+        )
+    if output is None:
+        output = new_folder(default_parent(scratch, None, runner))
+        atexit.register(files.remove_tree, output)
+    with (
+        Commit(output, "replace" if force else "create") as commit,
+        aligned([sample.table for sample in samples], runner, scratch) as placed,
+    ):
+        runner = reaching(runner, [commit.destination.folder])
+        graph, walks = Graph(), list(plan_walks(placed, runner))
+        settings = graph.share([sample.name for sample in samples]), filters, commit.destination
+        results = [graph.add(_tabulate, walk, *settings, i) for i, walk in enumerate(walks)]
+        parts = runner.run(graph, results, "Tabulating", sum(map(len, placed)), " k-mers")
+        spec = walks[0].spec
+        properties = {
+            "version": VERSION,
+            **spec.properties,
+            **asdict(filters),
+            "samples": [{"name": sample.name, "metadata": sample.metadata} for sample in samples],
+        }
+        provenance = {
+            "operation": "kmers.matrix",
+            "inputs": [
+                {"name": files.redact(s.table.path), "run": s.table.provenance["run"]}
+                for s in samples
+            ],
+        }
+        columns = [{"name": x.name, "type": str(x.type)} for x in cells.schema(spec, pa.string())]
+        manifest = commit.publish(Manifest(KIND, columns, parts, properties, provenance=provenance))
+    if not any(part.rows for part in parts):
+        log.warning("No k-mer passes the filters, so the matrix is empty.")
+    return KmerMatrix(Table(commit.url, manifest))
