@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
@@ -17,6 +16,8 @@ from omicwb.kmers.spec import Spec
 from omicwb.lake.manifest import Part
 from omicwb.lake.parts import Destination, write_part
 from omicwb.lake.table import PartFile
+
+Ints = NDArray[np.int64]
 
 _SAMPLE = pa.dictionary(pa.int32(), pa.string())
 
@@ -104,11 +105,8 @@ class CellReader:
 
     def read(self, block: Block) -> Grouped:
         with block.file.open() as parquet:
-            coded = pq.ParquetFile(
-                parquet.reader, metadata=parquet.metadata, read_dictionary=["sample"]
-            )
-            table = coded.read_row_group(block.number, use_threads=False)
-        rows, column = Rows.from_arrow(self.spec, table), table["sample"].combine_chunks()
+            table = parquet.read_row_group(block.number, use_threads=False)
+        rows, column = Rows.from_arrow(self.spec, table), table["sample"].combine_chunks().dictionary_encode()
         numbers = {name: i for i, name in enumerate(self.names)}
         known = [numbers.get(name, len(numbers)) for name in column.dictionary.to_pylist()]
         samples = np.array(known, np.uint32)[np.from_dlpack(column.indices)]
@@ -117,15 +115,13 @@ class CellReader:
         starts = np.flatnonzero(np.r_[True, rows.kmers[1:] != rows.kmers[:-1], True])
         return Grouped(rows.kmers[starts[:-1]], starts, samples, rows.counts)
 
-    def spread(self, cells: Grouped, kmers: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The dense counts of some of a block's k-mers, given by their numbers in it."""
+    def spread(self, cells: Grouped, kmers: Ints, dense: Ints, rows: Ints) -> None:
+        """Put the counts of some of a block's k-mers, given by number, into `rows` of `dense`."""
         columns, numbers = np.full(len(self.names), -1), {x: i for i, x in enumerate(self.names)}
         columns[[numbers[name] for name in self.chosen]] = range(len(self.chosen))
         starts = cells.starts[kmers]
         sizes = cells.starts[kmers + 1] - starts
-        rows = np.repeat(np.arange(len(kmers)), sizes)
-        at = np.arange(len(rows)) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+        at = np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
         to = columns[cells.samples[at]]
-        dense, wanted = np.zeros((len(kmers), len(self.chosen)), np.int64), to >= 0
-        dense[rows[wanted], to[wanted]] = cells.counts[at[wanted]]
-        return dense
+        wanted = to >= 0
+        dense[np.repeat(rows, sizes)[wanted], to[wanted]] = cells.counts[at[wanted]]

@@ -11,6 +11,7 @@ from omicwb.errors import UsageError
 from omicwb.kmers.grouping import Filters, group
 from omicwb.kmers.sets import Tables, samples_of
 from omicwb.kmers.spec import whole_number
+from omicwb.kmers.surveys import add_up
 from omicwb.kmers.walking import Walk, aligned, plan_walks
 from omicwb.lake.files import PathLike
 
@@ -92,11 +93,13 @@ class Comparison:
             values = 1 - np.fmax(values, values.T)
         return self._frame(values)
 
-    def columns(self, metric: str | None = None) -> list[tuple[str, list[Any]]]:
+    def to_arrow(self, metric: str | None = None) -> "pa.Table":
         """A row for each pair or, given a `metric`, its square with a row for each sample."""
+        import pyarrow as pa
+
         if metric is not None:
-            square = self._values[checked_metric(metric)].T.tolist()
-            return [("sample", self.samples), *zip(self.samples, square, strict=True)]
+            square = self._values[checked_metric(metric)].T
+            return pa.table([self.samples, *square], ["sample", *self.samples])
         a, b = np.triu_indices(len(self.samples), 1)
         names, values = np.array(self.samples, object), self._values
         columns = {
@@ -109,13 +112,7 @@ class Comparison:
             "bray_curtis": values["bray_curtis"][a, b],
             "mash": values["mash"][a, b],
         }
-        return [(name, column.tolist()) for name, column in columns.items()]
-
-    def to_arrow(self, metric: str | None = None) -> "pa.Table":
-        import pyarrow as pa
-
-        names, columns = zip(*self.columns(metric), strict=True)
-        return pa.table(list(columns), names)
+        return pa.table(columns)
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each pair: a, b, shared, jaccard, a_in_b, b_in_a, bray_curtis and mash."""
@@ -166,10 +163,8 @@ def compare(
     with aligned([sample.table for sample in samples], runner, scratch) as placed:
         graph = Graph()
         results = [graph.add(_sum_pairs, w, totals, min_count) for w in plan_walks(placed, runner)]
-        while len(results) > 1:  # two at a time, since each may be large
-            pairs = zip(results[::2], results[1::2], strict=False)
-            results = [graph.add(np.add, *pair) for pair in pairs] + results[len(results) // 2 * 2 :]
-        sums = runner.run(graph, results, "Comparing", sum(map(len, placed)), " k-mers")[0]
+        total = sum(map(len, placed))
+        sums = runner.run(graph, [add_up(graph, results)], "Comparing", total, " k-mers")[0]
     k, shared = samples[0].table.k, sums[..., 0] + sums[..., 0].T + np.diag(distinct)
     with np.errstate(divide="ignore", invalid="ignore"):
         jaccard = shared / (distinct[:, None] + distinct - shared)

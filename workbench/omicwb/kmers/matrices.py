@@ -109,9 +109,11 @@ class KmerMatrix:
                 for at in range(0, len(cells.kmers), step):
                     numbers = np.arange(at, min(at + step, len(cells.kmers)))
                     text = Rows(self._spec, cells.kmers[numbers], numbers).to_arrow(False)["kmer"]
+                    dense = np.zeros((len(numbers), len(self.samples)), np.int64, order="F")
+                    reader.spread(cells, numbers, dense, numbers - at)
                     columns = [
                         pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(x)])
-                        for x in reader.spread(cells, numbers).T.copy()
+                        for x in dense.T
                     ]
                     yield pa.record_batch([text.chunk(0), *columns], schema=schema)
 

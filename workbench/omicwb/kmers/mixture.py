@@ -1,7 +1,9 @@
 """Fit the model of GenomeScope 2 (Ranallo-Benavidez et al. 2020) to a k-mer spectrum.
 
-A spectrum here is `kmers[count]`, an array. The fit is to count x k-mers, which weighs each peak
-by its share of the reads.
+A spectrum here is `kmers[count]`, an array. Peaks are found, and models scored, on count x k-mers,
+which weighs each peak by its share of the reads. The least squares are on the k-mers themselves, as
+in GenomeScope 1: weighing by count serves the high peaks of polyploids, and on diploids it lets
+the skew of the main peak pass for heterozygosity.
 """
 
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ ROUNDS, ROUND_SHIFT = 4, 5
 MOST_ROWS = 400  # a spectrum of very high coverage is fitted at evenly spaced counts
 CLOSE_SCORES = 0.2
 CLEARLY_LOWER = 0.01  # in heterozygosity
+PLAUSIBLE_HETEROZYGOSITY = 0.08
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def trough_before(kmers: Floats, count: float) -> int:
 def _refine(start: Model, counts: NDArray[Any], kmers: Floats) -> Model | None:
     from scipy.optimize import least_squares
 
-    observed = counts * kmers[counts]
+    observed = kmers[counts]
     free = 3 + start.ploidy
     if len(counts) <= free or not observed.any():
         return None
@@ -100,7 +103,7 @@ def _refine(start: Model, counts: NDArray[Any], kmers: Floats) -> Model | None:
         return Model(start.k, start.ploidy, *(values * scale).tolist())
 
     result = least_squares(
-        lambda values: (counts * model(values).expected(counts) - observed) / observed.max(),
+        lambda values: (model(values).expected(counts) - observed) / observed.max(),
         np.array(guess[:free]) / scale,
         bounds=bounds,
         ftol=1e-6,
@@ -110,7 +113,9 @@ def _refine(start: Model, counts: NDArray[Any], kmers: Floats) -> Model | None:
 
 
 def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Model]:
-    """Fit from each guess of the coverage. The best model is first, then others nearly as good."""
+    """Fit from each guess of the coverage. The best model is first; any others fit nearly as well,
+    and take each peak for another.
+    """
     reach = min(len(kmers), int(max(coverages) * (2 * ploidy + 4)) + 10)
     stride = -(-reach // MOST_ROWS)
     models = []
@@ -127,9 +132,19 @@ def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Mode
     # Every model is scored on the same rows, so that none gains by calling a peak errors.
     counts = np.arange(trough_before(kmers, 0.8 * max(coverages)), reach, stride)
     observed = counts * kmers[counts]
-    # Misfits under about 1% are noise, and do not tell models apart.
-    noise = 1e-4 * float(observed @ observed)
-    scores = [noise + np.sum((counts * m.expected(counts) - observed) ** 2) for m in models]
-    close = [models[i] for i in np.argsort(scores) if scores[i] * (1 - CLOSE_SCORES) <= min(scores)]
+    misfits = [float(np.sum((counts * m.expected(counts) - observed) ** 2)) for m in models]
+    # One peak is explained as well by no heterozygosity as by an absurd amount. A handicap of a
+    # 1% misfit settles that.
+    slight = 1e-4 * float(observed @ observed)
+    scores = np.add(misfits, [slight * (m.heterozygosity > PLAUSIBLE_HETEROZYGOSITY) for m in models])
+    order = np.argsort(scores)
+    close = [models[i] for i in order if scores[i] * (1 - CLOSE_SCORES) <= scores.min()]
     lowest = min(model.heterozygosity for model in close)
-    return sorted(close, key=lambda model: model.heterozygosity > lowest + CLEARLY_LOWER)
+    best = next(model for model in close if model.heterozygosity <= lowest + CLEARLY_LOWER)
+    near = (models[i] for i in order if scores[i] * (1 - CLOSE_SCORES) <= scores.min() + slight)
+    return [best] + [
+        model
+        for model in near
+        if abs(np.log(model.coverage / best.coverage)) > 0.4
+        and model.heterozygosity <= PLAUSIBLE_HETEROZYGOSITY
+    ]

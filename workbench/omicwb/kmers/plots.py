@@ -1,23 +1,18 @@
 """Pictures of k-mer tables."""
 
-import os
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from omicwb.errors import UsageError
 from omicwb.lake import files
-from omicwb.lake.outputs import open_output
+from omicwb.lake.figures import save
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from omicwb.kmers.profiling import Profile
-
-_AUTHOR = "Plotted by omicwb"
-_AUTHOR_FIELDS = {"png": "Software", "svg": "Creator", "pdf": "Creator"}
 
 
 def spectrum_figure(k: int, spectrum: dict[int, int]) -> Figure:
@@ -128,13 +123,3 @@ def saved(figure: Figure, output: files.PathLike | None, force: bool) -> Figure:
     if output is not None:
         save(figure, output, force)
     return figure
-
-
-def save(figure: Figure, output: files.PathLike, force: bool) -> None:
-    kind = os.path.splitext(output)[1][1:].lower()
-    if kind not in _AUTHOR_FIELDS:
-        raise UsageError(
-            f"{files.redact(os.fspath(output))}: end a plot's name in .png, .svg or .pdf"
-        )
-    with open_output(output, force, lambda old: _AUTHOR.encode() in old.read(1 << 26)) as file:
-        figure.savefig(file, format=kind, dpi=150, metadata={_AUTHOR_FIELDS[kind]: _AUTHOR})

@@ -24,11 +24,10 @@ if TYPE_CHECKING:
 log = logging.getLogger("omicwb")
 
 HIGHEST_PEAK = 100_000
-LEAST_PEAK = 5
+LEAST_COVERAGE = 4.5
 LEAST_FIT = 0.8
 MOST_ERRORS = 0.8  # as a share of all k-mers read
 MOST_SPREAD = 0.5  # the main peak's standard deviation over its mean
-PLAUSIBLE_HETEROZYGOSITY = 0.08
 
 
 @dataclass(frozen=True)
@@ -106,9 +105,10 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
     rows = {count: n for count, n in spectrum.rows.items() if count <= (cutoff or math.inf)}
     if not rows:
         raise refuse("it has no k-mers" + f" with a count up to {cutoff}" * (cutoff is not None))
-    total = float(sum(count * n for count, n in rows.items()))
     top = max(rows)
     clipped = top == spectrum.catch_all
+    beyond = top * rows.pop(top) if clipped else 0
+    total = float(sum(count * n for count, n in rows.items()))
     end = top if clipped else min(cutoff or math.inf, 4 * top) + 1
     kmers = np.zeros(int(min(end, 8 * HIGHEST_PEAK)))
     for count in filter(len(kmers).__gt__, rows):
@@ -145,7 +145,7 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
             f"{wrong / total:.0%} of its k-mers lie below the peak at {peak}. It may be an assembly,"
             " reads of very low coverage, or noisy long reads; the model needs accurate reads"
         )
-    if depth < LEAST_PEAK:
+    if model.coverage < LEAST_COVERAGE:
         raise refuse(f"its peak, at {peak}, cannot be told from errors; sequence more, or lower k")
     if fit < LEAST_FIT or (1 + model.overdispersion) / depth > MOST_SPREAD**2:
         raise refuse(
@@ -156,18 +156,17 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
     if size > 4.0**k / 16:
         raise refuse(f"at k={k}, most k-mers of a genome this large recur by chance; use k=21")
 
-    if clipped and top * rows[top] > 0.002 * (total - wrong):
+    if beyond > 0.002 * (total - wrong):
         warnings.append(
-            f"The histogram's last row, {top}, holds all higher counts, so the genome is at least"
-            " this large. Count with no cap to measure its repeats."
+            f"The histogram's last row, {top}, stands for all higher counts and is left out. It"
+            f" would add at least {beyond / depth:,.0f} bases of repeats; to measure them, count"
+            " with no cap."
         )
-    for other in models[1:]:
-        if other.coverage > 1.5 * model.coverage and other.heterozygosity < PLAUSIBLE_HETEROZYGOSITY:
-            warnings.append(
-                f"A genome of {sizes(other)[1]:,.0f} bases with {other.heterozygosity:.2%}"
-                f" heterozygosity fits as well; choose it with --coverage {other.coverage:.0f}."
-            )
-            break
+    for other in models[1:2]:
+        warnings.append(
+            f"A genome of {sizes(other)[1]:,.0f} bases with {other.heterozygosity:.2%}"
+            f" heterozygosity fits about as well; choose it with --coverage {other.coverage:.0f}."
+        )
     counts = np.arange(min(len(kmers), int(10 * depth)))
     unique = round(min(float(counts @ model.unique(counts)) / depth, size))
     return Profile(

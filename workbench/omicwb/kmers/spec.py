@@ -108,6 +108,14 @@ class Spec:
     def ranks(self) -> NDArray[np.uint32]:
         return orderings.rank_table(self.ordering, self.bits, self.m, self.canonical)
 
+    def cutter(self) -> tuple[Any, ...]:
+        """The kernel that cuts super-mers, and its arguments between the letters and the output."""
+        masks, kernels = self.new_records(self.longest_supermer + 1), self.kernels("supermers")
+        kernels.fill_masks(masks, self.k)
+        if self.hashed:
+            return kernels.cut, self.k, self.m, self.canonical, masks
+        return self.kernels("ranked").cut, self.k, self.m, self.ranks, masks
+
     def find_places(self, stored: NDArray[np.uint8], places: NDArray[np.uint64]) -> None:
         if self.hashed:
             self.kernels("stored").find_places(stored, self.k, self.m, self.canonical, places)

@@ -1,0 +1,178 @@
+"""A matrix as a lazy xarray Dataset, and as a Zarr store."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.task_spec import Task
+from numpy.typing import NDArray
+
+from omicwb.clusters.progress import advance
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.errors import ConflictError
+from omicwb.kmers.cells import Block, CellReader
+from omicwb.kmers.rows import Rows
+from omicwb.lake import files
+from omicwb.lake.outputs import refuse_inside_table
+from omicwb.lake.scratch import reaching
+
+if TYPE_CHECKING:
+    from omicwb.kmers.matrices import KmerMatrix
+
+CHUNK_CELLS = 1 << 22
+MOST_CHUNK_KMERS = 1 << 18
+SOFTWARE = "omicwb"
+_TEXT = np.dtypes.StringDType()
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    """`size` k-mers from number `skip` of the blocks, or else the `asked` ones, at `places`."""
+
+    reader: CellReader
+    blocks: list[Block]
+    size: int
+    skip: int = 0
+    asked: NDArray[Any] | None = None
+    places: NDArray[np.uint64] | None = None
+
+    def read(self, spread: bool = True) -> tuple[NDArray[Any], NDArray[np.int64]]:
+        kmers = np.empty(self.size, self.reader.spec.dtype) if self.asked is None else self.asked
+        counts, at = np.zeros((self.size * spread, len(self.reader.chosen)), np.int64), -self.skip
+        for block in self.blocks if spread or self.asked is None else ():
+            cells = self.reader.read(block)
+            if self.places is None:
+                numbers = np.arange(max(-at, 0), min(block.kmers, self.size - at))
+                rows, at = numbers + at, at + block.kmers
+                kmers[rows] = cells.kmers[numbers]
+            else:
+                rows = np.flatnonzero((block.first <= self.places) & (self.places <= block.last))
+                order = np.argsort(cells.kmers)
+                numbers = order[np.searchsorted(cells.kmers, kmers[rows], sorter=order) % len(order)]
+                found = cells.kmers[numbers] == kmers[rows]
+                rows, numbers = rows[found], numbers[found]
+            if spread:
+                self.reader.spread(cells, numbers, counts, rows)
+        return kmers, counts
+
+    def spell(self, kmers: NDArray[Any]) -> NDArray[Any]:
+        spec = self.reader.spec
+        text = Rows(spec, kmers, np.empty(self.size, np.int64)).to_arrow(False)["kmer"].chunk(0)
+        return np.frombuffer(text.buffers()[2], f"S{spec.k}", self.size).astype(_TEXT)
+
+    def text(self) -> NDArray[Any]:
+        return self.spell(self.read(spread=False)[0])
+
+    def counts(self) -> NDArray[np.int64]:
+        return self.read()[1]
+
+
+def _chunks(matrix: "KmerMatrix", reader: CellReader, kmers: Iterable[str] | None) -> list[_Chunk]:
+    """Chunks are equal, as Zarr needs, so they do not follow the row groups."""
+    step = min(max(CHUNK_CELLS // max(len(reader.chosen), 1), 1), MOST_CHUNK_KMERS)
+    blocks, chunks = matrix._blocks(), []
+    if kmers is None:
+        ends = np.cumsum([0, *(block.kmers for block in blocks)])
+        for at in range(0, ends[-1], step):
+            stop = min(at + step, int(ends[-1]))
+            low, high = np.searchsorted(ends, at, "right") - 1, np.searchsorted(ends, stop)
+            chunks.append(_Chunk(reader, blocks[low:high], stop - at, at - int(ends[low])))
+    else:
+        packed = PACK(reader.spec, [kmers] if isinstance(kmers, str) else kmers)
+        places = Rows(reader.spec, packed, np.empty(len(packed), np.int64)).places()
+        holders = np.searchsorted(np.array([block.last for block in blocks], np.uint64), places)
+        for some in (slice(at, at + step) for at in range(0, len(packed), step)):
+            wanted = [blocks[i] for i in np.unique(holders[some]) if i < len(blocks)]
+            chunks.append(_Chunk(reader, wanted, len(places[some]), 0, packed[some], places[some]))
+    return chunks or [_Chunk(reader, [], 0)]
+
+
+def _dataset(matrix: "KmerMatrix", chunks: list[_Chunk]) -> xr.Dataset:
+    def lazy(method: Any, dtype: Any, *width: int) -> da.Array:
+        name = f"kmer-{method.__name__}-{uuid.uuid4().hex}"
+        keys = [(name, i, *[0] * len(width)) for i in range(len(chunks))]
+        graph = {key: Task(key, method, x) for key, x in zip(keys, chunks, strict=True)}
+        sizes = tuple(chunk.size for chunk in chunks), *((size,) for size in width)
+        return da.Array(graph, name, sizes, meta=np.empty((0,) * len(sizes), dtype))
+
+    samples = chunks[0].reader.chosen
+    # With an index, the k-mers would have to be in memory.
+    kmers = xr.Coordinates({"kmer": ("kmer", lazy(_Chunk.text, _TEXT))}, indexes={})
+    coordinates = {"sample": ("sample", np.array(samples, object))}
+    for name, column in matrix.metadata.loc[samples].items():
+        values = column.to_numpy()
+        if values.dtype.kind not in "biuf":
+            values = np.array([str(x) for x in column.astype(object).fillna("")], object)
+        name = name.replace("/", "_")  # to Zarr, a name is a path
+        taken = name in ("kmer", "count", "zarr.json", *coordinates) or name.startswith((".", "__"))
+        coordinates[f"sample_{name}" if taken else name] = "sample", values
+    attributes = {x: getattr(matrix, x) for x in ("k", "alphabet", "canonical", "scaled")}
+    counts = ("kmer", "sample"), lazy(_Chunk.counts, np.int64, len(samples))
+    dataset = xr.Dataset({"count": counts}, kmers, attributes | {"software": SOFTWARE})
+    return dataset.assign_coords(coordinates)
+
+
+def to_xarray(matrix: "KmerMatrix", reader: CellReader, kmers: Iterable[str] | None) -> xr.Dataset:
+    return _dataset(matrix, _chunks(matrix, reader, kmers))
+
+
+def _write_chunk(chunk: _Chunk, url: str, at: int) -> None:
+    import zarr
+
+    kmers, counts = chunk.read()
+    with files.explained(f"write {url}"):
+        for name, values in ("kmer", chunk.spell(kmers)), ("count", counts):
+            zarr.open_array(f"{url}/{name}", mode="r+")[at : at + chunk.size] = values
+    advance(chunk.size)
+
+
+def _check_replaceable(url: str, name: str, force: bool) -> None:
+    if not force:
+        raise ConflictError(f"{name} exists; choose another name, or use --force")
+    marks = f"{url}/zarr.json", f"{url}/_zarr.json"
+    texts = (files.read_bytes(mark) for mark in marks if files.exists(mark))
+    if not any(json.dumps({"software": SOFTWARE})[1:-1].encode() in text for text in texts):
+        raise ConflictError(f"{name} is not this command's output; remove it yourself")
+
+
+def to_zarr(
+    matrix: "KmerMatrix",
+    reader: CellReader,
+    kmers: Iterable[str] | None,
+    output: files.PathLike,
+    force: bool,
+    runner: Runner,
+) -> None:
+    """Zarr reads a missing chunk as zeros, so the store's root file is put in place last."""
+    url, name = files.resolve(output), files.redact(os.fspath(output))
+    chunks = _chunks(matrix, reader, kmers)
+    refuse_inside_table(url)
+    remote = files.is_remote(url)
+    draft = url if remote else f"{os.path.dirname(url)}/_omicwb-{uuid.uuid4().hex[:12]}.zarr"
+    with files.explained(f"write {name}"):
+        if files.exists(url):
+            _check_replaceable(url, name, force)
+        try:
+            if remote:
+                files.remove_tree(url)
+            _dataset(matrix, chunks).to_zarr(draft, compute=False, zarr_format=3, consolidated=False)
+            root = files.read_bytes(f"{draft}/zarr.json")
+            files.create(f"{draft}/_zarr.json", root)
+            files.remove(f"{draft}/zarr.json")
+            graph, step, total = Graph(), chunks[0].size, sum(chunk.size for chunk in chunks)
+            writes = [graph.add(_write_chunk, x, draft, i * step) for i, x in enumerate(chunks)]
+            reaching(runner, [draft]).run(graph, writes, "Writing", total, " k-mers")
+            files.create(f"{draft}/zarr.json", root)
+            files.remove(f"{draft}/_zarr.json")
+            if not remote:
+                files.remove_tree(url)
+                os.rename(draft, url)
+        except BaseException:
+            files.remove_tree(draft)
+            raise

@@ -1,0 +1,83 @@
+"""Passes over the input that only add up numbers, such as the sample of m-mers for an ordering."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.kmers import orderings
+from omicwb.kmers.spec import Spec
+from omicwb.kmers.splitting import Sampler
+from omicwb.lake.sequences.ranges import Unsplittable, share_out
+from omicwb.lake.sequences.reader import Reader, ReadOptions
+from omicwb.lake.sequences.sources import Piece, Source
+
+Ints = NDArray[np.int64]
+
+WINDOW = 2000  # letters that are sampled together
+SAMPLED_SHARE = 0.01
+LEAST_SAMPLE = 1 << 23  # bytes of text; 1% of less would miss most m-mers
+
+
+def chunks(
+    pieces: list[Piece], options: ReadOptions, spec: Spec
+) -> Iterator[tuple[NDArray[np.uint8], int]]:
+    for piece in pieces:
+        sampler = Sampler(piece.source.name, spec.alphabet == "dna" and piece.start == 0)
+        for letters, size in Reader(piece, options):
+            sampler.add(letters[:size], options.overlap)
+            yield letters, size
+        sampler.judge()
+
+
+def add_up(graph: Graph, results: list[Any]) -> Any:
+    """The sum of tasks' arrays. They are added two at a time, since each may be large."""
+    while len(results) > 1:
+        pairs = zip(results[::2], results[1::2], strict=False)
+        results = [graph.add(np.add, *pair) for pair in pairs] + results[len(results) // 2 * 2 :]
+    return results[0]
+
+
+def survey(
+    task: Callable[..., Ints],
+    sources: list[Source],
+    options: ReadOptions,
+    runner: Runner,
+    label: str,
+    *settings: Any,
+) -> Ints:
+    """The sum of `task(pieces, options, *settings)` over all of the sources."""
+    share = max(sum(source.likely_text_size for source in sources) // runner.threads, 8 << 20) + 1
+    whole: set[Source] = set()
+    while True:
+        graph, total = Graph(), sum(source.size or 0 for source in sources)
+        results = [graph.add(task, x, options, *settings) for x in share_out(sources, share, whole)]
+        try:
+            return np.asarray(runner.run(graph, [add_up(graph, results)], label, total, "B")[0])
+        except Unsplittable:
+            whole = set(sources)  # which gives either the exact fault or the right sum
+
+
+def _sample(pieces: list[Piece], options: ReadOptions, spec: Spec, stride: int) -> Ints:
+    counts, at = np.zeros(1 << spec.bits * spec.m, np.int64), 0
+    for letters, size in chunks(pieces, options, spec):
+        for start in range(at, size, stride):
+            spec.kernels("ranked").count_mmers(
+                letters[start:], min(WINDOW, size - start), spec.m, counts
+            )
+        at = (at - size) % stride
+    return counts
+
+
+def sample_frequencies(
+    spec: Spec, sources: list[Source], options: ReadOptions, runner: Runner
+) -> Spec:
+    """`spec` with the frequencies of m-mers in windows spread evenly over all of the input."""
+    text = sum(source.likely_text_size for source in sources)
+    stride = int(WINDOW * min(max(text / LEAST_SAMPLE, 1), 1 / SAMPLED_SHARE))
+    counts = survey(_sample, sources, options, runner, "Sampling", spec, stride)
+    frequencies = orderings.pack_frequencies(counts, spec.m, spec.canonical)
+    return replace(spec, ordering=replace(spec.ordering, frequencies=frequencies))
