@@ -1,0 +1,81 @@
+"""`omicwb kmers profile` and `balance`: commands that describe an input's k-mers."""
+
+import json
+import sys
+from typing import Any
+
+import click
+
+import omicwb as ow
+from omicwb.cli import options, show
+from omicwb.cli.kmers import alphabet, canonical, inputs_argument, k_option, kmers
+
+plot_option = click.option("--plot", metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+_PROFILE_LINES = {
+    "genome_size": ("Genome size", "{:,} bases"),
+    "unique_size": ("  unique", "{:,} bases"),
+    "repeat_size": ("  repeats", "{:,} bases"),
+    "heterozygosity": ("Heterozygosity", "{:.3%}"),
+    "coverage": ("Coverage", "{:.1f} for each haplotype"),
+    "error_rate": ("Error rate", "{:.3%}"),
+    "fit": ("Fit", "{:.1%}"),
+    "k": ("k", "{}"),
+    "ploidy": ("Ploidy", "{}"),
+    "max_count": ("Cutoff", "{:,}"),
+}
+
+
+@kmers.command()
+@click.argument("source", metavar="TABLE|HISTOGRAM")
+@click.option("-k", type=int, help="The k of a histogram.")
+@click.option("--ploidy", type=int, default=2, show_default=True, help="1 or 2.")
+@click.option("--max-count", type=int, help="Leave out k-mers seen more times.")
+@click.option("--coverage", type=float, help="A guess of one haplotype's k-mer coverage.")
+@json_option
+@plot_option
+@options.force
+def profile(source: str, as_json: bool, plot: str | None, force: bool, **settings: Any) -> None:
+    """Estimate a genome's size, heterozygosity and repeats from its reads' k-mers.
+
+    HISTOGRAM is any counter's file of counts and numbers of k-mers, or - for standard input.
+    """
+    result = ow.kmers.profile(source, **settings)
+    if plot is not None:
+        result.plot(plot, force=force)
+    values = result.to_dict()
+    if as_json:
+        click.echo(json.dumps(values))
+    elif sys.stdout.isatty():
+        for key, (label, form) in _PROFILE_LINES.items():
+            absent = "none" if key == "max_count" else "unknown"
+            click.echo(f"{label:<16}{absent if values[key] is None else form.format(values[key])}")
+    else:
+        del values["warnings"]
+        row = ("" if value is None else str(value) for value in values.values())
+        click.echo("\t".join(values) + "\n" + "\t".join(row))
+
+
+@kmers.command()
+@inputs_argument
+@k_option
+@alphabet
+@canonical
+@json_option
+@plot_option
+@options.threads
+@options.memory
+@options.scratch
+@options.force
+@options.quiet
+@options.cluster
+def balance(as_json: bool, plot: str | None, force: bool, **settings: Any) -> None:
+    """Measure how evenly each ordering bins the k-mers of INPUT."""
+    result = ow.kmers.balance(**settings)
+    if as_json:
+        click.echo(json.dumps(result.rows))
+    else:
+        show.show(result.to_arrow())
+    if plot is not None:
+        result.plot(plot, force=force)
