@@ -21,6 +21,7 @@ from omicwb.lake.sequences.sources import Piece, find_sources
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
     from matplotlib.figure import Figure
 
 BINS = 1 << orderings.MMER_BITS
@@ -55,10 +56,13 @@ class Balance:
     rows: list[dict[str, Any]]
     bins: dict[str, NDArray[np.int64]]
 
-    def to_pandas(self) -> "pd.DataFrame":
-        import pandas as pd
+    def to_arrow(self) -> "pa.Table":
+        import pyarrow as pa
 
-        return pd.DataFrame(self.rows).set_index("ordering")
+        return pa.Table.from_pylist(self.rows)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        return self.to_arrow().to_pandas().set_index("ordering")
 
     def plot(self, output: PathLike | None = None, *, force: bool = False) -> "Figure":
         """Draw each ordering's bins, and save them as `output` if given."""
@@ -113,9 +117,9 @@ def balance(
                 "m": each.m,
                 "bins": len(sizes),
                 "largest": int(sizes[0]),
-                "mean": float(sizes.mean()),
-                "largest_to_mean": float(sizes[0] / sizes.mean()),
-                "kmers_per_supermer": float(sizes.sum() / row[BINS]),
+                "mean": round(float(sizes.mean()), 1),
+                "largest_to_mean": round(float(sizes[0] / sizes.mean()), 2),
+                "kmers_per_supermer": round(float(sizes.sum() / row[BINS]), 2),
             }
         )
     return Balance(spec.k, rows, bins)

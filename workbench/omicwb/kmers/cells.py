@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from omicwb.kmers.grouping import Grouped
 from omicwb.kmers.rows import FOOTER_KEY, Rows
 from omicwb.kmers.spec import Spec
+from omicwb.lake import frames
 from omicwb.lake.manifest import Part
 from omicwb.lake.parts import Destination, write_part
 from omicwb.lake.table import PartFile
@@ -30,13 +31,6 @@ def _checksum(rows: Rows, samples: NDArray[np.uint32]) -> int:
     return crc32(samples, rows.checksum())
 
 
-def _text(names: Sequence[str]) -> pa.Array:
-    # Through buffers, because `pa.array` imports pandas.
-    encoded = [name.encode() for name in names]
-    buffers = np.cumsum([0, *map(len, encoded)], dtype=np.int32), b"".join(encoded)
-    return pa.Array.from_buffers(pa.string(), len(names), [None, *map(pa.py_buffer, buffers)])
-
-
 def write_cells(
     spec: Spec,
     names: Sequence[str],
@@ -46,7 +40,7 @@ def write_cells(
     number: int,
 ) -> Part:
     """`groups` come with their last places, in order."""
-    first, listing, dictionary = places[0], [], _text(names)
+    first, listing, dictionary = places[0], [], frames.array(names, pa.string())
     options = {
         "compression": "none",
         "use_dictionary": ["sample", "count"],

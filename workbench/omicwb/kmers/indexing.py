@@ -141,4 +141,6 @@ def write_index(
         with Commit(f"{url}/{sets.INDEX}", "replace") as commit:
             provenance = {"operation": "kmers.count_samples"}
             commit.publish(Manifest(sets.KIND, [], [], properties, provenance=provenance))
+        for sample in before.keys() - samples.keys():
+            files.remove_tree(f"{url}/{before[sample]['folder']}")
     return TableSet.open(url, warn=False)

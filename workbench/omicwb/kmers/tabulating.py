@@ -1,12 +1,14 @@
 """`matrix`: store the counts of many samples together, by k-mer."""
 
 import atexit
+import contextlib
 import logging
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +25,8 @@ from omicwb.lake import files
 from omicwb.lake.commit import Commit
 from omicwb.lake.manifest import Manifest, Part
 from omicwb.lake.parts import Destination
-from omicwb.lake.scratch import default_parent, new_folder, reaching
+from omicwb.lake.scratch import default_parent, new_folder, reaching, scratch_folder
+from omicwb.lake.sets import committed
 from omicwb.lake.table import Table
 
 log = logging.getLogger("omicwb")
@@ -134,3 +137,35 @@ def matrix(
     if not any(part.rows for part in parts):
         log.warning("No k-mer passes the filters, so the matrix is empty.")
     return KmerMatrix(Table(commit.url, manifest))
+
+
+@contextlib.contextmanager
+def save_or_stream(
+    tables: Sequence[str], output: str | None, **settings: Any
+) -> Iterator[pa.RecordBatchReader | None]:
+    """Make a matrix as `output`, as Zarr if it is so named, or else as a stream of wide rows.
+
+    `tables` may be one stored matrix, which is then only converted.
+    """
+    is_zarr = output is not None and output.rstrip("/").lower().endswith(".zarr")
+    stored = committed(files.resolve(tables[0])) if len(tables) == 1 else None
+    with contextlib.ExitStack() as stack:
+        if stored and stored.manifest.kind == KIND:
+            filtered = any(settings.get(name, 1) != 1 for name in asdict(Filters()))
+            if filtered or (output is not None and not is_zarr):
+                raise UsageError(
+                    f"{files.redact(tables[0])} is a matrix, which can only be printed or saved as"
+                    " NAME.zarr; to filter it, make it again from its samples"
+                )
+            result = KmerMatrix(stored)
+        elif output is None or is_zarr:
+            runner = Runner.current(settings.get("threads"), settings.get("memory"))
+            parent = default_parent(settings.get("scratch"), output and files.resolve(output), runner)
+            folder = stack.enter_context(scratch_folder(parent))
+            result = matrix(tables, output=f"{folder}/matrix", **settings)
+        else:
+            result = matrix(tables, output=output, **settings)
+        if output is not None and is_zarr:
+            shared = settings.keys() & {"threads", "memory", "force", "progress"}
+            result.to_zarr(output, **{name: settings[name] for name in shared})
+        yield result.to_batches() if output is None else None

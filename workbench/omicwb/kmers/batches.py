@@ -1,0 +1,152 @@
+"""`count_samples`: count many samples into a set of tables, several at a time."""
+
+import contextlib
+import logging
+import math
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from dataclasses import replace
+from typing import Any
+
+from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.progress import Progress
+from omicwb.clusters.runner import Runner
+from omicwb.errors import ClusterError, InputError, OmicwbError, UsageError, WorkerDiedError
+from omicwb.kmers import indexing, naming
+from omicwb.kmers.counting import Request
+from omicwb.kmers.indexing import Found
+from omicwb.kmers.sets import KmerSet
+from omicwb.kmers.sheets import read_sheet
+from omicwb.kmers.spec import whole_number
+from omicwb.lake import files
+from omicwb.lake.scratch import default_parent, scratch_folder
+from omicwb.lake.sequences.sources import find_sources
+from omicwb.lake.sets import TableSet
+
+log = logging.getLogger("omicwb")
+
+MOST_AT_ONCE = 256
+MOST_LISTED = 20
+
+
+class SamplesError(InputError):
+    """Some samples failed. `failures` has each one's error, and `finished` the set of the rest."""
+
+    failures: dict[str, OmicwbError]
+    finished: KmerSet
+
+
+def _size(sample: Found) -> int:
+    return sum(source.likely_text_size for source in sample.sources) + 1
+
+
+def _count_all(
+    request: Request,
+    waiting: list[Found],
+    index: TableSet,
+    runner: Runner,
+    scratch: files.PathLike | None,
+    at_once: int | None,
+) -> dict[str, OmicwbError]:
+    """A gzip file is read by one task, so it takes many samples at once to fill the threads."""
+    fewest_files = min(len(sample.sources) for sample in waiting)
+    at_once = min(at_once or -(-runner.threads // fewest_files) + 1, len(waiting), MOST_AT_ONCE)
+    # The largest go first, so that the run does not end on one of them alone.
+    waiting, entries = sorted(waiting, key=_size, reverse=True), index.samples
+    in_flight = at_once * sum(map(_size, waiting)) / len(waiting)
+
+    def count(sample: Found) -> None:
+        # Tasks are sized for twice a sample's share of the threads, so that none stand idle.
+        share = math.ceil(2 * runner.threads * _size(sample) / in_flight)
+        threads = min(max(share, len(sample.sources), 2), runner.threads)
+        own, entry = replace(runner, threads=threads, progress=False), entries[sample.entry.name]
+        sources = [replace(x, name=sample.entry.label or x.name) for x in sample.sources]
+        output = f"{index.url}/{entry['folder']}"
+        request.run(sources, output, own, scratch, force=entry["replaces"] is not None)
+
+    failures: dict[str, OmicwbError] = {}
+    pool = ThreadPoolExecutor(at_once, "omicwb-sample")
+    with contextlib.closing(Progress("Counting", len(waiting), " samples", runner.progress)) as bar:
+        try:
+            running, queue = {}, iter(waiting)
+            while True:
+                for _, sample in zip(range(at_once - len(running)), queue, strict=False):
+                    running[pool.submit(count, sample)] = sample.entry.name
+                if not running:
+                    return failures
+                ended = wait(running, 1, FIRST_COMPLETED).done
+                for future in ended:
+                    name = running.pop(future)
+                    try:
+                        future.result()
+                    except OmicwbError as error:
+                        if isinstance(error, ClusterError) and type(error) is not WorkerDiedError:
+                            raise
+                        failures[name] = error
+                        if running:
+                            log.warning("Sample %s failed; the others go on.", name)
+                bar.add(len(ended))
+        except BaseException:
+            runner.cancel()
+            raise
+        finally:
+            pool.shutdown()
+
+
+def count_samples(
+    samples: Any,
+    k: int,
+    output: files.PathLike,
+    *,
+    by: str = "sheet",
+    at_once: int | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: files.PathLike | None = None,
+    force: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> KmerSet:
+    """Count each sample into a table of its own. Run again, this counts only the missing ones.
+
+    A bad sample stops no other. Once the rest are done, `SamplesError` names it.
+
+    Args:
+        samples: A sheet or a DataFrame with columns `sample`, `r1`, `r2` and any others, or a
+            dict from each name to its files. With another `by`, inputs as for `count`.
+        output: The set's folder or URL.
+        by: `sheet`; `name`, to infer samples and pairs from the names of files; or `record`,
+            for a sample of each FASTA record.
+        at_once: How many samples are counted at a time. By default, enough to fill the threads.
+        force: Count every sample again, and drop those that `samples` lacks.
+        options: As for `count`, such as `alphabet` and `min_count`.
+    """
+    if by not in ("sheet", "name", "record"):
+        raise UsageError(f"by must be sheet, name or record, not {by!r}")
+    if at_once is not None:
+        at_once = whole_number("--at-once", at_once, 1, MOST_AT_ONCE)
+    request, runner = Request.checked(k, **options), Runner.current(threads, memory, progress)
+    with contextlib.ExitStack() as stack:
+        if by == "record":
+            sources, parent = find_sources(samples), default_parent(scratch, files.resolve(output), runner)
+            entries = naming.by_record(sources, stack.enter_context(scratch_folder(parent)))
+        else:
+            entries = read_sheet(samples) if by == "sheet" else naming.by_name(find_sources(samples))
+        found = list(map_ahead(indexing.find, entries, 8, 64))
+        index = indexing.write_index(output, request.settings, found, force)
+        missing = [sample for sample in found if sample.entry.name not in index.members]
+        failures = {sample.entry.name: sample.error for sample in missing if sample.error}
+        if waiting := [sample for sample in missing if not sample.error]:
+            for name, error in list(failures.items())[:MOST_LISTED]:
+                log.warning("Skipping sample %s: %s", name, error)
+            failures |= _count_all(request, waiting, index, runner, scratch, at_once)
+    finished = KmerSet(TableSet.open(output, warn=False))
+    if not failures:
+        return finished
+    failures = {name: failures[name] for name in finished.missing if name in failures}
+    lines = "".join(f"\n  {name}: {error}" for name, error in failures.items())
+    failed = SamplesError(
+        f"{len(failures)} of {len(found)} samples failed, and {files.redact(finished.path)} has the"
+        f" rest; mend these and run again to count only them:{lines}"
+    )
+    failed.failures, failed.finished = failures, finished
+    raise failed
