@@ -17,6 +17,7 @@ from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ConflictError
 from omicwb.kmers.cells import Block, CellReader
+from omicwb.kmers.lookup import as_lines, pack
 from omicwb.kmers.rows import Rows
 from omicwb.lake import files
 from omicwb.lake.outputs import refuse_inside_table
@@ -84,8 +85,9 @@ def _chunks(matrix: "KmerMatrix", reader: CellReader, kmers: Iterable[str] | Non
             low, high = np.searchsorted(ends, at, "right") - 1, np.searchsorted(ends, stop)
             chunks.append(_Chunk(reader, blocks[low:high], stop - at, at - int(ends[low])))
     else:
-        packed = PACK(reader.spec, [kmers] if isinstance(kmers, str) else kmers)
-        places = Rows(reader.spec, packed, np.empty(len(packed), np.int64)).places()
+        lines = as_lines(reader.spec, [kmers] if isinstance(kmers, str) else kmers)
+        asked = pack(reader.spec, lines, 0, len(lines))
+        packed, places = asked.kmers, asked.places()
         holders = np.searchsorted(np.array([block.last for block in blocks], np.uint64), places)
         for some in (slice(at, at + step) for at in range(0, len(packed), step)):
             wanted = [blocks[i] for i in np.unique(holders[some]) if i < len(blocks)]

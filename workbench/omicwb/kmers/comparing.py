@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import UsageError
+from omicwb.kmers.aligning import aligned
 from omicwb.kmers.grouping import Filters, group
 from omicwb.kmers.sets import Tables, samples_of
 from omicwb.kmers.spec import whole_number
 from omicwb.kmers.surveys import add_up
-from omicwb.kmers.walking import Walk, aligned, plan_walks
+from omicwb.kmers.walking import Walk, plan_walks
 from omicwb.lake.files import PathLike
 
 if TYPE_CHECKING:

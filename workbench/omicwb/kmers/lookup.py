@@ -103,16 +103,20 @@ def _batch_size(spec: Spec, runner: Runner) -> int:
     return runner.task_memory // (3 * spec.stored_bytes + 48)
 
 
+def pack(spec: Spec, lines: NDArray[np.uint8], start: int, stop: int) -> Rows:
+    """Some of `as_lines` as tables store them, each with its number as its count."""
+    some, settings = lines[start:stop], (spec.k, spec.canonical, letter_codes(spec.alphabet))
+    packed, kernel = Rows.blank(spec, len(some)), spec.kernels("reading").pack_kmers
+    good = kernel(some.ravel(), spec.k + 1, *settings, packed.stored, len(some))
+    if good < len(some):
+        raise _refusal(spec, some[good, :-1].tobytes(), start + good, len(lines))
+    return Rows(spec, packed.kmers[:-1], np.arange(start, start + good))
+
+
 def look_up(spec: Spec, parts: list[PartFile], lines: NDArray[np.uint8], runner: Runner) -> Counts:
     counts, step = np.zeros(len(lines), np.int64), _batch_size(spec, runner)
-    settings = spec.k + 1, spec.k, spec.canonical, letter_codes(spec.alphabet)
     for at in range(0, len(lines), step):
-        some = lines[at : at + step]
-        packed = Rows.blank(spec, len(some))
-        good = spec.kernels("reading").pack_kmers(some.ravel(), *settings, packed.stored, len(some))
-        if good < len(some):
-            raise _refusal(spec, some[good, :-1].tobytes(), at + good, len(lines))
-        _fill(counts, Rows(spec, packed.kmers[:-1], np.arange(at, at + good)), parts, runner)
+        _fill(counts, pack(spec, lines, at, at + step), parts, runner)
     return counts
 
 

@@ -113,6 +113,14 @@ class KmerTable(Operand):
             plots.save(figure, output, force)
         return figure
 
+    def plot_ranks(
+        self, output: PathLike | None = None, n: int = 400, *, force: bool = False
+    ) -> "Figure":
+        """Draw count against rank, for the `n` most frequent k-mers and for all of them."""
+        from omicwb.kmers import plots
+
+        return plots.saved(plots.rank_figure(self.k, self.spectrum(), self.top(n)), output, force)
+
     def top_rows(self, n: int, runner: Runner) -> Rows:
         n = whole_number("-n", n, 0, sys.maxsize)
         return ranking.top(self._spec, self._table.parts, self.spectrum(), n, runner)

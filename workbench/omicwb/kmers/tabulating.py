@@ -16,11 +16,12 @@ import pyarrow as pa
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import UsageError
 from omicwb.kmers import cells
+from omicwb.kmers.aligning import aligned
 from omicwb.kmers.grouping import Filters, Grouped, group
 from omicwb.kmers.matrices import KIND, VERSION, KmerMatrix
 from omicwb.kmers.sets import Tables, samples_of
 from omicwb.kmers.spec import whole_number
-from omicwb.kmers.walking import Walk, aligned, plan_walks
+from omicwb.kmers.walking import Walk, plan_walks
 from omicwb.lake import files
 from omicwb.lake.commit import Commit
 from omicwb.lake.manifest import Manifest, Part
