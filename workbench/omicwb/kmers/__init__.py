@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from omicwb.kmers.operations import union as union
     from omicwb.kmers.table import KmerTable as KmerTable
     from omicwb.kmers.table import Stats as Stats
-    from omicwb.kmers.table import open as open
+    from omicwb.kmers.opening import open as open
 
 # Names load on first use, so that a small command imports only its own modules.
 _NAMES = {
@@ -37,10 +37,11 @@ _NAMES = {
     "filtering": ["filter"],
     "importing": ["load"],
     "matrices": ['KmerMatrix', 'open_matrix'],
+    "opening": ["open"],
     "operations": ["Expression", "intersect", "subtract", "union"],
     "profiling": ['Profile', 'profile'],
     "sets": ['KmerSet', 'open_set'],
-    "table": ["KmerTable", "Stats", "open"],
+    "table": ["KmerTable", "Stats"],
     "tabulating": ['matrix'],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

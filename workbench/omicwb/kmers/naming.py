@@ -113,6 +113,14 @@ def by_name(sources: list[Source]) -> list[Entry]:
         for file in group:
             name = file.whole if file in apart else re.sub(r"(?<=.)_L00\d$", "", stem)
             groups[folder, name].append(file)
+    # Among pairs, a lone R1 is more likely a lost file than single reads.
+    lone = [
+        group[0].source.name
+        for group in stems.values()
+        if all(file.mate == 1 and not file.bare for file in group)
+    ]
+    if lone and any(file.mate == 2 for file in parsed):
+        raise InputError(f"{some_of(lone)} has no second mate; add it, or {_USE_A_SHEET}")
     names = [name for _, name in groups]
     if len(set(names)) == 1 < len(names):  # as a/reads.fq and b/reads.fq
         names = [os.path.basename(files.resolve(folder or ".")) for folder, _ in groups]

@@ -8,10 +8,8 @@ from typing import Any
 
 from omicwb.errors import InputError, UsageError
 from omicwb.kmers.spec import whole_number
-from omicwb.kmers.table import KmerTable
+from omicwb.kmers.table import KmerTable, open
 from omicwb.lake import files
-from omicwb.lake.sets import is_set
-from omicwb.lake.table import Table
 
 
 @dataclass(frozen=True)
@@ -95,9 +93,7 @@ def read_spectrum(source: Any, k: int | None) -> Spectrum:
             is_folder = files.is_folder(files.resolve(source))
         if not is_folder:
             return _of_rows(name, k, _read_file(source))
-        if is_set(source):
-            raise UsageError(f"{name} is a set; name one sample's table, as {name}/SAMPLE.kmers")
-        source = KmerTable(Table.open(source))
+        source = open(source)
     if isinstance(source, KmerTable):
         return _of_table(source, k)
     if isinstance(source, Mapping):

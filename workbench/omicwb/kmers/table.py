@@ -14,6 +14,7 @@ from omicwb.kmers.rows import Rows, list_groups, place_range, read_groups
 from omicwb.kmers.spec import PLACES, Spec, whole_number
 from omicwb.lake.files import PathLike, redact
 from omicwb.lake.manifest import Manifest, Part
+from omicwb.lake.sets import is_set
 from omicwb.lake.table import Table
 
 if TYPE_CHECKING:
@@ -55,7 +56,13 @@ def describe(
 
 def open(path: PathLike) -> "KmerTable":
     """Open a k-mer table in a folder or at a URL. This reads only its manifest."""
-    return KmerTable(Table.open(path))
+    try:
+        return KmerTable(Table.open(path))
+    except StorageError:
+        if not is_set(path):
+            raise
+    name = redact(str(path)).rstrip("/")
+    raise StorageError(f"{name} is a set of samples; name one of them, as {name}/SAMPLE.kmers")
 
 
 class KmerTable(Operand):

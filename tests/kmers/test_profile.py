@@ -1,0 +1,169 @@
+import gzip
+import json
+from pathlib import Path
+
+import naive
+import numpy as np
+import pyhmmer
+import pytest
+import support
+
+import omicwb as ow
+from omicwb.cli import main
+
+# GenomeScope's published results at a cutoff of 1,000: size, heterozygosity, coverage, errors.
+PUBLISHED = {
+    "ara_F1": (119.23e6, 0.01038, 22.15, 0.00442),
+    "dros2": (128.90e6, 0.00646, 20.73, 0.00173),
+    "seabass": (551.72e6, 0.00473, 36.69, 0.00248),
+}
+
+
+def simulated(coverage, heterozygosity=0.01, size=2_000_000, ploidy=2, k=21):
+    """Each k-mer's count is drawn by itself, with no use of the model's formula."""
+    chance = np.random.default_rng(1)
+    differing = chance.binomial(size, 1 - (1 - heterozygosity) ** k)
+    counts = [
+        chance.poisson(ploidy * coverage, size - differing),
+        chance.poisson(coverage, 2 * differing),
+        chance.geometric(0.95, size),
+    ]
+    return dict(enumerate(np.bincount(np.concatenate(counts)).tolist()))
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_results(name):
+    found = ow.kmers.profile(support.outside(f"spectra/{name}_21.hist"), 21, max_count=1000)
+    size, heterozygosity, coverage, errors = PUBLISHED[name]
+    assert found.genome_size == pytest.approx(size, rel=0.01)
+    assert found.heterozygosity == pytest.approx(heterozygosity, rel=0.05)
+    assert found.coverage == pytest.approx(coverage, rel=0.01)
+    assert found.error_rate == pytest.approx(errors, rel=0.05)
+    assert found.unique_size + found.repeat_size == found.genome_size
+    assert not found.warnings
+
+
+def test_without_a_cutoff_the_catch_all_row_is_left_out_and_named():
+    found = ow.kmers.profile(support.outside("spectra/ara_F1_21.hist"), 21)
+    assert found.genome_size == pytest.approx(151_978_519, rel=0.005)
+    assert found.max_count is None
+    assert "1000001" in found.warnings[0]
+
+
+@pytest.mark.parametrize("coverage", [10, 35, 1200])
+@pytest.mark.parametrize(("ploidy", "heterozygosity"), [(1, 0), (2, 0), (2, 0.002), (2, 0.03)])
+def test_simulated_genomes(coverage, ploidy, heterozygosity):
+    found = ow.kmers.profile(simulated(coverage, heterozygosity, 400_000, ploidy), 21, ploidy=ploidy)
+    assert found.genome_size == pytest.approx(400_000, rel=0.02)
+    assert found.heterozygosity == pytest.approx(heterozygosity, rel=0.1, abs=1e-4)
+    assert found.coverage == pytest.approx(coverage, rel=0.02)
+
+
+def test_a_hint_chooses_the_peak():
+    rows = simulated(30, 0.06)
+    assert ow.kmers.profile(rows, 21, coverage=28).genome_size == pytest.approx(2e6, rel=0.02)
+    assert ow.kmers.profile(rows, 21, coverage=15).genome_size == pytest.approx(4e6, rel=0.02)
+
+
+def test_from_reads(tmp_path, capsys):
+    chance, one = np.random.default_rng(2), support.dna(60_000)
+    two = "".join("CGTA"["ACGT".index(x)] if chance.random() < 0.01 else x for x in one)
+    reads = [x[at : at + 120] for x in (one, two) for at in chance.integers(0, 59_880, 15_000)]
+    table = support.count_bytes(tmp_path, support.fasta(reads), 21)
+    assert main(["kmers", "profile", table.path, "--json", "--plot", str(tmp_path / "p.svg")]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["genome_size"] == pytest.approx(60_000, rel=0.03)
+    assert found["heterozygosity"] == pytest.approx(0.01, rel=0.15)
+    assert f"{found['genome_size']:,} bases" in (tmp_path / "p.svg").read_text()
+    assert ow.kmers.profile(table.histogram(), 21).genome_size == found["genome_size"]
+    with pytest.raises(ow.UsageError, match="holds 21-mers"):
+        ow.kmers.profile(table, 31)
+    with pytest.raises(ow.InputError, match="canonical"):
+        ow.kmers.profile(support.count_bytes(tmp_path, b">a\nACGT\n", 21, canonical=False))
+
+
+@pytest.mark.parametrize(
+    ("head", "row"),
+    [
+        ("", "{} {}\n"),
+        ("count\tn\n", "{}\t{}\n"),
+        ("# Title: 21-mer spectra\n# Kmer value:21\n###\n", "{} {}\n"),
+        ("F1\t90000000\nF0\t4000000\n", "{}\t{}\n"),
+        ("F1\t90000000\nF0\t4000000\n", "f{}\t{}\n"),
+        ("\ufeffCoverage;K-mers\r\n", "{};{}\r\n"),
+        ("", "{:>8} {:>12}\n"),
+    ],
+)
+def test_each_counters_histogram(tmp_path, head, row):
+    rows = simulated(15, size=200_000) | dict.fromkeys(range(200, 300), 0)
+    text = head + "".join(row.format(*pair) for pair in rows.items())
+    (tmp_path / "h.gz").write_bytes(gzip.compress(text.encode()))
+    assert ow.kmers.profile(tmp_path / "h.gz", 21) == ow.kmers.profile(rows, 21)
+
+
+def test_without_rare_kmers_there_is_no_error_rate():
+    found = ow.kmers.profile({c: n for c, n in simulated(20).items() if c > 2}, 21)
+    assert found.error_rate is None
+    assert found.genome_size == pytest.approx(2e6, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "cause"),
+    [
+        ({}, {}, "no k-mers"),
+        ({1: 5}, {}, "no coverage peak"),
+        ({count: 10**8 // count**3 for count in range(1, 400)}, {}, "no coverage peak"),
+        ({1: 4_500_000, 2: 14_000, 3: 6000, 4: 2000, 5: 1500, 7: 5000, 8: 300}, {}, "assembly"),
+        ({count: 1000 for count in range(1, 500)}, {}, "shape"),
+        (simulated(2, size=200_000), {}, "errors"),
+        (simulated(30, size=200_000), {"max_count": 65}, "cut at 65"),
+        (simulated(30, size=200_000), {"coverage": 5000}, "too few"),
+        (simulated(30, size=200_000), {"k": 9}, "by chance"),
+    ],
+)
+def test_a_spectrum_that_does_not_fit_is_explained(rows, options, cause):
+    with pytest.raises(ow.InputError, match=cause):
+        ow.kmers.profile(rows, **{"k": 21} | options)
+
+
+def test_a_metagenome_gets_no_number(tmp_path):
+    table = ow.kmers.count(support.outside("reads/SRR094926_10k.fasta.gz"), 21, tmp_path / "t")
+    with pytest.raises(ow.InputError, match="metagenome"):
+        ow.kmers.profile(table)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1 5\n2 -3\n", "line 2"),
+        ("1 5\n2 2.5\n", "line 2"),
+        ("1 5\n2 7\n2 3\n", "line 3: the count 2 has two rows"),
+        (">read\nACGT\n", "two columns"),
+    ],
+)
+def test_bad_histograms(tmp_path, text, cause):
+    (tmp_path / "h").write_text(text)
+    with pytest.raises(ow.InputError, match=cause):
+        ow.kmers.profile(tmp_path / "h", 21)
+
+
+def test_a_histogram_needs_k():
+    with pytest.raises(ow.UsageError, match="-k"):
+        ow.kmers.profile({1: 2})
+
+
+def test_a_proteomes_top_triples(tmp_path, capsys):
+    [proteome] = (Path(pyhmmer.__file__).parent / "tests/data/seqs").glob("938293.*.faa")
+    table = ow.kmers.count(proteome, 3, tmp_path / "t", alphabet="protein")
+    counts = naive.count(naive.sequences_of(proteome.read_bytes()), 3, "protein")
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    assert main(["kmers", "top", table.path, "--plot", str(tmp_path / "ranks.png")]) == 0
+    assert list(support.parse_dump(capsys.readouterr().out).items()) == ranked[:10]
+    assert (tmp_path / "ranks.png").read_bytes()[1:4] == b"PNG"
+    head, whole = table.plot_ranks().axes
+    assert list(head.lines[0].get_ydata()) == [count for _, count in ranked[:400]]
+    assert whole.lines[0].get_xdata()[-1] == len(counts)
+
+
+def test_the_manual(tmp_path):
+    support.run_examples("docs/profile.md", tmp_path)
