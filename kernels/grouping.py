@@ -5,7 +5,6 @@ from omicwb.kernels.buckets import bits_for
 from omicwb.kernels.jit import kernel
 from omicwb.kernels.records import (
     Kmers,
-    find_or_add,
     read_stored,
     second_hash,
     slot_of,
@@ -40,8 +39,14 @@ def number_kmers(
         kmer, index = read_stored(stored, row, k), len(sizes) - 1
         if counts[row] >= least and (hash_limit >> 32 or second_hash(kmer) < hash_limit):
             slot = slot_of(kmer, WORDS, 64 - bits)
-            index = find_or_add(kmer, slot, len(slots) - 1, slots, 1, kmers, used)
-            used += index == used
+            # Not `find_or_add`: here new k-mers come in runs, and a branch lets loads overlap.
+            while slots[slot] and kmers[slots[slot] - 1] != kmer:
+                slot = slot + 1 & len(slots) - 1
+            if not slots[slot]:
+                kmers[used] = kmer
+                used += 1
+                slots[slot] = used
+            index = slots[slot] - 1
             sizes[index] += 1
         numbers[row] = index
     return used
