@@ -13,6 +13,7 @@ from omicwb.kernels.records import (
 from omicwb.kernels.spans import Bytes, Ints, U32s
 from omicwb.kernels.variant import WORDS
 
+AHEAD = 256
 SHARE_SCALE = float(1 << 62)
 
 
@@ -36,6 +37,10 @@ def number_kmers(
     """
     bits = bits_for(len(slots))
     for row in range(len(counts)):
+        if not row & AHEAD - 1 and hash_limit >> 32:
+            # A short loop of its own brings slots into the cache, with many misses under way.
+            for ahead in range(row, min(row + AHEAD, len(counts))):
+                numbers[ahead] = slots[slot_of(read_stored(stored, ahead, k), WORDS, 64 - bits)]
         kmer, index = read_stored(stored, row, k), len(sizes) - 1
         if counts[row] >= least and (hash_limit >> 32 or second_hash(kmer) < hash_limit):
             slot = slot_of(kmer, WORDS, 64 - bits)
