@@ -18,9 +18,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import inputs
 import numpy as np
 
+import inputs
 import omicwb as ow
 
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples/reads.fastq.gz"
@@ -63,11 +63,26 @@ def compare() -> None:
     tables = ow.kmers.count_samples(genomes(), 31, "genomes.set", by="name", **QUIET)
     for path in genomes():
         if not path.with_suffix(".kmc_pre").exists():
-            run("kmc", "-k31", "-ci1", "-cs65535", "-t2", "-m2", "-r", "-fm", path, path.with_suffix(""), ".")
+            run(
+                "kmc",
+                "-k31",
+                "-ci1",
+                "-cs65535",
+                "-t2",
+                "-m2",
+                "-r",
+                "-fm",
+                path,
+                path.with_suffix(""),
+                ".",
+            )
     print(f"{len(tables)} genomes, {tables.stats()['distinct'].sum():,} k-mers")
     ours = timed("compare, Python", lambda: ow.kmers.compare(tables, **QUIET))
     whole = timed("compare, command", lambda: omicwb("compare", "genomes.set", "-t2"))
-    pairs, shared = list(itertools.combinations(tables, 2)), ow.kmers.compare(tables, **QUIET).shared
+    pairs, shared = (
+        list(itertools.combinations(tables, 2)),
+        ow.kmers.compare(tables, **QUIET).shared,
+    )
 
     def intersections() -> None:
         for a, b in pairs:

@@ -7,16 +7,16 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import naive
 import numpy as np
 import pandas as pd
 import pytest
-import support
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import naive
 import omicwb as ow
+import support
 from omicwb.cli import main
 from omicwb.kmers import arrays, tabulating
 

@@ -5,13 +5,13 @@ import zlib
 from collections import Counter
 from dataclasses import replace
 
-import naive
 import pytest
-import support
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import naive
 import omicwb as ow
+import support
 from omicwb.cli import main
 from omicwb.kmers.orderings import NAMES
 from omicwb.lake import manifest
@@ -138,7 +138,9 @@ def test_balance_measures_the_bins_that_a_count_makes(tmp_path, capsys):
     assert list(result.bins) == list(NAMES)
     assert all(sizes.sum() == sum(counts.values()) for sizes in result.bins.values())
     for ordering in OTHERS:
-        least_rank = ranker(support.count_bytes(tmp_path, support.fasta(reads), 21, ordering=ordering))
+        least_rank = ranker(
+            support.count_bytes(tmp_path, support.fasta(reads), 21, ordering=ordering)
+        )
         bins = Counter()
         for kmer, count in counts.items():
             bins[least_rank(kmer)] += count

@@ -2,13 +2,13 @@ import gzip
 import json
 from pathlib import Path
 
-import naive
 import numpy as np
 import pyhmmer
 import pytest
-import support
 
+import naive
 import omicwb as ow
+import support
 from omicwb.cli import main
 
 # GenomeScope's published results at a cutoff of 1,000: size, heterozygosity, coverage, errors.
@@ -53,7 +53,9 @@ def test_without_a_cutoff_the_catch_all_row_is_left_out_and_named():
 @pytest.mark.parametrize("coverage", [10, 35, 1200])
 @pytest.mark.parametrize(("ploidy", "heterozygosity"), [(1, 0), (2, 0), (2, 0.002), (2, 0.03)])
 def test_simulated_genomes(coverage, ploidy, heterozygosity):
-    found = ow.kmers.profile(simulated(coverage, heterozygosity, 400_000, ploidy), 21, ploidy=ploidy)
+    found = ow.kmers.profile(
+        simulated(coverage, heterozygosity, 400_000, ploidy), 21, ploidy=ploidy
+    )
     assert found.genome_size == pytest.approx(400_000, rel=0.02)
     assert found.heterozygosity == pytest.approx(heterozygosity, rel=0.1, abs=1e-4)
     assert found.coverage == pytest.approx(coverage, rel=0.02)
@@ -114,10 +116,10 @@ def test_without_rare_kmers_there_is_no_error_rate():
         ({1: 5}, {}, "no coverage peak"),
         ({count: 10**8 // count**3 for count in range(1, 400)}, {}, "no coverage peak"),
         ({1: 4_500_000, 2: 14_000, 3: 6000, 4: 2000, 5: 1500, 7: 5000, 8: 300}, {}, "assembly"),
-        ({count: 1000 for count in range(1, 500)}, {}, "shape"),
+        (dict.fromkeys(range(1, 500), 1000), {}, "shape"),
         (simulated(2, size=200_000), {}, "errors"),
         (simulated(30, size=200_000), {"max_count": 65}, "cut at 65"),
-        (simulated(30, size=200_000), {"coverage": 5000}, "too few"),
+        (simulated(30, size=200_000), {"coverage": 5000}, "--coverage"),
         (simulated(30, size=200_000), {"k": 9}, "by chance"),
     ],
 )

@@ -4,11 +4,11 @@ import shutil
 import threading
 from pathlib import Path
 
-import naive
 import pytest
-import support
 
+import naive
 import omicwb as ow
+import support
 from omicwb.cli import main
 from omicwb.kmers import naming
 from omicwb.kmers.counting import Request
@@ -16,7 +16,11 @@ from omicwb.kmers.sheets import read_sheet
 from omicwb.lake.sequences.sources import find_sources
 
 READS = support.reads(80)
-FILES = {f"{x}_R{mate}.fq.gz": READS[10 * (2 * i + mate) :][:10] for i, x in enumerate("abc") for mate in (1, 2)}
+FILES = {
+    f"{x}_R{mate}.fq.gz": READS[10 * (2 * i + mate) :][:10]
+    for i, x in enumerate("abc")
+    for mate in (1, 2)
+}
 SHEET = "sample,r1,r2,site,ph\n" + "".join(
     f"{x},{x}_R1.fq.gz,{x}_R2.fq.gz,gut,{i}.5\n" for i, x in enumerate("abc")
 )
@@ -66,7 +70,9 @@ def test_bad_samples_stop_no_other_and_a_rerun_counts_only_them(caplog):
     whole = Path("a_R2.fq.gz").read_bytes()
     Path("a_R2.fq.gz").write_bytes(whole[:-40])
     os.rename("c_R1.fq.gz", "away")
-    with pytest.raises(ow.kmers.SamplesError, match=r"(?s)2 of 3.*a: a_R2.fq.gz.*c: .*c_R1") as info:
+    with pytest.raises(
+        ow.kmers.SamplesError, match=r"(?s)2 of 3.*a: a_R2.fq.gz.*c: .*c_R1"
+    ) as info:
         count()
     assert list(info.value.failures) == ow.kmers.open("set").missing == ["a", "c"]
     assert "lacks a, c" in caplog.text
@@ -203,7 +209,10 @@ def infer(names):
         ("p_1.fq p_2.fq p_3.fq", {"p_1": 1, "p_2": 1, "p_3": 1}),
         ("x_R1_val_1.fq.gz x_R2_val_2.fq.gz", {"x": 2}),
         ("gut_R1_R1.fq gut_R1_R2.fq gut_R2_R1.fq gut_R2_R2.fq", {"gut_R1": 2, "gut_R2": 2}),
-        ("x_S7_L001_R1_001.fq x_S7_L002_R1_001.fq x_S7_L002_R1_002.fq x_S7_L001_I1_001.fq", {"x": 3}),
+        (
+            "x_S7_L001_R1_001.fq x_S7_L002_R1_001.fq x_S7_L002_R1_002.fq x_S7_L001_I1_001.fq",
+            {"x": 3},
+        ),
         ("m_S1_R1_001.fq m_S2_R1_001.fq", {"m_S1": 1, "m_S2": 1}),
         ("u/reads_R1.fq u/reads_R2.fq v/reads_R1.fq v/reads_R2.fq", {"u": 2, "v": 2}),
     ],

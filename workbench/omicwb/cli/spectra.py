@@ -7,11 +7,8 @@ from typing import Any
 import click
 
 import omicwb as ow
-from omicwb.cli import options, show
-from omicwb.cli.kmers import alphabet, canonical, inputs_argument, k_option, kmers
-
-plot_option = click.option("--plot", metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+from omicwb.cli import kmer_options, options, show
+from omicwb.cli.kmers import kmers
 
 _PROFILE_LINES = {
     "genome_size": ("Genome size", "{:,} bases"),
@@ -33,8 +30,8 @@ _PROFILE_LINES = {
 @click.option("--ploidy", type=int, default=2, show_default=True, help="1 or 2.")
 @click.option("--max-count", type=int, help="Leave out k-mers seen more times.")
 @click.option("--coverage", type=float, help="A guess of one haplotype's k-mer coverage.")
-@json_option
-@plot_option
+@kmer_options.json
+@kmer_options.plot
 @options.force
 def profile(source: str, as_json: bool, plot: str | None, force: bool, **settings: Any) -> None:
     """Estimate a genome's size, heterozygosity and repeats from its reads' k-mers.
@@ -58,12 +55,12 @@ def profile(source: str, as_json: bool, plot: str | None, force: bool, **setting
 
 
 @kmers.command()
-@inputs_argument
-@k_option
-@alphabet
-@canonical
-@json_option
-@plot_option
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@kmer_options.k
+@kmer_options.alphabet
+@kmer_options.canonical
+@kmer_options.json
+@kmer_options.plot
 @options.threads
 @options.memory
 @options.scratch

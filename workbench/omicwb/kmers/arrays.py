@@ -55,7 +55,9 @@ class _Chunk:
             else:
                 rows = np.flatnonzero((block.first <= self.places) & (self.places <= block.last))
                 order = np.argsort(cells.kmers)
-                numbers = order[np.searchsorted(cells.kmers, kmers[rows], sorter=order) % len(order)]
+                numbers = order[
+                    np.searchsorted(cells.kmers, kmers[rows], sorter=order) % len(order)
+                ]
                 found = cells.kmers[numbers] == kmers[rows]
                 rows, numbers = rows[found], numbers[found]
             if spread:
@@ -163,7 +165,9 @@ def to_zarr(
         try:
             if remote:
                 files.remove_tree(url)
-            _dataset(matrix, chunks).to_zarr(draft, compute=False, zarr_format=3, consolidated=False)
+            _dataset(matrix, chunks).to_zarr(
+                draft, compute=False, zarr_format=3, consolidated=False
+            )
             root = files.read_bytes(f"{draft}/zarr.json")
             files.create(f"{draft}/_zarr.json", root)
             files.remove(f"{draft}/zarr.json")

@@ -127,10 +127,15 @@ def count_samples(
     request, runner = Request.checked(k, **options), Runner.current(threads, memory, progress)
     with contextlib.ExitStack() as stack:
         if by == "record":
-            sources, parent = find_sources(samples), default_parent(scratch, files.resolve(output), runner)
+            sources, parent = (
+                find_sources(samples),
+                default_parent(scratch, files.resolve(output), runner),
+            )
             entries = naming.by_record(sources, stack.enter_context(scratch_folder(parent)))
         else:
-            entries = read_sheet(samples) if by == "sheet" else naming.by_name(find_sources(samples))
+            entries = (
+                read_sheet(samples) if by == "sheet" else naming.by_name(find_sources(samples))
+            )
         found = list(map_ahead(indexing.find, entries, 8, 64))
         index = indexing.write_index(output, request.settings, found, force)
         missing = [sample for sample in found if sample.entry.name not in index.members]

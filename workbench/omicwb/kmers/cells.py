@@ -100,7 +100,10 @@ class CellReader:
     def read(self, block: Block) -> Grouped:
         with block.file.open() as parquet:
             table = parquet.read_row_group(block.number, use_threads=False)
-        rows, column = Rows.from_arrow(self.spec, table), table["sample"].combine_chunks().dictionary_encode()
+        rows, column = (
+            Rows.from_arrow(self.spec, table),
+            table["sample"].combine_chunks().dictionary_encode(),
+        )
         numbers = {name: i for i, name in enumerate(self.names)}
         known = [numbers.get(name, len(numbers)) for name in column.dictionary.to_pylist()]
         samples = np.array(known, np.uint32)[np.from_dlpack(column.indices)]

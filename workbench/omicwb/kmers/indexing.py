@@ -39,13 +39,17 @@ def _mark(source: Source, whole: bool) -> str:
     if source.size is None:
         return "pipe"
     size = source.size
-    ends = [(0, size)] if whole or size <= 2 * END_BYTES else [(0, END_BYTES), (-END_BYTES, END_BYTES)]
+    ends = (
+        [(0, size)] if whole or size <= 2 * END_BYTES else [(0, END_BYTES), (-END_BYTES, END_BYTES)]
+    )
     pieces = [(source.url, at % max(size, 1), memoryview(bytearray(n))) for at, n in ends if n]
     with files.explained(f"read {source.name}", kind=InputError):
         files.read_ranges(pieces)
         data = b"".join(piece[2] for piece in pieces)
         timed = len(data) < size and not codec_of(data[:16]) and not files.is_remote(source.url)
-        return f"{size}-{zlib.crc32(data):08x}" + (f"-{os.path.getmtime(source.url):.0f}" if timed else "")
+        return f"{size}-{zlib.crc32(data):08x}" + (
+            f"-{os.path.getmtime(source.url):.0f}" if timed else ""
+        )
 
 
 def find(entry: Entry) -> Found:
@@ -77,7 +81,9 @@ def _open_old(url: str, name: str) -> TableSet | None:
     return None
 
 
-def _check_unchanged(old: TableSet, settings: dict[str, Any], found: list[Found], name: str) -> None:
+def _check_unchanged(
+    old: TableSet, settings: dict[str, Any], found: list[Found], name: str
+) -> None:
     for key, value in settings.items():
         if old.members and (before := old.manifest.properties[key]) != value:
             raise ConflictError(
@@ -90,7 +96,11 @@ def _check_unchanged(old: TableSet, settings: dict[str, Any], found: list[Found]
         for x in found
         if x.entry.name in old.members
         # Reads may be deleted once counted.
-        and (_names(x) != samples[x.entry.name]["inputs"] if x.error else x.marks != samples[x.entry.name]["marks"])
+        and (
+            _names(x) != samples[x.entry.name]["inputs"]
+            if x.error
+            else x.marks != samples[x.entry.name]["marks"]
+        )
     ]
     if changed:
         raise ConflictError(

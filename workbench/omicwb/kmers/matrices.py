@@ -120,7 +120,7 @@ class KmerMatrix:
         return pa.RecordBatchReader.from_batches(schema, batches())
 
     def to_pandas(self) -> "pd.DataFrame":
-        """The whole matrix in memory, at 8 bytes a cell: k-mers as the index, samples as columns."""
+        """The whole matrix in memory, at 8 bytes a cell, with a column for each sample."""
         table = self.to_batches().read_all()
         frame = table.remove_column(0).to_pandas().rename_axis(columns="sample")
         return frame.set_axis(table[0].to_pandas().rename("kmer"))

@@ -19,6 +19,7 @@ MOST_ROWS = 400  # a spectrum of very high coverage is fitted at evenly spaced c
 CLOSE_SCORES = 0.2
 CLEARLY_LOWER = 0.01  # in heterozygosity
 PLAUSIBLE_HETEROZYGOSITY = 0.08
+PLAUSIBLE_DUPLICATION = 0.25
 
 
 @dataclass(frozen=True)
@@ -136,9 +137,13 @@ def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Mode
     # One peak is explained as well by no heterozygosity as by an absurd amount. A handicap of a
     # 1% misfit settles that.
     slight = 1e-4 * float(observed @ observed)
-    scores = np.add(misfits, [slight * (m.heterozygosity > PLAUSIBLE_HETEROZYGOSITY) for m in models])
+    scores = np.add(
+        misfits, [slight * (m.heterozygosity > PLAUSIBLE_HETEROZYGOSITY) for m in models]
+    )
     order = np.argsort(scores)
     close = [models[i] for i in order if scores[i] * (1 - CLOSE_SCORES) <= scores.min()]
+    # Two peaks are far more often heterozygosity than a genome that is largely exact copies.
+    close = [model for model in close if model.duplicated <= PLAUSIBLE_DUPLICATION] or close
     lowest = min(model.heterozygosity for model in close)
     best = next(model for model in close if model.heterozygosity <= lowest + CLEARLY_LOWER)
     near = (models[i] for i in order if scores[i] * (1 - CLOSE_SCORES) <= scores.min() + slight)

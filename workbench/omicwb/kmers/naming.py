@@ -105,7 +105,9 @@ def by_name(sources: list[Source]) -> list[Entry]:
         apart = bare if bare and not _are_mates(bare, wholes) else []
         mates = [file.mate for file in group if file not in apart]
         if mates.count(2) > mates.count(1):
-            raise InputError(f"{group[-1].source.name} has no first mate; add it, or {_USE_A_SHEET}")
+            raise InputError(
+                f"{group[-1].source.name} has no first mate; add it, or {_USE_A_SHEET}"
+            )
         chunks = {file.whole for file in group if re.search(r"R[12]_\d{3}$", file.whole)}
         if len(set(mates)) < len(mates) and len(chunks) < len(group):  # as raw and trimmed reads
             shown = some_of([file.source.name for file in group])

@@ -123,7 +123,9 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
             f" or more for each haplotype, and not an assembly, a metagenome or RNA{cut}"
         )
     if len(kmers) < 1.5 * peak:
-        raise refuse(f"its counts are cut at {end - 1}, inside the peak; keep counts to {10 * peak}")
+        raise refuse(
+            f"its counts are cut at {end - 1}, inside the peak; keep counts to {10 * peak}"
+        )
     guesses = [float(hint)] if hint else [peak / copies for copies in range(1, ploidy + 1)]
     models = mixture.fit(kmers, k, ploidy, guesses)
     if not models:
@@ -142,8 +144,8 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
     fit = 1 - float(misfit) / max(float(peaks @ kmers[peaks]), 1)
     if wrong > MOST_ERRORS * total:
         raise refuse(
-            f"{wrong / total:.0%} of its k-mers lie below the peak at {peak}. It may be an assembly,"
-            " reads of very low coverage, or noisy long reads; the model needs accurate reads"
+            f"{wrong / total:.0%} of its k-mers lie below the peak at {peak}. It may be an"
+            " assembly, reads of very low coverage, or noisy long reads; the model needs accurate reads"
         )
     if model.coverage < LEAST_COVERAGE:
         raise refuse(f"its peak, at {peak}, cannot be told from errors; sequence more, or lower k")

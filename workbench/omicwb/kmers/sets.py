@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from omicwb.errors import InputError, UsageError
@@ -125,7 +126,8 @@ def samples_of(tables: Tables) -> list[Sample]:
     samples, seen = list(_samples(tables)), Counter[str]()
     uses = Counter(sample.name for sample in samples)
     paths = [files.redact(s.table.path).split("/") for s in samples if uses[s.name] > 1]
-    shared = len(os.path.commonprefix([path[:-1] for path in paths]))
+    levels = zip(*(path[:-1] for path in paths), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     named = []
     for sample in samples:
         name = sample.name

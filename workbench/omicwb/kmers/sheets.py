@@ -55,7 +55,7 @@ def _located(cell: str, folder: str | None, refuse: Callable[[str], InputError])
 
 
 def _merged(entries: dict[str, Entry], lanes: dict[str, list[dict[str, Any]]]) -> list[Entry]:
-    """Where a sample's rows differ in a column, it gets all their values, and the column is text."""
+    """Where a sample's rows differ in a column, it gets all their values, joined as text."""
     columns = next(iter(lanes.values()))[0]
     for column in columns:
         values = {

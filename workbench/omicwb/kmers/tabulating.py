@@ -161,7 +161,9 @@ def save_or_stream(
             result = KmerMatrix(stored)
         elif output is None or is_zarr:
             runner = Runner.current(settings.get("threads"), settings.get("memory"))
-            parent = default_parent(settings.get("scratch"), output and files.resolve(output), runner)
+            parent = default_parent(
+                settings.get("scratch"), output and files.resolve(output), runner
+            )
             folder = stack.enter_context(scratch_folder(parent))
             result = matrix(tables, output=f"{folder}/matrix", **settings)
         else:
