@@ -138,7 +138,9 @@ def parse_dump(
         if not is_good or not (is_gap(text[at + k]) or ends_line(text[at + k])):
             return R.BAD_KMER
         if fasta:
-            at += k
+            at = after_gap(text, at + k)
+            if not ends_line(text[at]):
+                return R.BAD_KMER
         else:
             count, at = count_at(text, at + k)
             if count < 0:

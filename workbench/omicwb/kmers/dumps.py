@@ -18,6 +18,7 @@ from omicwb.lake.sequences import blocks
 from omicwb.lake.sequences.sources import Source
 
 HEAD_BYTES = 1 << 16
+EDGE_BYTES = 1 << 12
 MOST_TITLE_LINES = 10
 _GAP = rb'[ \t,;"|]'
 _LETTERS = {"dna": rb"([ACGTUN]+)", "protein": rb"([A-Z]+)"}
@@ -36,20 +37,21 @@ class Dump:
     def of(cls, source: Source, head: bytes, alphabet: str) -> "Dump | None":
         """From the first of its text. A file with no rows has no k, and gives None."""
         at, titles = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8), []
+        row = re.compile(rb"%s*%s%s+\d" % (_GAP, _LETTERS[alphabet], _GAP), re.I)
+        record, damaged = re.compile(rb">\d+\s+%s\s" % _LETTERS[alphabet], re.I), []
         for line in head[at:].splitlines(keepends=True):
-            row = re.compile(rb"%s*%s%s+\d" % (_GAP, _LETTERS[alphabet], _GAP), re.I)
-            record = re.compile(rb">\d+\s+%s\s" % _LETTERS[alphabet], re.I)
             if found := row.match(line) or record.match(head + b"\n", at):
                 if len(found[1]) > ALPHABETS[alphabet].largest_k:
                     break
-                return cls(source, len(found[1]), line.startswith(b">"), at)
+                return cls(source, len(found[1]), line.startswith(b">"), min([at, *damaged]))
             titles += [line] * (not re.fullmatch(rb"%s*(#.*)?\s*" % _GAP, line))
             # What starts like a row, but is none, is damage and not a title.
-            if len(titles) > MOST_TITLE_LINES or re.match(rb'>|"?[ACGTN]{5}', line, re.I):
+            damaged += [at] * bool(re.match(rb'>|"?[ACGT]{5}|[^#\s,;]+\t\d+\s*$', line, re.I))
+            if len(titles) > MOST_TITLE_LINES:
                 break
             at += len(line)
         else:
-            if not titles:
+            if not damaged and len(titles) < 2 and not re.search(rb"\d", b"".join(titles)):
                 return None
         raise InputError(
             f"{source.name} is neither KFF nor a dump of {alphabet} k-mers, whose rows are `KMER"
@@ -59,16 +61,18 @@ class Dump:
         )
 
     def _edge(self, text: bytes) -> int:
-        """Where the last row that starts in `text` after its first byte starts, or 0."""
+        """Where the last row starts that has a line end before it in `text`, or 0."""
         marker = b">" * self.fasta
         return 1 + max(text.rfind(b"\n" + marker), text.rfind(b"\r" + marker, 0, -1))
 
     def ranges(self, size: int) -> list[tuple[int, int | None]]:
         """Byte ranges of whole rows, if the file is not compressed."""
         cuts = {0}
-        for cut in range(self.start + size, (self.source.size or 0) - HEAD_BYTES, size):
-            with blocks.Raw(self.source, cut, cut + HEAD_BYTES) as raw:
-                if edge := self._edge(raw.read(min(size, HEAD_BYTES))):
+        with blocks.Raw(self.source) as raw:
+            end = 0 if blocks.codec_of(raw.head) else (self.source.size or 0) - EDGE_BYTES
+        for cut in range(self.start + size, end, size):
+            with blocks.Raw(self.source, cut, cut + EDGE_BYTES) as raw:
+                if edge := self._edge(raw.read(EDGE_BYTES)):
                     cuts.add(cut + edge)
         starts = sorted(cuts)
         return list(zip(starts, [*starts[1:], None], strict=True))
