@@ -1,0 +1,166 @@
+"""Race set operations, read filtering and look-ups against kmc_tools and Jellyfish.
+
+    python benchmarks/operations.py FOLDER [CASE...]
+
+FOLDER keeps the simulated inputs and the tables, about 9 GB. Each case is timed as a call from
+Python, as a whole command, and as the peer's command, in turn, with equal threads and warm
+caches. The median is reported, and the results must agree.
+"""
+
+import argparse
+import functools
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import inputs
+import omicwb as ow
+
+K = 31
+OMICWB = f"{sys.executable} -m omicwb kmers"
+LOOK_UPS = 1_000_000
+NO_N = "sed '2~4y/N/A/'"  # Debian's KMC for Arm crashes at an N
+
+
+def shell(command: str) -> str:
+    done = subprocess.run(["bash", "-eo", "pipefail", "-c", command], capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{command}\n{done.stderr}")
+    return done.stdout
+
+
+def prepare(data: Path) -> None:
+    """Table a is the mixture of genomes. Table b is one isolate and a 16th of that mixture."""
+    mixture, isolate = inputs.get(data, "mixture.fq"), inputs.get(data, "isolate.fq")
+    for name, text in {
+        "a": f"{NO_N} {mixture}",
+        "b": f"(cat {isolate}; awk 'int((NR-1)/4)%16==0' {mixture}) | {NO_N}",
+    }.items():
+        if not Path(f"{name}.kmers").exists():
+            shell(f"{text} > input.fq; kmc -k{K} -ci1 -cs65535 -m4 -r input.fq {name} .")
+            ow.kmers.count("input.fq", K, f"{name}.kmers")
+            os.remove("input.fq")
+    if not Path("b.jf").exists():
+        shell(f"awk 'int((NR-1)/4)%12==1' {mixture} | {NO_N} > reads.fq")
+        reads = Path("reads.fq").read_text().splitlines()[1::4]
+        chance = np.random.default_rng(1)
+        picks = chance.integers(0, [len(reads), 150 - K], (LOOK_UPS, 2)).tolist()
+        Path("asked.txt").write_text("".join(f"{reads[i][at : at + K]}\n" for i, at in picks))
+        shell("sed 's/^/>\\n/' asked.txt > asked.fa")
+        # The same k-mers, each counted once: Jellyfish would take minutes over the reads.
+        dump = f"{OMICWB} dump b.kmers --format fasta"
+        shell(f"{dump} | jellyfish count -C -m{K} -s100M -t2 -o b.jf /dev/stdin")
+
+
+def race(rounds: int, **racers: Callable[[], object] | str) -> dict[str, float]:
+    seconds: dict[str, list[float]] = {name: [] for name in racers}
+    for _ in range(rounds):
+        for name, racer in racers.items():
+            if sum(seconds[name]) > 20:
+                continue
+            shutil.rmtree(name, ignore_errors=True)
+            os.mkdir(name)
+            os.sync()
+            start = time.perf_counter()
+            racer() if callable(racer) else shell(racer)
+            seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+def operation(name: str, theirs: str, threads: int, rounds: int) -> dict[str, float]:
+    def call() -> None:
+        getattr(ow.kmers, name)("a.kmers", "b.kmers").save("python/out", threads=threads)
+
+    times = race(
+        rounds,
+        python=call,
+        command=f"{OMICWB} {name} a.kmers b.kmers -t{threads} -o command/out",
+        peer=f"kmc_tools -t{threads} simple a b {theirs} peer/out -cs65535",
+    )
+    total = re.search(r"total k-mers\s*:\s*(\d+)", shell("kmc_tools info peer/out"))
+    assert total and int(total[1]) == len(ow.kmers.open("python/out"))
+    return times
+
+
+def filtering(threads: int, rounds: int) -> dict[str, float]:
+    def call() -> None:
+        ow.kmers.filter("b.kmers", "reads.fq", "python/out", min_hits=60, threads=threads)
+
+    times = race(
+        rounds,
+        python=call,
+        command=f"{OMICWB} filter b.kmers reads.fq --min-hits 60 -t{threads} -o command/out",
+        peer=f"kmc_tools -t{threads} filter b reads.fq -ci60 peer/out",
+    )
+    assert os.path.getsize("python/out") == os.path.getsize("peer/out")
+    return times
+
+
+def look_ups(threads: int, rounds: int) -> dict[str, float]:
+    asked = Path("asked.txt").read_text().split()
+    times = race(
+        rounds,
+        python=lambda: ow.kmers.open("b.kmers").query(asked, threads=threads),
+        command=f"{OMICWB} query b.kmers --kmers asked.txt -t{threads} -o command/out",
+        peer="jellyfish query -s asked.fa -o peer/out b.jf",
+    )
+    assert shell("grep -c '\t0$' command/out") == shell("grep -c ' 0$' peer/out")
+    return times
+
+
+def tiny(threads: int, rounds: int) -> dict[str, float]:
+    """Whole commands on the tables of the example reads."""
+    reads = Path(__file__).resolve().parent.parent / "examples" / "reads.fastq.gz"
+    table = ow.kmers.count(reads, K, "tiny.kmers", force=True)
+    table.dump("tiny.kff", force=True)
+    commands = {
+        **dict.fromkeys(["union", "intersect", "subtract"], "tiny.kmers tiny.kmers"),
+        "filter": f"tiny.kmers {reads}",
+        "query": f"tiny.kmers {'A' * K}",
+        "import": "tiny.kff",
+    }
+    runs = {name: f"{OMICWB} {name} {x} -t{threads} -o {name}/out" for name, x in commands.items()}
+    runs["sequences"] = f"{OMICWB} query tiny.kmers --sequences {reads} -o sequences/out"
+    return race(rounds, **runs)
+
+
+CASES = {
+    "union": functools.partial(operation, "union", "union"),
+    "intersect": functools.partial(operation, "intersect", "intersect"),
+    "subtract": functools.partial(operation, "subtract", "kmers_subtract"),
+    "filter": filtering,
+    "query": look_ups,
+    "tiny": tiny,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3, help="0 only makes the inputs")
+    args = parser.parse_args()
+    data = args.folder.resolve()
+    (data / "operations").mkdir(parents=True, exist_ok=True)
+    os.chdir(data / "operations")
+    prepare(data)
+    print({name: f"{len(ow.kmers.open(f'{name}.kmers')):,} k-mers" for name in "ab"})
+    for case in (args.cases or CASES) if args.rounds else ():
+        times = CASES[case](args.threads, args.rounds)
+        shown = [f"{name} {seconds:.2f} s" for name, seconds in times.items()]
+        if "peer" in times:
+            shown += [f"{times['peer'] / times[name]:.1f}x" for name in ("python", "command")]
+        print(f"{case}: {', '.join(shown)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
