@@ -82,13 +82,15 @@ def test_what_is_no_kmer_is_refused(table, asked, message):
 
 
 def test_the_command(table, tmp_path, capsys):
-    (tmp_path / "list").write_text("acgtt\r\n\r\nGGGGG\r\nacgtt")
+    (tmp_path / "list").write_text("Title\r\nk-mer,n\r\nacgtt,1\r\n\r\nGGGGG\r\nacgtt")
+    (tmp_path / "plain").write_text("ACGTT\nGGGGG\nACGTT\n")
     (tmp_path / "s.fa").write_text(">s\nAACGTN\n")
     (tmp_path / "bad").write_text("ACGTT\nACG\n")
     answer = "ACGTT\t7\nGGGGG\t0\nACGTT\t7\n"
     for args, status, out in [
         (["acgtt", "GGGGG", "ACGTT"], 0, answer),
         (["--kmers", f"{tmp_path}/list"], 0, answer),
+        (["--kmers", f"{tmp_path}/plain"], 0, answer),
         (["--sequences", f"{tmp_path}/s.fa"], 0, "AACGT\t7\nACGTN\t0\n"),
         (["--kmers", f"{tmp_path}/bad"], 1, ""),
         (["ACGTT", "ACG"], 2, ""),

@@ -1,6 +1,5 @@
 """`load`: make a table from what other counters wrote."""
 
-import contextlib
 import logging
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -11,7 +10,7 @@ from omicwb.clusters.runner import Runner
 from omicwb.errors import InputError, UsageError
 from omicwb.kernels import rules
 from omicwb.kmers import kff, plan
-from omicwb.kmers.dumps import HEAD_BYTES, Dump
+from omicwb.kmers.dumps import HEAD_BYTES, Dump, open_blocks
 from omicwb.kmers.placing import Producer, place_rows
 from omicwb.kmers.rows import Rows
 from omicwb.kmers.spec import Spec
@@ -26,23 +25,13 @@ from omicwb.lake.table import Table
 log = logging.getLogger("omicwb")
 
 
-@contextlib.contextmanager
-def _opened(source: Source, report: bool = False) -> Iterator[Iterator[bytes]]:
-    with (
-        files.explained(f"read {source.name}", kind=InputError),
-        blocks.Raw(source, report=report) as raw,
-        contextlib.closing(blocks.whole(raw, blocks.BLOCK_SIZE)) as stream,
-    ):
-        yield stream
-
-
 def _kff_rows(source: Source, spec: Spec) -> Iterator[Rows]:
-    with _opened(source, report=True) as stream:
+    with open_blocks(source, report=True) as stream:
         yield from kff.Decoder(source.name, stream).rows(spec)
 
 
 def _inspect(source: Source, alphabet: str) -> Dump | kff.Decoder | None:
-    with _opened(source) as stream:
+    with open_blocks(source) as stream:
         head = blocks.take(stream, HEAD_BYTES)
         # A protein's k-mer can start with these letters too, but no control byte follows.
         if head.startswith(kff.MAGIC) and head[3:4] < b"\t":

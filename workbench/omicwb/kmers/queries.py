@@ -1,17 +1,43 @@
 """Look up a list of k-mers, and write the answers as text."""
 
+import codecs
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from omicwb.clusters.runner import Runner
 from omicwb.errors import InputError
 from omicwb.kernels.layout import PADDING
 from omicwb.kmers import export, lookup
+from omicwb.kmers.dumps import open_blocks
+from omicwb.kmers.spec import Spec
 from omicwb.kmers.table import KmerTable
 from omicwb.lake.files import PathLike, redact
+from omicwb.lake.sequences.sources import Source, find_sources
+
+LONGEST_HEADER = 2000
+_HEADER = re.compile(rb'(?:.*\n){0,10}?[ "]*(k[-_ ]?mers?|sequences?)\b.*\n', re.I)
+"""A row that names the column, and any titles above it."""
+_GAPS = bytes.maketrans(b',;"|', b"    ")
+
+
+def _read_list(spec: Spec, source: Source) -> NDArray[np.uint8]:
+    """The k-mers of a file, without any titles, comments, or numbers such as a dump's counts."""
+    with open_blocks(source) as stream:
+        text = b"".join(stream).removeprefix(codecs.BOM_UTF8)
+    header = _HEADER.match(text[:LONGEST_HEADER])
+    if header and (spec.alphabet == "dna" or len(header[1]) != spec.k):
+        text = text[header.end() :]
+    lines, width = np.frombuffer(text, np.uint8), spec.k + 1
+    if len(lines) % width == 0 and (lines[spec.k :: width] == 10).all():
+        if np.count_nonzero(lines < ord("A")) == len(lines) // width:
+            return lines.reshape(-1, width)
+    words = re.sub(rb"[#>][^\r\n]*", b"", text).translate(_GAPS).split()
+    return lookup.as_lines(spec, [word for word in words if not word.isdigit()])
 
 
 def write_counts(
@@ -25,12 +51,11 @@ def write_counts(
     """Write `KMER<TAB>count` for `kmers`, or for those in the file `listed`, as they were asked."""
     spec, runner = table._spec, Runner.current(**settings)
     with export.open_text(output, force) as sink:
-        if listed is not None:
-            from omicwb.lake.tabular import read_ids
-
-            kmers = read_ids(listed)
         try:
-            lines = lookup.as_lines(spec, kmers)
+            sources = [] if listed is None else find_sources(listed)
+            lines = np.concatenate(
+                [lookup.as_lines(spec, kmers), *(_read_list(spec, s) for s in sources)]
+            )
             counts = lookup.look_up(spec, table._table.parts, lines, runner)
         except lookup.BadKmerError as error:
             if listed is None:
