@@ -171,6 +171,11 @@ def name_length(titles: Bytes, start: int, end: int) -> int:
     return at - start
 
 
+@step
+def is_joint(byte: int) -> bool:
+    return (byte == SLASH) | (byte == DOT) | (byte == COLON) | (byte == UNDERSCORE)
+
+
 @kernel
 def count_mates(titles: Bytes, offsets: Ints, others: Bytes, other_offsets: Ints) -> int:
     """How many reads come before the first whose names differ by more than a mate's number."""
@@ -179,10 +184,11 @@ def count_mates(titles: Bytes, offsets: Ints, others: Bytes, other_offsets: Ints
         size = name_length(titles, one, offsets[read + 1])
         if size != name_length(others, two, other_offsets[read + 1]):
             return read
-        if size > 2 and titles[one + size - 2] in (SLASH, DOT, COLON, UNDERSCORE):
-            # Names such as SRR1.1 and SRR1.2 can also be reads 1 and 2, but the next pair tells.
-            size -= titles[one + size - 1] == ZERO + 1 and 2 <= others[two + size - 1] - ZERO <= 3
-            size -= titles[one + size - 1] == ZERO + 2 and others[two + size - 1] == ZERO + 1
+        if size > 2 and is_joint(titles[one + size - 2]):
+            # SRR1.1 and SRR1.2 can also be reads 1 and 2, but then the pairs that follow tell.
+            size -= (
+                0 < titles[one + size - 1] - ZERO <= 3 and 0 < others[two + size - 1] - ZERO <= 3
+            )
         for i in range(size):
             if titles[one + i] != others[two + i]:
                 return read

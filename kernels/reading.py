@@ -7,7 +7,8 @@ from omicwb.kernels.records import DNA, KMER_BITS, reverse_complement, spare_bit
 from omicwb.kernels.spans import Bytes, Ints
 from omicwb.kernels.variant import BITS
 
-TAB, LINE_FEED, RETURN, SPACE, QUOTE, HASH, COMMA, ZERO, SEMICOLON, TITLE, BAR = b'\t\n\r "#,0;>|'
+LINE_FEED, RETURN, HASH, ZERO, TITLE = b"\n\r#0>"
+GAPS = sum(1 << byte for byte in b'\t ",;')
 MOST_DIGITS = 19
 
 
@@ -65,7 +66,7 @@ def roll_kmers(
 
 @step
 def is_gap(byte: int) -> bool:
-    return byte in (TAB, SPACE, COMMA, SEMICOLON, QUOTE, BAR)
+    return byte < 64 and GAPS >> byte & 1 == 1
 
 
 @step
@@ -77,7 +78,7 @@ def after_gap(text: Bytes, at: int) -> int:
 
 @step
 def ends_line(byte: int) -> bool:
-    return byte in (LINE_FEED, RETURN)
+    return (byte == LINE_FEED) | (byte == RETURN)
 
 
 @step

@@ -21,7 +21,7 @@ from omicwb.lake.sequences.sources import Source
 HEAD_BYTES = 1 << 16
 EDGE_BYTES = 1 << 12
 MOST_TITLE_LINES = 10
-_GAP = rb'[ \t,;"|]'
+_GAP = rb'[ \t,;"]'
 _LETTERS = {"dna": rb"([ACGTUN]+)", "protein": rb"([A-Z]+)"}
 
 

@@ -22,7 +22,7 @@ from omicwb.lake.sequences.sources import Source, find_sources
 LONGEST_HEADER = 2000
 _HEADER = re.compile(rb'(?:.*\n){0,10}?[ "]*(k[-_ ]?mers?|sequences?)\b.*\n', re.I)
 """A row that names the column, and any titles above it."""
-_GAPS = bytes.maketrans(b',;"|', b"    ")
+_GAPS = bytes.maketrans(b',;"', b"   ")
 
 
 def _read_list(spec: Spec, source: Source) -> NDArray[np.uint8]:
@@ -33,9 +33,9 @@ def _read_list(spec: Spec, source: Source) -> NDArray[np.uint8]:
     if header and (spec.alphabet == "dna" or len(header[1]) != spec.k):
         text = text[header.end() :]
     lines, width = np.frombuffer(text, np.uint8), spec.k + 1
-    if len(lines) % width == 0 and (lines[spec.k :: width] == 10).all():
-        if np.count_nonzero(lines < ord("A")) == len(lines) // width:
-            return lines.reshape(-1, width)
+    is_even = len(lines) % width == 0 and (lines[spec.k :: width] == 10).all()
+    if is_even and np.count_nonzero(lines < ord("A")) == len(lines) // width:
+        return lines.reshape(-1, width)
     words = re.sub(rb"[#>][^\r\n]*", b"", text).translate(_GAPS).split()
     return lookup.as_lines(spec, [word for word in words if not word.isdigit()])
 
