@@ -27,7 +27,7 @@ import omicwb as ow
 K = 31
 OMICWB = f"{sys.executable} -m omicwb kmers"
 LOOK_UPS = 1_000_000
-NO_N = "sed '2~4y/N/A/'"  # Debian's KMC for Arm crashes at an N
+NO_N = "LC_ALL=C sed '2~4y/NRYKMSWBDHV/AAAAAAAAAAA/'"  # Debian's KMC for Arm crashes at these
 
 
 def shell(command: str) -> str:

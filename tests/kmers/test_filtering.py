@@ -12,6 +12,7 @@ import naive
 import omicwb as ow
 import tables
 from omicwb.cli import main
+from omicwb.kmers.rows import list_groups
 from support import TINY, cli, count_bytes, dna, fasta, fastq, reads, sizes
 
 choices = st.one_of(
@@ -129,7 +130,8 @@ def test_one_minimizer_can_fill_the_reads_and_span_row_groups(tmp_path):
     with sizes(**TINY):
         table = count_bytes(tmp_path, fasta(sequences[:200:2]), **kind)
         both = (table | table).save(tmp_path / "both")
-    assert any(last + 1 & 0xFFFFFFFF > 0 for _, last in table.ranges())
+    groups = [group for file in both._table.parts for group in list_groups(file)]
+    assert sum(group.first >> 32 == group.last >> 32 for group in groups) > 2
     with sizes(**TINY | {"piece_bytes": 10**5}):
         ow.kmers.filter(both, tmp_path / "reads.fa", tmp_path / "kept.fa", min_fraction=1)
     assert (tmp_path / "kept.fa").read_text().split()[2::3] == sequences[:200:2]

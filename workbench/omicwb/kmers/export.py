@@ -110,12 +110,16 @@ def codec_for(output: Any) -> str | None:
     return _COMPRESSORS.get(os.path.splitext(output)[1]) if url_of(output) else None
 
 
-def compressing(file: Any, codec: str | None) -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def compressing(file: Any, codec: str | None) -> Iterator[Any]:
     if codec is None:
-        return contextlib.nullcontext(file)
+        yield file
+        return
     from xopen import xopen
 
-    return xopen(file, "wb", compresslevel=1, threads=0, format=codec)
+    with xopen(file, "wb", compresslevel=1, threads=0, format=codec) as packer:
+        getattr(packer, "raw", packer).write(b"")  # or else zstd makes no frame of empty text
+        yield packer
 
 
 @contextlib.contextmanager

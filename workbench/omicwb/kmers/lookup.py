@@ -57,10 +57,17 @@ def _refusal(spec: Spec, kmer: Any, number: int, total: int) -> UsageError:
     return BadKmerError(f"{name} holds {chr(letter)!r}, which no {spec.alphabet} k-mer can")
 
 
+def as_list(texts: Any) -> list[Any]:
+    """Arrays and columns are quickest, or give plain text only, through their own methods."""
+    for method in "to_pylist", "tolist":
+        if hasattr(texts, method):
+            return list(getattr(texts, method)())
+    return texts if isinstance(texts, list) else list(texts)
+
+
 def as_lines(spec: Spec, kmers: Iterable[Any]) -> NDArray[np.uint8]:
     """A row for each k-mer: its letters and a line feed."""
-    listed = kmers.tolist() if hasattr(kmers, "tolist") else kmers
-    texts = listed if isinstance(listed, list) else list(listed)
+    texts = as_list(kmers)
     try:
         joined = "\n".join(texts).encode("ascii", "replace")
     except TypeError:

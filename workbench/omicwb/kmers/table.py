@@ -199,7 +199,7 @@ class KmerTable(Operand):
         A k-mer with an N, or any other letter that counting skips, has the count 0.
         """
         is_one = isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable)
-        many = [sequences] if is_one else list(sequences)
+        many = [sequences] if is_one else lookup.as_list(sequences)
         counts = lookup.along(self._spec, self._table.parts, many, Runner.current())
         return counts[0] if is_one else counts
 
