@@ -51,7 +51,7 @@ class Progress:
             line = tqdm.format_meter(
                 self._done, elapsed=elapsed, prefix=self._label, ncols=0, **style
             )
-            print(time.strftime("%Y-%m-%d %H:%M:%S"), line, file=sys.stderr, flush=True)
+            announce(line)
         elif self._bar is None:
             self._bar = tqdm(desc=self._label, initial=self._done, leave=False, **style)
         else:
@@ -62,3 +62,9 @@ class Progress:
             self._shown = False
             if self._bar is not None:
                 self._bar.close()
+
+
+def announce(message: str) -> None:
+    """One line of progress that is worth showing at once."""
+    with contextlib.suppress(OSError):
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True)

@@ -1,6 +1,7 @@
 """Files by path or URL. URLs go through fsspec, which a run on local paths never imports."""
 
 import contextlib
+import errno
 import glob
 import os
 import re
@@ -9,11 +10,19 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
-from omicwb.errors import OmicwbError, StorageError, UsageError
+from omicwb.errors import DiskFullError, OmicwbError, StorageError, UsageError
 
 PathLike = str | os.PathLike[str]
 
 DRAFT = ".draft"  # ends the name of a local file that is still being written
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+
+
+class MissingBytesError(OSError):
+    """`filename` is gone, or ends before a range that was asked of it."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(errno.ENODATA, f"{url} is missing or cut short", url)
 
 
 def is_remote(url: str) -> bool:
@@ -64,7 +73,11 @@ def explained(
         cause = getattr(error, "strerror", None) or str(error)
         if isinstance(error, FileNotFoundError):
             cause = "no such file or folder"
-        raise kind(redact(f"cannot {action}: {cause}{remedy and '; ' + remedy}")) from None
+        if kind is StorageError and getattr(error, "errno", None) in _NO_ROOM:
+            kind = DiskFullError
+        failure = kind(redact(f"cannot {action}: {cause}{remedy and '; ' + remedy}"))
+        failure.lasting = False  # the fault is in the storage, and not in what it holds
+        raise failure from None
 
 
 def exists(url: str) -> bool:
@@ -81,6 +94,27 @@ def size(url: str) -> int | None:
         return int(_remote(url).size(url))
     status = os.stat(url)
     return status.st_size if os.path.isfile(url) else None
+
+
+def stamp(url: str) -> tuple[object, ...]:
+    """Changes whenever a file is written. Its last item may also change when the file does not."""
+    if is_remote(url):
+        store = _remote(url)
+        info = store.info(url)
+        return info["size"], info.get("ETag") or store.ukey(url), str(info.get("LastModified"))
+    status = os.stat(url)
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def reach(url: str) -> None:
+    """Raise unless this machine sees the file or folder."""
+    if is_remote(url):
+        _remote(url).info(url)
+    else:
+        # Opening the parent makes an NFS client forget that a new name was absent.
+        with contextlib.suppress(OSError):
+            os.scandir(os.path.dirname(url)).close()
+        os.close(os.open(url, os.O_RDONLY | os.O_NONBLOCK))
 
 
 def expand(pattern: str) -> list[str]:
@@ -143,17 +177,22 @@ def read_ranges(requests: Sequence[tuple[str, int, memoryview]]) -> None:
         ends = [start + len(buffer) for start, buffer in zip(starts, buffers, strict=True)]
         replies = _remote(urls[0]).cat_ranges(urls, starts, ends, on_error="return")
         for url, buffer, reply in zip(urls, buffers, replies, strict=True):
-            if isinstance(reply, Exception):
+            if isinstance(reply, Exception) and not _is_past_the_end(reply):
                 raise reply
-            if len(reply) != len(buffer):
-                raise OSError(f"{url} is cut short")
+            if isinstance(reply, Exception) or len(reply) != len(buffer):
+                raise MissingBytesError(url)
             buffer[:] = reply
         return
     for url, start, buffer in requests:
-        with open(url, "rb") as file:
+        with contextlib.suppress(FileNotFoundError), open(url, "rb") as file:
             file.seek(start)
-            if file.readinto(buffer) != len(buffer):
-                raise OSError(f"{url} is cut short")
+            if file.readinto(buffer) == len(buffer):
+                continue
+        raise MissingBytesError(url)
+
+
+def _is_past_the_end(error: Exception) -> bool:
+    return isinstance(error, FileNotFoundError) or "InvalidRange" in str(error.__cause__)
 
 
 def _draft_of(path: str) -> str:
@@ -185,6 +224,25 @@ def open_write(url: str, durable: bool = False) -> Iterator[BinaryIO]:
         with contextlib.suppress(OSError):
             os.unlink(draft)
         raise
+
+
+def write_bytes(url: str, data: bytes) -> None:
+    with open_write(url) as file:
+        file.write(data)
+
+
+def copy(source: str, target: str) -> None:
+    """Within one store or one disk, and with no bytes moved if that can be. Neither may change."""
+    if is_remote(source):
+        _remote(source).cp_file(source, target)
+        return
+    draft = _draft_of(target)
+    try:
+        os.link(source, draft)
+    except OSError:
+        shutil.copyfile(source, draft)
+    os.replace(draft, target)
+    remove(draft)  # a rename onto another link to the same file does nothing
 
 
 def create(url: str, data: bytes, durable: bool = False) -> bool:

@@ -18,6 +18,7 @@ from zlib_ng import gzip_ng, zlib_ng
 
 from omicwb.clusters.ahead import read_ahead
 from omicwb.clusters.progress import advance
+from omicwb.clusters.tasks import never_repeat
 from omicwb.errors import InputError
 from omicwb.lake import files
 from omicwb.lake.sequences.sources import STDIN, Source
@@ -48,6 +49,8 @@ class Raw(io.RawIOBase):
         self.position, self._stop, self._report = start, stop, report
         self.source, self.tail = source, b""
         self._is_pipe, self._abandoned = source.size is None, False
+        if self._is_pipe:
+            never_repeat()
         if source.url == STDIN:
             self._file: Any = open(0, "rb", buffering=0, closefd=False)  # noqa: SIM115
         elif self._is_pipe:

@@ -27,6 +27,8 @@ _FILE_COST = 1 << 17  # opening a file takes as long as reading this many bytes
 class Unsplittable(Exception):
     """A piece did not parse. Either the file is bad or it must be read from its start."""
 
+    lasting = True
+
 
 @dataclass(frozen=True)
 class Edge:

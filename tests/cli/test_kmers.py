@@ -91,12 +91,13 @@ def test_an_interrupt_leaves_nothing(tmp_path, sent):
 def test_a_killed_run_leaves_nothing_that_looks_finished(tmp_path):
     count = "kmers", "count", "-", "-k21", "-o", tmp_path / "out"
     with subprocess.Popen([*COMMAND, *count], stdin=-1) as first:
-        while not list(tmp_path.glob("out/*/*")):
+        while not list(tmp_path.glob("_omicwb-*/plan*")):
             time.sleep(0.05)
         first.kill()
     assert "not a finished" in cli("kmers", "stats", tmp_path / "out", status=1).stderr
     cli(*count, input=fasta(SEQUENCES))
     assert len(os.listdir(tmp_path / "out")) == 2
+    assert os.listdir(tmp_path) == ["out"]
 
 
 def test_a_closed_log_does_not_stop_a_count(tmp_path):

@@ -3,7 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, UsageError
+from omicwb.errors import (
+    ClusterError,
+    ConflictError,
+    InputError,
+    OmicwbError,
+    StorageError,
+    UsageError,
+)
 
 if TYPE_CHECKING:
     from omicwb import annotate, biology, kmers
@@ -12,6 +19,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "ClusterError",
     "ConflictError",
     "InputError",
     "Lake",

@@ -4,18 +4,41 @@
 class OmicwbError(Exception):
     """The base of every expected failure."""
 
+    lasting = False
+    """Whether the same work would surely fail again, so that its task is tried only once."""
+
 
 class UsageError(OmicwbError, ValueError):
     """An option has a value that cannot work."""
 
+    lasting = True
+
 
 class InputError(OmicwbError):
     """An input is missing, damaged or not what it should be."""
+
+    lasting = True
 
 
 class StorageError(OmicwbError):
     """A table, an output or scratch space cannot be read or written."""
 
 
+class DiskFullError(StorageError):
+    """A disk or a quota has no more room."""
+
+
 class ConflictError(StorageError):
     """An output exists, or another run committed it first."""
+
+    lasting = True
+
+
+class ClusterError(OmicwbError):
+    """A cluster cannot start, or its workers cannot do the work."""
+
+
+class WorkerDiedError(ClusterError):
+    """A task's worker died each time that it was tried. `task` is its key in the graph."""
+
+    task: object = None

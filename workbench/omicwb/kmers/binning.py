@@ -14,6 +14,7 @@ from omicwb.kmers.spec import Spec
 from omicwb.kmers.spill import Ints, Level, Records, Stretch, collapse_tables, read_batches
 from omicwb.lake.manifest import Part
 from omicwb.lake.parts import Destination
+from omicwb.lake.receipts import Receipt, keep_part, recover_part
 
 
 @dataclass(frozen=True)
@@ -106,15 +107,27 @@ def count_range(
     kept: tuple[int, int],
     destination: Destination,
     number: int,
+    scratch: str,
 ) -> Counted:
     """`kept` is the least and the greatest count that the table keeps."""
     start, end = stretches[0], stretches[-1]
-    with GroupWriter(spec, destination, number, start.level.place(start.first)) as out:
+    first, last = start.level.place(start.first), end.level.place(end.stop) - 1
+    # A range's counts do not depend on which spill files they came from.
+    receipt = Receipt.of(scratch, "count", first, last, number)
+    if (done := receipt.read()) and (part := recover_part(done["part"], receipt, destination)):
+        advance(done["records"])
+        return Counted([part], done["kmers"], Counter(dict(done["histogram"])))
+    total = 0
+    with GroupWriter(spec, destination, number, first) as out:
         counter = _BinCounter(spec, sizes, kept, out)
         for stretch in stretches:
-            for first, records, bounds in read_batches(
+            for bucket, records, bounds in read_batches(
                 spec, spilled[stretch.level], stretch, sizes.batch_records
             ):
-                counter.count(stretch.level, first, records, bounds)
+                counter.count(stretch.level, bucket, records, bounds)
                 advance(len(records))
-        return counter.finish(end.level.place(end.stop) - 1)
+                total += len(records)
+        counted = counter.finish(last)
+    done = {"kmers": counted.kmers, "histogram": list(counted.histogram.items()), "records": total}
+    receipt.write(done | {"part": keep_part(counted.parts[0], receipt, destination)})
+    return counted

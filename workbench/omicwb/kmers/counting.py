@@ -1,20 +1,22 @@
 """`count`: check the request, run it, and commit the table."""
 
 import atexit
+import contextlib
 import logging
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from omicwb.clusters.runner import Runner
-from omicwb.errors import InputError
-from omicwb.kmers import plan
+from omicwb.errors import ClusterError, ConflictError, InputError, StorageError
+from omicwb.kmers.resuming import Stamps, workspace
 from omicwb.kmers.spec import Spec, whole_number
 from omicwb.kmers.stages import Job
 from omicwb.kmers.table import KmerTable, describe
-from omicwb.lake import files
+from omicwb.lake import files, manifest
 from omicwb.lake.commit import Commit
-from omicwb.lake.scratch import new_folder, scratch_folder
+from omicwb.lake.scratch import default_parent, new_folder, reaching
 from omicwb.lake.sequences.reader import ReadOptions
 from omicwb.lake.sequences.sources import Source, find_sources
 from omicwb.lake.table import Table
@@ -22,6 +24,36 @@ from omicwb.lake.table import Table
 log = logging.getLogger("omicwb")
 
 LARGEST_COUNT = (1 << 63) - 1
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that decides a count, but for its inputs."""
+
+    spec: Spec
+    min_count: int = 1
+    max_count: int | None = None
+    min_quality: int = 0
+    reference: str | None = None
+
+    @classmethod
+    def checked(
+        cls,
+        spec: Spec,
+        min_count: int,
+        max_count: int | None,
+        min_quality: int,
+        reference: files.PathLike | None,
+    ) -> "Request":
+        min_count = whole_number("--min-count", min_count, 1, LARGEST_COUNT)
+        if max_count is not None:
+            max_count = whole_number("--max-count", max_count, min_count, LARGEST_COUNT)
+        min_quality = whole_number("--min-quality", min_quality, 0, 93)
+        if reference is not None:
+            reference = files.resolve(reference)
+            if not os.path.isfile(reference):
+                raise InputError(f"--reference {files.redact(reference)} is not a local file")
+        return cls(spec, min_count, max_count, min_quality, reference)
 
 
 def count(
@@ -43,8 +75,8 @@ def count(
 ) -> KmerTable:
     """Count every k-mer of the inputs exactly, and store the counts as a table.
 
-    Runs on the current `distributed.Client` if there is one, and otherwise on threads.
-    Memory stays under the limit, whatever the size of the input.
+    Runs on the current cluster if there is one, and otherwise on threads. Memory stays under
+    the limit, whatever the size of the input. Called again, an interrupted count resumes.
 
     Args:
         inputs: Paths, URLs or globs of FASTA, FASTQ, BAM or CRAM files, compressed or not.
@@ -60,53 +92,91 @@ def count(
         threads: By default, as many as the process may use.
         memory: A limit such as `"2GB"`; on a cluster, per worker. By default, under 1 GB for
             two threads.
-        scratch: Where spill files go. By default, inside the unfinished output.
+        scratch: Where spill files go. By default, beside the output.
         force: Replace `output` if it is a table already.
         progress: Report on stderr when the run is long.
     """
     spec = Spec.checked(k, alphabet, canonical)
-    min_count = whole_number("--min-count", min_count, 1, LARGEST_COUNT)
-    if max_count is not None:
-        max_count = whole_number("--max-count", max_count, min_count, LARGEST_COUNT)
-    min_quality = whole_number("--min-quality", min_quality, 0, 93)
+    request = Request.checked(spec, min_count, max_count, min_quality, reference)
     runner = Runner.current(threads, memory, progress)
     sources = find_sources(inputs)
-    if reference is not None:
-        reference = files.resolve(reference)
-        if not os.path.isfile(reference):
-            raise InputError(f"--reference {files.redact(reference)} is not a local file")
+    is_temporary = output is None
     if output is None:
-        output = new_folder(scratch)
+        output = new_folder(default_parent(scratch, None, runner))
         atexit.register(files.remove_tree, output)
+    return count_sources(sources, request, runner, output, scratch, force, not is_temporary)
 
-    text_bytes = sum(source.likely_text_size for source in sources)
-    sizes = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory)
-    options = ReadOptions(spec.k - 1, min_quality, reference, runner.threads > 1, sizes.block_bytes)
-    with Commit(output, "replace" if force else "create") as commit:
-        # An object store is the only place that every worker surely reaches, but a slow one.
-        if scratch is None and (runner.client is not None or not files.is_remote(commit.url)):
-            scratch = commit.destination.folder
-        with scratch_folder(scratch) as folder:
-            job = Job(spec, options, sizes, runner, folder)
-            split, counted = job.run(
-                sources, (min_count, max_count or LARGEST_COUNT), commit.destination
+
+def count_sources(
+    sources: list[Source],
+    request: Request,
+    runner: Runner,
+    output: files.PathLike,
+    scratch: files.PathLike | None = None,
+    force: bool = False,
+    resume: bool = True,
+) -> KmerTable:
+    spec, kept = request.spec, (request.min_count, request.max_count or LARGEST_COUNT)
+    urls = [source.url for source in sources if source.size is not None]
+    resume = resume and len(urls) == len(sources)
+    urls += [request.reference] if request.reference else []
+    stamps = Stamps(urls)
+    work = (spec.properties, kept, request.min_quality, urls, stamps.values) if resume else None
+    with contextlib.ExitStack() as stack:
+        commit = stack.enter_context(Commit(output, "replace" if force else "create"))
+        pending, newest = commit.destination.folder, _newest(commit.url)
+        parent = default_parent(scratch, commit.url, runner, otherwise=pending)
+        folder, sizes, threads = stack.enter_context(
+            workspace(
+                sources, spec, runner, parent, commit.url, work if parent != pending else None
             )
+        )
+        stack.push(lambda _, error, __: _explain_defeat(commit.url, newest, error))
+        # A run's folder on S3 exists only once it holds a part.
+        runner = reaching(runner, [*urls, folder, *[pending] * (not files.is_remote(pending))])
+        options = ReadOptions(
+            spec.k - 1,
+            request.min_quality,
+            request.reference,
+            runner.threads > 1,
+            sizes.block_bytes,
+        )
+        job = Job(spec, options, sizes, runner, folder, threads)
+        split, counted = job.run(
+            sources, kept, commit.destination, lambda: _newest(commit.url) > newest
+        )
+        stamps.refuse_changes()
+        if parent == pending:
+            files.remove_tree(folder)
         provenance = {
             "operation": "kmers.count",
             "parameters": {
-                "min_count": min_count,
-                "max_count": max_count,
-                "min_quality": min_quality,
+                "min_count": request.min_count,
+                "max_count": request.max_count,
+                "min_quality": request.min_quality,
             },
             "inputs": _account_for(sources, split.read),
             "kmers_seen": split.kmers,
         }
-        manifest = commit.publish(describe(spec, counted.parts, counted.histogram, provenance))
+        final = commit.publish(describe(spec, counted.parts, counted.histogram, provenance))
     if not split.kmers:
         log.warning("The input has no %d-mers, so the table is empty.", spec.k)
     elif not counted.histogram:
         log.warning("No k-mer has a count within the limits, so the table is empty.")
-    return KmerTable(Table(commit.url, manifest))
+    return KmerTable(Table(commit.url, final))
+
+
+def _newest(table: str) -> int:
+    with files.explained(f"read {table}"):
+        return manifest.current_number(table)
+
+
+def _explain_defeat(table: str, newest: int, error: BaseException | None) -> None:
+    """The winner of a race removes the loser's folders, which fails the loser in many ways."""
+    if isinstance(error, StorageError | ClusterError) and _newest(table) > newest:
+        raise ConflictError(
+            files.redact(f"another run wrote {table} first; its table is kept")
+        ) from None
 
 
 def _account_for(sources: list[Source], read: list[tuple[int, int, int]]) -> list[dict[str, Any]]:

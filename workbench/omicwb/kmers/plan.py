@@ -63,10 +63,13 @@ def _share(total: int, threads: int, full_buffer: int) -> int:
     return -(-total // (threads * rounds))
 
 
+def letters_per_record(spec: Spec) -> float:
+    return 64 if spec.tally_size else min(spec.k - spec.m + 2, 2 * spec.longest_supermer) / 2
+
+
 def choose_sizes(spec: Spec, text_bytes: int, threads: int, task_memory: int) -> Sizes:
     usable = task_memory - FIXED_MEMORY
-    per_record = min(spec.k - spec.m + 2, 2 * spec.longest_supermer) / 2
-    records = max(text_bytes / 2 / (64 if spec.tally_size else per_record), 1)  # as if FASTQ
+    records = max(text_bytes / 2 / letters_per_record(spec), 1)  # as if FASTQ
     bin_rows = 1 << min(int(math.log2(usable / 8 / (8 * spec.words + 16))), 22)
     most = int(usable * 0.8) // (2 * spec.record_bytes + 8)
     run = _run_records(spec, records, most)

@@ -1,7 +1,6 @@
 """Indexed spill files: the shuffle between splitting and counting.
 
-A file is its bucket bounds, as int64 record numbers, followed by its records in bucket order.
-Files hold their own bounds, so the driver needs only their names and each bucket's total.
+Files hold their own bucket bounds, so the driver needs only their names and each bucket's total.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,13 +12,15 @@ from numpy.typing import NDArray
 
 from omicwb.clusters.progress import advance
 from omicwb.kernels import layout as L
+from omicwb.kmers import spillfile
 from omicwb.kmers.spec import Spec
+from omicwb.kmers.spillfile import BOUND, SUM
 from omicwb.lake import files
+from omicwb.lake.receipts import Receipt
 
 Records = NDArray[np.uint64]
 Ints = NDArray[np.int64]
 
-SCRATCH_REMEDY = "choose a folder with more room, which all workers can reach, with --scratch"
 _SUB_BITS = 32 - L.KEY_BITS
 
 
@@ -88,6 +89,14 @@ class Shuffle:
         names = [name for shuffle in shuffles for name in shuffle.files]
         return cls(shuffles[0].level, names, np.sum([s.sizes for s in shuffles], axis=0))
 
+    def encode(self) -> list[Any]:
+        return [names(self.files), self.sizes.tolist()]
+
+    @classmethod
+    def decode(cls, level: Level, receipt: Receipt, content: list[Any]) -> "Shuffle":
+        folder, (listed, sizes) = receipt.folder, content
+        return cls(level, [f"{folder}/{name}" for name in listed], np.array(sizes, np.int64))
+
 
 def collapse_tables(spec: Spec) -> tuple[NDArray[np.uint32], Records, Ints]:
     """The work arrays with which kernels collapse identical super-mers."""
@@ -127,14 +136,10 @@ class SpillWriter:
         if self._supermers:
             crowded = 3 * count // (2 * len(self._sizes)) + 16
             count = kernels.thin(records, bounds, crowded, *collapse_tables(self._spec))
-        url = f"{self._prefix}-{len(self._files)}"
-        with (
-            files.explained(f"write scratch file {url}", SCRATCH_REMEDY),
-            files.open_write(url) as file,
-        ):
-            file.write(_bytes(bounds))
-            file.write(_bytes(records[:count]))
-        self._files.append(url)
+        prefix, records = f"{self._prefix}-{len(self._files)}", records[:count]
+        self._files.append(
+            spillfile.write(prefix, spillfile.make_index(records, bounds), [records])
+        )
         self._sizes += np.diff(bounds)
         self._state[L.CUT_RECORDS] = 0
 
@@ -142,25 +147,6 @@ class SpillWriter:
         if self._state[L.CUT_RECORDS]:
             self._flush()
         return Shuffle(self._level, self._files, self._sizes)
-
-
-def _bytes(array: NDArray[Any]) -> memoryview:
-    return array.reshape(-1).view(np.uint8).data
-
-
-def _read(requests: list[tuple[str, int, memoryview]]) -> None:
-    with files.explained("read scratch files", "they must stay in place until the run ends"):
-        files.read_ranges(requests)
-
-
-def _record_offset(spec: Spec, level: Level, record: int) -> int:
-    return 8 * ((1 << level.index_bits) + 1) + record * spec.record_bytes
-
-
-def _read_index(urls: Sequence[str], stretch: Stretch) -> Ints:
-    index = np.empty((len(urls), stretch.stop - stretch.first + 1), np.int64)
-    _read([(url, 8 * stretch.first, _bytes(row)) for url, row in zip(urls, index, strict=True)])
-    return index
 
 
 def cut_batches(bounds: Ints, limit: int) -> Iterator[tuple[int, int, int]]:
@@ -180,15 +166,17 @@ def read_batches(
     `bounds[b, f]` is where the batch's bucket b of file f starts in `records`. The memory of
     `records` is used again for the next batch.
     """
-    index = _read_index(urls, stretch)
+    indexes = spillfile.read_indexes(urls, stretch.first, stretch.stop)
+    index = indexes[..., BOUND]
     batches = list(cut_batches(index.sum(axis=0), batch_records))
     memory = spec.new_records(max(size for _, _, size in batches))
     for first, stop, size in batches:
         lengths = index[:, stop] - index[:, first]
         starts = np.cumsum(lengths) - lengths
-        offsets = (_record_offset(spec, stretch.level, at) for at in index[:, first].tolist())
-        ranges = zip(urls, offsets, starts.tolist(), lengths.tolist(), strict=True)
-        _read([(url, at, _bytes(memory[to : to + n])) for url, at, to, n in ranges if n])
+        targets = np.split(memory[:size], starts[1:]) if len(urls) else []
+        requests = zip(urls, index[:, first].tolist(), targets, strict=True)
+        spillfile.read_records(1 << stretch.level.index_bits, requests)
+        spillfile.check(urls, indexes[:, first : stop + 1], memory[:size])
         bounds = index[:, first : stop + 1].T + (starts - index[:, first])
         yield stretch.first + first, memory[:size], np.ascontiguousarray(bounds)
 
@@ -196,12 +184,15 @@ def read_batches(
 def read_bucket(
     spec: Spec, urls: Sequence[str], level: Level, bucket: int, limit: int
 ) -> Iterator[Records]:
-    """One bucket of any size, at most `limit` records at a time."""
-    index = _read_index(urls, Stretch(level, bucket, bucket + 1))
-    for url, (start, end) in zip(urls, index.tolist(), strict=True):
+    """One bucket of any size, at most `limit` records at a time. Damage may show only at the end."""
+    for url, index in zip(urls, spillfile.read_indexes(urls, bucket, bucket + 1), strict=True):
+        (start, end), unseen = index[:, BOUND].tolist(), np.diff(index[:, SUM])
         for at in range(start, end, limit):
             records = spec.new_records(min(limit, end - at))
-            _read([(url, _record_offset(spec, level, at), _bytes(records))])
+            spillfile.read_records(1 << level.index_bits, [(url, at, records)])
+            unseen -= records.view(np.int64).sum()
+            if at + limit >= end and unseen.any():
+                raise spillfile.lost(url)
             yield records
 
 
@@ -217,20 +208,31 @@ def _in_bucket_order(
         yield out
 
 
-def merge_files(spec: Spec, level: Level, urls: list[str], batch_records: int, merged: str) -> None:
-    """Make one spill file of several, and remove those. Run again, this finds its work done."""
-    with files.explained(f"write scratch file {merged}", SCRATCH_REMEDY):
-        if not files.exists(merged):
-            bounds = np.zeros((1 << level.index_bits) + 1, np.int64)
-            for url in urls:
-                bounds += _read_index([url], Stretch(level, 0, len(bounds) - 1))[0]
-            with files.open_write(merged) as file:
-                file.write(_bytes(bounds))
-                for first, stop, size in cut_batches(bounds, batch_records):
-                    stretch = Stretch(level, first, stop)
-                    file.writelines(
-                        map(_bytes, _in_bucket_order(spec, urls, stretch, batch_records))
-                    )
-                    advance(size)
+def merge_files(
+    spec: Spec, level: Level, urls: list[str], batch_records: int, receipt: Receipt
+) -> str:
+    """Make one spill file of several, and remove those."""
+
+    def in_order(bounds: Ints) -> Iterator[Records]:
+        for first, stop, size in cut_batches(bounds, batch_records):
+            yield from _in_bucket_order(spec, urls, Stretch(level, first, stop), batch_records)
+            advance(size)
+
+    if not (done := receipt.read()):
+        buckets = 1 << level.index_bits
+        index = np.zeros((buckets + 1, 2), np.int64)
+        for url in urls:
+            index += spillfile.read_indexes([url], 0, buckets)[0]
+        merged = spillfile.write(receipt.prefix, index, in_order(index[:, BOUND]))
+        receipt.write(
+            done := {"merged": merged.removeprefix(receipt.prefix), "inputs": names(urls)}
+        )
+    with files.explained("remove scratch files"):
         for url in urls:
             files.remove(url)
+    return receipt.prefix + str(done["merged"])
+
+
+def names(urls: Sequence[str]) -> list[str]:
+    """For receipts, which must not hold a password that a URL may carry."""
+    return [url.rsplit("/", 1)[1] for url in urls]

@@ -11,6 +11,7 @@ from omicwb.errors import InputError
 from omicwb.kmers.plan import Sizes
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.spill import Level, Shuffle, SpillWriter, read_bucket
+from omicwb.lake.receipts import Receipt
 from omicwb.lake.sequences.reader import Reader, ReadOptions
 from omicwb.lake.sequences.sources import Piece, Source
 
@@ -41,10 +42,14 @@ def refuse_protein(name: str, sample: bytes) -> None:
 
 
 def split_pieces(
-    pieces: list[Piece], spec: Spec, options: ReadOptions, sizes: Sizes, prefix: str
+    pieces: list[Piece], spec: Spec, options: ReadOptions, sizes: Sizes, receipt: Receipt
 ) -> Split:
+    level = Level.top(sizes.index_bits)
+    if done := receipt.read():
+        advance(sum(piece.stop - piece.start or piece.source.size or 0 for piece in pieces))
+        return Split(Shuffle.decode(level, receipt, done[0]), *done[1:])
     shape, read = (spec.k, spec.m, spec.canonical), []
-    spill = SpillWriter(spec, Level.top(sizes.index_bits), prefix, sizes.run_records)
+    spill = SpillWriter(spec, level, receipt.prefix, sizes.run_records)
     table: NDArray[Any]
     if spec.tally_size:
         kernel, table = spec.kernels("tally").tally, np.zeros(spec.tally_size, np.uint8)
@@ -61,7 +66,9 @@ def split_pieces(
         read.append((piece.source.number, reader.records, reader.symbols))
     if spec.tally_size:
         spill.fill(spec.kernels("tally").empty_tally, *shape, table)
-    return Split(spill.close(), spill.kmers, read)
+    shuffle = spill.close()
+    receipt.write([shuffle.encode(), spill.kmers, read])
+    return Split(shuffle, spill.kmers, read)
 
 
 class _Sampler:
@@ -89,15 +96,20 @@ def check_source(source: Source, options: ReadOptions) -> None:
 
 
 def split_bucket(
-    urls: list[str], spec: Spec, level: Level, bucket: int, sizes: Sizes, prefix: str
+    urls: list[str], spec: Spec, level: Level, bucket: int, sizes: Sizes, receipt: Receipt
 ) -> Shuffle:
     """Spill one bucket of some files again, over the buckets of the level inside it."""
     inner, kernels = level.inside(bucket), spec.kernels("buckets")
-    spill = SpillWriter(spec, inner, prefix, max(sizes.run_records // 2, spec.longest_supermer))
+    if done := receipt.read():
+        return Shuffle.decode(inner, receipt, done)
+    capacity = max(sizes.run_records // 2, spec.longest_supermer)
+    spill = SpillWriter(spec, inner, receipt.prefix, capacity)
     for records in read_bucket(spec, urls, level, bucket, sizes.run_records // 2):
         if inner.by_second_hash:
             spill.fill(kernels.shatter, records, spec.k, spec.canonical)
         else:
             spill.fill(kernels.copy_records, records)
         advance(len(records))
-    return spill.close()
+    shuffle = spill.close()
+    receipt.write(shuffle.encode())
+    return shuffle

@@ -1,35 +1,39 @@
-"""The graphs of a count: split the input, balance the spill, count."""
+"""The graphs of a count: split the input, balance the spill, count.
 
-import shutil
-import uuid
-from dataclasses import dataclass, replace
+Every task leaves a receipt in scratch, so running the stages again does only what is missing.
+"""
+
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import StorageError
 from omicwb.kmers import plan
 from omicwb.kmers.binning import Counted, count_range, merge_counted
+from omicwb.kmers.remaking import Losses
 from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import SCRATCH_REMEDY, Level, Shuffle, Stretch, merge_files
+from omicwb.kmers.spill import Level, Shuffle, Stretch, merge_files, names
+from omicwb.kmers.spillfile import LostSpillError
 from omicwb.kmers.splitting import Split, check_source, merge_splits, split_bucket, split_pieces
 from omicwb.lake import files
 from omicwb.lake.parts import Destination
-from omicwb.lake.scratch import new_folder
-from omicwb.lake.sequences.blocks import Raw
+from omicwb.lake.receipts import Receipt
 from omicwb.lake.sequences.ranges import Unsplittable, share_out
 from omicwb.lake.sequences.reader import ReadOptions
-from omicwb.lake.sequences.sources import Source
+from omicwb.lake.sequences.sources import Piece, Source
+from omicwb.lake.sequences.spooling import at_once, spooled
+
+log = logging.getLogger("omicwb")
 
 _RECORDS = " records"
 
 
-def _copy(pipe: Source, url: str) -> Source:
-    with (
-        files.explained(f"copy {pipe.name} to {url}", SCRATCH_REMEDY),
-        Raw(pipe, report=True) as raw,
-        files.open_write(url) as copy,
-    ):
-        shutil.copyfileobj(raw, copy, 1 << 20)
-    return replace(pipe, url=url, size=raw.position)
+def _remove_all(folder: str, unwanted: Callable[[str], bool]) -> None:
+    with files.explained(f"tidy {folder}"):
+        for name in filter(unwanted, files.names_in(folder)):
+            files.remove(f"{folder}/{name}")
 
 
 @dataclass(frozen=True)
@@ -39,48 +43,67 @@ class Job:
     sizes: plan.Sizes
     runner: Runner
     scratch: str
+    threads: int
+    """What tasks are shared out for. A resumed run keeps its first figure, and so its tasks."""
+    whole: list[Source] = field(default_factory=list)
+    """The sources that turned out to need reading from their start."""
 
     def run(
-        self, sources: list[Source], kept: tuple[int, int], destination: Destination
+        self,
+        sources: list[Source],
+        kept: tuple[int, int],
+        destination: Destination,
+        is_too_late: Callable[[], bool],
     ) -> tuple[Split, Counted]:
-        pipes = [source for source in sources if source.size is None]
-        others = [source for source in sources if source.size is not None]
-        splits = []
-        if pipes:
-            # One program may feed them all in turn, so every pipe is drained at once.
-            local = Runner(len(pipes), self.runner.task_memory, self.runner.progress)
-            if self.runner.client is not None:
-                others += self._spool(pipes, local)
-            else:
-                # Files may have to be read twice, which pipes cannot be, so they share no graph.
-                share = self.sizes.run_records * self.runner.threads // len(pipes)
-                sizes = replace(self.sizes, run_records=min(self.sizes.run_records, share + 256))
-                splits.append(replace(self, runner=local, sizes=sizes)._split(pipes))
-        if others:
-            splits.append(self._split(others))
-        split = merge_splits(*splits)
-        counted = self._count(self._balance(split.shuffle), kept, destination)
+        """`is_too_late` says if another run has won the output, and so removed shared scratch."""
+        drained, others = self._drain(sources)
+        losses = Losses(self.scratch)
+        while True:
+            split = merge_splits(*drained, *([self._split(others)] if others else []))
+            try:
+                stretches = self._balance(split.shuffle, losses)
+                counted = self._count(stretches, kept, destination, losses)
+                break
+            except LostSpillError as error:
+                if is_too_late():
+                    raise
+                losses.forget(error)
+                log.warning("Making a lost or damaged scratch file again.")
+        if losses:
+            parts = {os.path.basename(part.path) for part in counted.parts}
+            _remove_all(
+                destination.folder, lambda name: name.startswith("part") and name not in parts
+            )
         if counted.kmers != split.kmers:
-            raise StorageError(
+            failure = StorageError(
                 f"{split.kmers} k-mers went into the scratch files, but {counted.kmers} came out;"
                 " their disk damaged them, so choose another with --scratch"
             )
+            failure.lasting = True
+            raise failure
         return split, counted
 
-    def _new_name(self) -> str:
-        return f"{self.scratch}/{uuid.uuid4().hex}"
+    def _drain(self, sources: list[Source]) -> tuple[list[Split], list[Source]]:
+        """Read the pipes, which can be read only once. Returns their spill, and the files left."""
+        pipes = [source for source in sources if source.size is None]
+        others = [source for source in sources if source.size is not None]
+        if not pipes:
+            return [], others
+        if self.runner.client is not None:
+            return [], spooled(sources, self.scratch, self.runner)
+        local = at_once(pipes, self.runner)
+        share = self.sizes.run_records * self.threads // len(pipes)
+        sizes = replace(self.sizes, run_records=min(self.sizes.run_records, share + 256))
+        return [replace(self, runner=local, sizes=sizes)._split(pipes)], others
 
-    def _spool(self, pipes: list[Source], local: Runner) -> list[Source]:
-        """Workers cannot reach the driver's pipes, so those are copied to scratch as they are."""
-        graph = Graph()
-        copies = [graph.add(_copy, pipe, self._new_name()) for pipe in pipes]
-        return local.run(graph, copies, "Copying", None, "B")
+    def _receipt_for(self, pieces: list[Piece]) -> Receipt:
+        work = [(piece.source.number, piece.start, piece.stop) for piece in pieces]
+        return Receipt.of(self.scratch, "split", work, self.sizes.index_bits)
 
-    def _split(self, sources: list[Source], whole: tuple[Source, ...] = ()) -> Split:
-        graph, folder = Graph(), new_folder(self.scratch)
-        settings = self.spec, self.options, self.sizes
-        tasks = enumerate(share_out(sources, self.sizes.piece_bytes, set(whole)))
-        results = [graph.add(split_pieces, task, *settings, f"{folder}/{i}") for i, task in tasks]
+    def _split(self, sources: list[Source]) -> Split:
+        graph, settings = Graph(), (self.spec, self.options, self.sizes)
+        tasks = share_out(sources, self.sizes.piece_bytes, set(self.whole))
+        results = [graph.add(split_pieces, t, *settings, self._receipt_for(t)) for t in tasks]
         merged = graph.reduce(merge_splits, results)
         total = sum(source.size or 0 for source in sources) or None
         try:
@@ -89,55 +112,60 @@ class Job:
             source = failure.args[0]
         else:
             return split
-        files.remove_tree(folder)
         graph = Graph()
         check = graph.add(check_source, source, self.options)
         self.runner.run(graph, [check], "Checking", source.size, "B")
         # The file is sound. After a second such file, split none, so that restarts are few.
-        return self._split(sources, tuple(sources) if whole else (source,))
+        self.whole.extend(sources if self.whole else [source])
+        whole = set(self.whole)
+        cut = [self._receipt_for(t) for t in tasks if t[0].marker and t[0].source in whole]
+        useless = {os.path.basename(receipt.prefix) for receipt in cut}
+        _remove_all(self.scratch, lambda name: name.replace(".", "-").split("-")[0] in useless)
+        return self._split(sources)
 
-    def _merge(self, shuffle: Shuffle, per_task: int) -> Shuffle:
+    def _merge(self, shuffle: Shuffle, per_task: int, losses: Losses) -> Shuffle:
         """The same records, in files that are few enough to be read in large pieces."""
         batch = min(self.sizes.batch_records, per_task)
         limits = batch * self.spec.record_bytes, files.is_remote(self.scratch)
         while (step := plan.files_per_merge(len(shuffle.files), *limits)) > 1:
             graph, starts = Graph(), range(0, len(shuffle.files), step)
-            groups = {self._new_name(): shuffle.files[at : at + step] for at in starts}
+            groups = [shuffle.files[at : at + step] for at in starts]
+            losses.needed = {Receipt.of(self.scratch, "merge", names(g)): g for g in groups}
             merges = [
-                graph.add(merge_files, self.spec, shuffle.level, urls, batch * 2 // 3, name)
-                for name, urls in groups.items()
+                graph.add(merge_files, self.spec, shuffle.level, urls, batch * 2 // 3, receipt)
+                for receipt, urls in losses.needed.items()
             ]
-            self.runner.run(graph, merges, "Merging", int(shuffle.sizes.sum()), _RECORDS)
-            shuffle = replace(shuffle, files=list(groups))
+            total = int(shuffle.sizes.sum())
+            merged = self.runner.run(graph, merges, "Merging", total, _RECORDS)
+            shuffle = replace(shuffle, files=merged)
         return shuffle
 
-    def _balance(self, top: Shuffle) -> list[tuple[Stretch, Shuffle]]:
+    def _balance(self, top: Shuffle, losses: Losses) -> list[tuple[Stretch, Shuffle]]:
         """All places, in order, as stretches of buckets of which none is crowded."""
         stretches: list[tuple[Stretch, Shuffle]] = []
         shuffles = [top]
         while True:
             # Splitting a minimizer into k-mers multiplies its records, so the total can grow.
             records = plan.records_in(stretches) + sum(int(s.sizes.sum()) for s in shuffles)
-            per_task = plan.task_records(records, self.runner.threads, self.sizes)
+            per_task = plan.task_records(records, self.threads, self.sizes)
             graph, results, total = Graph(), [], 0
-            for shuffle in [self._merge(shuffle, per_task) for shuffle in shuffles]:
+            shuffles = [self._merge(shuffle, per_task, losses) for shuffle in shuffles]
+            for shuffle in shuffles:
                 first = 0
                 for bucket in plan.crowded_buckets(shuffle, per_task, self.sizes):
                     stretches.append((Stretch(shuffle.level, first, bucket), shuffle))
                     first, size = bucket + 1, int(shuffle.sizes[bucket])
                     shares = min(-(-size // per_task), len(shuffle.files))
-                    settings = self.spec, shuffle.level, bucket, self.sizes
-                    pieces = [
-                        graph.add(
-                            split_bucket, shuffle.files[i::shares], *settings, self._new_name()
-                        )
-                        for i in range(shares)
-                    ]
+                    settings, pieces = (self.spec, shuffle.level, bucket, self.sizes), []
+                    for urls in (shuffle.files[i::shares] for i in range(shares)):
+                        receipt = Receipt.of(self.scratch, "bucket", names(urls), bucket)
+                        pieces.append(graph.add(split_bucket, urls, *settings, receipt))
                     results.append(graph.reduce(Shuffle.merge, pieces))
                     total += size
                 stretches.append((Stretch(shuffle.level, first, len(shuffle.sizes)), shuffle))
             if not results:
                 break
+            losses.needed = {None: [url for shuffle in shuffles for url in shuffle.files]}
             shuffles = self.runner.run(graph, results, "Balancing", total, _RECORDS)
         stretches = [pair for pair in stretches if pair[0].first < pair[0].stop]
         return sorted(stretches, key=lambda pair: pair[0].level.place(pair[0].first))
@@ -147,14 +175,17 @@ class Job:
         stretches: list[tuple[Stretch, Shuffle]],
         kept: tuple[int, int],
         destination: Destination,
+        losses: Losses,
     ) -> Counted:
         graph = Graph()
-        names: dict[Level, list[str]] = {shuffle.level: shuffle.files for _, shuffle in stretches}
-        spilled, total = graph.share(names), plan.records_in(stretches)
-        per_task = plan.task_records(total, self.runner.threads, self.sizes)
+        urls: dict[Level, list[str]] = {shuffle.level: shuffle.files for _, shuffle in stretches}
+        losses.needed = {None: [url for some in urls.values() for url in some]}
+        spilled, total = graph.share(urls), plan.records_in(stretches)
+        per_task = plan.task_records(total, self.threads, self.sizes)
+        settings = spilled, self.spec, self.sizes, kept, destination
         results = [
-            graph.add(count_range, task, spilled, self.spec, self.sizes, kept, destination, i)
-            for i, task in enumerate(plan.even_tasks(stretches, per_task))
+            graph.add(count_range, task, *settings, number, self.scratch)
+            for number, task in enumerate(plan.even_tasks(stretches, per_task))
         ]
         merged = graph.reduce(merge_counted, results)
         counted: Counted = self.runner.run(graph, [merged], "Counting", total, _RECORDS)[0]

@@ -1,0 +1,70 @@
+"""Lend the driver's S3 settings to workers while a graph runs, and only over TLS."""
+
+import contextlib
+import os
+import sys
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from distributed import WorkerPlugin
+
+SECRET = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_ADDRESS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
+
+Settings = dict[str, str | None]
+
+_loans: list["_Loan"] = []
+_own: Settings = {}
+
+
+def _apply(settings: Settings) -> None:
+    if all(os.environ.get(name) == value for name, value in settings.items()):
+        return
+    for name, value in settings.items():
+        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+    if s3fs := sys.modules.get("s3fs"):
+        s3fs.S3FileSystem.clear_instance_cache()
+
+
+class _Loan(WorkerPlugin):
+    """As a plugin, this also reaches workers that join later, before their first task."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def setup(self, worker: Any) -> None:
+        for name in self._settings:
+            _own.setdefault(name, os.environ.get(name))
+        _loans.append(self)
+        _apply(self._settings)
+
+    def teardown(self, worker: Any) -> None:
+        _loans.remove(self)
+        _apply(_loans[-1]._settings if _loans else _own)
+
+
+def _is_private(client: Any) -> bool:
+    """The scheduler passes a plugin on, so its own connections must be encrypted too."""
+    info = client.scheduler_info(n_workers=-1)
+    addresses = client.scheduler.address, info["address"], *info["workers"]
+    return all(address.startswith(("tls://", "gateway://", "wss://")) for address in addresses)
+
+
+@contextlib.contextmanager
+def lent(client: Any) -> Iterator[None]:
+    if not os.environ.get(SECRET[0]) or not _is_private(client):
+        yield
+        return
+    # A token that is unset here is unset there too, since it would not fit our key.
+    settings: Settings = {name: os.environ.get(name) for name in SECRET}
+    settings |= {name: os.environ[name] for name in _ADDRESS if name in os.environ}
+    name = f"omicwb-s3-{uuid.uuid4().hex}"
+    # A worker that dies meanwhile fails these calls, but must not fail the run.
+    with contextlib.suppress(OSError):
+        client.register_plugin(_Loan(settings), name)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(Exception):
+            client.unregister_worker_plugin(name)

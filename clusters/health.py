@@ -1,0 +1,78 @@
+"""Ask workers whether they can do the work, before they are given any."""
+
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from omicwb.clusters.identity import software
+from omicwb.errors import ClusterError, OmicwbError
+
+TIMEOUT = 120
+MOST_NAMED = 5
+
+_alike: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+
+
+def ask(
+    client: Any,
+    addresses: Iterable[str] | None,
+    function: Callable[..., Any],
+    *args: Any,
+    timeout: float = TIMEOUT,
+) -> dict[str, Any]:
+    """Each worker's answer or exception. A worker that has gone gives none."""
+    workers = None if addresses is None else list(addresses)
+    if workers == []:
+        return {}
+    try:
+        answers = client.sync(
+            client.run,
+            function,
+            *args,
+            workers=workers,
+            on_error="return",
+            callback_timeout=timeout,
+        )
+    except TimeoutError:
+        raise ClusterError(f"some workers did not answer in {timeout:.0f} s") from None
+    return {at: answer for at, answer in answers.items() if not isinstance(answer, OSError)}
+
+
+def _refuse(problems: Mapping[str, str], workers: Mapping[str, Any]) -> None:
+    """Workers with the same problem share a line."""
+    by_problem: dict[str, list[str]] = {}
+    for address, problem in sorted(problems.items()):
+        by_problem.setdefault(problem, []).append(f"{workers[address]['name']} at {address}")
+    lines = []
+    for problem, names in by_problem.items():
+        more = f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
+        lines.append(f"worker {', '.join(names[:MOST_NAMED])}{more}: {problem}")
+    if lines:
+        raise ClusterError("\n".join(lines))
+
+
+def check_versions(client: Any, workers: Mapping[str, Any]) -> None:
+    known, ours = _alike.setdefault(client, set()), software()
+    problems = {}
+    for address, theirs in ask(client, workers.keys() - known, software).items():
+        if theirs == ours:
+            known.add(address)
+        else:
+            has = f"cannot load omicwb ({theirs})" if isinstance(theirs, Exception) else theirs
+            problems[address] = f"{has}, but the driver has {ours}; install the same on both"
+    _refuse(problems, workers)
+
+
+def _problem(needs: Iterable[Callable[[], None]]) -> str | None:
+    try:
+        for need in needs:
+            need()
+    except OmicwbError as error:
+        return str(error)
+    return None
+
+
+def check(client: Any, workers: Mapping[str, Any], needs: tuple[Callable[[], None], ...]) -> None:
+    check_versions(client, workers)
+    answers = ask(client, workers, _problem, needs) if needs else {}
+    _refuse({address: str(problem) for address, problem in answers.items() if problem}, workers)

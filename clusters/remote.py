@@ -1,0 +1,141 @@
+"""Compute a graph on a `Client`, and watch its workers meanwhile."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from distributed import KilledWorker
+from distributed.client import FutureCancelledError
+
+from omicwb.clusters import credentials, health, tasks
+from omicwb.clusters.graph import Graph
+from omicwb.clusters.progress import Progress
+from omicwb.errors import ClusterError, WorkerDiedError
+
+if TYPE_CHECKING:
+    from omicwb.clusters.runner import Runner
+
+WATCH_INTERVAL = 1.0
+PATIENCE = 30  # seconds to wait for the tasks of a failed graph to stop
+LONGEST_PAUSE = 120  # seconds for which every worker may stand still for lack of memory
+MEMORY_REMEDY = "raise --memory (`memory` in Python or a profile), or lower --threads (`cores`)"
+
+_progress: dict[str, Progress] = {}
+_subscribed: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _receive(event: tuple[float, tuple[str, int]]) -> None:
+    graph, amount = event[1]
+    if progress := _progress.get(graph):
+        progress.add(amount)
+
+
+@contextlib.contextmanager
+def _reporting(client: Any, graph: Graph, progress: Progress) -> Iterator[None]:
+    if client not in _subscribed:
+        _subscribed.add(client)
+        client.subscribe_topic(tasks.TOPIC, _receive)
+    _progress[graph.name] = progress
+    try:
+        yield
+    finally:
+        del _progress[graph.name]
+
+
+class _Watch:
+    """Checks each worker once, as it appears, and notices a cluster that cannot go on."""
+
+    def __init__(self, runner: "Runner", cancelled: threading.Event) -> None:
+        self._runner, self._cancelled = runner, cancelled
+        self._checked: set[str] = set()
+        self._moving_at = time.monotonic()
+
+    def workers(self) -> dict[str, Any]:
+        runner = self._runner
+        if self._cancelled.is_set():
+            raise concurrent.futures.CancelledError
+        if runner.fleet:
+            runner.fleet.raise_failure()
+        workers: dict[str, Any] = runner.client.scheduler_info(n_workers=-1)["workers"]
+        return workers
+
+    def look(self) -> None:
+        workers = self.workers()
+        if new := {address: workers[address] for address in workers.keys() - self._checked}:
+            health.check(self._runner.client, new, self._runner.needs)
+            self._checked.update(new)
+        # Our own workers pause only to retire.
+        if self._runner.fleet or {worker["status"] for worker in workers.values()} != {"paused"}:
+            self._moving_at = time.monotonic()
+        elif time.monotonic() > self._moving_at + LONGEST_PAUSE:
+            raise ClusterError(f"every worker has paused for lack of memory; {MEMORY_REMEDY}")
+
+
+def _died(error: KilledWorker, runner: "Runner") -> WorkerDiedError:
+    worker = error.last_worker
+    died = WorkerDiedError(
+        f"a task's worker died {error.allowed_failures + 1} times, last {worker.name} at"
+        f" {worker.address}. If it ran out of memory, {MEMORY_REMEDY}; if its job ran out of time,"
+        f" raise `walltime`.{runner.fleet.last_words(str(worker.name)) if runner.fleet else ''}"
+    )
+    died.task = error.task
+    return died
+
+
+def _stop(client: Any, graph: Graph, futures: list[Any]) -> None:
+    """Dask forgets cancelled tasks, but lets them run on."""
+    deadline = time.monotonic() + PATIENCE
+    with contextlib.suppress(Exception):
+        client.cancel(futures)
+        while (left := deadline - time.monotonic()) > 0:
+            running = health.ask(client, None, tasks.stop, graph.name, timeout=left)
+            if True not in running.values():
+                return
+            time.sleep(0.1)
+
+
+async def _gather(client: Any, futures: list[Any]) -> tuple[Any, BaseException | None]:
+    """An error is returned, because asyncio would take a task's `CancelledError` for its own."""
+    try:
+        return await client.gather(futures, asynchronous=True), None
+    except Exception as error:
+        return None, error
+
+
+def compute(
+    runner: "Runner", graph: Graph, keys: list[Any], progress: Progress, cancelled: threading.Event
+) -> list[Any]:
+    client, watch = runner.client, _Watch(runner, cancelled)
+    futures: list[Any] = []
+    if client.status != "running":
+        raise ClusterError("the connection to the Dask scheduler is closed")
+    with contextlib.ExitStack() as stack:
+        if runner.fleet:
+            stack.enter_context(runner.fleet.in_use())
+            while not watch.workers():
+                time.sleep(0.1)
+        health.check_versions(client, watch.workers())
+        stack.enter_context(credentials.lent(client))
+        stack.enter_context(_reporting(client, graph, progress))
+        watch.look()
+        try:
+            futures = client.get(graph.nodes, keys, sync=False)
+            gathering = _gather(client, futures)
+            outcome = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
+            while concurrent.futures.wait([outcome], WATCH_INTERVAL).not_done:
+                watch.look()
+            results, error = outcome.result()
+            if isinstance(error, FutureCancelledError):
+                raise ClusterError(f"the Dask scheduler dropped the work: {error.reason}")
+            watch.look()  # a worker that has just joined may be the cause, or have erred silently
+            if error:
+                raise _died(error, runner) if isinstance(error, KilledWorker) else error
+            return list(results)
+        except BaseException:
+            _stop(client, graph, futures)
+            raise

@@ -1,0 +1,36 @@
+"""Pipes can be read only once, and only by the driver, so some work needs a copy of them."""
+
+import shutil
+import uuid
+from dataclasses import replace
+
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.lake import files
+from omicwb.lake.receipts import SCRATCH_REMEDY
+from omicwb.lake.sequences.blocks import Raw
+from omicwb.lake.sequences.sources import Source
+
+
+def at_once(pipes: list[Source], runner: Runner) -> Runner:
+    """A local thread for each pipe, since one program may feed them all in turn."""
+    return Runner(len(pipes), runner.task_memory, runner.progress)
+
+
+def _copy(pipe: Source, url: str) -> Source:
+    with (
+        files.explained(f"copy {pipe.name} to {url}", SCRATCH_REMEDY),
+        Raw(pipe, report=True) as raw,
+        files.open_write(url) as copy,
+    ):
+        shutil.copyfileobj(raw, copy, 1 << 20)
+    return replace(pipe, url=url, size=raw.position)
+
+
+def spooled(sources: list[Source], folder: str, runner: Runner) -> list[Source]:
+    """The sources in order, with each pipe's bytes copied to a file in `folder`."""
+    pipes, graph = [source for source in sources if source.size is None], Graph()
+    if not pipes:
+        return sources
+    results = [graph.add(_copy, pipe, f"{folder}/pipe_{uuid.uuid4().hex}") for pipe in pipes]
+    copies = iter(at_once(pipes, runner).run(graph, results, "Copying", None, "B"))
+    return [next(copies) if source.size is None else source for source in sources]

@@ -1,0 +1,40 @@
+"""What a count will need, by the planner's own rules, before any of it runs."""
+
+import math
+from dataclasses import dataclass
+
+from omicwb.kmers import plan
+from omicwb.kmers.spec import Spec
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """For evenly spread k-mers. Repeats collapse, and then need less."""
+
+    tasks: int
+    shuffled_bytes: int
+    """Written to scratch and read back, over all passes."""
+    scratch_bytes: int
+    """The most that scratch holds at once."""
+    scratch_requests: int
+
+
+def forecast(
+    spec: Spec, sizes: plan.Sizes, text_bytes: int, letters: int, threads: int, remote: bool
+) -> Forecast:
+    splits = max(math.ceil(text_bytes / sizes.piece_bytes), 1)
+    records = max(int(letters / plan.letters_per_record(spec)), 1)
+    spilled = splits * math.ceil(records / splits / sizes.run_records)
+    spill = records * spec.record_bytes + spilled * (16 << sizes.index_bits)
+    per_task = plan.task_records(records, threads, sizes)
+    batch = min(sizes.batch_records, per_task)
+    tasks, requests, passes, extra = splits, spilled + 2 * splits, 1, 0
+    while (step := plan.files_per_merge(spilled, batch * spec.record_bytes, remote)) > 1:
+        merges, batches = math.ceil(spilled / step), math.ceil(records / (batch * 2 // 3))
+        # Each batch reads an index and records from each input, which is then removed.
+        requests += 2 * step * batches + 2 * spilled + 3 * merges
+        extra = max(extra, spill * min(threads, merges) // merges)
+        tasks, spilled, passes = tasks + merges, merges, passes + 1
+    counts = math.ceil(records / per_task)
+    requests += counts * (spilled * (1 + math.ceil(per_task / sizes.batch_records)) + 2)
+    return Forecast(tasks + counts, spill * passes, spill + extra, requests)

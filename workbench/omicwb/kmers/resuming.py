@@ -1,0 +1,94 @@
+"""Give a count its scratch folder and its sizes: those of an interrupted run, if there was one."""
+
+import contextlib
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from dask.utils import format_bytes
+
+from omicwb.clusters import identity
+from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.progress import announce
+from omicwb.clusters.runner import Runner
+from omicwb.errors import InputError
+from omicwb.kmers import plan
+from omicwb.kmers.forecast import forecast
+from omicwb.kmers.spec import Spec
+from omicwb.lake import files, scratch
+from omicwb.lake.receipts import Receipt
+from omicwb.lake.sequences.sources import Source
+
+log = logging.getLogger("omicwb")
+
+WORTH_ANNOUNCING = 5 * 10**9
+_FASTA = re.compile(r"\.(fa|fas|fasta|fna|faa|ffn)(\.\w+)?$", re.IGNORECASE)
+
+
+def _stamp(url: str) -> tuple[object, ...]:
+    with files.explained(f"read {url}", kind=InputError):
+        return files.stamp(url)
+
+
+class Stamps:
+    """The state of the input files when the run began."""
+
+    def __init__(self, urls: list[str]) -> None:
+        self._urls = urls
+        self.values = self._read()
+
+    def _read(self) -> list[tuple[object, ...]]:
+        if any(map(files.is_remote, self._urls)):
+            return list(map_ahead(_stamp, self._urls, 16, 64))
+        return list(map(_stamp, self._urls))
+
+    def refuse_changes(self) -> None:
+        for url, before, now in zip(self._urls, self.values, self._read(), strict=True):
+            if before[:-1] != now[:-1]:
+                raise InputError(
+                    files.redact(f"{url} changed while it was read; count it once it is whole")
+                )
+
+
+def _check_room(
+    sources: list[Source], spec: Spec, sizes: plan.Sizes, runner: Runner, folder: str
+) -> None:
+    """Only a warning: sizes of compressed files are guesses, and repeats can collapse 100-fold."""
+    texts = [(s.likely_text_size, bool(_FASTA.search(s.name))) for s in sources if s.size]
+    text = sum(size for size, _ in texts)
+    letters = sum(size if is_fasta else size * 9 // 20 for size, is_fasta in texts)
+    need = forecast(spec, sizes, text, letters, runner.threads, files.is_remote(folder))
+    message = files.redact(f"Scratch needs about {format_bytes(need.scratch_bytes)} in {folder}")
+    room = scratch.room_in(folder)
+    if room is not None and need.scratch_bytes > room:
+        log.warning("%s, which has %s free; choose another --scratch.", message, format_bytes(room))
+    elif runner.progress and need.scratch_bytes > WORTH_ANNOUNCING:
+        announce(message)
+
+
+@contextlib.contextmanager
+def workspace(
+    sources: list[Source], spec: Spec, runner: Runner, parent: str, output: str, work: object
+) -> Iterator[tuple[str, plan.Sizes, int]]:
+    """The folder, the sizes, and the threads to plan for. With no `work`, nothing is resumed."""
+    text_bytes = sum(source.likely_text_size for source in sources)
+    key = None if work is None else (identity.software(), work)
+    with scratch.scratch_folder(parent, output, key) as folder:
+        receipt = Receipt(f"{folder}/plan")
+        first = receipt.read()
+        threads = first["threads"] if first else runner.threads
+        sizes = plan.choose_sizes(spec, text_bytes, threads, runner.task_memory)
+        if not first:
+            _check_room(sources, spec, sizes, runner, folder)
+            receipt.write(
+                {"threads": threads, "memory": runner.task_memory, "sizes": asdict(sizes)}
+            )
+        else:
+            old = plan.Sizes(**first["sizes"])
+            # With less memory the buffers shrink, but the pieces and their spill stay good.
+            smaller = replace(sizes, piece_bytes=old.piece_bytes, index_bits=old.index_bits)
+            sizes = old if first["memory"] <= runner.task_memory else smaller
+            if runner.progress:
+                announce(files.redact(f"Resuming from {folder}"))
+        yield folder, sizes, threads

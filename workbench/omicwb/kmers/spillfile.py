@@ -1,0 +1,115 @@
+"""The bytes of a spill file: an index, then records in bucket order.
+
+For each bucket edge the index holds the number of records before it, and the sum of their
+64-bit words. So any run of buckets can be checked alone, and the index of a merged file is the
+sum of its inputs' indexes. Each number is signed with the file's name, which ends in a digest of
+the index: zeros or another file's bytes never pass, and the same records get the same name.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omicwb.errors import StorageError
+from omicwb.lake import files
+from omicwb.lake.receipts import SCRATCH_REMEDY
+
+Records = NDArray[np.uint64]
+Ints = NDArray[np.int64]
+
+BOUND, SUM = 0, 1
+_ENTRY_BYTES = 16
+_BOUND_MASK = (1 << 40) - 1
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class LostSpillError(StorageError):
+    """The spill file `url` is missing or damaged. Only making it again can help."""
+
+    lasting = True
+    url = ""
+
+
+def lost(url: str, state: str = "damaged") -> LostSpillError:
+    error = LostSpillError(
+        files.redact(f"the scratch file {url} is {state}; choose a sounder place with --scratch")
+    )
+    error.url = url
+    return error
+
+
+def as_bytes(array: NDArray[Any]) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def bucket_sums(records: Records, bounds: Ints) -> Ints:
+    """`bounds` rise from 0 to the number of records."""
+    sums, filled = np.zeros(len(bounds) - 1, np.int64), np.flatnonzero(np.diff(bounds))
+    words = records.reshape(-1).view(np.int64)
+    sums[filled] = np.add.reduceat(words, bounds[filled] * records.shape[1])
+    return sums
+
+
+def make_index(records: Records, bounds: Ints) -> Ints:
+    index = np.zeros((len(bounds), 2), np.int64)
+    index[:, BOUND], index[1:, SUM] = bounds, np.cumsum(bucket_sums(records, bounds))
+    return index
+
+
+def _signed(bounds: Ints, url: str, first: int) -> Ints:
+    edges = np.arange(first + 1, first + 1 + len(bounds), dtype=np.uint64)
+    mixed = (edges * np.uint64(int(url[-16:], 16) | 1) + bounds.view(np.uint64)) * _ODD
+    return bounds | (mixed.view(np.int64) & ~_BOUND_MASK)
+
+
+def write(prefix: str, index: Ints, records: Iterable[Records]) -> str:
+    """Returns the file's URL."""
+    url = f"{prefix}-{hashlib.sha256(as_bytes(index)).hexdigest()[:16]}"
+    signed = np.column_stack([_signed(index[:, BOUND], url, 0), index[:, SUM]])
+    with (
+        files.explained(f"write scratch file {url}", SCRATCH_REMEDY),
+        files.open_write(url) as file,
+    ):
+        file.write(as_bytes(signed))
+        for some in records:
+            file.write(as_bytes(some))
+    return url
+
+
+def _read(requests: list[tuple[str, int, memoryview]]) -> None:
+    with files.explained("read scratch files"):
+        try:
+            files.read_ranges(requests)
+        except files.MissingBytesError as error:
+            raise lost(error.filename, "missing or cut short") from None
+
+
+def read_indexes(urls: Sequence[str], first: int, stop: int) -> Ints:
+    """`[file, edge, BOUND or SUM]` for the edges of buckets `first` to `stop`."""
+    indexes = np.empty((len(urls), stop - first + 1, 2), np.int64)
+    pairs = list(zip(urls, indexes, strict=True))
+    _read([(url, _ENTRY_BYTES * first, as_bytes(index)) for url, index in pairs])
+    for url, index in pairs:
+        bounds = index[:, BOUND] & _BOUND_MASK
+        if (_signed(bounds, url, first) != index[:, BOUND]).any():
+            raise lost(url)
+        index[:, BOUND] = bounds
+    return indexes
+
+
+def read_records(buckets: int, requests: Iterable[tuple[str, int, Records]]) -> None:
+    """Fill each array from a record number on, unchecked. The files have this many `buckets`."""
+    start = _ENTRY_BYTES * (buckets + 1)
+    _read([(url, start + at * to[0].nbytes, as_bytes(to)) for url, at, to in requests if len(to)])
+
+
+def check(urls: Sequence[str], indexes: Ints, records: Records) -> None:
+    """`records` are the buckets that `indexes` cover, file after file."""
+    steps = np.diff(indexes, axis=1)
+    bounds = np.concatenate([[0], np.cumsum(steps[..., BOUND])])
+    wrong = bucket_sums(records, bounds).reshape(steps.shape[:2]) != steps[..., SUM]
+    if wrong.any():
+        raise lost(urls[int(wrong.any(axis=1).argmax())])
