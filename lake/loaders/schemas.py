@@ -1,6 +1,6 @@
 """The tables that loaders make, each declared once. Types are spelled as in SQL."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -15,11 +15,33 @@ class Schema:
     """The order of a second copy of the rows, for look-ups from the other side."""
     ids: tuple[str, ...] = ()
     """Columns of ids in their official spelling. Column X has its type in X_type, if any."""
-    distinct: tuple[tuple[str, ...], ...] = ()
-    """Groups of columns whose few distinct values are listed in the manifest."""
+    distinct: dict[str, tuple[tuple[str, ...], ...]] = field(default_factory=dict)
+    """Properties of the manifest that list the few values of some groups of columns."""
+    mirrored: bool = False
+    """Whether each row is also stored with its `from_` and `to_` columns exchanged."""
+    identity: tuple[str, ...] = ()
+    """If given, rows that agree in these columns and in `sort` are merged."""
     group_rows: int = 8192
     part_rows: int = 1 << 20
     """Small groups make a look-up read little, and small parts keep their footers small."""
+
+    @property
+    def orders(self) -> list[tuple[str, ...]]:
+        return [self.sort, self.also_sort] if self.also_sort else [self.sort]
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that a copy or a mirror is sorted by."""
+        return list(dict.fromkeys([*self.sort, *self.also_sort, *self.ids * self.mirrored]))
+
+    @property
+    def taxa(self) -> list[str]:
+        return [x for x in self.columns if x.endswith("tax_id")]
+
+    @property
+    def listed(self) -> dict[str, tuple[tuple[str, ...], ...]]:
+        types = tuple((x,) for x in self.columns if x.endswith("id_type"))
+        return {"id_types": types, "taxa": tuple((x,) for x in self.taxa), **self.distinct}
 
 
 def _columns(text: str) -> dict[str, str]:
@@ -34,6 +56,7 @@ MAPPING = Schema(
     sort=("from_id",),
     partition=("from_id_type", "to_id_type"),
     ids=("from_id", "to_id"),
+    mirrored=True,
     group_rows=4096,
 )
 # One row for each pair, direction and sign. An undirected pair has the lesser id first.
@@ -51,7 +74,10 @@ INTERACTIONS = Schema(
     sort=("interactor_a_id", "interactor_b_id"),
     also_sort=("interactor_b_id", "interactor_a_id"),
     ids=("interactor_a_id", "interactor_b_id"),
-    distinct=(("interactor_a_id_type",), ("interactor_b_id_type",)),
+    identity=(
+        *(f"interactor_{end}_{x}" for x in ("id_type", "tax_id") for end in "ab"),
+        *("directed", "sign"),
+    ),
     part_rows=1 << 18,
 )
 EXPRESSION = Schema(
@@ -62,7 +88,7 @@ EXPRESSION = Schema(
     """),
     sort=("tissue_name", "molecule_id"),
     ids=("molecule_id",),
-    distinct=(("molecule_id_type",), ("tissue_id", "tissue_name"), ("unit",)),
+    distinct={"tissues": (("tissue_id", "tissue_name"),), "units": (("unit",),)},
     group_rows=16384,
 )
 ONTOLOGY = Schema(
@@ -74,7 +100,7 @@ ONTOLOGY = Schema(
     """),
     sort=("id",),
     ids=("id",),
-    distinct=(("prefix",),),
+    distinct={"prefixes": (("prefix",),)},
 )
 GO_ANNOTATIONS = Schema(
     "go_annotations",
@@ -84,7 +110,6 @@ GO_ANNOTATIONS = Schema(
     """),
     sort=("id", "go_id"),
     ids=("id", "go_id"),
-    distinct=(("id_type",),),
 )
 # All positions count from 1, and ranges include both ends.
 VARIANTS = Schema(
@@ -119,7 +144,7 @@ ORTHOLOGS = Schema(
     sort=("from_id",),
     partition=("from_tax_id", "to_tax_id"),
     ids=("from_id", "to_id"),
-    distinct=(("from_id_type",),),
+    group_rows=4096,
 )
 
 SCHEMAS = {x.name: x for x in list(globals().values()) if isinstance(x, Schema)}

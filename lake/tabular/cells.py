@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import headers, text
+from omicwb.lake.tabular import headers, text, values
 from omicwb.lake.tabular.headers import Layout
 from omicwb.lake.tabular.text import Fault, Record, Text
 
@@ -126,18 +126,20 @@ def _json_cell(value: Any) -> str | None:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _json_cells(piece: Text) -> Cells:
+def _json_cells(piece: Text, strings: set[str]) -> Cells:
     faults: list[Fault] = []
-    rows, lines = [], []
+    rows, lines, absent = [], [], {"", *values.MISSING}
     for number, line in enumerate(piece.lines(faults), piece.first):
         if line.strip() and not line.startswith(("```", "#", "//")):
             try:
-                row = {key.strip(): _json_cell(x) or None for key, x in json.loads(line).items()}
+                given = {key.strip(): x for key, x in json.loads(line).items()}
+                row = {key: _json_cell(x) or None for key, x in given.items()}
                 if "\\ud" in line.lower():
                     json.dumps(row, ensure_ascii=False).encode()  # refuses half a surrogate pair
             except (ValueError, AttributeError, RecursionError):
                 faults.append((number, "it is not one JSON object; write one to a line", line))
                 continue
+            strings.update(x for x, y in given.items() if isinstance(y, str) and y not in absent)
             rows.append(row)
             lines.append(number)
     names = dict.fromkeys(chain.from_iterable(rows))
@@ -155,10 +157,11 @@ def open_table(
         layout = headers.find_header(rows[: headers.HEAD_LINES], "\t", header, expect)
         return layout, iter([gather((x for x in rows if x[0] >= layout.start), layout, [])])
     if re.match(rb'(\xef\xbb\xbf)?\s*((```|#|//).*\s+)*(\[\s*)?\{\s*"', head):
-        whole = join([_json_cells(x) for x in text.pieces(source.name, data, False)])
+        strings: set[str] = set()
+        whole = join([_json_cells(x, strings) for x in text.pieces(source.name, data, False)])
         names = headers.unique(whole.columns.column_names)
         whole = replace(whole, columns=whole.columns.rename_columns(names))
-        return Layout(names, JSON), iter([whole])
+        return Layout(names, JSON, strings=frozenset(strings)), iter([whole])
     pieces = text.pieces(source.name, data, quoted=True)
     first = next(pieces, Text(1, b""))
     top = headers.head_of(first)

@@ -24,6 +24,8 @@ class Layout:
     """Begins a line that is never data. Otherwise `#` does, on a line with too few cells."""
     least: int | None = None
     """If given, a row needs this many cells, and those beyond `names` are not read."""
+    strings: frozenset[str] = frozenset()
+    """The keys that JSON gives a string for."""
 
 
 def plain(name: str) -> str:
@@ -97,9 +99,9 @@ def _header_at(rows: list[Record], width: int) -> int:
                 return at
             continue
         fuller = sum(map(bool, below[0])) > filled and not any(map(is_number, below[0]))
-        if filled * 2 <= used and (fuller or row[0] or used > 2):
-            if any(sum(map(bool, x)) > filled for x in below[:10]):
-                continue
+        sparse = filled * 2 <= used and any(sum(map(bool, x)) > filled for x in below[:10])
+        if sparse and (fuller or row[0] or used > 2):
+            continue
         # Details such as `Exported, today` fill a narrow table, but an empty row follows them.
         gaps = [i for i in range(at + 1, len(rows))[:6] if rows[i][0] > rows[i - 1][0] + 1]
         if gaps and _names_numbers(cells[gaps[0]], cells[gaps[0] + 1 :]):

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,19 +47,20 @@ class Rows:
             return found
         raise InputError(f"{self.name} has no column {aliases[0]}; it has {', '.join(self.names)}")
 
+    def _text(self, name: str) -> pa.Array:
+        return self.columns[name].combine_chunks()
+
     def column(self, *aliases: str) -> list[str | None]:
         return list(self.columns[self._need(*aliases)].to_pylist())
-
-    def _readings(self, among: Sequence[str]) -> dict[str, set[str]]:
-        return {x: values.readings(self.columns[x].combine_chunks(), among) for x in self.names}
 
     def numbers(self, *aliases: str) -> pa.Array:
         """A column as int64 or float64. Anything but a number or a missing value is an error."""
         name, separator = self._need(*aliases), self.layout.separator
-        column, found = self.columns[name].combine_chunks(), self._readings(values.NUMBERS)
+        found = {x: values.readings(self._text(x), values.NUMBERS) for x in self.names}
+        column = self._text(name)
         reading = values.choose(found[name], values.decimal_mark(found, separator), separator)
-        if reading in values.NUMBERS:
-            return values.convert(column, str(reading))
+        if reading in values.NUMBERS or values.present(column).null_count == len(column):
+            return values.convert(column, reading if reading in values.NUMBERS else "integer")
         row = pc.index(values.fits(values.present(column), "number."), False).as_py()
         cause = "is not a number; correct it"
         if row < 0:
@@ -69,14 +70,19 @@ class Rows:
 
     def typed(self) -> pa.Table:
         """With numbers, truth values and dates wherever a whole column can only be that."""
-        found = self._readings(list(values.READINGS))
+        found = {x: values.readings(self._text(x), candidates(self.layout, x)) for x in self.names}
         mark = values.decimal_mark(found, self.layout.separator)
         chosen = {x: values.choose(found[x], mark, self.layout.separator) for x in found}
-        return convert(self.columns, {x: reading or "text" for x, reading in chosen.items()})
+        return pa.table({x: values.convert(self._text(x), chosen[x] or "text") for x in chosen})
 
 
-def convert(columns: pa.Table, readings: Mapping[str, str]) -> pa.Table:
-    return pa.table({x: values.convert(columns[x].combine_chunks(), readings[x]) for x in readings})
+def candidates(layout: Layout, name: str) -> set[str]:
+    """The readings that a column may have. JSON has lists, and its strings are never numbers."""
+    if layout.separator != cells.JSON:
+        return set(values.READINGS) - set(values.LISTS)
+    if name in layout.strings:
+        return {x for x in values.READINGS if x.startswith("%") or x.endswith("time")}
+    return set(values.READINGS)
 
 
 def _is_units(table: pa.Table) -> bool:
@@ -103,12 +109,13 @@ def _is_total(table: pa.Table) -> bool:
     )
 
 
-def tidy(name: str, whole: Cells, layout: Layout) -> Cells:
+def tidy(name: str, whole: Cells, layout: Layout, warn: bool = True) -> Cells:
     """Without a row of units or of totals, or columns that have neither a name nor a value."""
     table, lines = whole.columns, whole.lines
     for is_extra, what, row in (_is_units, "units", 0), (_is_total, "totals", -1):
         if len(lines) > 2 and layout.header and is_extra(table):
-            log.warning("%s, line %d: left out a row of %s", name, lines[row], what)
+            if warn:
+                log.warning("%s, line %d: left out a row of %s", name, lines[row], what)
             rest = slice(-1) if row else slice(1, None)
             table, lines = table[rest], lines[rest]
     unnamed = [x for i, x in enumerate(table.column_names, 1) if x == f"column{i}"]

@@ -1,6 +1,7 @@
 """Turn columns of text into numbers, truth values and dates, where that loses nothing."""
 
 import contextlib
+import json
 from collections.abc import Collection, Mapping
 
 import pyarrow as pa
@@ -41,6 +42,12 @@ READINGS = {
     "zoned time": rf"\d{{4}}-\d\d-\d\d{_TIME}(Z|[-+]\d\d(:?\d\d)?)",
 }
 NUMBERS = tuple(READINGS)[:5]
+LISTS = {
+    "integers": (r"-?\d{1,18}", pa.int64()),
+    "numbers": (r"-?\d[-+.\de]*", pa.float64()),
+    "texts": (r'"([^"\\]|\\.)*"', pa.string()),
+}
+READINGS |= {name: rf"\[(({item}|null)(, )?)*\]" for name, (item, _) in LISTS.items()}
 
 
 def present(column: pa.Array) -> pa.Array:
@@ -57,7 +64,7 @@ def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
     found = {x for x in among if pc.all(fits(head, x), min_count=0).as_py()}
     values = present(pc.unique(column)) if found else head
     found = {x for x in found if pc.all(fits(values, x), min_count=0).as_py()}
-    for reading in found - set(NUMBERS):
+    for reading in found - {*NUMBERS, *LISTS}:
         try:
             convert(values, reading)
         except pa.ArrowInvalid:
@@ -78,7 +85,7 @@ def choose(found: set[str], mark: str | None, separator: str) -> str | None:
     """A column's reading, "text", or None where it could be two things, as 1,234 can."""
     if separator in (",", "json") and mark != ",":
         found = found - {"integer,", "number,"}
-    if len(found) >= len(READINGS) - 2 or not found:
+    if not found or {"time", "%d-%b-%Y"} <= found:  # only a column with no value fits both
         return "text"
     if "integer" not in found and {"number.", "number,"} <= found:
         if mark is None and "integer." in found and "integer," not in found:
@@ -103,6 +110,9 @@ def convert(column: pa.Array, reading: str) -> pa.Array:
         return pc.replace_substring(pc.replace_substring(column, ",", "."), "\u2212", "-").cast(
             kind
         )
+    if reading in LISTS:
+        lists = [cell and json.loads(cell) for cell in column.to_pylist()]
+        return pa.array(lists, pa.list_(LISTS[reading][1]))
     if reading == "truth":
         return pc.equal(pc.ascii_lower(column), "true")
     if reading.endswith("time"):

@@ -1,0 +1,140 @@
+"""Rows on their way through a load. A column that is the same in every row is held once."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.lake import engine
+
+JSON_ROWS = 8192  # whose text stays in the cache until it is compressed
+
+
+@dataclass(frozen=True)
+class Block:
+    values: dict[str, Any]
+    """An array or a scalar for each column."""
+    rows: int
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Block":
+        columns = zip(table.column_names, table.columns, strict=True)
+        return cls({name: _once(x.combine_chunks()) for name, x in columns}, len(table))
+
+    @property
+    def arrays(self) -> dict[str, pa.Array]:
+        return {name: x for name, x in self.values.items() if isinstance(x, pa.Array)}
+
+    def __or__(self, values: Mapping[str, Any]) -> "Block":
+        return Block(self.values | dict(values), self.rows)
+
+    def __getitem__(self, rows: Any) -> "Block":
+        """By a slice, or by row numbers."""
+        if isinstance(rows, slice):
+            taken = {name: x[rows] for name, x in self.arrays.items()}
+            return Block(self.values | taken, len(range(self.rows)[rows]))
+        rows = pa.array(rows)
+        taken = {name: pc.take(x, rows, boundscheck=False) for name, x in self.arrays.items()}
+        return Block(self.values | taken, len(rows))
+
+    def column(self, name: str) -> pa.Array:
+        value = self.values[name]
+        return value if isinstance(value, pa.Array) else pa.repeat(value, self.rows)
+
+    def select(self, names: Sequence[str]) -> "Block":
+        return Block({name: self.values[name] for name in names}, self.rows)
+
+    def split(self, names: Sequence[str]) -> Iterator["Block"]:
+        """A block for each combination of these columns' values."""
+        name = next((x for x in names if x in self.arrays), None)
+        if name is None:
+            yield self
+            return
+        encoded = pc.dictionary_encode(self.values[name], null_encoding="encode")
+        codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
+        order, ends = np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()
+        for value, rows in zip(encoded.dictionary, np.split(order, ends[:-1]), strict=False):
+            if len(rows):
+                yield from (self | {name: value})[rows].split(names)
+
+    def distinct(self, names: Sequence[str]) -> set[tuple[Any, ...]]:
+        blocks = self.select(names).split(names)
+        return {tuple(x.values[name].as_py() for name in names) for x in blocks}
+
+    def json_lines(self) -> Iterator[pa.Buffer]:
+        """The rows as JSON Lines, a few at a time. Columns with no value are left out."""
+        arrays = self.arrays
+        same = {x: y.as_py() for x, y in self.values.items() if x not in arrays and y.is_valid}
+        text = json.dumps(same, separators=(",", ":"), default=str)[1:-1]
+        end = f"{',' * bool(arrays and same)}{text}}}\n"
+        if not arrays:
+            yield pa.py_buffer(f"{{{end}".encode() * self.rows)
+            return
+        if all(map(_needs_no_escapes, arrays.values())):
+            parts, before = [], "{"
+            for name, array in arrays.items():
+                quote = '"' * pa.types.is_string(array.type)
+                parts += [f"{before}{json.dumps(name)}:{quote}", array.cast(pa.string())]
+                before = f"{quote},"
+            parts.append(before[:-1] + end)
+        else:
+            # A column may have the name that SQL has for its table, so the fields are listed.
+            fields = ", ".join(f"{engine.literal(x)}: {engine.identifier(x)}" for x in arrays)
+            objects = query(f"SELECT to_json({{{fields}}})::VARCHAR FROM rows", pa.table(arrays))[0]
+            opened = pc.binary_replace_slice(objects.combine_chunks(), -1, 1 << 30, "")
+            parts = [opened, end]
+        parts = [pa.scalar(x) if isinstance(x, str) else x for x in (*parts, "")]
+        for at in range(0, self.rows, JSON_ROWS):
+            some = [x[at : at + JSON_ROWS] if isinstance(x, pa.Array) else x for x in parts]
+            yield letters_of(pc.binary_join_element_wise(*some))
+
+
+def letters_of(texts: pa.Array) -> pa.Buffer:
+    offsets = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :]
+    return texts.buffers()[2][offsets[0] : offsets[len(texts)]]
+
+
+def _needs_no_escapes(array: pa.Array) -> bool:
+    if array.null_count:
+        return False
+    if pa.types.is_string(array.type):
+        letters = np.frombuffer(letters_of(array), np.uint8)
+        return not ((letters < 32) | (letters == ord('"')) | (letters == ord("\\"))).any()
+    if pa.types.is_floating(array.type):
+        return bool(np.isfinite(array.to_numpy()).all())
+    return bool(pa.types.is_integer(array.type) or pa.types.is_boolean(array.type))
+
+
+def _once(array: pa.Array) -> Any:
+    """The array's one value, if it has only one."""
+    if not len(array):
+        return array
+    if pa.types.is_nested(array.type) or array.null_count:
+        is_list = pa.types.is_list(array.type) and not array.null_count
+        same = array.null_count == len(array) or (is_list and not len(array.flatten()))
+    else:
+        same = all(pc.all(pc.equal(x, array[0])).as_py() for x in (array[:64], array))
+    return array[:1].take([0])[0] if same else array  # a copy, which lets the array be freed
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    values = {}
+    for name, first in blocks[0].values.items():
+        each = [block.values[name] for block in blocks]
+        if len(blocks) == 1 or all(isinstance(x, pa.Scalar) and x.equals(first) for x in each):
+            values[name] = first
+        else:
+            values[name] = pa.concat_arrays([block.column(name) for block in blocks])
+    return Block(values, sum(block.rows for block in blocks))
+
+
+def query(sql: str, rows: pa.Table, **params: Any) -> pa.Table:
+    """Run SQL on one thread over a table named `rows`. `params` fill each `$name` that it has."""
+    with engine.borrow(threads=1) as connection:
+        connection.register("rows", rows)
+        used = {name: value for name, value in params.items() if f"${name}" in sql}
+        return connection.sql(sql, params=used or None).to_arrow_table()

@@ -1,0 +1,75 @@
+"""Give a piece's cells their types, and set its malformed rows apart."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.lake.loaders.blocks import query
+from omicwb.lake.loaders.loader import NUMBER, TRUTH, Column, Loader
+from omicwb.lake.tabular import values
+from omicwb.lake.tabular.cells import Cells
+from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.tabular.text import Fault
+
+
+def _fits(cells: pa.Array, pattern: str) -> pa.Array:
+    """Ids come in runs, or from a few thousand, so each is matched once."""
+    if len(cells[:256].unique()) * 2 > len(cells[:256]):
+        return pc.match_substring_regex(cells, f"^({pattern})$")
+    encoded = pc.dictionary_encode(cells)
+    return pc.match_substring_regex(encoded.dictionary, f"^({pattern})$").take(encoded.indices)
+
+
+def _typed(cells: pa.Array, column: Column, separator: str) -> pa.Array:
+    """Null where a cell is empty, or is not of its kind."""
+    kind = column.kind
+    if kind.pattern is None:
+        return cells
+    fits = _fits(cells, kind.pattern)
+    if not pc.all(fits, min_count=0).as_py():
+        if kind == NUMBER and separator != "," and values.readings(cells, ["number,"]):
+            return values.convert(cells, "number,")
+        cells = pc.if_else(fits, cells, None)
+    if kind == TRUTH:
+        return pc.match_substring_regex(cells, "^[1tT]")
+    return (cells.cast(pa.float64()) if kind.type == pa.int32() else cells).cast(kind.type)
+
+
+def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[Fault]]:
+    """The sound rows, with all of the loader's columns, and the faults of the others."""
+    given, causes, columns = piece.columns, dict[int, str](), {}
+    if not loader.columns:
+        return given, piece.faults
+
+    def rows_of(wrong: Any) -> list[int]:
+        return list(np.flatnonzero(wrong.fill_null(False).to_numpy(zero_copy_only=False)).tolist())
+
+    for name, column in loader.columns.items():
+        if name not in layout.names:
+            columns[name] = pa.nulls(len(given), column.kind.type)
+            continue
+        cells = given.column(layout.names.index(name)).combine_chunks()
+        columns[name] = typed = _typed(cells, column, layout.separator)
+        if column.required and cells.null_count:
+            causes = dict.fromkeys(rows_of(cells.is_null()), f"{name} is empty") | causes
+        if typed.null_count > cells.null_count:
+            filled = (cells if column.required else values.present(cells)).is_valid()
+            for row in rows_of(pc.and_(filled, typed.is_null())):
+                cause = f"{name} is {cells[row].as_py()[:60]!r}, which is not {column.kind.noun}"
+                causes.setdefault(row, cause)
+    table = pa.table(columns)
+    if loader.checks:
+        found = query(f"SELECT {', '.join(loader.checks.values())} FROM rows", table)
+        for cause, wrong in zip(loader.checks, found.columns, strict=True):
+            causes = dict.fromkeys(rows_of(wrong), cause) | causes
+    if not causes:
+        return table, piece.faults
+    rows = list(causes)
+    texts = zip(*(x.fill_null("").to_pylist() for x in given.take(rows).columns), strict=True)
+    faults = [
+        (int(piece.lines[row]), causes[row], layout.separator.join(text).rstrip(layout.separator))
+        for row, text in zip(rows, texts, strict=True)
+    ]
+    return table.take(np.delete(np.arange(len(table)), rows)), piece.faults + faults

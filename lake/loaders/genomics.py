@@ -1,0 +1,127 @@
+"""A genome, and what lies along it. Every position counts from 1, and ranges include both ends."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from omicwb.errors import InputError
+from omicwb.lake.loaders.loader import (
+    INTEGER,
+    NUMBER,
+    POSITION,
+    ByPosition,
+    Column,
+    Kind,
+    Loader,
+    Opened,
+    Options,
+    optional,
+    shape,
+)
+from omicwb.lake.loaders.ontology import as_read
+from omicwb.lake.loaders.schemas import FEATURES, GENOME, VARIANTS
+from omicwb.lake.sequences.records import read_records
+from omicwb.lake.sequences.sources import Source
+from omicwb.lake.tabular import text
+from omicwb.lake.tabular.cells import Cells
+from omicwb.lake.tabular.headers import Layout
+
+CHUNK = 4096  # letters in a row of a genome
+_NUMBERS = Kind(r"\d{1,18}(,\d{1,18})*,?", "numbers with commas between them")
+
+
+def _chunks(source: Source) -> Iterator[Cells]:
+    seen, step = set(), max(text.PIECE_BYTES // CHUNK, 1) * CHUNK
+    for records in read_records(source):
+        held, size = [], 0
+        for name, sequence in zip(records.ids().to_pylist(), records.sequences, strict=True):
+            if name in seen or not name:
+                cause = f"two sequences are named {name}" if name else "a sequence has no name"
+                raise InputError(f"{source.name}: {cause}; give each a name of its own")
+            seen.add(name)
+            letters = sequence.as_buffer()
+            for at in range(0, len(letters), step):
+                some = letters[at : at + step]
+                edges = np.append(np.arange(0, len(some), CHUNK), len(some)).astype(np.int32)
+                texts = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), some)
+                places = edges.astype(np.int64) + at
+                columns = {"chr": pa.repeat(name, len(texts)), "start": places[:-1] + 1}
+                columns |= {"stop": places[1:], "length": np.diff(edges)}
+                held.append(pa.table(columns | {"sequence": pa.concat_arrays([texts])}))
+                if (size := size + len(some)) >= step:
+                    yield _joined(held)
+                    held, size = [], 0
+        if held:
+            yield _joined(held)
+
+
+def _joined(tables: list[pa.Table]) -> Cells:
+    rows = pa.concat_tables(tables).combine_chunks()
+    return Cells(rows, np.zeros(len(rows), np.int64))
+
+
+def _read_genome(loader: Loader, source: Source, options: Options) -> Opened:
+    return Layout(tuple(GENOME.columns)), _chunks(source)
+
+
+def _list(column: str) -> str:
+    return rf"try_cast(regexp_extract_all({column}, '\d+') AS BIGINT[])"
+
+
+_NAME = f"""name entity_id, coalesce($id_type, {shape("name", skip="uniprot")}) entity_id_type,
+    nullif(strand, '.') strand, score"""
+
+LOADERS = [
+    Loader(
+        "dbsnp",
+        "dbSNP's VCF, or the first five columns of any other",
+        VARIANTS,
+        {
+            "chr": Column(),
+            "location": Column(POSITION),
+            "id": Column(),
+            "reference": Column(Kind("[A-Za-z]+", "a run of bases")),
+            "alt": Column(),
+        },
+        """SELECT chr, location, nullif(unnest(split(id, ';')), '.') snp_id, reference, alt
+            FROM (SELECT * REPLACE (nullif(unnest(split(alt, ',')), '.') AS alt) FROM rows)""",
+        ByPosition(least=5, comment="#"),
+    ),
+    Loader("genome", "A genome's FASTA", GENOME, {}, as_read, _read_genome),
+    Loader(
+        "bed",
+        "BED, with the exons and introns of BED12",
+        FEATURES,
+        {
+            "chr": Column(),
+            "start": Column(POSITION),
+            "stop": Column(POSITION),
+            "name": optional(),
+            "score": optional(NUMBER),
+            "strand": optional(Kind("[-+.]", "+, - or .")),
+            **{x: optional() for x in ("thick_start", "thick_end", "colour")},
+            "blocks": optional(INTEGER),
+            "sizes": optional(_NUMBERS),
+            "starts": optional(_NUMBERS),
+        },
+        f"""WITH named AS (SELECT chr, start, stop, {_NAME}, blocks,
+                {_list("sizes")} sizes, {_list("starts")} starts FROM rows),
+            parts AS (SELECT *, unnest(range(1, blocks + 1)) i FROM named WHERE sizes NOTNULL)
+        SELECT chr, strand, entity_id, entity_id_type, score, start + 1 "start", stop "end",
+            if(sizes IS NULL, 'region', 'transcript') entity_type, NULL::BIGINT number FROM named
+        UNION ALL SELECT chr, strand, entity_id, entity_id_type, score, start + starts[i] + 1,
+            start + starts[i] + sizes[i], 'exon', if(strand = '-', blocks + 1 - i, i) FROM parts
+        UNION ALL SELECT chr, strand, entity_id, entity_id_type, score,
+            start + starts[i] + sizes[i] + 1, start + starts[i + 1], 'intron',
+            if(strand = '-', blocks - i, i) FROM parts WHERE starts[i + 1] > starts[i] + sizes[i]""",
+        ByPosition(preamble=r"$|t?rack[ \t]|browser[ \t]|chr(om\w*)?\t\D", least=3, comment="#"),
+        checks={
+            "it ends before it starts": "stop < start",
+            "its block count is not that of its sizes and starts": f"""sizes NOTNULL AND (
+                blocks IS DISTINCT FROM len({_list("sizes")})
+                OR blocks IS DISTINCT FROM len({_list("starts")}))""",
+        },
+        takes=["id_type"],
+    ),
+]

@@ -1,0 +1,248 @@
+"""Interactions from sources with a table of their own."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.lake.loaders.blocks import Block, query
+from omicwb.lake.loaders.loader import (
+    INTEGER,
+    NUMBER,
+    TRUTH,
+    Column,
+    Kind,
+    Loader,
+    Opened,
+    Options,
+    by_header,
+    numbers_in,
+    optional,
+    shape,
+)
+from omicwb.lake.loaders.mapping import STRING_ID
+from omicwb.lake.loaders.schemas import ID_SHAPES, INTERACTIONS
+from omicwb.lake.sequences.sources import Source
+from omicwb.lake.tabular import cells, headers, text
+from omicwb.lake.tabular.headers import Layout
+
+STRING_MI = 1014
+_MOLECULES = {"protein": 326, "complex": 314, "small_molecule": 328, "mirna": 2204, "lncrna": 2190}
+
+
+def ends(template: str, a: str = "a", b: str = "b") -> str:
+    """SQL for both interactors: `{end}` is a or b, and `{id}` the column of its id."""
+    pairs = ("a", a), ("b", b)
+    return ", ".join(template.replace("{end}", end).replace("{id}", name) for end, name in pairs)
+
+
+def _molecule(name: str) -> str:
+    cases = " ".join(f"WHEN '{x}' THEN {number}" for x, number in _MOLECULES.items())
+    return f"""replace({name}, '_', ' ') interactor_{{end}}_molecule_type_name,
+        CASE {name} {cases} END interactor_{{end}}_molecule_type_mi_id"""
+
+
+_PROTEIN = _molecule("'protein'")
+_CHANNELS = """neighborhood neighborhood_transferred fusion cooccurence homology coexpression
+    coexpression_transferred experimental experiments experiments_transferred database
+    database_transferred textmining textmining_transferred""".split()  # noqa: SIM905
+_THOUSANDTHS = replace(INTEGER, pattern=r"\d{1,3}|1000", noun="a score from 0 to 1000")
+
+
+def _string_links(rows: pa.Table, options: Options) -> Iterator[Block]:
+    """A few thousand proteins make millions of rows, so each id is taken apart once."""
+    values = Block.of(rows.drop_columns(["protein1", "protein2"])).values
+    for end, name in ("a", "protein1"), ("b", "protein2"):
+        encoded = pc.dictionary_encode(rows[name].combine_chunks())
+        taxon, ids = pc.extract_regex(encoded.dictionary, r"(?P<t>\d+)\.(?P<i>.*)").flatten()
+        is_ensembl = pc.match_substring_regex(ids, f"^{ID_SHAPES['ensembl_protein']}$")
+        kinds = pc.if_else(is_ensembl, "ensembl_protein", "string_protein")
+        proteins = Block.of(pa.table({"id": ids, "id_type": kinds, "tax_id": taxon.cast("int32")}))
+        proteins |= {"molecule_type_mi_id": 326, "molecule_type_name": "protein"}
+        values |= {f"interactor_{end}_{x}": y for x, y in proteins[encoded.indices].values.items()}
+    if rows["combined_score"].null_count < len(rows):
+        values["score"] = pc.divide(rows["combined_score"].combine_chunks(), 1000.0)
+    same = {"directed": False, "sign": 0, "source_database_mi_id": [STRING_MI]}
+    yield Block(values | same, len(rows))
+
+
+def _read_string(loader: Loader, source: Source, options: Options) -> Opened:
+    """STRING's own files have `combined_score`, and tables made from them may have `score`."""
+    columns = dict(loader.columns)
+    layout, pieces = by_header(loader, source, options)
+    if "score" not in layout.names and "combined_score" not in layout.names:
+        columns["combined_score"] = Column()
+        return by_header(replace(loader, columns=columns), source, options)
+    return layout, pieces
+
+
+# What the middle column of SIF says: whether an edge is directed, and its sign.
+_RELATIONS = {
+    r"\+?1(\.0)?|\+|->|-->|(activat|stimulat|induc|up.?regulat).*": (True, 1),
+    r"-1(\.0)?|-|--?\||(inhibit|repress|suppress|down.?regulat).*": (True, -1),
+    r"pd|regulat.*|(controls|catalysis|consumption|chemical.affects|used.to).*": (True, 0),
+    "positive": (False, 1),
+    "negative": (False, -1),
+}
+_SIF_HEADER = re.compile(r"(source|from|node.?[1a]|protein.?[1a]|gene.?[1a]|participant.a)", re.I)
+
+
+def _sif_rows(pieces: Iterator[text.Text], separator: str) -> Iterator[cells.Cells]:
+    layout = Layout(("source", "relation", "target"), separator)
+    for piece in pieces:
+        faults: list[text.Fault] = []
+        edges = []
+        for line, row in text.records(piece, separator, separator in ",;", faults):
+            while row and not row[-1]:
+                row.pop()
+            is_header = line < 20 and len(row) == 3 and _SIF_HEADER.fullmatch(row[0])
+            if len(row) == 1:
+                edges.append((line, [row[0], "", ""]))
+            elif len(row) == 2:
+                edges.append((line, row))  # which `gather` refuses
+            elif not is_header:
+                edges += [(line, [*row[:2], target]) for target in row[2:]]
+        yield cells.gather(edges, layout, faults)
+
+
+def _read_sif(loader: Loader, source: Source, options: Options) -> Opened:
+    """A line is a node, or a source, a relation and targets. Tabs part them if there are any."""
+    pieces = text.pieces(source.name, text.content(source), quoted=False)
+    first = next(pieces, text.Text(1, b""))
+    separator = "\t" if b"\t" in first.data else headers.find_separator(headers.head_of(first))
+    separator = separator if separator in "\t,;" else " "
+    every = (x for some in ([first], pieces) for x in some)
+    return Layout(tuple(loader.columns), separator), _sif_rows(every, separator)
+
+
+def _sif(rows: pa.Table, options: Options) -> Iterator[Block]:
+    # Symbols such as P2RY12 have the shape of an accession, so the ids vote.
+    nodes = pa.chunked_array(rows["source"].chunks + rows["target"].chunks).unique().drop_null()
+    accessions = pc.match_substring_regex(nodes, f"^{ID_SHAPES['uniprot']}$")
+    skip = "" if np.mean(accessions.to_numpy(zero_copy_only=False)) > 0.5 else "uniprot"
+    kind = shape("{id}", "if({id} ~ '[0-9]+', NULL, 'symbol')", skip)
+    cases = (
+        " ".join(f"WHEN lower(relation) ~ '{x}' THEN {y[i]}" for x, y in _RELATIONS.items())
+        for i in (0, 1)
+    )
+    both = f"{{id}} interactor_{{end}}_id, coalesce($id_type, {kind}) interactor_{{end}}_id_type"
+    sql = f"""SELECT {ends(both, "source", "target")}, CASE {next(cases)} ELSE false END directed,
+        CASE {next(cases)} ELSE 0 END sign, list_filter([relation], lambda x: x NOTNULL) evidence,
+        if(target IS NULL, 'nodes with no edge', NULL) left_out FROM rows"""
+    yield Block.of(query(sql, rows, id_type=options.id_type))
+
+
+def _listed(column: str, separator: str = ";") -> str:
+    return (
+        f"list_filter(split(coalesce({column}, ''), '{separator}'), lambda x: x NOT IN ('', 'NA'))"
+    )
+
+
+_OMNIPATH_TYPE = shape("{id}", "if({id} ~ '[0-9]+', 'pubchem', 'symbol')")
+_OMNIPATH_END = f"""{{id}} interactor_{{end}}_id, {_OMNIPATH_TYPE} interactor_{{end}}_id_type,
+    if(ncbi_tax_id_{{id}} > 0, ncbi_tax_id_{{id}}, NULL) interactor_{{end}}_tax_id,
+    {{id}}_genesymbol interactor_{{end}}_symbol,
+    {_molecule("coalesce(entity_type_{id}, if({id} LIKE 'COMPLEX:%', 'complex', 'protein'))")}"""
+_OMNIPATH_PMIDS = numbers_in('"references"', r"(?:^|[:;])(\d{1,9})\b")
+_UNIPROT_END = f"""{{id}} interactor_{{end}}_id, 'uniprot' interactor_{{end}}_id_type,
+    symbol_{{end}} interactor_{{end}}_symbol, {_PROTEIN}"""
+# BioPlex writes UNKNOWN for a gene with no accession.
+_BIOPLEX_END = f"""if({{id}} = 'UNKNOWN', gene_{{end}}, {{id}}) interactor_{{end}}_id,
+    if({{id}} = 'UNKNOWN', 'entrez', 'uniprot') interactor_{{end}}_id_type,
+    symbol_{{end}} interactor_{{end}}_symbol, {_PROTEIN}"""
+_SYMBOL_END = "{id} interactor_{end}_id, 'symbol' interactor_{end}_id_type"
+
+LOADERS: Sequence[Loader] = [
+    Loader(
+        "omnipath",
+        "OmniPath's interactions, from its web service, archive or clients",
+        INTERACTIONS,
+        {
+            "source": Column(),
+            "target": Column(),
+            **{x: Column(TRUTH) for x in ("is_directed", "is_stimulation", "is_inhibition")},
+            **{f"consensus_{x}": optional(TRUTH) for x in ("stimulation", "inhibition")},
+            **{x: optional() for x in ("sources", "references", "type", "dorothea_level")},
+            **{f"{x}_genesymbol": optional() for x in ("source", "target")},
+            **{f"entity_type_{x}": optional() for x in ("source", "target")},
+            **{f"ncbi_tax_id_{x}": optional(INTEGER) for x in ("source", "target")},
+            "curation_effort": optional(INTEGER),
+        },
+        f"""SELECT {ends(_OMNIPATH_END, "source", "target")}, is_directed directed,
+            if(is_stimulation AND is_inhibition,
+                coalesce(consensus_stimulation::INT - consensus_inhibition::INT, 0),
+                is_stimulation::INT - is_inhibition::INT) sign,
+            {_OMNIPATH_PMIDS} pmids,
+            {_listed("sources")} evidence, is_stimulation, is_inhibition, curation_effort,
+            {_listed("type")} "type", {_listed("dorothea_level")} dorothea_level FROM rows""",
+    ),
+    Loader(
+        "string-links",
+        "STRING's protein.links: plain, detailed or full",
+        INTERACTIONS,
+        {
+            "protein1": Column(STRING_ID, "proteinA|from"),
+            "protein2": Column(STRING_ID, "proteinB|to"),
+            "combined_score": optional(_THOUSANDTHS),
+            "score": optional(NUMBER),
+            **{x: optional(_THOUSANDTHS) for x in _CHANNELS},
+        },
+        _string_links,
+        _read_string,
+    ),
+    Loader(
+        "sif",
+        "Cytoscape's simple interaction format",
+        INTERACTIONS,
+        {"source": Column(), "relation": optional(), "target": optional()},
+        _sif,
+        _read_sif,
+        takes=["id_type"],
+    ),
+    Loader(
+        "hint",
+        "HINT's binary or co-complex interactions",
+        INTERACTIONS,
+        {
+            **{f"uniprot_{x}": Column() for x in "ab"},
+            **{f"symbol_{x}": optional(aliases=f"gene_{x}") for x in "ab"},
+            "studies": Column(aliases="pmid:method:quality|pmid:method:quality:type"),
+        },
+        f"""SELECT {ends(_UNIPROT_END, "uniprot_a", "uniprot_b")}, false directed, 0 sign,
+            {numbers_in("studies", "(?:^|[|])([0-9]{1,9}):")} pmids,
+            {numbers_in("studies", ":(?:MI:)?([0-9]{1,4}):")} interaction_detection_methods_mi_id,
+            split(studies, '|') evidence FROM rows""",
+    ),
+    Loader(
+        "bioplex",
+        "BioPlex's networks",
+        INTERACTIONS,
+        {
+            **{f"{y}_{x}": Column() for x in "ab" for y in ("gene", "uniprot")},
+            **{f"symbol_{x}": optional() for x in "ab"},
+            "p_wrong_score": Column(NUMBER, "p(Wrong)|pW"),
+            "p_no_interaction_score": Column(NUMBER, "p(No Interaction)|pNI"),
+            "p_interaction_score": Column(NUMBER, "p(Interaction)|pInt"),
+        },
+        f"""SELECT {ends(_BIOPLEX_END, "uniprot_a", "uniprot_b")}, false directed, 0 sign,
+            [4] interaction_detection_methods_mi_id, [914] interaction_types_mi_id,
+            p_interaction_score score, COLUMNS('^p_') FROM rows""",
+        taxon=9606,
+    ),
+    Loader(
+        "dorothea",
+        "DoRothEA's regulons",
+        INTERACTIONS,
+        {
+            "tf": Column(aliases="source"),
+            "target": Column(),
+            "confidence": Column(Kind("[A-E]", "a level from A to E")),
+            "mor": Column(NUMBER, "weight"),
+        },
+        f"""SELECT {ends(_SYMBOL_END, "tf", "target")}, true directed, sign(mor) sign,
+            [confidence] evidence, confidence confidence_score, [mor] mor FROM rows""",
+    ),
+]

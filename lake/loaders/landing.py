@@ -1,0 +1,212 @@
+"""The first stage of a load: each piece of a file becomes JSON Lines, and a spill for master."""
+
+import pickle
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.progress import advance
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.errors import InputError
+from omicwb.lake import files
+from omicwb.lake.loaders import blocks, checking, spill
+from omicwb.lake.loaders.blocks import Block
+from omicwb.lake.loaders.loader import Loader, Options
+from omicwb.lake.loaders.schemas import INTERACTIONS
+from omicwb.lake.manifest import Part
+from omicwb.lake.parts import Destination, write_file
+from omicwb.lake.sequences.sources import Source
+from omicwb.lake.tabular import cells
+from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.tabular.text import Fault
+
+LEFT_OUT = "left_out"
+REJECTS = pa.schema(
+    {"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "text": pa.string()}
+)
+_TYPES = {"VARCHAR": "string", "INTEGER": "int32", "BIGINT": "int64", "TINYINT": "int8"}
+
+
+def arrow_type(name: str) -> pa.DataType:
+    if name.endswith("[]"):
+        return pa.list_(arrow_type(name[:-2]))
+    return pa.type_for_alias(_TYPES.get(name, name.lower()))
+
+
+@dataclass(frozen=True)
+class Job:
+    loader: Loader
+    options: Options
+    allow_rejects: bool
+    folder: str
+
+
+@dataclass
+class Landed:
+    """What some pieces gave. The files of `parts` and `rejects` are still in scratch."""
+
+    lines: int = 0
+    types: dict[str, pa.DataType] = field(default_factory=dict)
+    parts: list[Part] = field(default_factory=list)
+    rejects: list[Part] = field(default_factory=list)
+    slices: list[spill.Slice] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+    distinct: dict[str, set[Any]] = field(default_factory=lambda: defaultdict(set))
+    first_fault: str | None = None
+
+    def add(self, other: "Landed") -> None:
+        self.lines += other.lines
+        self.types |= other.types
+        for name in "parts", "rejects", "slices":
+            getattr(self, name).extend(getattr(other, name))
+        self.left_out += other.left_out
+        self.first_fault = self.first_fault or other.first_fault
+        for name, values in other.distinct.items():
+            self.distinct[name] |= values
+
+
+def _write_lines(job: Job, name: str, some: Sequence[Block]) -> Part:
+    codec = pa.Codec("zstd", 1)
+    with write_file(Destination(job.folder, "", False), f"{name}.jsonl.zst") as sink:
+        for block in some:
+            for text in block.json_lines():
+                sink.write(codec.compress(text))
+    return sink.part(sum(block.rows for block in some))
+
+
+def _conformed(block: Block, job: Job, absent: set[str]) -> Block:
+    """With the schema's columns first, and in their types."""
+    schema, values = job.loader.schema, {}
+    for name, kind in schema.columns.items():
+        value, kind = block.values.get(name), arrow_type(kind)
+        if value is None or (isinstance(value, pa.Scalar) and not value.is_valid):
+            empty = [] if pa.types.is_list(kind) else None
+            value = job.options.taxon if name in schema.taxa else empty
+        if not isinstance(value, pa.Array):
+            values[name] = pa.scalar(value.as_py() if isinstance(value, pa.Scalar) else value, kind)
+        else:
+            values[name] = value.cast(kind)
+    more = {x: y for x, y in block.values.items() if x not in values and x not in absent}
+    return Block(values | more, block.rows)
+
+
+def _other_species(block: Block, job: Job) -> Block:
+    """Mark the records in which nothing is of the species that the user named."""
+    taxon, names = job.options.taxon, job.loader.schema.taxa
+    if taxon is None or not names or any(block.distinct([x]) == {(taxon,)} for x in names):
+        return block
+    known = [block.column(x) for x in names]
+    ours = pc.is_in(pc.coalesce(*known), pa.array([taxon, None], pa.int32()))
+    for column in known[1:]:
+        ours = pc.or_(ours, pc.equal(column, taxon).fill_null(False))
+    reason = pc.if_else(ours, None, "of another species")
+    had = [block.column(LEFT_OUT)] if LEFT_OUT in block.values else []
+    return block | {LEFT_OUT: pc.coalesce(*had, reason)}
+
+
+def _lesser_first(block: Block) -> Block:
+    """An undirected pair is the same pair whichever way a source writes it."""
+    swap = pc.greater(block.column("interactor_a_id"), block.column("interactor_b_id"))
+    swap, swapped = pc.and_not(swap, block.values["directed"]), {}
+    for one in [x for x in block.values if x.startswith("interactor_a_")]:
+        other = one.replace("_a_", "_b_")
+        a, b = block.values[one], block.values[other]
+        if not (isinstance(a, pa.Scalar) and isinstance(b, pa.Scalar) and a.equals(b)):
+            swapped |= {one: pc.if_else(swap, b, a), other: pc.if_else(swap, a, b)}
+    return block | swapped
+
+
+def _for_master(records: Iterable[Block], job: Job, landed: Landed) -> Iterator[Block]:
+    schema = job.loader.schema
+    for block in (y for x in records for y in x.split([LEFT_OUT] * (LEFT_OUT in x.values))):
+        if schema.columns and (reason := block.values.get(LEFT_OUT)) is not None:
+            if reason.is_valid:
+                landed.left_out[reason.as_py()] += block.rows
+                continue
+            block = block.select([x for x in block.values if x != LEFT_OUT])
+        for name, groups in schema.listed.items():
+            landed.distinct[name].update(*map(block.distinct, groups))
+        block = _lesser_first(block) if schema == INTERACTIONS else block
+        yield from block.split(schema.partition)
+
+
+def _rejects(source: Source, faults: list[Fault]) -> Block:
+    lines, causes, texts = zip(*sorted(faults), strict=True)
+    return Block.of(pa.table([[source.name] * len(lines), lines, causes, texts], schema=REJECTS))
+
+
+def land(job: Job, source: Source, layout: Layout, number: int, piece: cells.Piece) -> Landed:
+    loader, name = job.loader, f"{source.number:04d}-{number:06d}"
+    rows, faults = checking.check(cells.cut(piece, layout), loader, layout)
+    landed = Landed(len(rows) + len(faults))
+    if faults:
+        line, cause, _ = min(faults)
+        landed.first_fault = f"{source.name}, line {line:,}: {cause}"
+        if not job.allow_rejects:
+            raise InputError(f"{landed.first_fault}; or set such rows aside with --allow-rejects")
+        landed.rejects.append(_write_lines(job, f"rejects-{name}", [_rejects(source, faults)]))
+    if not len(rows):
+        return landed
+    if isinstance(loader.convert, str):
+        made = [Block.of(blocks.query(loader.convert, rows, **vars(job.options)))]
+    else:
+        made = list(loader.convert(rows, job.options))
+    absent = set(loader.columns) - set(layout.names)
+    if records := [_other_species(_conformed(x, job, absent), job) for x in made if x.rows]:
+        landed.types = {x: y.type for block in records for x, y in block.values.items()}
+        landed.parts.append(_write_lines(job, f"part-{name}", records))
+        kept = _for_master(records, job, landed)
+        landed.slices = spill.write(f"{job.folder}/spill-{name}", kept, loader.schema.keys)
+    return landed
+
+
+def _pieces(job: Job, source: Source) -> Iterator[tuple[Source, Layout, int, cells.Piece]]:
+    layout, pieces = job.loader.read(job.loader, source, job.options)
+    for number, piece in enumerate(pieces if layout.names else ()):
+        yield source, layout, number, piece
+
+
+def land_here(job: Job, sources: Sequence[Source], threads: int) -> list[Landed]:
+    """On one machine, pieces pass from the thread that inflates to the others in memory."""
+    pieces = (piece for source in sources for piece in _pieces(job, source))
+    return list(map_ahead(lambda piece: land(job, *piece), pieces, threads, threads))
+
+
+def cut_source(job: Job, source: Source) -> list[str]:
+    urls = []
+    for piece in _pieces(job, source):
+        urls.append(url := f"{job.folder}/piece-{source.number}-{piece[2]}")
+        with files.explained(f"write {url}"), files.open_write(url) as file:
+            pickle.dump(piece, file)
+    return urls
+
+
+def land_stored(job: Job, url: str) -> Landed:
+    with files.explained(f"read {url}"):
+        piece = pickle.loads(files.read_bytes(url))
+    landed = land(job, *piece)
+    advance(1)
+    return landed
+
+
+def land_all(job: Job, sources: Sequence[Source], runner: Runner) -> Landed:
+    graph, size = Graph(), sum(source.size or 0 for source in sources)
+    if runner.client is None:
+        task = graph.add(land_here, job, sources, runner.threads)
+        [results] = runner.run(graph, [task], "Reading", size, "B")
+    else:
+        cuts = [graph.add(cut_source, job, source) for source in sources]
+        urls = [url for some in runner.run(graph, cuts, "Cutting", size, "B") for url in some]
+        graph = Graph()
+        shared = graph.share(job)
+        tasks = [graph.add(land_stored, shared, url) for url in urls]
+        results = runner.run(graph, tasks, "Reading", len(urls), "piece")
+    total = Landed()
+    for landed in results:
+        total.add(landed)
+    return total

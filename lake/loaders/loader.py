@@ -1,0 +1,152 @@
+"""What a loader declares: its columns, what makes a row malformed, and how rows become records."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import pyarrow as pa
+
+from omicwb.errors import InputError
+from omicwb.lake import engine
+from omicwb.lake.loaders.blocks import Block
+from omicwb.lake.loaders.schemas import ID_SHAPES, Schema
+from omicwb.lake.sequences.sources import Source
+from omicwb.lake.tabular import cells, headers, text
+from omicwb.lake.tabular.cells import Piece
+from omicwb.lake.tabular.headers import Layout
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a user may say about the files. SQL sees the first three as `$taxon` and so on."""
+
+    taxon: int | None = None
+    to_taxon: int | None = None
+    id_type: str | None = None
+    sheet: str | None = None
+    header: bool = True
+    decimal: str | None = None
+    text: Sequence[str] = ()
+    sort: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a cell must look like, how to say so, and the type that it then takes."""
+
+    pattern: str | None
+    noun: str
+    type: pa.DataType = field(default_factory=pa.string)
+
+
+TEXT = Kind(None, "text")
+INTEGER = Kind(r"-?\d{1,9}(\.0*)?", "a whole number", pa.int32())
+POSITION = Kind(r"\d{1,18}", "a position", pa.int64())
+NUMBER = Kind(r"[-+]?(\d+[.]?\d*|[.]\d+)([eE][-+]?\d+)?", "a number", pa.float64())
+TRUTH = Kind(r"(?i:true|false|[01](\.0)?)", "1, 0, true or false", pa.bool_())
+ACCESSION = Kind(r"[A-Z][0-9][A-Z0-9]{4,8}(-[A-Z_0-9]+)?", "a UniProt accession")
+
+
+@dataclass(frozen=True)
+class Column:
+    kind: Kind = TEXT
+    aliases: str = ""
+    """Other names that a header may have for it, with `|` between them."""
+    required: bool = True
+
+
+def optional(kind: Kind = TEXT, aliases: str = "") -> Column:
+    return Column(kind, aliases, required=False)
+
+
+Opened = tuple[Layout, Iterator[Piece]]
+
+
+def by_header(loader: "Loader", source: Source, options: Options) -> Opened:
+    """A table as anyone may have saved it, with its columns in any order."""
+    names = {x: [x, *filter(None, y.aliases.split("|"))] for x, y in loader.columns.items()}
+    layout, pieces = cells.open_table(source, True, [*chain(*names.values())], options.sheet)
+    found = {headers.find(layout.names, aliases): name for name, aliases in names.items()}
+    for name, column in loader.columns.items():
+        if column.required and name not in found.values() and layout.names:
+            raise InputError(
+                f"{source.name}, line {max(layout.start - 1, 1)}: {loader.name} needs the column"
+                f" {' or '.join(names[name][:3])}, and the header has {', '.join(layout.names[:12])};"
+                " is it another loader's file?"
+            )
+    renamed = tuple(found.get(x, f"unread {x}") for x in layout.names)
+    return replace(layout, names=renamed), pieces
+
+
+@dataclass(frozen=True)
+class ByPosition:
+    """A format whose columns have fixed places. `preamble` matches the lines above its data."""
+
+    preamble: str = "$"
+    least: int | None = None
+    comment: str | None = None
+    separator: str = "\t"
+    quoted: bool = False
+
+    def __call__(self, loader: "Loader", source: Source, options: Options) -> Opened:
+        pieces = text.pieces(source.name, text.content(source), self.quoted)
+        first = next(pieces, text.Text(1, b""))
+        comment = re.escape(self.comment or "\n")
+        above = re.compile(rf"(?:(?:{comment}|{self.preamble}).*\n)*".encode(), re.I | re.M)
+        start = 1 + above.match(first.data)[0].count(b"\n")  # type: ignore[index]
+        names = tuple(loader.columns)
+        layout = Layout(names, self.separator, self.quoted, start, False, self.comment, self.least)
+        return layout, chain([first.from_line(start)], pieces)
+
+
+@dataclass(frozen=True)
+class Loader:
+    name: str
+    summary: str
+    schema: Schema
+    columns: Mapping[str, Column]
+    convert: str | Callable[[pa.Table, Options], Iterable[Block]]
+    """SQL over `rows`, or a function. A record with a reason in `left_out` stays in landing."""
+    read: Callable[["Loader", Source, Options], Opened] = by_header
+    checks: Mapping[str, str] = field(default_factory=dict)
+    """Each fault of a row, and the SQL condition that finds it."""
+    taxon: int | None = None
+    """The species, if neither the user nor the rows name one."""
+    adapt: Callable[["Loader", Sequence[Source], Options], "Loader"] | None = None
+    """Gives the loader that suits these files, where a format has several layouts."""
+    takes: Sequence[str] = ()
+    """The options, besides `taxon` and `sheet`, that mean something to it."""
+    table: str | None = None
+    """The name of its table, if not its own."""
+
+
+def first_line(source: Source) -> bytes:
+    data = text.content(source)
+    try:
+        return text.peek(data)[0].lstrip().split(b"\n", 1)[0]
+    finally:
+        data.close()
+
+
+def shape(value: str, otherwise: str = "NULL", skip: str = "") -> str:
+    """SQL for the type that an id shows by its shape."""
+    cases = (
+        f"WHEN regexp_full_match({value}, {engine.literal(pattern)}) THEN '{name}'"
+        for name, pattern in ID_SHAPES.items()
+        if name != skip
+    )
+    return f"CASE {' '.join(cases)} ELSE {otherwise} END"
+
+
+def numbers_in(value: str, pattern: str) -> str:
+    """SQL for a list of the numbers that the first group of `pattern` finds."""
+    return f"regexp_extract_all(coalesce({value}, ''), '{pattern}', 1)::INTEGER[]"
+
+
+VERSION = r"^(ENS[A-Z]*[GTP]\d+|[A-Z]{2}_\d+)\.\d+(_PAR_Y)?$"
+
+
+def unversioned(value: str) -> str:
+    """SQL for an Ensembl or RefSeq id without its version. Dots in other ids are their own."""
+    return rf"regexp_replace({value}, '{VERSION}', '\1')"

@@ -1,0 +1,151 @@
+"""Take files through the raw, landing and master zones."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from omicwb.clusters.runner import Graph, Runner
+from omicwb.errors import InputError, UsageError
+from omicwb.lake import files, names, tabular
+from omicwb.lake import scratch as scratches
+from omicwb.lake.catalog import Lake, Taxon
+from omicwb.lake.download import WEB, download
+from omicwb.lake.loaders import landing, master, registry
+from omicwb.lake.loaders.landing import Landed
+from omicwb.lake.loaders.loader import Loader, Options
+from omicwb.lake.loaders.publishing import Staged, publish
+from omicwb.lake.manifest import Part
+from omicwb.lake.sequences.sources import Source, find_sources
+from omicwb.lake.stored import LakeTable
+
+REVISION = 1  # of what the loaders make of a file
+
+
+def _find(inputs: Iterable[Any]) -> tuple[list[Source], str | None]:
+    sources, sheet = [], None
+    for item in (y for x in inputs for y in (x if isinstance(x, list | tuple) else [x])):
+        if isinstance(item, str) and item.startswith(WEB):
+            sources.append(Source(0, item, files.redact(item), None))
+        elif isinstance(item, str | os.PathLike):
+            path, named = tabular.split_sheet(item)
+            sources, sheet = sources + find_sources(path), named or sheet
+        else:
+            raise UsageError(f"load takes files or URLs; store a {type(item).__name__} with `save`")
+    if not sources:
+        raise UsageError("no file or URL was given")
+    return [replace(x, number=i) for i, x in enumerate(sources)], sheet
+
+
+def _stage(
+    sources: Sequence[Source], folder: str, sha256: str | None, progress: bool
+) -> list[Part]:
+    """Copy the inputs to scratch, so that the very bytes that raw keeps are the ones parsed.
+
+    This machine does it, as workers may see neither its files nor the internet.
+    """
+    graph, sizes = Graph(), [x.size for x in sources]
+    tasks = [graph.add(download, x.url, f"{folder}/raw-{x.number}", sha256) for x in sources]
+    total = None if None in sizes else sum(filter(None, sizes))
+    copies = Runner.local(progress=progress).run(graph, tasks, "Copying", total, "B")
+    return [
+        Part(f"/raw-{i}", x.bytes, 0, x.crc32, {"url": x.url, "date": x.date, "sha256": x.sha256})
+        for i, x in enumerate(copies)
+    ]
+
+
+def _options(loader: Loader, given: dict[str, Any]) -> Options:
+    given = {x: y for x, y in given.items() if y not in (None, (), [], getattr(Options(), x, None))}
+    for name, value in given.items():
+        if name not in ("taxon", "sheet", *loader.takes):
+            raise UsageError(f"{loader.name} has no option --{name.replace('_', '-')}")
+        if name.endswith("taxon"):
+            given[name] = names.taxon_number(value)
+        if name in ("text", "sort") and isinstance(value, str):
+            given[name] = [value]
+    return Options(**given)
+
+
+def _taxon(loader: Loader, options: Options, landed: Landed) -> int | None:
+    if "to_taxon" in loader.takes:
+        return None  # it serves both species
+    found = {taxon for (taxon,) in landed.distinct["taxa"]} - {None}
+    return options.taxon or (found.pop() if len(found) == 1 else None if found else loader.taxon)
+
+
+def _refuse_nothing(landed: Landed, sources: Sequence[Source], loader: Loader) -> None:
+    if not landed.slices:
+        reasons = ", or ".join(landed.left_out)
+        cause = f"every row is {reasons}" if reasons else landed.first_fault or "it has no rows"
+        raise InputError(f"{sources[0].name} gave {loader.name} nothing to load: {cause}")
+
+
+def load(
+    lake: Lake,
+    source: str,
+    *inputs: Any,
+    version: object = None,
+    name: str | None = None,
+    taxon: Taxon = None,
+    format: str = "parquet",
+    allow_rejects: bool = False,
+    sha256: str | None = None,
+    licence: str | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: files.PathLike | None = None,
+    progress: bool = True,
+    **more: Any,
+) -> LakeTable:
+    """Load files or URLs with the loader named `source`, as `master.NAME_VERSION`.
+
+    `more` are the loader's own options. `provenance["counts"]` of the result says what became
+    of every row.
+    """
+    loader = registry.find(source)
+    sources, sheet = _find(inputs)
+    options = _options(loader, {"taxon": taxon, "sheet": sheet} | more)
+    master.layout_of(loader.schema, format)
+    if version is None:
+        raise UsageError("name the release with --version, such as 12.0 or 2020-10-04")
+    if sha256 and len(sources) > 1:
+        raise UsageError("--sha256 is the checksum of one file, and several were given")
+    name = name and name.lower().removeprefix("master.")
+    if name or not loader.adapt:  # refuse a name that is taken or unfit before any work
+        known = None if "to_taxon" in loader.takes else options.taxon
+        key = names.Name.of(f"master.{name or registry.table_name(loader)}", version, known)
+        if lake.open(key):
+            lake.writer(f"master.{key.name}", version, known)
+    runner = Runner.current(threads, memory, progress)
+    with files.explained(f"make the lake {lake.url}"):
+        is_new = not files.is_remote(lake.url) and not files.exists(lake.url)
+        files.make_folder(lake.url)
+    parent = scratches.default_parent(scratch, f"{lake.url}/master", runner)
+    with contextlib.ExitStack() as stack:
+        if is_new:
+            stack.callback(_remove_if_empty, lake.url)
+        folder = stack.enter_context(scratches.scratch_folder(parent))
+        raw = _stage(sources, folder, sha256, progress)
+        runner = scratches.reaching(runner, [folder + raw[0].path])
+        copies = [
+            replace(x, url=folder + y.path, size=y.bytes) for x, y in zip(sources, raw, strict=True)
+        ]
+        loader = loader.adapt(loader, copies, options) if loader.adapt else loader
+        landed = landing.land_all(
+            landing.Job(loader, options, allow_rejects, folder), copies, runner
+        )
+        _refuse_nothing(landed, sources, loader)
+        said = {x: y for x, y in dataclasses.asdict(options).items() if y != getattr(Options(), x)}
+        notes = {"loader": loader.name, "loader_revision": REVISION, "options": said}
+        notes |= {"licence": licence} if licence else {}
+        label = name or registry.table_name(loader), version, _taxon(loader, options, landed)
+        return publish(
+            lake, label, loader.schema, format, Staged(folder, raw, landed), runner, notes
+        )
+
+
+def _remove_if_empty(folder: str) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(folder)

@@ -1,0 +1,25 @@
+"""Every loader, by name."""
+
+import difflib
+
+from omicwb.errors import UsageError
+from omicwb.lake.loaders import expression, genomics, interactions, mapping, mitab, ontology, table
+from omicwb.lake.loaders.loader import Loader
+
+LOADERS = {
+    loader.name: loader
+    for module in (mapping, interactions, mitab, expression, ontology, genomics, table)
+    for loader in module.LOADERS
+}
+
+
+def find(name: str) -> Loader:
+    word = str(name).lower().replace("_", "-")
+    if word not in LOADERS:
+        near = difflib.get_close_matches(word, LOADERS) or LOADERS
+        raise UsageError(f"there is no loader {name!r}; try {', '.join(near)}")
+    return LOADERS[word]
+
+
+def table_name(loader: Loader) -> str:
+    return loader.table or loader.name.replace("-", "_")

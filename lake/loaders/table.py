@@ -1,0 +1,140 @@
+"""Any table of a user's. A first pass over the files finds each column's type."""
+
+import functools
+import logging
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.errors import InputError, UsageError
+from omicwb.lake.loaders.blocks import Block
+from omicwb.lake.loaders.loader import (
+    INTEGER,
+    NUMBER,
+    TEXT,
+    Kind,
+    Loader,
+    Opened,
+    Options,
+    optional,
+)
+from omicwb.lake.loaders.schemas import Schema
+from omicwb.lake.sequences.sources import Source
+from omicwb.lake.tabular import cells, headers, rows, values
+
+log = logging.getLogger("omicwb")
+
+# Sherlock's tables give each column's type in their second row; `[]int` is a list.
+_DECLARED = {
+    "varchar": TEXT,
+    "int": replace(INTEGER, pattern=r"-?\d{1,18}", type=pa.int64()),
+    "double": NUMBER,
+}
+_DOUBTS = {
+    True: "its commas could be decimal or thousands marks; say which with --decimal",
+    False: "its dates could have the day or the month first; write them as 2024-01-31",
+}
+
+
+def _open(source: Source, options: Options, warn: bool = False) -> tuple[Opened, list[str] | None]:
+    """The pieces of a table, and the types that it declares, if any."""
+    layout, pieces = cells.open_table(source, options.header, sheet=options.sheet)
+    head = list(islice(pieces, 2))
+    first = cells.cut(head[0], layout)
+    types = [str(x[0].as_py()).lower() for x in first.columns.columns] if len(first.lines) else []
+    declares = types and all(x.removeprefix("[]") in _DECLARED for x in types)
+    if declares:
+        first = replace(first, columns=first.columns[1:], lines=first.lines[1:])
+    elif len(head) == 1:
+        first = rows.tidy(source.name, first, layout, warn)
+        layout = replace(layout, names=tuple(first.columns.column_names))
+    return (layout, chain([first], head[1:], pieces)), types if declares else None
+
+
+def _read(loader: Loader, source: Source, options: Options) -> Opened:
+    return _open(source, options, warn=True)[0]
+
+
+def _converted(readings: Mapping[str, str], table: pa.Table, options: Options) -> Iterator[Block]:
+    columns = {}
+    for name in table.column_names:
+        column, reading = table[name].combine_chunks(), readings[name]
+        if reading.startswith("[]"):
+            items = pc.split_pattern_regex(column, r"\s*,\s*").fill_null([])
+            columns[name] = items.cast(pa.list_(_DECLARED[reading[2:]].type))
+        else:
+            columns[name] = values.convert(column, reading)
+    yield Block.of(pa.table(columns))
+
+
+def _declared(loader: Loader, names: Sequence[str], types: Sequence[str]) -> Loader:
+    kinds: dict[str, Kind] = {}
+    for name, word in zip(names, types, strict=True):
+        kinds[name] = item = _DECLARED[word.removeprefix("[]")]
+        if word[0] == "[" and item.pattern:
+            kinds[name] = Kind(
+                rf"({item.pattern})(\s*,\s*({item.pattern}))*", f"a list of {word[2:]}"
+            )
+    readings = {x: y if y[0] == "[" else "text" for x, y in zip(names, types, strict=True)}
+    columns = {name: optional(kind) for name, kind in kinds.items()}
+    return replace(loader, columns=columns, convert=functools.partial(_converted, readings))
+
+
+def _column(name: str, known: Sequence[str]) -> str:
+    if found := headers.find(known, [name]):
+        return found
+    raise UsageError(f"there is no column {name!r}; there are {', '.join(known)}")
+
+
+def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Loader:
+    if options.decimal not in (None, ".", ","):
+        raise UsageError(f"--decimal must be . or , and not {options.decimal!r}")
+    found: dict[str, set[str]] = {}
+    (layout, pieces), types = _open(sources[0], options)
+    for source in sources if not types else ():
+        own, pieces = _open(source, options)[0] if source.number else (layout, pieces)
+        if set(own.names) != set(layout.names) and own.separator != cells.JSON:
+            raise InputError(
+                f"{source.name} has other columns than {sources[0].name}; load it on its own"
+            )
+        for table in (cells.cut(piece, own).columns for piece in pieces):
+            for name in table.column_names:
+                among = rows.candidates(own, name)
+                among &= found.get(name, among)
+                found[name] = values.readings(table[name].combine_chunks(), among)
+    known = list(found) or layout.names
+    stem = re.sub(r"[^a-z0-9]+", "_", os.path.basename(sources[0].name).lower().split(".")[0])
+    loader = replace(
+        loader,
+        schema=Schema("table", {}, tuple(_column(x, known) for x in options.sort)),
+        table=(stem if stem[:1].isalpha() else f"table_{stem}").rstrip("_")[:80],
+    )
+    if types:
+        return _declared(loader, known, types)
+    mark = options.decimal or values.decimal_mark(found, layout.separator)
+    readings = dict.fromkeys((_column(x, known) for x in options.text), "text")
+    for name in [x for x in found if x not in readings]:
+        if not (reading := values.choose(found[name], mark, layout.separator)):
+            doubt = _DOUBTS["number." in found[name]]
+            log.warning("%s: column %s stays text, as %s", sources[0].name, name, doubt)
+        readings[name] = reading or "text"
+    return replace(loader, convert=functools.partial(_converted, readings))
+
+
+LOADERS = [
+    Loader(
+        "table",
+        "Any table: CSV, TSV, a workbook or JSON Lines",
+        Schema("table", {}, ()),
+        {},
+        "FROM rows",
+        _read,
+        adapt=_survey,
+        takes=["header", "decimal", "text", "sort"],
+    )
+]

@@ -1,0 +1,90 @@
+"""`omicwb lake load` and `omicwb lake fetch`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from omicwb.cli import options
+from omicwb.cli.lake import lake as group
+from omicwb.cli.show import show
+
+if TYPE_CHECKING:
+    from omicwb.lake.stored import LakeTable
+
+table_format = click.option(
+    "--format", type=click.Choice(["parquet", "orc"]), default="parquet", show_default=True
+)
+
+
+class _WithLoaders(click.Command):
+    def format_epilog(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        from omicwb.lake.loaders.registry import LOADERS
+
+        with formatter.section("Sources"):
+            formatter.write_dl([(name, loader.summary) for name, loader in LOADERS.items()])
+
+
+def _report(tables: "Sequence[LakeTable]") -> None:
+    import pyarrow as pa
+
+    rows = []
+    for table in tables:
+        counts = table.provenance.get("counts", {})
+        row = {"table": table.id, "taxon": table.taxon, "read": counts.get("read")}
+        row |= {"rejected": counts.get("rejected")}
+        row |= {"left_out": sum(counts.get("left_out", {}).values())}
+        rows.append(row | {"merged": counts.get("merged"), "rows": table.rows})
+    show(pa.Table.from_pylist(rows))
+
+
+@group.command(cls=_WithLoaders)
+@click.argument("source")
+@click.argument("inputs", metavar="FILE...", nargs=-1, required=True)
+@options.lake
+@click.option("--version", required=True, help="The release, such as 12.0 or 2020-10-04.")
+@click.option("--name", help="The table's name.  [default: the source's]")
+@click.option("--taxon", help="The species, as an NCBI number.  [default: as the file says]")
+@table_format
+@click.option("--allow-rejects", is_flag=True, help="Keep malformed rows aside, and go on.")
+@click.option("--sha256", metavar="HEX", help="Refuse a file with another checksum.")
+@click.option("--licence", metavar="TEXT", help="Terms of use, to keep with the table.")
+@click.option("--id-type", help="sif, bed: the type of the ids, such as entrez.")
+@click.option("--to-taxon", help="oma: the species of the second column.")
+@click.option("--header/--no-header", default=True, help="table: whether a row names the columns.")
+@click.option("--decimal", metavar=".|,", help="table: the decimal mark.")
+@click.option("--text", metavar="COLUMN", multiple=True, help="table: keep a column as text.")
+@click.option("--sort", metavar="COLUMN", multiple=True, help="table: sort by a column.")
+@options.threads
+@options.memory
+@options.scratch
+@options.quiet
+@options.cluster
+def load(source: str, inputs: tuple[str, ...], lake: str | None, **settings: Any) -> None:
+    """Take files or URLs through the raw, landing and master zones."""
+    from omicwb.lake.catalog import Lake
+
+    _report([Lake(lake).load(source, *inputs, **settings)])
+
+
+@group.command()
+@click.argument("name", metavar="SPECIES")
+@options.lake
+@click.option("--only", metavar="TABLE", multiple=True, help="Fetch this table, and no others.")
+@click.option("--mirror", metavar="URL", help="A folder or server with the files, by their names.")
+@click.option("--list", "listing", is_flag=True, help="Print the addresses, and fetch nothing.")
+@table_format
+@options.threads
+@options.memory
+@options.scratch
+@options.quiet
+@options.cluster
+def fetch(name: str, lake: str | None, listing: bool, **settings: Any) -> None:
+    """Download and load id mappings, interactions, tissues and GO. SPECIES is `human`."""
+    from omicwb.lake.catalog import Lake
+    from omicwb.lake.loaders import starter
+
+    if listing:
+        show(starter.listing(name))
+    else:
+        _report(Lake(lake).fetch(name, **settings))
