@@ -15,7 +15,7 @@ from omicwb.lake.loaders.schemas import EXPRESSION
 _TERM = Kind(r"[A-Za-z]+:\w+.*", "an ontology's id, such as UBERON:0001155")
 _MOLECULE = f"""{unversioned("gene")} molecule_id, gene_name molecule_name,
     {shape("gene", "'symbol'", skip="uniprot")} molecule_id_type"""
-_HUMAN = r"if(gene ~ 'ENS[GP]\d.*', 9606, NULL) tax_id"
+_HUMAN = r"if(gene SIMILAR TO 'ENS[GP]\d.*', 9606, NULL) tax_id"
 _UNITS = "nTPM", "NX", "TPM", "pTPM", "FPKM"
 _LEVELS = ["not detected", "low", "medium", "high"]
 _MEASURES = {"expression_score": "score", "tpm": "TPM", "fpkm": "FPKM", "intensity": "intensity"}
@@ -48,7 +48,7 @@ LOADERS = [
             **{x: optional() for x in ("sex", "strain", "call_quality")},
         },
         rf"""SELECT {unversioned("gene")} molecule_id, gene_name molecule_name,
-            {shape("gene", "if(gene ~ '[0-9]+', 'entrez', 'ensembl_gene')", skip="uniprot")}
+            {shape("gene", "if(gene SIMILAR TO '[0-9]+', 'entrez', 'ensembl_gene')", skip="uniprot")}
             molecule_id_type, {_HUMAN}, tissue_id, tissue_name,
             try_cast(regexp_extract(tissue_id, '^UBERON:(\d+)$', 1) AS INTEGER) tissue_uberon_id,
             if(tissue_uberon_id IS NULL, NULL, tissue_name) tissue_uberon_name,

@@ -123,9 +123,9 @@ def _sif(rows: pa.Table, options: Options) -> Iterator[Block]:
     nodes = pa.chunked_array(rows["source"].chunks + rows["target"].chunks).unique().drop_null()
     accessions = pc.match_substring_regex(nodes, f"^{ID_SHAPES['uniprot']}$")
     skip = "" if np.mean(accessions.to_numpy(zero_copy_only=False)) > 0.5 else "uniprot"
-    kind = shape("{id}", "if({id} ~ '[0-9]+', NULL, 'symbol')", skip)
+    kind = shape("{id}", "if({id} SIMILAR TO '[0-9]+', NULL, 'symbol')", skip)
     cases = (
-        " ".join(f"WHEN lower(relation) ~ '{x}' THEN {y[i]}" for x, y in _RELATIONS.items())
+        " ".join(f"WHEN lower(relation) SIMILAR TO '{x}' THEN {y[i]}" for x, y in _RELATIONS.items())
         for i in (0, 1)
     )
     both = f"{{id}} interactor_{{end}}_id, coalesce($id_type, {kind}) interactor_{{end}}_id_type"
@@ -141,7 +141,7 @@ def _listed(column: str, separator: str = ";") -> str:
     )
 
 
-_OMNIPATH_TYPE = shape("{id}", "if({id} ~ '[0-9]+', 'pubchem', 'symbol')")
+_OMNIPATH_TYPE = shape("{id}", "if({id} SIMILAR TO '[0-9]+', 'pubchem', 'symbol')")
 _OMNIPATH_END = f"""{{id}} interactor_{{end}}_id, {_OMNIPATH_TYPE} interactor_{{end}}_id_type,
     if(ncbi_tax_id_{{id}} > 0, ncbi_tax_id_{{id}}, NULL) interactor_{{end}}_tax_id,
     {{id}}_genesymbol interactor_{{end}}_symbol,

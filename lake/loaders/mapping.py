@@ -75,7 +75,7 @@ def _mapping_layout(loader: Loader, sources: Sequence[Source], options: Options)
         read=ByPosition(preamble="UniProtKB.AC\t", quoted=True),
         convert=f"""SELECT DISTINCT 'uniprot' from_id_type, accession from_id, kind to_id_type,
             CASE WHEN kind = 'pdb' THEN split_part(id, ':', 1)
-                WHEN kind ~ '(ensembl|refseq).*' THEN {unversioned("id")} ELSE id END to_id,
+                WHEN kind SIMILAR TO '(ensembl|refseq).*' THEN {unversioned("id")} ELSE id END to_id,
             taxon tax_id FROM ({_SELECTED_LINKS}) WHERE id NOT IN ('', '-')""",
     )
 

@@ -62,12 +62,12 @@ _ACCESSION = rf"(?i:uniprot(?:kb)?):(?:{ID_SHAPES['uniprot']})\b"
 # An accession among the main ids is preferred, and so is one beside a database's private id.
 _CHOSEN = f"""coalesce(
     nullif(regexp_extract({{id}}, '{_ACCESSION}'), ''),
-    if({{id}} ~ '(?i)(intact|innatedb|mint|dip|i?c?rogid):.*' AND other_{{end}} NOT LIKE '%(%',
+    if({{id}} SIMILAR TO '(?i)(intact|innatedb|mint|dip|i?c?rogid):.*' AND other_{{end}} NOT LIKE '%(%',
         nullif(regexp_extract(other_{{end}}, '{_ACCESSION}'), ''), NULL),
     nullif(split_part({{id}}, '|', 1), '-')) chosen_{{end}}"""
 _PARTS = r"""lower(split_part(chosen_{end}, ':', 1)) base_{end},
     trim(regexp_extract(chosen_{end}, '^[^:]*:("[^"]*"|[^(]*)', 1), '" ') bare_{end}"""
-_TYPE = " ".join(f"WHEN base_{{end}} ~ '{x}' THEN {y}" for x, y in _DATABASES.items())
+_TYPE = " ".join(f"WHEN base_{{end}} SIMILAR TO '{x}' THEN {y}" for x, y in _DATABASES.items())
 _END = rf"""{unversioned("bare_{end}")} interactor_{{end}}_id,
     CASE {_TYPE} ELSE regexp_replace(base_{{end}}, '\W+', '_', 'g') END interactor_{{end}}_id_type,
     try_cast(regexp_extract(taxon_{{end}}, '(?i)taxid:([1-9]\d*)', 1) AS INTEGER)
