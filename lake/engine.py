@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import decimal
+import itertools
 import numbers
 import os
 import re
@@ -10,6 +11,7 @@ import tempfile
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent import futures
 from typing import Any
 
 from omicwb.errors import InputError, OmicwbError, StorageError, UsageError
@@ -84,7 +86,7 @@ def explained() -> Iterator[None]:
         raise
 
 
-def _open(threads: int | None, memory: int | str | None, scratch: str) -> Any:
+def _open(threads: int | None, memory: int | str | None, spill: str) -> Any:
     import duckdb
 
     if threads is not None and threads < 1:
@@ -94,8 +96,7 @@ def _open(threads: int | None, memory: int | str | None, scratch: str) -> Any:
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
         "threads": threads or len(os.sched_getaffinity(0)),
-        # DuckDB makes this folder only if it spills, and removes it again.
-        "temp_directory": f"{scratch}/_omicwb-{uuid.uuid4().hex[:12]}",
+        "temp_directory": spill,
     }
     if memory is not None:
         from dask.utils import parse_bytes
@@ -120,9 +121,11 @@ def allow(connection: Any, urls: Iterable[str]) -> None:
             connection.register_filesystem(store)
 
 
-def _local(scratch: files.PathLike | None) -> str:
+def _spill_folder(scratch: files.PathLike | None) -> str:
+    """DuckDB makes it only if it spills, and removes it again."""
     folder = files.resolve(scratch or tempfile.gettempdir())
-    return tempfile.gettempdir() if files.is_remote(folder) else folder
+    parent = tempfile.gettempdir() if files.is_remote(folder) else folder
+    return f"{parent}/_omicwb-{uuid.uuid4().hex[:12]}"
 
 
 @contextlib.contextmanager
@@ -133,7 +136,8 @@ def connect(
     urls: Iterable[str] = (),
 ) -> Iterator[Any]:
     """A connection of the caller's own, which spills to `scratch` beyond `memory`."""
-    with explained(), contextlib.closing(_open(threads, memory, _local(scratch))) as connection:
+    spill = _spill_folder(scratch)
+    with explained(), contextlib.closing(_open(threads, memory, spill)) as connection:
         allow(connection, urls)
         yield connection
 
@@ -148,24 +152,41 @@ def borrow(
 
     Whatever the caller creates in it is rolled back.
     """
-    folder = _local(scratch)
-    pool = _idle[os.getpid(), threads, memory, folder]
+    pool = _idle[os.getpid(), threads, memory, scratch]
     with explained():
         try:
-            connection = pool.pop()
+            connection, spill = pool.pop()
         except IndexError:
-            connection = _open(threads, memory, folder)
+            connection = _open(threads, memory, spill := _spill_folder(scratch))
         try:
             connection.begin()
             yield connection
             connection.rollback()
-            spilled = os.path.exists(
-                connection.sql("SELECT current_setting('temp_directory')").fetchall()[0][0]
-            )
         except BaseException:
             connection.close()
             raise
-    if spilled or connection.list_filesystems():
+    if os.path.exists(spill) or connection.list_filesystems():
         connection.close()  # which removes its folder, and forgets the store's keys
     else:
-        pool.append(connection)
+        pool.append((connection, spill))
+
+
+@contextlib.contextmanager
+def streaming(connection: Any, relation: Any, rows: int) -> Iterator[tuple[Any, Iterator[Any]]]:
+    """The schema and batches of a query. Another thread waits for them, so that Ctrl-C works."""
+
+    def wait(function: Any, *args: Any) -> Any:
+        future = helper.submit(function, *args)
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            while not futures.wait([future], 0.05).done:
+                connection.interrupt()
+            raise
+
+    with (
+        futures.ThreadPoolExecutor(1, "omicwb-sql") as helper,
+        wait(relation.to_arrow_reader, rows) as reader,
+    ):
+        waited = (wait(next, reader, None) for _ in itertools.count())
+        yield reader.schema, itertools.takewhile(lambda x: x is not None, waited)

@@ -119,16 +119,13 @@ class Result:
             engine.allow(connection, re.findall(r"'(s3://)", self._query))
             relation = connection.sql(self._prefix + self._query)
             huge = [str(kind) in ("HUGEINT", "UHUGEINT") for kind in relation.types]
-            with relation.to_arrow_reader(frames.BATCH_ROWS) as reader:
+            with engine.streaming(connection, relation, frames.BATCH_ROWS) as (given, batches):
                 # A sum of integers would otherwise reach pandas as Decimal objects.
                 schema = pa.schema(
-                    [
-                        x.with_type(pa.int64()) if y else x
-                        for x, y in zip(reader.schema, huge, strict=True)
-                    ],
+                    [x.with_type(pa.int64()) if y else x for x, y in zip(given, huge, strict=True)],
                     {"omicwb.tables": ", ".join(str(table.key) for table in self.tables)},
                 )
-                yield schema, (_narrowed(batch, schema) for batch in reader)
+                yield schema, (_narrowed(batch, schema) for batch in batches)
 
     def batches(self) -> pa.RecordBatchReader:
         """A stream, for results that are too large for memory."""

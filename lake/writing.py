@@ -265,7 +265,9 @@ def write_table(
                     query = connection.sql(
                         f"FROM source ORDER BY {_order_by(schema, layout, order)}"
                     )
-                    ordered = stack.enter_context(frames.reading(query))[1]
+                    ordered = stack.enter_context(
+                        engine.streaming(connection, query, frames.BATCH_ROWS)
+                    )[1]
                     rows = (frames.conform(batch, schema) for batch in ordered)
                 parts += write_ordered(destination, number, rows, layout, order, writers)
     return schema, parts
