@@ -20,6 +20,7 @@ from omicwb.lake.commit import Commit
 from omicwb.lake.scratch import default_parent, reaching, scratch_folder
 from omicwb.lake.sequences import blocks
 from omicwb.lake.sequences.sources import Source, find_sources
+from omicwb.lake.sequences.spooling import spooled
 from omicwb.lake.table import Table
 
 log = logging.getLogger("omicwb")
