@@ -141,6 +141,13 @@ class WholeParser(Parser):
             text, self.letters, self._state, self._titles, self._scores, self._starts
         )
 
+    def _place(self) -> str:
+        records, end = self._starts[:2]
+        title = self._titles[self._starts[2 * records] : end][:80] if records else self._titles[:0]
+        words = title.tobytes().decode(errors="replace").split()
+        named = words and words[0].isprintable() and self.mode != L.BETWEEN
+        return super()._place() + (f", {words[0]}" if named else "")
+
     def take(self, final: bool) -> list[tuple[NDArray[np.int64], NDArray[np.uint8]]]:
         """Offsets and bytes of titles, sequences and any qualities. The caller owns them."""
         records, title_bytes = self._starts[:2]

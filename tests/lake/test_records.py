@@ -58,9 +58,9 @@ def test_columns(tmp_path):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"@a\nACGT\n+\nIIIII\n", "line 4, record 1: the sequence has 4 letters"),
+        (b"@a\nACGT\n+\nIIIII\n", "line 4, record 1, a: the sequence has 4 letters"),
         (b"@a\nACGT\n+\nII", "ends inside this record"),
-        (b">a\nAC\n>b\nA1\n", "line 4, record 2: '1' is not a letter"),
+        (b">a\nAC\n>b\nA1\n", "line 4, record 2, b: '1' is not a letter"),
         (gzip.compress(fasta(reads(50)))[:-20], "cut short"),
     ],
 )
