@@ -1,0 +1,85 @@
+"""The best ungapped score of proteins against profiles, with one profile in each SIMD lane.
+
+This is the score by which HMMER's first filter turns away most pairs. Scores are signed bytes,
+kept so that -128 stands for zero: saturation then restarts a diagonal at no cost.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from omicwb.kernels.bits import Bits, primitive
+from omicwb.kernels.jit import kernel, step
+from omicwb.kernels.spans import Bytes, Ints, load, local, store, view
+from omicwb.kernels.variant import WORDS
+
+LANES = 8 * WORDS
+# Both as in annotate/screen.py. A tile's state fits the 16 vector registers of x86.
+TILE = 12
+LETTERS = 26
+ROW = TILE * LANES
+
+
+def _signed(name: str) -> Any:
+    @primitive
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        def emit(_: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
+            kind = ir.FunctionType(left.llvm, [left.llvm] * 2)
+            symbol = f"llvm.{name}.v{LANES}i8"
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), args)
+
+        return left(left, right), emit
+
+    return operation
+
+
+add, larger = _signed("sadd.sat"), _signed("smax")
+
+
+@step
+def extend(row: Bytes, column: int, a: Bits, b: Bits, c: Bits) -> tuple[Bits, Bits, Bits]:
+    """Move three neighbouring diagonals on by one residue."""
+    at = column * LANES
+    return (
+        add(a, load(row, at, 8, LANES)),
+        add(b, load(row, at + LANES, 8, LANES)),
+        add(c, load(row, at + 2 * LANES, 8, LANES)),
+    )
+
+
+@step
+def sweep(tile: Bytes, protein: Bytes, edge: Bytes, zero: Bits, best: Bits) -> Bits:
+    """Run a protein past one tile. `edge` carries diagonals in from the last tile, and out."""
+    a = b = c = d = e = f = g = h = i = j = k = last = other = zero
+    for at in range(len(protein)):
+        row = view(tile, protein[at] * ROW, protein[at] * ROW + ROW)
+        entering = load(edge, at * LANES, 8, LANES)
+        store(edge, at * LANES, last)
+        j, k, last = extend(row, 9, i, j, k)
+        g, h, i = extend(row, 6, f, g, h)
+        d, e, f = extend(row, 3, c, d, e)
+        a, b, c = extend(row, 0, entering, a, b)
+        best = larger(best, larger(larger(larger(a, b), larger(c, d)), larger(e, f)))
+        other = larger(other, larger(larger(larger(g, h), larger(i, j)), larger(k, last)))
+    return larger(best, other)
+
+
+@kernel
+def best_scores(tiles: Bytes, residues: Bytes, starts: Ints, edge: Bytes, out: Bytes) -> int:
+    """Fill `out[protein, lane]`, given `tiles[tile, letter, column, lane]`.
+
+    `residues` count from A. `edge` needs a vector for each residue of the longest protein.
+    """
+    lanes = local(8, LANES)
+    for lane in range(LANES):
+        lanes[lane] = 128
+    zero = load(lanes, 0, 8, LANES)
+    for number in range(len(starts) - 1):
+        protein, best = view(residues, starts[number], starts[number + 1]), zero
+        for at in range(len(protein)):
+            store(edge, at * LANES, zero)
+        for at in range(0, len(tiles), LETTERS * ROW):
+            best = sweep(view(tiles, at, at + LETTERS * ROW), protein, edge, zero, best)
+        store(out, number * LANES, best ^ zero)
+    return 0

@@ -1,0 +1,115 @@
+"""Download Pfam and InterPro's mappings, as InterProScan 6 distributes them, into the raw zone."""
+
+import json
+import re
+import shutil
+from typing import Any
+
+from omicwb.annotate import cache
+from omicwb.annotate.cache import DataFile
+from omicwb.annotate.libraries import pick
+from omicwb.errors import InputError, UsageError
+from omicwb.lake import files
+from omicwb.lake.catalog import Lake
+from omicwb.lake.parts import write_file
+from omicwb.lake.scratch import scratch_folder
+from omicwb.lake.stored import LakeTable
+
+MIRROR = "https://ftp.ebi.ac.uk/pub/software/unix/iprscan/6/6.0"
+_WANTED = {
+    "interpro": r"(databases|entries|(goterms|pathways)(\.ipr)?)\.json",
+    "pfam": r"pfam_a\.(hmm|dat)",
+}
+_NEEDED = {"interpro": {"databases.json", "entries.json"}, "pfam": {"pfam_a.hmm", "pfam_a.dat"}}
+_RELEASE = r"\d+(\.\d+)*"
+
+
+def lake_for(lake: "files.PathLike | Lake | None") -> Lake:
+    """With no lake set up, annotation keeps one of its own in the user's cache."""
+    return Lake.given(lake) or Lake(cache.folder("lake"))
+
+
+def fetched(lake: Lake, name: str) -> tuple[str, str | None] | None:
+    """The folder and version of the newest download."""
+    for table in lake.tables(f"raw.{name}"):
+        if table.provenance.get("operation") == "annotate.fetch":
+            return table.files[0].rpartition("/")[0], table.version
+    return None
+
+
+def _download(url: str, target: str, progress: bool, md5: str | None = None) -> Any:
+    from omicwb.clusters.runner import Graph, Runner
+    from omicwb.lake.download import download
+
+    graph = Graph()
+    task = graph.add(download, url, target, None, md5)
+    label = f"Downloading {url.rpartition('/')[2]}"
+    return Runner.local(1, None, progress).run(graph, [task], label, None, "B")[0]
+
+
+def _version_in(file: DataFile, key: str) -> str:
+    try:
+        value = {name.lower(): x for name, x in json.loads(file.text()).items()}[key]
+        version = str(value[-1] if isinstance(value, list) else value)
+    except (ValueError, LookupError, AttributeError):
+        version = ""
+    if not re.fullmatch(_RELEASE, version):
+        raise InputError(f"{file.url.rpartition('/')[2]} gives no release of {key}; check --mirror")
+    return version
+
+
+def _archive(
+    lake: Lake, name: str, version: str, mirror: str, folder: str, progress: bool
+) -> LakeTable:
+    import tarfile
+
+    if tables := lake.tables(f"raw.{name}", version):
+        return tables[0]
+    url, target = f"{mirror}/{name}/{name}-{version}.tar.gz", f"{folder}/{name}"
+    _download(f"{url}.md5", target, False)
+    if not (md5 := re.search(rb"\b[0-9a-fA-F]{32}\b", files.read_bytes(target))):
+        raise InputError(f"{files.redact(url)}.md5 holds no checksum; check --mirror")
+    source, parts = _download(url, target, progress, md5[0].decode()), {}
+    with lake.writer(f"raw.{name}", version) as writer, files.open_read(target, True) as packed:
+        try:
+            with tarfile.open(fileobj=packed, mode="r|gz", bufsize=1 << 16) as archive:
+                for member in archive:
+                    base = member.name.rpartition("/")[2]
+                    wanted = member.isfile() and re.fullmatch(_WANTED[name], base)
+                    if wanted and (content := archive.extractfile(member)):
+                        with write_file(writer.destination, base) as sink:
+                            shutil.copyfileobj(content, sink, 1 << 20)
+                        parts[base] = sink.part()
+        except tarfile.TarError as error:
+            raise InputError(f"{source.url} is not a sound archive: {error}") from None
+        if lacking := _NEEDED[name] - parts.keys():
+            raise InputError(f"{source.url} has no {min(lacking)}; check --mirror")
+        provenance = {"operation": "annotate.fetch", "source_url": source.url}
+        provenance |= {"date": source.date, "sha256": source.sha256}
+        return writer.finish(list(parts.values()), kind="files", provenance=provenance)
+
+
+def fetch(
+    lake: "files.PathLike | Lake | None" = None,
+    release: str | None = None,
+    *,
+    mirror: str = MIRROR,
+    scratch: files.PathLike | None = None,
+    progress: bool = True,
+) -> list[LakeTable]:
+    """Store a release of InterPro, by default the newest, and its Pfam, unless the lake has them.
+
+    They become `raw.interpro` and `raw.pfam`, which `scan` finds by itself.
+    """
+    lake, mirror = lake_for(lake), mirror.rstrip("/")
+    if release is not None and not re.fullmatch(_RELEASE, str(release)):
+        raise UsageError(f"--release must be a release of InterPro, such as 105.0, not {release!r}")
+    with scratch_folder(scratch) as folder:
+        if release is None:
+            _download(f"{mirror}/versions.json", f"{folder}/versions.json", False)
+            release = _version_in(DataFile.at(f"{folder}/versions.json"), "interpro")
+        release = str(release) + ".0" * ("." not in str(release))
+        interpro = _archive(lake, "interpro", release, mirror, folder, progress)
+        listing = pick(interpro.files[0].rpartition("/")[0], ["databases.json"])
+        version = _version_in(DataFile.at(listing or interpro.files[0]), "pfam")
+        return [interpro, _archive(lake, "pfam", version, mirror, folder, progress)]

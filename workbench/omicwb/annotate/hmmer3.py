@@ -1,0 +1,142 @@
+"""Search proteins with HMMER3 models, through pyhmmer.
+
+A library is indexed once on each machine. A search reads one group of models at a time from the
+index, so its memory does not depend on the size of the library.
+"""
+
+import io
+import json
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyhmmer
+from pyhmmer import easel, plan7
+
+from omicwb.annotate import cache, screen
+from omicwb.annotate.cache import DataFile
+from omicwb.annotate.hits import Hit, blocks_of
+from omicwb.clusters.progress import advance
+from omicwb.errors import InputError
+
+if TYPE_CHECKING:
+    from omicwb.annotate.libraries.base import Library
+
+log = logging.getLogger("omicwb")
+
+LONGEST = 100_000
+_INDEX_FORMAT = 1
+_WINDOW = 2048  # models that are sorted by length together, so that a group's lanes end evenly
+_LARGE = 100 << 20
+_AMINO = easel.Alphabet.amino()
+
+
+def _read(source: DataFile, path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        if (start := file.read(6)) == b"HMMER2":
+            raise InputError(f"{source} holds HMMER2 models; convert them with `hmmconvert`")
+        # HMMER takes the end of the file inside a model for the end of the library.
+        file.seek(max(path.stat().st_size - 4096, 0))
+        if start == b"HMMER3" and not file.read().rstrip().endswith(b"//"):
+            raise source.damaged("it is cut short, since it does not end in `//`")
+    number = 0
+    try:
+        with plan7.HMMFile(path, db=False) as models:
+            for number, hmm in enumerate(models, 1):  # noqa: B007
+                if hmm.alphabet != _AMINO:
+                    raise InputError(f"{source}: {hmm.name} is a model of DNA or RNA, not protein")
+                if hmm.evalue_parameters.as_vector()[1] <= 0:
+                    raise source.damaged(f"{hmm.name} has no STATS lines")
+                advance(0)
+                yield hmm
+    except (ValueError, EOFError, pyhmmer.errors.EaselError, pyhmmer.errors.UnexpectedError) as e:
+        raise source.damaged(f"model {number + 1} is not a HMMER3 model ({e})") from None
+    if not number:
+        raise source.damaged("it holds no models")
+
+
+def _build(source: DataFile, folder: Path) -> None:
+    source.copy_to(original := folder / "original")
+    if original.stat().st_size > _LARGE:
+        log.warning("Indexing %s. It is done once on each machine.", source)
+    groups: list[Any] = []
+    window: list[Any] = []
+    with (folder / "models").open("wb") as models, (folder / "tiles").open("wb") as tiles:
+
+        def flush() -> None:
+            window.sort(key=lambda model: -len(model[0]))
+            for at in range(0, len(window), screen.LANES):
+                scores, bars, places = zip(*window[at : at + screen.LANES], strict=True)
+                groups.append(
+                    ((tiles.tell(), tiles.write(screen.tiles_of(scores).data)), bars, places)
+                )
+            window.clear()
+
+        for hmm in _read(source, original):
+            hmm.write(binary := io.BytesIO(), binary=True)
+            place = models.tell(), models.write(binary.getbuffer())
+            window.append((screen.scores_of(hmm), screen.bars_of(hmm), place))
+            if len(window) == _WINDOW:
+                flush()
+        flush()
+    original.unlink()
+    (folder / "groups").write_text(json.dumps(groups))
+
+
+def index(source: DataFile) -> Path:
+    name = f"{source.sha256[:32]}-{_INDEX_FORMAT}-{screen.LANES}-{version('pyhmmer')}"
+    return cache.derived(name, lambda folder: _build(source, folder))
+
+
+def _hits(library: "Library", hmm: Any, found: Any) -> Iterator[Hit]:
+    accession = re.sub(r"\.\d+$", "", hmm.accession) if hmm.accession else hmm.name
+    names = library.name, accession, accession, hmm.name, hmm.description
+    for domain in found.domains.reported:
+        row, blocks = domain.alignment, []
+        if library.NEEDS_ALIGNMENT:
+            blocks = blocks_of(row.hmm_sequence, row.target_sequence, row.hmm_from, row.target_from)
+        yield Hit(
+            *names,
+            *(row.target_from, row.target_to),
+            *(float(f"{domain.i_evalue:.2g}"), round(domain.score, 1)),
+            *(float(f"{found.evalue:.2g}"), round(found.score, 1)),
+            *(row.hmm_from, row.hmm_to, hmm.M, domain.env_from, domain.env_to),
+            included=domain.included,
+            blocks=blocks,
+        )
+
+
+def search(library: "Library", proteins: Sequence[str]) -> list[list[Hit]]:
+    """The raw hits of each protein. Progress is counted in residues."""
+    if (longest := max(map(len, proteins))) > LONGEST:
+        raise ValueError(f"it has {longest:,} residues, and HMMER takes at most {LONGEST:,}")
+    folder = index(library.files["models"])
+    groups = json.loads((folder / "groups").read_text())
+    count, residues = sum(len(group[2]) for group in groups), sum(map(len, proteins))
+    targets = [
+        easel.TextSequence(name=str(i), sequence=protein).digitize(_AMINO)
+        for i, protein in enumerate(proteins)
+    ]
+    sieve, pipelines = screen.Screen(proteins), {}
+    hits: list[list[Hit]] = [[] for _ in proteins]
+    with (folder / "models").open("rb") as models, (folder / "tiles").open("rb") as tiles:
+        for done, ((_, size), bars, places) in enumerate(groups):
+            passing = sieve.passing(np.frombuffer(tiles.read(size), np.int8), np.array(bars))
+            for lane in np.flatnonzero(passing.any(axis=1)):
+                models.seek(places[lane][0])
+                with plan7.HMMFile(io.BytesIO(models.read(places[lane][1]))) as file:
+                    hmm = next(file)
+                options = library.search_options(hmm, count)
+                if (key := tuple(options.items())) not in pipelines:
+                    pipelines[key] = plan7.Pipeline(_AMINO, **options)
+                chosen = [targets[i] for i in np.flatnonzero(passing[lane]).tolist()]
+                top = pipelines[key].search_hmm(hmm, easel.DigitalSequenceBlock(_AMINO, chosen))
+                for found in top.reported:
+                    hits[int(found.name)] += _hits(library, hmm, found)
+                pipelines[key].clear()
+            advance(residues * (done + 1) // len(groups) - residues * done // len(groups))
+    return hits

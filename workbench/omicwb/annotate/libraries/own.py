@@ -1,0 +1,30 @@
+"""Any file of HMMER3 protein models."""
+# ruff: noqa: RUF012
+
+from typing import Any
+
+from omicwb.annotate.libraries.base import Library
+from omicwb.errors import UsageError
+
+EVALUE = 1e-5
+
+
+class Own(Library):
+    """By default a model's gathering cutoff decides, or else its trusted one, or else E-values."""
+
+    FILES = {"models": ()}
+    OPTIONS = {"cutoff": ("auto", "gathering", "trusted", "noise"), "evalue": float, "z": float}
+
+    def search_options(self, hmm: Any, models: int) -> dict[str, Any]:
+        cutoff, evalue, z = self.options["cutoff"], self.options["evalue"], self.options["z"]
+        if cutoff != "auto":
+            if evalue:
+                raise UsageError(f"{self.name} takes the option cutoff or evalue, but not both")
+            self.require_cutoff(hmm, cutoff)
+        elif not evalue:
+            cutoff = next((x for x in ("gathering", "trusted") if getattr(hmm.cutoffs, x)), cutoff)
+        if cutoff != "auto":
+            return {"Z": z or models, "bit_cutoffs": cutoff}
+        # With domZ equal to Z, the limit is on a domain's independent E-value.
+        limits = dict.fromkeys(("E", "domE", "incE", "incdomE"), evalue or EVALUE)
+        return {"Z": z or models, "domZ": z or models, **limits}

@@ -1,0 +1,19 @@
+"""PANTHER, to the level of the family: the best family, and the best domain of it."""
+# ruff: noqa: RUF012
+
+from omicwb.annotate.hits import Hit
+from omicwb.annotate.libraries.base import Library
+
+
+class Panther(Library):
+    NAME = "PANTHER"
+    FILES = {"models": ("binHmm", "*.hmm")}
+    SEARCH = {"Z": 65_000_000, "domZ": 1, "E": 0.001, "domE": 1e-8, "incdomE": 1e-8}
+    LAYOUT = "panther"
+
+    def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
+        if not (hits := super().filter(hits, protein)):
+            return []
+        best = max(hits, key=lambda hit: (hit.sequence_score, hit.score))
+        family = best.model.split(".")[0]
+        return [best._replace(accession=family, model=family, name=None)]

@@ -1,0 +1,95 @@
+"""PIRSF: at most one family that spans the protein, and one subfamily of it."""
+# ruff: noqa: RUF012
+
+import functools
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from omicwb.annotate.cache import DataFile
+from omicwb.annotate.hits import Hit
+from omicwb.annotate.libraries.base import Library
+
+
+class Family(NamedTuple):
+    description: str
+    parent: str | None
+    length: float
+    deviation: float
+    least_score: float
+
+
+@functools.lru_cache(4)
+def families(dat: DataFile) -> dict[str, Family]:
+    rows = list(dat.rows())
+    heads = [at for at, (_, words) in enumerate(rows) if words[0].startswith(">")]
+    parents = {child: rows[at][1][0][1:] for at in heads for child in rows[at][1][2:]}
+    found = {}
+    for at, end in zip(heads, [*heads[1:], len(rows)], strict=False):
+        accession = rows[at][1][0][1:]
+        try:
+            *name, numbers = (x for _, x in rows[at + 1 : end] if x[0] != "BLAST:")
+            length, deviation, least, _, _ = map(float, numbers)
+        except ValueError:
+            raise dat.damaged(f"{accession} lacks its five numbers", rows[at][0]) from None
+        description = " ".join(word for words in name for word in words)
+        found[accession] = Family(description, parents.get(accession), length, deviation, least)
+    if not found:
+        raise dat.damaged("it lists no families")
+    return found
+
+
+def _merged(domains: list[Hit]) -> Hit:
+    """One location. An end moves only if it moves the same way in protein and model."""
+    first = last = domains[0]
+    for domain in domains:
+        if domain.start < first.start and domain.hmm_start < first.hmm_start:
+            first = domain
+        if domain.end > last.end and domain.hmm_end > last.hmm_end:
+            last = domain
+    return first._replace(
+        end=last.end,
+        hmm_end=last.hmm_end,
+        envelope_end=last.envelope_end,
+        score=round(sum(domain.score for domain in domains), 1),
+        evalue=min(domain.evalue for domain in domains),
+    )
+
+
+class Pirsf(Library):
+    NAME = "PIRSF"
+    FILES = {"models": ("sf_hmm_all", "*.hmm"), "dat": ("pirsf.dat", "*.dat")}
+    OPTIONS = {"style": ("5", "6"), "z": float}
+    SEARCH = {"E": 0.01, "domZ": 1}
+
+    def search_options(self, hmm: Any, models: int) -> dict[str, Any]:
+        return self.SEARCH | {"Z": self.options["z"] or len(families(self.files["dat"]))}
+
+    def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
+        known = families(self.files["dat"])
+        models = groupby(super().filter(hits, protein), lambda hit: hit.accession)
+        merged = {accession: _merged(list(domains)) for accession, domains in models}
+        if missing := merged.keys() - known.keys():
+            raise self.files["dat"].damaged(f"it lacks the model {min(missing)}")
+
+        def spans_protein(hit: Hit) -> bool:
+            family = known[hit.accession]
+            usual = abs(len(protein) - family.length) < max(3.5 * family.deviation, 50)
+            return family.parent is None and usual and hit.length / len(protein) >= 0.8
+
+        passing = [
+            hit
+            for hit in sorted(merged.values(), key=lambda hit: -hit.score)
+            if (hit.hmm_end - hit.hmm_start + 1) / hit.length > 0.67
+            and hit.score >= known[hit.accession].least_score
+        ]
+        kept = [hit for hit in passing if spans_protein(hit)][:1]
+        parents = {hit.accession for hit in kept} or merged
+        for hit in passing:
+            if (parent := known[hit.accession].parent) and parent in parents:
+                kept = [merged[parent], hit]
+                break
+        if self.options["style"] == "5":  # as the releases of InterProScan 5 report a location
+            kept = [hit.covering([hit.envelope]) for hit in kept]
+        else:
+            kept = [hit._replace(evalue=hit.sequence_evalue) for hit in kept]
+        return [hit._replace(description=known[hit.accession].description) for hit in kept]

@@ -1,0 +1,65 @@
+"""SUPERFAMILY: the best hit to a region, made surer by other models of its superfamily."""
+# ruff: noqa: RUF012
+
+import functools
+from collections import Counter
+from dataclasses import dataclass
+
+from omicwb.annotate.cache import DataFile
+from omicwb.annotate.hits import Hit, aligned_spans, joined, mask
+from omicwb.annotate.libraries.base import Library
+
+CUTOFF = 1e-4
+
+
+@functools.lru_cache(4)
+def models(table: DataFile) -> tuple[dict[str, tuple[str, str]], Counter[str]]:
+    """Each model's superfamily and its name, and how many models each superfamily has."""
+    found = {}
+    for line, fields in table.rows("\t"):
+        if len(fields) < 5:
+            raise table.damaged("five columns parted by tabs are needed", line)
+        found[fields[0]] = f"SSF{fields[1]}", fields[4]
+    return found, Counter(accession for accession, _ in found.values())
+
+
+@dataclass
+class _Region:
+    hit: Hit
+    residues: int
+    support: int = 1
+    contested: bool = False
+
+
+class Superfamily(Library):
+    NAME = "SUPERFAMILY"
+    FILES = {"models": ("hmmlib_1.75", "hmmlib", "*.hmm"), "table": ("model.tab",)}
+    SEARCH = {"Z": 15_438, "domZ": 1, "E": 10}
+    NEEDS_ALIGNMENT = True
+    LAYOUT = "superfamilyhmmer3"
+
+    def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
+        known, sizes = models(self.files["table"])
+        regions: list[_Region] = []
+        for hit in sorted(hits, key=lambda hit: (hit.evalue, -hit.score)):
+            if (model := hit.name or hit.model) not in known:
+                raise self.files["table"].damaged(f"it lacks the model {model}")
+            hit = hit._replace(accession=known[model][0], model=model, name=known[model][1])
+            residues = mask(aligned_spans(hit))
+            shared = [(region.residues & residues).bit_count() for region in regions]
+            if sum(shared) > 0.35 * residues.bit_count():
+                rival = regions[shared.index(max(shared))]
+                rival.contested |= rival.hit.accession != hit.accession
+                rival.support += not rival.contested
+            elif hit.evalue <= CUTOFF * len(known) / len(sizes):
+                regions.append(_Region(hit, residues))
+        kept = []
+        for region in regions:
+            hit, support = region.hit, min(region.support, len(known))
+            weight = sizes[hit.accession] * len(sizes) / (len(known) - support + 1) / support
+            evalue = float(f"{hit.evalue * weight:.3g}")
+            spans = [x for x in joined(aligned_spans(hit), 25) if x[1] - x[0] + 1 >= 6]
+            if spans and evalue <= CUTOFF:
+                hit = hit._replace(evalue=evalue, sequence_evalue=evalue, description=hit.name)
+                kept.append(hit.covering(spans))
+        return kept

@@ -1,0 +1,68 @@
+"""Open reading frames: from stop to stop, in six frames, with no need of a start codon."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from omicwb.errors import UsageError
+
+_BASES = "ACGTRYMKSWHBVDN"
+_COMPLEMENT = str.maketrans(_BASES, "TGCAYRKMSWDVBHN")
+_CODES = bytes.maketrans(f"{_BASES}UX".encode(), bytes([*range(15), 3, 14]))
+_GAP = re.compile(rb"X{1000,}")  # between the contigs of a scaffold
+
+
+class Orf(NamedTuple):
+    """Where a protein is encoded. `start` is below `end` on both strands, and there is no stop."""
+
+    record: int
+    source_id: str
+    id: str
+    start: int
+    end: int
+    strand: str
+
+    def place(self, first: int, last: int) -> tuple[int, int]:
+        """The bases that encode some residues."""
+        if self.strand == "+":
+            return self.start + 3 * (first - 1), self.start + 3 * last - 1
+        return self.end - 3 * last + 1, self.end - 3 * (first - 1)
+
+
+@functools.cache
+def codon_tables(number: int) -> tuple[bytes, bytes]:
+    """The residue of each codon, and of its reverse complement, by the codon's `_CODES`."""
+    from pyhmmer import easel
+
+    try:
+        code: Any = easel.GeneticCode(number)
+    except (ValueError, TypeError, OverflowError):
+        raise UsageError(
+            f"--genetic-code must be one of NCBI's 1-6, 9-14, 16 and 21-25, not {number!r}"
+        ) from None
+    codons = list(map("".join, itertools.product(_BASES, repeat=3)))
+    forward, reverse = (
+        code.amino_alphabet.decode(code.translate(code.nucleotide_alphabet.encode(text))).encode()
+        for text in ("".join(codons), "".join(x[::-1] for x in codons).translate(_COMPLEMENT))
+    )
+    return forward, reverse
+
+
+def find(bases: str, code: int, shortest: int) -> Iterator[tuple[str, int, int, str]]:
+    """Each ORF's protein, start, end and strand, frame by frame."""
+    codes = np.frombuffer(bases.encode().translate(_CODES), np.uint8).astype(np.uint16)
+    codons = codes[:-2] * 225 + codes[1:-1] * 15 + codes[2:]
+    stretch = re.compile(rb"(?<![^*])[^*]{%d,}" % shortest)
+    for strand, table in zip("+-", codon_tables(code), strict=True):
+        residues = np.frombuffer(table, np.uint8)[codons if strand == "+" else codons[::-1]]
+        for frame in range(3):
+            text = _GAP.sub(lambda gap: b"*" * len(gap[0]), residues[frame::3].tobytes())
+            for found in stretch.finditer(text):
+                start, end = frame + 3 * found.start() + 1, frame + 3 * found.end()
+                if strand == "-":
+                    start, end = len(bases) + 1 - end, len(bases) + 1 - start
+                yield found[0].decode(), start, end, strand

@@ -1,0 +1,153 @@
+"""Turn the input into clean proteins, and keep them on disk in input order."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from omicwb.annotate import orfs
+from omicwb.annotate.orfs import Orf
+from omicwb.annotate.spill import Piles
+from omicwb.errors import InputError
+from omicwb.lake import files
+from omicwb.lake.sequences.records import read_records
+from omicwb.lake.sequences.sources import Source
+
+log = logging.getLogger("omicwb")
+
+CHUNK = 4_000_000
+"""The residues that the driver holds at once, with `OVERHEAD` more for each protein."""
+OVERHEAD = 100
+_TELLING = 60  # letters, from which on it is no chance that all are bases
+_GAP_SIGN = re.compile(r"[^A-Z*]")
+_NO_BASE = re.compile(r"[^ACGTURYMKSWHBVDNX]")
+_ONLY_BASES = re.compile(r"(?=.*A)(?=.*C)(?=.*G)(?=.*[TU])")
+_BASES = re.compile(rf"[ACGTUN]{{{_TELLING},}}")
+
+
+class Protein(NamedTuple):
+    id: str
+    description: str
+    md5: str
+    sequence: str
+    orf: Orf | None = None
+
+
+class Contig(NamedTuple):
+    record: int
+    id: str
+    description: str
+    sequence: str
+
+
+def md5_of(sequence: str) -> str:
+    return hashlib.md5(sequence.encode(), usedforsecurity=False).hexdigest()
+
+
+@dataclass
+class Tally:
+    """How often something was met, and the first few ids."""
+
+    count: int = 0
+    ids: list[str] = field(default_factory=list)
+
+    def add(self, name: str) -> None:
+        self.count += 1
+        if len(self.ids) < 10 and name not in self.ids:
+            self.ids.append(name)
+
+    def warn(self, what: str) -> None:
+        if self.count:
+            more = ", ..." * (self.count > len(self.ids) == 10)
+            log.warning("%s: %s (%s%s).", what, f"{self.count:,}", ", ".join(self.ids), more)
+
+
+def _is_dna(sequences: list[bytes]) -> bool:
+    letters = b"".join(x[:10_000] for x in sequences[:100]).upper().translate(None, b"-.*~?")
+    return len(letters) >= _TELLING and len(letters.translate(None, b"ACGTUN")) < len(letters) / 10
+
+
+class Input:
+    """`kind` is `protein`, `nucleotide`, or None until the first records have shown which."""
+
+    def __init__(
+        self, kind: str | None, code: int, shortest_orf: int, scratch: files.PathLike | None
+    ) -> None:
+        self.kind, self._told = kind, kind is not None
+        self._code, self._shortest = code, shortest_orf
+        self.chunks: Piles[Protein] = Piles(scratch)
+        self.contigs: Piles[Contig] = Piles(scratch)
+        self.records = self.proteins = self.final_stops = 0
+        self.empty, self.inner_stops = Tally(), Tally()
+
+    def read(self, sources: Iterable[Source]) -> None:
+        chunk, size = [], 0
+        for source in sources:
+            for protein in self._proteins(source):
+                chunk.append(protein)
+                self.proteins += 1
+                if (size := size + len(protein.sequence) + OVERHEAD) >= CHUNK:
+                    self.chunks.put(len(self.chunks), chunk)
+                    chunk, size = [], 0
+        if chunk:
+            self.chunks.put(len(self.chunks), chunk)
+        self.empty.warn("Empty records, which are left out")
+        self.inner_stops.warn("Proteins with `*` inside, which is read as X")
+
+    def _proteins(self, source: Source) -> Iterator[Protein]:
+        before = self.records
+        for batch in read_records(source):
+            sequences, contigs = batch.sequences.to_pylist(), []
+            if self.kind is None and any(sequences):
+                self.kind = "nucleotide" if _is_dna(list(filter(None, sequences))) else "protein"
+            rows = zip(batch.titles.to_pylist(), sequences, strict=True)
+            for number, (title, letters) in enumerate(rows, batch.first + 1):
+                name, description = [*title.decode(errors="replace").split(None, 1), "", ""][:2]
+                description, text = description.rstrip(), letters.decode().upper()
+                self.records += 1
+                if not text.strip("*"):
+                    self.empty.add(name or f"record {number}")
+                elif fault := self._fault(name, text):
+                    raise InputError(
+                        f"{source.name}, record {number}{name and ', '}{name}: {fault}"
+                    )
+                elif self.kind == "protein":
+                    yield self._protein(name, description, text)
+                else:
+                    contigs.append(Contig(self.records, name, description, text))
+                    yield from self._translate(contigs[-1])
+            self.contigs.put(0, contigs)
+        if self.records == before:
+            log.warning("%s holds no sequences.", source.name)
+
+    def _fault(self, name: str, text: str) -> str | None:
+        if not name:
+            return "the title is empty; give the record an id"
+        if not text.isalpha() and (gap := _GAP_SIGN.search(text)):
+            return f"{gap[0]!r} at position {gap.start() + 1} is a gap; give unaligned sequences"
+        if self.kind == "nucleotide" and (other := _NO_BASE.search(text)):
+            return (
+                f"{other[0]!r} at position {other.start() + 1} is not a nucleotide; annotate"
+                " proteins and nucleotides in separate runs"
+            )
+        dna = self.kind == "protein" and not self._told and _BASES.fullmatch(text)
+        if dna and _ONLY_BASES.match(text):
+            return "it is DNA or RNA among proteins; remove it, or insist with --type protein"
+        return None
+
+    def _protein(self, name: str, description: str, text: str) -> Protein:
+        self.final_stops += text.endswith("*")
+        if "*" in (text := text.rstrip("*")):
+            self.inner_stops.add(name)
+            text = text.replace("*", "X")
+        return Protein(name, description, md5_of(text), text)
+
+    def _translate(self, contig: Contig) -> Iterator[Protein]:
+        found = orfs.find(contig.sequence, self._code, self._shortest)
+        for number, (text, start, end, strand) in enumerate(found, 1):
+            orf = Orf(contig.record, contig.id, f"orf{number}", start, end, strand)
+            ends = f"{start}..{end}" if strand == "+" else f"{end}..{start}"
+            description = f"source={contig.id} coords={ends} length={len(text)}"
+            yield Protein(f"{contig.id}_{orf.id}", description, md5_of(text), text, orf)

@@ -1,0 +1,204 @@
+"""`scan`: check the request, read, look up, search what is left, and write."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from omicwb.annotate import formats, lookup, orfs
+from omicwb.annotate.distinct import Distinct
+from omicwb.annotate.fetching import fetched, lake_for
+from omicwb.annotate.interpro import InterPro
+from omicwb.annotate.job import Job
+from omicwb.annotate.libraries import KINDS, find, kind_name
+from omicwb.annotate.libraries.base import Library
+from omicwb.annotate.lookup import Lookup
+from omicwb.annotate.proteins import Input
+from omicwb.annotate.results import IncompleteError, Matches, Summary
+from omicwb.clusters.progress import Progress, listener
+from omicwb.clusters.runner import Runner
+from omicwb.errors import UsageError
+from omicwb.lake import files
+from omicwb.lake.catalog import Lake
+from omicwb.lake.scratch import default_parent, reaching, scratch_folder
+from omicwb.lake.sequences.collections import as_sources
+
+Libraries = Mapping[str, files.PathLike | None] | Iterable[files.PathLike] | files.PathLike
+_TYPES = {"p": "protein", "protein": "protein", "n": "nucleotide", "nucleotide": "nucleotide"}
+
+
+def scan(
+    inputs: Any,
+    libraries: Libraries = "pfam",
+    output: files.PathLike | Iterable[files.PathLike] | None = None,
+    *,
+    options: Mapping[str, Mapping[str, Any]] | None = None,
+    interpro: files.PathLike | None = None,
+    goterms: bool = False,
+    pathways: bool = False,
+    sequence_type: str | None = None,
+    genetic_code: int = 1,
+    min_orf: int = 20,
+    lake: files.PathLike | Lake | None = None,
+    use_lookup: bool = True,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scratch: files.PathLike | None = None,
+    force: bool = False,
+    progress: bool = True,
+) -> Matches:
+    """Find the families and domains of proteins. No sequence is searched twice.
+
+    Searches run on the current cluster. The results are in input order, and stay on disk until
+    they are asked for. If some sequences cannot be searched, the others are stored and written,
+    and then `IncompleteError` is raised.
+
+    Args:
+        inputs: Paths, URLs or globs of FASTA files; or a Dask bag, a DataFrame or a lake table
+            with the columns `id` and `sequence`; or a dict of sequences by id.
+        libraries: Such as `{"pfam": "data/pfam", "mine": "my.hmm"}`. `"pfam"` alone is the
+            one that `fetch` stored.
+        output: Files to write, ending in `.tsv`, `.gff3`, `.json` or `.xml`, and perhaps `.gz`.
+        options: For each library, such as `{"pfam": {"overlap": "clan"}}`.
+        interpro: The folder of InterPro's mappings. By default, those that `fetch` stored.
+        goterms: Fail unless GO terms can be given. They are given whenever they can be.
+        pathways: Likewise for pathways.
+        sequence_type: `protein` or `nucleotide`. By default, the first records decide.
+        genetic_code: NCBI's number of the code that translates nucleotides.
+        min_orf: The fewest residues in an open reading frame.
+        lake: Where results are kept. By default OMICWB_LAKE, or else the user's cache folder.
+        use_lookup: If False, search everything, and store nothing.
+        threads: By default, as many as the process may use.
+        memory: A limit such as `"2GB"`; on a cluster, per worker.
+        scratch: Where temporary files go. On a cluster, all workers must reach it.
+        force: Replace outputs that exist.
+        progress: Report on stderr when the run is long.
+    """
+    kind = _TYPES.get(str(sequence_type).lower())
+    if sequence_type is not None and kind is None:
+        raise UsageError(f"--type must be protein or nucleotide, not {sequence_type!r}")
+    if not isinstance(min_orf, int) or not 1 <= min_orf <= 100_000:
+        raise UsageError(f"--min-orf must be from 1 to 100000, not {min_orf!r}")
+    if genetic_code != 1:
+        orfs.codon_tables(genetic_code)
+    paths = [output] if isinstance(output, str | os.PathLike) else list(output or ())
+    runner, home = Runner.current(threads, memory, progress), lake_for(lake)
+    chosen = _libraries(libraries, options or {}, home)
+    if interpro is None and (found := fetched(home, "interpro")):
+        interpro = found[0]
+    mappings = InterPro(interpro, ["GO terms"] * goterms + ["pathways"] * pathways)
+
+    with contextlib.ExitStack() as stack:
+        writers = [stack.enter_context(formats.opened(path, force)) for path in paths]
+        beside = next((files.resolve(x) for x in paths if not str(x).startswith("/dev/")), None)
+        if Lake.given(lake) and (use_lookup or not beside):
+            beside = f"{home.url}/annotate"
+            with files.explained(f"write {home.url}"):
+                files.make_folder(home.url)
+        parent = default_parent(scratch, beside if runner.client else None, runner)
+        folder = stack.enter_context(scratch_folder(parent))
+        needed = [file.url for library in chosen for file in library.files.values()]
+        runner = reaching(runner, [folder, *needed])
+        source = Input(kind, genetic_code, min_orf, scratch)
+        sources = as_sources(inputs, runner, folder, with_ids=True)
+        with _stage("Reading", sum(x.size or 0 for x in sources) or None, "B", progress):
+            source.read(sources)
+        store = Lookup(home if use_lookup else Lake(f"{folder}/lake"))
+        matches = _annotate(source, chosen, mappings, store, runner, folder, scratch)
+        for write in writers:
+            with _stage("Writing", source.proteins, " proteins", progress):
+                write(matches)
+    if matches.failures:
+        raise IncompleteError.of(matches, stored=use_lookup)
+    return matches
+
+
+@contextlib.contextmanager
+def _stage(label: str, total: int | None, unit: str, shown: bool) -> Iterator[None]:
+    """Progress for work that the driver does itself."""
+    with contextlib.closing(Progress(label, total, unit, shown)) as progress:
+        token = listener.set(progress.add)
+        try:
+            yield
+        finally:
+            listener.reset(token)
+
+
+def _named(text: files.PathLike) -> tuple[str, str | None]:
+    """From NAME=PATH, NAME, or a path whose last part is the name."""
+    name, sign, path = os.fspath(text).partition("=")
+    if sign and "/" not in name:
+        return name, path
+    if kind_name(name) in KINDS:
+        return name, None
+    return os.path.basename(os.fspath(text).rstrip("/")).split(".")[0], os.fspath(text)
+
+
+def _libraries(
+    given: Libraries, options: Mapping[str, Mapping[str, Any]], lake: Lake
+) -> list[Library]:
+    listed = [given] if isinstance(given, str | os.PathLike) else given
+    pairs = list(listed.items() if isinstance(listed, Mapping) else map(_named, listed))
+    names = [kind_name(name) for name, _ in pairs]
+    if not names or len(set(names)) < len(names):
+        raise UsageError("give one library or more, each under its own name")
+    options = {kind_name(name): value for name, value in options.items()}
+    if unused := options.keys() - set(names):
+        raise UsageError(f"there are options for {min(unused)}, which is not among the libraries")
+    libraries = []
+    for name, path in pairs:
+        if not (place := (path, None) if path is not None else fetched(lake, kind_name(name))):
+            fetch = ", or download it with `omicwb lake fetch-pfam`" * (kind_name(name) == "pfam")
+            raise UsageError(f"say where {name} is, as in --library {name}=FOLDER{fetch}")
+        libraries.append(find(name, place[0], options.get(kind_name(name), {}), place[1]))
+    return libraries
+
+
+def _annotate(
+    source: Input,
+    libraries: list[Library],
+    mappings: InterPro,
+    store: Lookup,
+    runner: Runner,
+    folder: str,
+    scratch: files.PathLike | None,
+) -> Matches:
+    run = uuid.uuid4().hex[:12]
+    job, searched = Job(store, runner, folder, run), {}
+    with _stage("Sorting", source.proteins, " proteins", runner.progress):
+        distinct = Distinct(source.chunks, scratch)
+    with _stage("Looking up", None, " proteins", runner.progress):
+        missing = distinct.missing(store, libraries)
+    for library, (proteins, count, residues) in zip(libraries, missing, strict=True):
+        searched[library.name] = count
+        if count:
+            job.add(library, proteins, residues)
+    del missing, proteins
+    if any(searched.values()):
+        job.run()
+    with _stage("Joining", distinct.sequences, " proteins", runner.progress):
+        absent = distinct.answer(store, libraries)
+    failures = [
+        {"run": run, "library": x.name, "key": x.key, "md5": md5, "id": name, "length": length}
+        | {"error": job.failures.get((x.key, md5), "its results left the lake during the run")}
+        for x, md5, name, length in absent
+    ]
+    if failures:
+        letters = lookup.json_lines(row | {"time": lookup.now()} for row in failures)
+        store.append(lookup.DEAD_LETTERS, [letters])
+    summary = Summary(
+        run=run,
+        records=source.records,
+        empty=source.empty.count,
+        repeated=distinct.repeats,
+        proteins=source.proteins,
+        distinct=distinct.sequences,
+        matched=distinct.matched,
+        final_stops=source.final_stops,
+        inner_stops=source.inner_stops.count,
+        nucleotide=source.kind == "nucleotide",
+        cached={name: distinct.sequences - count for name, count in searched.items()},
+        searched=searched,
+    )
+    return Matches(summary, distinct, source.contigs, libraries, mappings, failures)

@@ -1,0 +1,53 @@
+"""Records on the driver's disk, in numbered piles, so that its memory does not follow the input."""
+
+import os
+import pickle
+import tempfile
+import weakref
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
+
+from omicwb.lake import files
+
+T = TypeVar("T")
+
+_IN_MEMORY = 4 << 20
+
+
+class Piles(Generic[T]):
+    """The file has no name, so no one else can reach it, and it goes when the process does."""
+
+    def __init__(self, folder: files.PathLike | None) -> None:
+        local = folder is not None and not files.is_remote(os.fspath(folder))
+        self._folder = files.resolve(folder) if folder and local else tempfile.gettempdir()
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=self._folder)  # noqa: SIM115
+        self._places: dict[int, array[int]] = defaultdict(lambda: array("q"))
+        weakref.finalize(self, self._file.close)
+
+    def __len__(self) -> int:
+        return max(self._places, default=-1) + 1
+
+    def put(self, pile: int, items: list[T]) -> None:
+        with files.explained(f"write in {self._folder}", "choose another with --scratch"):
+            os.makedirs(self._folder, exist_ok=True)
+            self._places[pile].append(self._file.seek(0, os.SEEK_END))
+            self._file.write(pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
+            self._file.flush()
+
+    def deal(self, items: Iterable[tuple[int, T]]) -> None:
+        """Put each item on its own pile."""
+        piles = defaultdict(list)
+        for pile, item in items:
+            piles[pile].append(item)
+        for pile, some in piles.items():
+            self.put(pile, some)
+
+    def get(self, pile: int) -> Iterator[T]:
+        for place in self._places.get(pile, ()):
+            self._file.seek(place)
+            yield from pickle.load(self._file)
+
+    def __iter__(self) -> Iterator[T]:
+        return (item for pile in range(len(self)) for item in self.get(pile))

@@ -1,0 +1,118 @@
+"""`omicwb annotate`, and `omicwb lake fetch-pfam`."""
+
+import re
+import sys
+from typing import Any
+
+import click
+
+import omicwb as ow
+from omicwb.cli import options
+from omicwb.cli.lake import lake
+from omicwb.cli.show import show
+
+
+def _by_library(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    chosen: dict[str, dict[str, str]] = {}
+    for text in texts:
+        if not (parts := re.fullmatch(r"([^=]+)\.(\w+)=(.*)", text)):
+            raise click.BadParameter(f"write it like pfam.overlap=clan, not {text}")
+        chosen.setdefault(parts[1], {})[parts[2]] = parts[3]
+    return chosen
+
+
+@click.command()
+@click.argument("inputs", metavar="FASTA...", nargs=-1, required=True)
+@click.option(
+    "-l",
+    "--library",
+    "libraries",
+    metavar="NAME=FOLDER",
+    multiple=True,
+    default=["pfam"],
+    help="pfam, ncbifam, tigrfam, pirsf, gene3d, superfamily, panther or smart; or NAME=FILE for"
+    " models of your own. May be repeated.  [default: the lake's Pfam]",
+)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    multiple=True,
+    help="Ending in .tsv, .gff3, .json or .xml, and perhaps .gz. May be repeated.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["tsv", "gff3", "json", "xml"], case_sensitive=False),
+    help="Print this format of InterProScan's, in place of a table with a header.",
+)
+@click.option("--save", metavar="TABLE", help="Store the rows in the lake, as project.NAME.")
+@click.option("--plot", nargs=2, metavar="ID FILE", help="Draw a protein: .png, .svg or .pdf.")
+@click.option(
+    "--option",
+    "options",
+    metavar="NAME.OPTION=VALUE",
+    multiple=True,
+    callback=_by_library,
+    help="An option of a library, such as pfam.overlap=clan.",
+)
+@click.option("--interpro", metavar="FOLDER", help="InterPro's mappings.  [default: the lake's]")
+@click.option("--goterms", is_flag=True, help="Fail unless GO terms can be given.")
+@click.option("--pathways", is_flag=True, help="Fail unless pathways can be given.")
+@click.option(
+    "--type", "sequence_type", metavar="protein|nucleotide", help="[default: as the input looks]"
+)
+@click.option("--genetic-code", default=1, show_default=True, help="NCBI's number of the code.")
+@click.option("--min-orf", default=20, show_default=True, help="The fewest residues in an ORF.")
+@click.option(
+    "--lookup/--no-lookup", "use_lookup", default=True, help="Take and store known results."
+)
+@options.lake
+@options.threads
+@options.memory
+@options.scratch
+@options.force
+@options.quiet
+@options.cluster
+def annotate(
+    format: str | None, save: str | None, plot: tuple[str, str] | None, **settings: Any
+) -> None:
+    """Find the families and domains of proteins, as InterProScan does.
+
+    FASTA holds proteins or nucleotides, compressed or not; - is standard input.
+    """
+    if format and settings["output"]:
+        raise click.UsageError("--format is for standard output; a file's ending gives its format")
+    home, failure = ow.Lake(settings["lake"]) if save else None, None
+    try:
+        matches = ow.annotate.scan(**settings)
+    except ow.annotate.IncompleteError as error:
+        matches, failure = error.matches, error
+    if settings["progress"]:
+        click.echo(matches.summary, err=True)
+        if not matches.interpro.files:
+            click.echo("No InterPro entries or GO terms are given; see --interpro.", err=True)
+    if format:
+        ow.annotate.formats.write_to(sys.stdout.buffer, matches, format)
+    elif not (settings["output"] or save or plot):
+        show(matches)
+    if home and save:
+        home.save(matches, save, force=settings["force"])
+    if plot:
+        matches.plot(*plot, force=settings["force"])
+    if failure:
+        raise failure
+
+
+COMMANDS = [annotate]
+
+
+@lake.command("fetch-pfam")
+@click.option("--release", help="A release of InterPro, such as 105.0.  [default: the newest]")
+@click.option("--mirror", metavar="URL", help="A copy of EMBL-EBI's folder for InterProScan 6.")
+@options.lake
+@options.scratch
+@options.quiet
+def fetch_pfam(mirror: str | None, **settings: Any) -> None:
+    """Download Pfam, and the InterPro and GO mappings, for `omicwb annotate`."""
+    for table in ow.annotate.fetch(mirror=mirror or ow.annotate.fetching.MIRROR, **settings):
+        click.echo(table.id)
