@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.lake import engine
+from omicwb.lake.loaders import texts
 
 JSON_ROWS = 8192  # whose text stays in the cache until it is compressed
 
@@ -37,13 +38,17 @@ class Block:
         if isinstance(rows, slice):
             taken = {name: x[rows] for name, x in self.arrays.items()}
             return Block(self.values | taken, len(range(self.rows)[rows]))
-        rows = pa.array(rows)
-        taken = {name: pc.take(x, rows, boundscheck=False) for name, x in self.arrays.items()}
+        rows = np.asarray(rows)
+        taken = {name: texts.take(x, rows) for name, x in self.arrays.items()}
         return Block(self.values | taken, len(rows))
 
     def column(self, name: str) -> pa.Array:
         value = self.values[name]
-        return value if isinstance(value, pa.Array) else pa.repeat(value, self.rows)
+        if isinstance(value, pa.Array):
+            return value
+        if pa.types.is_list(value.type):  # which `repeat` builds slowly
+            return pa.repeat(value, 1).take(np.zeros(self.rows, np.int32))
+        return pa.repeat(value, self.rows)
 
     def select(self, names: Sequence[str]) -> "Block":
         return Block({name: self.values[name] for name in names}, self.rows)
@@ -65,7 +70,7 @@ class Block:
         blocks = self.select(names).split(names)
         return {tuple(x.values[name].as_py() for name in names) for x in blocks}
 
-    def json_lines(self) -> Iterator[pa.Buffer]:
+    def json_lines(self) -> Iterator[Any]:
         """The rows as JSON Lines, a few at a time. Columns with no value are left out."""
         arrays = self.arrays
         same = {x: y.as_py() for x, y in self.values.items() if x not in arrays and y.is_valid}
@@ -75,35 +80,43 @@ class Block:
             yield pa.py_buffer(f"{{{end}".encode() * self.rows)
             return
         if all(map(_needs_no_escapes, arrays.values())):
-            parts, before = [], "{"
+            fixed, cells, before = [], [], "{"
             for name, array in arrays.items():
                 quote = '"' * pa.types.is_string(array.type)
-                parts += [f"{before}{json.dumps(name)}:{quote}", array.cast(pa.string())]
+                fixed.append(f"{before}{json.dumps(name)}:{quote}")
+                cells.append(array if quote else pc.dictionary_encode(array))
                 before = f"{quote},"
-            parts.append(before[:-1] + end)
+            yield from _filled([*fixed, before[:-1] + end], cells, self.rows)
         else:
             # A column may have the name that SQL has for its table, so the fields are listed.
             fields = ", ".join(f"{engine.literal(x)}: {engine.identifier(x)}" for x in arrays)
             objects = query(f"SELECT to_json({{{fields}}})::VARCHAR FROM rows", pa.table(arrays))[0]
             opened = pc.binary_replace_slice(objects.combine_chunks(), -1, 1 << 30, "")
-            parts = [opened, end]
-        parts = [pa.scalar(x) if isinstance(x, str) else x for x in (*parts, "")]
-        for at in range(0, self.rows, JSON_ROWS):
-            some = [x[at : at + JSON_ROWS] if isinstance(x, pa.Array) else x for x in parts]
-            yield letters_of(pc.binary_join_element_wise(*some))
+            yield from _filled(["", end], [opened], self.rows)
 
 
-def letters_of(texts: pa.Array) -> pa.Buffer:
-    offsets = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :]
-    return texts.buffers()[2][offsets[0] : offsets[len(texts)]]
+def _filled(fixed: list[str], cells: list[pa.Array], rows: int) -> Iterator[Any]:
+    """Each row's cells between the `fixed` texts. A number is spelled once for all its rows."""
+    words, picks = [pa.array(fixed)], []
+    for array in cells:
+        start, is_text = sum(map(len, words)), pa.types.is_string(array.type)
+        words.append(array if is_text else array.dictionary.cast(pa.string()))
+        picks.append(start + (np.arange(rows) if is_text else array.indices.to_numpy()))
+    every, grid = pa.concat_arrays(words), np.empty((JSON_ROWS, 2 * len(cells) + 1), np.uint32)
+    grid[:, ::2] = np.arange(len(fixed))
+    for at in range(0, rows, JSON_ROWS):
+        some = grid[: rows - at]
+        for i, numbers in enumerate(picks):
+            some[:, 2 * i + 1] = numbers[at : at + JSON_ROWS]
+        yield texts.letters_of(texts.take(every, some.ravel()))
 
 
 def _needs_no_escapes(array: pa.Array) -> bool:
     if array.null_count:
         return False
     if pa.types.is_string(array.type):
-        letters = np.frombuffer(letters_of(array), np.uint8)
-        return not ((letters < 32) | (letters == ord('"')) | (letters == ord("\\"))).any()
+        letters = texts.letters_of(array)
+        return not (letters.min(initial=32) < 32 or (letters == 34).any() or (letters == 92).any())
     if pa.types.is_floating(array.type):
         return bool(np.isfinite(array.to_numpy()).all())
     return bool(pa.types.is_integer(array.type) or pa.types.is_boolean(array.type))

@@ -1,0 +1,96 @@
+"""Sort and gather many short texts, several times as fast as Arrow does.
+
+Texts are sorted as numbers. Ids use few letters at each place, so a whole id and its row number
+nearly always fit 63 bits, which NumPy sorts with vector instructions.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Numbers = NDArray[Any]
+
+PLACES = 32  # letters that one round of a sort looks at
+SPARE = 32  # bytes that a gather may write past its end
+FEW = 20_000  # texts, which Arrow has dealt with before a kernel is loaded
+
+
+def _kernels() -> Any:
+    from omicwb.kernels import loader
+
+    return loader.load("texts")
+
+
+def _unpacked(texts: pa.Array) -> tuple[Numbers, Numbers]:
+    offsets = np.frombuffer(texts.buffers()[1], np.uint32)[texts.offset :][: len(texts) + 1]
+    return offsets, np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+
+
+def _empty(size: int, kind: Any) -> Numbers:
+    """From Arrow's pool, which reuses pages where NumPy would ask the system for new ones."""
+    return np.frombuffer(pa.allocate_buffer(size * np.dtype(kind).itemsize), kind)
+
+
+def letters_of(texts: pa.Array) -> Numbers:
+    offsets, letters = _unpacked(texts)
+    return letters[offsets[0] : offsets[-1]]
+
+
+def take(array: pa.Array, rows: Numbers) -> pa.Array:
+    """Any array's values at `rows`, which must all be within it."""
+    if len(rows) >= FEW and pa.types.is_string(array.type) and not array.null_count:
+        offsets, letters = _unpacked(array)
+        starts, ends = _empty(len(rows), np.uint32), _empty(len(rows) + 1, np.uint32)
+        ends[0] = 0
+        size = _kernels().locate(offsets, np.ascontiguousarray(rows, np.uint32), starts, ends[1:])
+        if size < 1 << 31:
+            _kernels().gather(letters, starts, ends[1:], out := _empty(size + SPARE, np.uint8))
+            buffers = pa.py_buffer(ends), pa.py_buffer(out[:size])
+            return pa.StringArray.from_buffers(len(rows), *buffers)
+    return pc.take(array, pa.array(rows), boundscheck=False)
+
+
+def sort_with_rows(keys: Numbers, bits: int) -> Numbers:
+    """Sort in place keys whose lowest `bits` are 0, and return their stable order."""
+    keys |= np.arange(len(keys), dtype=np.uint32)
+    keys.sort()
+    order = keys.astype(np.uint32)
+    order &= (1 << bits) - 1
+    keys >>= bits
+    return order
+
+
+def order(texts: pa.Array) -> Numbers:
+    """The stable order of texts by their bytes."""
+    if len(texts) < FEW:
+        return np.asarray(pc.sort_indices(texts))
+    kernels, (offsets, letters) = _kernels(), _unpacked(texts)
+    order = rows = np.arange(len(texts), dtype=np.uint32)
+    tied: Any = slice(None)  # the places in `order` of `rows`, which are in `runs` of equal starts
+    runs, depth = np.zeros(len(texts), np.int64), 0
+    while len(rows):
+        seen = np.zeros((PLACES, 256), np.uint8)
+        lengths = kernels.note_letters(offsets, letters, rows, depth, seen.ravel())
+        shortest, left = divmod(lengths, 1 << 32)
+        digits = seen.cumsum(1, np.int64)[:left]  # 0 stands for a text that has ended
+        digits[:shortest] -= 1
+        bits = len(rows).bit_length()
+        sizes = digits[:, -1] + 1
+        room = 62.9 - bits - np.log2(runs[-1] + 1)
+        taken = int(np.searchsorted(np.log2(sizes).cumsum(), room))
+        values = np.cumprod([1 << bits, *sizes[:taken][::-1]])[::-1]
+        keys = np.multiply(runs, values[0], out=runs)
+        weights = digits[:taken] * values[1:, None]
+        kernels.add_weights(offsets, letters, rows, depth, weights.ravel(), keys)
+        moved = sort_with_rows(keys, bits)
+        order[tied] = rows = rows[moved] if depth else moved
+        if taken == left:
+            break
+        first = np.concatenate([[True], keys[1:] != keys[:-1], [True]])
+        again = np.flatnonzero(~(first[:-1] & first[1:]))
+        tied = again if depth == 0 else tied[again]
+        rows, runs, depth = rows[again], first[again].cumsum() - 1, depth + taken
+    return order
