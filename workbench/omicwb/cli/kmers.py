@@ -45,6 +45,7 @@ COMMANDS = [kmers]
 @options.scratch
 @options.force
 @options.quiet
+@options.cluster
 def count(**settings: Any) -> None:
     """Count every k-mer exactly.
 
@@ -94,6 +95,7 @@ def histo(table: str, plot: str | None, force: bool) -> None:
 @click.option("-n", type=int, default=10, show_default=True, help="How many k-mers.")
 @options.threads
 @options.quiet
+@options.cluster
 def top(table: str, n: int, threads: int | None, progress: bool) -> None:
     """Print the most frequent k-mers, as dump does."""
     from omicwb.clusters.runner import Runner
