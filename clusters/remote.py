@@ -55,10 +55,13 @@ class _Watch:
         self._checked: set[str] = set()
         self._moving_at = time.monotonic()
 
-    def workers(self) -> dict[str, Any]:
-        runner = self._runner
+    def refuse_if_cancelled(self) -> None:
         if self._cancelled.is_set():
             raise concurrent.futures.CancelledError
+
+    def workers(self) -> dict[str, Any]:
+        runner = self._runner
+        self.refuse_if_cancelled()
         if runner.fleet:
             runner.fleet.raise_failure()
         workers: dict[str, Any] = runner.client.scheduler_info(n_workers=-1)["workers"]
@@ -117,8 +120,7 @@ def compute(
     with contextlib.ExitStack() as stack:
         if runner.fleet:
             stack.enter_context(runner.fleet.in_use())
-            while not watch.workers():
-                time.sleep(0.1)
+            runner.fleet.wait_for(1, watch.refuse_if_cancelled)
         health.check_versions(client, watch.workers())
         stack.enter_context(credentials.lent(client))
         stack.enter_context(_reporting(client, graph, progress))

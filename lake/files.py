@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 from omicwb.errors import DiskFullError, OmicwbError, StorageError, UsageError
+from omicwb.errors import redact as redact
 
 PathLike = str | os.PathLike[str]
 
@@ -35,12 +36,6 @@ def resolve(path: PathLike) -> str:
     if not url:
         raise UsageError("a path is empty")
     return url.rstrip("/") if is_remote(url) else os.path.realpath(os.path.expanduser(url))
-
-
-def redact(text: str) -> str:
-    """`text` without the passwords and signatures that URLs in it may carry."""
-    text = re.sub(r"://([^/\s]*|[^/\s:]*:[^\s@]*)@", "://", text)
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
 
 
 def _remote(url: str) -> Any:

@@ -1,7 +1,7 @@
-import uuid
-
 import pytest
 from hypothesis import HealthCheck, settings
+
+import servers
 
 settings.register_profile(
     "seeded",
@@ -20,24 +20,36 @@ def s3_server():
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
-        patch.setenv("AWS_ACCESS_KEY_ID", "dummy")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-secret")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.delenv("AWS_PROFILE", raising=False)
-        patch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
+        servers.aim_at(patch, "http://{}:{}".format(*server.get_host_and_port()))
         yield
     server.stop()
 
 
 @pytest.fixture
 def bucket(s3_server):
-    import s3fs
+    return servers.new_bucket()
 
-    name = uuid.uuid4().hex
-    s3fs.S3FileSystem(use_listings_cache=False).mkdir(name)
-    return f"s3://{name}"
+
+@pytest.fixture(scope="session")
+def ceph_server():
+    with servers.ceph() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def ceph_bucket(s3_server, ceph_server):
+    """On a real S3 server, which stands in for moto during the test."""
+    with servers.aimed_at(ceph_server):
+        yield servers.new_bucket()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_saved_profiles(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        patch.delenv("OMICWB_CLUSTERS", raising=False)
+        patch.delenv("OMICWB_LAKE", raising=False)
+        yield
 
 
 @pytest.fixture(scope="module")

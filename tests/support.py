@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -46,6 +47,19 @@ def outside(path):
 
 def program(name):
     return shutil.which(name) or absent(f"needs {name} on PATH")
+
+
+def needs_root():
+    if os.geteuid():
+        absent("needs root")
+
+
+def until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
 
 
 def dna(size, seed=0, letters="ACGT"):

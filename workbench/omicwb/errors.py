@@ -1,5 +1,13 @@
 """The failures that a user can mend. Each holds one message: place, cause and remedy."""
 
+import re
+
+
+def redact(text: str) -> str:
+    """`text` without the passwords and signatures that URLs in it may carry."""
+    text = re.sub(r"://([^/\s]*|[^/\s:]*:[^\s@]*)@", "://", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
+
 
 class OmicwbError(Exception):
     """The base of every expected failure."""

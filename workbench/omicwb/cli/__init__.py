@@ -31,8 +31,9 @@ for _module in pkgutil.iter_modules(__path__):
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command. Returns 1 for bad data, 2 for bad usage and 130 for an interrupt."""
+    args = tuple(sys.argv[1:] if args is None else args)
     try:
-        with cli.make_context("omicwb", list(sys.argv[1:] if args is None else args)) as context:
+        with cli.make_context("omicwb", list(args), obj=args) as context:
             cli.invoke(context)
         sys.stdout.flush()
     except click.exceptions.Exit as done:

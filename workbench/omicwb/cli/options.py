@@ -1,6 +1,8 @@
 """Options that mean the same in every command."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import click
 
@@ -18,6 +20,44 @@ lake = click.option(
 )
 
 
+def _submit(where: str, sizes: dict[str, Any]) -> None:
+    from omicwb.clusters import profiles, submitting
+
+    args = list(click.get_current_context().obj)
+    args.remove("--submit")
+    job, name = submitting.submit(profiles.find(where, **sizes), args)
+    click.echo(job)
+    click.echo(f"Submitted. Results go to {name}.out, and messages to {name}.log.", err=True)
+
+
 def cluster(command: Callable[..., None]) -> Callable[..., None]:
     """Goes next to the function, under `threads` and `memory`, which then describe each job."""
-    return command
+
+    @click.option(
+        "--cluster",
+        "where",
+        metavar="PROFILE|ADDRESS",
+        help="Run on processes, slurm, pbs, torque, sge, lsf, allocation, a profile or a Dask"
+        " scheduler. Threads and memory are then per job.",
+    )
+    @click.option("--jobs", type=int, help="How many jobs the cluster has.")
+    @click.option("--submit", is_flag=True, help="Run this command itself as a batch job.")
+    @functools.wraps(command)
+    def on_cluster(where: str | None, jobs: int | None, submit: bool, **settings: Any) -> None:
+        if where is None:
+            if submit or jobs is not None:
+                raise click.UsageError("--jobs and --submit need --cluster")
+            return command(**settings)
+        from omicwb.clusters import launch, profiles
+
+        sizes = {"jobs": jobs}
+        # Workers that are not ours have their size already, but tasks can still be made smaller.
+        if profiles.find(where).kind != "scheduler":
+            sizes |= {"cores": settings.get("threads"), "memory": settings.get("memory")}
+            settings |= {name: None for name in ("threads", "memory") if name in settings}
+        if submit:
+            return _submit(where, sizes)
+        with launch.cluster(where, **sizes):
+            return command(**settings)
+
+    return on_cluster

@@ -1,0 +1,233 @@
+"""Keep a cluster's jobs running: submit them, replace them, and say why one died.
+
+dask-jobqueue's own clusters only log a refusal, and replace jobs late or never.
+"""
+
+import contextlib
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omicwb.clusters import resources
+from omicwb.clusters.children import Children, Steps
+from omicwb.clusters.profiles import Profile
+from omicwb.clusters.scripts import worker_script
+from omicwb.clusters.sizing import Launcher
+from omicwb.clusters.tasks import TRIES
+from omicwb.errors import ClusterError, redact
+
+log = logging.getLogger("omicwb")
+
+TICK = 0.25
+LONGEST_POLL = 30.0  # seconds between listings of a queue, once nothing has changed for a while
+IDLE_TIME = 60.0  # before an adaptive cluster gives a job back
+REFUSAL_PAUSE = 60.0
+WAIT_NOTICE = 30.0
+LOG_LINES = 15
+
+
+@dataclass
+class Job:
+    name: str
+    id: str
+    busy_at: float
+    has_connected: bool = False
+    is_leaving: bool = False
+
+
+@dataclass(frozen=True)
+class Census:
+    """What the scheduler knows. `workers` has each one's status and tasks, by name."""
+
+    workers: dict[str, tuple[str, int]]
+    tasks: int
+
+
+class Fleet:
+    """Jobs that end are replaced only while there is work, so a forgotten notebook runs out."""
+
+    def __init__(
+        self, profile: Profile, launcher: Launcher, folder: str, logs: str, dask: Any
+    ) -> None:
+        self.profile, self.launcher, self.folder, self.logs = profile, launcher, folder, logs
+        self.jobs: list[Job] = []
+        self._dask, self._most = dask, profile.jobs or 1
+        self._least = self._most if profile.min_jobs is None else profile.min_jobs
+        self._submitted = self._stillborn = 0
+        self._users: list[object] = []
+        self._failure: BaseException | None = None
+        self._has_worked = False
+        self._changed_at = self._polled_at = self._submit_at = time.monotonic()
+        self._closing, self._begun = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._supervise, name="omicwb-fleet", daemon=True)
+
+    def start(self) -> None:
+        """Returns once the first job is accepted. Ctrl-C never reaches the thread that submits."""
+        self._thread.start()
+        self._begun.wait()
+        self.raise_failure()
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread.ident:
+            self._thread.join()
+        jobs, self.jobs = self.jobs, []
+        self.launcher.cancel([job.id for job in jobs])
+
+    def raise_failure(self) -> None:
+        if self._closing.is_set():
+            raise ClusterError("the cluster is closed")
+        if self._failure:
+            raise self._failure
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._users.append(self)
+        try:
+            yield
+        finally:
+            self._users.pop()
+
+    def wait_for(self, workers: int, check: Callable[[], object] = int) -> None:
+        """`check` may raise to end the wait."""
+        notice_at = time.monotonic() + WAIT_NOTICE
+        with self.in_use():
+            while len(self._dask.scheduler.workers) < workers:
+                self.raise_failure()
+                check()
+                if time.monotonic() > notice_at and self.jobs:
+                    notice_at = math.inf
+                    log.warning("Waiting for job %s to start.", self.jobs[-1].id)
+                time.sleep(0.05)
+
+    def expected_workers(self) -> list[tuple[int, int]]:
+        """The threads and memory of each worker, whether or not its job has started."""
+        cores, memory = self.profile.cores, self.profile.memory
+        if isinstance(self.launcher, Steps):
+            self.wait_for(1)
+            limits = [w.memory_limit for w in list(self._dask.scheduler.workers.values())]
+            least = min(limits, default=resources.given_memory())
+            return [(cores or given, least) for given in self.launcher.nodes.values()]
+        return [(cores or 1, memory or 0)] * self._most
+
+    def last_words(self, name: str) -> str:
+        lines = []
+        for path in sorted(Path(self.logs).glob(f"{name}.*")):
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                file.seek(max(os.path.getsize(path) - 16384, 0))
+                text = redact(file.read().decode(errors="replace"))
+                lines += [x for x in text.splitlines() if x.strip() and " - INFO - " not in x]
+        if not lines:
+            return (
+                f" Its log in {self.logs} is empty, so it was cancelled, or its node cannot see"
+                " that folder; set `folder` to one that all nodes share."
+            )
+        return " The end of its log:" + "".join(f"\n  {line}" for line in lines[-LOG_LINES:])
+
+    def _supervise(self) -> None:
+        while True:
+            try:
+                census = self._dask.sync(self._count)
+                self._follow(census)
+                self._resize(census)
+            except Exception as error:
+                self._failure = error
+            self._begun.set()
+            if self._closing.wait(TICK):
+                return
+
+    async def _count(self) -> Census:
+        scheduler = self._dask.scheduler
+        workers = {w.name: (w.status.name, len(w.processing)) for w in scheduler.workers.values()}
+        waiting = len(scheduler.queued) + len(scheduler.unrunnable)
+        return Census(workers, waiting + sum(tasks for _, tasks in workers.values()))
+
+    def _follow(self, census: Census) -> None:
+        now = time.monotonic()
+        for job in self.jobs:
+            status, tasks = census.workers.get(job.name, (None, 0))
+            if status and not job.has_connected:
+                job.has_connected = self._has_worked = True
+                self._stillborn, job.busy_at = 0, now
+            job.is_leaving = status not in ("init", "running") if status else job.is_leaving
+            job.busy_at = now if tasks else job.busy_at
+        absent = [job for job in self.jobs if job.name not in census.workers]
+        if not absent:
+            self._changed_at = now
+        pause = min(1 + (now - self._changed_at) / 10, LONGEST_POLL)
+        if absent and (isinstance(self.launcher, Children) or now > self._polled_at + pause):
+            self._polled_at, living = now, self.launcher.living([job.id for job in absent])
+            for job in absent:
+                if job.id not in living:
+                    self._bury(job, bool(census.workers))
+
+    def _drop(self, job: Job) -> None:
+        self.jobs.remove(job)
+        self.launcher.cancel([job.id])  # Grid Engine keeps a job that is in error
+
+    def _bury(self, job: Job, others_work: bool) -> None:
+        self._drop(job)
+        if job.has_connected:
+            return
+        self._stillborn += 1
+        message = f"job {job.id} ended before its worker connected.{self.last_words(job.name)}"
+        is_hopeless = self._stillborn >= TRIES if self._has_worked else not self.jobs
+        if not others_work and (is_hopeless or self._stillborn >= TRIES):
+            raise ClusterError(message)
+        if self._stillborn == 1:
+            log.warning("%s", message)
+
+    def _wanted(self, census: Census) -> int:
+        needed = math.ceil(census.tasks / (self.profile.cores or 1))
+        return min(max(needed, self._least, bool(self._users)), self._most)
+
+    def _resize(self, census: Census) -> None:
+        staying, wanted = [job for job in self.jobs if not job.is_leaving], self._wanted(census)
+        now = time.monotonic()
+        idle = [job for job in staying if now > job.busy_at + IDLE_TIME]
+        for job in sorted(idle, key=lambda job: job.has_connected)[: max(len(staying) - wanted, 0)]:
+            if job.name in census.workers:
+                # This moves its results away first, and leaves it be if they can go nowhere.
+                job.busy_at, retire = now, self._dask.scheduler.retire_workers
+                if not self._dask.sync(retire, names=[job.name], close_workers=True):
+                    continue
+            self._drop(job)
+        is_needed = self._users or census.tasks or self._submitted < self._least
+        is_doubtful = self._stillborn >= (TRIES if self._has_worked else 1)
+        if not is_needed or self._failure or now < self._submit_at:
+            return
+        if is_doubtful:
+            if not self.jobs:
+                raise ClusterError(f"every job has ended.{self.last_words(self._name_of(-1))}")
+            return
+        for _ in range(wanted - len(staying)):
+            if self._closing.is_set() or not self._submit():
+                return
+
+    def _name_of(self, offset: int) -> str:
+        # PBS Pro before version 13 allows 15 letters.
+        return f"ow-{self.folder[-6:]}-{self._submitted + offset}"
+
+    def _submit(self) -> bool:
+        name = self._name_of(0)
+        header = self.launcher.header(name, f"{name}.out")
+        script = worker_script(self.profile, header, name, self.folder, self.logs)
+        try:
+            job = self.launcher.submit(name, script, self.logs)
+        except ClusterError as error:
+            if not self.jobs:
+                raise
+            # Most likely a limit on the jobs that one user may have.
+            log.warning("Going on with %d jobs for now, since %s", len(self.jobs), error)
+            self._submit_at = time.monotonic() + REFUSAL_PAUSE
+            return False
+        self._submitted, self._changed_at = self._submitted + 1, time.monotonic()
+        self.jobs.append(Job(name, job, self._changed_at))
+        self._begun.set()
+        return True

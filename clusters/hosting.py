@@ -1,0 +1,126 @@
+"""Start a scheduler in the driver, with its keys in a private folder, and jobs that serve it."""
+
+import importlib.util
+import json
+import logging
+import os
+import shutil
+import socket
+import tempfile
+import uuid
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from distributed import Client, Scheduler, SpecCluster
+
+from omicwb.clusters import identity, servers, sizing, worker
+from omicwb.clusters.fleet import Fleet
+from omicwb.clusters.profiles import Profile
+from omicwb.clusters.tasks import TRIES
+from omicwb.errors import ClusterError, UsageError
+
+_PREFIX = "omicwb-cluster-"
+
+
+def parent_folder(profile: Profile) -> str:
+    """Home is the one folder that nearly every site shares among its nodes."""
+    if profile.folder or profile.kind == "processes":
+        return profile.folder or tempfile.gettempdir()
+    return os.path.expanduser("~/.cache/omicwb-clusters")
+
+
+def _sweep(parent: str) -> None:
+    """A driver that is killed outright leaves its keys, though they open nothing any more."""
+    for path in Path(parent).glob(f"{_PREFIX}*/{worker.SETTINGS}"):
+        with suppress(OSError, ValueError, KeyError):
+            machine, pid = json.loads(path.read_text())["driver"]
+            if machine == identity.machine() and not identity.is_running(pid):
+                shutil.rmtree(path.parent)
+
+
+def _private_folder(profile: Profile, stack: ExitStack) -> tuple[str, str]:
+    """It, and the folder for logs."""
+    parent = parent_folder(profile)
+    folder = f"{parent}/{_PREFIX}{uuid.uuid4().hex[:12]}"
+    try:
+        os.makedirs(folder, 0o700)
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        os.makedirs(profile.logs or folder, exist_ok=True)
+        servers.make_keys(folder)
+    except OSError as error:
+        raise ClusterError(
+            f"cannot write {error.filename or folder}: {error.strerror}; set `folder` or `logs`"
+        ) from None
+    _sweep(parent)
+    return folder, profile.logs or folder
+
+
+def _scheduler(profile: Profile, folder: str) -> Any:
+    if profile.dashboard and not importlib.util.find_spec("bokeh"):
+        raise UsageError("the dashboard needs Bokeh: pip install bokeh")
+    # Given no host, Dask would listen everywhere, and guess its address from the default route.
+    host = "127.0.0.1" if profile.kind == "processes" else profile.host or socket.gethostname()
+    security = servers.security_in(folder)
+    options = {
+        "protocol": "tls://",
+        "security": security,
+        "port": profile.port or 0,
+        "dashboard": profile.dashboard,
+        "dashboard_address": "127.0.0.1:0",
+        "allowed_failures": TRIES - 1,
+        **({"interface": profile.interface} if profile.interface else {"host": host}),
+    }
+    spec = {"cls": Scheduler if profile.dashboard else servers.QuietScheduler, "options": options}
+    try:
+        return SpecCluster(scheduler=spec, security=security)
+    except RuntimeError as error:
+        while error.__cause__:
+            error = error.__cause__  # type: ignore[assignment]
+        raise ClusterError(
+            f"cannot listen on {profile.interface or host}: {error}; set `interface` or `host`"
+        ) from None
+
+
+def _hush(stack: ExitStack) -> None:
+    """Dask logs every worker that comes and goes. What matters reaches the user as an error."""
+    for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+
+
+def host(profile: Profile, stack: ExitStack) -> tuple[Any, Fleet]:
+    """A client and its fleet, which `stack` closes. The profile is `sized`."""
+    _hush(stack)
+    launcher = sizing.launcher_of(profile)
+    folder, logs = _private_folder(profile, stack)
+    dask = _scheduler(profile, folder)
+    stack.callback(dask.close)
+    settings = {
+        "driver": (identity.machine(), os.getpid()),
+        "address": dask.scheduler_address,
+        "interface": profile.worker_interface or profile.interface,
+        **{x: getattr(profile, x) for x in ("cores", "memory", "walltime", "local_directory")},
+    }
+    Path(folder, worker.SETTINGS).write_text(json.dumps(settings))
+    fleet = Fleet(profile, launcher, folder, logs, dask)
+    stack.callback(fleet.close)
+    fleet.start()
+    client = Client(dask, timeout=120)
+    stack.callback(client.close)
+    if profile.kind == "processes" and profile.min_jobs is None:
+        fleet.wait_for(profile.jobs or 1)
+    return client, fleet
+
+
+def connect(profile: Profile, stack: ExitStack) -> Any:
+    _hush(stack)
+    files = profile.tls_ca_file, profile.tls_cert, profile.tls_key
+    try:
+        client = Client(
+            profile.address, security=servers.security_of(*files) if any(files) else None
+        )
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise ClusterError(f"cannot connect to the scheduler {profile.address}: {error}") from None
+    stack.callback(client.close)
+    return client

@@ -1,0 +1,89 @@
+"""`ow.cluster`: choose where the work runs."""
+
+import atexit
+import contextlib
+from typing import TYPE_CHECKING, Any, Self
+
+from omicwb.clusters import current, profiles
+from omicwb.clusters.profiles import Profile
+from omicwb.errors import UsageError
+
+if TYPE_CHECKING:
+    from omicwb.clusters.fleet import Fleet
+
+
+class Cluster:
+    """Current from when it is made until it is closed. `client` is None for threads."""
+
+    def __init__(self, profile: Profile, client: Any = None) -> None:
+        self.profile, self.client = profile, client
+        self.fleet: Fleet | None = None
+        self.is_entered = False
+        with contextlib.ExitStack() as stack:
+            if client is None and profile.kind != "threads":
+                from omicwb.clusters import hosting, sizing
+
+                if profile.kind == "scheduler":
+                    self.client = hosting.connect(profile, stack)
+                else:
+                    self.profile = sizing.sized(profile)
+                    self.client, self.fleet = hosting.host(self.profile, stack)
+            current.opened.append(self)
+            stack.callback(current.opened.remove, self)
+            atexit.register(self.close)
+            stack.callback(atexit.unregister, self.close)
+            self._stack = stack.pop_all()
+
+    def wait(self, workers: int | None = None) -> Self:
+        """Block until this many jobs have connected: by default, all that it keeps."""
+        if self.fleet:
+            kept = self.profile.jobs if self.profile.min_jobs is None else self.profile.min_jobs
+            self.fleet.wait_for(min(workers or kept or 1, kept or 1))
+        return self
+
+    def close(self) -> None:
+        """Cancel every job, and remove the keys. A `Client` of the user's stays open."""
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        self.is_entered = True
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        words = [self.profile.kind]
+        if self not in current.opened:
+            words.append("closed")
+        elif self.fleet:
+            connected = sum(job.has_connected for job in self.fleet.jobs)
+            words.append(f"{connected} of {len(self.fleet.jobs)} jobs connected")
+            words += [f"dashboard at {self.client.dashboard_link}"] * self.profile.dashboard
+        return f"<omicwb cluster: {', '.join(words)}>"
+
+
+def cluster(where: Any = "threads", /, **settings: Any) -> Cluster:
+    """Run all later work on a cluster, until it is closed or its `with` block ends.
+
+    A cluster that no `with` holds is closed by the next call, so a notebook's cell can be rerun.
+
+    Args:
+        where: `threads`, `processes`, `slurm`, `pbs`, `torque`, `sge`, `lsf` or `allocation`; the
+            name of a profile; a scheduler's address; or a Dask `Client` or cluster of your own.
+        settings: Such as `jobs`, `cores`, `memory`, `walltime`, `queue` and `account`, over
+            those of the profile. docs/clusters.md lists them all.
+    """
+    client = None
+    if isinstance(where, str):
+        profile = profiles.find(where, **settings)
+    elif not hasattr(where, "get_client") and not hasattr(where, "scheduler_info"):
+        raise UsageError(f"a cluster is a name, an address or a Client, not {type(where).__name__}")
+    elif settings:
+        raise UsageError("a Client's own cluster decides the settings; leave them out")
+    else:
+        profile = Profile("scheduler")
+        client = where.get_client() if hasattr(where, "get_client") else where
+    if current.opened and not current.opened[-1].is_entered:
+        current.opened[-1].close()
+    return Cluster(profile, client)

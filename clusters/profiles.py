@@ -1,0 +1,195 @@
+"""What a cluster is to be: a kind and its settings, from arguments and from a TOML file."""
+
+import datetime
+import difflib
+import os
+import re
+import tomllib
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from dask.utils import parse_timedelta
+
+from omicwb.clusters import resources
+from omicwb.errors import UsageError
+
+BATCH = ("slurm", "pbs", "torque", "sge", "lsf")
+MOST_JOBS = 10_000
+
+_SIZE = {"cores", "memory"}
+_WORKERS = _SIZE | {"dashboard", "setup", "python", "folder", "logs", "local_directory"}
+_NETWORK = {"host", "port", "interface", "worker_interface"}
+_JOBS = {"jobs", "min_jobs", "walltime"}
+_QUEUE = {"queue", "account", "directives", "skip_directives", "driver_memory", "driver_walltime"}
+SETTINGS = {
+    "threads": _SIZE,
+    "processes": _WORKERS | _JOBS,
+    "allocation": _WORKERS | _NETWORK,
+    **{kind: _WORKERS | _NETWORK | _JOBS | _QUEUE | {"resources"} for kind in BATCH},
+    "slurm": _WORKERS | _NETWORK | _JOBS | _QUEUE,
+    "sge": _WORKERS | _NETWORK | _JOBS | _QUEUE | {"resources", "parallel_environment"},
+    "scheduler": {"address", "tls_ca_file", "tls_cert", "tls_key"},
+}
+"""What each kind takes. Anything else is refused, so that no setting is silently ignored."""
+
+_WORDS = {"queue", "account", "parallel_environment", "host", "interface", "worker_interface"}
+_PATHS = {"python", "folder", "logs", "tls_ca_file", "tls_cert", "tls_key"}
+_LEAST = {"jobs": 1, "min_jobs": 0, "cores": 1, "port": 1}
+
+
+@dataclass(frozen=True)
+class Profile:
+    """docs/clusters.md describes each field. Sizes are in bytes, and times in seconds."""
+
+    kind: str
+    jobs: int | None = None
+    min_jobs: int | None = None
+    cores: int | None = None
+    memory: int | None = None
+    walltime: int | None = None
+    queue: str | None = None
+    account: str | None = None
+    resources: str | None = None
+    parallel_environment: str = "smp"
+    directives: tuple[str, ...] = ()
+    skip_directives: tuple[str, ...] = ()
+    setup: tuple[str, ...] = ()
+    python: str | None = None
+    folder: str | None = None
+    logs: str | None = None
+    local_directory: str | None = None
+    host: str | None = None
+    port: int | None = None
+    interface: str | None = None
+    worker_interface: str | None = None
+    dashboard: bool = False
+    driver_memory: int = 4 << 30
+    driver_walltime: int | None = None
+    address: str | None = None
+    tls_ca_file: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+
+
+def seconds_in(name: str, value: Any) -> int:
+    """Schedulers disagree on what `2:00` and `120` mean, so neither is taken."""
+    if isinstance(value, datetime.timedelta):
+        value = f"{int(value.total_seconds())}s"
+    text, seconds = str(value).strip(), 0.0
+    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d)", text):
+        units = zip(clock.groups("0"), (86400, 3600, 60, 1), strict=True)
+        seconds = sum(int(number) * unit for number, unit in units)
+    elif re.fullmatch(r"[\d]+(\.\d+)? ?([smhd]|(second|minute|hour|day)s?)", text, re.IGNORECASE):
+        seconds = parse_timedelta(text)
+    if seconds < 1:
+        raise UsageError(f"{name} must be like 2:00:00, 1-12:00:00, 90m or 2h, not {text!r}")
+    return int(seconds)
+
+
+def _lines(name: str, value: Any) -> tuple[str, ...]:
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        raise UsageError(f"{name} must be text or a list of texts, not {value!r}")
+    return tuple(line for item in items for line in item.splitlines() if line.strip())
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in _LEAST:
+        most = 65535 if name == "port" else MOST_JOBS
+        if type(value) is not int or not _LEAST[name] <= value <= most:
+            raise UsageError(
+                f"{name} must be a whole number from {_LEAST[name]} to {most}, not {value!r}"
+            )
+        return value
+    if name.endswith("memory"):
+        size = resources.size_in_bytes(value)
+        if size < resources.PROCESS_MEMORY:
+            raise UsageError(f"{name} {value} is too little; write it like 2GB")
+        return size
+    if name.endswith("walltime"):
+        return seconds_in(name, value)
+    if name in ("directives", "skip_directives", "setup"):
+        return _lines(name, value)
+    if name == "dashboard":
+        if not isinstance(value, bool):
+            raise UsageError(f"dashboard must be true or false, not {value!r}")
+        return value
+    # Directives have no quoting that every scheduler agrees on.
+    shape = r"[\w@/][\w.,@:+/=*-]*" if name in _WORDS else r"[^\r\n\0]+"
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    text = str(text) if type(text) is int else text
+    if not isinstance(text, str) or not re.fullmatch(shape, text):
+        raise UsageError(
+            f"{name} must be one {'word' if name in _WORDS else 'line'}, not {value!r}"
+        )
+    if name in _PATHS and (name != "python" or os.sep in text):
+        return os.path.abspath(os.path.expanduser(text))
+    return text
+
+
+def profiles_path() -> Path:
+    """Never the working folder: a profile's `setup` is code."""
+    home = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+    return Path(os.environ.get("OMICWB_CLUSTERS") or f"{home}/omicwb/clusters.toml").expanduser()
+
+
+def _saved_profiles() -> dict[str, dict[str, Any]]:
+    path = profiles_path()
+    if not path.exists() and not os.environ.get("OMICWB_CLUSTERS"):
+        return {}
+    try:
+        saved = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    for name, table in saved.items():
+        if not isinstance(table, dict):
+            raise UsageError(f"{path}: `{name}` must come under a heading, such as [slurm]")
+    return saved
+
+
+def _nearest(word: str, choices: Any) -> str:
+    near = difflib.get_close_matches(word, choices, 1)
+    return f"did you mean {near[0]}?" if near else f"choose from {', '.join(sorted(choices))}"
+
+
+def _made(settings: dict[str, Any]) -> Profile:
+    kind = str(settings.pop("kind")).lower()
+    if kind not in SETTINGS:
+        raise UsageError(f"there is no kind of cluster {kind!r}; {_nearest(kind, SETTINGS)}")
+    for name in settings.keys() - SETTINGS[kind]:
+        if name in {field.name for field in fields(Profile)}:
+            raise UsageError(f"`{name}` does not apply to a cluster of kind {kind}")
+        raise UsageError(f"there is no setting `{name}`; {_nearest(name, SETTINGS[kind])}")
+    profile = Profile(kind, **{name: _checked(name, value) for name, value in settings.items()})
+    if profile.min_jobs is not None and (profile.jobs is None or profile.min_jobs > profile.jobs):
+        raise UsageError("min_jobs needs `jobs`, the most to run, which must be no fewer")
+    if profile.host and profile.interface:
+        raise UsageError("give `host` or `interface`, not both")
+    if kind == "scheduler" and not profile.address:
+        raise UsageError("a cluster of kind scheduler needs an `address`")
+    return profile
+
+
+def find(name: str, **changes: Any) -> Profile:
+    """By a profile's name, a kind or a scheduler's address. Changes that are None are left out."""
+    changes = {key: value for key, value in changes.items() if value is not None}
+    if "://" in name or re.fullmatch(r"[\w.-]+:\d+", name):
+        return _made({"kind": "scheduler", "address": name} | changes)
+    saved = _saved_profiles()
+    found = name if name in saved else next((x for x in saved if x.lower() == name.lower()), None)
+    if found is None:
+        if name.lower() not in SETTINGS:
+            raise UsageError(
+                f"{name!r} is no kind of cluster, and no profile in {profiles_path()};"
+                f" {_nearest(name, [*SETTINGS, *saved])}"
+            )
+        return _made({"kind": name} | changes)
+    settings = {key.lower().replace("-", "_"): value for key, value in saved[found].items()}
+    try:
+        if "kind" not in settings and "address" not in settings and found.lower() not in SETTINGS:
+            raise UsageError('it needs a kind, as in kind = "slurm"')
+        kind = "scheduler" if "address" in settings else found
+        return _made({"kind": kind} | settings | changes)
+    except UsageError as error:
+        raise UsageError(f"profile [{found}] of {profiles_path()}: {error}") from None

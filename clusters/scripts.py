@@ -1,0 +1,42 @@
+"""The text of job scripts. Every path and argument is quoted, and no secret is written."""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+
+from omicwb.clusters.profiles import Profile
+from omicwb.errors import redact
+
+# PBS and Grid Engine start jobs with an empty environment. Passing all of it would show secrets.
+PASSED_ON = (
+    "PYTHONPATH", "OMICWB_CACHE", "OMICWB_CLUSTERS", "OMICWB_LAKE", "AWS_PROFILE", "AWS_REGION",
+    "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_EC2_METADATA_DISABLED",
+)  # fmt: skip
+
+
+def holds_secret(text: str) -> bool:
+    """A URL with a password or a signed query."""
+    return redact(text) != text
+
+
+def job_script(
+    profile: Profile, header: str, before: Sequence[str], module: str, args: Sequence[str]
+) -> str:
+    """`before` is our own shell code, which the profile's `setup` follows."""
+    values = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
+    exports = [f"export {k}={shlex.quote(v)}" for k, v in values.items() if not holds_secret(v)]
+    # -P: a user's `random.py` in the working folder must not stand in for the library's.
+    command = shlex.join([profile.python or sys.executable, "-P", "-m", module, *args])
+    lines = ["#!/usr/bin/env bash", header, *before, *exports, *profile.setup, f"exec {command}"]
+    return "".join(f"{line}\n" for line in lines if line)
+
+
+def worker_script(profile: Profile, header: str, name: str, folder: str, logs: str) -> str:
+    before = [
+        # Some schedulers deliver their own log only once the job has ended.
+        f"exec >>{shlex.quote(f'{logs}/{name}.log')} 2>&1",
+        "export OMICWB_JOB_START=$(date +%s)",
+        f"cd {shlex.quote(os.getcwd())}",
+    ]
+    return job_script(profile, header, before, "omicwb.clusters.worker", [folder, name])

@@ -1,0 +1,71 @@
+"""Dask's scheduler and worker as we run them: behind mutual TLS, and with no HTTP."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import Any
+
+from distributed import Scheduler, Security, Worker
+from distributed.core import Status
+
+KEY, CERTIFICATE = "key.pem", "certificate.pem"
+
+
+def make_keys(folder: str) -> None:
+    keys = Security.temporary()
+    for name, text in (KEY, keys.tls_client_key), (CERTIFICATE, keys.tls_client_cert):
+        Path(folder, name).touch(0o600)
+        Path(folder, name).write_text(text)
+
+
+def security_of(authority: str | None, certificate: str | None, key: str | None) -> Security:
+    roles = "client", "scheduler", "worker"
+    return Security(
+        require_encryption=True,
+        tls_ca_file=authority,
+        **{f"tls_{role}_cert": certificate for role in roles},
+        **{f"tls_{role}_key": key for role in roles},
+    )
+
+
+def security_in(folder: str) -> Security:
+    return security_of(f"{folder}/{CERTIFICATE}", f"{folder}/{CERTIFICATE}", f"{folder}/{KEY}")
+
+
+class _NoHTTP:
+    """Dask serves HTTP even with no dashboard, and TLS does not cover it."""
+
+    http_server: Any
+
+    def start_http_server(self, *args: Any, **options: Any) -> None:
+        super().start_http_server([], "127.0.0.1:0")  # type: ignore[misc]
+        self.http_server.stop()
+
+
+class QuietScheduler(_NoHTTP, Scheduler):
+    pass
+
+
+class RetiringWorker(_NoHTTP, Worker):
+    """At `retire_at` it takes no more tasks, and leaves once it has finished those that it has.
+
+    Dask's own `lifetime` drops running tasks, and would loop for ever on a long one.
+    """
+
+    def __init__(self, *args: Any, retire_at: float | None, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._retire_at = retire_at
+
+    async def start_unsafe(self) -> Any:
+        started = await super().start_unsafe()
+        if self._retire_at is not None:
+            self.loop.add_callback(self._retire, self._retire_at)
+        return started
+
+    async def _retire(self, when: float) -> None:
+        await asyncio.sleep(max(when - time.time(), 1))
+        if self.status == Status.running:
+            self.status = Status.paused
+            while self.state.executing_count:
+                await asyncio.sleep(0.1)
+            await self.close_gracefully(restart=False)

@@ -1,0 +1,52 @@
+"""Run the driver itself as a batch job, and print the scripts that would be submitted."""
+
+import os
+import re
+import shlex
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+
+from omicwb.clusters import sizing
+from omicwb.clusters.profiles import BATCH, Profile
+from omicwb.clusters.queues import Queue
+from omicwb.clusters.scripts import holds_secret, job_script, worker_script
+from omicwb.errors import UsageError, redact
+
+
+def _driver(profile: Profile, args: Sequence[str], name: str) -> tuple[Queue, str]:
+    if profile.kind not in BATCH:
+        raise UsageError(f"--submit needs a --cluster of one of the kinds {', '.join(BATCH)}")
+    for word in (*args, os.environ.get("OMICWB_LAKE", "")):
+        if holds_secret(word):
+            raise UsageError(f"{redact(word)} holds a secret, which a job script would show")
+        path = word.rpartition("=")[2] if word.startswith("--") else word
+        if re.fullmatch(r"-|/dev/stdin|/(dev|proc/\w+)/fd/\d+", path):
+            raise UsageError(f"a submitted job cannot use this shell's pipe {path}; name a file")
+    walltime = profile.driver_walltime or sizing.sized(profile).walltime or 0
+    # A worker's own `resources` say how large it is, except on Grid Engine, where they are per core.
+    small = profile if profile.kind == "sge" else replace(profile, resources=None)
+    queue = Queue(small, 1, profile.driver_memory, walltime)
+    before = [f"cd {shlex.quote(os.getcwd())} || exit 1", f"exec >{name}.out 2>>{name}.log"]
+    return queue, job_script(profile, queue.header(name, f"{name}.job"), before, "omicwb", args)
+
+
+def submit(profile: Profile, args: Sequence[str]) -> tuple[str, str]:
+    """Submit `omicwb ARGS`. Returns the job's id, and the stem of its files in this folder."""
+    name = f"omicwb-{uuid.uuid4().hex[:6]}"
+    queue, script = _driver(profile, args, name)
+    return queue.submit(name, script, os.getcwd()), name
+
+
+def script(profile: Profile, driver: bool = False) -> str:
+    """A worker's job script, or that of `--submit`. Each run has its own names and folder."""
+    from omicwb.clusters.hosting import parent_folder
+
+    if driver:
+        return _driver(profile, ["ARGUMENTS"], "omicwb-RUN")[1]
+    if profile.kind in ("threads", "scheduler"):
+        raise UsageError(f"a cluster of kind {profile.kind} starts no jobs")
+    profile, name = sizing.sized(profile), "ow-RUN-0"
+    header = sizing.launcher_of(profile).header(name, f"{name}.out")
+    folder = f"{parent_folder(profile)}/omicwb-cluster-RUN"
+    return worker_script(profile, header, name, folder, profile.logs or folder)

@@ -1,0 +1,77 @@
+"""What a worker's job runs: `python -m omicwb.clusters.worker FOLDER NAME`."""
+
+import asyncio
+import json
+import os
+import random
+import socket
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+SETTINGS = "cluster.json"
+CONNECT_TIMEOUT = 20
+RETIREMENT = 0.8, 0.9  # shares of the walltime; the spread keeps workers from leaving together
+
+
+def _route_to(address: str) -> str:
+    """This node's address on its way to the driver."""
+    host, port = address.removeprefix("tls://").rsplit(":", 1)
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), CONNECT_TIMEOUT) as link:
+            return str(link.getsockname()[0])
+    except OSError as error:
+        sys.exit(
+            f"{socket.gethostname()} cannot reach the driver at {address}: {error.strerror or error}."
+            " Set `interface` to a network that the nodes share or, if a firewall parts them from"
+            " the login node, use --submit."
+        )
+
+
+async def _serve(folder: str, name: str, settings: dict[str, Any], host: str) -> None:
+    import dask
+    from distributed import Nanny
+
+    from omicwb.clusters import resources, servers
+
+    retire_at = None
+    if settings["walltime"]:
+        start = float(os.environ.get("OMICWB_JOB_START") or time.time())
+        retire_at = start + settings["walltime"] * random.uniform(*RETIREMENT)
+    memory = resources.given_memory()
+    local = os.path.expandvars(settings["local_directory"] or tempfile.gettempdir())
+    # A paused worker frees nothing that our tasks hold, so a run would hang.
+    dask.config.set({"distributed.worker.memory.pause": False})
+    async with Nanny(
+        settings["address"],
+        name=name,
+        nthreads=settings["cores"] or int(os.environ["SLURM_CPUS_PER_TASK"]),
+        memory_limit=min(settings["memory"] or memory, memory),
+        local_directory=local,
+        security=servers.security_in(folder),
+        protocol="tls://",
+        host=None if settings["interface"] else host,
+        interface=settings["interface"],
+        death_timeout=120,
+        worker_class=servers.RetiringWorker,
+        retire_at=retire_at,
+    ) as nanny:
+        await nanny.finished()
+
+
+def main(folder: str, name: str) -> None:
+    try:
+        settings = json.loads(Path(folder, SETTINGS).read_text())
+    except OSError as error:
+        sys.exit(
+            f"{socket.gethostname()} cannot read the cluster's keys in {folder}: {error.strerror}."
+            " Either the driver has ended, or `folder` must be set to one that all nodes share."
+        )
+    sys.path.append(os.getcwd())  # for the user's own modules
+    asyncio.run(_serve(folder, name, settings, _route_to(settings["address"])))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,168 @@
+"""Counts on a real SLURM, and on its Torque wrappers."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import naive
+import omicwb as ow
+import servers
+from omicwb.clusters import profiles, submitting
+from servers import output
+from support import COMMAND, ROOT, TINY, cli, counts_of, fastq, program, reads, sizes, until
+
+SEQUENCES = reads(200)
+EXPECTED = naive.count(SEQUENCES, 21)
+SMALL = {"cores": 1, "memory": "1GB", "walltime": "10m", "host": "127.0.0.1"}
+COUNT = "kmers", "count", "reads.fq", "-k21", "-o", "out"
+
+
+@pytest.fixture(scope="module")
+def daemons():
+    with servers.slurm():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def here(daemons, tmp_path, monkeypatch):
+    """A folder whose name would break an unquoted script, with reads and a profile."""
+    folder = tmp_path / "it's a $HOME; 100%j"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    (folder / "reads.fq").write_bytes(fastq(SEQUENCES))
+    settings = "".join(f"{k} = {v!r}\n" for k, v in SMALL.items()) + f'folder = "{folder}/keys"\n'
+    (folder / "clusters.toml").write_text(
+        "".join(f"[{kind}]\n{settings}" for kind in ("slurm", "pbs", "torque"))
+    )
+    monkeypatch.setenv("OMICWB_CLUSTERS", f"{folder}/clusters.toml")
+    yield folder
+    until(lambda: not jobs())
+    assert not list(folder.glob("keys/*"))
+
+
+def jobs(*states):
+    return output("squeue", "-h", "-o", "%i", *(f"--states={state}" for state in states)).split()
+
+
+@pytest.mark.parametrize("kind", ["slurm", "pbs", "torque"])
+def test_a_count(kind):
+    program("qsub")
+    assert cli(*COUNT, "--cluster", kind, "--jobs", "2").stderr == ""
+    assert counts_of(ow.kmers.open("out")) == EXPECTED
+
+
+@pytest.mark.parametrize("name", ["SLURMCluster", "PBSCluster"])
+def test_a_jobqueue_cluster_of_the_users_own(name, tmp_path, monkeypatch, here):
+    import dask_jobqueue
+
+    monkeypatch.chdir(tmp_path)
+    hidden = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with getattr(dask_jobqueue, name)(
+        n_workers=1,
+        cores=1,
+        memory="1GiB",
+        scheduler_options=hidden,
+        worker_extra_args=["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"],
+    ) as own:
+        with own.get_client() as client, ow.cluster(client):
+            table = ow.kmers.count(here / "reads.fq", 21)
+    assert counts_of(table) == EXPECTED
+
+
+def test_a_cancelled_job_is_replaced_and_the_count_is_right():
+    def cancel_own_job():
+        from omicwb.kmers import binning
+
+        def keep_part(*args):
+            subprocess.run(["scancel", os.environ["SLURM_JOB_ID"]])
+            signal.pause()
+
+        binning.keep_part = keep_part
+
+    with ow.cluster("slurm").wait() as cluster, sizes(piece_bytes=9000, least_task_records=500):
+        [first] = jobs()
+        cluster.client.run(cancel_own_job)
+        assert counts_of(ow.kmers.count("reads.fq", 21, "out")) == EXPECTED
+        assert first not in jobs("running") != []
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"queue": "absent"}, "[Ii]nvalid partition"), ({"memory": "900GB"}, "[Mm]emory spec")],
+)
+def test_a_refusal_is_raised_at_once(settings, message):
+    with pytest.raises(ow.ClusterError, match=f"(?s)sbatch refused.*{message}"):
+        ow.cluster("slurm", **settings)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "message"),
+    [
+        ("slurm", {"python": "/absent/python"}, "/absent/python: No such file"),
+        ("torque", {"setup": "echo no such module; exit 1"}, "no such module"),
+    ],
+)
+def test_a_job_that_dies_shows_its_log(kind, settings, message):
+    with (
+        pytest.raises(ow.ClusterError, match=f"(?s)ended before.*{message}"),
+        ow.cluster(kind, **settings),
+    ):
+        ow.kmers.count("reads.fq", 21, "out")
+    assert sorted(os.listdir()) == ["clusters.toml", "keys", "reads.fq"]
+
+
+def test_ctrl_c_cancels_running_and_waiting_jobs():
+    command = [*COMMAND, "kmers", "count", "-", "-k21", "-o", "out", "--cluster=slurm", "-t5"]
+    with subprocess.Popen(
+        [*command, "--jobs=3", "--memory=2GB"],
+        stdin=-1,
+        stderr=-1,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as driver:
+        until(lambda: len(jobs("pending")) == 2 and jobs("running"))
+        os.killpg(driver.pid, signal.SIGINT)
+        assert driver.wait(90) == 130
+        assert driver.stderr.read() == b""
+    assert not jobs("pending,running")
+
+
+def test_the_driver_as_a_job():
+    job = cli(*COUNT, "--cluster", "slurm", "--submit").stdout.strip()
+    assert job in jobs()
+    until(lambda: not jobs(), 200)
+    assert [path.read_text() for path in Path().glob("omicwb-*.log")] == [""]
+    assert counts_of(ow.kmers.open("out")) == EXPECTED
+
+
+def test_the_example_that_uses_its_own_allocation():
+    """Its #SBATCH lines ask for several nodes, which the command line overrides."""
+    script = ROOT / "examples" / "count.slurm"
+    path = f"{Path(COMMAND[0]).parent}:{os.environ['PATH']}"
+    flags = "--wait", "--nodes=1", "--cpus-per-task=2", "--mem=2G", "--output=log"
+    os.mkdir("reads")
+    Path("reads/a.fastq.gz").write_bytes(naive.bgzf(fastq(SEQUENCES), 900))
+    done = subprocess.run(["sbatch", *flags, script], env=os.environ | {"PATH": path})
+    assert (done.returncode, Path("log").read_text()) == (0, "")
+    assert counts_of(ow.kmers.open("reads.kmers")) == naive.count(SEQUENCES, 31)
+
+
+def test_the_pbs_example_is_accepted():
+    job = output("qsub", "-h", ROOT / "examples" / "count.pbs").strip()
+    assert job in jobs()
+    output("scancel", job)
+
+
+def test_the_probe_reports_what_the_job_was_given():
+    report = cli("cluster", "check", "slurm", "reads.fq").stdout
+    assert "1 core and 0.93 GiB" in report
+    assert "it sees" in report
+    assert "shares the scratch" in report
+
+
+def test_slurm_accepts_raw_directives():
+    profile = profiles.find("slurm", directives=['#SBATCH --comment="two words"'], queue="short")
+    subprocess.run(["sbatch", "--test-only"], input=submitting.script(profile).encode(), check=True)
