@@ -8,7 +8,7 @@ from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ConflictError, StorageError, UsageError
 from omicwb.lake import files, leases, manifest, trees, upkeep
-from omicwb.lake.names import Name
+from omicwb.lake.names import ZONES, Name
 from omicwb.lake.parts import Sink
 from omicwb.lake.table import PartFile, Table
 
@@ -112,8 +112,9 @@ def copy(
 
     Only what the target lacks is copied. A restore also reads what it has, to find damage.
     """
-    if source.url == target.url:
-        raise UsageError("a lake cannot be its own backup; name another folder or URL")
+    zones = tuple(f"{source.url}/{zone}/" for zone in ZONES)
+    if source.url == target.url or f"{target.url}/".startswith(zones):
+        raise UsageError("a lake cannot be copied into itself; name another folder or URL")
     graph, keys = Graph(), source.all(pattern)
     if not keys:
         raise StorageError(f"{files.redact(source.url)} has no tables to copy")

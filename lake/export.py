@@ -53,7 +53,7 @@ def as_text(column: pa.Array) -> pa.Array:
             pa.ListArray.from_arrays(column.offsets, as_text(column.values)), _word("|")
         )
         return pc.if_else(column.is_valid(), joined, _word(""))
-    if "binary" not in str(kind):
+    if "binary" not in str(kind) and not pa.types.is_duration(kind):
         with contextlib.suppress(pa.ArrowNotImplementedError):
             return pc.coalesce(column.cast(pa.string()), _word(""))
     spell = _json if pa.types.is_nested(kind) else _plain
@@ -193,7 +193,10 @@ def export(data: Any, path: files.PathLike, force: bool = False, format: str | N
         if format == "xlsx":
             _write_sheet(file, schema, batches)
         elif format in ("parquet", "orc"):
-            _write_columns(file, schema, batches, format)
+            try:
+                _write_columns(file, schema, batches, format)
+            except pa.ArrowNotImplementedError as error:
+                raise InputError(f"{format} cannot hold a column ({error}); cast it") from None
         elif codec:
             from xopen import xopen
 

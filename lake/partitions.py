@@ -15,6 +15,7 @@ from omicwb.lake import files, frames, lookup, writing
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Part
 from omicwb.lake.parts import Destination
+from omicwb.lake.scratch import reaching
 from omicwb.lake.stored import Columns, LakeTable
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ def write_partitions(
     scratch: files.PathLike | None,
 ) -> tuple[pa.Schema, list[Part]]:
     """Each partition is sorted and written by a task on the current cluster."""
-    runner = Runner.current(threads, memory, progress)
+    runner = reaching(Runner.current(threads, memory, progress), [destination.folder])
     frame = (frame.to_frame() if frame.ndim == 1 else frame).optimize()
     job = destination, layout, {"memory": runner.task_memory, "scratch": scratch}
 

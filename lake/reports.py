@@ -51,12 +51,12 @@ def _lineage(lake: "Lake", table: LakeTable, seen: set[Name]) -> list[Any]:
     """A table's inputs, each with its own. An input that has changed since is only named."""
     found = []
     for used in table.provenance.get("inputs", ()):
-        if isinstance(used, dict) and "commit" in used:
+        if isinstance(used, dict) and {"table", "version", "taxon"} <= set(used):
             namespace, word = split(used["table"])
             suffix = f"_{version_word(used['version'])}" if used["version"] else ""
             key = Name(namespace, word.removesuffix(suffix), suffix[1:], used["taxon"])
             source = lake.open(key) if key not in seen else None
-            if source and source.manifest.number == used["commit"]:
+            if source and source.manifest.number == used.get("commit", 1):
                 used = used | _origin(lake, source, seen | {key})
         found.append(used)
     return found

@@ -23,6 +23,7 @@ from omicwb.lake.writer import Writer
 if TYPE_CHECKING:
     from omicwb.lake.catalog import Lake, Taxon
 
+TABLE = re.compile(r"[a-z]\w*\.[a-z]\w*")
 QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|pivot|unpivot|summarize)[\s(*])", re.I)
 
 
@@ -49,7 +50,7 @@ def save(
     scratch: files.PathLike | None = None,
     progress: bool = True,
 ) -> LakeTable:
-    """`data` is rows, k-mers, a query, or the path of a file or of k-mers.
+    """`data` is rows, k-mers, a query, a table's name, or the path of a file or of k-mers.
 
     `sort`, `partition`, `ids` and `format` are a short way to give a `layout`.
     `force` replaces a table, and `mode="append"` adds rows to one, in the layout that it has.
@@ -61,9 +62,16 @@ def save(
     if isinstance(data, str) and QUERY.match(data):
         data = lake.sql(data, taxon=taxon, **limits)
     elif isinstance(data, str | os.PathLike):
-        data = _read(data)
+        is_table = isinstance(data, str) and TABLE.fullmatch(data) and not os.path.exists(data)
+        if is_table and str(data).partition(".")[0] in lake.namespaces():
+            data = lake.sql(f"FROM {data}", taxon=taxon, **limits)
+        else:
+            provenance["source"] = files.redact(files.resolve(data))
+            data = _read(data)
     with lake.writer(name, version, taxon, "replace" if force else mode, owner) as writer:
-        if (table := _copy_kmers(writer, data, layout, mode, scratch)) is not None:
+        if (
+            table := _copy_kmers(writer, data, layout, mode, progress=progress, **limits)
+        ) is not None:
             return table
         provenance |= lineage(data)
         old = lake.open(writer.key) if mode == "append" else None
@@ -144,7 +152,7 @@ def _of_kmers(data: Any) -> bool:
 
 
 def _copy_kmers(
-    writer: Writer, data: Any, layout: Layout, mode: Mode, scratch: files.PathLike | None
+    writer: Writer, data: Any, layout: Layout, mode: Mode, **limits: Any
 ) -> LakeTable | None:
     """K-mers keep their files as they are, so that `ow.kmers.open` reads the copy too."""
     data = getattr(data, "_set", None) or getattr(data, "_table", data) if _of_kmers(data) else data
@@ -156,8 +164,8 @@ def _copy_kmers(
         return _copy_set(writer, data)
     if isinstance(data, Table):
         return _copy_table(writer, data)
-    with scratch_folder(scratch or writer.lake.url) as folder:
-        return _copy_table(writer, data.save(f"{folder}/kmers")._table)
+    with scratch_folder(limits["scratch"] or writer.lake.url) as folder:
+        return _copy_table(writer, data.save(f"{folder}/kmers", **limits)._table)
 
 
 def _copy_table(writer: Writer, table: Table) -> LakeTable:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import InputError
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from omicwb.lake.catalog import Lake, Taxon
+
+# A sum of integers would reach pandas as Decimal objects, and Parquet has no type for an interval.
+_USUAL = {"HUGEINT": pa.int64(), "UHUGEINT": pa.uint64(), "INTERVAL": pa.duration("us")}
 
 
 def _name(source: Node) -> tuple[str, str]:
@@ -118,14 +122,15 @@ class Result:
                 views.enter_context(kmer_functions.installed(connection))
             engine.allow(connection, re.findall(r"'(s3://)", self._query))
             relation = connection.sql(self._prefix + self._query)
-            huge = [str(kind) in ("HUGEINT", "UHUGEINT") for kind in relation.types]
             with engine.streaming(connection, relation, frames.BATCH_ROWS) as (given, batches):
-                # A sum of integers would otherwise reach pandas as Decimal objects.
-                schema = pa.schema(
-                    [x.with_type(pa.int64()) if y else x for x, y in zip(given, huge, strict=True)],
-                    {"omicwb.tables": ", ".join(str(table.key) for table in self.tables)},
-                )
-                yield schema, (_narrowed(batch, schema) for batch in batches)
+                fields = [
+                    field.with_type(_USUAL.get(str(kind), field.type))
+                    for field, kind in zip(given, relation.types, strict=True)
+                ]
+                used = ", ".join(str(table.key) for table in self.tables)
+                schema = pa.schema(fields, {"omicwb.tables": used})
+                columns = (list(map(_as_usual, batch.columns, schema.types)) for batch in batches)
+                yield schema, (pa.RecordBatch.from_arrays(x, schema=schema) for x in columns)
 
     def batches(self) -> pa.RecordBatchReader:
         """A stream, for results that are too large for memory."""
@@ -170,12 +175,18 @@ class Result:
         return f"<code>{html.escape(repr(self))}</code>"
 
 
-def _narrowed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+def _as_usual(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    if column.type == kind:
+        return column
+    if pa.types.is_duration(kind):
+        layout = [("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")]
+        spans = np.frombuffer(column.buffers()[1], layout)[column.offset :][: len(column)]
+        missing = np.asarray(column.is_null())
+        if spans["months"][~missing].any():
+            raise InputError("an interval has months, which differ in length; cast it to VARCHAR")
+        micros = spans["days"].astype("i8") * 86_400_000_000 + spans["nanoseconds"] // 1000
+        return pa.array(micros, kind, mask=missing)
     try:
-        columns = [
-            x if x.type == y else x.cast(y)
-            for x, y in zip(batch.columns, schema.types, strict=True)
-        ]
+        return column.cast(kind)
     except pa.ArrowInvalid:
         raise InputError("a whole number needs more than 64 bits; cast it to DOUBLE") from None
-    return pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -35,7 +35,7 @@ def _clash(new: Name, old: Name) -> str | None:
         return f"SQL would know both as {new.namespace}.{shared.pop()}" if shared else None
     for option, a, b in ("version", new.version, old.version), ("taxon", new.taxon, old.taxon):
         if bool(a) != bool(b):
-            return f"one has a --{option} and the other has none"
+            return f"one has a --{option} and the other has none, so a query would count rows twice"
     return None
 
 

@@ -54,7 +54,7 @@ def test_save_list_show_and_query(run, tmp_path):
         ("ana.top", "2"),
     ]
     assert listed[1]["owner"] == "ana"
-    run("save", "FROM master.genes", "project.a")
+    run("save", "master.genes", "project.a")
     run("save", "FROM project.a", "project.b", "--format", "orc")
     shown = json.loads(run("show", "project.b", "--json").out)
     assert shown["columns"] == {"gene": "string", "score": "double"}

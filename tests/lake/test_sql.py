@@ -222,6 +222,11 @@ def test_parameters_own_tables_pivots_and_streams(lake):
     mine = {"mine": pa.table({"a": ["b"]}).to_pandas()}
     frame = lake.sql("SELECT sum(n) AS n FROM project.t JOIN mine USING (a)", tables=mine).df()
     assert (frame["n"].tolist(), frame["n"].dtype) == ([5], "int64")
+    span = "SELECT unnest([TIMESTAMP '2020-01-03 00:00:01', NULL]) - TIMESTAMP '2020-01-01' AS x"
+    assert lake.save(span, "project.s").to_arrow()[0].to_pylist() == [
+        datetime.timedelta(2, 1),
+        None,
+    ]
     assert lake.sql("PIVOT project.t ON a USING sum(n)").fetchall() == [(5, 1)]
     assert [x[0] for x in lake.sql("DESCRIBE project.t").fetchall()] == ["a", "n"]
     assert lake.sql("EXPLAIN FROM project.t").fetchall()
@@ -291,6 +296,29 @@ def test_kmer_tables_are_lake_tables(lake, tmp_path, k, alphabet):
     for bad, message in (f"kmer_text(kmer, {k - 4})", "not .*-mers"), ("kmer_pack('AN')", "'AN'"):
         with pytest.raises(ow.UsageError, match=message):
             lake.sql(f"SELECT {bad} FROM project.kmers").arrow()
+
+
+def test_sets_matrices_and_expressions_are_lake_tables(lake, tmp_path):
+    for seed, name in enumerate("ab"):
+        (tmp_path / f"{name}.fa").write_bytes(
+            support.fasta([support.dna(60), support.dna(40, seed + 1)])
+        )
+    (tmp_path / "sheet.csv").write_text("sample,r1,depth\na,a.fa,5\nb,b.fa,\n")
+    samples = ow.kmers.count_samples(tmp_path / "sheet.csv", 21, tmp_path / "set", progress=False)
+    counts = {name: support.counts_of(table) for name, table in samples.items()}
+    cells = sorted((name, *row) for name in counts for row in counts[name].items())
+    lake.save(samples.path, "project.samples")
+    lake.save(ow.kmers.matrix(samples, progress=False), "project.matrix")
+    for name in "project.samples", "project.matrix":
+        query = f"SELECT sample, kmer_text(kmer, 21), count FROM {name} ORDER BY ALL"
+        assert lake.sql(query).fetchall() == cells
+        assert len(lake.table(name).to_dask()) == len(cells)
+    depths = "SELECT DISTINCT sample, depth FROM project.samples WHERE sample {} ORDER BY 1"
+    assert lake.sql(depths.format("> ''")).fetchall() == [("a", 5), ("b", None)]
+    assert lake.sql(depths.format("LIKE '_'")).fetchall() == [("a", 5), ("b", None)]
+    lake.save(samples["a"] - samples["b"], "project.only_a")
+    only = lake.sql("SELECT kmer_text(kmer, 21) FROM project.only_a").fetchall()
+    assert {kmer for (kmer,) in only} == counts["a"].keys() - counts["b"].keys() != set()
 
 
 @pytest.mark.parametrize("format", FORMATS)
