@@ -96,7 +96,7 @@ def _open(threads: int | None, memory: int | str | None, spill: str) -> Any:
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
         "threads": threads or len(os.sched_getaffinity(0)),
-        "temp_directory": spill,
+        "temp_directory": f"{spill}/duckdb",
     }
     if memory is not None:
         from dask.utils import parse_bytes
@@ -122,10 +122,20 @@ def allow(connection: Any, urls: Iterable[str]) -> None:
 
 
 def _spill_folder(scratch: files.PathLike | None) -> str:
-    """DuckDB makes it only if it spills, and removes it again."""
     folder = files.resolve(scratch or tempfile.gettempdir())
     parent = tempfile.gettempdir() if files.is_remote(folder) else folder
     return f"{parent}/_omicwb-{uuid.uuid4().hex[:12]}"
+
+
+@contextlib.contextmanager
+def _private(spill: str) -> Iterator[None]:
+    """DuckDB would make its folder readable by all."""
+    with files.explained(f"make the scratch folder {spill}", "choose another with --scratch"):
+        files.make_folder(spill, private=True)
+    try:
+        yield
+    finally:
+        files.remove_tree(spill)
 
 
 @contextlib.contextmanager
@@ -136,8 +146,11 @@ def connect(
     urls: Iterable[str] = (),
 ) -> Iterator[Any]:
     """A connection of the caller's own, which spills to `scratch` beyond `memory`."""
-    spill = _spill_folder(scratch)
-    with explained(), contextlib.closing(_open(threads, memory, spill)) as connection:
+    with (
+        _private(spill := _spill_folder(scratch)),
+        explained(),
+        contextlib.closing(_open(threads, memory, spill)) as connection,
+    ):
         allow(connection, urls)
         yield connection
 
@@ -153,22 +166,20 @@ def borrow(
     Whatever the caller creates in it is rolled back.
     """
     pool = _idle[os.getpid(), threads, memory, scratch]
-    with explained():
-        try:
-            connection, spill = pool.pop()
-        except IndexError:
-            connection = _open(threads, memory, spill := _spill_folder(scratch))
-        try:
-            connection.begin()
-            yield connection
-            connection.rollback()
-        except BaseException:
-            connection.close()
-            raise
-    if os.path.exists(spill) or connection.list_filesystems():
-        connection.close()  # which removes its folder, and forgets the store's keys
-    else:
-        pool.append((connection, spill))
+    try:
+        connection, spill = pool.pop()
+    except IndexError:
+        connection, spill = None, _spill_folder(scratch)
+    with _private(spill), explained(), contextlib.ExitStack() as closing:
+        connection = connection or _open(threads, memory, spill)
+        closing.callback(connection.close)
+        connection.begin()
+        yield connection
+        connection.rollback()
+        if os.listdir(spill) or connection.list_filesystems():
+            return
+        closing.pop_all()
+    pool.append((connection, spill))
 
 
 @contextlib.contextmanager

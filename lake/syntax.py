@@ -237,7 +237,7 @@ class Scope:
 
 def columns_named(tree: Node) -> set[str] | None:
     """Every word that could be a column which the query reads; None if it could read any."""
-    words = set()
+    words, last_words = set[str](), set[str]()
     for node in walk(tree):
         if (
             node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
@@ -246,8 +246,10 @@ def columns_named(tree: Node) -> set[str] | None:
             or "column_name_alias" in node
         ):
             return None
-        words |= {x.lower() for key in ("column_names", "using_columns") for x in node.get(key, ())}
-    whole_rows = {node["column_names"][-1].lower() for node in of_type(tree, "COLUMN_REF")} & {
-        (x.get("alias") or x["table_name"]).lower() for x in of_type(tree, "BASE_TABLE")
-    }
-    return None if whole_rows else words
+        # `gene.lower()` is parsed as a function in the schema `gene`.
+        called = node.get("qualified_name", {}).get("path", []) if "function_name" in node else []
+        names = [word.lower() for word in node.get("column_names", called[:-1])]
+        words |= {*names, *map(str.lower, node.get("using_columns", ()))}
+        last_words |= {*names[-1:]}
+    tables = {(x.get("alias") or x["table_name"]).lower() for x in of_type(tree, "BASE_TABLE")}
+    return None if last_words & tables else words  # a table's name stands for its whole row

@@ -135,7 +135,9 @@ def filters(*owners):
 
 QUERIES = st.one_of(
     st.builds(
-        "SELECT {} FROM T WHERE {}".format, st.sampled_from(["*", "i", "count(*)"]), filters("")
+        "SELECT {} FROM T WHERE {}".format,
+        st.sampled_from(["*", "i", "count(*)", "b.lower()"]),
+        filters(""),
     ),
     st.builds(
         "SELECT x.i, y.i FROM T x {} JOIN {} y ON x.a = y.b AND {} WHERE {}".format,
@@ -227,6 +229,10 @@ def test_parameters_own_tables_pivots_and_streams(lake):
         datetime.timedelta(2, 1),
         None,
     ]
+    assert lake.sql("SELECT a.upper(), t.to_json() FROM project.t WHERE n = 2").fetchall() == [
+        ("B", '{"a":"b","n":2}')
+    ]
+    assert lake.sql("SELECT a.upper() FROM project.t WHERE n = 2").fetchall() == [("B",)]
     assert lake.sql("PIVOT project.t ON a USING sum(n)").fetchall() == [(5, 1)]
     assert [x[0] for x in lake.sql("DESCRIBE project.t").fetchall()] == ["a", "n"]
     assert lake.sql("EXPLAIN FROM project.t").fetchall()

@@ -134,7 +134,7 @@ def show_table(table: str, lake: str | None, taxon: int | None, as_json: bool) -
 def save(source: str, name: str, lake: str | None, **settings: Any) -> None:
     """Store SOURCE as the table NAME, such as project.my_genes.
 
-    SOURCE is a query; a table of the lake; a CSV, TSV, xlsx or Parquet file; or a k-mer table or set.
+    SOURCE is a query, a lake table, a CSV, TSV, xlsx or Parquet file, or a k-mer table or set.
     """
     table = ow.Lake(lake).save(source, name, **settings)
     if settings["progress"]:
