@@ -27,10 +27,17 @@ FEW_PARTITIONS = 64  # beyond this many files, small partitions share one
 TRIAL_GROUPS = 8
 
 
+def _is_constant(column: pa.ChunkedArray) -> bool:
+    """Comparing memory is ten times as fast as comparing values."""
+    return bool(column[1:].equals(column[:-1]))
+
+
 def _changes(rows: pa.Table, columns: list[str]) -> list[int]:
     """Where a row's partition is not that of the row before it."""
     changed = np.zeros(max(len(rows) - 1, 0), bool)
     for column in map(rows.column, columns if len(rows) > 1 else ()):
+        if _is_constant(column):
+            continue
         missing = column.is_null()
         differ = pc.or_kleene(
             pc.not_equal(column[1:], column[:-1]), pc.xor(missing[1:], missing[:-1])
@@ -76,13 +83,14 @@ def _write_parquet(sink: Sink, groups: list[pa.Table], indexed: list[str]) -> in
         field.name
         for field in sample.schema
         if ranges.has_ranges(field.type)
-        and pc.count_distinct(sample[field.name]).as_py() > len(sample) / 2
+        and pc.count_distinct(sample[field.name]).as_py() > len(sample) / 8
     ]
     nested = any(pa.types.is_nested(field.type) for field in sample.schema)
     plain = [x.name for x in sample.schema if not pa.types.is_nested(x.type)]
     lists = [f"{x.name}.list.element" for x in sample.schema if nested and x.name not in plain]
+    file = pa.BufferOutputStream()  # which, unlike the sink, takes small writes without the GIL
     with pq.ParquetWriter(
-        sink,
+        file,
         sample.schema,
         compression="zstd",
         compression_level=1,
@@ -93,8 +101,8 @@ def _write_parquet(sink: Sink, groups: list[pa.Table], indexed: list[str]) -> in
     ) as writer:
         for rows in groups:
             writer.write_table(rows, row_group_size=len(rows))
-        end = sink.size
-    return sink.size - end
+        end = file.tell()
+    return sink.write(file.getvalue()) - int(end)
 
 
 def _write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]]:
@@ -121,27 +129,34 @@ def _write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]
     return list(filter(None, counts)), ends
 
 
-def _ranges(groups: list[pa.Table], layout: Layout, order: int) -> dict[str, list[ranges.Range]]:
+def _ranges(
+    rows: pa.Table, groups: list[pa.Table], layout: Layout, order: int, exact: bool
+) -> dict[str, list[ranges.Range]]:
     found = {}
-    for field in groups[0].schema:
-        always = field.name in (*layout.partition, layout.key(order))
-        whole = pa.types.is_integer(field.type)
-        tried = field.name in (*layout.columns(order), *layout.ids)
-        if ranges.has_ranges(field.type) and (always or tried):
-            each = (
-                ranges.measure(x[field.name], not whole and field.name in layout.ids)
-                for x in groups
+    for field in rows.schema:
+        name, whole = field.name, pa.types.is_integer(field.type)
+        always = name in (*layout.partition, layout.key(order))
+        tried = ranges.has_ranges(field.type) and name in (*layout.columns(order), *layout.ids)
+        if not (whole or tried or (always and ranges.has_ranges(field.type))):
+            continue
+        folded, columns = not whole and name in layout.ids, [x[name] for x in groups]
+        if (constant := _is_constant(rows[name])) or not (always or tried):
+            found[name] = [ranges.measure(rows[name][: 1 if constant else None], folded)] * len(
+                groups
             )
-            first = list(itertools.islice(each, TRIAL_GROUPS))
-            if always or whole or ranges.advances(first):
-                found[field.name] = [*first, *each]
-        elif whole:
-            column = pa.chunked_array([y for x in groups for y in x[field.name].chunks], field.type)
-            found[field.name] = [ranges.measure(column, False)] * len(groups)
+            continue
+        if exact and name == layout.key(order) and not rows[name].null_count:
+            columns = [pa.chunked_array(x[:1].chunks + x[-1:].chunks, x.type) for x in columns]
+        each = (ranges.measure(column, folded) for column in columns)
+        first = list(itertools.islice(each, TRIAL_GROUPS))
+        if always or whole or ranges.advances(first):
+            found[name] = [*first, *each]
     return found
 
 
-def _write(destination: Destination, name: str, rows: pa.Table, layout: Layout, order: int) -> Part:
+def _write(
+    destination: Destination, name: str, rows: pa.Table, layout: Layout, order: int, exact: bool
+) -> Part:
     group = layout.sizes[0]
     groups = [rows[at : at + group] for at in range(0, len(rows), group)]
     counts, sizes, ends = [1] * len(groups), iter(map(len, groups)), None
@@ -158,7 +173,10 @@ def _write(destination: Destination, name: str, rows: pa.Table, layout: Layout, 
             raise InputError(f"{layout.format} cannot hold a column: {error}") from None
     properties = ranges.describe(
         [sum(itertools.islice(sizes, count)) for count in counts],
-        {x: ranges.merge(each, counts) for x, each in _ranges(groups, layout, order).items()},
+        {
+            x: ranges.merge(each, counts)
+            for x, each in _ranges(rows, groups, layout, order, exact).items()
+        },
     )
     constants = {
         column: low
@@ -180,8 +198,12 @@ def write_ordered(
     layout: Layout,
     order: int = 0,
     threads: int = 1,
+    exact: bool = False,
 ) -> list[Part]:
-    """Write rows that are in one of the layout's orders. Each task of a run has its `number`."""
+    """Write rows that are in one of the layout's orders. Each task of a run has its `number`.
+
+    `exact` vouches that they are of one partition and truly sorted, so a group's ends bound it.
+    """
     with contextlib.ExitStack() as stack:
         if not isinstance(data, Iterator) or isinstance(data, pa.RecordBatchReader):
             data = stack.enter_context(frames.reading(data))[1]
@@ -194,7 +216,7 @@ def write_ordered(
 
         def write(piece: tuple[int, pa.Table]) -> Part:
             name = f"part-{number:06d}-{piece[0]:04d}"
-            return _write(destination, name, piece[1], layout, order)
+            return _write(destination, name, piece[1], layout, order, exact)
 
         pieces = enumerate(_cut(stored, layout, order))
         return list(

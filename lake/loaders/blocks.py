@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from omicwb.lake import engine
 from omicwb.lake.loaders import texts
 
-JSON_ROWS = 8192  # whose text stays in the cache until it is compressed
+JSON_ROWS = 4096  # whose text stays in the cache until it is compressed
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from omicwb.lake.tabular.text import Fault
 
 def _fits(cells: pa.Array, pattern: str) -> pa.Array:
     """Ids come in runs, or from a few thousand, so each is matched once."""
-    if len(cells[:256].unique()) * 2 > len(cells[:256]):
+    if len(cells[:16384].unique()) * 1.1 > len(cells[:16384]):
         return pc.match_substring_regex(cells, f"^({pattern})$")
     encoded = pc.dictionary_encode(cells)
     return pc.match_substring_regex(encoded.dictionary, f"^({pattern})$").take(encoded.indices)

@@ -78,7 +78,7 @@ def write(target: Target, number: int, order: int, slices: list[Slice]) -> list[
             yield pa.record_batch([columns[x] for x in target.columns.names], schema=target.columns)
             advance(some.rows * given // rows.rows)
 
-    return write_ordered(target.destination, number, batches(), target.layout, order)
+    return write_ordered(target.destination, number, batches(), target.layout, order, exact=True)
 
 
 def _batches(slices: Sequence[Slice], memory: float) -> Iterator[list[Slice]]:

@@ -15,7 +15,7 @@ Numbers = NDArray[Any]
 
 PLACES = 32  # letters that one round of a sort looks at
 SPARE = 32  # bytes that a gather may write past its end
-FEW = 20_000  # texts, which Arrow has dealt with before a kernel is loaded
+FEW = 8192  # texts, which Arrow has dealt with before a kernel is loaded
 
 
 def _kernels() -> Any:
