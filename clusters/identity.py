@@ -28,9 +28,12 @@ def software() -> str:
 
 
 def machine() -> str:
-    """Processes with the same answer see the same process ids. Containers may share a name."""
-    namespace = "/proc/self/ns/pid"
-    return socket.gethostname() + (os.readlink(namespace) if os.path.exists(namespace) else "")
+    """Processes with the same answer see the same process ids. Machines may share a name."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()} {boot} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return socket.gethostname()
 
 
 def is_running(pid: int) -> bool:
@@ -38,5 +41,10 @@ def is_running(pid: int) -> bool:
 
     try:
         return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
-    except psutil.NoSuchProcess:
-        return False
+    except psutil.Error:  # a login node may hide other users' processes, but not from a signal
+        pass
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True

@@ -1,84 +1,101 @@
-"""A writer's sign of life, by which `clean` tells a running writer from a killed one."""
+"""Tell from any machine whether the run that uses a folder is still alive."""
 
 import contextlib
 import json
 import os
-import platform
 import threading
 import time
+import uuid
 from collections.abc import Iterator
-from pathlib import Path
 
+from omicwb.clusters import identity
 from omicwb.lake import files
 
-FOLDER = "_writers"
-RENEWAL = 60  # seconds
-LEAST_SILENCE = 10 * RENEWAL
+PREFIX = "_lease-"
+WRITERS = "_writers"
+RENEWAL = 60.0
+EXPIRY = 15 * RENEWAL
+LONGEST_SLEEP = 7 * 86400  # of a process on this machine; after that, its id may be another's
 
 
-def _machine() -> str:
-    """The same for two processes only if each can see the other's process id."""
+@contextlib.contextmanager
+def _renewed(url: str) -> Iterator[None]:
+    """After a failure the lease says when it ended, if its folder is still there."""
+    ended = threading.Event()
+
+    def write(pid: int | None) -> None:
+        lease = {"version": 1, "machine": identity.machine(), "pid": pid, "time": time.time()}
+        files.write_bytes(url, json.dumps(lease).encode())
+
+    def renew() -> None:
+        while not ended.wait(RENEWAL):
+            with contextlib.suppress(Exception):
+                write(os.getpid())
+
+    write(os.getpid())
+    thread = threading.Thread(target=renew, name="omicwb-lease", daemon=True)
+    thread.start()
     try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{platform.node()} {boot} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return platform.node()
+        yield
+    except BaseException:
+        ended.set()
+        thread.join()
+        with contextlib.suppress(Exception):
+            files.remove(url)  # first, since a full disk takes no new file
+            write(None)
+        raise
+    ended.set()
+    thread.join()
+
+
+def _idle(url: str, expiry: float = EXPIRY) -> float | None:
+    """Seconds since a run was heard of: 0 if it lives, and None if it has no lease."""
+    try:
+        lease = json.loads(files.read_bytes(url))
+        age, pid = max(time.time() - float(lease["time"]), 1e-3), lease["pid"]
+        if lease["machine"] == identity.machine():
+            return 0 if pid and age < LONGEST_SLEEP and identity.is_running(pid) else age
+        return 0 if pid and age < expiry else age
+    except (FileNotFoundError, ValueError, KeyError):
+        return None
+
+
+def leased(folder: str) -> contextlib.AbstractContextManager[None]:
+    """For a scratch folder, which several runs may share."""
+    return _renewed(f"{folder}/{PREFIX}{uuid.uuid4().hex[:12]}")
+
+
+def idle_time(folder: str) -> float | None:
+    """That of the run on a scratch folder which was last heard of."""
+    ages = [_idle(f"{folder}/{x}") for x in files.names_in(folder) if x.startswith(PREFIX)]
+    return min((age for age in ages if age is not None), default=None)
 
 
 def path_of(lake: str, run: str) -> str:
-    return f"{lake}/{FOLDER}/{run}.json"
+    return f"{lake}/{WRITERS}/{run}.json"
 
 
 def runs(lake: str) -> list[str]:
-    return [x.removesuffix(".json") for x in files.names_in(f"{lake}/{FOLDER}") if x[0] != "_"]
+    return [x.removesuffix(".json") for x in files.names_in(f"{lake}/{WRITERS}") if x[0] != "_"]
 
 
 @contextlib.contextmanager
 def held(lake: str, run: str) -> Iterator[None]:
-    url, done = path_of(lake, run), threading.Event()
+    """For a run that writes to a lake. The lease is kept apart, as readers list its folder."""
 
-    def renew() -> None:
-        with files.explained(f"write to the lake {lake}"):
-            files.make_folder(f"{lake}/{FOLDER}")
-            with files.open_write(url) as file:
-                lease = {"machine": _machine(), "pid": os.getpid(), "time": time.time()}
-                file.write(json.dumps(lease).encode())
-
-    def keep() -> None:
-        while not done.wait(RENEWAL):
-            with contextlib.suppress(Exception):  # the next may succeed
-                renew()
-
-    renew()
-    keeper = threading.Thread(target=keep, name="omicwb-lease", daemon=True)
-    keeper.start()
-    try:
-        yield
-    finally:
-        done.set()
-        keeper.join()
+    def release() -> None:
         with contextlib.suppress(Exception):
-            files.remove(url)
+            files.remove(path_of(lake, run))
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(release)
+        with files.explained(f"write to the lake {lake}"):
+            files.make_folder(f"{lake}/{WRITERS}")
+            stack.enter_context(_renewed(path_of(lake, run)))
+        yield
 
 
 def is_alive(lake: str, run: str, silence: float) -> bool | None:
-    """None if the run has no lease. On another machine, it is alive until `silence` has passed."""
-    import psutil
-
-    try:
-        lease = json.loads(files.read_bytes(path_of(lake, run)))
-    except (FileNotFoundError, ValueError):
-        return None
-    if lease["machine"] != _machine():
-        return bool(time.time() - lease["time"] < max(silence, LEAST_SILENCE))
-    try:
-        return bool(psutil.Process(lease["pid"]).status() != psutil.STATUS_ZOMBIE)
-    except psutil.Error:  # another user's process can be hidden, but not from a signal
-        pass
-    try:
-        os.kill(lease["pid"], 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True
+    """None if the run has no lease. On another machine, it lives until `silence` has passed."""
+    idle = _idle(path_of(lake, run), max(silence, EXPIRY))
+    return None if idle is None else idle == 0

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from omicwb.errors import DiskFullError, OmicwbError, StorageError
-from omicwb.lake import files, receipts, tenancy
+from omicwb.lake import files, leases, receipts
 
 if TYPE_CHECKING:
     from omicwb.clusters.runner import Runner
@@ -86,7 +86,7 @@ def new_folder(parent: files.PathLike | None) -> str:
 
 
 def _is_abandoned(folder: str, name: re.Match[str], own: re.Match[str]) -> bool:
-    idle = tenancy.idle_time(folder)
+    idle = leases.idle_time(folder)
     if idle is None:
         # On a disk, a folder is there a moment before its lease.
         return files.is_remote(folder) or name["output"] == own["output"]
@@ -130,7 +130,7 @@ def scratch_folder(
         with contextlib.ExitStack() as stack:
             with _making(parent):
                 files.make_folder(folder, private=True)
-                stack.enter_context(tenancy.leased(folder))
+                stack.enter_context(leases.leased(folder))
                 with contextlib.suppress(PermissionError):
                     _sweep(parent, name)
             yield folder
@@ -142,7 +142,7 @@ def scratch_folder(
 
 
 def _after_failure(folder: str, error: BaseException) -> None:
-    if tenancy.idle_time(folder) == 0:
+    if leases.idle_time(folder) == 0:
         return  # the same command is running elsewhere, and shares the folder
     hopeless = isinstance(error, DiskFullError) or (
         isinstance(error, OmicwbError) and error.lasting

@@ -89,7 +89,7 @@ def _abandoned(lake: "Lake", key: Name, silence: float) -> Iterator[Leftover]:
             times += [os.path.getmtime(folder)] if os.path.isdir(folder) else []
             may_be_table = run[0][0] != "_" and int(run[1]) > number
             quiet = time.time() - max(times, default=time.time())
-            if may_be_table or quiet < max(silence, leases.LEAST_SILENCE):
+            if may_be_table or quiet < max(silence, leases.EXPIRY):
                 continue
         yield Leftover(folder, sum(file.size for file in found))
 
