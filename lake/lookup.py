@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -28,6 +29,32 @@ PIECE_ROWS = 1 << 20
 Where = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 
+@dataclass(frozen=True)
+class Stems:
+    """Ids to find alone or before a hyphen, in any case: P31946 also finds its isoform P31946-2."""
+
+    keys: Any
+
+
+@dataclass(frozen=True)
+class AnyCase:
+    """Ids to find in any case, even in a column that is not one of the layout's `ids`."""
+
+    keys: Any
+
+
+def may_hold(texts: Any, signs: bytes) -> bool:
+    """A search of a text column's bytes, which is far faster than a test of each value."""
+    chunks = texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]
+    for chunk in filter(len, chunks):
+        _, offsets, data = chunk.buffers()
+        ends = np.frombuffer(offsets, np.int32)[[chunk.offset, chunk.offset + len(chunk)]]
+        letters = data[ends[0] : ends[1]].to_pybytes() if data else b""
+        if any(sign in letters for sign in signs):
+            return True
+    return False
+
+
 class Test:
     """That a column has one of some values, or lies in a slice whose ends are included."""
 
@@ -35,6 +62,9 @@ class Test:
         self.column, self.kind = column, table.select([column]).field(0).type
         self._folded = column in table.layout.ids and self.kind == pa.string()
         self._fold = fold and self._folded and not isinstance(values, slice)
+        self._stems = isinstance(values, Stems)
+        if isinstance(values, Stems | AnyCase):
+            self._fold, values = self.kind == pa.string(), values.keys
         try:
             self.values = values if isinstance(values, slice) else self._array(values)
             if isinstance(values, slice):
@@ -57,18 +87,23 @@ class Test:
     @functools.cached_property
     def bounds(self) -> Any:
         """What to compare with ranges, or None if they cannot tell."""
-        if not ranges.has_ranges(self.kind):
+        if not ranges.has_ranges(self.kind) or self._fold > self._folded:
             return None
         if isinstance(self.values, slice):
             return None if self._folded else self.values
         keys = pc.ascii_upper(self.values) if self._folded else self.values
-        return keys.take(pc.sort_indices(keys)).to_pylist()
+        return ranges.Keys(keys, self._stems)
 
     def __call__(self, rows: pa.Table) -> Any:
         """True or false, and never null, for each row."""
         column = rows[self.column]
         if not isinstance(self.values, slice):
-            return pc.is_in(pc.ascii_upper(column) if self._fold else column, self.values)
+            column = pc.ascii_upper(column) if self._fold else column
+            passed = pc.is_in(column, self.values)
+            if self._stems and may_hold(column, b"-"):
+                stems = pc.replace_substring_regex(column, "-.*", "", max_replacements=1)
+                passed = pc.or_(passed, pc.is_in(stems, self.values))
+            return passed
         passed = column.is_valid()
         for compare, end in zip((pc.greater_equal, pc.less_equal), self._ends, strict=True):
             passed = passed if end is None else pc.and_kleene(passed, compare(column, end))

@@ -61,16 +61,32 @@ def merge(ranges: list[Range], counts: list[int]) -> list[Range]:
     return [span(itertools.islice(rest, count)) for count in counts]
 
 
-def overlaps(wanted: Any, low: Any, high: Any) -> bool:
-    """`wanted` is a slice, or a sorted list of keys."""
+class Keys:
+    """The values that a filter wants. With `stems`, also any that continue with a hyphen."""
+
+    def __init__(self, values: pa.Array, stems: bool) -> None:
+        self._values, self._stems = values.take(pc.sort_indices(values)).to_pylist(), stems
+
+    def _within(self, low: Any, high: Any) -> bool:
+        at = bisect.bisect_left(self._values, low)
+        return at < len(self._values) and self._values[at] <= high
+
+    def overlaps(self, low: Any, high: Any) -> bool:
+        if self._within(low, high):
+            return True
+        # A range may begin between a key and its last continuation.
+        ends = [at for at, letter in enumerate(low) if letter <= "-"] if self._stems else ()
+        return any(self._within(low[:at], low[:at]) for at in ends)
+
+
+def overlaps(wanted: Keys | slice, low: Any, high: Any) -> bool:
     if low is None:
         return False
     if isinstance(wanted, slice):
         return (wanted.start is None or wanted.start <= high) and (
             wanted.stop is None or low <= wanted.stop
         )
-    at = bisect.bisect_left(wanted, low)
-    return at < len(wanted) and wanted[at] <= high
+    return wanted.overlaps(low, high)
 
 
 def group_rows(part: Part) -> list[int]:

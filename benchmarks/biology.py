@@ -1,0 +1,277 @@
+"""Race id mapping against DuckDB and Polars, and the three use cases against Trino.
+
+    python benchmarks/biology.py FOLDER mapping [--rows N] [--format orc]
+    python benchmarks/biology.py FOLDER cases --trino HOME [--format orc]
+
+FOLDER keeps the simulated inputs, the lakes and the peers' files; `--prepare` only makes them.
+Needs `pip install polars trino`, and for `cases` an unpacked Trino server with Java. Each racer
+gets the same rows and must give the same answer. "First" is a call in a process that has opened
+no table, and "again" is the median of later calls. Every call asks for other ids.
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import lake_inputs as inputs
+import omicwb as ow
+
+A, B = "interactor_a_id", "interactor_b_id"
+ROUNDS = 5
+
+
+def timed(call: Callable[[], object]) -> tuple[float, object]:
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def loaded(folder: Path, loader: str, name: str, format: str, rows: int | None = None) -> ow.Lake:
+    lake = ow.Lake(folder / f"lake-{rows or 20_000_000}-{format}")
+    if not lake.exists(f"master.{name}"):
+        path = inputs.get(folder, loader, rows)
+        lake.load(loader, path, name=name, version="1", taxon=9606, format=format)
+    return lake
+
+
+def _first(url: str, task: Callable[..., object], *arguments: object) -> float:
+    import pandas
+    import pyarrow.orc
+    import pyarrow.parquet
+
+    assert pandas and pyarrow and ow.biology  # the peers' imports are not timed either
+    return timed(lambda: task(ow.Lake(url), *arguments))[0]
+
+
+def first(lake: ow.Lake, task: Callable[..., object], *arguments: object) -> float:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_first, lake.url, task, *arguments).result()
+
+
+def report(name: str, once: float, ours: list[float], peers: dict[str, list[float]]) -> None:
+    again, medians = statistics.median(ours), {x: statistics.median(y) for x, y in peers.items()}
+    best = min(medians.values())
+    others = "  ".join(f"{x} {y:.3f}" for x, y in medians.items())
+    print(
+        f"{name:<36} first {once:.3f} ({best / once:.1f}x)  again {again:.3f}"
+        f" ({best / again:.1f}x)  {others}",
+        flush=True,
+    )
+
+
+def map_list(lake: ow.Lake, ids: list[str], to: str) -> object:
+    return ow.biology.map_ids(lake, ids, to=to)
+
+
+def mapping(folder: Path, rows: int, format: str, prepare: bool, sizes: list[int]) -> None:
+    import duckdb
+    import polars as pl
+
+    lake = loaded(folder, "uniprot-idmapping", "idmapping", format, rows)
+    plain = folder / f"idmapping-{rows}.parquet"
+    if not plain.exists():
+        duckdb.execute(
+            f"""COPY (SELECT accession, kind, split_part(id, '.', 1) id
+            FROM read_csv(?, delim='\t', header=false, quote='', all_varchar=true,
+            names=['accession', 'kind', 'id'])) TO '{plain}' (COMPRESSION zstd)""",
+            [str(inputs.get(folder, "uniprot-idmapping", rows))],
+        )
+
+    def with_duckdb(ids: list[str], kind: str, key: str, other: str) -> object:
+        connection = duckdb.connect()
+        connection.register("wanted", pa.table({"input": ids}))
+        return connection.sql(
+            f"SELECT {key}, {other} FROM '{plain}' JOIN wanted ON {key} = input"
+            f" WHERE kind = '{kind}'"
+        ).df()
+
+    def with_polars(ids: list[str], kind: str, key: str, other: str) -> object:
+        wanted = (pl.col("kind") == kind) & pl.col(key).is_in(ids)
+        return pl.scan_parquet(plain).filter(wanted).select(key, other).collect()
+
+    chance, proteins = np.random.default_rng(0), rows // inputs.ROWS_PER_PROTEIN
+    for size in () if prepare else sizes:
+        for name, spell, to, peer in (
+            ("uniprot", inputs.accession, "ensembl_gene", ("Ensembl", "accession", "id")),
+            (
+                "ensembl_gene",
+                lambda i: inputs.ensembl("G", i),
+                "uniprot",
+                ("Ensembl", "id", "accession"),
+            ),
+            ("symbol", inputs.symbol, "uniprot", ("Gene_Name", "id", "accession")),
+        ):
+            ours, peers = [], {"DuckDB": [], "Polars": []}
+            for _ in range(ROUNDS if rows < 10**8 else 2):
+                # One id in twenty is unknown, as in real lists.
+                ids = spell(chance.choice(int(proteins * 1.05), size, replace=False)).to_pylist()
+                seconds, found = timed(lambda: map_list(lake, ids, to))  # noqa: B023
+                ours.append(seconds)
+                found = found[found["match"] == "exact"]
+                for racer, call in ("DuckDB", with_duckdb), ("Polars", with_polars):
+                    seconds, theirs = timed(lambda: call(ids, *peer))  # noqa: B023
+                    peers[racer].append(seconds)
+                    assert sorted(theirs[peer[2]]) == sorted(found["output"])
+            report(f"{size:,} {name} to {to}", first(lake, map_list, ids, to), ours, peers)
+
+
+@contextlib.contextmanager
+def trino(home: Path, tables: dict[str, Path]) -> Iterator[Callable[[str], list[list[object]]]]:
+    """One node on loopback, with a Hive table for each folder of ORC."""
+    from pyarrow import orc
+    from trino.dbapi import connect
+    from trino.exceptions import TrinoConnectionError, TrinoQueryError
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as name:
+        etc = Path(name)
+        for child in "catalog", "plugins", "metastore":
+            (etc / child).mkdir()
+        (etc / "plugins/hive").symlink_to(home / "plugin/hive")
+        settings = {
+            "node.properties": f"node.environment=race node.data-dir={etc}/data"
+            " node.bind-ip=127.0.0.1 node.internal-address=127.0.0.1",
+            "config.properties": f"coordinator=true http-server.http.port={port}"
+            f" discovery.uri=http://127.0.0.1:{port} plugin.dir={etc}/plugins",
+            "jvm.config": "-Xmx6G -Djdk.attach.allowAttachSelf=true",
+            "catalog/hive.properties": "connector.name=hive hive.metastore=file"
+            f" hive.metastore.catalog.dir=file://{etc}/metastore",
+        }
+        for file, text in settings.items():
+            (etc / file).write_text("\n".join(text.split()))
+        command = [sys.executable, home / "bin/launcher.py", "run", "--etc-dir", etc]
+        with (etc / "log").open("w") as log:
+            server = subprocess.Popen(command, stdout=log, stderr=log)
+        try:
+            cursor = connect(
+                "127.0.0.1", port, user="race", catalog="hive", max_attempts=1
+            ).cursor()
+            while True:
+                assert server.poll() is None, (etc / "log").read_text()
+                with contextlib.suppress(TrinoConnectionError, TrinoQueryError, OSError):
+                    if cursor.execute("SELECT count(*) FROM system.runtime.nodes").fetchall():
+                        break
+                time.sleep(0.5)
+            cursor.execute("CREATE SCHEMA master").fetchall()
+            types = {"string": "varchar", "int8": "tinyint", "bool": "boolean", "double": "double"}
+            for table, folder in tables.items():
+                schema = orc.ORCFile(next(folder.iterdir())).schema
+                columns = ", ".join(f"{x.name} {types[str(x.type)]}" for x in schema)
+                cursor.execute(
+                    f"CREATE TABLE master.{table} ({columns})"
+                    f" WITH (format='ORC', external_location='{folder.as_uri()}')"
+                ).fetchall()
+            yield lambda query: cursor.execute(query).fetchall()
+        finally:
+            server.kill()
+            server.wait()
+
+
+def in_tissue(lake: ow.Lake, tissue: str, _: list[str]) -> set[object]:
+    """Use case 1. The tissue table is keyed by gene, so each protein is mapped through UniProt."""
+    proteins = lake.table("project.string_proteins").to_arrow()
+    found = ow.biology.tissue(lake, tissue, among=proteins, min_score=10, to="ensembl_protein")
+    return set(found["ensembl_protein"].tolist())
+
+
+def top_with_interactors(lake: ow.Lake, tissue: str, _: list[str]) -> object:
+    return ow.biology.tissue(lake, tissue, top=100, interactors=True)
+
+
+def induced(lake: ow.Lake, _: str, ids: list[str]) -> object:
+    return ow.biology.network(lake, ids).edges
+
+
+def neighbours(lake: ow.Lake, _: str, ids: list[str]) -> object:
+    return ow.biology.network(lake, ids, neighbours=1).edges
+
+
+_LINK = "(SELECT to_id {0}, from_id uniprot FROM master.idmapping WHERE to_id_type = 'ensembl_{0}')"
+_GENES, _PROTEINS = _LINK.format("gene"), _LINK.format("protein")
+_EDGES = f"SELECT {A}, {B}, directed, sign, score FROM master.string WHERE {A} IN ({{ids}})"
+QUERIES = {
+    in_tissue: f"""SELECT DISTINCT protein FROM master.string_proteins
+        JOIN {_PROTEINS} p USING (protein) JOIN {_GENES} g USING (uniprot)
+        JOIN master.hpa ON molecule_id = gene WHERE tissue_name = '{{tissue}}' AND score >= 10""",
+    top_with_interactors: f"""SELECT molecule_id, t.score, e.{A}, e.{B}, e.score FROM
+        (SELECT molecule_id, max(score) score FROM master.hpa WHERE tissue_name = '{{tissue}}'
+         GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 100) t
+        LEFT JOIN {_GENES} g ON molecule_id = gene LEFT JOIN {_PROTEINS} p USING (uniprot)
+        LEFT JOIN (SELECT * FROM master.string CROSS JOIN UNNEST(ARRAY[{A}, {B}]) x(one)) e
+        ON one = protein""",
+    induced: f"{_EDGES} AND {B} IN ({{ids}})",
+    neighbours: f"{_EDGES} OR {B} IN ({{ids}})",
+}
+
+
+def cases(folder: Path, home: Path, format: str, prepare: bool) -> None:
+    from pyarrow import orc
+
+    for loader, name in (
+        ("uniprot-idmapping", "idmapping"),
+        ("string-links", "string"),
+        ("hpa", "hpa"),
+    ):
+        lake = loaded(folder, loader, name, format)
+    proteins = inputs.ensembl("P", np.arange(inputs.PROTEINS))
+    if not lake.exists("project.string_proteins"):
+        lake.save(pa.table({"protein": proteins}), "project.string_proteins")
+    copies = {
+        "master.idmapping": ({"from_id_type": "uniprot"}, ["to_id_type", "from_id", "to_id"]),
+        "master.string": (None, [A, B, "directed", "sign", "score"]),
+        "master.hpa": (None, ["molecule_id", "tissue_name", "score"]),
+        "project.string_proteins": (None, None),
+    }
+    tables = {name.split(".")[1]: folder / "trino-tables" / name for name in copies}
+    for (name, selection), place in zip(copies.items(), tables.values(), strict=True):
+        if not place.exists():
+            place.mkdir(parents=True)
+            orc.write_table(lake.table(name).read(*selection), place / "0.orc", compression="zstd")
+    if prepare:
+        return
+    chance = np.random.default_rng(0)
+    with trino(home, tables) as ask:
+        for task, query in QUERIES.items():
+            ours, theirs, warm = [], [], 3 if task in (in_tissue, top_with_interactors) else 10
+            for tissue in inputs.TISSUES[: warm + ROUNDS]:
+                ids = proteins.take(chance.choice(len(proteins), 4, replace=False)).to_pylist()
+                text = query.format(tissue=tissue, ids=", ".join(map(repr, ids)))
+                seconds, expected = timed(lambda: ask(text))  # noqa: B023
+                theirs.append(seconds)
+                seconds, found = timed(lambda: task(lake, tissue, ids))  # noqa: B023
+                ours.append(seconds)
+                assert len(found) == len(expected), (task.__name__, len(found), len(expected))
+            report(
+                task.__name__, first(lake, task, tissue, ids), ours[warm:], {"Trino": theirs[warm:]}
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("folder", type=lambda x: Path(x).resolve())
+    parser.add_argument("race", choices=["mapping", "cases"])
+    parser.add_argument("--rows", type=int, default=20_000_000)
+    parser.add_argument("--ids", type=int, nargs="+", default=[1000, 100_000])
+    parser.add_argument("--format", choices=["parquet", "orc"], default="parquet")
+    parser.add_argument("--trino", type=lambda x: Path(x).resolve(), metavar="HOME")
+    parser.add_argument("--prepare", action="store_true")
+    options = parser.parse_args()
+    if options.race == "mapping":
+        mapping(options.folder, options.rows, options.format, options.prepare, options.ids)
+    else:
+        cases(options.folder, options.trino, options.format, options.prepare)

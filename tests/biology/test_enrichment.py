@@ -1,0 +1,112 @@
+import random
+
+import networkx as nx
+import pytest
+from scipy import stats
+
+import omicwb as ow
+
+_chance = random.Random(2)
+TERMS = [f"GO:{i:07d}" for i in range(1, 26)]
+PARENTS = {x: set(_chance.choices(TERMS[:i], k=2)) if i else set() for i, x in enumerate(TERMS)}
+# Two proteins to a gene. Each is annotated with a term, a qualifier and an evidence code.
+PROTEINS = {f"P{i:05d}": f"Gene{i // 2}" for i in range(120)}
+ANNOTATIONS = [
+    (x, _chance.choice(TERMS), _chance.choice(["", "", "", "NOT|"]), _chance.choice(["IEA", "IDA"]))
+    for x in PROTEINS
+    for _ in range(2)
+]
+
+
+def other_id(term):
+    return term.replace(":0", ":9")
+
+
+@pytest.fixture(scope="module")
+def lake(load, tmp_path_factory):
+    lake = ow.Lake(tmp_path_factory.mktemp("lake"))
+    obo = "".join(
+        f"[Term]\nid: {term}\nname: term {term}\nalt_id: {other_id(term)}\n"
+        + "".join(
+            f"{x} {y}\n"
+            for x, y in zip(["is_a:", "relationship: part_of"], sorted(parents), strict=False)
+        )
+        + "relationship: regulates GO:0000025\n"
+        for term, parents in PARENTS.items()
+    )
+    load(lake, "obo", "format-version: 1.2\n" + obo, taxon=None, tabs=False)
+    gaf = "".join(
+        f"UniProtKB {x} {PROTEINS[x]} {no}involved_in {other_id(term) if i % 9 == 0 else term}"
+        f" PMID:1 {code}  P   protein taxon:9606 20240101 UniProt  UniProtKB:{x}\n"
+        for i, (x, term, no, code) in enumerate(ANNOTATIONS)
+    )
+    load(lake, "gaf", "!gaf-version:~2.2\n" + gaf)
+    load(lake, "uniprot-idmapping", "\n".join(f"{x} GeneID {y[4:]}" for x, y in PROTEINS.items()))
+    return load(lake, "sif", "P00001 1 P00010\nP00020 1 P00001")
+
+
+def plainly(ids, genes=False, background=None, propagate=True, exclude_evidence=None, min_size=1):
+    graph, members = nx.DiGraph(PARENTS), {}
+    for protein, term, negated, code in ANNOTATIONS:
+        unit = PROTEINS[protein] if genes else protein
+        if not negated and code != exclude_evidence and unit in (background or [unit]):
+            for x in {term} | (nx.descendants(graph, term) if propagate else set()):
+                members.setdefault(x, set()).add(unit)
+    everything = set().union(*members.values())
+    ours, rest = everything & set(ids), everything - set(ids)
+    p = {
+        term: stats.fisher_exact(
+            [[len(ours & x), len(ours - x)], [len(rest & x), len(rest - x)]], "greater"
+        ).pvalue
+        for term, x in members.items()
+        if len(x) >= min_size
+    }
+    ranked = sorted(p.values())
+    return {
+        term: (
+            value,
+            min(y * len(p) / i for i, y in enumerate(ranked, 1) if y >= value),
+            sorted(ours & members[term]),
+        )
+        for term, value in p.items()
+        if ours & members[term]
+    }
+
+
+def check(found, expected):
+    assert set(found["go_id"]) == set(expected) and found["p_value"].is_monotonic_increasing
+    for row in found.itertuples():
+        assert (row.p_value, row.fdr) == pytest.approx(expected[row.go_id][:2])
+        assert list(row.members) == expected[row.go_id][2] and row.hits == len(row.members)
+        assert (row.name, row.namespace) == (f"term {row.go_id}", "biological_process")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"propagate": False},
+        {"exclude_evidence": "IEA"},
+        {"min_size": 10},
+        {"background": list(PROTEINS)[5:70]},
+    ],
+)
+def test_against_fishers_test(lake, options):
+    ids = sorted({x for x, term, *_ in ANNOTATIONS if term in TERMS[-3:]} | {"P00000", "Q99999"})
+    check(ow.biology.enrich(lake, ids * 2, **options), plainly(ids, **options))
+
+
+def test_a_gene_counts_once(lake):
+    symbols = [f"Gene{i}" for i in range(10)]
+    for ids in symbols, [x.upper() for x in symbols], range(10):
+        found = ow.biology.enrich(lake, ids)
+        check(found, plainly(symbols, genes=True))
+        assert found.attrs["background"] == f"all {found['background_size'][0]} annotated genes"
+
+
+def test_a_network_and_the_command(lake, run):
+    ids = ["P00001", "P00010", "P00020"]
+    check(ow.biology.enrich(lake, ow.biology.network(lake, ids[:1], 1)), plainly(ids))
+    found, said = run(lake, "enrich", ids[0], "--neighbours", 1, "--namespace", "BP")
+    assert set(found["go_id"]) == set(plainly(ids)) and "annotated products" in said
+    assert "none of the ids is annotated" in run(lake, "enrich", "nothing", status=1)[1]

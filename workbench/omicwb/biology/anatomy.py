@@ -1,0 +1,104 @@
+"""Find the tissues of an expression table that a name or an ontology id means."""
+
+import difflib
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow.compute as pc
+
+from omicwb.biology.arrays import among, flattened, texts
+from omicwb.biology.sources import Sources, some
+from omicwb.errors import InputError
+
+if TYPE_CHECKING:
+    from omicwb.lake.stored import LakeTable
+
+Tissue = tuple[str | None, str]
+"""An ontology id, if the table has one, and a name."""
+
+
+def tissues_of(sources: Sources, table: "LakeTable") -> list[Tissue]:
+    found = table.properties.get("tissues") or sources.combinations(
+        table, "tissue_id", "tissue_name"
+    )
+    return [(term, name) for term, name in found]
+
+
+def _plain(text: str | None) -> str:
+    """UBERON_0001155 is uberon:0001155, and bone_marrow is Bone marrow."""
+    text = (text or "").strip().lower()
+    return re.sub(r"[\s_]+", " ", re.sub(r"^([a-z]+)_(\d+)$", r"\1:\2", text))
+
+
+def _meanings(sources: Sources, query: str, descendants: bool) -> set[str]:
+    """The ids and names of the ontology terms that `query` is, or is above."""
+    found: set[str] = set()
+    columns = ["id", "name", "synonyms", "alt_ids", "all_children"]
+    for table in sources.of("ontology"):
+        terms = sources.read(table, None, columns, record=False)
+        names, wanted = pc.utf8_lower(terms["name"]), texts([query])
+        chosen = np.flatnonzero(among(pc.utf8_lower(terms["id"]), wanted) | among(names, wanted))
+        for other in "alt_ids", "synonyms":
+            if not len(chosen):
+                row, values = flattened(terms[other])
+                chosen = row[among(pc.utf8_lower(values), wanted)]
+        if not len(chosen):
+            continue
+        sources.record(table)
+        if descendants:
+            below = flattened(terms["all_children"].take(chosen))[1]
+            chosen = np.union1d(chosen, np.flatnonzero(among(terms["id"], below)))
+        # A synonym may be loose, so it counts only if no term has it as its name.
+        synonyms = pc.utf8_lower(flattened(terms["synonyms"].take(chosen))[1])
+        for values in (
+            terms["id"].take(chosen),
+            flattened(terms["alt_ids"].take(chosen))[1],
+            names.take(chosen),
+            synonyms.filter(~among(synonyms, names)),
+        ):
+            found.update(map(_plain, values.drop_null().to_pylist()))
+    return found
+
+
+def _matching(tissues: list[Tissue], meanings: set[str]) -> list[str]:
+    """Bgee's `CL:1 ∩ UBERON:2` is a cell type within a tissue, and is not that tissue itself."""
+    return sorted({name for term, name in tissues if {_plain(term), _plain(name)} & meanings})
+
+
+def find(sources: Sources, name: str | int, descendants: bool) -> tuple["LakeTable", list[str]]:
+    """The one table that has the tissue, and its names for it."""
+    query = _plain(str(name))
+    query = f"uberon:{int(query):07d}" if query.isdecimal() else query
+    tables = [(x, tissues_of(sources, x)) for x in sources.need("expression")]
+
+    def search(meanings: set[str], within: bool = False) -> list[tuple["LakeTable", list[str]]]:
+        found = []
+        for table, tissues in tables:
+            if within:
+                tissues = [(x, name) for term, name in tissues for x in (term or "").split(" ∩ ")]
+            if names := _matching(tissues, meanings - {""}):
+                found.append((table, names))
+        return found
+
+    found = [] if descendants else search({query})
+    if not found:
+        meanings = _meanings(sources, query, descendants)
+        found = search(meanings | {query}, descendants)
+        if found and descendants and not meanings:
+            raise InputError(
+                f"no ontology in the lake has {name!r}, so its descendants are unknown; load"
+                " Uberon or BTO with `omicwb lake load obo`, or leave out --descendants"
+            )
+    if found:
+        sources.one([table for table, _ in found], f"the tissue {name!r}")
+        return found[0]
+    if not descendants and (below := search(_meanings(sources, query, True), True)):
+        remedy = f"add --descendants for its parts: {some(below[0][1])}"
+    else:
+        known = sorted({x for _, tissues in tables for _, x in tissues})
+        near = [x for x in known if query and query in _plain(x)] or difflib.get_close_matches(
+            query, known, cutoff=0.7
+        )
+        remedy = f"near it: {some(near)}; " * bool(near) + "`omicwb tissue --list` shows them all"
+    raise InputError(f"no tissue of {some([x.id for x, _ in tables])} is {name!r}; {remedy}")

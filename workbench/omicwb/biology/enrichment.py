@@ -1,0 +1,238 @@
+"""GO terms that are over-represented in a list."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.biology import ids as spelling
+from omicwb.biology.arrays import (
+    among,
+    codes,
+    concat,
+    flattened,
+    gathered,
+    mask,
+    numbers,
+    ordered,
+    pairs,
+    replaced,
+    texts,
+    whole,
+)
+from omicwb.biology.graphs import Network
+from omicwb.biology.mapping import Mapper, certain
+from omicwb.biology.sources import Names, Place, Sources, check_choice, check_count, listed, some
+from omicwb.errors import InputError, UsageError
+
+NAMESPACES = {"P": "biological_process", "F": "molecular_function", "C": "cellular_component"}
+_SHORT = {"bp": "P", "mf": "F", "cc": "C"} | {name: x for x, name in NAMESPACES.items()}
+_TERM_COLUMNS = ["id", "name", "alt_ids", "obsolete", "replaced_by", "all_parents"]
+
+
+def _annotations(sources: Sources, namespace: str | None, excluded: list[str]) -> pa.Table:
+    columns = ["id", "id_type", "symbol", "go_id", "negated", "evidence", "aspect"]
+    rows = pa.concat_tables(sources.read(x, None, columns) for x in sources.need("go_annotations"))
+    keep = ~mask(rows["negated"]) & ~among(rows["evidence"], texts(x.upper() for x in excluded))
+    if namespace is not None:
+        check_choice("namespace", namespace.lower(), list(_SHORT))
+        keep &= mask(pc.equal(rows["aspect"], _SHORT[namespace.lower()]))
+    rows = rows.filter(keep)
+    return replaced(rows, symbol=pc.coalesce(rows["symbol"], rows["id"]))
+
+
+def _ontology(sources: Sources, annotated: pa.Array, needed: bool) -> pa.Table | None:
+    """Uberon holds some GO terms too, so the ontology is the one that is mostly GO."""
+    found = []
+    for table in sources.of("ontology"):
+        ids = sources.read(table, None, ["id"], record=False)["id"]
+        if (
+            2 * mask(pc.starts_with(ids, "GO:")).sum() > len(ids)
+            or len(sources.of("ontology")) == 1
+        ):
+            found += [table] * bool(among(ids, annotated).any())
+    if found:
+        return sources.read(sources.one(found, "the Gene Ontology"), None, _TERM_COLUMNS)
+    if needed:
+        raise InputError(
+            "the lake has no Gene Ontology to carry annotations up; load go-basic.obo with"
+            " `omicwb lake load obo`, or use --no-propagate"
+        )
+    return None
+
+
+def _implied(
+    sources: Sources, annotated: pa.Array, terms: pa.Table | None, propagate: bool
+) -> tuple[Any, pa.Array]:
+    """The place of each annotated term, once for each term that it counts for, and those."""
+    if terms is None:
+        return np.arange(len(annotated)), annotated
+    ids, retired = whole(terms["id"]), mask(terms["obsolete"])
+    alt_row, alt_ids = flattened(terms["alt_ids"])
+    old_row, successors = flattened(terms["replaced_by"])
+    names = concat([ids.filter(~retired), alt_ids, ids.take(old_row)])
+    place, entry = pairs(annotated, names)
+    current = concat([ids.filter(~retired), ids.take(alt_row), successors]).take(entry)
+    unknown = np.flatnonzero(~among(annotated, concat([ids, names])))
+    if len(unknown):
+        sources.note(
+            f"{len(unknown):,} of {len(annotated):,} annotated terms are not in the ontology,"
+            " and are tested as they stand"
+        )
+    places, found = [place, unknown], [current, annotated.take(unknown)]
+    if propagate:
+        row, parents = flattened(terms["all_parents"].take(pc.index_in(current, ids)))
+        ours = mask(pc.starts_with(parents, "GO:"))
+        places, found = [*places, place[row[ours]]], [*found, parents.filter(ours)]
+    return np.concatenate(places), concat(found)
+
+
+class _Units:
+    """What is counted: the annotation table's own products, or genes by their symbols."""
+
+    def __init__(
+        self, mapper: Mapper, annotations: pa.Table, by: str | None, ids: pa.Array
+    ) -> None:
+        check_choice("by", by, [None, "gene", "product"])
+        self._mapper, self._rows = mapper, annotations
+        counts = annotations["id_type"].value_counts().to_pylist()
+        self._kind = max(counts, key=lambda x: x["counts"])["values"] if counts else "uniprot"
+        # One gene may have dozens of accessions, which must not count as dozens of hits.
+        if by is None:
+            kinds = spelling.detect(spelling.bare(ids))
+            own = among(spelling.bare(ids), annotations["id"]).sum()
+            by = "product" if 2 * max(own, len(kinds.get(self._kind, ()))) > len(ids) else "gene"
+        self.by = by
+        self.code, self.names = codes(annotations["id" if by == "product" else "symbol"])
+
+    def _look_up(self, ids: pa.Array, column: str, fold: bool) -> tuple[Any, Any]:
+        stored = self._rows[column]
+        if fold:
+            ids, stored = pc.ascii_upper(ids), pc.ascii_upper(stored)
+        place, row = pairs(ids, stored)
+        return np.divmod(np.unique(place * len(self.names) + self.code[row]), len(self.names) or 1)
+
+    def of(self, ids: pa.Array, source: str | None, what: str) -> Any:
+        """Which units `ids` are. The annotations' own ids and symbols need no mapping table."""
+        ids = ids.filter(pc.not_equal(spelling.bare(ids), "")).unique()
+        chosen, lost = np.zeros(len(self.names), bool), len(ids)
+        for column, fold in ("id", True), ("symbol", False), (None, True), ("symbol", True):
+            if column is None:
+                rows = (
+                    certain(self._mapper.resolve(ids, self._kind, source, what))
+                    if (len(ids) and self._mapper.sources.of("mapping"))
+                    else pa.table({"row": np.zeros(0, np.int64), "output": texts([])})
+                )
+                place, unit = self._look_up(whole(rows["output"]), "id", fold)
+                place = numbers(rows["row"])[place]
+            else:
+                keys = spelling.parents(spelling.bare(ids))
+                place, unit = self._look_up(keys, column, fold)
+            chosen[unit] = True
+            ids = ids.filter(np.bincount(place, minlength=len(ids)) == 0)
+        if len(ids):
+            self._mapper.sources.note(
+                f"{len(ids):,} of the {lost:,} {what} have no annotation, and are left out:"
+                f" {some(ids.to_pylist())}"
+            )
+        return chosen
+
+
+def _members(ids: Any) -> pa.Array:
+    return whole(ids.node_rows["id"]) if isinstance(ids, Network) else spelling.given(ids)
+
+
+def enrich(
+    lake: Place,
+    ids: Any,
+    *,
+    background: Any = None,
+    namespace: str | None = None,
+    propagate: bool = True,
+    exclude_evidence: Names = None,
+    min_size: int = 1,
+    max_size: int | None = None,
+    max_fdr: float = 1.0,
+    by: str | None = None,
+    from_type: str | None = None,
+    taxon: int | None = None,
+    tables: Names = None,
+    arrow: bool = False,
+) -> Any:
+    """The GO terms of a list of ids or a `Network`, as a DataFrame from the least `p_value` up.
+
+    The test is the one-sided hypergeometric. `fdr` is Benjamini and Hochberg's, over every term
+    that has `min_size` to `max_size` members in the background, hit or not. The background is
+    all that is annotated, or the annotated part of `background`. `by` counts each `gene` or each
+    `product`; by default products if the ids are the annotations' own, and otherwise genes.
+    """
+    from scipy import sparse, stats
+
+    check_count("min-size", min_size, 1)
+    check_count("max-size", max_size, min_size)
+    if not 0 <= max_fdr <= 1:
+        raise UsageError(f"--max-fdr is {max_fdr}; use a fraction, such as 0.05")
+    sources = Sources(lake, taxon or (ids.taxon if isinstance(ids, Network) else None), tables)
+    for reference in ids.sources.used.values() if isinstance(ids, Network) else ():
+        sources.record(reference)
+    annotations, ids = _annotations(sources, namespace, listed(exclude_evidence)), _members(ids)
+    units = _Units(Mapper(sources), annotations, by, ids)
+    study, everything = units.of(ids, from_type, "ids"), np.ones(len(units.names), bool)
+    if background is not None:
+        everything = units.of(_members(background), from_type, "background ids")
+        if outside := units.names.filter(study & ~everything).to_pylist():
+            sources.note(
+                f"{len(outside):,} ids are not in the background, and are left out: {some(outside)}"
+            )
+        study &= everything
+    if not study.any():
+        raise InputError(
+            "none of the ids is annotated and in the background; check the species, and load"
+            " a mapping table if they are not accessions or symbols"
+        )
+
+    direct, annotated = codes(annotations["go_id"])
+    ontology = _ontology(sources, annotated, propagate)
+    place, implied = _implied(sources, annotated, ontology, propagate)
+    term, terms = codes(implied)
+    has = sparse.csr_array((np.ones(len(direct), bool), (units.code, direct)))
+    implies = sparse.csr_array(
+        (np.ones(len(term), bool), (place, term)), (len(annotated), len(terms))
+    )
+    members = has @ implies
+    sizes, hits = members[everything].sum(axis=0), members[study].sum(axis=0)
+    total, drawn = int(everything.sum()), int(study.sum())
+    tested = (sizes >= min_size) & (sizes <= (max_size or total))
+    p, fdr = np.ones(len(terms)), np.ones(len(terms))
+    some_hit = tested & (hits > 0)
+    p[some_hit] = stats.hypergeom.sf(hits[some_hit] - 1, total, sizes[some_hit], drawn).clip(0, 1)
+    fdr[tested] = stats.false_discovery_control(p[tested])
+
+    aspects = annotations["aspect"].take(pc.index_in(annotated, annotations["go_id"]))
+    aspects = aspects.take(place[np.unique(term, return_index=True)[1]])
+    unit, hit = members[study].nonzero()
+    rows = pa.table(
+        {
+            "go_id": terms,
+            "name": pa.nulls(len(terms), pa.string())
+            if ontology is None
+            else ontology["name"].take(pc.index_in(terms, ontology["id"])),
+            "namespace": texts(NAMESPACES.values()).take(pc.index_in(aspects, texts(NAMESPACES))),
+            "p_value": p,
+            "fdr": fdr,
+            "fold_enrichment": hits * total / (drawn * sizes.clip(1)),
+            "hits": hits,
+            "list_size": np.full(len(terms), drawn),
+            "term_size": sizes,
+            "background_size": np.full(len(terms), total),
+            "members": gathered(hit, units.names.filter(study).take(unit), len(terms)),
+        }
+    )
+    which = "all" if background is None else "the background's"
+    return sources.result(
+        ordered(rows.filter(some_hit & (fdr <= max_fdr)), "p_value", "go_id"),
+        arrow,
+        background=f"{which} {total:,} annotated {units.by}s",
+        terms_tested=int(tested.sum()),
+    )

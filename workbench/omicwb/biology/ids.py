@@ -1,0 +1,152 @@
+"""What an id says by its own spelling: its type, its version, or that it was once a symbol."""
+
+import datetime
+import os
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.biology.arrays import Index, Mask, concat, mask, texts, whole
+from omicwb.errors import UsageError
+from omicwb.lake.loaders.schemas import ID_SHAPES, ID_TYPES
+from omicwb.lake.lookup import may_hold
+
+SHAPES = ID_SHAPES | {"entrez": r"\d+", "hgnc": r"HGNC:\d+"}
+_OTHER_NAMES = {name.lower(): ours for name, ours in ID_TYPES.items()} | {
+    "uniprotac": "uniprot",
+    "uniprotkb": "uniprot",
+    "alias": "synonym",
+    "genesymbol": "symbol",
+    "gene_symbol": "symbol",
+}
+# Only these namespaces have versions. In others, such as PomBase, a dot is part of the id.
+_DRESSED = (
+    r"(?i)^(?:\d+\.)?(ENS[A-Z]*[GTP]\d{11})(?:\.\d+)?(?:_PAR_Y)?$"
+    r"|^([ANWXY][PMR]_\d+)\.\d+$"
+    r"|^(?:uniprot(?:kb)?|ensembl|ncbigene|entrez|geneid|refseq):(\S+)$"
+    r"|^(?:sp|tr)\|([^|]+)\|.*$"
+    r"|^(\d+)\.0$"
+)
+_ISOFORM = r"(?i)^([A-Z]\d[A-Z\d]{4}|[A-Z]\d[A-Z\d]{8})-(?:\d+|PRO_\d+)$"
+
+# The symbols that a spreadsheet reads as a day of each month, and how it may spell that month.
+_MONTHS = [
+    ("JAN", "jan|januar|january|janv|ene|gen"),
+    ("FEB", "feb|februar|february|févr|fev"),
+    ("MAR MARC MARCH", "mar|march|mrz|mär|märz|mars|mrt"),
+    ("APR APRIL", "apr|april|avr|abr"),
+    ("MAY", "may|mai|mei|mag"),
+    ("JUN", "jun|june|juni|juin"),
+    ("JUL", "jul|july|juli|juil"),
+    ("AUG", "aug|august|août|ago"),
+    ("SEP SEPT", "sep|sept|september|set"),
+    ("OCT", "oct|october|okt|ott"),
+    ("NOV", "nov|november"),
+    ("DEC", "dec|december|dez|déc|dic"),
+]
+_MONTH = "|".join(spellings for _, spellings in _MONTHS)
+# Oct-4 is a gene's name, and Oct-04 is what a spreadsheet makes of it.
+DATE = (
+    rf"(?i)^(\d\d?[-./ ] ?({_MONTH})\.?([-./ ]\d\d(\d\d)?)?|({_MONTH})[-./ ]\d\d"
+    r"|(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-./]\d\d?[-./]\d\d(\d\d)?)([ T][\d:.]+)?)$"
+)
+
+
+def type_name(name: str) -> str:
+    name = name.strip().lower()
+    return _OTHER_NAMES.get(name, name.replace("-", "_"))
+
+
+def given(ids: Any) -> pa.Array:
+    """A list, a column, one id, or the Path of a list, as text."""
+    if isinstance(ids, os.PathLike):
+        from omicwb.lake.tabular import read_ids
+
+        ids = read_ids(ids)
+    if hasattr(ids, "columns"):
+        names = list(getattr(ids, "column_names", ids.columns))
+        if len(names) != 1:
+            raise UsageError("the ids are a table; give one of its columns, or use map_table")
+        ids = ids[names[0]]
+    if isinstance(ids, str) or not hasattr(ids, "__iter__"):
+        ids = [ids]
+    if isinstance(ids, set | frozenset):
+        ids = sorted(ids, key=str)
+    if not isinstance(ids, list | pa.Array | pa.ChunkedArray) and not hasattr(ids, "dtype"):
+        ids = list(ids)
+    try:
+        values = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids)
+        # pandas holds whole numbers as floats if any is missing.
+        if pa.types.is_floating(values.type):
+            values = pc.if_else(pc.is_nan(values), None, values).cast(pa.int64())
+        return whole(values.cast(pa.string()))
+    except (pa.ArrowException, OverflowError):
+        return texts([None if x is None or str(x) in ("nan", "<NA>") else str(x) for x in ids])
+
+
+def _rewrite(ids: pa.Array, signs: bytes, pattern: str, replacement: str) -> pa.Array:
+    """A search of all the bytes for `signs` spares most lists the pattern."""
+    ids = whole(ids)
+    return pc.replace_substring_regex(ids, pattern, replacement) if may_hold(ids, signs) else ids
+
+
+def bare(ids: pa.Array) -> pa.Array:
+    """Without blanks around them, versions, or prefixes that only name the namespace."""
+    ids = pc.utf8_trim_whitespace(ids.fill_null(""))
+    for signs in b":|", b"._":
+        ids = _rewrite(ids, signs, _DRESSED, r"\1\2\3\4\5")
+    return ids
+
+
+def parents(accessions: pa.Array) -> pa.Array:
+    """The entry that each isoform or chain belongs to."""
+    return _rewrite(accessions, b"-", _ISOFORM, r"\1")
+
+
+def shaped(ids: pa.Array, *kinds: str) -> Mask:
+    pattern = "|".join(SHAPES[kind] for kind in kinds)
+    return mask(pc.match_substring_regex(ids, f"^(?:{pattern})$", ignore_case=True))
+
+
+def detect(ids: pa.Array) -> dict[str, Index]:
+    """The places of each type's ids. What has no telling shape is taken for a symbol."""
+    left = np.flatnonzero(mask(pc.not_equal(ids, "")))
+    first = ids[int(left[0])].as_py() if len(left) else ""
+    found, names = {}, left[:0]
+    # One pass sets aside all that no shape fits, which in a list of symbols is nearly all.
+    if not any(re.fullmatch(shape, first, re.I) for shape in SHAPES.values()):
+        fits = shaped(ids.take(left), *SHAPES)
+        names, left = left[~fits], left[fits]
+    for kind in sorted(SHAPES, key=lambda x: not re.fullmatch(SHAPES[x], first, re.I)):
+        if len(left) and (fits := shaped(ids.take(left), kind)).any():
+            found[kind], left = left[fits], left[~fits]
+    if len(names) or len(left):
+        found["symbol"] = np.concatenate([names, left])
+    return found
+
+
+def symbols_behind(date: str) -> pa.Array:
+    """The symbols that a spreadsheet may have turned into `date`, or into its serial number."""
+    figures = [int(x) for x in re.findall(r"\d+", date)]
+    if word := re.match(r"[\d\W]*([^\W\d]+)", date):
+        month = next(
+            (i for i, (_, x) in enumerate(_MONTHS, 1) if re.fullmatch(x, word[1], re.I)), None
+        )
+    if word and month:
+        days = {(month, figures[0])}
+    elif len(figures) == 1:
+        day = datetime.date(1899, 12, 30) + datetime.timedelta(figures[0])
+        days = {(day.month, day.day), (day.month, day.year % 100 if day.day == 1 else day.day)}
+    elif figures[0] > 31:
+        year, number, day_number = figures[:3]
+        days = {(number, day_number), (number, year % 100 if day_number == 1 else day_number)}
+    else:
+        days = {(figures[0], figures[1]), (figures[1], figures[0])}
+    return concat(
+        texts([f"{stem}{day}" for stem in _MONTHS[month - 1][0].split()])
+        for month, day in sorted(days)
+        if 1 <= month <= 12
+    )

@@ -1,0 +1,150 @@
+"""Id types as a graph whose edges are a lake's mapping tables, and walks along it."""
+
+import itertools
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.biology import ids as spelling
+from omicwb.biology.arrays import among, mask, numbers, pairs, replaced, same, texts, whole
+from omicwb.biology.sources import Sources
+from omicwb.errors import InputError
+from omicwb.lake.lookup import AnyCase, Stems
+
+if TYPE_CHECKING:
+    from omicwb.lake.stored import LakeTable
+
+SECONDARY = "uniprot_secondary"
+# A route passes only through proteins. A shared symbol or structure would join different genes.
+HUBS = ("uniprot", "ensembl_protein", "string_protein")
+HITS = pa.schema(
+    {"row": pa.int64(), "found": pa.string(), "output": pa.string(), "via": pa.string()}
+)
+"""The place of an input, how the table spells it, where it leads if at all, and through what."""
+
+
+class Links:
+    def __init__(self, sources: Sources, reviewed: bool = False) -> None:
+        self.sources, self._reviewed = sources, reviewed
+
+    @cached_property
+    def _tables(self) -> dict[tuple[str, str], list[tuple["LakeTable", dict[str, str]]]]:
+        """For each pair of types, the tables that link them and the filter that finds the rows."""
+        found: dict[tuple[str, str], list[tuple[LakeTable, dict[str, str]]]] = {}
+        for table in self.sources.of("mapping"):
+            columns = "from_id_type", "to_id_type"
+            stored = self.sources.combinations(table, *columns)
+            for a, b in sorted(pair for pair in stored if None not in pair):
+                pair = spelling.type_name(a), spelling.type_name(b)
+                found.setdefault(pair, []).append((table, {columns[0]: a, columns[1]: b}))
+        return found
+
+    @property
+    def types(self) -> list[str]:
+        return sorted({kind for pair in self._tables for kind in pair})
+
+    def routes(self, source: str, to: str) -> list[tuple[str, ...]]:
+        """The shortest first."""
+        if source == to:
+            # Any link proves that an id exists, and gives its spelling.
+            first = [*HUBS, "uniprot_entry", "symbol"]
+            ends = dict.fromkeys([*first, *self.types])
+            return [(source, x) for x in ends if (source, x) in self._tables and x != SECONDARY]
+        hubs = [x for x in HUBS if x not in (source, to)]
+        found: list[tuple[str, ...]] = []
+        for length in 0, 1, 2:
+            if length < 2 or not found:
+                tried = ((source, *x, to) for x in itertools.permutations(hubs, length))
+                found += [x for x in tried if all(y in self._tables for y in itertools.pairwise(x))]
+        return found
+
+    def _read(self, a: str, b: str, keys: pa.Array) -> pa.Table:
+        wanted = {"from_id": Stems(keys) if a == "uniprot" else AnyCase(keys)}
+        found = [
+            self.sources.read(table, where | wanted, ["from_id", "to_id"])
+            for table, where in self._tables[a, b]
+        ]
+        return pa.concat_tables(found).rename_columns(["found", "output"])
+
+    def step(self, a: str, b: str, ids: pa.Array) -> pa.Table:
+        """Follow one link. An id's own spelling or isoform hides the others, if it is there."""
+        accessions = a in ("uniprot", SECONDARY)
+        upper = pc.ascii_upper(ids)
+        keys = spelling.parents(upper) if accessions else upper
+        rows = self._read(a, b, keys)
+        stored = pc.ascii_upper(whole(rows["found"]))
+        row, place = pairs(keys, spelling.parents(stored) if accessions else stored)
+        rows = rows.take(place)
+        if accessions:
+            exact = mask(pc.equal(stored.take(place), upper.take(row)))
+            exact |= mask(pc.equal(upper, keys))[row]
+        else:
+            exact = mask(pc.equal(rows["found"], ids.take(row)))
+        keep = exact | (np.bincount(row[exact], minlength=len(ids)) == 0)[row]
+        rows = replaced(rows, row=row)
+        return rows if keep.all() else rows.filter(keep)
+
+    def _is_reviewed(self, accessions: pa.Array) -> Any:
+        """UniProt names an unreviewed entry after its accession, as in A0A024R161_HUMAN."""
+        if ("uniprot", "uniprot_entry") not in self._tables:
+            raise InputError(
+                "the mapping tables have no entry names (UniProtKB-ID), which tell what is"
+                " reviewed; load UniProt's whole idmapping file, or use --keep all"
+            )
+        entries = pc.ascii_upper(spelling.parents(accessions))
+        names = self._read("uniprot", "uniprot_entry", entries)
+        found = pc.ascii_upper(names["found"])
+        stems = pc.list_element(pc.split_pattern(pc.ascii_upper(names["output"]), "_"), 0)
+        return among(entries, found.filter(pc.not_equal(found, stems)))
+
+    def _walk(self, route: tuple[str, ...], ids: pa.Array) -> tuple[pa.Table, pa.Table]:
+        """The hits that reach the end, and those that made the first step."""
+        hits = begun = self.step(route[0], route[1], ids)
+        hits = replaced(hits, via=same(None, len(hits)))
+        if route[0] == "uniprot" and self._reviewed:
+            hits = hits.filter(self._is_reviewed(whole(hits["found"])))
+        for a, b in zip(route[1:], [*route[2:], None], strict=True):
+            if a == "uniprot" and self._reviewed:
+                hits = hits.filter(self._is_reviewed(whole(hits["output"])))
+            if b is None or not len(hits):
+                break
+            onward = self.step(a, b, whole(hits["output"]))
+            hits = hits.take(onward["row"])
+            hits = replaced(hits, via=hits["output"], output=onward["output"])
+        return hits, begun
+
+    def follow(self, source: str, to: str, ids: pa.Array) -> pa.Table:
+        """`HITS` for the `ids` known as `source`. Each takes its first route that leads on."""
+        found, left = [HITS.empty_table()], np.arange(len(ids))
+        for route in self.routes(source, to):
+            if not len(left):
+                break
+            if source == to:
+                hits = begun = self.step(source, route[1], ids.take(left))
+                hits = replaced(hits, output=hits["found"], via=same(None, len(hits)))
+                if to == "uniprot" and self._reviewed:
+                    hits = hits.filter(self._is_reviewed(whole(hits["output"])))
+            else:
+                hits, begun = self._walk(route, ids.take(left))
+            done = np.zeros(len(left), bool)
+            done[numbers(hits["row"])] = True
+            stuck = begun.filter(~done[numbers(begun["row"])])
+            stuck = replaced(stuck, via=stuck["output"], output=same(None, len(stuck)))
+            for rows in hits, stuck:
+                found.append(replaced(rows, row=left[numbers(rows["row"])]).select(HITS.names))
+            left = left[~done]
+        hits = pa.concat_tables(found)
+        if to == "uniprot":
+            return replaced(hits, output=pc.ascii_upper(spelling.parents(hits["output"])))
+        return hits
+
+    def genes(self, names: pa.Array) -> list[list[str]]:
+        """For each symbol or synonym, the symbols of all the genes that bear it."""
+        found: list[set[str]] = [set() for _ in names]
+        for kind in "symbol", "synonym":
+            for hit in self.follow(kind, "symbol", texts(names)).to_pylist():
+                found[hit["row"]] |= {hit["output"]} - {None}
+        return [sorted(x) for x in found]

@@ -1,0 +1,260 @@
+"""Decide what each id is, and what it maps to."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.biology import ids as spelling
+from omicwb.biology.arrays import (
+    Index,
+    Mask,
+    codes,
+    concat,
+    distinct,
+    mask,
+    numbers,
+    replaced,
+    same,
+    texts,
+    whole,
+)
+from omicwb.biology.links import HITS, SECONDARY, Links
+from omicwb.biology.sources import Sources, check_choice, some
+from omicwb.errors import InputError, UsageError
+
+COLUMNS = ["input", "output", "status", "input_type", "match", "via", "note"]
+STATUSES = ["mapped", "multiple", "ambiguous", "unmapped", "date", "empty"]
+MAPPED, MULTIPLE, AMBIGUOUS, UNMAPPED, DATE, EMPTY = range(6)
+# How an input was found, best first. Only an input's best matches count.
+_MATCHES = ["exact", "version", "isoform", "secondary", "synonym", "case", "synonym", None]
+_EXACT, _VERSION, _ISOFORM, _SECONDARY, _SYNONYM, _CASE, _SYNONYM_CASE, _NONE = range(8)
+_NOT_NAMES = {*spelling.SHAPES, "symbol", "synonym", SECONDARY}
+
+
+class _Search:
+    """One list of ids on its way to one type."""
+
+    def __init__(self, links: Links, ids: pa.Array, to: str, source: str | None) -> None:
+        self.links, self.ids, self.to = links, ids, to
+        self.keys = spelling.bare(ids)
+        self.types = np.zeros(len(ids), np.int64)
+        self.type_names: list[str | None] = [None]
+        self.best = np.full(len(ids), _NONE)
+        self.status = np.where(mask(pc.equal(self.keys, "")), EMPTY, UNMAPPED)
+        self.notes: dict[int, str] = {}
+        self.hits = [replaced(HITS.empty_table(), rank=np.zeros(0, np.int64))]
+        present = np.flatnonzero(self.status != EMPTY)
+        self.kinds = {source: present} if source else spelling.detect(self.keys)
+        for kind, rows in self.kinds.items():
+            self._call(rows, kind)
+
+    def _call(self, rows: Index, kind: str) -> None:
+        self.types[rows] = len(self.type_names)
+        self.type_names.append({SECONDARY: "uniprot", "synonym": "symbol"}.get(kind, kind))
+
+    def unknown(self, rows: Index) -> Index:
+        return np.compress((self.best[rows] == _NONE) & (self.status[rows] == UNMAPPED), rows)
+
+    def _keep(self, hits: pa.Table, kind: str) -> None:
+        row = numbers(hits["row"])
+        keys, found = self.keys.take(row), whole(hits["found"])
+        if kind == SECONDARY:
+            rank = np.full(len(row), _SECONDARY)
+        elif kind == "uniprot":
+            entries = spelling.parents(keys)
+            rank = np.where(mask(pc.equal(entries, spelling.parents(found))), _EXACT, _CASE)
+            rank[mask(pc.not_equal(entries, keys)) & mask(pc.not_equal(keys, found))] = _ISOFORM
+        else:
+            ranks = (_SYNONYM, _SYNONYM_CASE) if kind == "synonym" else (_EXACT, _CASE)
+            rank = np.where(mask(pc.equal(keys, found)), *ranks)
+        self._call(row[rank < self.best[row]], kind)
+        np.minimum.at(self.best, row, rank)
+        self.hits.append(replaced(hits, rank=rank))
+
+    def try_as(self, kind: str, rows: Index) -> None:
+        if len(rows):
+            hits = self.links.follow(kind, self.to, self.keys.take(rows))
+            self._keep(replaced(hits, row=rows[numbers(hits["row"])]), kind)
+
+    def try_as_name(self, rows: Index) -> None:
+        self.try_as("symbol", rows)
+        self.try_as("synonym", rows[self.best[rows] > _SYNONYM])
+
+    def trust(self, rows: Index) -> None:
+        """Take ids that already have the wanted type as they are."""
+        keys = self.keys.take(rows)
+        output = pc.ascii_upper(keys) if self.to in spelling.SHAPES else keys
+        output = spelling.parents(output) if self.to == "uniprot" else output
+        self._keep(pa.table([rows, keys, output, same(None, len(rows))], schema=HITS), self.to)
+
+    def flag_dates(self, rows: Index, serial: bool = False) -> None:
+        """A number may be any gene's id, so it is a date only if unknown, and if a symbol fits."""
+        pattern = r"^(3[6-9]|4\d)\d{3}$" if serial else spelling.DATE
+        rows = rows[mask(pc.match_substring_regex(self.keys.take(rows), pattern))]
+        behind = [spelling.symbols_behind(x) for x in self.keys.take(rows).to_pylist()]
+        genes = iter(self.links.genes(concat(behind)) if behind else ())
+        for row, names in zip(rows.tolist(), behind, strict=True):
+            found = sorted({gene for _ in names for gene in next(genes)})
+            if found or not serial:
+                self.status[row] = DATE
+                self.notes[row] = "a spreadsheet made a date of a symbol" + (
+                    f"; candidates: {', '.join(found)}" if found else ""
+                )
+
+    def _flag_ambiguous(self, hits: pa.Table, several: Mask) -> None:
+        """An old name, or a name in another case, may be that of several genes."""
+        doubt = np.flatnonzero(several & (self.best >= _SYNONYM))
+        doubt = doubt[[self.type_names[x] == "symbol" for x in self.types[doubt]]]
+        hits = hits.filter(np.isin(numbers(hits["row"]), doubt))
+        names: dict[int, set[str]] = {row: set() for row in doubt.tolist()}
+        for row, found in zip(hits["row"].to_pylist(), hits["found"].to_pylist(), strict=True):
+            if self.best[row] == _CASE:
+                names[row].add(found)
+        old = doubt[self.best[doubt] != _CASE]
+        if len(old):
+            for hit in self.links.follow("synonym", "symbol", self.keys.take(old)).to_pylist():
+                names[int(old[hit["row"]])] |= {hit["output"]} - {None}
+        for row, genes in names.items():
+            if len(genes) > 1:
+                self.status[row] = AMBIGUOUS
+                self.notes[row] = f"a name of several genes: {some(sorted(genes), 10)}"
+
+    def _note_collisions(self) -> Mask:
+        """Which inputs lost a version. Inputs that differed only in that are told of each other."""
+        typed = pc.utf8_trim_whitespace(self.ids)
+        cut = mask(pc.not_equal(typed, self.keys))
+        if cut.any():
+            key, spelled = codes(self.keys)[0], codes(typed)[0]
+            sample = np.zeros(len(key), np.int64)
+            sample[key] = spelled
+            clash = np.flatnonzero(np.isin(key, key[sample[key] != spelled]))
+            for row, text in zip(clash.tolist(), self.keys.take(clash).to_pylist(), strict=True):
+                self.notes.setdefault(row, f"another input is also {text}")
+        return cut
+
+    def result(self, unique: bool) -> pa.Table:
+        hits = pa.concat_tables(self.hits)
+        row = numbers(hits["row"])
+        best = numbers(hits["rank"]) == self.best[row]
+        leads = best & mask(hits["output"].is_valid())
+        has_output = np.bincount(row[leads], minlength=len(self.ids)) > 0
+        hits = hits.filter(leads | best & ~has_output[row])
+        lost = np.flatnonzero(self.best == _NONE)
+        blank = pa.table([lost, *[same(None, len(lost))] * 3], schema=HITS)
+        rows = pa.concat_tables([hits.select(HITS.names), blank]).drop_columns("found")
+        rows = distinct(rows, "row", "output", then=["via"])
+        row = numbers(rows["row"])
+        several = np.bincount(row, minlength=len(self.ids)) > 1
+        self.status[has_output] = np.where(several[has_output], MULTIPLE, MAPPED)
+        self._flag_ambiguous(hits, several)
+        self.best[self._note_collisions() & (self.best == _EXACT)] = _VERSION
+        for place in np.flatnonzero((self.best != _NONE) & ~has_output).tolist():
+            self.notes.setdefault(place, f"known, but with no {self.to} id")
+        note = np.zeros(len(self.ids), np.int64)
+        note[list(self.notes)] = np.arange(1, len(self.notes) + 1)
+        self.types[self.status == DATE] = 0
+        rows = replaced(
+            rows,
+            input=self.ids.take(row),
+            status=texts(STATUSES).take(self.status[row]),
+            input_type=texts(self.type_names).take(self.types[row]),
+            match=texts(_MATCHES).take(self.best[row]),
+            note=texts([None, *self.notes.values()]).take(note[row]),
+        ).select([*COLUMNS, "row"])
+        return only_unique(rows) if unique else rows
+
+
+def only_unique(rows: pa.Table) -> pa.Table:
+    """One row for each input, with no output where it has several."""
+    row = numbers(rows["row"])
+    several = np.bincount(row)[row] > 1
+    blanked = {x: pc.if_else(several, None, rows[x]) for x in ("output", "via")}
+    return replaced(rows, **blanked).filter(np.diff(row, prepend=-1) > 0)
+
+
+class Mapper:
+    """Maps ids within one species."""
+
+    def __init__(self, sources: Sources, keep: str = "all") -> None:
+        check_choice("keep", keep, ["all", "reviewed", "unique"])
+        self.sources, self.keep = sources, keep
+        self.links = Links(sources, keep == "reviewed")
+
+    def checked(self, option: str, name: str) -> str:
+        """The lake's own name for an id type."""
+        kind = spelling.type_name(name)
+        self.sources.need("mapping")
+        if kind not in self.links.types:
+            raise UsageError(
+                f"--{option} is {name!r}, which the lake's mapping tables do not have;"
+                f" use one of {some(self.links.types, 200)}"
+            )
+        return kind
+
+    def map(
+        self, ids: pa.Array, to: str, source: str | None = None, trust: bool = False
+    ) -> pa.Table:
+        """`COLUMNS` and `row`, with at least one row for each id, in their order.
+
+        With `trust`, an id that has the type `to` already needs no mapping table to vouch for it.
+        """
+        search = _Search(self.links, ids, to, source)
+        for kind, rows in search.kinds.items():
+            if kind == to and to != "symbol" and (trust or not self.links.routes(to, to)):
+                if kind == "uniprot":
+                    search.try_as(SECONDARY, rows)
+                search.trust(search.unknown(rows))
+            elif kind == "symbol":
+                search.flag_dates(rows)
+                search.try_as_name(search.unknown(rows))
+                others = [x for x in self.links.types if x not in _NOT_NAMES]
+                # A stated type rules out the rest. Otherwise every type that knows the id counts.
+                rows = search.unknown(rows)
+                for other in () if source else others:
+                    search.try_as(other, rows)
+                if trust and to == kind:
+                    search.trust(search.unknown(rows))
+            else:
+                search.try_as(kind, rows)
+                if kind == "uniprot":
+                    search.try_as(SECONDARY, search.unknown(rows))
+                    # Symbols such as H2BC12 have the shape of an accession.
+                    search.try_as_name(search.unknown(rows[:0] if source else rows))
+                elif kind == "entrez" and not source:
+                    search.flag_dates(search.unknown(rows), serial=True)
+        return search.result(self.keep == "unique")
+
+    def convert(self, ids: Any, to: str, source: str | None = None) -> tuple[Index, pa.Array]:
+        """The place of each id that maps, once for each output, and the outputs. No guesses."""
+        rows = certain(self.map(whole(ids), to, source, trust=True))
+        return numbers(rows["row"]), whole(rows["output"])
+
+    def resolve(self, ids: pa.Array, to: str, source: str | None, what: str = "ids") -> pa.Table:
+        """Map a user's list for an analysis, and tell of the ids that are left out."""
+        source = source and spelling.type_name(source)
+        if source and source != to:
+            self.checked("from", source)
+        rows = self.map(ids, to, source, trust=True)
+        for status, cause in (
+            ("unmapped", f"map to no {to} id"),
+            ("ambiguous", "name several genes"),
+            ("date", "are symbols that a spreadsheet made dates of"),
+        ):
+            if lost := rows["input"].filter(pc.equal(rows["status"], status)).unique().to_pylist():
+                self.sources.note(f"{len(lost):,} of the {what} {cause}: {some(lost)}")
+        return rows
+
+    def need_route(self, source: str, to: str, why: str) -> None:
+        if source != to and not self.links.routes(source, to):
+            raise InputError(
+                f"{why}, and the lake cannot map {source} to {to}; load a mapping table with"
+                " `omicwb lake load uniprot-idmapping`"
+            )
+
+
+def certain(rows: pa.Table) -> pa.Table:
+    return rows.filter(
+        pc.and_(rows["output"].is_valid(), pc.not_equal(rows["status"], "ambiguous"))
+    )

@@ -1,0 +1,155 @@
+"""The network of a list of proteins."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.biology import ids as spelling
+from omicwb.biology.arrays import (
+    among,
+    concat,
+    distinct,
+    mask,
+    numbers,
+    ordered,
+    replaced,
+    same,
+    whole,
+)
+from omicwb.biology.edges import ENDS, A, B, Interactions, merge, relabelled
+from omicwb.biology.expression import Expression, converted
+from omicwb.biology.graphs import Network
+from omicwb.biology.mapping import Mapper, certain
+from omicwb.biology.sources import Names, Place, Sources, check_count, some
+from omicwb.biology.translation import translate
+
+
+def _queries(mapper: Mapper, ids: pa.Array, kind: str, source: str | None) -> pa.Table:
+    """Each `input` with the `id` of each node that it may be. What does not map is itself."""
+    rows = mapper.resolve(ids, kind, source)
+    rows = rows.filter(pc.not_equal(rows["status"], "empty"))
+    found = certain(rows)
+    # A table of symbols may be older than the mapping, and still use the name that was typed.
+    itself = rows if kind == "symbol" else rows.filter(~among(rows["row"], found["row"]))
+    itself = replaced(itself, output=spelling.bare(whole(itself["input"])))
+    rows = pa.concat_tables([found, itself]).select(["input", "output", "row"])
+    return rows.rename_columns({"output": "id"})
+
+
+def _ends(edges: pa.Table) -> pa.Array:
+    return concat([edges[A], edges[B]]).unique()
+
+
+def _nodes(edges: pa.Table, queries: pa.Table, steps: list[pa.Array], kind: str) -> pa.Table:
+    """An input stands for those of its ids that have edges or, if none has, for all of them."""
+    ends = pa.table(
+        {
+            "id": concat(edges[x] for x in ENDS),
+            "id_type": concat(edges[f"{x}_type"] for x in ENDS),
+        }
+    )
+    ids = _ends(edges)
+    nodes = ends.take(pc.index_in(ids, ends["id"]))
+    upper, asked = pc.ascii_upper(ids), pc.ascii_upper(queries["id"])
+    connected = among(asked, upper)
+    lonely = queries.filter(~among(queries["row"], queries["row"].filter(connected)))
+    keys = pc.ascii_upper(lonely["id"])
+    lonely = lonely["id"].take(pc.index_in(keys.unique(), keys))
+    nodes = pa.concat_tables([nodes, pa.table({"id": lonely, "id_type": same(kind, len(lonely))})])
+    upper = pc.ascii_upper(nodes["id"])
+    step = np.zeros(len(nodes), np.int64)
+    for number, reached in enumerate(steps, 1):
+        step[among(nodes["id"], reached)] = number
+    nodes = replaced(nodes, input=queries["input"].take(pc.index_in(upper, asked)), step=step)
+    return ordered(nodes, "step", "id")
+
+
+def _translated(
+    sources: Sources, edges: pa.Table, nodes: pa.Table, to: str, to_taxon: int | None, keep: str
+) -> tuple[pa.Table, pa.Table]:
+    """Within a species, a node that does not map keeps its id. Across species it is left out."""
+    ids, to = whole(nodes["id"]), spelling.type_name(to)
+    found = certain(translate(sources, ids, to, None, to_taxon, keep))
+    old, new = whole(found["input"]), whole(found["output"])
+    lost = nodes.filter(
+        ~among(ids, old) & (mask(pc.not_equal(nodes["id_type"], to)) | bool(to_taxon))
+    )
+    stay, what = nodes.filter(~among(ids, old)), f"map to no {to} id, and stay as they are"
+    if to_taxon is not None:
+        kept = among(edges[A], old) & among(edges[B], old)
+        what = f"have no ortholog, and are left out with their {(~kept).sum():,} edges"
+        edges, stay = edges.filter(kept), stay[:0]
+        taxa = pa.repeat(pa.scalar(to_taxon, pa.int32()), len(edges))
+        edges = replaced(edges, interactor_a_tax_id=taxa, interactor_b_tax_id=taxa)
+    if len(lost):
+        sources.note(
+            f"{len(lost):,} of {len(nodes):,} nodes {what}: {some(lost['id'].to_pylist())}"
+        )
+    for end in ENDS:
+        edges = relabelled(edges, end, old, new, to)
+    changed = replaced(nodes.take(numbers(found["row"])), id=new, id_type=same(to, len(new)))
+    nodes = distinct(pa.concat_tables([stay, changed]), "id", then=["step"])
+    return merge(edges), ordered(nodes, "step", "id")
+
+
+def network(
+    lake: Place,
+    ids: Any,
+    neighbours: int = 0,
+    *,
+    among_neighbours: bool = False,
+    min_score: float | None = None,
+    sign: int | str | None = None,
+    tissue: str | int | None = None,
+    descendants: bool = False,
+    complexes: str = "keep",
+    from_type: str | None = None,
+    to: str | None = None,
+    to_taxon: int | None = None,
+    keep: str = "all",
+    taxon: int | None = None,
+    tables: Names = None,
+) -> Network:
+    """The edges among `ids`, or those within `neighbours` steps of them; with `ids` None, all.
+
+    Every interaction table of the species is read, unless `tables` names some. `min_score`,
+    `sign` and `tissue` (both ends expressed) apply before each step. `among_neighbours` adds the
+    edges between the outermost nodes. `to` and `to_taxon` map the finished network.
+    """
+    check_count("neighbours", neighbours)
+    sources = Sources(lake, taxon, tables)
+    mapper = Mapper(sources)
+    interactions = Interactions(mapper, min_score, sign, complexes)
+    kind, allowed = interactions.id_type, None
+    if tissue is not None:
+        genes = Expression(sources, tissue, descendants).genes()
+        place, allowed = converted(mapper, genes, kind)
+        if lost := len(genes) - len(np.unique(place)):
+            sources.note(f"{lost:,} of the tissue's {len(genes):,} genes map to no {kind} id")
+
+    def read(nodes: pa.Array | None, both: bool = False) -> pa.Table:
+        edges = interactions.touching(nodes, both)
+        if allowed is None:
+            return edges
+        return edges.filter(among(edges[A], allowed) & among(edges[B], allowed))
+
+    queries = _queries(mapper, spelling.given([] if ids is None else ids), kind, from_type)
+    seen = frontier = whole(queries["id"]).unique()
+    parts, steps = list[pa.Table](), list[pa.Array]()
+    for _ in range(0 if ids is None else neighbours):
+        parts.append(read(frontier))
+        ends = _ends(parts[-1])
+        frontier = ends.filter(~among(pc.ascii_upper(ends), pc.ascii_upper(seen)))
+        seen, steps = concat([seen, frontier]), [*steps, frontier]
+        if not len(frontier):
+            break
+    if among_neighbours or not parts:
+        parts.append(read(None if ids is None else frontier, both=True))
+    edges = interactions.merged(parts)
+    nodes = _nodes(edges, queries, steps, kind)
+    to_taxon = None if to_taxon == sources.taxon else to_taxon
+    if to is not None or to_taxon is not None:
+        edges, nodes = _translated(sources, edges, nodes, to or kind, to_taxon, keep)
+    return Network(edges, nodes, sources, to_taxon or sources.taxon)

@@ -1,0 +1,75 @@
+"""Map ids to another species."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.biology.arrays import distinct, join, mask, numbers, replaced, same, texts, whole
+from omicwb.biology.ids import parents
+from omicwb.biology.mapping import COLUMNS, Mapper, certain, only_unique
+from omicwb.biology.sources import Sources, check_count, some
+from omicwb.errors import InputError, UsageError
+from omicwb.lake.lookup import Stems
+
+
+def _settle_species(sources: Sources, to_taxon: int) -> None:
+    """With no species given, it is the one that has orthologs in `to_taxon`."""
+    check_count("to-taxon", to_taxon, 1)
+    origins = {
+        int(origin)
+        for table in sources.need("orthologs")
+        for origin, target in sources.combinations(table, "from_tax_id", "to_tax_id")
+        if int(target) == to_taxon
+    }
+    if not origins or sources.taxon not in (None, *origins):
+        origin = f" from taxon {sources.taxon}" if sources.taxon else ""
+        raise InputError(
+            f"the lake has no orthologs{origin} to taxon {to_taxon}; load them with"
+            " `omicwb lake load oma`"
+        )
+    if sources.taxon is None and len(origins) > 1:
+        raise UsageError(
+            f"the ids may be of taxon {some(sorted(origins), 20)}; choose one with --taxon"
+            " (taxon= in Python)"
+        )
+    sources.taxon = sources.taxon or origins.pop()
+
+
+def across(
+    sources: Sources, ids: pa.Array, to: str, source: str | None, to_taxon: int, keep: str
+) -> pa.Table:
+    """As `Mapper.map`, through UniProt and the ortholog tables, with an `orthology_type`."""
+    _settle_species(sources, to_taxon)
+    policy = "all" if keep == "unique" else keep
+    here, there = Mapper(sources, policy), Mapper(sources.for_species(to_taxon), policy)
+    to = "uniprot" if to == "uniprot" else there.checked("to", to)
+    source = source if source in (None, "uniprot") else here.checked("from", source or "")
+    inputs = here.map(ids, "uniprot", source, trust=True)
+    proteins = certain(inputs)
+    accessions = whole(proteins["output"])
+    where = {"from_tax_id": sources.taxon, "to_tax_id": to_taxon, "from_id": Stems(accessions)}
+    columns = ["from_id", "to_id", "to_id_type", "orthology_type"]
+    links = pa.concat_tables(sources.read(x, where, columns) for x in sources.of("orthologs"))
+    links = replaced(links, from_id=pc.ascii_upper(parents(links["from_id"])))
+    found = join(proteins, "output", links, "from_id")
+    usable = found.filter(pc.equal(found["to_id_type"], "uniprot"))
+    place, output = there.convert(usable["to_id"], to, "uniprot")
+    names = [*COLUMNS, "row", "orthology_type"]
+    hits = usable.take(place)
+    hits = distinct(replaced(hits, output=output, via=hits["to_id"]).select(names), "row", "output")
+    count = np.bincount(numbers(hits["row"]), minlength=len(ids))
+    several = count[numbers(hits["row"])] > 1
+    hits = replaced(hits, status=texts(["mapped", "multiple"]).take(several.astype(np.int8)))
+
+    rest = distinct(inputs.filter(count[numbers(inputs["row"])] == 0), "row")
+    ended = mask(pc.is_in(rest["status"], texts(["mapped", "multiple"])))
+    has_ortholog = np.isin(numbers(rest["row"]), numbers(found["row"]))
+    causes = texts([f"no ortholog in taxon {to_taxon}", f"its ortholog has no {to} id"])
+    rest = replaced(
+        rest,
+        status=pc.if_else(ended, "unmapped", rest["status"]),
+        note=pc.if_else(ended, causes.take(has_ortholog.astype(np.int8)), rest["note"]),
+        **{x: same(None, len(rest)) for x in ("output", "via", "orthology_type")},
+    )
+    rows = pa.concat_tables([hits, rest.select(names)]).sort_by("row")
+    return only_unique(rows) if keep == "unique" else rows

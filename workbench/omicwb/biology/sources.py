@@ -1,0 +1,184 @@
+"""Which tables an analysis reads, and how it says so."""
+
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.errors import InputError, UsageError
+from omicwb.lake import frames
+from omicwb.lake.catalog import Lake
+from omicwb.lake.files import PathLike
+from omicwb.lake.groups import read_groups
+from omicwb.lake.loaders.schemas import SCHEMAS
+
+if TYPE_CHECKING:
+    from omicwb.lake.stored import LakeTable
+
+Place = Lake | PathLike | None
+Names = str | Iterable[str] | None
+
+# For each kind of table: the columns that show it in a table of no stated kind, and its loaders.
+_KINDS = {
+    "mapping": ("from_id_type to_id_type from_id to_id", "uniprot-idmapping"),
+    "orthologs": ("from_id to_id from_tax_id to_tax_id", "oma"),
+    "interactions": ("interactor_a_id interactor_b_id", "omnipath, string-links, mitab or sif"),
+    "expression": ("molecule_id tissue_name score", "bgee, hpa or tissues"),
+    "ontology": ("id name all_parents all_children", "obo"),
+    "go_annotations": ("id go_id negated", "gaf"),
+    "variants": ("chr location snp_id reference alt", "dbsnp"),
+    "genome": ("chr start stop sequence", "genome"),
+}
+
+
+def listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def some(items: Sequence[object], most: int = 5) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise UsageError(f"--{name} is {value!r}; use one of {some(choices, 20)}")
+
+
+def check_count(name: str, value: int | None, least: int = 0) -> None:
+    if value is not None and (not hasattr(value, "__index__") or value < least):
+        raise UsageError(f"--{name} is {value!r}; use a whole number from {least} up")
+
+
+def _role(table: "LakeTable") -> str:
+    if table.role in _KINDS:
+        return str(table.role)
+    for role, (columns, _) in _KINDS.items():
+        if set(columns.split()) <= set(table.schema.names):
+            return role
+    raise UsageError(f"no analysis reads a table with the columns of {table.id}; leave it out")
+
+
+class Sources:
+    """The tables of one species. Those that are named stand in for all others of their kind."""
+
+    def __init__(self, lake: Place, taxon: int | None = None, tables: Names = None) -> None:
+        check_count("taxon", taxon, 1)
+        self.lake = lake if isinstance(lake, Lake) else Lake(lake)
+        self.taxon = taxon
+        self.used: dict[tuple[str, int | None], LakeTable] = {}
+        self.notes: list[str] = []
+        self._chosen: dict[str, list[LakeTable]] = {}
+        for name in dict.fromkeys(listed(tables)):
+            table = self.lake.table(name, taxon=taxon)
+            self._chosen.setdefault(_role(table), []).append(table)
+        self._settle([table for group in self._chosen.values() for table in group])
+
+    def for_species(self, taxon: int) -> Self:
+        other = type(self)(self.lake, taxon)
+        other.used, other.notes = self.used, self.notes
+        return other
+
+    def _settle(self, tables: list["LakeTable"]) -> None:
+        taxa = sorted({table.taxon for table in tables if table.taxon is not None})
+        if len(taxa) > 1:
+            raise UsageError(
+                f"the lake has tables of several species ({some(taxa, 20)});"
+                " choose one with --taxon (taxon= in Python)"
+            )
+        if taxa and self.taxon is None:
+            self.taxon = taxa[0]
+
+    def of(self, role: str) -> list["LakeTable"]:
+        if role not in self._chosen:
+            # An ortholog table serves both of its species, whichever it is filed under.
+            shared = role == "orthologs"
+            found = self.lake.find(role=role, taxon=None if shared else self.taxon)
+            self._settle([] if shared else found)
+            self._chosen[role] = found
+        return self._chosen[role]
+
+    def need(self, role: str) -> list["LakeTable"]:
+        if not (found := self.of(role)):
+            species = f" for taxon {self.taxon}" if self.taxon else ""
+            raise InputError(
+                f"the lake has no {role.replace('_', ' ')} table{species}; load one with"
+                f" `omicwb lake load` ({_KINDS[role][1]})"
+            )
+        return found
+
+    def one(self, tables: list["LakeTable"], what: str) -> "LakeTable":
+        if len(tables) > 1:
+            raise UsageError(
+                f"several tables have {what} ({some([table.id for table in tables], 20)});"
+                " choose one with --table (tables= in Python)"
+            )
+        return tables[0]
+
+    def record(self, table: "LakeTable") -> None:
+        self.used[table.id, table.taxon] = table
+
+    def read(
+        self, table: "LakeTable", where: Any, columns: Sequence[str], record: bool = True
+    ) -> pa.Table:
+        """Rows of this species. A column that is absent is null."""
+        if record:
+            self.record(table)
+        names = table.schema.names
+        mixed = self.taxon is not None and table.taxon is None
+        taxa = [x for x in ("tax_id", "interactor_a_tax_id", "interactor_b_tax_id") if x in names]
+        wanted = [x for x in dict.fromkeys([*columns, *taxa * mixed]) if x in names]
+        rows = table.read(where, wanted)
+        if mixed and taxa:
+            ours = [pc.equal(rows[x].cast(pa.int64()), self.taxon).fill_null(True) for x in taxa]
+            rows = rows.filter(pc.or_(ours[0], ours[-1]))
+        types = SCHEMAS[_role(table)].columns
+        return pa.table(
+            {
+                x: (rows[x] if x in names else pa.nulls(len(rows))).cast(_arrow_type(types[x]))
+                for x in columns
+            }
+        )
+
+    def combinations(self, table: "LakeTable", *columns: str) -> list[tuple[Any, ...]]:
+        """The distinct values of small columns: from the manifest if they cut its files."""
+        known = [file.part.properties.get("constants", {}) for file in table.parts()]
+        # Small partitions share a file, which is then read.
+        if any(shared := [set(columns) <= set(x) for x in known]):
+            found = {
+                tuple(x[y] for y in columns) for x, ok in zip(known, shared, strict=True) if ok
+            }
+            for file in (x for x, ok in zip(table.parts(), shared, strict=True) if not ok):
+                rows = read_groups(file, None, table.select(columns), table.layout.format)
+                found.update(zip(*rows.to_pydict().values(), strict=True))
+            return list(found)
+        rows = self.read(table, None, columns).group_by(columns).aggregate([])
+        return list(zip(*(rows[x].to_pylist() for x in columns), strict=True))
+
+    def note(self, text: str) -> None:
+        """Tell of anything left out or lost."""
+        self.notes.append(text)
+        logging.getLogger("omicwb").warning(text)
+
+    def result(self, rows: pa.Table, arrow: bool = False, **facts: Any) -> Any:
+        """A DataFrame or an Arrow table that records what it was made from."""
+        facts = {"tables": self.references, "notes": self.notes, **facts}
+        if arrow:
+            return rows.replace_schema_metadata({"omicwb": json.dumps(facts)})
+        frame = frames.to_pandas(rows)
+        frame.attrs = facts
+        return frame
+
+    @property
+    def references(self) -> list[dict[str, Any]]:
+        return [table.reference for table in self.used.values()]
+
+
+def _arrow_type(sql: str) -> pa.DataType:
+    if sql.endswith("[]"):
+        return pa.list_(_arrow_type(sql[:-2]))
+    names = {"VARCHAR": "string", "INTEGER": "int32", "BIGINT": "int64", "TINYINT": "int8"}
+    return pa.type_for_alias(names.get(sql, sql.lower()))

@@ -1,0 +1,121 @@
+"""What a tissue expresses, and what that interacts with."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.biology import anatomy, arrays
+from omicwb.biology import ids as spelling
+from omicwb.biology.arrays import join, mask, ordered, replaced, same, texts, whole
+from omicwb.biology.edges import A, B, Interactions
+from omicwb.biology.expression import Expression, converted, id_types
+from omicwb.biology.mapping import Mapper, certain
+from omicwb.biology.sources import Names, Place, Sources, check_count
+from omicwb.errors import UsageError
+
+
+def _with_ids(mapper: Mapper, genes: pa.Table, to: str) -> pa.Table:
+    """One row for each id of the type `to`, and one for a gene that has none."""
+    place, output = converted(mapper, genes, to)
+    if lost := len(genes) - len(np.unique(place)):
+        mapper.sources.note(f"{lost:,} of the {len(genes):,} genes map to no {to} id")
+    found = pa.table({"gene": genes["molecule_id"].take(place), to: output})
+    return join(genes, "molecule_id", found, "gene", outer=True)
+
+
+def _with_interactors(mapper: Mapper, genes: pa.Table, min_score: float | None) -> pa.Table:
+    """One row for each gene and edge at either end, and one for a gene that has no edge."""
+    interactions = Interactions(mapper, min_score=min_score, brief=True)
+    kind = interactions.id_type
+    proteins = _with_ids(mapper, genes, kind).select(["molecule_id", kind]).drop_null()
+    edges = interactions.merged([interactions.touching(whole(proteins[kind]).unique())])
+    mirrored = edges.filter(pc.not_equal(edges[A], edges[B]))
+    ends = pa.concat_tables(
+        replaced(rows, protein=rows[near], interactor=rows[far]).select(
+            ["protein", "interactor", *edges.column_names]
+        )
+        for rows, near, far in ((edges, A, B), (mirrored, B, A))
+    )
+    found = join(proteins, kind, ends, "protein").drop_columns(kind)
+    # A gene's two accessions may be the two ends of one edge.
+    if len(proteins["molecule_id"].unique()) < len(proteins):
+        found = arrays.distinct(found, "molecule_id", A, B, "directed", "sign")
+    found = found.rename_columns({"score": "interaction_score"})
+    return join(genes, "molecule_id", found, "molecule_id", outer=True)
+
+
+def _among(mapper: Mapper, genes: pa.Table, ids: pa.Array) -> pa.Table:
+    wanted = [
+        certain(mapper.resolve(ids, spelling.type_name(kind), None))["output"]
+        for kind in id_types(genes)
+    ]
+    return genes.filter(arrays.among(genes["molecule_id"], arrays.concat(wanted)))
+
+
+def tissue(
+    lake: Place,
+    name: str | int,
+    *,
+    top: int | None = None,
+    descendants: bool = False,
+    only: bool = False,
+    specific: bool = False,
+    min_tau: float | None = None,
+    min_score: float | None = None,
+    among: Any = None,
+    to: str | None = None,
+    interactors: bool = False,
+    min_interaction_score: float | None = None,
+    taxon: int | None = None,
+    tables: Names = None,
+    arrow: bool = False,
+) -> Any:
+    """The genes that a tissue expresses, as a DataFrame from the highest score down.
+
+    `name` is a name, a synonym or an ontology id. `only` keeps genes that no other tissue
+    expresses. `specific` keeps those that are highest here, and ranks them by `tau`. `among`
+    keeps those in a list of ids of any type. `top` counts genes, after those filters. Then `to`
+    adds a column of other ids, and `interactors` gives each gene one row for each of its edges.
+    """
+    check_count("top", top, 1)
+    if min_tau is not None and not 0 <= min_tau <= 1:
+        raise UsageError(f"--min-tau is {min_tau}; tau runs from 0 to 1")
+    sources = Sources(lake, taxon, tables)
+    mapper, expression = Mapper(sources), Expression(sources, name, descendants, min_score)
+    genes, ranking = expression.genes(), ["-score", "molecule_id"]
+    if among is not None:
+        genes = _among(mapper, genes, spelling.given(among))
+    if only:
+        genes = expression.only_here(genes)
+    if specific or min_tau is not None:
+        genes, ranking = expression.with_tau(genes), ["-tau", *ranking]
+        genes = genes.filter(
+            mask(genes["peak"]) & mask(pc.greater_equal(genes["tau"], min_tau or 0))
+        )
+        genes = genes.drop_columns("peak")
+    genes = ordered(genes, *ranking)[:top]
+    rows = _with_interactors(mapper, genes, min_interaction_score) if interactors else genes
+    if to is not None:
+        to = mapper.checked("to", to)
+        others = _with_ids(mapper, genes, to).select(["molecule_id", to])
+        rows = join(rows, "molecule_id", others, "molecule_id")
+    return sources.result(rows, arrow, tissues=expression.names)
+
+
+def list_tissues(
+    lake: Place, *, taxon: int | None = None, tables: Names = None, arrow: bool = False
+) -> Any:
+    """The `tissue_name`, `tissue_id` and `table` of every tissue in the expression tables."""
+    sources, found = Sources(lake, taxon, tables), []
+    for table in sources.need("expression"):
+        sources.record(table)
+        tissues = anatomy.tissues_of(sources, table)
+        columns = {
+            "tissue_name": texts([name for _, name in tissues]),
+            "tissue_id": texts([term for term, _ in tissues]),
+            "table": same(table.id, len(tissues)),
+        }
+        found.append(pa.table(columns))
+    return sources.result(ordered(pa.concat_tables(found), "table", "tissue_name"), arrow)

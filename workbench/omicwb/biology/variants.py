@@ -1,0 +1,102 @@
+"""The sequence around a SNP."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from omicwb.biology import ids as spelling
+from omicwb.biology.sources import Names, Place, Sources, check_count
+from omicwb.errors import UsageError
+from omicwb.lake.lookup import AnyCase
+
+if TYPE_CHECKING:
+    from omicwb.lake.stored import LakeTable
+
+MOST_FLANK = 10_000_000
+_VARIANT = ["snp_id", "chr", "location", "reference", "alt"]
+_SCHEMA = pa.schema(
+    (name, pa.int64() if name in ("location", "start", "stop") else pa.string())
+    for name in ("input", "status", *_VARIANT, "start", "stop", "sequence", "alt_sequence")
+)
+
+
+def _spellings(chromosome: str) -> list[str]:
+    """UCSC, Ensembl and RefSeq each name a human chromosome in their own way."""
+    name = re.sub("(?i)^chr", "", chromosome)
+    if accession := re.fullmatch(r"NC_0000(0[1-9]|1\d|2[0-4])\.\d+", name):
+        name = {23: "X", 24: "Y"}.get(int(accession[1]), str(int(accession[1])))
+    mitochondrion = name.upper() in ("M", "MT", "NC_012920.1")
+    names = ["MT", "M"] if mitochondrion else [name, name.upper()]
+    return list(dict.fromkeys([chromosome, *(x + y for y in names for x in ("", "chr", "Chr"))]))
+
+
+class _Genome:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._table: LakeTable = sources.one(sources.need("genome"), "a genome")
+        # A chunk that starts further before a place than its own length cannot reach it.
+        sizes = sources.read(self._table, None, ["start", "stop"])
+        self._reach = int((sizes["stop"].to_numpy() - sizes["start"].to_numpy()).max(initial=0))
+
+    def read(self, chromosome: str, start: int, stop: int) -> str:
+        """From 1, with both ends included. The text stops where the chromosome does."""
+        where = {"chr": _spellings(chromosome), "start": slice(start - self._reach, stop)}
+        rows = self._sources.read(self._table, where, ["chr", "start", "sequence"]).to_pylist()
+        name = min((x["chr"] for x in rows), key=lambda x: x != chromosome, default=None)
+        chunks = sorted((x["start"], x["sequence"]) for x in rows if x["chr"] == name)
+        return "".join(text[max(start - at, 0) : stop - at + 1] for at, text in chunks).upper()
+
+
+def _around(genome: _Genome, variant: dict[str, Any], flank: int) -> dict[str, Any]:
+    location, reference = variant["location"], (variant.get("reference") or "").upper()
+    start, size = max(location - flank, 1), len(reference) or 1
+    text = genome.read(variant["chr"], start, location + size - 1 + flank)
+    at = location - start
+    if at < 0 or len(text) < at + size:
+        return variant | {"status": "outside"}
+    found = variant | {"start": start, "stop": start + len(text) - 1, "sequence": text}
+    if reference and text[at : at + size] != reference:
+        return found | {"status": "mismatch"}
+    if re.fullmatch("[ACGTNacgtn]+", variant.get("alt") or ""):
+        found["alt_sequence"] = text[:at] + variant["alt"].upper() + text[at + size :]
+    return found | {"status": "found", "reference": text[at : at + size]}
+
+
+def snp(
+    lake: Place,
+    ids: Any,
+    flank: int = 50,
+    *,
+    taxon: int | None = None,
+    tables: Names = None,
+    arrow: bool = False,
+) -> Any:
+    """`flank` bases on each side of each rs id or `chr:position`, on the forward strand.
+
+    Returns a DataFrame with a row for each input and alternative allele. Its `status` is `found`,
+    `unknown`, `outside` the genome, or `mismatch` if the genome has another reference allele.
+    """
+    check_count("flank", flank)
+    if flank > MOST_FLANK:
+        raise UsageError(f"--flank is {flank:,}, and the limit is {MOST_FLANK:,}")
+    sources = Sources(lake, taxon, tables)
+    genome, inputs = _Genome(sources), spelling.given(ids).to_pylist()
+    keys = [(x or "").strip() for x in inputs]
+    variants: dict[str, list[dict[str, Any]]] = {}
+    for key in keys:
+        if place := re.fullmatch(r"(.+):(\d[\d,]{0,15})", key):
+            variants[key] = [{"chr": place[1], "location": int(place[2].replace(",", ""))}]
+    if names := [key for key in keys if key not in variants]:
+        for table in sources.need("variants"):
+            for row in sources.read(table, {"snp_id": AnyCase(names)}, _VARIANT).to_pylist():
+                if row not in (known := variants.setdefault(row["snp_id"].lower(), [])):
+                    known.append(row)
+    rows = [
+        {"input": text} | (_around(genome, variant, flank) if variant else {"status": "unknown"})
+        for text, key in zip(inputs, keys, strict=True)
+        for variant in variants.get(key) or variants.get(key.lower()) or [{}]
+    ]
+    if wrong := sum(row["status"] == "mismatch" for row in rows):
+        sources.note(f"{wrong:,} reference alleles are not the genome's; are both of one assembly?")
+    return sources.result(pa.Table.from_pylist(rows, _SCHEMA), arrow)

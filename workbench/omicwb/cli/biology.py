@@ -1,0 +1,276 @@
+"""`omicwb map`, `tissue`, `network`, `enrich` and `snp`."""
+
+import functools
+import json
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import omicwb as ow
+from omicwb.cli import options, show
+
+Command = Callable[..., None]
+
+
+def _all_of(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _choice(*names: str) -> click.Choice[str]:
+    return click.Choice(names, case_sensitive=False)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
+def _without_pandas(command: Command) -> Command:
+    """Arrow imports pandas to convert any list, which would double the time of a small command.
+
+    It tries once, so a process that runs only this command hides pandas from that try.
+    """
+
+    @functools.wraps(command)
+    def run(**settings: Any) -> None:
+        if sys.argv[1:2] == [click.get_current_context().info_name] and "pandas" not in sys.modules:
+            import pyarrow as pa
+
+            sys.meta_path.insert(0, hider := _NoPandas())
+            pa.array([])
+            sys.meta_path.remove(hider)
+        command(**settings)
+
+    return run
+
+
+id_list = _all_of(
+    click.argument("ids", metavar="[ID]...", nargs=-1),
+    click.option("--ids", "id_file", metavar="FILE", help="A list or table of ids; - is stdin."),
+    click.option("--column", metavar="NAME", multiple=True, help="The file's column of ids."),
+)
+from_type = click.option(
+    "--from", "from_type", metavar="TYPE", help="The type of the ids.  [default: detected]"
+)
+mapping = _all_of(
+    click.option("--to-taxon", type=int, metavar="ID", help="Map to orthologs in this species."),
+    click.option(
+        "--keep",
+        type=_choice("all", "reviewed", "unique"),
+        default="all",
+        show_default=True,
+        help="Every output; only Swiss-Prot entries; or none where there are several.",
+    ),
+)
+descendants = click.option(
+    "--descendants", is_flag=True, help="Include the tissue's parts and kinds."
+)
+shared = _all_of(
+    options.lake,
+    click.option("--taxon", type=int, metavar="ID", help="The species, if the lake has several."),
+    click.option(
+        "--table",
+        "tables",
+        metavar="NAME",
+        multiple=True,
+        help="A lake table to use, in place of the newest of its kind; repeatable.",
+    ),
+    show.output,
+    options.force,
+    _without_pandas,
+)
+
+
+def _read(path: str | None, column: tuple[str, ...] = ()) -> list[str] | None:
+    if path is None:
+        return None
+    from omicwb.lake.tabular import read_ids
+
+    return [x for name in column or [None] for x in read_ids(path, name)]
+
+
+def _separate(text: str) -> list[str]:
+    """TP53,EGFR is two ids, and chr1:10,019 is one."""
+    return [text] if re.fullmatch(r"[^,]+:[\d,]+", text) else list(filter(None, text.split(",")))
+
+
+def _ids(settings: dict[str, Any], needed: bool = True) -> list[str]:
+    typed = [x for text in settings.pop("ids") for x in _separate(text)]
+    ids = typed + (_read(settings.pop("id_file"), settings.pop("column")) or [])
+    if bool(ids) != needed:
+        raise click.UsageError("name some ids, or --ids FILE" if needed else "--all takes no ids")
+    return ids
+
+
+def _say_used(rows: Any) -> None:
+    facts = json.loads(rows.schema.metadata[b"omicwb"])
+    names = [x["table"] + (f" (taxon {x['taxon']})" if x["taxon"] else "") for x in facts["tables"]]
+    if names:
+        click.echo(f"Used {', '.join(names)}.", err=True)
+    if "background" in facts:
+        click.echo(
+            f"Tested {facts['terms_tested']:,} terms against {facts['background']}.", err=True
+        )
+
+
+def _run(analysis: Callable[..., Any], settings: dict[str, Any], *arguments: Any) -> None:
+    output, force = settings.pop("output"), settings.pop("force")
+    rows = analysis(settings.pop("lake"), *arguments, **settings, arrow=True)
+    _say_used(rows)
+    show.show(rows, output, force)
+
+
+def _listing(analysis: Callable[..., Any], settings: dict[str, Any]) -> None:
+    _run(analysis, {x: settings[x] for x in ("lake", "taxon", "tables", "output", "force")})
+
+
+@click.command("map")
+@id_list
+@click.option("--to", metavar="TYPE", help="Such as uniprot, symbol, entrez or ensembl_gene.")
+@from_type
+@mapping
+@click.option(
+    "--input", "table", metavar="FILE", help="A table to print with each --column mapped."
+)
+@click.option("--list", "listing", is_flag=True, help="List the id types, and stop.")
+@shared
+def map_ids(table: str | None, listing: bool, **settings: Any) -> None:
+    """Map ids to another type. Every input is printed, with a status."""
+    if listing:
+        _listing(ow.biology.id_types, settings)
+    elif settings["to"] is None:
+        raise click.UsageError("set --to TYPE; --list shows the types")
+    elif table is None:
+        _run(ow.biology.map_ids, settings, _ids(settings))
+    elif any([settings.pop("ids"), settings.pop("id_file")]):
+        raise click.UsageError("give ids or --input, and not both")
+    else:
+        _run(ow.biology.map_table, settings, table)
+
+
+@click.command()
+@click.argument("name", nargs=-1)
+@click.option("--top", type=int, metavar="N", help="Only the first N genes.")
+@descendants
+@click.option("--only", is_flag=True, help="Genes that no other tissue expresses.")
+@click.option("--specific", is_flag=True, help="Genes that are highest here, ranked by tau.")
+@click.option("--min-tau", type=float, help="As --specific, from this tau up.")
+@click.option("--min-score", type=float, help="The level that counts as expressed.")
+@click.option("--among", metavar="FILE", help="Only the genes in this list of ids.")
+@click.option("--to", metavar="TYPE", help="Add each gene's ids of this type.")
+@click.option("--interactors", is_flag=True, help="One row for each of a gene's edges.")
+@click.option("--min-interaction-score", type=float, help="Only edges from this score up (0 to 1).")
+@click.option("--list", "listing", is_flag=True, help="List the tissues, and stop.")
+@shared
+def tissue(name: tuple[str, ...], listing: bool, among: str | None, **settings: Any) -> None:
+    """Print the genes of a tissue, given its NAME or ontology id, from the highest score down."""
+    if listing:
+        _listing(ow.biology.list_tissues, settings)
+    elif not name:
+        raise click.UsageError("name a tissue; --list shows them")
+    else:
+        _run(ow.biology.tissue, settings | {"among": _read(among)}, " ".join(name))
+
+
+@click.command()
+@id_list
+@click.option("--all", "everything", is_flag=True, help="The whole network, in place of ids.")
+@click.option(
+    "--neighbours",
+    "--neighbors",
+    type=int,
+    default=0,
+    metavar="N",
+    help="Steps to take from the ids.  [default: 0, the edges among them]",
+)
+@click.option("--among-neighbours", is_flag=True, help="Also the edges among the outermost nodes.")
+@click.option("--min-score", type=float, help="Only edges from this score up (0 to 1).")
+@click.option("--sign", metavar="SIGN", help="Only activation (1), inhibition (-1) or none (0).")
+@click.option("--tissue", metavar="NAME", help="Only edges with both ends expressed there.")
+@descendants
+@click.option(
+    "--complexes", type=_choice("keep", "expand", "drop"), default="keep", show_default=True
+)
+@from_type
+@click.option("--to", metavar="TYPE", help="Name the nodes by this type of id.")
+@mapping
+@click.option("--nodes", is_flag=True, help="Print the nodes, in place of the edges.")
+@click.option("--format", type=_choice("tsv", "sif", "graphml", "mitab"), help="[default: by -o]")
+@click.option("--plot", metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")
+@shared
+def network(
+    everything: bool, nodes: bool, format: str | None, plot: str | None, **settings: Any
+) -> None:
+    """Print the interactions among some proteins, or with their neighbours."""
+    if nodes and format not in (None, "tsv"):
+        raise click.UsageError(f"--nodes prints a table, and not {format}")
+    ids, output, force = (
+        _ids(settings, not everything),
+        settings.pop("output"),
+        settings.pop("force"),
+    )
+    found = ow.biology.network(ids=ids or None, **settings)
+    _say_used(rows := found.arrow(nodes))
+    if plot is not None:
+        found.plot(plot, force)
+    if nodes or (output is None and format in (None, "tsv")):
+        show.show(rows, output, force)
+    else:
+        found.write(sys.stdout.buffer if output is None else output, format, force)
+    if not nodes and (alone := found.isolated):
+        click.echo(f"No edges: {', '.join(alone[:20])}{' and more' * (len(alone) > 20)}.", err=True)
+
+
+@click.command()
+@id_list
+@from_type
+@click.option(
+    "--neighbours",
+    "--neighbors",
+    type=int,
+    metavar="N",
+    help="Add the ids' neighbours within N steps.",
+)
+@click.option(
+    "--background",
+    metavar="FILE",
+    help="The ids that could have been in the list.  [default: all annotated]",
+)
+@click.option("--namespace", type=_choice("bp", "mf", "cc"), help="Only this part of GO.")
+@click.option("--propagate/--no-propagate", default=True, help="Count a term for its ancestors.")
+@click.option("--exclude-evidence", metavar="CODE", multiple=True, help="Such as IEA; repeatable.")
+@click.option("--min-size", type=int, default=1, help="Test no term with fewer members.")
+@click.option("--max-size", type=int, help="Test no term with more members.")
+@click.option("--max-fdr", type=float, default=1.0, help="Print no term with a higher FDR.")
+@click.option("--by", type=_choice("gene", "product"), help="What to count.  [default: by the ids]")
+@shared
+def enrich(neighbours: int | None, background: str | None, **settings: Any) -> None:
+    """Print the GO terms that are over-represented in a list, or in its network."""
+    ids: Any = _ids(settings)
+    if neighbours is not None:
+        where = {x: settings[x] for x in ("lake", "taxon", "tables")}
+        ids = ow.biology.network(
+            ids=ids, neighbours=neighbours, from_type=settings.pop("from_type"), **where
+        )
+    _run(ow.biology.enrich, settings | {"background": _read(background)}, ids)
+
+
+@click.command()
+@id_list
+@click.option("--flank", type=int, default=50, show_default=True, help="Bases on each side.")
+@shared
+def snp(**settings: Any) -> None:
+    """Print the sequence around each rs id or chr:position."""
+    _run(ow.biology.snp, settings, _ids(settings))
+
+
+COMMANDS = [map_ids, tissue, network, enrich, snp]
