@@ -105,9 +105,11 @@ def command(lake):
     queries = [lookup(name, format) for name in TABLES for format in FORMATS]
     for query in "FROM master.source7", *queries:
         words = [sys.executable, "-m", "omicwb", "lake", "sql", "--lake", lake.url, query]
+        before = sum(os.times()[2:4])
         whole = median(lambda x=words: subprocess.run(x, check=True, capture_output=True), 5)
+        cpu = (sum(os.times()[2:4]) - before) / 5
         warm = median(lambda x=query: lake.sql(x).arrow(), 9)
-        print(f"command {whole:.2f} s, Python {warm * 1000:.1f} ms: {query}")
+        print(f"command {whole:.2f} s ({cpu:.2f} s of CPU), Python {warm * 1000:.1f} ms: {query}")
 
 
 def scan(lake):

@@ -16,6 +16,7 @@ Choice = list[tuple[str, Any]]
 """Columns, each with a list of values or a slice, all of which a row must meet."""
 
 MOST_CHOICES = 32
+_MATCHED_ONLY = {"INNER": ("left", "right"), "LEFT": ("right",), "RIGHT": ("left",)}
 _CURLY = "\u2018\u2019\u201c\u201d"
 _QUOTED = r"""'[^']*'|"[^"]*"|\$\$.*?\$\$|--[^\n]*|/\*.*?\*/"""
 _SKIPPED = r"(?:\s|--[^\n]*|/\*.*?\*/)*+"
@@ -210,7 +211,7 @@ class Scope:
         return column if not renamed and (not table or table in spellings) else None
 
     def needs(self, source: Node, columns: Sequence[pa.Field]) -> list[Choice]:
-        """What WHERE asks of the rows of `source`, in terms of `columns`."""
+        """What WHERE and its own ON ask of the rows of `source`, in terms of `columns`."""
         texts = {x.name.lower(): (x.name, str) for x in columns if x.type == pa.string()}
         numbers = {x.name.lower(): (x.name, int) for x in columns if pa.types.is_integer(x.type)}
 
@@ -220,10 +221,15 @@ class Scope:
                 return texts.get(name) or numbers.get(name)
             return None
 
-        return choices(self.node.get("where_clause"), column_of)
+        filters = [self.node.get("where_clause")] + [
+            join.get("condition")
+            for join in self.joins
+            if any(join[side] is source for side in _MATCHED_ONLY.get(join["join_type"], ()))
+        ]
+        return choices({"type": "CONJUNCTION_AND", "children": filters}, column_of)
 
     def _can_filter_early(self, source: Node, reference: Node) -> bool:
-        """Whether a row of `source` that WHERE would drop can be dropped before the joins."""
+        """Whether a row of `source` that a filter would drop can be dropped before the joins."""
         merged = {x.lower() for join in self.joins for x in join.get("using_columns", ())}
         natural = any(join["ref_type"] == "NATURAL" for join in self.joins)
         names = reference["column_names"]

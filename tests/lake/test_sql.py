@@ -143,8 +143,8 @@ QUERIES = st.one_of(
         "SELECT x.i, y.i FROM T x {} JOIN {} y ON x.a = y.b AND {} WHERE {}".format,
         st.sampled_from(["", "LEFT", "RIGHT", "FULL"]),
         st.sampled_from(["T", "U"]),
-        filters("y."),
         filters("x.", "y."),
+        filters("x.", "y.") | st.just("true"),
     ),
     st.builds(
         "SELECT x.i, y.i FROM T x FULL JOIN U y USING (a, b, n) WHERE {}".format,
