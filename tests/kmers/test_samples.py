@@ -10,8 +10,7 @@ import naive
 import omicwb as ow
 import support
 from omicwb.cli import main
-from omicwb.kmers import naming
-from omicwb.kmers.counting import Request
+from omicwb.kmers import batches, naming
 from omicwb.kmers.sheets import read_sheet
 from omicwb.lake.sequences.sources import find_sources
 
@@ -121,15 +120,15 @@ def test_samples_are_added_and_dropped_only_by_force():
 
 def test_an_interrupted_recount_mixes_no_old_table_in(monkeypatch):
     count()
-    run = Request.run
+    run = batches.count_sources
 
-    def interrupted(self, sources, *args, **options):
+    def interrupted(sources, *args):
         if "b_R1" in sources[0].name:
             raise KeyboardInterrupt
-        return run(self, sources, *args, **options)
+        return run(sources, *args)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Request, "run", interrupted)
+        patch.setattr(batches, "count_sources", interrupted)
         count(k=19, force=True, at_once=1)
     assert "b" in ow.kmers.open("set").missing
     assert support.counts_of(ow.kmers.open("set/b.kmers")) == EXPECTED["b"]
@@ -137,8 +136,8 @@ def test_an_interrupted_recount_mixes_no_old_table_in(monkeypatch):
 
 
 def test_several_samples_are_in_flight(monkeypatch):
-    run, together = Request.run, threading.Barrier(3, timeout=120)
-    monkeypatch.setattr(Request, "run", lambda *a, **o: (together.wait(), run(*a, **o))[1])
+    run, together = batches.count_sources, threading.Barrier(3, timeout=120)
+    monkeypatch.setattr(batches, "count_sources", lambda *a: (together.wait(), run(*a))[1])
     assert counts(count(threads=4)) == EXPECTED
 
 

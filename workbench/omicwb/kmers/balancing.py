@@ -13,11 +13,12 @@ from omicwb.kernels import layout as L
 from omicwb.kmers import orderings
 from omicwb.kmers.orderings import Ordering
 from omicwb.kmers.spec import Spec
-from omicwb.kmers.surveys import chunks, sample_frequencies, spooled, survey
+from omicwb.kmers.surveys import chunks, sample_frequencies, survey
 from omicwb.lake.files import PathLike
 from omicwb.lake.scratch import default_parent, reaching, scratch_folder
 from omicwb.lake.sequences.reader import ReadOptions
 from omicwb.lake.sequences.sources import Piece, find_sources
+from omicwb.lake.sequences.spooling import spooled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,7 +97,7 @@ def balance(
     runner = Runner.current(threads, memory, progress)
     options = ReadOptions(spec.k - 1, spare_thread=runner.threads > 1)
     with scratch_folder(default_parent(scratch, None, runner)) as folder:
-        sources = spooled(sources, runner, folder)
+        sources = spooled(sources, folder, runner)
         runner = reaching(runner, [source.url for source in sources])
         sampled = replace(spec, ordering=Ordering("frequency"))
         frequencies = sample_frequencies(sampled, sources, options, runner).ordering.frequencies

@@ -12,11 +12,11 @@ from omicwb.clusters.progress import Progress
 from omicwb.clusters.runner import Runner
 from omicwb.errors import ClusterError, InputError, OmicwbError, UsageError, WorkerDiedError
 from omicwb.kmers import indexing, naming
-from omicwb.kmers.counting import Request
+from omicwb.kmers.counting import Request, count_sources
 from omicwb.kmers.indexing import Found
 from omicwb.kmers.sets import KmerSet
 from omicwb.kmers.sheets import read_sheet
-from omicwb.kmers.spec import whole_number
+from omicwb.kmers.spec import Spec, whole_number
 from omicwb.lake import files
 from omicwb.lake.scratch import default_parent, scratch_folder
 from omicwb.lake.sequences.sources import find_sources
@@ -61,7 +61,8 @@ def _count_all(
         own, entry = replace(runner, threads=threads, progress=False), entries[sample.entry.name]
         sources = [replace(x, name=sample.entry.label or x.name) for x in sample.sources]
         output = f"{index.url}/{entry['folder']}"
-        request.run(sources, output, own, scratch, force=entry["replaces"] is not None)
+        force, resume = entry["replaces"] is not None, sample.entry.label is None
+        count_sources(sources, request, own, output, scratch, force, resume)
 
     failures: dict[str, OmicwbError] = {}
     pool = ThreadPoolExecutor(at_once, "omicwb-sample")
@@ -98,17 +99,24 @@ def count_samples(
     output: files.PathLike,
     *,
     by: str = "sheet",
+    alphabet: str = "dna",
+    canonical: bool | None = None,
+    min_count: int = 1,
+    max_count: int | None = None,
+    min_quality: int = 0,
+    reference: files.PathLike | None = None,
+    ordering: str = "random",
     at_once: int | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: files.PathLike | None = None,
     force: bool = False,
     progress: bool = True,
-    **options: Any,
 ) -> KmerSet:
     """Count each sample into a table of its own. Run again, this counts only the missing ones.
 
-    A bad sample stops no other. Once the rest are done, `SamplesError` names it.
+    A bad sample stops no other. Once the rest are done, `SamplesError` names it. The other
+    arguments are those of `count`.
 
     Args:
         samples: A sheet or a DataFrame with columns `sample`, `r1`, `r2` and any others, or a
@@ -118,13 +126,14 @@ def count_samples(
             for a sample of each FASTA record.
         at_once: How many samples are counted at a time. By default, enough to fill the threads.
         force: Count every sample again, and drop those that `samples` lacks.
-        options: As for `count`, such as `alphabet` and `min_count`.
     """
     if by not in ("sheet", "name", "record"):
         raise UsageError(f"by must be sheet, name or record, not {by!r}")
     if at_once is not None:
         at_once = whole_number("--at-once", at_once, 1, MOST_AT_ONCE)
-    request, runner = Request.checked(k, **options), Runner.current(threads, memory, progress)
+    spec = Spec.checked(k, alphabet, canonical, ordering)
+    request = Request.checked(spec, min_count, max_count, min_quality, reference)
+    runner = Runner.current(threads, memory, progress)
     with contextlib.ExitStack() as stack:
         if by == "record":
             sources, parent = (
@@ -137,7 +146,7 @@ def count_samples(
                 read_sheet(samples) if by == "sheet" else naming.by_name(find_sources(samples))
             )
         found = list(map_ahead(indexing.find, entries, 8, 64))
-        index = indexing.write_index(output, request.settings, found, force)
+        index = indexing.write_index(output, request, found, force)
         missing = [sample for sample in found if sample.entry.name not in index.members]
         failures = {sample.entry.name: sample.error for sample in missing if sample.error}
         if waiting := [sample for sample in missing if not sample.error]:

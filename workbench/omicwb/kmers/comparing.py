@@ -15,6 +15,7 @@ from omicwb.kmers.spec import whole_number
 from omicwb.kmers.surveys import add_up
 from omicwb.kmers.walking import Walk, plan_walks
 from omicwb.lake.files import PathLike
+from omicwb.lake.scratch import reaching
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -161,6 +162,7 @@ def compare(
     spectra = [[x for x in s.table.spectrum().items() if x[0] >= min_count] for s in samples]
     distinct = np.array([sum(n for _, n in spectrum) for spectrum in spectra])
     totals = np.array([sum(count * n for count, n in spectrum) for spectrum in spectra], np.int64)
+    runner = reaching(runner, [sample.table.files[0] for sample in samples])
     with aligned([sample.table for sample in samples], runner, scratch) as placed:
         graph = Graph()
         results = [graph.add(_sum_pairs, w, totals, min_count) for w in plan_walks(placed, runner)]

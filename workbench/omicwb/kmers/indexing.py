@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from omicwb.errors import ConflictError, InputError, OmicwbError
+from omicwb.kmers.counting import Request
 from omicwb.kmers.sheets import Entry
 from omicwb.lake import files, sets
 from omicwb.lake.commit import Commit
@@ -116,11 +117,16 @@ def _names(found: Found) -> list[str]:
 
 
 def write_index(
-    output: files.PathLike, settings: dict[str, Any], found: list[Found], force: bool
+    output: files.PathLike, request: Request, found: list[Found], force: bool
 ) -> TableSet:
     """Finished samples stay, unless `force`. Then each old table is kept until its new one."""
     url, name = files.resolve(output), files.redact(os.fspath(output))
-    old = _open_old(url, name)
+    old, spec = _open_old(url, name), request.spec
+    settings = {
+        **{key: getattr(spec, key) for key in ("k", "alphabet", "canonical")},
+        **{key: getattr(request, key) for key in ("min_count", "max_count", "min_quality")},
+        "ordering": spec.ordering.name,
+    }
     if old and not force:
         _check_unchanged(old, settings, found, name)
     before = old.samples if old else {}

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from omicwb.errors import InputError, UsageError
 from omicwb.kmers.sheets import Entry
-from omicwb.kmers.spill import SCRATCH_REMEDY
 from omicwb.lake import files
+from omicwb.lake.receipts import SCRATCH_REMEDY
 from omicwb.lake.sequences.reader import ReadOptions
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.sets import some_of

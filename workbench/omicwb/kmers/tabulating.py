@@ -114,7 +114,9 @@ def matrix(
         Commit(output, "replace" if force else "create") as commit,
         aligned([sample.table for sample in samples], runner, scratch) as placed,
     ):
-        runner = reaching(runner, [commit.destination.folder])
+        # A run's folder on S3 exists only once it holds a part.
+        own = [] if files.is_remote(commit.url) else [commit.destination.folder]
+        runner = reaching(runner, [*own, *(sample.table.files[0] for sample in samples)])
         graph, walks = Graph(), list(plan_walks(placed, runner))
         settings = graph.share([sample.name for sample in samples]), filters, commit.destination
         results = [graph.add(_tabulate, walk, *settings, i) for i, walk in enumerate(walks)]
