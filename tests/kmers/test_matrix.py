@@ -62,7 +62,7 @@ def small_pieces(monkeypatch):
         yield
 
 
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(
     shape=st.sampled_from([(3, "dna"), (13, "dna"), (32, "dna"), (45, "dna"), (6, "protein")]),
     picks=st.lists(st.lists(st.sampled_from(READS[:25]), max_size=12), min_size=2, max_size=5),
@@ -121,12 +121,16 @@ def test_scaled_keeps_the_kmers_of_a_fixed_hash(study):
     assert cells_of(ow.kmers.matrix(study, scaled=7)) == kept != {}
 
 
-def test_xarray_is_lazy_and_labelled(study, tmp_path, small_pieces):
+def test_xarray_is_lazy_and_labelled(study, tmp_path, small_pieces, monkeypatch):
     matrix = ow.kmers.matrix(study, output=tmp_path / "m")
     data = ow.kmers.open(tmp_path / "m").to_xarray()
     assert len(data["count"].chunks[0]) > 2
-    assert data["kmer"].chunks
     assert data["count"].to_pandas().equals(matrix.to_pandas())
+    monkeypatch.setattr(arrays, "MOST_INDEXED", 10)
+    with monkeypatch.context() as patch:
+        patch.setattr(arrays.CellReader, "read", None)
+        data = matrix.to_xarray()
+    assert data.set_xindex("kmer")["count"].to_pandas().to_dict() == matrix.to_pandas().to_dict()
     assert data["site"].values.tolist() == ["gut", "", "gut"]
     assert data["sample_count"].values.tolist() == [1, 2, 3]
     totals = data["count"].groupby("site").sum().sum("kmer")

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 CHUNK_CELLS = 1 << 22
 MOST_CHUNK_KMERS = 1 << 18
+MOST_INDEXED = 4_000_000  # stored rows
 SOFTWARE = "omicwb"
 _TEXT = np.dtypes.StringDType()
 
@@ -123,7 +124,11 @@ def _dataset(matrix: "KmerMatrix", chunks: list[_Chunk]) -> xr.Dataset:
 
 
 def to_xarray(matrix: "KmerMatrix", reader: CellReader, kmers: Iterable[str] | None) -> xr.Dataset:
-    return _dataset(matrix, _chunks(matrix, reader, kmers))
+    dataset = _dataset(matrix, _chunks(matrix, reader, kmers))
+    if kmers is None and sum(part.rows for part in matrix._table.manifest.parts) > MOST_INDEXED:
+        return dataset
+    text = dataset["kmer"].data.compute(scheduler="synchronous")
+    return dataset.assign_coords(kmer=text.astype(object))
 
 
 def _write_chunk(chunk: _Chunk, url: str, at: int) -> None:

@@ -75,7 +75,8 @@ class KmerMatrix:
         """A lazy Dataset with `count` over `kmer` and `sample`, and the metadata as coordinates.
 
         `samples` and `kmers` choose and order them. K-mers may be of either strand, and only
-        their row groups are read; one that the matrix lacks has zeros.
+        their row groups are read; one that the matrix lacks has zeros. The k-mers are an
+        index if they were chosen, or the matrix has up to 4 M rows; else they are lazy too.
         """
         from omicwb.kmers import arrays
 

@@ -74,8 +74,9 @@ class KmerSet(Mapping[str, KmerTable]):
         return f"<KmerSet {files.redact(self.path)}: {self.k}-mers of {len(self)} samples{lacks}>"
 
     def _repr_html_(self) -> str:
-        totals = self.stats().filter(["total", "distinct"])
-        table = totals.join(self.metadata, rsuffix=" (sheet)").to_html(max_rows=12, max_cols=12)
+        rows = self._set.metadata.items()
+        shown = {name: {"distinct k-mers": len(self[name])} | row for name, row in rows}
+        table = metadata_frame(shown).to_html(max_rows=12, max_cols=12)
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{table}"
 
 
