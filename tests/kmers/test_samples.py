@@ -4,6 +4,8 @@ import shutil
 import threading
 from pathlib import Path
 
+import dask.bag
+import pandas as pd
 import pytest
 
 import naive
@@ -265,6 +267,15 @@ def test_each_record():
         count(["all.fa", "all.fa"], by="record")
     with pytest.raises(ow.InputError, match="for FASTA"):
         count("a_R1.fq.gz", by="record")
+
+
+def test_count_takes_sequences_in_place_of_files():
+    frame, lake = pd.DataFrame({"sequence": READS}), ow.Lake("lake")
+    for given in dask.bag.from_sequence(READS, npartitions=3), frame, lake.save(frame, "project.x"):
+        assert support.counts_of(ow.kmers.count(given, 21, "t", force=True)) == naive.count(
+            READS, 21
+        )
+    assert not list(Path().glob("_omicwb*"))
 
 
 def test_the_manual(tmp_path):

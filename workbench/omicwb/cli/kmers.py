@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import omicwb as ow
-from omicwb.cli import options
+from omicwb.cli import kmer_options, options, show
 
 table_argument = click.argument("table")
 
@@ -21,38 +21,65 @@ def kmers() -> None:
 COMMANDS = [kmers]
 
 
+def _open(table: str) -> "ow.kmers.KmerTable":
+    from omicwb.kmers.table import open
+
+    return open(table)
+
+
 @kmers.command()
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-@click.option("-k", type=int, required=True, help="K-mer length: up to 256, or 32 for proteins.")
+@click.argument("inputs", metavar="INPUT...", nargs=-1)
+@kmer_options.k
 @click.option("-o", "--output", metavar="TABLE", required=True, help="Folder or URL to make.")
-@click.option(
-    "--alphabet",
-    type=click.Choice(["dna", "protein"], case_sensitive=False),
-    default="dna",
-    show_default=True,
-)
-@click.option(
-    "--canonical/--no-canonical",
-    default=None,
-    help="Count both strands as one.  [default: yes for DNA]",
-)
+@click.option("--samples", metavar="SHEET", help="Make a set, from columns sample, r1 and r2.")
+@click.option("--per-sample", is_flag=True, help="Make a set, pairing the files by their names.")
+@click.option("--per-record", is_flag=True, help="Make a set, of each FASTA record.")
+@click.option("--at-once", metavar="N", type=int, help="Samples that are counted at a time.")
+@kmer_options.alphabet
+@kmer_options.canonical
 @click.option("--min-count", type=int, default=1, help="Leave out k-mers seen fewer times.")
 @click.option("--max-count", type=int, help="Leave out k-mers seen more times.")
 @click.option("--min-quality", type=int, default=0, help="A base of lower quality ends a k-mer.")
 @click.option("--reference", metavar="FASTA", help="The reference of a CRAM input.")
+@click.option(
+    "--ordering",
+    metavar="NAME",
+    default="random",
+    show_default=True,
+    help="Of minimizers; also lexicographic, signature, frequency and universal-frequency.",
+)
 @options.threads
 @options.memory
 @options.scratch
 @options.force
 @options.quiet
 @options.cluster
-def count(**settings: Any) -> None:
-    """Count every k-mer exactly.
+def count(
+    inputs: tuple[str, ...],
+    samples: str | None,
+    per_sample: bool,
+    per_record: bool,
+    at_once: int | None,
+    **settings: Any,
+) -> None:
+    """Count every k-mer exactly, into a table or into a set with a table for each sample.
 
     INPUT is a FASTA, FASTQ, BAM or CRAM file, compressed or not; a glob; a URL; or - for
     standard input.
     """
-    table = ow.kmers.count(**settings)
+    ways = {"sheet": samples is not None, "name": per_sample, "record": per_record}
+    if sum(ways.values()) > 1:
+        raise click.UsageError("give only one of --samples, --per-sample and --per-record")
+    if bool(inputs) == ways["sheet"]:
+        raise click.UsageError("give either INPUT or --samples SHEET")
+    for by in filter(ways.get, ways):
+        tables = ow.kmers.count_samples(inputs or samples, by=by, at_once=at_once, **settings)
+        if settings["progress"] and sys.stderr.isatty():
+            click.echo(f"The set has {len(tables):,} samples.", err=True)
+        return
+    if at_once is not None:
+        raise click.UsageError("--at-once needs --samples, --per-sample or --per-record")
+    table = ow.kmers.count(inputs, **settings)
     if settings["progress"] and sys.stderr.isatty():
         stats = table.stats()
         click.echo(
@@ -65,8 +92,20 @@ def count(**settings: Any) -> None:
 @table_argument
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def stats(table: str, as_json: bool) -> None:
-    """Print a table's totals."""
-    values = dataclasses.asdict(ow.kmers.open(table).stats())
+    """Print a table's totals, or those of each sample of a set."""
+    from omicwb.lake.sets import is_set
+
+    if is_set(table):
+        samples = ow.kmers.open_set(table).items()
+        rows = [{"sample": name, **dataclasses.asdict(one.stats())} for name, one in samples]
+        if as_json:
+            click.echo(json.dumps({row.pop("sample"): row for row in rows}))
+        else:
+            import pyarrow as pa
+
+            show.show(pa.Table.from_pylist(rows))
+        return
+    values = dataclasses.asdict(_open(table).stats())
     if as_json:
         click.echo(json.dumps(values))
         return
@@ -80,11 +119,11 @@ def stats(table: str, as_json: bool) -> None:
 
 @kmers.command()
 @table_argument
-@click.option("--plot", metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")
+@kmer_options.plot
 @options.force
 def histo(table: str, plot: str | None, force: bool) -> None:
     """Print count<TAB>n: how many k-mers have each count."""
-    opened = ow.kmers.open(table)
+    opened = _open(table)
     if plot is not None:
         opened.plot_histogram(plot, force=force)
     click.echo("".join(f"{count}\t{n}\n" for count, n in opened.spectrum().items()), nl=False)
@@ -93,15 +132,22 @@ def histo(table: str, plot: str | None, force: bool) -> None:
 @kmers.command()
 @table_argument
 @click.option("-n", type=int, default=10, show_default=True, help="How many k-mers.")
+@click.option("--plot", metavar="FILE", help="Draw count against rank, as .png, .svg or .pdf.")
+@options.force
 @options.threads
 @options.quiet
 @options.cluster
-def top(table: str, n: int, threads: int | None, progress: bool) -> None:
+def top(
+    table: str, n: int, plot: str | None, force: bool, threads: int | None, progress: bool
+) -> None:
     """Print the most frequent k-mers, as dump does."""
     from omicwb.clusters.runner import Runner
     from omicwb.kmers.export import write_rows
 
-    rows = ow.kmers.open(table).top_rows(n, Runner.current(threads, None, progress))
+    opened = _open(table)
+    if plot is not None:
+        opened.plot_ranks(plot, max(n, 400), force=force)
+    rows = opened.top_rows(n, Runner.current(threads, None, progress))
     write_rows([rows], sys.stdout.buffer)
 
 
@@ -121,4 +167,4 @@ def top(table: str, n: int, threads: int | None, progress: bool) -> None:
 @options.quiet
 def dump(table: str, **settings: Any) -> None:
     """Print KMER<TAB>count for every k-mer."""
-    ow.kmers.open(table).dump(**settings)
+    _open(table).dump(**settings)

@@ -5,20 +5,24 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from omicwb.clusters.runner import Runner
 from omicwb.errors import ClusterError, ConflictError, InputError, StorageError
+from omicwb.kmers.orderings import SAMPLED
 from omicwb.kmers.resuming import Stamps, workspace
 from omicwb.kmers.spec import Spec, whole_number
 from omicwb.kmers.stages import Job
+from omicwb.kmers.surveys import sample_frequencies
 from omicwb.kmers.table import KmerTable, describe
 from omicwb.lake import files, manifest
 from omicwb.lake.commit import Commit
-from omicwb.lake.scratch import default_parent, new_folder, reaching
+from omicwb.lake.scratch import default_parent, new_folder, reaching, scratch_folder
+from omicwb.lake.sequences.collections import as_sources, is_collection
 from omicwb.lake.sequences.reader import ReadOptions
 from omicwb.lake.sequences.sources import Source, find_sources
+from omicwb.lake.sequences.spooling import spooled
 from omicwb.lake.table import Table
 
 log = logging.getLogger("omicwb")
@@ -57,7 +61,7 @@ class Request:
 
 
 def count(
-    inputs: files.PathLike | Iterable[files.PathLike],
+    inputs: files.PathLike | Iterable[files.PathLike] | Any,
     k: int,
     output: files.PathLike | None = None,
     *,
@@ -67,6 +71,7 @@ def count(
     max_count: int | None = None,
     min_quality: int = 0,
     reference: files.PathLike | None = None,
+    ordering: str = "random",
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: files.PathLike | None = None,
@@ -80,7 +85,8 @@ def count(
 
     Args:
         inputs: Paths, URLs or globs of FASTA, FASTQ, BAM or CRAM files, compressed or not.
-            `-` is standard input.
+            `-` is standard input. Or the sequences themselves: a Dask bag, a dict, or a DataFrame
+            or a lake table with a column `sequence`.
         k: From 1 to 256 for DNA, and to 32 for proteins.
         output: The table's folder or URL. Without it the table lasts until Python exits.
         alphabet: `dna` or `protein`.
@@ -89,6 +95,8 @@ def count(
         max_count: Leave out k-mers seen more times. No count is ever clipped.
         min_quality: A base with a lower Phred+33 score ends a k-mer.
         reference: The FASTA file that a CRAM input was compressed against.
+        ordering: Of minimizers: `random`, `lexicographic`, `signature`, `frequency` or
+            `universal-frequency`. All give the same counts.
         threads: By default, as many as the process may use.
         memory: A limit such as `"2GB"`; on a cluster, per worker. By default, under 1 GB for
             two threads.
@@ -96,15 +104,20 @@ def count(
         force: Replace `output` if it is a table already.
         progress: Report on stderr when the run is long.
     """
-    spec = Spec.checked(k, alphabet, canonical)
+    spec = Spec.checked(k, alphabet, canonical, ordering)
     request = Request.checked(spec, min_count, max_count, min_quality, reference)
     runner = Runner.current(threads, memory, progress)
-    sources = find_sources(inputs)
+    sources = None if is_collection(inputs) else find_sources(inputs)
     is_temporary = output is None
     if output is None:
         output = new_folder(default_parent(scratch, None, runner))
         atexit.register(files.remove_tree, output)
-    return count_sources(sources, request, runner, output, scratch, force, not is_temporary)
+    if sources is not None:
+        return count_sources(sources, request, runner, output, scratch, force, not is_temporary)
+    with scratch_folder(default_parent(scratch, files.resolve(output), runner)) as folder:
+        sources = as_sources(inputs, reaching(runner, [folder]), folder)
+        sources = [replace(source, name=f"partition {source.number}") for source in sources]
+        return count_sources(sources, request, runner, output, scratch, force, resume=False)
 
 
 def count_sources(
@@ -121,11 +134,18 @@ def count_sources(
     resume = resume and len(urls) == len(sources)
     urls += [request.reference] if request.reference else []
     stamps = Stamps(urls)
-    work = (spec.properties, kept, request.min_quality, urls, stamps.values) if resume else None
+    options = ReadOptions(spec.k - 1, request.min_quality, request.reference, runner.threads > 1)
     with contextlib.ExitStack() as stack:
         commit = stack.enter_context(Commit(output, "replace" if force else "create"))
         pending, newest = commit.destination.folder, _newest(commit.url)
         parent = default_parent(scratch, commit.url, runner, otherwise=pending)
+        if spec.ordering.name in SAMPLED:
+            if any(source.size is None for source in sources):
+                # Not in the unfinished output, which is committed before this is removed.
+                copies = scratch_folder(commit.url if parent == pending else parent)
+                sources = spooled(sources, stack.enter_context(copies), runner)
+            spec = sample_frequencies(spec, sources, options, reaching(runner, urls))
+        work = (spec.properties, kept, request.min_quality, urls, stamps.values) if resume else None
         folder, sizes, threads = stack.enter_context(
             workspace(
                 sources, spec, runner, parent, commit.url, work if parent != pending else None
@@ -134,13 +154,7 @@ def count_sources(
         stack.push(lambda _, error, __: _explain_defeat(commit.url, newest, error))
         # A run's folder on S3 exists only once it holds a part.
         runner = reaching(runner, [*urls, folder, *[pending] * (not files.is_remote(pending))])
-        options = ReadOptions(
-            spec.k - 1,
-            request.min_quality,
-            request.reference,
-            runner.threads > 1,
-            sizes.block_bytes,
-        )
+        options = replace(options, block_size=sizes.block_bytes)
         job = Job(spec, options, sizes, runner, folder, threads)
         split, counted = job.run(
             sources, kept, commit.destination, lambda: _newest(commit.url) > newest
@@ -160,7 +174,8 @@ def count_sources(
         }
         final = commit.publish(describe(spec, counted.parts, counted.histogram, provenance))
     if not split.kmers:
-        log.warning("The input has no %d-mers, so the table is empty.", spec.k)
+        name = sources[0].name if len(sources) == 1 else "The input"
+        log.warning("%s has no %d-mers, so the table is empty.", name, spec.k)
     elif not counted.histogram:
         log.warning("No k-mer has a count within the limits, so the table is empty.")
     return KmerTable(Table(commit.url, final))

@@ -1,7 +1,6 @@
 """The tasks that turn sequences into spill files of super-mers."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,30 +47,29 @@ def split_pieces(
     if done := receipt.read():
         advance(sum(piece.stop - piece.start or piece.source.size or 0 for piece in pieces))
         return Split(Shuffle.decode(level, receipt, done[0]), *done[1:])
-    shape, read = (spec.k, spec.m, spec.canonical), []
+    read = []
     spill = SpillWriter(spec, level, receipt.prefix, sizes.run_records)
-    table: NDArray[Any]
     if spec.tally_size:
-        kernel, table = spec.kernels("tally").tally, np.zeros(spec.tally_size, np.uint8)
+        kernel = spec.kernels("tally").tally
+        settings = [spec.k, spec.m, spec.canonical, np.zeros(spec.tally_size, np.uint8)]
     else:
-        kernel, table = spec.kernels("supermers").cut, spec.new_records(spec.longest_supermer + 1)
-        spec.kernels("supermers").fill_masks(table, spec.k)
+        kernel, *settings = spec.cutter()
     for piece in pieces:
         reader = Reader(piece, options)
-        sampler = _Sampler(piece.source.name, spec.alphabet == "dna" and piece.start == 0)
+        sampler = Sampler(piece.source.name, spec.alphabet == "dna" and piece.start == 0)
         for letters, size in reader:
             sampler.add(letters[:size], options.overlap)
-            spill.fill(kernel, letters, size, *shape, table)
+            spill.fill(kernel, letters, size, *settings)
         sampler.judge()
         read.append((piece.source.number, reader.records, reader.symbols))
     if spec.tally_size:
-        spill.fill(spec.kernels("tally").empty_tally, *shape, table)
+        spill.fill(spec.kernels("tally").empty_tally, *settings)
     shuffle = spill.close()
     receipt.write([shuffle.encode(), spill.kmers, read])
     return Split(shuffle, spill.kmers, read)
 
 
-class _Sampler:
+class Sampler:
     """Gathers the first letters of a file that should be DNA."""
 
     def __init__(self, name: str, wanted: bool) -> None:
