@@ -116,7 +116,6 @@ def count(
         return count_sources(sources, request, runner, output, scratch, force, not is_temporary)
     with scratch_folder(default_parent(scratch, files.resolve(output), runner)) as folder:
         sources = as_sources(inputs, reaching(runner, [folder]), folder)
-        sources = [replace(source, name=f"partition {source.number}") for source in sources]
         return count_sources(sources, request, runner, output, scratch, force, resume=False)
 
 

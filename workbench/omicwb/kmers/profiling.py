@@ -145,7 +145,8 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
     if wrong > MOST_ERRORS * total:
         raise refuse(
             f"{wrong / total:.0%} of its k-mers lie below the peak at {peak}. It may be an"
-            " assembly, reads of very low coverage, or noisy long reads; the model needs accurate reads"
+            " assembly, reads of very low coverage, or noisy long reads; the model needs"
+            " accurate reads"
         )
     if model.coverage < LEAST_COVERAGE:
         raise refuse(f"its peak, at {peak}, cannot be told from errors; sequence more, or lower k")
