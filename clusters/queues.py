@@ -6,6 +6,7 @@ import math
 import os
 import re
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,7 +118,12 @@ class Queue:
 
     def submit(self, name: str, script: str, folder: str) -> str:
         """Returns the job's id."""
-        reply = call(self._job.submit_command, text=script, folder=folder)
+        with tempfile.NamedTemporaryFile("w", suffix=".sh", errors="surrogateescape") as file:
+            file.write(script)
+            file.flush()
+            # bsub reads directives only from its input; the others copy the file that they get.
+            args, text = ([], script) if self._profile.kind == "lsf" else ([file.name], "")
+            reply = call(self._job.submit_command, *args, text=text, folder=folder)
         # Sites print banners and warnings too, and PBS needs the whole of an id like 12.server.
         if found := re.search(r"[Jj]ob <?(\d+)|^(\d+[\w.-]*)\s*$", reply, re.MULTILINE):
             return found[1] or found[2]

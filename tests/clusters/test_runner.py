@@ -1,3 +1,4 @@
+import contextlib
 import operator
 import os
 import sys
@@ -6,7 +7,7 @@ import time
 import pytest
 
 import omicwb as ow
-from omicwb.clusters import progress
+from omicwb.clusters import progress, tasks
 from omicwb.clusters.ahead import map_ahead, read_ahead
 from omicwb.clusters.runner import Graph, Runner
 
@@ -53,6 +54,29 @@ def test_the_current_client_runs_the_graph_and_reports_progress(client, monkeypa
     pid, _ = Runner.current().run(graph, [graph.add(os.getpid), paused], "", 7, "")
     assert pid in client.run(os.getpid).values()
     assert amounts == [7]
+
+
+@pytest.mark.parametrize(
+    ("error", "is_pipe", "failures", "tries"),
+    [
+        (OSError, False, 2, 3),
+        (ow.StorageError, False, 9, 3),
+        (ow.InputError, False, 9, 1),
+        (ow.StorageError, True, 9, 1),
+    ],
+)
+def test_a_task_is_tried_three_times_if_that_can_help(error, is_pipe, failures, tries):
+    seen = []
+
+    def flaky():
+        seen.append(is_pipe and tasks.never_repeat())
+        if len(seen) <= failures:
+            raise error("the cause")
+
+    graph = Graph()
+    with pytest.raises(error, match="the cause") if failures >= tries else contextlib.nullcontext():
+        Runner.current().run(graph, [graph.add(flaky)], "", None, "")
+    assert len(seen) == tries
 
 
 def test_little_memory_means_fewer_threads():

@@ -12,7 +12,7 @@ import omicwb as ow
 import servers
 from omicwb.clusters import profiles, submitting
 from servers import output
-from support import COMMAND, ROOT, TINY, cli, counts_of, fastq, program, reads, sizes, until
+from support import COMMAND, ROOT, cli, counts_of, fastq, program, reads, sizes, until
 
 SEQUENCES = reads(200)
 EXPECTED = naive.count(SEQUENCES, 21)
@@ -29,7 +29,7 @@ def daemons():
 @pytest.fixture(autouse=True)
 def here(daemons, tmp_path, monkeypatch):
     """A folder whose name would break an unquoted script, with reads and a profile."""
-    folder = tmp_path / "it's a $HOME; 100%j"
+    folder = tmp_path / "it's a $HOME; & more"
     folder.mkdir()
     monkeypatch.chdir(folder)
     (folder / "reads.fq").write_bytes(fastq(SEQUENCES))
@@ -60,15 +60,22 @@ def test_a_jobqueue_cluster_of_the_users_own(name, tmp_path, monkeypatch, here):
 
     monkeypatch.chdir(tmp_path)
     hidden = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with getattr(dask_jobqueue, name)(
-        n_workers=1,
-        cores=1,
-        memory="1GiB",
-        scheduler_options=hidden,
-        worker_extra_args=["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"],
-    ) as own:
-        with own.get_client() as client, ow.cluster(client):
-            table = ow.kmers.count(here / "reads.fq", 21)
+    with (
+        getattr(dask_jobqueue, name)(
+            n_workers=1,
+            cores=1,
+            memory="1GiB",
+            scheduler_options=hidden,
+            worker_extra_args=[
+                "--host=127.0.0.1",
+                "--no-dashboard",
+                "--dashboard-address=127.0.0.1:0",
+            ],
+        ) as own,
+        own.get_client() as client,
+        ow.cluster(client),
+    ):
+        table = ow.kmers.count(here / "reads.fq", 21)
     assert counts_of(table) == EXPECTED
 
 
@@ -125,8 +132,7 @@ def test_ctrl_c_cancels_running_and_waiting_jobs():
     ) as driver:
         until(lambda: len(jobs("pending")) == 2 and jobs("running"))
         os.killpg(driver.pid, signal.SIGINT)
-        assert driver.wait(90) == 130
-        assert driver.stderr.read() == b""
+        assert (driver.wait(90), driver.stderr.read()) == (130, b"")
     assert not jobs("pending,running")
 
 

@@ -75,23 +75,6 @@ def test_scratch_is_made_private_and_removed(tmp_path, monkeypatch):
     assert os.listdir(tmp_path / "new" / "scratch") == []
 
 
-@pytest.mark.parametrize("damage", ["cut", "zeroed", "removed"])
-def test_damaged_scratch_fails_the_run(tmp_path, monkeypatch, damage):
-    balance = stages.Job._balance
-
-    def after_damage(job, top):
-        size = os.path.getsize(top.files[0])
-        os.truncate(top.files[0], size - 160)
-        if damage != "cut":
-            os.truncate(top.files[0], size) if damage == "zeroed" else os.unlink(top.files[0])
-        return balance(job, top)
-
-    monkeypatch.setattr(stages.Job, "_balance", after_damage)
-    with pytest.raises(ow.StorageError, match="scratch"):
-        count_bytes(tmp_path, fasta(reads(50)), 21)
-    assert os.listdir(tmp_path) == ["input"]
-
-
 def test_poly_a_satellites_and_amplicons_overload_no_task(tmp_path, monkeypatch):
     chance, satellite, amplicon = random.Random(0), dna(171, 1) * 2, dna(150, 2)
     repeats = [

@@ -15,14 +15,15 @@ from omicwb.lake.parts import write_part
 from omicwb.lake.table import Table
 
 
-@pytest.fixture(params=["disk", "disk without links", "s3"])
+@pytest.fixture(params=["disk", "disk without links", "s3", "ceph"])
 def url(request, tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.EPERM, "no hard links here")
 
     if request.param == "disk without links":
         monkeypatch.setattr(os, "link", refuse)
-    return f"{request.getfixturevalue('bucket') if request.param == 's3' else tmp_path}/table"
+    store = {"s3": "bucket", "ceph": "ceph_bucket"}.get(request.param, "tmp_path")
+    return f"{request.getfixturevalue(store)}/table"
 
 
 def stage(commit, value, column="x"):
