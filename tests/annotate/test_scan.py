@@ -6,6 +6,7 @@ import shutil
 
 import dask.bag
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -15,7 +16,7 @@ from pyhmmer import easel, plan7
 
 import omicwb as ow
 from annotating import AMINO, DOMAINS, protein, proteins, saved_fasta, write_fasta, write_models
-from omicwb.annotate import hmmer3, job, orfs
+from omicwb.annotate import job, orfs, screen
 from omicwb.annotate import proteins as reading
 from omicwb.annotate.libraries import find
 from omicwb.annotate.libraries.base import Library
@@ -39,31 +40,59 @@ def test_docs(tmp_path, monkeypatch):
     run_examples("docs/annotate.md", tmp_path)
 
 
-def test_screen_loses_nothing():
-    """With no cutoff to speak of, every pair that HMMER's own filters pass shows as a hit."""
-    path = outside("annotate/pfam_golden/pfam35_subset.hmm.gz")
+def test_screen_loses_nothing(tmp_path):
+    """Filter by filter, and then hit by hit, against HMMER left to itself."""
+    with gzip.open(outside("annotate/pfam_golden/pfam35_subset.hmm.gz")) as file:
+        hmms = list(itertools.islice(plan7.HMMFile(file), 120))
     real = list(saved_fasta("proteins/test.faa").values())[:25]
-    sequences = [*real, *(x[:40] for x in real), "M", "X" * 90, "BZJOU" * 30, "KE" * 99]
+    sequences = [*real, *(x[:40] for x in real), "M", "X" * 90, "BZJOU" * 30, "KE" * 2000]
     sequences += [x.replace("D", "B").replace("L", "J").replace("G", "X") for x in real[:5]]
-    block = easel.DigitalSequenceBlock(
-        AMINO, [easel.TextSequence(name="x", sequence=x).digitize(AMINO) for x in sequences]
+    # Short pieces of the models score on both sides of the cutoffs.
+    sequences += [
+        f"{protein(20, i)}{x.consensus.upper()[: 10 + i % 14]}" for i, x in enumerate(hmms)
+    ]
+    targets = [
+        easel.TextSequence(name=str(i), sequence=x).digitize(AMINO) for i, x in enumerate(sequences)
+    ]
+    sieve, pipeline, ours, theirs = (
+        screen.Screen(sequences),
+        plan7.Pipeline(AMINO, F2=0, F3=0),
+        0,
+        0,
     )
-    sieve = hmmer3.screen.Screen(sequences)
-    ours = theirs = 0
-    with gzip.open(path) as file, plan7.HMMFile(file) as models:
-        for hmm in itertools.islice(models, 150):
-            tiles = hmmer3.screen.tiles_of([hmmer3.screen.scores_of(hmm)])
-            (passing,) = sieve.passing(tiles.ravel(), hmmer3.np.array([hmmer3.screen.bars_of(hmm)]))
-            pipeline = plan7.Pipeline(AMINO, F2=0, F3=0)
 
-            def past_msv(chosen, pipeline=pipeline, hmm=hmm):
-                pipeline.clear()
-                some = easel.DigitalSequenceBlock(AMINO, itertools.compress(block, chosen))
-                return pipeline.search_hmm(hmm, some).__getstate__()["pipeline"]["n_past_msv"]
+    def past(stage, hmm, chosen):
+        pipeline.clear()
+        block = easel.DigitalSequenceBlock(AMINO, [targets[i] for i in chosen])
+        return pipeline.search_hmm(hmm, block).__getstate__()["pipeline"][f"n_past_{stage}"]
 
-            assert past_msv(~passing) == 0
-            ours, theirs = ours + passing.sum(), theirs + past_msv(passing)
-    assert 100 < theirs <= ours < 1.3 * theirs
+    for hmm in hmms:
+        tiles = screen.tiles_of([screen.scores_of(hmm)]).ravel()
+        (spare,) = sieve.passing(tiles, np.array([screen.bars_of(hmm)]))
+        kept = {i for some, _ in sieve.groups(hmm, spare, 25) for i in some}
+        assert past("msv", hmm, np.flatnonzero(spare < 0)) == 0
+        assert past("bias", hmm, set(range(len(targets))) - kept) == 0
+        ours, theirs = ours + len(kept), theirs + past("bias", hmm, kept)
+    assert 300 < theirs <= ours < 1.5 * theirs
+
+    with (tmp_path / "m.hmm").open("wb") as file:
+        for hmm in hmms:
+            hmm.write(file, binary=True)
+    block = easel.DigitalSequenceBlock(AMINO, targets)
+    for options in {}, {"evalue": 1e-6}:
+        library = find("m", tmp_path / "m.hmm", options)
+        pipeline, expected = plan7.Pipeline(AMINO, **library.search_options(hmms[0], 120)), []
+        for hmm in hmms:
+            domains = (
+                x for y in pipeline.search_hmm(hmm, block).reported for x in y.domains.reported
+            )
+            expected += [
+                (int(x.hit.name), hmm.name, x.env_from, round(x.score, 1)) for x in domains
+            ]
+            pipeline.clear()
+        hits = ((i, x) for i, some in enumerate(library.search(sequences)) for x in some)
+        assert sorted((i, x.name, x.envelope_start, x.score) for i, x in hits) == sorted(expected)
+        assert sum(x[3] < 30 for x in expected) > 10
 
 
 def test_batches_change_nothing(models, monkeypatch):

@@ -117,26 +117,26 @@ def search(library: "Library", proteins: Sequence[str]) -> list[list[Hit]]:
     folder = index(library.files["models"])
     groups = json.loads((folder / "groups").read_text())
     count, residues = sum(len(group[2]) for group in groups), sum(map(len, proteins))
-    targets = [
-        easel.TextSequence(name=str(i), sequence=protein).digitize(_AMINO)
-        for i, protein in enumerate(proteins)
-    ]
+    texts = (easel.TextSequence(name=str(i), sequence=x) for i, x in enumerate(proteins))
+    targets = np.fromiter((text.digitize(_AMINO) for text in texts), object)
     sieve, pipelines = screen.Screen(proteins), {}
     hits: list[list[Hit]] = [[] for _ in proteins]
     with (folder / "models").open("rb") as models, (folder / "tiles").open("rb") as tiles:
         for done, ((_, size), bars, places) in enumerate(groups):
-            passing = sieve.passing(np.frombuffer(tiles.read(size), np.int8), np.array(bars))
-            for lane in np.flatnonzero(passing.any(axis=1)):
+            spare = sieve.passing(np.frombuffer(tiles.read(size), np.int8), np.array(bars))
+            for lane in np.flatnonzero(spare.max(axis=1) >= 0):
                 models.seek(places[lane][0])
                 with plan7.HMMFile(io.BytesIO(models.read(places[lane][1]))) as file:
                     hmm = next(file)
                 options = library.search_options(hmm, count)
                 if (key := tuple(options.items())) not in pipelines:
                     pipelines[key] = plan7.Pipeline(_AMINO, **options)
-                chosen = [targets[i] for i in np.flatnonzero(passing[lane]).tolist()]
-                top = pipelines[key].search_hmm(hmm, easel.DigitalSequenceBlock(_AMINO, chosen))
-                for found in top.reported:
-                    hits[int(found.name)] += _hits(library, hmm, found)
-                pipelines[key].clear()
+                pipeline, least = pipelines[key], screen.least_score(hmm, options)
+                profile = hmm.to_profile(pipeline.background).to_optimized()
+                for chosen, pipeline.F3 in sieve.groups(hmm, spare[lane], least):
+                    block = easel.DigitalSequenceBlock(_AMINO, targets[chosen])
+                    for found in pipeline.search_hmm(profile, block).reported:
+                        hits[int(found.name)] += _hits(library, hmm, found)
+                    pipeline.clear()
             advance(residues * (done + 1) // len(groups) - residues * done // len(groups))
     return hits

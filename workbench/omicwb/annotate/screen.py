@@ -1,13 +1,14 @@
-"""Find the pairs of protein and model that can pass HMMER's first filter.
+"""Spare HMMER the pairs of protein and model that it would not report.
 
 HMMER's MSV filter turns away some 97% of pairs by their best ungapped score, one pair at a time.
-`kernels/diagonals.py` finds that score for many models at once. Every rounding here favours the
-pair, and HMMER judges those that are left from the beginning, so its hits never change.
+`kernels/diagonals.py` finds that score for many models at once, so the other models need not even
+be loaded. Every rounding here favours the pair, and HMMER judges those that are left from the
+beginning, so its hits never change.
 """
 
 import math
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,12 @@ TILE, LETTERS = 12, 26
 _SCALE = 3 / math.log(2)  # the filter counts thirds of a bit
 _PASSING = 0.02  # the P-value that passes: HMMER's F1
 _DOUBT = 0.01  # far above the error of HMMER's single precision
+_FORWARD = 1e-5  # and its F3
+_ONE = 2.0**24
+_BIAS_LEVELS = 0, 2, 6, math.inf  # bits
+# A domain is scored by some of the paths that the Forward filter sums, under a length model that
+# makes each at most 8e/9 times as likely. So it beats the Forward score by under 1.3 bits.
+_DOMAIN_GAIN = 1.5
 _AMINO = easel.Alphabet.amino()
 _BACKGROUND = np.array(plan7.Background(_AMINO).residue_frequencies, np.float64)
 _MEANS = {"B": "DN", "J": "IL", "O": "K", "U": "C", "X": _AMINO.symbols[:20], "Z": "EQ"}
@@ -73,11 +80,48 @@ class Screen:
         self._flank = _cost(3 / (lengths + 3))
         null = lengths * np.log(lengths / (lengths + 1)) - np.log(lengths + 1)
         self._level = self._flank + _SCALE * (null + 3) - 10 * _DOUBT
-        self._kernel = load("diagonals", words=LANES // 8).best_scores
+        self._diagonals = load("diagonals", words=LANES // 8).best_scores
+        self._composition = load("composition").bias_odds
 
-    def passing(self, tiles: NDArray[np.int8], bars: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """For each model of a group and each protein, whether HMMER must look at the pair."""
-        self._kernel(tiles, self._residues, self._starts, self._edge, self._best.ravel())
+    def passing(self, tiles: NDArray[np.int8], bars: NDArray[np.float64]) -> NDArray[np.float64]:
+        """For each model of a group and each protein, the bits to spare; below 0 if it fails."""
+        self._diagonals(tiles, self._residues, self._starts, self._edge, self._best.ravel())
+        gain = self._best.T[: len(bars)] - bars[:, :1] - self._flank
         # A diagonal that repays its entry can be chained to others, which only HMMER scores.
-        needed = bars[:, :1] + self._flank + np.minimum(bars[:, 1:] + self._level, 1)
-        return np.asarray(self._best.T[: len(bars)] >= needed)
+        return np.where(gain >= 1, np.inf, (gain - bars[:, 1:] - self._level) / 3)
+
+    def bias(self, hmm: Any, chosen: NDArray[np.int64]) -> NDArray[np.float64]:
+        """The bits that HMMER takes off the chosen proteins' scores in its filters."""
+        odds = np.asarray(hmm.composition)[:20] / _BACKGROUND @ _WEIGHTS
+        fixed, out = (odds * _ONE).astype(np.int64), np.empty(len(chosen), np.int64)
+        self._composition(self._residues, self._starts, chosen, fixed, hmm.M, out)
+        return np.where(out < 1 << 62, np.log2(out / _ONE), np.inf)
+
+    def groups(
+        self, hmm: Any, spare: NDArray[np.float64], least: float
+    ) -> Iterator[tuple[NDArray[np.int64], float]]:
+        """The proteins to search, and for each group the P-value that its Forward filter needs.
+
+        Finding domains is HMMER's slowest step. It is skipped where none could score `least`.
+        """
+        chosen = np.flatnonzero(spare >= 0)
+        if hmm.composition is None:
+            yield chosen, _FORWARD
+            return
+        bias = self.bias(hmm, chosen)
+        levels = np.searchsorted(_BIAS_LEVELS, bias + 10 * _DOUBT)
+        levels[spare[chosen] < bias - 10 * _DOUBT] = -1
+        tau, slope = list(hmm.evalue_parameters.as_vector())[4:]
+        for level, bits in enumerate(_BIAS_LEVELS):
+            if len(some := chosen[levels == level]):
+                needed = max(least - _DOMAIN_GAIN - bits - tau, 0)
+                yield some, min(math.exp(-slope * needed), _FORWARD)
+
+
+def least_score(hmm: Any, options: dict[str, Any]) -> float:
+    """The lowest score of a domain that a search with these options reports."""
+    if cutoff := options.get("bit_cutoffs"):
+        return float(getattr(hmm.cutoffs, cutoff)[1])
+    tau, slope = list(hmm.evalue_parameters.as_vector())[4:]
+    chance = options.get("domE", 10) / options["domZ"]
+    return float(options.get("domT", tau - math.log(chance) / slope))

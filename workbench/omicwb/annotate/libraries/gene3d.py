@@ -126,7 +126,7 @@ class Gene3d(Library):
         "columns": ("discontinuous_regs.pkl.py3", "discontinuous_regs.pkl"),
     }
     OPTIONAL = ("columns",)
-    SEARCH = {"Z": 65_245, "domZ": 1, "E": 0.001}
+    SEARCH = {"Z": 65_245, "domZ": 1, "E": 0.001, "domT": 24.9}
     NEEDS_ALIGNMENT = True
 
     def _split(self, hit: Hit) -> dict[str, list[Span]]:
