@@ -31,7 +31,9 @@ NO_N = "LC_ALL=C sed '2~4y/NRYKMSWBDHV/AAAAAAAAAAA/'"  # Debian's KMC for Arm cr
 
 
 def shell(command: str) -> str:
-    done = subprocess.run(["bash", "-eo", "pipefail", "-c", command], capture_output=True, text=True)
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", command], capture_output=True, text=True
+    )
     if done.returncode:
         raise SystemExit(f"{command}\n{done.stderr}")
     return done.stdout

@@ -1,26 +1,22 @@
-"""Join stored rows by k-mer, and sort them into ranges of places.
+"""Join stored rows by k-mer.
 
 An index is `slots`, a hash table of row numbers from 1, over `kmers` and their `totals`. Past the
 rows in use lies a spare one, with a total of 0, where every absent k-mer is found.
 """
 
-from omicwb.kernels import layout as L
 from omicwb.kernels import rules as R
-from omicwb.kernels.bits import Bits, cast, choose
-from omicwb.kernels.buckets import bits_for, sizes_to_starts
+from omicwb.kernels.bits import Bits, choose
+from omicwb.kernels.buckets import bits_for
 from omicwb.kernels.jit import kernel, step
 from omicwb.kernels.records import (
-    KMER_BITS,
-    RECORD_BITS,
     Kmers,
-    Records,
     find_or_add,
     read_stored,
     slot_of,
     stored_size,
     write_stored,
 )
-from omicwb.kernels.spans import Bytes, Ints, U32s, load, store
+from omicwb.kernels.spans import Bytes, Ints, U32s, view
 from omicwb.kernels.variant import WORDS
 
 
@@ -74,7 +70,7 @@ def add(
     return R.OVERFLOW if signs < 0 else used
 
 
-@kernel
+@step
 def meet(
     stored: Bytes,
     counts: Ints,
@@ -106,7 +102,7 @@ def totals_of(
     return 0
 
 
-@kernel
+@step
 def keep_rows(
     kmers: Kmers, totals: Ints, k: int, least: int, most: int, stored: Bytes, counts: Ints
 ) -> int:
@@ -119,101 +115,68 @@ def keep_rows(
     return kept
 
 
-@step
-def copy_stored(stored: Bytes, row: int, k: int, out: Bytes, to: int) -> None:
-    """Unlike `write_stored`, this leaves the next row alone."""
-    size = stored_size(k)
-    for word in range(WORDS):
-        at = min(8 * word, size - 8)
-        store(out, to * size + at, load(stored, row * size + at, 64, 1))
-
-
-@step
-def range_of(place: Bits, lasts: Ints) -> int:
-    low, size = 0, len(lasts)
-    while size > 1:
-        half = size >> 1
-        low = choose(place > lasts[low + half - 1], low + half, low)
-        size -= half
-    return low
-
-
 @kernel
-def split(
+def join(
     stored: Bytes,
     counts: Ints,
+    bounds_by_run: Ints,
+    tables: int,
     k: int,
-    places: Ints,
-    lasts: Ints,
-    bounds: Ints,
+    operation: int,
+    rule: int,
+    least: int,
+    most: int,
+    slots: U32s,
+    kmers: Kmers,
+    totals: Ints,
+    spare: Ints,
     out: Bytes,
     out_counts: Ints,
 ) -> int:
-    """Sort rows into the ranges that end at `lasts`, keeping their order. Overwrites `places`.
+    """Combine tables one run of places at a time, so that the index stays in the cache.
 
-    `bounds` starts as zeros, and ends as the edges of the ranges in `out`. Stored rows come in
-    long runs of one range, so each loop keeps the current range's counter in a register.
+    Row r of `bounds_by_run` says where run r of each table starts. Returns the rows written.
     """
-    part = size = 0
-    low, width = cast(0, 64), cast(lasts[0], 64)
-    for i in range(len(counts)):
-        place = cast(places[i], 64)
-        if place - low > width:
-            bounds[part + 1] = size
-            part = range_of(place, lasts)
-            size = bounds[part + 1]
-            low = cast(lasts[part - 1] + 1 if part else 0, 64)
-            width = cast(lasts[part], 64) - low
-        places[i] = part
-        size += 1
-    bounds[part + 1] = size
-    sizes_to_starts(bounds)
-    to = bounds[part + 1]
-    for i in range(len(counts)):
-        if places[i] != part:
-            bounds[part + 1] = to
-            part = places[i]
-            to = bounds[part + 1]
-        copy_stored(stored, i, k, out, to)
-        out_counts[to] = counts[i]
-        to += 1
-    bounds[part + 1] = to
-    return 0
+    size, kept = stored_size(k), 0
+    for run in range(len(bounds_by_run) // tables - 1):
+        starts = view(bounds_by_run, run * tables, (run + 2) * tables)
+        indexed = tables if operation == R.UNION else 1
+        rows = used = 0
+        for table in range(indexed):
+            rows += starts[tables + table] - starts[table]
+        wanted = max(min(16 * rows, R.ROOMY_SLOTS), 2 * rows, 2)
+        index = view(slots, 0, 1 << bits_for(wanted))
+        for slot in range(len(index)):
+            index[slot] = 0
+        for table in range(tables):
+            start, stop = starts[table], starts[tables + table]
+            some, new = view(stored, start * size, stop * size), view(counts, start, stop)
+            if table < indexed:
+                first_rule = rule if operation == R.UNION else R.SUM
+                used = add(some, new, k, first_rule, index, kmers, totals, used)
+            else:
+                for row in range(used + 1 if operation == R.INTERSECT else 0):
+                    spare[row] = 0
+                changed = spare if operation == R.INTERSECT else totals
+                used = meet(some, new, k, rule, index, kmers, totals, used, changed)
+                if operation == R.INTERSECT:
+                    totals, spare = spare, totals
+            if used == R.OVERFLOW:
+                return R.OVERFLOW
+        to, to_counts = view(out, kept * size, len(out)), view(out_counts, kept, len(out_counts))
+        kept += keep_rows(kmers, view(totals, 0, used), k, least, most, to, to_counts)
+    return kept
 
 
 @kernel
-def tally_counts(counts: Ints, histogram: Ints) -> int:
-    """`histogram` is laid out as in `bins.finish_rows`."""
-    for row in range(len(counts)):
-        histogram[4 * min(counts[row], L.HISTOGRAM_ROWS) + (row & 3)] += 1
-    return 0
-
-
-@kernel
-def records_by_place(
-    stored: Bytes,
-    counts: Ints,
-    k: int,
-    places: Ints,
-    shift: int,
-    records: Records,
-    keys: U32s,
-    state: Ints,
-) -> int:
-    """Append rows as records of a k-mer and a count. Returns 1 if `records` filled up."""
-    start, filled = state[L.CUT_AT], state[L.CUT_RECORDS]
-    count = min(len(counts) - start, len(records) - filled)
-    for i in range(count):
-        kmer = cast(read_stored(stored, start + i, k), RECORD_BITS)
-        records[filled + i] = kmer << KMER_BITS | counts[start + i]
-        keys[filled + i] = places[start + i] >> shift
-    state[L.CUT_AT], state[L.CUT_RECORDS] = start + count, filled + count
-    return int(start + count < len(counts))
-
-
-@kernel
-def rows_from_records(records: Records, k: int, stored: Bytes, counts: Ints) -> int:
-    for row in range(len(records)):
-        write_stored(stored, row, k, cast(records[row] >> KMER_BITS, KMER_BITS))
-        counts[row] = records[row]
-    return 0
+def sift(asked: Bytes, stored: Bytes, k: int, marks: Bytes, picks: U32s) -> int:
+    """List the rows that may have an asked k-mer: those whose hash one of them marks."""
+    size, shift, found = stored_size(k), 64 - bits_for(8 * len(marks)), 0
+    for i in range(len(asked) // size):
+        bit = slot_of(read_stored(asked, i, k), WORDS, shift)
+        marks[bit >> 3] |= 1 << (bit & 7)
+    for i in range(len(stored) // size):
+        bit = slot_of(read_stored(stored, i, k), WORDS, shift)
+        picks[found] = i
+        found += marks[bit >> 3] >> (bit & 7) & 1
+    return found

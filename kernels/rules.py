@@ -2,9 +2,13 @@
 
 # How two counts of one k-mer become one.
 SUM, MIN, MAX, LEFT, RIGHT, DIFF, DROP = range(7)
+UNION, INTERSECT, SUBTRACT = range(3)
 
 OVERFLOW = -1
-"""What `joins.add` and `joins.meet` return if a sum passes 63 bits."""
+"""What a join returns if a sum passes 63 bits."""
+
+ROOMY_SLOTS = 1 << 17
+"""Hash tables are kept nearly empty up to this size, which the L2 cache holds."""
 
 NO_CODE = 255
 """In a table of letters' codes, a byte that is no symbol."""

@@ -1,13 +1,17 @@
 """For tests of what is done with k-mer tables: related inputs, and plain versions of the work."""
 
+import contextlib
 import functools
 import random
 import subprocess
+from unittest import mock
 
+import numpy as np
 from hypothesis import strategies as st
 
 import naive
 import omicwb as ow
+from omicwb.kmers import runs
 from omicwb.kmers.rows import list_groups, read_groups
 from support import TINY, count_bytes, dna, fasta, parse_dump, program, sizes
 
@@ -35,10 +39,15 @@ kinds = st.one_of(
 chances = st.integers(0, 2**32).map(random.Random)
 
 
+@contextlib.contextmanager
 def shrunk(chance):
     """Sizes that cut a small table in many ways."""
     changes = {name: size * chance.choice([1, 2, 8]) for name, size in TINY.items()}
-    return sizes(**changes if chance.random() < 0.8 else {})
+    with (
+        sizes(**changes if chance.random() < 0.8 else {}),
+        mock.patch.object(runs, "RUN_ROWS", chance.choice([8, 60, runs.RUN_ROWS])),
+    ):
+        yield
 
 
 def related(chance, kind, most=14):
@@ -60,7 +69,8 @@ def simulated(folder, chance, kind, name="table"):
     sequences = related(chance, kind)
     with shrunk(chance):
         table = count_bytes(folder, fasta(sequences), name=name, **kind)
-    return table, naive.count(sequences, **kind)
+    check(table, counts := naive.count(sequences, **kind))
+    return table, counts
 
 
 def from_counts(folder, name, counts, **options):
@@ -95,6 +105,7 @@ def check(table, counts):
         for group, rows in zip(list_groups(file), read_groups(table._spec, file), strict=True):
             places = rows.places()
             assert group.first <= int(places.min()) <= int(places.max()) <= group.last
+            assert all(np.diff([place >> 64 - rows.order for place in places.tolist()]) >= 0)
             assert rows.counts.max() <= file.part.properties["max_count"]
 
 

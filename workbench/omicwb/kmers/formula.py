@@ -1,10 +1,12 @@
 """A set operation as data, and its value within one window of places."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from omicwb.kernels import rules
-from omicwb.kmers.index import LARGEST_COUNT, Index
+from omicwb.kmers.index import LARGEST_COUNT, join
 from omicwb.kmers.rows import Rows
+from omicwb.kmers.walking import Walk
 
 RULES = {
     "sum": rules.SUM,
@@ -14,6 +16,7 @@ RULES = {
     "right": rules.RIGHT,
     "diff": rules.DIFF,
 }
+OPERATIONS = {"union": rules.UNION, "intersect": rules.INTERSECT, "subtract": rules.SUBTRACT}
 SIGNS = {"union": "|", "intersect": "&", "subtract": "-"}
 USUAL_RULES = {"union": "sum", "intersect": "min", "subtract": "left"}
 
@@ -40,36 +43,30 @@ class Formula:
         terms = (numbers[t] if isinstance(t, int) else t.renumbered(numbers) for t in self.terms)
         return replace(self, terms=tuple(terms))
 
-    def _combined(self, window: list[Rows]) -> Index:
-        many = [window[t] if isinstance(t, int) else t.rows(window) for t in self.terms]
-        spec, rule = many[0].spec, RULES[self.rule]
-        if self.operation == "union":
-            return Index.of(spec, *many, rule=rule)
-        if self.operation == "intersect" and self.rule in ("min", "max"):
+    def rows(self, window: list[Rows], first: int, last: int) -> Rows:
+        """The result, given each table's rows at places `first` to `last`."""
+        many = [
+            window[t] if isinstance(t, int) else t.rows(window, first, last) for t in self.terms
+        ]
+        if len(many) == 1:
+            [rows] = many
+            kept = (
+                (self.least <= rows.counts) & (rows.counts <= self.most) if self.limited else None
+            )
+            return rows if kept is None else rows[kept]
+        operation, rule = OPERATIONS[self.operation], RULES[self.rule]
+        if operation == rules.INTERSECT and rule in (rules.MIN, rules.MAX):
             many.sort(key=len)
-        index = Index.of(spec, many[0])
-        for rows in many[1:]:
-            if self.operation == "intersect":
-                index.intersect(rows, rule)
-            else:
-                index.update(rows, rules.DROP if rule == rules.LEFT else rule)
-        return index
+        if operation == rules.SUBTRACT and rule == rules.LEFT:
+            rule = rules.DROP
+        return join(many, first, last, operation, rule, (self.least, self.most))
 
-    def rows(self, window: list[Rows]) -> Rows:
-        """The result, given each table's rows."""
-        if len(self.terms) > 1:
-            return self._combined(window).rows(self.least, self.most)
-        [term] = self.terms
-        rows = window[term] if isinstance(term, int) else term.rows(window)
-        if self.limited:
-            rows = rows[(self.least <= rows.counts) & (rows.counts <= self.most)]
-        return rows
-
-    def index(self, window: list[Rows]) -> Index:
-        """The result, ready for look-ups."""
-        if self.limited:
-            return Index.of(window[0].spec, self.rows(window))
-        return self._combined(window)
+    def over(self, walk: Walk) -> Iterator[tuple[Rows, int, int]]:
+        """The result in each window, with its first and last place."""
+        first = walk.first
+        for last, window in walk:
+            yield self.rows(window, first, last), first, last
+            first = last + 1
 
     def text(self, names: list[str]) -> str:
         """As it would be written in Python."""

@@ -1,5 +1,6 @@
-"""A hash table of rows in memory, in which the counts of equal k-mers combine."""
+"""Join rows in memory through hash tables."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,67 +8,63 @@ from numpy.typing import NDArray
 
 from omicwb.errors import InputError
 from omicwb.kernels import rules
+from omicwb.kmers import runs
 from omicwb.kmers.rows import Rows
 from omicwb.kmers.spec import Spec
 
 LARGEST_COUNT = (1 << 63) - 1
-ROOMY_SLOTS = 1 << 17  # up to this size, which the L2 cache holds, tables are kept nearly empty
 
 
-class Index:
-    """Holds up to `capacity` distinct k-mers. One whose total falls to 0 counts as absent."""
+def _tables(spec: Spec, rows: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """Slots, k-mers and totals, as large as `joins.join` makes them."""
+    wanted = max(min(16 * rows, rules.ROOMY_SLOTS), 2 * rows, 2)
+    slots = np.empty(1 << (wanted - 1).bit_length(), np.uint32)
+    return slots, np.empty((rows + 1, spec.words), np.uint64), np.empty(rows + 1, np.int64)
 
-    def __init__(self, spec: Spec, capacity: int) -> None:
-        self._spec, self._kernels = spec, spec.kernels("joins")
-        slots = max(min(32 * capacity, ROOMY_SLOTS), 3 * capacity, 2)
-        self._slots = np.zeros(1 << (slots - 1).bit_length(), np.uint32)
-        self._kmers = np.empty((capacity + 1, spec.words), np.uint64)
-        self._totals = np.empty(capacity + 1, np.int64)
-        self._totals[0] = self._used = 0
 
-    @classmethod
-    def of(cls, spec: Spec, *many: Rows, rule: int = rules.SUM) -> "Index":
-        index = cls(spec, sum(map(len, many)))
-        for rows in many:
-            index._used = index._apply(index._kernels.add, rows, rule)
-        return index
+def _checked(rows: int) -> int:
+    if rows == rules.OVERFLOW:
+        raise InputError("a k-mer's counts add up to 2^63 or more, which no table can hold")
+    return rows
 
-    @property
-    def arguments(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], int]:
-        """As kernels take an index."""
-        return self._slots, self._kmers, self._totals, self._used
 
-    def _apply(self, kernel: Any, rows: Rows, rule: int, *more: Any) -> int:
-        used: int = kernel(rows.stored, rows.counts, self._spec.k, rule, *self.arguments, *more)
-        if used == rules.OVERFLOW:
-            raise InputError("a k-mer's counts add up to 2^63 or more, which no table can hold")
-        return used
+def join(
+    many: list[Rows],
+    first: int,
+    last: int,
+    operation: int = rules.UNION,
+    rule: int = rules.SUM,
+    kept: tuple[int, int] = (1, LARGEST_COUNT),
+) -> Rows:
+    """Combine rows that lie at places `first` to `last`. By default, equal k-mers add up."""
+    spec, (order, lasts) = many[0].spec, runs.run_ends(many, first, last)
+    many, edges = map(list, zip(*(runs.cut(rows, lasts) for rows in many), strict=True))
+    indexed = len(many) if operation == rules.UNION else 1
+    sizes = np.diff(edges[:indexed]).sum(axis=0)
+    bounds = np.array(edges).T + np.cumsum([0, *map(len, many[:-1])])
+    tables, out = _tables(spec, int(sizes.max())), Rows.blank(spec, int(sizes.sum()))
+    rows = runs.concatenated(spec, many)
+    size = spec.kernels("joins").join(
+        rows.stored, rows.counts, bounds.ravel(), len(many), spec.k, operation, rule, *kept,
+        *tables, np.empty_like(tables[2]), out.stored, out.counts,
+    )  # fmt: skip
+    return replace(out[: _checked(size)], order=order)
 
-    def update(self, rows: Rows, rule: int) -> None:
-        """Change the totals of the k-mers that `rows` has too."""
-        self._apply(self._kernels.meet, rows, rule, self._totals)
 
-    def intersect(self, rows: Rows, rule: int) -> None:
-        """As `update`, and drop all other k-mers."""
-        totals = np.zeros(self._used + 1, np.int64)
-        self._apply(self._kernels.meet, rows, rule, totals)
-        self._totals = totals
+def index_of(rows: Rows) -> tuple[Any, ...]:
+    """An index as kernels take it."""
+    spec, tables = rows.spec, _tables(rows.spec, len(rows))
+    tables[0][:] = 0
+    used = spec.kernels("joins").add(rows.stored, rows.counts, spec.k, rules.SUM, *tables, 0)
+    return *tables, _checked(used)
 
-    @classmethod
-    def counts_of(cls, asked: Rows, rows: Rows) -> NDArray[np.int64]:
-        """The count in `rows` of each k-mer of `asked`. Only the smaller is indexed."""
-        if 2 * len(asked) > len(rows):
-            index = cls.of(rows.spec, rows)
-        else:
-            index = cls.of(rows.spec, Rows(rows.spec, asked.kmers, np.ones(len(asked), np.int64)))
-            index.intersect(rows, rules.RIGHT)
-        counts = np.empty(len(asked), np.int64)
-        index._kernels.totals_of(asked.stored, rows.spec.k, *index.arguments, counts)
-        return counts
 
-    def rows(self, least: int = 1, most: int = LARGEST_COUNT) -> Rows:
-        out, totals = Rows.blank(self._spec, self._used), self._totals[: self._used]
-        kept = self._kernels.keep_rows(
-            self._kmers, totals, self._spec.k, least, most, out.stored, out.counts
-        )
-        return out[:kept]
+def counts_of(asked: Rows, rows: Rows) -> NDArray[np.int64]:
+    """The count in `rows` of each k-mer of `asked`."""
+    spec, kernels, counts = rows.spec, rows.spec.kernels("joins"), np.empty(len(asked), np.int64)
+    if 2 * len(asked) < len(rows):
+        marks = np.zeros(4 << len(asked).bit_length(), np.uint8)
+        picks = np.empty(len(rows), np.uint32)
+        rows = rows[picks[: kernels.sift(asked.stored, rows.stored, spec.k, marks, picks)]]
+    kernels.totals_of(asked.stored, spec.k, *index_of(rows), counts)
+    return counts

@@ -11,7 +11,7 @@ from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import UsageError
 from omicwb.kernels import rules
-from omicwb.kmers.index import Index
+from omicwb.kmers import index, runs
 from omicwb.kmers.rows import Rows, list_groups, place_range, read_groups
 from omicwb.kmers.spec import ALPHABETS, Spec
 from omicwb.lake.table import PartFile
@@ -82,17 +82,17 @@ def as_lines(spec: Spec, kmers: Iterable[Any]) -> NDArray[np.uint8]:
 def _in_part(file: PartFile, asked: Rows) -> tuple[Counts, Counts]:
     """`asked` has each k-mer's number as its count. Returns the numbers and the true counts."""
     spec, groups = asked.spec, list_groups(file)
-    pieces = asked.split([group.last for group in groups[:-1]])
+    pieces = runs.split(asked, [group.last for group in groups[:-1]])
     wanted = {number: piece for number, piece in enumerate(pieces) if len(piece)}
     found = []
     for piece, rows in zip(wanted.values(), read_groups(spec, file, wanted), strict=True):
-        found.append(Index.counts_of(piece, rows))
+        found.append(index.counts_of(piece, rows))
         advance(len(piece))
     return np.concatenate([piece.counts for piece in pieces]), np.concatenate(found)
 
 
 def _fill(counts: Counts, asked: Rows, parts: list[PartFile], runner: Runner) -> None:
-    shares = asked.split([place_range(file.part)[1] for file in parts[:-1]])
+    shares = runs.split(asked, [place_range(file.part)[1] for file in parts[:-1]])
     work = [
         (f, share) for f, share in zip(parts, shares, strict=True) if len(share) and f.part.rows
     ]

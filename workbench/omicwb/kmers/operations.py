@@ -30,8 +30,8 @@ MOST_DEPTH = 100
 
 def _write(formula: Formula, walk: Walk, destination: Destination, number: int) -> Written:
     with TableWriter(walk.spec, destination, number, walk.first) as out:
-        for last, window in walk:
-            out.add(formula.rows(window), last)
+        for rows, _, last in formula.over(walk):
+            out.add(rows, last)
         return out.finish(walk.last)
 
 

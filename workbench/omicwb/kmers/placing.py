@@ -8,8 +8,7 @@ import numpy as np
 
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
-from omicwb.kmers import plan
-from omicwb.kmers.index import Index
+from omicwb.kmers import index, plan, runs
 from omicwb.kmers.rows import Rows
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.spill import (
@@ -38,19 +37,24 @@ class _Placer:
     def _spill(self, many: Iterable[Rows], level: Level) -> Shuffle:
         prefix = f"{self.scratch}/{uuid.uuid4().hex}"
         writer = SpillWriter(self.spec, level, prefix, self.sizes.run_records, supermers=False)
-        append, shift = self.spec.kernels("joins").records_by_place, 32 * (not level.by_second_hash)
+        append, shift = (
+            self.spec.kernels("placed").records_by_place,
+            32 * (not level.by_second_hash),
+        )
         for rows in many:
             writer.fill(append, rows.stored, rows.counts, self.spec.k, rows.places(), shift)
             advance(0)
         return writer.close()
 
     def spill(self, producer: Producer) -> Shuffle:
-        many = (replace(rows, spec=self.spec) for rows in producer())
+        many = (replace(rows, spec=self.spec, order=0) for rows in producer())
         return self._spill(many, Level.top(self.sizes.index_bits))
 
     def _rows(self, records: Records) -> Rows:
         rows = Rows.blank(self.spec, len(records))
-        self.spec.kernels("joins").rows_from_records(records, self.spec.k, rows.stored, rows.counts)
+        self.spec.kernels("placed").rows_from_records(
+            records, self.spec.k, rows.stored, rows.counts
+        )
         return rows[:-1]
 
     def _in_order(self, shuffle: Shuffle, first: int, stop: int) -> Iterator[tuple[Rows, int]]:
@@ -62,15 +66,18 @@ class _Placer:
                 yield from self._crowded(shuffle, stretch.first)
             elif size:
                 [(_, records, _)] = read_batches(spec, shuffle.files, stretch, limit)
-                for rows, end in self._rows(records).pieces(self.sizes.group_rows, last):
-                    yield Index.of(spec, rows).rows(), end
+                start = level.place(stretch.first)
+                for rows, end in runs.pieces(self._rows(records), self.sizes.group_rows, last):
+                    yield index.join([rows], start, end), end
+                    start = end + 1
             advance(size * level.is_top)
 
     def _crowded(self, shuffle: Shuffle, bucket: int) -> Iterator[tuple[Rows, int]]:
         """A bucket that is too large is spilled again, over finer places."""
         spec, level = self.spec, shuffle.level
         slices = read_bucket(spec, shuffle.files, level, bucket, self.sizes.group_rows)
-        many = (Index.of(spec, self._rows(records)).rows() for records in slices)
+        places = level.place(bucket), level.place(bucket + 1) - 1
+        many = (index.join([self._rows(records)], *places) for records in slices)
         if level.can_split:
             inner = self._spill(many, level.inside(bucket))
             yield from self._in_order(inner, 0, len(inner.sizes))
@@ -79,7 +86,7 @@ class _Placer:
             return
         total = Rows.join(spec)
         for rows in many:
-            total = Index.of(spec, total, rows).rows()
+            total = index.join([total, rows], *places)
         yield total, level.place(bucket)
 
     def write(

@@ -19,7 +19,9 @@ from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import StorageError
 from omicwb.kernels import layout as L
+from omicwb.kmers import runs
 from omicwb.kmers.formula import Formula
+from omicwb.kmers.index import index_of
 from omicwb.kmers.lookup import letter_codes
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.spill import (
@@ -78,7 +80,7 @@ class Prober:
         writer.fill(cut)
         return writer.close()
 
-    def _runs(self, stretch: Stretch, sizes: Ints, gap: int) -> Iterator[tuple[int, int]]:
+    def _occupied(self, stretch: Stretch, sizes: Ints, gap: int) -> Iterator[tuple[int, int]]:
         """The places of the buckets that hold records, bridging up to `gap` that do not."""
         used = stretch.first + np.flatnonzero(sizes)
         for run in np.split(used, np.flatnonzero(np.diff(used) > gap) + 1) if len(used) else ():
@@ -96,14 +98,16 @@ class Prober:
         [(_, records, bounds)] = read_batches(spec, urls, stretch, 1 << 62)
         starts = np.empty(len(records) + 1, np.int64)
         values = np.zeros(kernels.number_kmers(records, starts) * self.width, np.uint8)
-        for first, stop in self._runs(stretch, np.diff(bounds.sum(axis=1)), gap):
-            for last, window in walk.within(first, stop):
-                kernels.answer(
-                    records, starts, bounds.reshape(-1), len(urls), self.level.key_bits,
-                    first - origin >> 32, last - origin >> 32, spec.k, spec.canonical,
-                    *formula.index(window).arguments, self.width, values,
-                )  # fmt: skip
-                first = last + 1
+        for places in self._occupied(stretch, np.diff(bounds.sum(axis=1)), gap):
+            for window, first, last in formula.over(walk.within(*places)):
+                lasts = runs.run_ends([window], first, last)[1]
+                for rows, end in zip(runs.split(window, lasts), [*lasts, last], strict=True):
+                    kernels.answer(
+                        records, starts, bounds.reshape(-1), len(urls), self.level.key_bits,
+                        first - origin >> 32, end - origin >> 32, spec.k, spec.canonical,
+                        *index_of(rows), self.width, values,
+                    )  # fmt: skip
+                    first = end + 1
         advance(len(records))
         return values, (starts[bounds[-1]] - starts[bounds[0]]) * self.width
 

@@ -3,9 +3,8 @@
 import contextlib
 import functools
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
 from omicwb.kernels.layout import PADDING
-from omicwb.kmers.spec import PLACES, Spec
+from omicwb.kmers.spec import Spec
 from omicwb.lake.manifest import Part
 from omicwb.lake.parts import Destination, PartWriter, write_part
 from omicwb.lake.table import PartFile
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 FOOTER_KEY = "omicwb.row_groups"
+ORDER_KEY = "omicwb.row_order"
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Rows:
     spec: Spec
     kmers: NDArray[Any]
     counts: NDArray[np.int64]
+    order: int = 0
+    """The rows are sorted by this many high bits of their places, at most 32."""
 
     @classmethod
     def from_arrow(cls, spec: Spec, table: "pa.Table | pa.RecordBatch") -> "Rows":
@@ -61,7 +63,10 @@ class Rows:
         return len(self.counts)
 
     def __getitem__(self, selection: Any) -> "Rows":
-        return Rows(self.spec, self.kmers[selection], self.counts[selection])
+        in_order = isinstance(selection, slice) and not selection.step
+        in_order |= getattr(selection, "dtype", None) == np.bool_
+        order = self.order * in_order
+        return Rows(self.spec, self.kmers[selection], self.counts[selection], order)
 
     @property
     def stored(self) -> NDArray[np.uint8]:
@@ -74,25 +79,6 @@ class Rows:
         places = np.empty(len(self), np.uint64)
         self.spec.find_places(self.stored, places)
         return places
-
-    def split(self, lasts: Sequence[int], places: NDArray[np.uint64] | None = None) -> list["Rows"]:
-        """The rows up to each place of `lasts`, and those after. Given `places` are overwritten."""
-        ends = np.array([*lasts, PLACES - 1], np.uint64)
-        out, bounds = Rows.blank(self.spec, len(self)), np.zeros(len(ends) + 1, np.int64)
-        places = self.places() if places is None else places
-        self.spec.kernels("joins").split(
-            self.stored, self.counts, self.spec.k, places, ends, bounds, out.stored, out.counts
-        )
-        return [out[start:stop] for start, stop in pairwise(bounds.tolist())]
-
-    def pieces(self, size: int, last: int) -> list[tuple["Rows", int]]:
-        """Runs of places with about `size` rows, each with its last place. All end at `last`."""
-        if len(self) <= 2 * size:
-            return [(self, last)]
-        places, step = self.places(), max(size // 256, 1)
-        cuts = np.sort(places[::step])[size // step : -(size // step) // 2 : size // step]
-        lasts = sorted(set(cuts.tolist()) - {last})
-        return list(zip(self.split(lasts, places), [*lasts, last], strict=True))
 
     def to_arrow(self, packed: bool = True) -> "pa.Table":
         import pyarrow as pa
@@ -154,6 +140,7 @@ class GroupWriter(contextlib.ExitStack):
         self._first = first
         self._part: PartWriter | None = None
         self._groups: list[Group] = []
+        self._orders: list[int] = []
 
     def _opened(self, counts: NDArray[np.int64]) -> PartWriter:
         if self._part is None:
@@ -166,6 +153,7 @@ class GroupWriter(contextlib.ExitStack):
             self._opened(rows.counts).write(rows.to_arrow())
             first = self._groups[-1].last + 1 if self._groups else self._first
             self._groups.append(Group(first, last, len(rows), rows.checksum()))
+            self._orders.append(rows.order)
 
     def finish(self, last: int, max_count: int) -> Part:
         if self._groups:
@@ -177,7 +165,7 @@ class GroupWriter(contextlib.ExitStack):
             "max_count": max_count,
         }
         return self._opened(np.empty(0, np.int64)).finish(
-            {FOOTER_KEY: json.dumps(listing)}, properties
+            {FOOTER_KEY: json.dumps(listing), ORDER_KEY: json.dumps(self._orders)}, properties
         )
 
 
@@ -197,6 +185,17 @@ def _groups(file: PartFile, parquet: Any) -> list[Group]:
     return groups
 
 
+def _orders(file: PartFile, parquet: Any) -> list[int]:
+    count = parquet.metadata.num_row_groups
+    try:
+        orders = json.loads(parquet.metadata.metadata.get(ORDER_KEY.encode(), "[]")) or [0] * count
+        if len(orders) != count or not set(orders) <= set(range(33)):
+            raise ValueError("its row groups have no such order")
+    except (ValueError, TypeError) as error:
+        raise file.damaged(error) from None
+    return orders
+
+
 def list_groups(file: PartFile) -> list[Group]:
     with file.open() as parquet:
         return _groups(file, parquet)
@@ -205,11 +204,11 @@ def list_groups(file: PartFile) -> list[Group]:
 def read_groups(spec: Spec, file: PartFile, numbers: Iterable[int] | None = None) -> Iterator[Rows]:
     """Row groups of a part, one by one, each checked against its checksum."""
     with file.open() as parquet:
-        groups = _groups(file, parquet)
+        groups, orders = _groups(file, parquet), _orders(file, parquet)
         if not parquet.schema_arrow.equals(spec.schema):
             raise file.damaged("its columns are not those of the manifest")
         for number in range(len(groups)) if numbers is None else numbers:
             rows = Rows.from_arrow(spec, parquet.read_row_group(number, use_threads=False))
             if rows.checksum() != groups[number].crc32:
                 raise file.damaged(f"row group {number} fails its checksum")
-            yield rows
+            yield replace(rows, order=orders[number])

@@ -14,6 +14,7 @@ import numpy as np
 
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Runner
+from omicwb.kmers import runs
 from omicwb.kmers.rows import Group, Rows, list_groups, place_range, read_groups
 from omicwb.kmers.spec import PLACES, Spec
 from omicwb.kmers.table import KmerTable
@@ -39,13 +40,17 @@ def _cut(tables: list[list[Extent]], first: int, ends: list[int], limit: float) 
     for extents in filter(None, tables):
         places = np.array([extents[0][0], *(end + 1 for _, end, _ in extents)], float)
         before += np.interp(edges, places, np.cumsum([0, *(rows for _, _, rows in extents)]))
-    cuts = {last}
+    cuts, start = {last}, first
     done, *levels = np.interp(np.array([first - 1, *ends], float) + 1, edges, before).tolist()
     for end, level in zip(ends, levels, strict=True):
         if end == last or level - done >= limit / 4:
             steps = np.linspace(done, level, math.ceil((level - done) / limit) + 1)[1:-1]
-            cuts |= {end, *map(int, np.interp(steps, before, edges))}
-            done = level
+            inner = [int(place) for place in np.interp(steps, before, edges)]
+            # At round places, rows that are in order by their high bits need no sorting.
+            for low, high in pairwise([start, *inner]):
+                cuts.add(high | (1 << ((high - low) // 4).bit_length()) - 1)
+            cuts.add(end)
+            start, done = end, level
     return sorted(cut for cut in cuts if first <= cut <= last)
 
 
@@ -132,7 +137,7 @@ class Walk:
             yield self._joined(waiting)
 
     def _joined(self, waiting: list[Rows]) -> Rows:
-        rows = waiting[0] if len(waiting) == 1 else Rows.join(self.spec, *waiting)
+        rows = runs.concatenated(self.spec, waiting)
         waiting.clear()
         return rows
 
@@ -140,11 +145,13 @@ class Walk:
         """A group's rows in the windows from `first` on, for as many as there is room."""
         if first <= group.first and group.last <= lasts[0]:
             return [rows]
-        pieces = rows.split([first - 1, *lasts])[1:-1] if first else rows.split(lasts)[:-1]
+        before = [first - 1] * (first > group.first)
+        after = lasts[-1:] * (lasts[-1] < group.last)
+        pieces = runs.split(rows, [*before, *lasts[:-1], *after])[len(before) :][: len(lasts)]
         if len(rows) <= self.held_rows:
             return pieces
         kept = np.searchsorted(np.cumsum([len(piece) for piece in pieces]), self.held_rows)
-        return [Rows.join(self.spec, piece) for piece in pieces[: max(kept, 1)]]
+        return [runs.concatenated(self.spec, [piece, rows[:0]]) for piece in pieces[: max(kept, 1)]]
 
 
 def plan_walks(tables: Sequence[KmerTable], runner: Runner) -> list[Walk]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from omicwb.kernels.layout import HISTOGRAM_ROWS
-from omicwb.kmers import plan
+from omicwb.kmers import plan, runs
 from omicwb.kmers.rows import GroupWriter, Rows
 from omicwb.kmers.spec import Spec
 from omicwb.lake.manifest import Part
@@ -52,7 +52,7 @@ class TableWriter:
 
     def add(self, rows: Rows, last: int) -> None:
         """Add all the k-mers up to place `last`, each once. They must not change afterwards."""
-        self._spec.kernels("joins").tally_counts(rows.counts, self._low_counts)
+        self._spec.kernels("placed").tally_counts(rows.counts, self._low_counts)
         if self._low_counts[-4:].any():
             self._histogram.update(rows.counts[rows.counts >= HISTOGRAM_ROWS].tolist())
             self._low_counts[-4:] = 0
@@ -62,8 +62,8 @@ class TableWriter:
 
     def _flush(self, last: int) -> None:
         many, self._waiting = self._waiting, []
-        rows = many[0] if len(many) == 1 else Rows.join(self._spec, *many)
-        for piece, end in rows.pieces(self._group_rows * 3 // 2, last):
+        rows = runs.concatenated(self._spec, many)
+        for piece, end in runs.pieces(rows, self._group_rows * 3 // 2, last):
             self._out.write(piece, end)
 
     def finish(self, last: int) -> Written:
