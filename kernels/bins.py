@@ -24,7 +24,7 @@ from omicwb.kernels.records import (
 from omicwb.kernels.spans import Bytes, Ints, U32s, view
 from omicwb.kernels.variant import BITS, WORDS
 
-BIN_RECORDS = 256 // WORDS
+BIN_RECORDS = L.BIN_RECORDS // WORDS
 ROOMY_SLOTS = 1 << 17  # tables are kept nearly empty up to this size, which the L2 cache holds
 TOO_MANY = -1
 

@@ -20,6 +20,8 @@ PADDING = 128
 
 COLLAPSE_SLICE = 4096
 """Super-mers that are compared with each other at once."""
+BIN_RECORDS = 256
+"""A bucket is sorted into enough bins for them to average under twice this many records."""
 MOST_BINS = 1 << 14
 """The most bins that one bucket is sorted into."""
 HISTOGRAM_ROWS = 4096

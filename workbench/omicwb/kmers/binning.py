@@ -50,9 +50,13 @@ class _BinCounter:
         self._low_counts = np.zeros(4 * (L.HISTOGRAM_ROWS + 1), np.int64)
         self._high_counts: Counter[int] = Counter()
         self._total = np.zeros(1, np.int64)
+        self._order = 32  # rows come bin by bin, so the widest bin says how far they are in order
 
     def count(self, level: Level, first_bucket: int, records: Records, bounds: Ints) -> None:
-        largest = int(np.diff(bounds.sum(axis=1)).max())
+        sizes = np.diff(bounds.sum(axis=1))
+        largest = int(sizes.max())
+        bins = min(int(sizes[sizes > 0].min(initial=largest)) // L.BIN_RECORDS, L.MOST_BINS)
+        self._order = min(self._order, 64 - level.place_bits + max(bins - 1, 0).bit_length())
         if largest > len(self._bucket):
             self._bucket = self._spec.new_records(largest)
         state, spec = self._state, self._spec
@@ -84,9 +88,8 @@ class _BinCounter:
             values, numbers = np.unique(counts[counts >= L.HISTOGRAM_ROWS], return_counts=True)
             self._high_counts.update(dict(zip(values.tolist(), numbers.tolist(), strict=True)))
             highs[:] = 0
-        self._out.write(
-            Rows(spec, stored[: size * spec.stored_bytes].view(spec.dtype), counts), last
-        )
+        kmers = stored[: size * spec.stored_bytes].view(spec.dtype)
+        self._out.write(Rows(spec, kmers, counts, self._order), last)
         self._state[L.ROWS] = 0
         advance(0)
 

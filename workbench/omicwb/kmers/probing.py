@@ -25,7 +25,6 @@ from omicwb.kmers.index import index_of
 from omicwb.kmers.lookup import letter_codes
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.spill import (
-    SCRATCH_REMEDY,
     Ints,
     Level,
     Shuffle,
@@ -36,6 +35,7 @@ from omicwb.kmers.spill import (
 )
 from omicwb.kmers.walking import Walk
 from omicwb.lake import files
+from omicwb.lake.receipts import SCRATCH_REMEDY
 
 Bytes = NDArray[np.uint8]
 Answers = list[tuple[str, int, int]]
@@ -59,26 +59,26 @@ class Prober:
     folder: str
 
     def spill(self, letters: Bytes, size: int) -> Shuffle:
-        spec, prefix, made = self.spec, f"{self.folder}/{uuid.uuid4().hex}", 0
+        spec, prefix, trails = self.spec, f"{self.folder}/{uuid.uuid4().hex}", []
         cutter, masks = spec.kernels("supermers"), spec.new_records(spec.longest_supermer + 1)
         cutter.fill_masks(masks, spec.k)
 
         def cut(records: Any, keys: Any, state: Ints) -> int:
             """The writer makes one file of what each call leaves."""
-            nonlocal made
             full = cutter.cut(
                 letters, size, spec.k, spec.m, spec.canonical, masks, records, keys, state
             )
-            trail, url = np.empty(state[L.CUT_RECORDS], np.uint32), f"{prefix}-{made}-trail"
-            spec.kernels("probes").make_trail(records, keys, self.level.key_bits, trail)
-            with using_scratch(url), files.open_write(url) as file:
-                file.write(trail.view(np.uint8).data)
-            made += 1
+            trails.append(np.empty(state[L.CUT_RECORDS], np.uint32))
+            spec.kernels("probes").make_trail(records, keys, self.level.key_bits, trails[-1])
             return full
 
         writer = SpillWriter(spec, self.level, prefix, self.batch_records, supermers=False)
         writer.fill(cut)
-        return writer.close()
+        shuffle = writer.close()
+        for url, trail in zip(shuffle.files, filter(len, trails), strict=True):
+            with using_scratch(url), files.open_write(f"{url}-trail") as file:
+                file.write(trail.view(np.uint8).data)
+        return shuffle
 
     def _occupied(self, stretch: Stretch, sizes: Ints, gap: int) -> Iterator[tuple[int, int]]:
         """The places of the buckets that hold records, bridging up to `gap` that do not."""
