@@ -2,7 +2,7 @@
 
     python benchmarks/annotate.py FOLDER PFAM_HMM PFAM_DAT [CASE...]
 
-PFAM_HMM has 2,766 or more of Pfam's models, in any format. The proteins are the first 5,000
+PFAM_HMM has 2,766 or more of Pfam's models, in any format. The proteins are the first
 distinct ones in Debian's mmseqs2-examples. The full-sized library repeats the models under new
 names. Times are the wall time of whole processes. HMMER gets pressed models and writes only its
 table; omicwb has its index built, and also filters, stores and writes. Each program's hits must
@@ -36,7 +36,7 @@ CORES = len(os.sched_getaffinity(0))
 CASES = {
     "small": (700, 5000, ["omicwb", "rerun", "hmmsearch", "hmmsearch, split", "hmmscan"]),
     "medium": (2766, 5000, ["omicwb", "rerun", "hmmsearch"]),
-    "full": (FULL_SIZE, 5000, ["omicwb", "rerun"]),
+    "full": (FULL_SIZE, 500, ["omicwb", "rerun"]),
     "one": (FULL_SIZE, 1, ["omicwb", "rerun", "hmmsearch", "hmmscan"]),
 }
 
@@ -109,6 +109,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=", ".join(CASES))
     parser.add_argument("--rounds", type=int, default=3, help="0 only makes the inputs")
     parser.add_argument("--only", action="append", help="a program to run; may be repeated")
+    parser.add_argument("--limit", type=float, default=3600, help="seconds for one run")
     given = parser.parse_args()
     given.folder.mkdir(exist_ok=True)
     for case in given.cases or CASES:
@@ -116,11 +117,17 @@ def main() -> None:
         library = make_library(given.folder, given.models, given.dat, models)
         field = racers(given.folder, library, make_proteins(given.folder, proteins))
         running = [field[name] for name in names if name in (given.only or names)] * given.rounds
-        answers = {racer.run(given.folder / "run", 3600) for racer in running}
+        answers, cpu = set(), defaultdict(float)
+        for racer in running:
+            before = sum(os.times()[2:4])
+            answers.add(racer.run(given.folder / "run", given.limit))
+            cpu[racer.name] += (sum(os.times()[2:4]) - before) / given.rounds
         print(f"{case}: {models:,} models, {proteins:,} proteins, same hits: {len(answers) == 1}")
         for racer in (x for x in field.values() if x.seconds or x.note):
             print(
-                f"  {racer.name:18}", racer.note or f"{racer.median:.2f} s, {racer.peak_mb:.0f} MB"
+                f"  {racer.name:18}",
+                racer.note
+                or f"{racer.median:.2f} s, {cpu[racer.name]:.2f} s of CPU, {racer.peak_mb:.0f} MB",
             )
 
 

@@ -4,6 +4,7 @@ HMMER3 can read these models, but aligns them locally, and so gives other domain
 """
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -39,7 +40,11 @@ def _program(verb: str) -> str:
 
 def _run(*command: Any) -> str:
     done = subprocess.run(
-        list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+        list(map(str, command)),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+        env=os.environ | {"HMMER_NCPU": "1"},  # `--cpu` is an error in builds without threads
     )
     if done.returncode:
         cause = " ".join(done.stderr.split())[-300:]
@@ -102,7 +107,7 @@ def search(library: "Library", proteins: Sequence[str], evalue: float) -> list[l
             # HMMER2 has no letters for pyrrolysine, or for "leucine or isoleucine".
             fasta.writelines(f">p\n{re.sub('[JO]', 'X', protein)}\n" for protein in some)
             fasta.flush()
-            text = _run(_program("pfam"), *options, "--cpu", 0, folder / "models", fasta.name)
+            text = _run(_program("pfam"), *options, folder / "models", fasta.name)
         hits += [found for _, found in parse(text.splitlines(), library.name, models)]
         if len(hits) != at + len(some):
             raise RuntimeError("hmmpfam did not report on every protein")

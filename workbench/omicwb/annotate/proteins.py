@@ -65,7 +65,7 @@ class Tally:
 
 
 def _is_dna(sequences: list[bytes]) -> bool:
-    letters = b"".join(x[:10_000] for x in sequences[:100]).upper().translate(None, b"-.*~?")
+    letters = b"".join(x[:10_000] for x in sequences[:100]).upper().translate(None, b"X-.*~?")
     return len(letters) >= _TELLING and len(letters.translate(None, b"ACGTUN")) < len(letters) / 10
 
 

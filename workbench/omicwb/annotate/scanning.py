@@ -4,25 +4,29 @@ import contextlib
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from omicwb.annotate import formats, lookup, orfs
 from omicwb.annotate.distinct import Distinct
 from omicwb.annotate.fetching import fetched, lake_for
 from omicwb.annotate.interpro import InterPro
-from omicwb.annotate.job import Job
 from omicwb.annotate.libraries import KINDS, find, kind_name
 from omicwb.annotate.libraries.base import Library
 from omicwb.annotate.lookup import Lookup
 from omicwb.annotate.proteins import Input
 from omicwb.annotate.results import IncompleteError, Matches, Summary
 from omicwb.clusters.progress import Progress, listener
-from omicwb.clusters.runner import Runner
 from omicwb.errors import UsageError
 from omicwb.lake import files
 from omicwb.lake.catalog import Lake
 from omicwb.lake.scratch import default_parent, reaching, scratch_folder
-from omicwb.lake.sequences.collections import as_sources
+from omicwb.lake.sequences.collections import as_sources, is_collection
+from omicwb.lake.sequences.sources import find_sources
+
+if TYPE_CHECKING:
+    from omicwb.clusters.runner import Runner
 
 Libraries = Mapping[str, files.PathLike | None] | Iterable[files.PathLike] | files.PathLike
 _TYPES = {"p": "protein", "protein": "protein", "n": "nucleotide", "nucleotide": "nucleotide"}
@@ -83,7 +87,7 @@ def scan(
     if genetic_code != 1:
         orfs.codon_tables(genetic_code)
     paths = [output] if isinstance(output, str | os.PathLike) else list(output or ())
-    runner, home = Runner.current(threads, memory, progress), lake_for(lake)
+    home = lake_for(lake)
     chosen = _libraries(libraries, options or {}, home)
     if interpro is None and (found := fetched(home, "interpro")):
         interpro = found[0]
@@ -94,24 +98,53 @@ def scan(
         beside = next((files.resolve(x) for x in paths if not str(x).startswith("/dev/")), None)
         if Lake.given(lake) and (use_lookup or not beside):
             beside = f"{home.url}/annotate"
-            with files.explained(f"write {home.url}"):
-                files.make_folder(home.url)
-        parent = default_parent(scratch, beside if runner.client else None, runner)
-        folder = stack.enter_context(scratch_folder(parent))
-        needed = [file.url for library in chosen for file in library.files.values()]
-        runner = reaching(runner, [folder, *needed])
+        site = _Site(stack, chosen, beside, threads, memory, scratch, progress)
+        if threads is not None or memory is not None:
+            site.runner  # noqa: B018  (checks them)
         source = Input(kind, genetic_code, min_orf, scratch)
-        sources = as_sources(inputs, runner, folder, with_ids=True)
+        if is_collection(inputs):
+            sources = as_sources(inputs, site.checked_runner(), site.folder, with_ids=True)
+        else:
+            sources = find_sources(inputs)
         with _stage("Reading", sum(x.size or 0 for x in sources) or None, "B", progress):
             source.read(sources)
-        store = Lookup(home if use_lookup else Lake(f"{folder}/lake"))
-        matches = _annotate(source, chosen, mappings, store, runner, folder, scratch)
+        store = Lookup(home if use_lookup else Lake(f"{site.folder}/lake"))
+        matches = _annotate(source, chosen, mappings, store, site)
         for write in writers:
             with _stage("Writing", source.proteins, " proteins", progress):
                 write(matches)
     if matches.failures:
         raise IncompleteError.of(matches, stored=use_lookup)
     return matches
+
+
+@dataclass
+class _Site:
+    """Where searches run. A run that needs none starts nothing, and does not import Dask."""
+
+    stack: contextlib.ExitStack
+    libraries: list[Library]
+    beside: str | None
+    threads: int | None
+    memory: int | str | None
+    scratch: files.PathLike | None
+    progress: bool
+
+    @cached_property
+    def runner(self) -> "Runner":
+        from omicwb.clusters.runner import Runner
+
+        return Runner.current(self.threads, self.memory, self.progress)
+
+    @cached_property
+    def folder(self) -> str:
+        shared = self.beside if self.runner.client else None
+        parent = default_parent(self.scratch, shared, self.runner)
+        return self.stack.enter_context(scratch_folder(parent))
+
+    def checked_runner(self) -> "Runner":
+        needed = [file.url for library in self.libraries for file in library.files.values()]
+        return reaching(self.runner, [self.folder, *needed])
 
 
 @contextlib.contextmanager
@@ -156,32 +189,28 @@ def _libraries(
 
 
 def _annotate(
-    source: Input,
-    libraries: list[Library],
-    mappings: InterPro,
-    store: Lookup,
-    runner: Runner,
-    folder: str,
-    scratch: files.PathLike | None,
+    source: Input, libraries: list[Library], mappings: InterPro, store: Lookup, site: _Site
 ) -> Matches:
-    run = uuid.uuid4().hex[:12]
-    job, searched = Job(store, runner, folder, run), {}
-    with _stage("Sorting", source.proteins, " proteins", runner.progress):
-        distinct = Distinct(source.chunks, scratch)
-    with _stage("Looking up", None, " proteins", runner.progress):
-        missing = distinct.missing(store, libraries)
-    for library, (proteins, count, residues) in zip(libraries, missing, strict=True):
-        searched[library.name] = count
-        if count:
-            job.add(library, proteins, residues)
-    del missing, proteins
+    run, errors = uuid.uuid4().hex[:12], dict[tuple[str, str], str]()
+    with _stage("Sorting", source.proteins, " proteins", site.progress):
+        distinct = Distinct(source.chunks, site.scratch)
+    with _stage("Looking up", None, " proteins", site.progress):
+        missing = list(zip(libraries, distinct.missing(store, libraries), strict=True))
+    searched = {library.name: count for library, (_, count, _) in missing}
     if any(searched.values()):
+        from omicwb.annotate.job import Job
+
+        job = Job(store, site.checked_runner(), site.folder, run)
+        for library, (proteins, count, residues) in missing:
+            if count:
+                job.add(library, proteins, residues)
         job.run()
-    with _stage("Joining", distinct.sequences, " proteins", runner.progress):
+        errors = job.failures
+    with _stage("Joining", distinct.sequences, " proteins", site.progress):
         absent = distinct.answer(store, libraries)
     failures = [
         {"run": run, "library": x.name, "key": x.key, "md5": md5, "id": name, "length": length}
-        | {"error": job.failures.get((x.key, md5), "its results left the lake during the run")}
+        | {"error": errors.get((x.key, md5), "its results left the lake during the run")}
         for x, md5, name, length in absent
     ]
     if failures:

@@ -49,12 +49,14 @@ def _located(
             yield result, [(f"match${n}_{x.start}_{x.end}", x) for hits, n in groups for x in hits]
 
 
-def _features(matches: Matches, result: Result, located: list[tuple[str, Hit]]) -> Iterator[str]:
+def _features(
+    matches: Matches, result: Result, located: list[tuple[str, Hit]], contig: str
+) -> Iterator[str]:
     protein, name, orf = result.protein, _name(result), result.protein.orf
     size, whole, date = len(protein.sequence), scored_by_sequence(matches), today()
     if orf:
         place = orf.start, orf.end, ".", orf.strand
-        yield _line(orf.source_id, "omicwb", "ORF", *place, ID=f"orf_{name}", Name=protein.id)
+        yield _line(contig, "omicwb", "ORF", *place, ID=f"orf_{name}", Name=protein.id)
     yield f"##sequence-region {_seqid(name)} 1 {size}\n"
     yield _line(
         *(name, ".", "polypeptide", 1, size, ".", "+"),
@@ -83,21 +85,26 @@ def _features(matches: Matches, result: Result, located: list[tuple[str, Hit]]) 
         yield _line(name, *kind, hit.start, hit.end, score, "+", ID=feature, **about)
         if orf:
             bases = *orf.place(hit.start, hit.end), score, orf.strand
-            yield _line(orf.source_id, *kind, *bases, ID=f"nucleotide_{feature}", **about)
+            yield _line(contig, *kind, *bases, ID=f"nucleotide_{feature}", **about)
 
 
 def text(matches: Matches) -> Iterator[str]:
     yield f"##gff-version 3\n##feature-ontology {_ONTOLOGY}\n##interproscan-version {VERSION}\n"
     numbers = itertools.count(1)
-    groups = matches.contigs() if matches.summary.nucleotide else [(None, matches.proteins())]
-    for contig, results in groups:
-        for at, (result, located) in enumerate(_located(results, numbers)):
-            if contig and not at:
-                size, md5 = len(contig.sequence), md5_of(contig.sequence)
-                yield f"##sequence-region {_seqid(contig.id)} 1 {size}\n"
+    for contig, results in matches.contigs() if matches.summary.nucleotide else ():
+        if (first := next(results, None)) is None:
+            continue
+        # Two contigs with one id both have an ORF with the first number.
+        size, md5 = len(contig.sequence), md5_of(contig.sequence)
+        name, alias = (f"{contig.id}_{md5}", contig.id) if first.ambiguous else (contig.id, None)
+        for at, pair in enumerate(_located(itertools.chain([first], results), numbers)):
+            if not at:
+                yield f"##sequence-region {_seqid(name)} 1 {size}\n"
                 place = "provided_by_user", "nucleic_acid", 1, size, ".", "+"
-                yield _line(contig.id, *place, ID=contig.id, md5=md5)
-            yield from _features(matches, result, located)
+                yield _line(name, *place, ID=name, Alias=alias, md5=md5)
+            yield from _features(matches, *pair, name)
+    for pair in () if matches.summary.nucleotide else _located(matches.proteins(), numbers):
+        yield from _features(matches, *pair, "")
     for at, (result, located) in enumerate(_located(matches.proteins(), itertools.count(1))):
         yield "##FASTA\n" * (not at) + _fasta(_name(result), result.protein.sequence)
         for feature, hit in located:

@@ -32,7 +32,7 @@ KINDS: dict[str, type[Library]] = {
     "panther": panther.Panther,
     "smart": smart.Smart,
 }
-_ALIASES = {"pfam-a": "pfam", "tigrfams": "tigrfam", "cath-gene3d": "gene3d"}
+_ALIASES = {"pfam-a": "pfam", "pfam_a": "pfam", "tigrfams": "tigrfam", "cath-gene3d": "gene3d"}
 _COMPRESSED = r"\.(gz|bgz|bz2|xz|zst)$"
 _VERSION = r"\d+([._]\d+)*"
 

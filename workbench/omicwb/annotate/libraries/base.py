@@ -57,6 +57,11 @@ class Library:
         return [hit for hit in hits if hit.included]
 
     def annotate(self, proteins: Sequence[str]) -> list[list[Hit]]:
+        if (engine := self.engine()) != self.identity["engine"]:
+            raise InputError(
+                f"a worker has {engine}, and the driver {self.identity['engine']}; install one"
+                " version on all machines"
+            )
         results = []
         for protein, raw in zip(proteins, self.search(proteins), strict=True):
             kept = self.filter(sorted(raw, key=lambda hit: (hit.model, hit.start)), protein)
