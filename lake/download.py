@@ -16,6 +16,7 @@ from isal.isal_zlib import crc32
 
 import omicwb
 from omicwb.clusters.progress import advance
+from omicwb.clusters.tasks import never_repeat
 from omicwb.errors import InputError, StorageError
 from omicwb.lake import files
 
@@ -76,7 +77,8 @@ def _from_web(url: str, headers: dict[str, str]) -> Generator[bytes, None, None]
 
 def _from_file(url: str) -> Generator[bytes, None, None]:
     with files.explained(f"read {url}", kind=InputError):
-        stdin = url == "-"
+        if (stdin := url == "-") or files.size(url) is None:
+            never_repeat()
         with io.FileIO(0, closefd=False) if stdin else files.open_read(url, True) as file:
             while block := file.read(BLOCK):
                 yield block

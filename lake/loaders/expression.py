@@ -48,8 +48,8 @@ LOADERS = [
             **{x: optional() for x in ("sex", "strain", "call_quality")},
         },
         rf"""SELECT {unversioned("gene")} molecule_id, gene_name molecule_name,
-            {shape("gene", "if(gene SIMILAR TO '[0-9]+', 'entrez', 'ensembl_gene')", skip="uniprot")}
-            molecule_id_type, {_HUMAN}, tissue_id, tissue_name,
+            if(gene SIMILAR TO '[0-9]+', 'entrez', 'ensembl_gene') molecule_id_type,
+            {_HUMAN}, tissue_id, tissue_name,
             try_cast(regexp_extract(tissue_id, '^UBERON:(\d+)$', 1) AS INTEGER) tissue_uberon_id,
             if(tissue_uberon_id IS NULL, NULL, tissue_name) tissue_uberon_name,
             {_first_given(_MEASURES)} unit, lower("call") = 'present' present, 'bgee' source_db,
@@ -73,7 +73,8 @@ LOADERS = [
             coalesce(given_unit, measure) unit, score, score >= 1 present, level, cell_type,
             reliability FROM (SELECT *,
                 {_first_given({x: x for x in _UNITS} | {"value": "value", "staining": "level"})}
-                measure FROM (SELECT *, list_position({_LEVELS}, lower(level)) - 1 staining FROM rows))""",
+                measure FROM (
+                    SELECT *, list_position({_LEVELS}, lower(level)) - 1 staining FROM rows))""",
         checks={
             "it has no level": f"coalesce({', '.join(_UNITS)}, value) IS NULL AND level IS NULL"
         },

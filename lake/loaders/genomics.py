@@ -114,8 +114,9 @@ LOADERS = [
             start + starts[i] + sizes[i], 'exon', if(strand = '-', blocks + 1 - i, i) FROM parts
         UNION ALL SELECT chr, strand, entity_id, entity_id_type, score,
             start + starts[i] + sizes[i] + 1, start + starts[i + 1], 'intron',
-            if(strand = '-', blocks - i, i) FROM parts WHERE starts[i + 1] > starts[i] + sizes[i]""",
-        ByPosition(preamble=r"$|t?rack[ \t]|browser[ \t]|chr(om\w*)?\t\D", least=3, comment="#"),
+            if(strand = '-', blocks - i, i) FROM parts
+            WHERE starts[i + 1] > starts[i] + sizes[i]""",
+        ByPosition(r"$|(t?rack|browser)[ \t]|chr(om\w*)?\t\D", least=3, comment="#", spaces=True),
         checks={
             "it ends before it starts": "stop < start",
             "its block count is not that of its sizes and starts": f"""sizes NOTNULL AND (

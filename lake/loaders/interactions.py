@@ -1,14 +1,12 @@
 """Interactions from sources with a table of their own."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.lake.loaders.blocks import Block, query
+from omicwb.lake.loaders.blocks import Block
 from omicwb.lake.loaders.loader import (
     INTEGER,
     NUMBER,
@@ -16,18 +14,13 @@ from omicwb.lake.loaders.loader import (
     Column,
     Kind,
     Loader,
-    Opened,
     Options,
-    by_header,
     numbers_in,
     optional,
     shape,
 )
 from omicwb.lake.loaders.mapping import STRING_ID
 from omicwb.lake.loaders.schemas import ID_SHAPES, INTERACTIONS
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, headers, text
-from omicwb.lake.tabular.headers import Layout
 
 STRING_MI = 1014
 _MOLECULES = {"protein": 326, "complex": 314, "small_molecule": 328, "mirna": 2204, "lncrna": 2190}
@@ -63,84 +56,18 @@ def _string_links(rows: pa.Table, options: Options) -> Iterator[Block]:
         proteins = Block.of(pa.table({"id": ids, "id_type": kinds, "tax_id": taxon.cast("int32")}))
         proteins |= {"molecule_type_mi_id": 326, "molecule_type_name": "protein"}
         values |= {f"interactor_{end}_{x}": y for x, y in proteins[encoded.indices].values.items()}
-    if rows["combined_score"].null_count < len(rows):
-        values["score"] = pc.divide(rows["combined_score"].combine_chunks(), 1000.0)
+    values["score"] = pc.coalesce(pc.divide(values["combined_score"], 1000.0), values["score"])
     same = {"directed": False, "sign": 0, "source_database_mi_id": [STRING_MI]}
     yield Block(values | same, len(rows))
 
 
-def _read_string(loader: Loader, source: Source, options: Options) -> Opened:
-    """STRING's own files have `combined_score`, and tables made from them may have `score`."""
-    columns = dict(loader.columns)
-    layout, pieces = by_header(loader, source, options)
-    if "score" not in layout.names and "combined_score" not in layout.names:
-        columns["combined_score"] = Column()
-        return by_header(replace(loader, columns=columns), source, options)
-    return layout, pieces
+def listed(column: str, separator: str = ";") -> str:
+    """SQL for the items of a cell."""
+    items = f"split(coalesce({column}, ''), '{separator}')"
+    return f"list_filter({items}, lambda x: x NOT IN ('', '-', 'NA'))"
 
 
-# What the middle column of SIF says: whether an edge is directed, and its sign.
-_RELATIONS = {
-    r"\+?1(\.0)?|\+|->|-->|(activat|stimulat|induc|up.?regulat).*": (True, 1),
-    r"-1(\.0)?|-|--?\||(inhibit|repress|suppress|down.?regulat).*": (True, -1),
-    r"pd|regulat.*|(controls|catalysis|consumption|chemical.affects|used.to).*": (True, 0),
-    "positive": (False, 1),
-    "negative": (False, -1),
-}
-_SIF_HEADER = re.compile(r"(source|from|node.?[1a]|protein.?[1a]|gene.?[1a]|participant.a)", re.I)
-
-
-def _sif_rows(pieces: Iterator[text.Text], separator: str) -> Iterator[cells.Cells]:
-    layout = Layout(("source", "relation", "target"), separator)
-    for piece in pieces:
-        faults: list[text.Fault] = []
-        edges = []
-        for line, row in text.records(piece, separator, separator in ",;", faults):
-            while row and not row[-1]:
-                row.pop()
-            is_header = line < 20 and len(row) == 3 and _SIF_HEADER.fullmatch(row[0])
-            if len(row) == 1:
-                edges.append((line, [row[0], "", ""]))
-            elif len(row) == 2:
-                edges.append((line, row))  # which `gather` refuses
-            elif not is_header:
-                edges += [(line, [*row[:2], target]) for target in row[2:]]
-        yield cells.gather(edges, layout, faults)
-
-
-def _read_sif(loader: Loader, source: Source, options: Options) -> Opened:
-    """A line is a node, or a source, a relation and targets. Tabs part them if there are any."""
-    pieces = text.pieces(source.name, text.content(source), quoted=False)
-    first = next(pieces, text.Text(1, b""))
-    separator = "\t" if b"\t" in first.data else headers.find_separator(headers.head_of(first))
-    separator = separator if separator in "\t,;" else " "
-    every = (x for some in ([first], pieces) for x in some)
-    return Layout(tuple(loader.columns), separator), _sif_rows(every, separator)
-
-
-def _sif(rows: pa.Table, options: Options) -> Iterator[Block]:
-    # Symbols such as P2RY12 have the shape of an accession, so the ids vote.
-    nodes = pa.chunked_array(rows["source"].chunks + rows["target"].chunks).unique().drop_null()
-    accessions = pc.match_substring_regex(nodes, f"^{ID_SHAPES['uniprot']}$")
-    skip = "" if np.mean(accessions.to_numpy(zero_copy_only=False)) > 0.5 else "uniprot"
-    kind = shape("{id}", "if({id} SIMILAR TO '[0-9]+', NULL, 'symbol')", skip)
-    cases = (
-        " ".join(f"WHEN lower(relation) SIMILAR TO '{x}' THEN {y[i]}" for x, y in _RELATIONS.items())
-        for i in (0, 1)
-    )
-    both = f"{{id}} interactor_{{end}}_id, coalesce($id_type, {kind}) interactor_{{end}}_id_type"
-    sql = f"""SELECT {ends(both, "source", "target")}, CASE {next(cases)} ELSE false END directed,
-        CASE {next(cases)} ELSE 0 END sign, list_filter([relation], lambda x: x NOTNULL) evidence,
-        if(target IS NULL, 'nodes with no edge', NULL) left_out FROM rows"""
-    yield Block.of(query(sql, rows, id_type=options.id_type))
-
-
-def _listed(column: str, separator: str = ";") -> str:
-    return (
-        f"list_filter(split(coalesce({column}, ''), '{separator}'), lambda x: x NOT IN ('', 'NA'))"
-    )
-
-
+_DATASETS = "omnipath", "kinaseextra", "pathwayextra", "ligrecextra", "dorothea", "collectri"
 _OMNIPATH_TYPE = shape("{id}", "if({id} SIMILAR TO '[0-9]+', 'pubchem', 'symbol')")
 _OMNIPATH_END = f"""{{id}} interactor_{{end}}_id, {_OMNIPATH_TYPE} interactor_{{end}}_id_type,
     if(ncbi_tax_id_{{id}} > 0, ncbi_tax_id_{{id}}, NULL) interactor_{{end}}_tax_id,
@@ -170,14 +97,16 @@ LOADERS: Sequence[Loader] = [
             **{f"entity_type_{x}": optional() for x in ("source", "target")},
             **{f"ncbi_tax_id_{x}": optional(INTEGER) for x in ("source", "target")},
             "curation_effort": optional(INTEGER),
+            **{x: optional(TRUTH) for x in _DATASETS},
         },
         f"""SELECT {ends(_OMNIPATH_END, "source", "target")}, is_directed directed,
             if(is_stimulation AND is_inhibition,
                 coalesce(consensus_stimulation::INT - consensus_inhibition::INT, 0),
                 is_stimulation::INT - is_inhibition::INT) sign,
             {_OMNIPATH_PMIDS} pmids,
-            {_listed("sources")} evidence, is_stimulation, is_inhibition, curation_effort,
-            {_listed("type")} "type", {_listed("dorothea_level")} dorothea_level FROM rows""",
+            {listed("sources")} evidence, is_stimulation, is_inhibition, curation_effort,
+            {listed("type")} "type", {listed("dorothea_level")} dorothea_level,
+            {", ".join(_DATASETS)} FROM rows""",
     ),
     Loader(
         "string-links",
@@ -187,20 +116,10 @@ LOADERS: Sequence[Loader] = [
             "protein1": Column(STRING_ID, "proteinA|from"),
             "protein2": Column(STRING_ID, "proteinB|to"),
             "combined_score": optional(_THOUSANDTHS),
-            "score": optional(NUMBER),
+            "score": optional(replace(NUMBER, pattern=r"0(\.\d+)?|1(\.0*)?", noun="from 0 to 1")),
             **{x: optional(_THOUSANDTHS) for x in _CHANNELS},
         },
         _string_links,
-        _read_string,
-    ),
-    Loader(
-        "sif",
-        "Cytoscape's simple interaction format",
-        INTERACTIONS,
-        {"source": Column(), "relation": optional(), "target": optional()},
-        _sif,
-        _read_sif,
-        takes=["id_type"],
     ),
     Loader(
         "hint",

@@ -123,8 +123,9 @@ def _lesser_first(block: Block) -> Block:
 
 def _for_master(records: Iterable[Block], job: Job, landed: Landed) -> Iterator[Block]:
     schema = job.loader.schema
-    for block in (y for x in records for y in x.split([LEFT_OUT] * (LEFT_OUT in x.values))):
-        if schema.columns and (reason := block.values.get(LEFT_OUT)) is not None:
+    marks = [LEFT_OUT] if schema.columns else []  # a user's table may have any column
+    for block in (y for x in records for y in x.split(marks)):
+        if marks and (reason := block.values.get(LEFT_OUT)) is not None:
             if reason.is_valid:
                 landed.left_out[reason.as_py()] += block.rows
                 continue

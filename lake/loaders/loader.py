@@ -67,13 +67,13 @@ def by_header(loader: "Loader", source: Source, options: Options) -> Opened:
     """A table as anyone may have saved it, with its columns in any order."""
     names = {x: [x, *filter(None, y.aliases.split("|"))] for x, y in loader.columns.items()}
     layout, pieces = cells.open_table(source, True, [*chain(*names.values())], options.sheet)
-    found = {headers.find(layout.names, aliases): name for name, aliases in names.items()}
+    found = {headers.find(layout.names, names[name]): name for name in reversed(names)}
     for name, column in loader.columns.items():
         if column.required and name not in found.values() and layout.names:
+            wanted, given = " or ".join(names[name][:3]), ", ".join(layout.names[:12])[:200]
             raise InputError(
                 f"{source.name}, line {max(layout.start - 1, 1)}: {loader.name} needs the column"
-                f" {' or '.join(names[name][:3])}, and the header has {', '.join(layout.names[:12])};"
-                " is it another loader's file?"
+                f" {wanted}, and the header has {given}; is it another loader's file?"
             )
     renamed = tuple(found.get(x, f"unread {x}") for x in layout.names)
     return replace(layout, names=renamed), pieces
@@ -86,7 +86,8 @@ class ByPosition:
     preamble: str = "$"
     least: int | None = None
     comment: str | None = None
-    separator: str = "\t"
+    spaces: bool = False
+    """Whether a file with no tabs may have spaces in their place."""
     quoted: bool = False
 
     def __call__(self, loader: "Loader", source: Source, options: Options) -> Opened:
@@ -95,9 +96,10 @@ class ByPosition:
         comment = re.escape(self.comment or "\n")
         above = re.compile(rf"(?:(?:{comment}|{self.preamble}).*\n)*".encode(), re.I | re.M)
         start = 1 + above.match(first.data)[0].count(b"\n")  # type: ignore[index]
-        names = tuple(loader.columns)
-        layout = Layout(names, self.separator, self.quoted, start, False, self.comment, self.least)
-        return layout, chain([first.from_line(start)], pieces)
+        names, first = tuple(loader.columns), first.from_line(start)
+        separator = " " if self.spaces and b"\t" not in first.data else "\t"
+        layout = Layout(names, separator, self.quoted, start, False, self.comment, self.least)
+        return layout, chain([first], pieces)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,17 @@ def _unversioned(ids: Any) -> Any:
     return pc.replace_substring_regex(ids, VERSION, r"\1")
 
 
+def _taxa(ids: pa.Array, options: Options) -> pa.Array:
+    """A protein's other rows do not name its species, so another's cannot be left out."""
+    taxa = pc.if_else(pc.match_substring_regex(ids, r"^\d{1,9}$"), ids, None).cast(pa.int32())
+    if options.taxon and (others := set(taxa.unique().to_pylist()) - {options.taxon, None}):
+        raise InputError(
+            f"the file has proteins of taxon {min(others)}, and --taxon is {options.taxon};"
+            " use one species' file, from UniProt's by_organism folder, with its own taxon"
+        )
+    return taxa
+
+
 def _links(rows: pa.Table, options: Options) -> Iterator[Block]:
     columns = zip(("from_id", "to_id_type", "to_id"), rows.columns, strict=True)
     whole = Block({name: x.combine_chunks() for name, x in columns}, len(rows))
@@ -53,20 +64,19 @@ def _links(rows: pa.Table, options: Options) -> Iterator[Block]:
         kind, ids = id_type(block.values["to_id_type"].as_py()), block.values["to_id"]
         if kind.startswith(("ensembl", "refseq")):
             ids = _unversioned(ids)
-        if kind == "ncbi_taxid" and options.taxon:
-            others = set(ids.unique().to_pylist()) - {str(options.taxon)}
-            if others:
-                raise InputError(
-                    f"the file has proteins of taxon {min(others)}, and --taxon is {options.taxon};"
-                    " use one species' file, from UniProt's by_organism folder, with its own taxon"
-                )
-        yield block | {"from_id_type": "uniprot", "to_id_type": kind, "to_id": ids}
+        more: dict[str, Any] = {}
+        if kind == "embl_cds":  # a sequence with no protein has `-`
+            more["left_out"] = pc.if_else(pc.equal(ids, "-"), "links to no id", None)
+        if kind == "ncbi_taxid":
+            more["tax_id"] = _taxa(block.values["to_id"], options)
+        yield block | {"from_id_type": "uniprot", "to_id_type": kind, "to_id": ids} | more
 
 
-_SELECTED = """UniProtKB-ID GeneID RefSeq GI PDB GO UniRef100 UniRef90 UniRef50 UniParc PIR taxon MIM
-    UniGene PubMed EMBL EMBL-CDS Ensembl Ensembl_TRS Ensembl_PRO Additional_PubMed""".split()  # noqa: SIM905
+_SELECTED = """UniProtKB-ID GeneID RefSeq GI PDB GO UniRef100 UniRef90 UniRef50 UniParc PIR
+    taxon MIM UniGene PubMed EMBL EMBL-CDS Ensembl Ensembl_TRS Ensembl_PRO Additional_PubMed""".split()  # noqa: SIM905
 _SELECTED_LINKS = " UNION ALL ".join(
-    f"""SELECT accession, taxon, '{id_type(x)}' kind, trim(unnest(split("{x}", ';'))) id FROM rows"""
+    f"""SELECT accession, taxon, '{id_type(x)}' kind,
+        trim(unnest(split("{x}", ';'))) id FROM rows"""
     for x in _SELECTED
     if x != "taxon"
 )
@@ -83,8 +93,8 @@ def _mapping_layout(loader: Loader, sources: Sequence[Source], options: Options)
         read=ByPosition(preamble="UniProtKB.AC\t", quoted=True),
         convert=f"""SELECT DISTINCT 'uniprot' from_id_type, accession from_id, kind to_id_type,
             CASE WHEN kind = 'pdb' THEN split_part(id, ':', 1)
-                WHEN kind SIMILAR TO '(ensembl|refseq).*' THEN {unversioned("id")} ELSE id END to_id,
-            taxon tax_id FROM ({_SELECTED_LINKS}) WHERE id NOT IN ('', '-')""",
+                WHEN kind SIMILAR TO '(ensembl|refseq).*' THEN {unversioned("id")} ELSE id END
+            to_id, taxon tax_id FROM ({_SELECTED_LINKS}) WHERE id NOT IN ('', '-')""",
     )
 
 

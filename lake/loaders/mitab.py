@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from omicwb.errors import InputError
-from omicwb.lake.loaders.interactions import ends
+from omicwb.lake.loaders.interactions import ends, listed
 from omicwb.lake.loaders.loader import (
     ByPosition,
     Column,
@@ -62,22 +62,26 @@ _ACCESSION = rf"(?i:uniprot(?:kb)?):(?:{ID_SHAPES['uniprot']})\b"
 # An accession among the main ids is preferred, and so is one beside a database's private id.
 _CHOSEN = f"""coalesce(
     nullif(regexp_extract({{id}}, '{_ACCESSION}'), ''),
-    if({{id}} SIMILAR TO '(?i)(intact|innatedb|mint|dip|i?c?rogid):.*' AND other_{{end}} NOT LIKE '%(%',
+    if({{id}} SIMILAR TO '(?i)(intact|innatedb|mint|dip|i?c?rogid):.*'
+            AND other_{{end}} NOT LIKE '%(%',
         nullif(regexp_extract(other_{{end}}, '{_ACCESSION}'), ''), NULL),
     nullif(split_part({{id}}, '|', 1), '-')) chosen_{{end}}"""
+# Before 2.6, which has 36 columns, publishers put what they liked after the 15th.
 _PARTS = r"""lower(split_part(chosen_{end}, ':', 1)) base_{end},
-    trim(regexp_extract(chosen_{end}, '^[^:]*:("[^"]*"|[^(]*)', 1), '" ') bare_{end}"""
+    trim(regexp_extract(chosen_{end}, '^[^:]*:("[^"]*"|[^(]*)', 1), '" ') bare_{end},
+    if(negative IS NULL, NULL, molecule_{end}) kind_{end}"""
 _TYPE = " ".join(f"WHEN base_{{end}} SIMILAR TO '{x}' THEN {y}" for x, y in _DATABASES.items())
-_END = rf"""{unversioned("bare_{end}")} interactor_{{end}}_id,
+_END = rf"""if(base_{{end}} LIKE 'uniprot%', upper(bare_{{end}}), {unversioned("bare_{end}")})
+        interactor_{{end}}_id,
     CASE {_TYPE} ELSE regexp_replace(base_{{end}}, '\W+', '_', 'g') END interactor_{{end}}_id_type,
     try_cast(regexp_extract(taxon_{{end}}, '(?i)taxid:([1-9]\d*)', 1) AS INTEGER)
         interactor_{{end}}_tax_id,
-    try_cast(regexp_extract(molecule_{{end}}, 'MI:(\d{{4}})', 1) AS INTEGER)
+    try_cast(regexp_extract(kind_{{end}}, 'MI:(\d{{4}})', 1) AS INTEGER)
         interactor_{{end}}_molecule_type_mi_id,
-    nullif(regexp_extract(molecule_{{end}}, 'MI:\d+"?\("?([^")]*)', 1), '')
+    nullif(regexp_extract(kind_{{end}}, 'MI:\d+"?\("?([^")]*)', 1), '')
         interactor_{{end}}_molecule_type_name"""
 _TERMS, _PUBMED = r"MI:(\d{4})", r"(?i)pubmed:(\d{1,9})\b"
-# BioGRID's `score` is on each study's own scale, so only a fraction is taken.
+# BioGRID (MI:0463) has a `score` on each study's own scale, which is not taken.
 _SCORE = (
     r"(?:^|[|])(?:(?:intact-miscore|mentha-score|mint-score|score):)?([\d.]+(?:e-\d+)?)(?:$|[|(])"
 )
@@ -89,10 +93,9 @@ def _select(directed: str, sign: str) -> str:
         {numbers_in("types", _TERMS)} interaction_types_mi_id,
         {numbers_in("sources", _TERMS)} source_database_mi_id,
         coalesce({directed}, false) directed, coalesce({sign}, 0) sign,
-        if(given <= 1 AND 'MI:0463' NOT IN coalesce(sources, '') OR scores LIKE '%-score:%'
-            AND given <= 1, given, NULL) score,
-        regexp_extract_all(coalesce(names, ''), '[^|]*[^|-]') evidence,
-        regexp_extract_all(coalesce(scores, ''), '[^|]*[^|-]') confidence,
+        if(given > 1 OR (scores LIKE 'score:%' AND 'MI:0463' IN sources), NULL, given) score,
+        {listed("names", "|")} evidence,
+        {listed("scores", "|")} confidence,
         CASE WHEN lower(negative) = 'true' THEN 'negative results'
             WHEN chosen_a IS NULL OR chosen_b IS NULL THEN 'of one interactor only' END left_out
         FROM (SELECT *, try_cast(regexp_extract(scores, '{_SCORE}', 1) AS DOUBLE) given,
@@ -116,7 +119,8 @@ _PUBLISHERS = "IntAct", "BioGRID", "mentha", "iRefIndex", "InBioMap"
 
 _EDGES = """SELECT edge.id, a.name, b.name, a.tax_id, b.tax_id, interaction_detection_method,
     publication_ids, interaction_types, source_db, confidence_scores FROM edge
-    LEFT JOIN node a ON a.id = interactor_a_node_id LEFT JOIN node b ON b.id = interactor_b_node_id"""
+    LEFT JOIN node a ON a.id = interactor_a_node_id
+    LEFT JOIN node b ON b.id = interactor_b_node_id"""
 _EDGE_COLUMNS = "a", "b", "taxon_a", "taxon_b", "methods", "papers", "types", "names", "scores"
 
 

@@ -75,7 +75,7 @@ def _terms(source: Source, faults: list[text.Fault]) -> Iterator[Term]:
 def _relate(terms: dict[str, Term]) -> None:
     """Follow parents to the roots. A parent need not be in the file, and links may form cycles."""
     above: dict[str, set[str]] = {}
-    for name, term in terms.items():
+    for term in terms.values():
         term["direct_parents"] = sorted(set(term["direct_parents"]))
     for name, term in terms.items():
         found, pending = set[str](), list(term["direct_parents"])

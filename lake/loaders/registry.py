@@ -3,12 +3,21 @@
 import difflib
 
 from omicwb.errors import UsageError
-from omicwb.lake.loaders import expression, genomics, interactions, mapping, mitab, ontology, table
+from omicwb.lake.loaders import (
+    expression,
+    genomics,
+    interactions,
+    mapping,
+    mitab,
+    ontology,
+    sif,
+    table,
+)
 from omicwb.lake.loaders.loader import Loader
 
 LOADERS = {
     loader.name: loader
-    for module in (mapping, interactions, mitab, expression, ontology, genomics, table)
+    for module in (mapping, interactions, sif, mitab, expression, ontology, genomics, table)
     for loader in module.LOADERS
 }
 

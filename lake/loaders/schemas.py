@@ -101,6 +101,7 @@ ONTOLOGY = Schema(
     sort=("id",),
     ids=("id",),
     distinct={"prefixes": (("prefix",),)},
+    identity=("prefix",),
 )
 GO_ANNOTATIONS = Schema(
     "go_annotations",

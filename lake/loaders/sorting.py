@@ -89,7 +89,7 @@ def ranges_of(keys: Block, edges: Block, ids: Collection[str]) -> Numbers:
     """For each row, how many of the sorted `edges` are at or before it."""
     names, kind = list(edges.values), np.min_scalar_type(edges.rows)
     if len(names) == 1 and keys.rows > texts.FEW:
-        encoded = pc.dictionary_encode(keys.column(names[0])[:texts.FEW])
+        encoded = pc.dictionary_encode(keys.column(names[0])[: texts.FEW])
         if 2 * len(encoded.dictionary) < texts.FEW:  # a value that repeats is placed once
             encoded = pc.dictionary_encode(keys.column(names[0]), null_encoding="encode")
             distinct = Block({names[0]: encoded.dictionary}, len(encoded.dictionary))

@@ -91,6 +91,14 @@ def _column(name: str, known: Sequence[str]) -> str:
     raise UsageError(f"there is no column {name!r}; there are {', '.join(known)}")
 
 
+def _stray(column: pa.Array) -> int | None:
+    """The first row that is not a number, if most are."""
+    if not pc.any(values.fits(column[:64], "number.")).as_py():
+        return None
+    fits = values.fits(values.present(column), "number.")
+    return int(pc.index(fits, False).as_py()) if pc.mean(fits).as_py() > 0.6 else None
+
+
 def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Loader:
     if options.decimal not in (None, ".", ","):
         raise UsageError(f"--decimal must be . or , and not {options.decimal!r}")
@@ -102,11 +110,15 @@ def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Load
             raise InputError(
                 f"{source.name} has other columns than {sources[0].name}; load it on its own"
             )
-        for table in (cells.cut(piece, own).columns for piece in pieces):
-            for name in table.column_names:
-                among = rows.candidates(own, name)
+        for piece in (cells.cut(piece, own) for piece in pieces):
+            for name in piece.columns.column_names:
+                among, column = rows.candidates(own, name), piece.columns[name].combine_chunks()
                 among &= found.get(name, among)
-                found[name] = values.readings(table[name].combine_chunks(), among)
+                found[name] = values.readings(column, among)
+                if "number." in among and not found[name] and (row := _stray(column)) is not None:
+                    place = f"{source.name}, line {piece.lines[row]:,}"
+                    said = "%s: column %s stays text, as %r is not a number"
+                    log.warning(said, place, name, column[row].as_py()[:60])
     known = list(found) or layout.names
     stem = re.sub(r"[^a-z0-9]+", "_", os.path.basename(sources[0].name).lower().split(".")[0])
     loader = replace(

@@ -16,7 +16,7 @@ from omicwb.lake import files
 from omicwb.lake.sequences import blocks
 from omicwb.lake.sequences.sources import Source
 
-PIECE_BYTES = 16 << 20
+PIECE_BYTES = 8 << 20
 LONGEST_LINE = 64 << 20
 NO_SEPARATOR = "\x1f"  # what a file of one column is cut at
 WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

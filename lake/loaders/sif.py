@@ -1,0 +1,103 @@
+"""Cytoscape's simple interaction format, and edge lists with a header."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.lake.loaders.blocks import Block, query
+from omicwb.lake.loaders.interactions import ends
+from omicwb.lake.loaders.loader import Column, Loader, Opened, Options, optional, shape
+from omicwb.lake.loaders.schemas import ID_SHAPES, INTERACTIONS
+from omicwb.lake.sequences.sources import Source
+from omicwb.lake.tabular import cells, headers, text
+from omicwb.lake.tabular.headers import Layout
+
+# What a relation says: whether the edge is directed, and its sign. Any other says neither.
+_RELATIONS = {
+    r"\+?1(\.0)?|\+|->|-->|(activat|stimulat|induc|up.?regulat).*": (True, 1),
+    r"-1(\.0)?|-|--?\||(inhibit|repress|suppress|down.?regulat).*": (True, -1),
+    r"pd|regulat.*|(controls|catalysis|consumption|chemical.affects|used.to).*": (True, 0),
+    "positive": (False, 1),
+    "negative": (False, -1),
+}
+_END = "(node|protein|gene|participant|interactor)"
+_HEADER = {
+    "source": f"(source|from)(node|id)?|{_END}[1a](id)?",
+    "relation": "(interaction|relation|edge)(type)?|relationship|type|sign|effect",
+    "target": f"(target|to)(node|id)?|{_END}[2b](id)?",
+}
+
+
+def _named(row: list[str]) -> list[str]:
+    """The row's cells as our names, if it is a header."""
+    names = [
+        next((x for x, y in _HEADER.items() if re.fullmatch(y, headers.plain(cell))), "")
+        for cell in row
+    ]
+    unique = [x if x and names.index(x) == i else f"unread {i}" for i, x in enumerate(names)]
+    return unique if {"source", "target"} <= set(names) else []
+
+
+def _edges(piece: text.Text, layout: Layout) -> cells.Cells:
+    faults: list[text.Fault] = []
+    edges = []
+    for line, row in text.records(piece, layout.separator, layout.separator in ",;", faults):
+        while row and not row[-1]:
+            row.pop()
+        if len(row) < 3:  # a lone node; `gather` refuses a row of two
+            edges.append((line, row + ["", ""] * (len(row) == 1)))
+        edges += [(line, [*row[:2], target]) for target in row[2:]]
+    return cells.gather(edges, layout, faults)
+
+
+def _read(loader: Loader, source: Source, options: Options) -> Opened:
+    """A line is a node, or a source, a relation and targets. Tabs part them if there are any."""
+    pieces = text.pieces(source.name, text.content(source), quoted=False)
+    first = next(pieces, text.Text(1, b""))
+    top = headers.head_of(first)
+    separator = "\t" if b"\t" in first.data else headers.find_separator(top)
+    separator = separator if separator in "\t,;" else " "
+    for line, row in text.records(top, separator, True, []):
+        if line < 20 and (names := _named(row)):
+            return Layout(tuple(names), separator), chain([first.from_line(line + 1)], pieces)
+    layout = Layout(tuple(_HEADER), separator, comment="#")
+    return layout, (_edges(piece, layout) for piece in chain([first], pieces))
+
+
+def _convert(rows: pa.Table, options: Options) -> Iterator[Block]:
+    # Symbols such as P2RY12 have the shape of an accession, so the ids vote.
+    nodes = pa.chunked_array(rows["source"].chunks + rows["target"].chunks).unique()
+    fits = pc.match_substring_regex(nodes, f"^{ID_SHAPES['uniprot']}$", ignore_case=True)
+    spelled, skip = "{id}", "uniprot"
+    if pc.mean(fits).as_py() > 0.5:
+        accession = f"upper({{id}}) SIMILAR TO '{ID_SHAPES['uniprot']}'"
+        spelled, skip = f"if({accession}, upper({{id}}), {{id}})", ""
+    kind = shape(spelled, "if({id} SIMILAR TO '[0-9]+', NULL, 'symbol')", skip)
+    both = f"{spelled} interactor_{{end}}_id, coalesce($id_type, {kind}) interactor_{{end}}_id_type"
+    cases = {f"WHEN lower(relation) SIMILAR TO '{x}' THEN": y for x, y in _RELATIONS.items()}
+    directed, sign = (" ".join(f"{x} {y[i]}" for x, y in cases.items()) for i in (0, 1))
+    sql = f"""SELECT {ends(both, "source", "target")}, CASE {directed} ELSE false END directed,
+        CASE {sign} ELSE 0 END sign, list_filter([relation], lambda x: x NOTNULL) evidence,
+        if(target IS NULL, 'nodes with no edge', NULL) left_out FROM rows"""
+    yield Block.of(query(sql, rows, id_type=options.id_type))
+
+
+LOADERS = [
+    Loader(
+        "sif",
+        "Cytoscape's simple interaction format, or an edge list with a header",
+        INTERACTIONS,
+        {"source": Column(), "relation": optional(), "target": optional()},
+        _convert,
+        _read,
+        checks={
+            "its target is a number; give an edge list a header, as in source, target, weight": (
+                r"target SIMILAR TO '-?\d*\.\d+([eE]-?\d+)?'"
+            )
+        },
+        takes=["id_type"],
+    )
+]

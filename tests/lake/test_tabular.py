@@ -1,0 +1,166 @@
+import csv
+import datetime
+import gzip
+import io
+from unittest import mock
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from omicwb.errors import InputError
+from omicwb.lake.sequences import blocks
+from omicwb.lake.tabular import read_ids, read_table, text
+
+CLEAN = "gene,level,reads,day\nTP53,1.5,1200,2024-01-15\nNA,2345.25,3,2024-02-20\n"
+EXPECTED = {
+    "gene": ["TP53", "NA"],
+    "level": [1.5, 2345.25],
+    "reads": [1200, 3],
+    "day": [datetime.date(2024, 1, 15), datetime.date(2024, 2, 20)],
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / "file"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(CLEAN.encode()),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").rstrip(),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",\n\n,,,,\n"),
+        "#" + CLEAN,
+        "# made by a script, today\n" + CLEAN,
+        "sep=,\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
+        "Results of May,,,\n,,,\n" + CLEAN,
+        "Exported by,Ana\nRows,2\n\n" + CLEAN,
+        "Gene,Measures,,\n" + CLEAN,
+        CLEAN.replace("day\n", "day\n,TPM,-,\n"),
+        CLEAN + "Total,2346.75,1203,\n",
+        CLEAN.replace("1200", '"1,200"')
+        .replace("2024-01-15", "1/15/2024")
+        .replace("2024-02-20", "2/20/2024"),
+        "gene;level;reads;day\nTP53;1,5;1.200;15.01.2024\nNA;2.345,25;3;20.02.2024\n",
+        '{"gene": "TP53", "level": 1.5, "reads": 1200, "day": "2024-01-15"}\n\n'
+        '{"day": "2024-02-20", "gene": "NA", "level": 2345.25, "reads": 3}',
+    ],
+)
+def test_a_table_as_people_save_it(saved, content):
+    assert read_table(saved(content)).typed().to_pydict() == EXPECTED
+
+
+def test_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["A title"], [], list(EXPECTED), *zip(*EXPECTED.values(), strict=True):
+        book.active.append([None, *row])
+    book.save(path := tmp_path / "book.xlsx")
+    rows = read_table(path)
+    assert rows.typed().to_pydict() == EXPECTED and rows.lines.tolist() == [4, 5]
+    book.create_sheet("Ids").append(["TP53"])
+    book.save(path)
+    with pytest.raises(InputError, match="has the sheets Sheet, Ids"):
+        read_table(path)
+    assert read_ids(f"{path}#Ids") == ["TP53"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["007", "12"],
+        ["T", "F"],
+        ["12345678901234567890", "1"],
+        ["1,234", "12"],
+        ["01/02/2024", "03/04/2024"],
+        ["2024-02-30", "2024-02-01"],
+        ["1", "X"],
+    ],
+)
+def test_what_could_be_misread_stays_text(saved, values):
+    table = read_table(saved("id\tx\n" + "".join(f"a\t{x}\n" for x in values))).typed()
+    assert table["x"].to_pylist() == values
+
+
+def test_json_keeps_its_strings_and_lists(saved):
+    table = read_table(saved('{"id": "12", "go": ["a, b"]}\n{"id": "13", "n": [1, 2.5]}\n')).typed()
+    assert table.to_pydict() == {"id": ["12", "13"], "go": [["a, b"], None], "n": [None, [1, 2.5]]}
+
+
+def test_headers(saved):
+    assert read_table(saved('"a" "b"\n"r1" 1 2\n"r2" 3 4\n')).names == ["column1", "a", "b"]
+    assert read_table(saved("a,A,\n1,2,3\n")).names == ["a", "A_2", "column3"]
+    assert read_table(saved("level\n1,5\n2,5\n")).numbers("Level").to_pylist() == [1.5, 2.5]
+    assert read_table(saved("1 50\n2 9\n"), header=None).column("column2") == ["50", "9"]
+    assert read_table(saved("count n\n1 50\n"), header=None).names == ["count", "n"]
+    rows = read_table(saved("Run,May\nSample ID,R1\ns,a.fq\n"), expect=["sample_id", "r1"])
+    assert rows.column("sample", "sample_id") == ["s"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\n1,2\n\n3\n4,5\n", "line 4: it has 1 cells, and 2 are expected"),
+        ('a,b\n1,"2\n3,4\n5,6\n', "line 2: a quote is opened"),
+        (b"a,b\n1,2\n\xe9,3\n", "line 3: the text is not UTF-8"),
+        ('{"a": 1}\n[1]\n', "line 2: it is not one JSON object"),
+        ("a,b\nx,1\ny,many\n", "line 3: 'many' in column b is not a number"),
+        ("a\tb\nx\t1,234\n", "line 2: .*decimal or a thousands"),
+        ("a,c\n1,2\n", "has no column b"),
+        ("\n", "is empty"),
+    ],
+)
+def test_faults_name_their_line(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        read_table(saved(content)).numbers("b")
+
+
+@given(
+    st.lists(
+        st.lists(st.text('ab,\t;"\né', max_size=6).map("x{}x".format), min_size=2, max_size=2)
+    ),
+    st.sampled_from(",\t;"),
+)
+def test_cells_survive_any_cut(tmp_path_factory, rows, separator):
+    rows = [["1", "2"]] * 200 + rows
+    csv.writer(file := io.StringIO(), delimiter=separator).writerows([["a", "b"], *rows])
+    (path := tmp_path_factory.getbasetemp() / "cut.csv").write_bytes(file.getvalue().encode())
+    with mock.patch.object(text, "PIECE_BYTES", 1), mock.patch.object(blocks, "BLOCK_SIZE", 37):
+        table = read_table(path).columns
+    assert [list(row.values()) for row in table.to_pylist()] == rows
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "TP53\r\n C3orf70 \r\n\r\n2-Sep\r\nTP53",
+        "TP53, C3orf70; 2-Sep TP53\n",
+        "TP53,C3orf70,2-Sep\nTP53\n",
+        '"x"\n"TP53"\n"C3orf70"\n"2-Sep"\n"TP53"\n',
+        "# hits\nGene symbol\nTP53\nC3orf70\n2-Sep\nTP53\n",
+        "My top hits\n\nTP53\nC3orf70\n2-Sep\nTP53\n",
+        "rank;gene\n1;TP53\n2;C3orf70\n3;2-Sep\n4;TP53\n",
+    ],
+)
+def test_ids_as_people_list_them(saved, content):
+    assert read_ids(saved(content)) == ["TP53", "C3orf70", "2-Sep", "TP53"]
+
+
+def test_ids_in_a_table_need_their_column(saved):
+    path = saved("gene\tprotein\nTP53\tP04637\n")
+    with pytest.raises(InputError, match="--column"):
+        read_ids(path)
+    assert read_ids(path, "Protein") == ["P04637"]
+    assert read_ids(saved("ID1\nID2\n2 Sep\n")) == ["ID1", "ID2", "2 Sep"]

@@ -1,0 +1,250 @@
+import gzip
+import hashlib
+import io
+import json
+import random
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import pyarrow as pa
+import pytest
+
+import omicwb as ow
+from omicwb.cli import main
+from omicwb.errors import ConflictError, InputError, UsageError
+from omicwb.lake.loaders import master, spill, starter
+from omicwb.lake.sequences import blocks
+from omicwb.lake.tabular import text
+from support import run_examples
+
+MAPPING = "P04637|>Gene_Name|>TP53\nP04637|>Ensembl|>ENSG00000141510.18\n"
+EDGES = "P04637\tinhibits\tQ00987\n"
+
+
+@pytest.fixture
+def tiny():
+    """Sizes at which a few thousand rows are cut into many pieces and ranges."""
+    with (
+        mock.patch.object(text, "PIECE_BYTES", 20_000),
+        mock.patch.object(blocks, "BLOCK_SIZE", 4096),
+        mock.patch.object(master, "MOST_TASK_MEMORY", 100_000),
+        mock.patch.object(spill, "SAMPLE_STEP", 16),
+    ):
+        yield
+
+
+def links(count, proteins=150):
+    chance = random.Random(1)
+    names = [f"ENSP{i:011d}" for i in range(proteins)]
+    pairs = {tuple(sorted(chance.choices(names, k=2))): chance.randrange(999) for _ in range(count)}
+    lines = [f"9606.{x} 9606.{y} {n}\n" for (a, b), n in pairs.items() for x, y in ((a, b), (b, a))]
+    chance.shuffle(lines)
+    expected = [(*pair, n / 1000) for pair, n in sorted(pairs.items())]
+    return "protein1 protein2 combined_score\n" + "".join(lines), expected
+
+
+def tuples(table):
+    return list(zip(*table.to_pydict().values(), strict=True))
+
+
+def assert_links(table, expected):
+    columns = ["interactor_a_id", "interactor_b_id", "score"]
+    assert tuples(table.to_arrow(columns)) == expected
+    some = expected[len(expected) // 2][1]
+    found = table.read({"interactor_b_id": some}, columns)
+    assert tuples(found) == [row for row in expected if row[1] == some]
+
+
+def test_a_file_passes_through_every_zone(lake, load, tmp_path):
+    data = gzip.compress(MAPPING.replace("|>", "\t").encode())
+    table = load("uniprot-idmapping", data, "HUMAN_9606_idmapping.dat.gz", name=None, version="1.0")
+    assert (table.id, table.taxon, table.role) == ("master.uniprot_idmapping_1_0", 9606, "mapping")
+    assert tuples(table.to_arrow()) == [
+        ("ensembl_gene", "uniprot", "ENSG00000141510", "P04637", 9606),
+        ("symbol", "uniprot", "TP53", "P04637", 9606),
+        ("uniprot", "ensembl_gene", "P04637", "ENSG00000141510", 9606),
+        ("uniprot", "symbol", "P04637", "TP53", 9606),
+    ]
+    [raw] = lake["raw.uniprot_idmapping"].parts()
+    assert Path(raw.url).read_bytes() == data and raw.url.endswith("/HUMAN_9606_idmapping.dat.gz")
+    assert raw.part.properties["sha256"] == hashlib.sha256(data).hexdigest()
+    assert raw.part.properties["url"] == str(tmp_path / "HUMAN_9606_idmapping.dat.gz")
+    [landed] = lake["landing.uniprot_idmapping"].files
+    records = map(json.loads, pa.input_stream(landed).read().splitlines())
+    assert [x["to_id"] for x in records] == ["TP53", "ENSG00000141510"]
+    assert lake.verify() == [] and lake.clean(dry_run=True) == []
+
+
+@pytest.mark.parametrize("format", ["parquet", "orc"])
+def test_pairs_are_merged_and_sorted_across_pieces_and_ranges(tiny, lake, load, format):
+    content, expected = links(3000)
+    table = load("string-links", content, name="links", format=format)
+    assert len(table.parts()) > 5 and len(table.parts(1)) > 5
+    assert_links(table, expected)
+    counts = table.provenance["counts"]
+    assert (counts["read"], counts["merged"]) == (2 * len(expected), len(expected))
+    assert lake.sql("SELECT count(*) FROM landing.links").arrow()[0][0].as_py() == counts["read"]
+
+
+def test_mappings_are_sorted_whatever_their_case_and_skew(tiny, load):
+    chance = random.Random(2)
+    rows = [
+        (
+            f"P{i:05d}",
+            *chance.choice([("GI", "7"), ("Gene_Name", "".join(chance.sample("aBcDe", 3)))]),
+        )
+        for i in chance.sample(range(9000), 9000)
+    ]
+    table = load("uniprot-idmapping", "".join("\t".join(row) + "\n" for row in rows))
+    stored = tuples(table.to_arrow(["from_id_type", "to_id_type", "from_id", "to_id"]))
+    assert sorted(x[2:] for x in stored) == sorted(y for a, _, b in rows for y in ((a, b), (b, a)))
+    keys = [(*row[:2], row[2].upper()) for row in stored]
+    assert keys == sorted(keys)
+    found = table.read({"from_id": "ABC"}, ["to_id"], fold=True)["to_id"].to_pylist()
+    assert sorted(found) == sorted(a for a, _, b in rows if b == "aBc")
+
+
+def test_a_load_runs_on_workers_and_s3(tiny, client, bucket, tmp_path):
+    content, expected = links(1500)
+    (tmp_path / "links.txt").write_text(content)
+    lake = ow.Lake(f"{bucket}/lake")
+    assert_links(lake.load("string-links", tmp_path / "links.txt", version=12), expected)
+    assert lake.verify() == []
+    assert lake["landing.string_links"].rows == 2 * len(expected)
+
+
+def test_a_malformed_row_fails_with_its_line_or_is_kept(tiny, lake, load):
+    lines = links(1000)[0].encode().splitlines()
+    bad = {700: b"9606.A 9606.B", 900: b"9606.A 9606.B high", 1500: b"9606.\xff 9606.B 1"}
+    content = b"\r\n".join(bad.get(i, line) for i, line in enumerate(lines, 1))
+    with pytest.raises(InputError, match=r"input.txt, line 700: it has 2 cells.*--allow-rejects"):
+        load("string-links", content)
+    assert not Path(lake.url).exists() or lake.all() == []
+    counts = load("string-links", content, name="x", allow_rejects=True).provenance["counts"]
+    assert (counts["read"], counts["rejected"]) == (len(lines) - 1, 3)
+    assert tuples(lake.sql("SELECT line, text FROM landing.x_rejects ORDER BY 1").arrow()) == [
+        (700, "9606.A 9606.B"),
+        (900, "9606.A 9606.B high"),
+        (1500, "9606.\\xff 9606.B 1"),
+    ]
+
+
+def test_other_species_stay_in_landing(lake, load):
+    content = "protein1 protein2 combined_score\n9606.A 9606.B 1\n10090.C 10090.D 2\n"
+    table = load("string-links", content, name="x", taxon=10090)
+    assert table.to_arrow()["interactor_a_id"].to_pylist() == ["C"]
+    kept = lake.sql("SELECT interactor_a_id FROM landing.x WHERE left_out NOTNULL").arrow()
+    assert tuples(kept) == [("A",)]
+    assert load("string-links", content).taxon is None
+    with pytest.raises(InputError, match="every row is of another species"):
+        load("string-links", content, taxon=7227)
+    with pytest.raises(InputError, match="taxon 10090, and --taxon is 9606"):
+        load("uniprot-idmapping", "P02340|>NCBI_TaxID|>10090\n", taxon=9606)
+    assert load("uniprot-idmapping", "P02340|>NCBI_TaxID|>10090\n").taxon == 10090
+
+
+def test_of_racing_loads_one_wins_in_every_zone(lake, tmp_path):
+    def race(i):
+        (path := tmp_path / f"{i}.sif").write_text(f"A pp B{i}\n")
+        try:
+            return lake.load("sif", path, version=1) and i
+        except ConflictError:
+            return None
+
+    with ThreadPoolExecutor(3) as pool:
+        [winner] = [x for x in pool.map(race, range(3)) if x is not None]
+    for zone in "master", "landing":
+        assert lake[f"{zone}.sif"].to_arrow()["interactor_b_id"].to_pylist() == [f"B{winner}"]
+    assert lake["raw.sif"].files[0].endswith(f"/{winner}.sif")
+
+
+def test_an_interrupted_load_leaves_nothing(lake, load):
+    load("sif", EDGES, name="old")
+    with (
+        mock.patch.object(master, "write_all", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        load("sif", EDGES)
+    assert {key.name for key in lake.all()} == {"old"}
+
+
+def test_several_files_make_one_table(lake, tmp_path):
+    for folder, line in ("a", "A pp B\n"), ("b", "B pp A\nB pp C\n"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "net.sif").write_text(line)
+    assert lake.load("sif", tmp_path / "*" / "net.sif", version=1).rows == 2
+    assert [Path(x).name for x in lake["raw.sif"].files] == ["1-net.sif", "2-net.sif"]
+
+
+def zipped(content):
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        archive.writestr("table.tsv", content)
+    return data.getvalue()
+
+
+def test_a_download_is_tried_again_and_keeps_no_secret(lake, site):
+    folder, url, asked = site
+    (folder / "net.zip").write_bytes(zipped(EDGES))
+    secret = url.replace("//", "//ana:hunter2@") + "/flaky/net.zip?token=hunter2"
+    table = lake.load("sif", secret, version=1)
+    assert table.rows == 1 and len(asked) == 2
+    assert table.provenance["sources"][0]["url"] == f"{url}/flaky/net.zip"
+    assert not any(b"hunter2" in x.read_bytes() for x in Path(lake.url).rglob("*.json"))
+    with pytest.raises(InputError, match="404"):
+        lake.load("sif", f"{url}/none.sif", version=2)
+    with pytest.raises(InputError, match="sha256 checksum"):
+        lake.load("sif", f"{url}/net.zip", version=2, sha256="0" * 64)
+
+
+@pytest.mark.parametrize(
+    ("source", "content", "options", "error", "message"),
+    [
+        ("omnipat", EDGES, {}, UsageError, "try omnipath"),
+        ("sif", EDGES, {"version": None}, UsageError, "--version"),
+        ("sif", EDGES, {"decimal": ","}, UsageError, "no option --decimal"),
+        ("oma", "A|>B|>1:1\n", {}, UsageError, "--to-taxon"),
+        ("gaf", "", {}, InputError, "no rows"),
+        ("table", "", {}, InputError, "no rows"),
+        ("hpa", "a,b\n1,2\n", {}, InputError, "line 1: hpa needs the column gene"),
+        ("sif", gzip.compress(EDGES.encode())[:-9], {}, InputError, "cut short"),
+        ("sif", EDGES.encode("utf-16"), {}, InputError, "UTF-16"),
+        ("signalink", EDGES * 9, {}, InputError, "not SignaLink's"),
+        ("obo", "<?xml version='1.0'?>\n", {}, InputError, "line 1"),
+    ],
+)
+def test_refusals(load, source, content, options, error, message):
+    with pytest.raises(error, match=message):
+        load(source, content, **options)
+
+
+def test_fetch_loads_what_the_lake_lacks(lake, site, capsys):
+    folder, url, asked = site
+    contents = {
+        "uniprot_idmapping": MAPPING,
+        "uniprot_secondary": "Secondary AC  Primary AC\n____________  __________\nQ15086  P04637\n",
+        "string_aliases": "#string_protein_id|>alias|>source\n9606.ENSP1|>P04637|>UniProt_AC\n",
+        "string_links": links(9)[0],
+        "omnipath": "source|>target|>is_directed|>is_stimulation|>is_inhibition\nA|>B|>1|>1|>0\n",
+        "hpa": "Gene|>Gene name|>Tissue|>nTPM\nENSG00000141510|>TP53|>colon|>20.5\n",
+        "uberon": "[Term]\nid: UBERON:0001155\nname: colon\n",
+        "go": "[Term]\nid: GO:0005634\nname: nucleus\n",
+        "gaf": "UniProtKB|>P04637|>TP53|>|>GO:0005634|>x|>IDA|>|>C|>|>|>|>taxon:9606|>2024|>x\n",
+    }
+    (folder / "reldate.txt").write_text("UniProt Knowledgebase Release 2025_03 consists of:\n")
+    for release in starter.SETS["human"]:
+        path = folder / release.url.rpartition("/")[2]
+        path.write_text(contents[release.table].replace("|>", "\t"))
+    path.rename(folder / "away")
+    command = ["lake", "fetch", "human", "--lake", lake.url, "--mirror", url]
+    assert main(command) == 1 and "could not fetch gaf" in capsys.readouterr().err
+    (folder / "away").rename(path)
+    asked.clear()
+    assert main(command) == 0 and asked == ["/reldate.txt", "/goa_human.gaf.gz"]
+    assert "master.uniprot_idmapping_2025_03\t9606\t2\t0\t0\t0\t4\n" in capsys.readouterr().out
+    assert {table.name for table in lake.find()} == set(contents)
+
+
+def test_the_manual(tmp_path):
+    run_examples("docs/loaders.md", tmp_path)
