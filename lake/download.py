@@ -27,14 +27,13 @@ PATIENCE = 120  # seconds of silence from a server
 
 @dataclass(frozen=True)
 class Download:
-    """`url` has no password or signature, so it may be stored. `headers` are the server's."""
+    """`url` has no password or signature, so it may be stored."""
 
     url: str
     date: str
     bytes: int
     sha256: str
     crc32: int
-    headers: dict[str, str]
 
 
 def _request(url: str) -> urllib.request.Request:
@@ -50,18 +49,17 @@ def _request(url: str) -> urllib.request.Request:
     return request
 
 
-def _from_web(url: str, headers: dict[str, str]) -> Generator[bytes, None, None]:
+def _from_web(url: str) -> Generator[bytes, None, None]:
     """A fault that may pass is a StorageError, so that the task is tried again."""
     name = files.redact(url)
     try:
         with urllib.request.urlopen(_request(url), timeout=PATIENCE) as reply:
-            headers.update((key.lower(), value) for key, value in reply.headers.items())
-            size = 0
+            size, promised = 0, reply.headers.get("content-length")
             while block := reply.read(BLOCK):
                 size += len(block)
                 yield block
-        if size != int(headers.get("content-length", size)):
-            raise OSError(f"it stopped after {size:,} of {headers['content-length']} bytes")
+        if size != int(promised or size):
+            raise OSError(f"it stopped after {size:,} of {promised} bytes")
     except urllib.error.HTTPError as error:
         kind = InputError if error.code < 500 and error.code != 429 else StorageError
         raise kind(
@@ -89,9 +87,8 @@ def download(url: str, target: str, sha256: str | None = None, md5: str | None =
     date = datetime.now(UTC).isoformat(timespec="seconds")
     wanted = {"sha256": sha256} | ({"md5": md5} if md5 else {})
     digests = {name: hashlib.new(name, usedforsecurity=False) for name in wanted}
-    headers: dict[str, str] = {}
     size = checksum = 0
-    blocks = _from_web(url, headers) if url.startswith(WEB) else _from_file(url)
+    blocks = _from_web(url) if url.startswith(WEB) else _from_file(url)
     with (
         files.explained(f"write {target}"),
         files.open_write(target) as file,
@@ -109,5 +106,4 @@ def download(url: str, target: str, sha256: str | None = None, md5: str | None =
                     f"{files.redact(url)} has the {name} checksum {found}, not {expected};"
                     " it is damaged, or another release"
                 )
-    kept = {k: headers[k] for k in ("last-modified", "etag", "x-uniprot-release") if k in headers}
-    return Download(files.redact(url), date, size, digests["sha256"].hexdigest(), checksum, kept)
+    return Download(files.redact(url), date, size, digests["sha256"].hexdigest(), checksum)

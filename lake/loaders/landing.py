@@ -85,7 +85,7 @@ def _conformed(block: Block, job: Job, absent: set[str]) -> Block:
     for name, kind in schema.columns.items():
         value, kind = block.values.get(name), arrow_type(kind)
         if value is None or (isinstance(value, pa.Scalar) and not value.is_valid):
-            empty = [] if pa.types.is_list(kind) else None
+            empty: Any = [] if pa.types.is_list(kind) else None
             value = job.options.taxon if name in schema.taxa else empty
         if not isinstance(value, pa.Array):
             values[name] = pa.scalar(value.as_py() if isinstance(value, pa.Scalar) else value, kind)
@@ -112,7 +112,7 @@ def _other_species(block: Block, job: Job) -> Block:
 def _lesser_first(block: Block) -> Block:
     """An undirected pair is the same pair whichever way a source writes it."""
     swap = pc.greater(block.column("interactor_a_id"), block.column("interactor_b_id"))
-    swap, swapped = pc.and_not(swap, block.values["directed"]), {}
+    swap, swapped = pc.and_not(swap, block.values["directed"]), dict[str, Any]()
     for one in [x for x in block.values if x.startswith("interactor_a_")]:
         other = one.replace("_a_", "_b_")
         a, b = block.values[one], block.values[other]

@@ -69,7 +69,7 @@ def by_header(loader: "Loader", source: Source, options: Options) -> Opened:
     layout, pieces = cells.open_table(source, True, [*chain(*names.values())], options.sheet)
     found = {headers.find(layout.names, names[name]): name for name in reversed(names)}
     for name, column in loader.columns.items():
-        if column.required and name not in found.values() and layout.names:
+        if column.required and not headers.find(layout.names, names[name]) and layout.names:
             wanted, given = " or ".join(names[name][:3]), ", ".join(layout.names[:12])[:200]
             raise InputError(
                 f"{source.name}, line {max(layout.start - 1, 1)}: {loader.name} needs the column"

@@ -66,14 +66,15 @@ def _links(rows: pa.Table, options: Options) -> Iterator[Block]:
             ids = _unversioned(ids)
         more: dict[str, Any] = {}
         if kind == "embl_cds":  # a sequence with no protein has `-`
-            more["left_out"] = pc.if_else(pc.equal(ids, "-"), "links to no id", None)
+            more["left_out"] = pc.if_else(pc.equal(ids, "-"), "a link to no id", None)
         if kind == "ncbi_taxid":
             more["tax_id"] = _taxa(block.values["to_id"], options)
         yield block | {"from_id_type": "uniprot", "to_id_type": kind, "to_id": ids} | more
 
 
 _SELECTED = """UniProtKB-ID GeneID RefSeq GI PDB GO UniRef100 UniRef90 UniRef50 UniParc PIR
-    taxon MIM UniGene PubMed EMBL EMBL-CDS Ensembl Ensembl_TRS Ensembl_PRO Additional_PubMed""".split()  # noqa: SIM905
+    taxon MIM UniGene PubMed EMBL EMBL-CDS Ensembl Ensembl_TRS Ensembl_PRO
+    Additional_PubMed""".split()  # noqa: SIM905
 _SELECTED_LINKS = " UNION ALL ".join(
     f"""SELECT accession, taxon, '{id_type(x)}' kind,
         trim(unnest(split("{x}", ';'))) id FROM rows"""

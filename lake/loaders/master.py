@@ -116,7 +116,7 @@ def _light(slices: Sequence[Slice]) -> list[Slice]:
 def write_all(target: Target, slices: list[Slice], runner: Runner) -> list[Part]:
     schema, graph = target.schema, Graph()
     memory = min(runner.task_memory, MOST_TASK_MEMORY) * MEMORY_SHARE
-    shared, dividing, divided = graph.share(target), [], 0
+    shared, dividing, divided = graph.share(target), list[Any](), 0
     plan: list[tuple[int, list[Slice], range]] = []  # an order, and its slices or dividing tasks
     for order, names in enumerate(schema.orders):
         for partition in _partitions(schema, slices):
@@ -129,7 +129,7 @@ def write_all(target: Target, slices: list[Slice], runner: Runner) -> list[Part]
             plan.append((order, _light(partition), range(first, len(dividing))))
     ranges = runner.run(graph, dividing, "Dividing", divided, "row") if dividing else []
 
-    graph, writing, total = Graph(), [], 0
+    graph, writing, total = Graph(), list[Any](), 0
     shared = graph.share(target)
     for order, partition, tasks in plan:
         for whole in zip(*(ranges[x] for x in tasks), strict=True) if tasks else [partition]:

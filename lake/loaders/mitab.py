@@ -96,7 +96,7 @@ def _select(directed: str, sign: str) -> str:
         if(given > 1 OR (scores LIKE 'score:%' AND 'MI:0463' IN sources), NULL, given) score,
         {listed("names", "|")} evidence,
         {listed("scores", "|")} confidence,
-        CASE WHEN lower(negative) = 'true' THEN 'negative results'
+        CASE WHEN lower(negative) = 'true' THEN 'a negative result'
             WHEN chosen_a IS NULL OR chosen_b IS NULL THEN 'of one interactor only' END left_out
         FROM (SELECT *, try_cast(regexp_extract(scores, '{_SCORE}', 1) AS DOUBLE) given,
             {ends(_PARTS)} FROM (SELECT *, {ends(_CHOSEN)} FROM rows))"""

@@ -51,8 +51,9 @@ def _stage(
     total = None if None in sizes else sum(filter(None, sizes))
     copies = Runner.local(progress=progress).run(graph, tasks, "Copying", total, "B")
     return [
-        Part(f"/raw-{i}", x.bytes, 0, x.crc32, {"url": x.url, "date": x.date, "sha256": x.sha256})
+        Part(f"/raw-{i}", x.bytes, 0, x.crc32, {"url": url, "date": x.date, "sha256": x.sha256})
         for i, x in enumerate(copies)
+        for url in ["stdin" if x.url == "-" else x.url]
     ]
 
 

@@ -122,10 +122,10 @@ def publish(
         for writer, some, types in zip(writers[1:], placed[1:], (records, REJECTS), strict=False):
             writer.finish(some, types, kind="jsonl", provenance=notes)
     if landed.rejects:
-        message = "rejected %s rows, which are in %s. The first: %s"
+        message = "rejected rows: %s, kept in %s. The first is %s"
         log.warning(message, f"{counts['rejected']:,}", writers[2].key.id, landed.first_fault)
     for reason, count in Counter(landed.left_out).most_common():
-        log.warning("%s rows are %s, and stay in %s", f"{count:,}", reason, writers[1].key.id)
+        log.warning("rows that stay in %s, each being %s: %d", writers[1].key.id, reason, count)
     return made
 
 

@@ -15,7 +15,7 @@ from omicwb.lake.loaders import (
 )
 from omicwb.lake.loaders.loader import Loader
 
-LOADERS = {
+LOADERS: dict[str, Loader] = {
     loader.name: loader
     for module in (mapping, interactions, sif, mitab, expression, ontology, genomics, table)
     for loader in module.LOADERS

@@ -17,8 +17,8 @@ from omicwb.lake.tabular.headers import Layout
 
 # What a relation says: whether the edge is directed, and its sign. Any other says neither.
 _RELATIONS = {
-    r"\+?1(\.0)?|\+|->|-->|(activat|stimulat|induc|up.?regulat).*": (True, 1),
-    r"-1(\.0)?|-|--?\||(inhibit|repress|suppress|down.?regulat).*": (True, -1),
+    r"\+?1(\.0*)?(e\+?0+)?|\+|->|-->|(activat|stimulat|induc|up.?regulat).*": (True, 1),
+    r"[-\x{2212}]1(\.0*)?(e\+?0+)?|-|--?\||(inhibit|repress|suppress|down.?regulat).*": (True, -1),
     r"pd|regulat.*|(controls|catalysis|consumption|chemical.affects|used.to).*": (True, 0),
     "positive": (False, 1),
     "negative": (False, -1),
@@ -44,7 +44,7 @@ def _named(row: list[str]) -> list[str]:
 def _edges(piece: text.Text, layout: Layout) -> cells.Cells:
     faults: list[text.Fault] = []
     edges = []
-    for line, row in text.records(piece, layout.separator, layout.separator in ",;", faults):
+    for line, row in text.records(piece, layout.separator, layout.quoted, faults):
         while row and not row[-1]:
             row.pop()
         if len(row) < 3:  # a lone node; `gather` refuses a row of two
@@ -63,8 +63,8 @@ def _read(loader: Loader, source: Source, options: Options) -> Opened:
     for line, row in text.records(top, separator, True, []):
         if line < 20 and (names := _named(row)):
             return Layout(tuple(names), separator), chain([first.from_line(line + 1)], pieces)
-    layout = Layout(tuple(_HEADER), separator, comment="#")
-    return layout, (_edges(piece, layout) for piece in chain([first], pieces))
+    layout = Layout(tuple(_HEADER), separator, separator in ",;", comment="#")
+    return layout, (cells.regular(x, layout) or _edges(x, layout) for x in chain([first], pieces))
 
 
 def _convert(rows: pa.Table, options: Options) -> Iterator[Block]:
@@ -81,7 +81,7 @@ def _convert(rows: pa.Table, options: Options) -> Iterator[Block]:
     directed, sign = (" ".join(f"{x} {y[i]}" for x, y in cases.items()) for i in (0, 1))
     sql = f"""SELECT {ends(both, "source", "target")}, CASE {directed} ELSE false END directed,
         CASE {sign} ELSE 0 END sign, list_filter([relation], lambda x: x NOTNULL) evidence,
-        if(target IS NULL, 'nodes with no edge', NULL) left_out FROM rows"""
+        if(target IS NULL, 'a node with no edge', NULL) left_out FROM rows"""
     yield Block.of(query(sql, rows, id_type=options.id_type))
 
 

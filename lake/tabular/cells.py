@@ -32,7 +32,7 @@ Piece = Text | Cells
 JSON = "json"  # the separator of a layout whose cells came from JSON
 
 
-def _regular(piece: Text, layout: Layout) -> Cells | None:
+def regular(piece: Text, layout: Layout) -> Cells | None:
     """The quick way, for a piece in which every line is one whole row."""
     data = piece.data
     quoted = layout.quoted and b'"' in data
@@ -100,7 +100,7 @@ def gather(rows: Iterable[Record], layout: Layout, faults: list[Fault]) -> Cells
 def cut(piece: Piece, layout: Layout) -> Cells:
     if isinstance(piece, Cells):
         return piece
-    if layout.names and (cells := _regular(piece, layout)):
+    if layout.names and (cells := regular(piece, layout)):
         return cells
     if len(piece.data) > 1 << 16 and not (layout.quoted and b'"' in piece.data):
         # Halving leaves the slow way only the lines around an irregular one.

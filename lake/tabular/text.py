@@ -176,7 +176,8 @@ def sheet_records(name: str, data: bytes, sheet: str | None) -> list[Record]:
             if (x.name == sheet if sheet else x.visible == shown)
             and x.typ == calamine.SheetTypeEnum.WorkSheet
         ]
-        filled = [found for x in names if (found := book.get_sheet_by_name(x)).height]
+        sheets = (book.get_sheet_by_name(x, load_merged_cells=False) for x in names)
+        filled = [x for x in sheets if x.height]
         if len(filled) > 1 or (sheet and not names):
             raise InputError(
                 f"{name} has the sheets {', '.join(book.sheet_names)}; choose one as"

@@ -18,8 +18,8 @@ def load(lake, tmp_path):
     """Load some text, in which `|>` is a tab, under a name of its own."""
     numbers = itertools.count()
 
-    def load(source, text, file="input.txt", **options):
-        data = text.replace("|>", "\t").encode() if isinstance(text, str) else text
+    def load(source, content, file="input.txt", **options):
+        data = content.replace("|>", "\t").encode() if isinstance(content, str) else content
         (tmp_path / file).write_bytes(data)
         options = {"version": 1, "name": f"t{next(numbers)}x"} | options
         return lake.load(source, tmp_path / file, **options)

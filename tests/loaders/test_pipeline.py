@@ -246,5 +246,15 @@ def test_fetch_loads_what_the_lake_lacks(lake, site, capsys):
     assert {table.name for table in lake.find()} == set(contents)
 
 
+def test_a_stored_load_still_opens():
+    """Never write this lake again."""
+    lake = ow.Lake(Path(__file__).with_name("lake-1"))
+    assert lake.verify() == [] and lake["master.sif"].provenance["counts"]["rejected"] == 1
+    edge = lake.sql("SELECT sign, evidence FROM master.sif WHERE interactor_b_id = 'q00987'")
+    assert tuples(edge.arrow()) == [(-1, ["inhibits"])]
+    assert tuples(lake["landing.sif"].to_arrow(["interactor_a_id"])) == [("P04637",), ("P38398",)]
+    assert tuples(lake["landing.sif_rejects"].to_arrow(["file", "line"])) == [("stdin", 2)]
+
+
 def test_the_manual(tmp_path):
     run_examples("docs/loaders.md", tmp_path)

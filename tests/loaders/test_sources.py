@@ -115,7 +115,8 @@ def test_omnipath(real, name):
         sign = (f"{by}_stimulation" in yes) - (f"{by}_inhibition" in yes)
         pair = (list if "is_directed" in yes else sorted)((row["source"], row["target"]))
         papers = {int(x.split(":")[-1]) for x in row["references"].split(";") if x}
-        expected.add((*pair, "is_directed" in yes, sign, *sorted(papers)))
+        # The source has run a few PubMed ids together.
+        expected.add((*pair, "is_directed" in yes, sign, *sorted(x for x in papers if x < 1e9)))
     found = tuples(real("omnipath", name), A, B, "directed", "sign", "pmids")
     assert {(*x[:4], *x[4]) for x in found} == expected
 
@@ -131,10 +132,12 @@ def test_sif(real, load):
         ("GNAI2", "P2RY12", False, "symbol"),
         ("P2RY12", "TP53", False, "symbol"),
     ]
-    assert table.provenance["counts"]["left_out"] == {"nodes with no edge": 1}
+    assert table.provenance["counts"]["left_out"] == {"a node with no edge": 1}
     assert tuples(load("sif", "Target,Source,weight\nq00987,p04637,0.5\n"), A, B) == [
         ("P04637", "Q00987")
     ]
+    signs = load("sif", "A \u22121 B\nA 1E+00 C\nA inhibits D\nA negative E\n")
+    assert tuples(signs, "sign", "directed") == [(-1, True), (1, True), (-1, True), (-1, False)]
     assert load("sif", "1 pp 2\n", id_type="entrez").properties["id_types"] == ["entrez"]
     with pytest.raises(InputError, match="line 1: its target is a number"):
         load("sif", "A B 0.5\n")
@@ -178,7 +181,7 @@ def test_mitab_has_causes_and_negative_results(real):
         ("P07228", "P21333", True, 1, 9031),
         ("P21333", "P05556", True, -1, 9606),
     ]
-    assert table.provenance["counts"]["left_out"] == {"negative results": 2}
+    assert table.provenance["counts"]["left_out"] == {"a negative result": 2}
 
 
 def test_biogrid(load):

@@ -1,0 +1,59 @@
+"""Race a load through every zone against a script that only writes the JSON Lines.
+
+    python benchmarks/loading.py FOLDER [LOADER...] [--format orc] [--rows N] [--no-peer]
+
+FOLDER keeps the simulated inputs, 300 MB, and needs 7 GB for the script's output. Times are the
+wall time of whole processes. omicwb's is the median of three runs; the script runs once.
+"""
+
+import argparse
+import json
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import lake_inputs
+from kmers import Racer
+
+SCRIPT = Path(__file__).resolve().with_name("line_by_line.py")
+
+
+def _records(folder: Path) -> int:
+    manifest = json.loads(next(folder.glob("lake/landing/*/_manifests/*.json")).read_text())
+    return sum(part["rows"] for part in manifest["parts"])
+
+
+def _lines(folder: Path) -> int:
+    with (folder / "out").open("rb") as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("loaders", nargs="*", default=["uniprot-idmapping", "string-links"])
+    parser.add_argument("--format", default="parquet")
+    parser.add_argument("--rows", type=int)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--no-peer", action="store_true")
+    args = parser.parse_args()
+    work = args.folder.resolve() / "work"
+    for loader in args.loaders:
+        source = str(lake_inputs.get(args.folder.resolve(), loader, args.rows))
+        load = [sys.executable, "-m", "omicwb", "lake", "load", loader, source]
+        load += ["--lake", "lake", "--version", "1", "--format", args.format]
+        script = [sys.executable, str(SCRIPT), loader, source, "out"]
+        racers = [
+            Racer("omicwb", shlex.join(load), _records, args.rounds),
+            Racer("script", shlex.join(script), _lines, int(not args.no_peer)),
+        ]
+        counts = {racer.run(work, 3600) for racer in racers for _ in range(racer.rounds)}
+        assert len(counts) == 1 and None not in counts, f"the records differ: {counts}"
+        for racer in filter(lambda x: x.seconds, racers):
+            print(f"{loader}\t{racer.name}\t{racer.median:.1f} s\t{racer.peak_mb:.0f} MB")
+    shutil.rmtree(work)
+
+
+if __name__ == "__main__":
+    main()
