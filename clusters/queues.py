@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 from omicwb.clusters.profiles import Profile
 from omicwb.errors import ClusterError, UsageError
@@ -95,7 +96,9 @@ class Queue:
     """Submits jobs of one size."""
 
     def __init__(self, profile: Profile, cores: int, memory: int, walltime: int) -> None:
-        import dask_jobqueue
+        # On import it makes Ctrl-C exit with status 0, or fails if this is not the main thread.
+        with mock.patch("signal.signal"):
+            import dask_jobqueue
 
         self._profile, self._dialect = profile, DIALECTS[profile.kind]
         module, name = self._dialect.job_class.split(".")

@@ -165,7 +165,7 @@ def ceph(size=2 * 10**9):
             "osd_crush_chooseleaf_type": 0,
             "osd_objectstore": "memstore",
             "memstore_device_bytes": size,
-            "rgw_frontends": f"beast endpoint=127.0.0.1:{port}",
+            "rgw_frontends": f"beast endpoint=127.0.0.1:{port} tcp_nodelay=1",
             "rgw_thread_pool_size": 32,
         }
         text = "[global]\n" + "".join(f"{k}={v}\n" for k, v in settings.items())
@@ -212,6 +212,8 @@ def relay(endpoint, judge):
 
         def carry(self, client, server):
             fault = None
+            for end in client, server:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while True:
                 [source, *_] = select.select([client, server], [], [])[0]
                 if not (data := source.recv(1 << 20)):
