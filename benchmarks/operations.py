@@ -12,7 +12,6 @@ import functools
 import os
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -28,6 +27,8 @@ K = 31
 OMICWB = f"{sys.executable} -m omicwb kmers"
 LOOK_UPS = 1_000_000
 NO_N = "LC_ALL=C sed '2~4y/NRYKMSWBDHV/AAAAAAAAAAA/'"  # Debian's KMC for Arm crashes at these
+
+Times = dict[str, np.ndarray]
 
 
 def shell(command: str) -> str:
@@ -62,22 +63,27 @@ def prepare(data: Path) -> None:
         shell(f"{dump} | jellyfish count -C -m{K} -s100M -t2 -o b.jf /dev/stdin")
 
 
-def race(rounds: int, **racers: Callable[[], object] | str) -> dict[str, float]:
-    seconds: dict[str, list[float]] = {name: [] for name in racers}
+def clocks() -> np.ndarray:
+    """Wall seconds, and the CPU seconds of this process and its children."""
+    return np.array([time.perf_counter(), sum(os.times()[:4])])
+
+
+def race(rounds: int, **racers: Callable[[], object] | str) -> Times:
+    seconds: dict[str, list[np.ndarray]] = {name: [] for name in racers}
     for _ in range(rounds):
         for name, racer in racers.items():
-            if sum(seconds[name]) > 20:
+            if sum(cpu for _, cpu in seconds[name]) > 30:
                 continue
             shutil.rmtree(name, ignore_errors=True)
             os.mkdir(name)
             os.sync()
-            start = time.perf_counter()
+            start = clocks()
             racer() if callable(racer) else shell(racer)
-            seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(times) for name, times in seconds.items()}
+            seconds[name].append(clocks() - start)
+    return {name: np.median(times, axis=0) for name, times in seconds.items()}
 
 
-def operation(name: str, theirs: str, threads: int, rounds: int) -> dict[str, float]:
+def operation(name: str, theirs: str, threads: int, rounds: int) -> Times:
     def call() -> None:
         getattr(ow.kmers, name)("a.kmers", "b.kmers").save("python/out", threads=threads)
 
@@ -92,7 +98,7 @@ def operation(name: str, theirs: str, threads: int, rounds: int) -> dict[str, fl
     return times
 
 
-def filtering(threads: int, rounds: int) -> dict[str, float]:
+def filtering(threads: int, rounds: int) -> Times:
     def call() -> None:
         ow.kmers.filter("b.kmers", "reads.fq", "python/out", min_hits=60, threads=threads)
 
@@ -106,7 +112,7 @@ def filtering(threads: int, rounds: int) -> dict[str, float]:
     return times
 
 
-def look_ups(threads: int, rounds: int) -> dict[str, float]:
+def look_ups(threads: int, rounds: int) -> Times:
     asked = Path("asked.txt").read_text().split()
     times = race(
         rounds,
@@ -118,7 +124,7 @@ def look_ups(threads: int, rounds: int) -> dict[str, float]:
     return times
 
 
-def tiny(threads: int, rounds: int) -> dict[str, float]:
+def tiny(threads: int, rounds: int) -> Times:
     """Whole commands on the tables of the example reads."""
     reads = Path(__file__).resolve().parent.parent / "examples" / "reads.fastq.gz"
     table = ow.kmers.count(reads, K, "tiny.kmers", force=True)
@@ -158,10 +164,11 @@ def main() -> None:
     print({name: f"{len(ow.kmers.open(f'{name}.kmers')):,} k-mers" for name in "ab"})
     for case in (args.cases or CASES) if args.rounds else ():
         times = CASES[case](args.threads, args.rounds)
-        shown = [f"{name} {seconds:.2f} s" for name, seconds in times.items()]
-        if "peer" in times:
-            shown += [f"{times['peer'] / times[name]:.1f}x" for name in ("python", "command")]
-        print(f"{case}: {', '.join(shown)}", flush=True)
+        for name, (wall, cpu) in times.items():
+            gain = (
+                "{:.1f}x, {:.1f}x".format(*times["peer"] / (wall, cpu)) if "peer" in times else ""
+            )
+            print(f"{case:10}{name:10}{wall:7.2f} s{cpu:7.2f} s of CPU  {gain}", flush=True)
 
 
 if __name__ == "__main__":

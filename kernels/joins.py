@@ -117,8 +117,10 @@ def keep_rows(
 
 @kernel
 def join(
-    stored: Bytes,
-    counts: Ints,
+    first: Bytes,
+    first_counts: Ints,
+    others: Bytes,
+    other_counts: Ints,
     bounds_by_run: Ints,
     tables: int,
     k: int,
@@ -135,7 +137,8 @@ def join(
 ) -> int:
     """Combine tables one run of places at a time, so that the index stays in the cache.
 
-    Row r of `bounds_by_run` says where run r of each table starts. Returns the rows written.
+    Row r of `bounds_by_run` says where run r of each table starts, in `first` or in `others`.
+    Returns the rows written.
     """
     size, kept = stored_size(k), 0
     for run in range(len(bounds_by_run) // tables - 1):
@@ -150,6 +153,7 @@ def join(
             index[slot] = 0
         for table in range(tables):
             start, stop = starts[table], starts[tables + table]
+            stored, counts = (others, other_counts) if table else (first, first_counts)
             some, new = view(stored, start * size, stop * size), view(counts, start, stop)
             if table < indexed:
                 first_rule = rule if operation == R.UNION else R.SUM

@@ -149,7 +149,7 @@ def test_one_minimizer_can_fill_the_reads_and_span_row_groups(tmp_path):
         ("r1.fq short.fq -o out -o out2", 1, "short.fq ends after 39 records"),
         ("r1.fq other.fq -o out -o out2", 1, "record 8 is r7 in r1.fq, but r6 in other.fq"),
         ("r1.fq genome.fa -o out", 1, "not both FASTQ or both FASTA"),
-        ("cut.fq -o out", 1, "record 40: the file ends inside"),
+        ("cut.fq -o out", 1, "the file ends inside this record"),
         ("proteins.fa -o out", 1, "holds proteins"),
         ("r1.fq --mode trim --min-hits 3", 2, "are for --mode keep or drop"),
         ("r1.fq --present", 2, "is for --mode trim or mask"),

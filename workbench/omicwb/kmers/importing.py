@@ -109,7 +109,8 @@ def load(
     ):
         sources = spooled(sources, folder, runner)
         spec, producers = _plan(sources, k, alphabet, canonical, runner)
-        runner = reaching(runner, [folder, commit.destination.folder, *(s.url for s in sources)])
+        pending = [commit.destination.folder] * (not files.is_remote(commit.url))
+        runner = reaching(runner, [folder, *pending, *(source.url for source in sources)])
         total = sum(source.size or 0 for source in sources)
         rows = sum(source.likely_text_size for source in sources) // (spec.k // 4 + 2)
         written = place_rows(

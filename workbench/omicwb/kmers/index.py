@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from omicwb.errors import InputError
 from omicwb.kernels import rules
 from omicwb.kmers import runs
-from omicwb.kmers.rows import Rows
+from omicwb.kmers.rows import Rows, pooled
 from omicwb.kmers.spec import Spec
 
 LARGEST_COUNT = (1 << 63) - 1
@@ -18,8 +18,9 @@ LARGEST_COUNT = (1 << 63) - 1
 def _tables(spec: Spec, rows: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """Slots, k-mers and totals, as large as `joins.join` makes them."""
     wanted = max(min(16 * rows, rules.ROOMY_SLOTS), 2 * rows, 2)
-    slots = np.empty(1 << (wanted - 1).bit_length(), np.uint32)
-    return slots, np.empty((rows + 1, spec.words), np.uint64), np.empty(rows + 1, np.int64)
+    slots = pooled(1 << (wanted - 1).bit_length(), np.uint32)
+    kmers = pooled((rows + 1) * spec.words, np.uint64)
+    return slots, kmers.reshape(-1, spec.words), pooled(rows + 1, np.int64)
 
 
 def _checked(rows: int) -> int:
@@ -41,12 +42,12 @@ def join(
     many, edges = map(list, zip(*(runs.cut(rows, lasts) for rows in many), strict=True))
     indexed = len(many) if operation == rules.UNION else 1
     sizes = np.diff(edges[:indexed]).sum(axis=0)
-    bounds = np.array(edges).T + np.cumsum([0, *map(len, many[:-1])])
+    bounds = np.array(edges).T + np.cumsum([0, 0, *map(len, many[1:])])[:-1]
     tables, out = _tables(spec, int(sizes.max())), Rows.blank(spec, int(sizes.sum()))
-    rows = runs.concatenated(spec, many)
+    one, rest = many[0], many[1] if len(many) == 2 else Rows.join(spec, *many[1:])
     size = spec.kernels("joins").join(
-        rows.stored, rows.counts, bounds.ravel(), len(many), spec.k, operation, rule, *kept,
-        *tables, np.empty_like(tables[2]), out.stored, out.counts,
+        one.stored, one.counts, rest.stored, rest.counts, bounds.ravel(), len(many), spec.k,
+        operation, rule, *kept, *tables, pooled(len(tables[2]), np.int64), out.stored, out.counts,
     )  # fmt: skip
     return replace(out[: _checked(size)], order=order)
 

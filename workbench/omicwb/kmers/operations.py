@@ -18,7 +18,7 @@ from omicwb.kmers.table import KmerTable, describe
 from omicwb.kmers.walking import Walk, plan_walks
 from omicwb.kmers.writing import TableWriter, Written
 from omicwb.lake.commit import Commit
-from omicwb.lake.files import PathLike
+from omicwb.lake.files import PathLike, is_remote
 from omicwb.lake.parts import Destination
 from omicwb.lake.scratch import default_parent, reaching
 from omicwb.lake.table import Table
@@ -65,7 +65,8 @@ class Expression(Operand):
         runner, graph = Runner.current(threads, memory, progress), Graph()
         with Commit(output, "replace" if force else "create") as commit:
             destination = commit.destination
-            runner = reaching(runner, [*(table.path for table in self.tables), destination.folder])
+            pending = [destination.folder] * (not is_remote(commit.url))
+            runner = reaching(runner, [*pending, *(table.files[0] for table in self.tables)])
             scratch = default_parent(scratch, commit.url, runner)
             with aligned(self.tables, runner, scratch) as tables:
                 formula, total = graph.share(self.formula), sum(map(len, tables))

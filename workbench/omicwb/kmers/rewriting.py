@@ -166,7 +166,7 @@ class Rewriter:
                 Progress("Reading", total or None, "B", runner.progress)
             ) as progress,
         ):
-            runner = reaching(runner, [parent, *(table.path for table in expression.tables)])
+            runner = reaching(runner, [parent, *(table.files[0] for table in expression.tables)])
             with aligned(expression.tables, runner, parent, spec) as tables:
                 walk, full = Walk.over(tables, runner.task_memory // 2), True
                 while full:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from isal.isal_zlib import crc32
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from omicwb.kernels.layout import PADDING
 from omicwb.kmers.spec import Spec
@@ -22,6 +22,13 @@ if TYPE_CHECKING:
 
 FOOTER_KEY = "omicwb.row_groups"
 ORDER_KEY = "omicwb.row_order"
+
+
+def pooled(size: int, dtype: DTypeLike) -> NDArray[Any]:
+    """As `np.empty`, from Arrow's pool. `malloc` would map and fault in such arrays each time."""
+    import pyarrow as pa
+
+    return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
 
 
 @dataclass(frozen=True)
@@ -50,14 +57,15 @@ class Rows:
     @classmethod
     def blank(cls, spec: Spec, size: int) -> "Rows":
         """Rows for a kernel to fill. There is a spare one, since it may write past the last."""
-        return cls(spec, np.empty(size + 1, spec.dtype), np.empty(size + 1, np.int64))
+        return cls(spec, pooled(size + 1, spec.dtype), pooled(size + 1, np.int64))
 
     @classmethod
     def join(cls, spec: Spec, *many: "Rows") -> "Rows":
-        kmers = np.concatenate([np.empty(0, spec.dtype), *(rows.kmers for rows in many)])
-        return cls(
-            spec, kmers, np.concatenate([np.empty(0, "i8"), *(rows.counts for rows in many)])
-        )
+        joined = cls.blank(spec, sum(map(len, many)))[:-1]
+        if many:
+            np.concatenate([rows.kmers for rows in many], out=joined.kmers)
+            np.concatenate([rows.counts for rows in many], out=joined.counts)
+        return joined
 
     def __len__(self) -> int:
         return len(self.counts)
