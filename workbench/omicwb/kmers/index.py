@@ -64,7 +64,7 @@ def counts_of(asked: Rows, rows: Rows) -> NDArray[np.int64]:
     """The count in `rows` of each k-mer of `asked`."""
     spec, kernels, counts = rows.spec, rows.spec.kernels("joins"), np.empty(len(asked), np.int64)
     if 2 * len(asked) < len(rows):
-        marks = np.zeros(4 << len(asked).bit_length(), np.uint8)
+        marks = np.zeros(16 << max(len(asked), 255).bit_length(), np.uint8)
         picks = np.empty(len(rows), np.uint32)
         rows = rows[picks[: kernels.sift(asked.stored, rows.stored, spec.k, marks, picks)]]
     kernels.totals_of(asked.stored, spec.k, *index_of(rows), counts)
