@@ -21,6 +21,7 @@ from omicwb.errors import InputError, StorageError
 from omicwb.lake import files
 
 WEB = ("http://", "https://", "ftp://")
+_CHOICES = "datasets", "fields", "format", "genesymbols", "organisms", "query", "resources", "types"
 BLOCK = 1 << 20
 PATIENCE = 120  # seconds of silence from a server
 
@@ -34,6 +35,13 @@ class Download:
     bytes: int
     sha256: str
     crc32: int
+
+
+def _storable(url: str) -> str:
+    """Without secrets, but with the parts of a query that are known to only choose data."""
+    pairs = urlsplit(url).query.split("&") if url.startswith(WEB) else []
+    query = "&".join(x for x in pairs if x.partition("=")[0] in _CHOICES)
+    return files.redact(url) + f"?{query}" * bool(query)
 
 
 def _request(url: str) -> urllib.request.Request:
@@ -106,4 +114,4 @@ def download(url: str, target: str, sha256: str | None = None, md5: str | None =
                     f"{files.redact(url)} has the {name} checksum {found}, not {expected};"
                     " it is damaged, or another release"
                 )
-    return Download(files.redact(url), date, size, digests["sha256"].hexdigest(), checksum)
+    return Download(_storable(url), date, size, digests["sha256"].hexdigest(), checksum)

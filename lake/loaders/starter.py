@@ -93,8 +93,10 @@ def _releases(name: str, only: Sequence[str] = ()) -> list[Release]:
 
 def listing(name: str) -> pa.Table:
     releases = _releases(name)
-    date = Release("", "", CURRENT, UNIPROT_RELEASE, None)
-    rows = pa.Table.from_pylist([dataclasses.asdict(x) for x in (*releases, date)])
+    date = Release("(their version)", "", CURRENT, UNIPROT_RELEASE, None)
+    rows = pa.Table.from_pylist(
+        [dataclasses.asdict(x) for x in (*releases[:2], date, *releases[2:])]
+    )
     return rows.select(["table", "version", "licence", "url"])
 
 

@@ -1,6 +1,7 @@
 """Open a table of any format, and cut its pieces into columns of text."""
 
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,9 +15,11 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import headers, text, values
+from omicwb.lake.tabular import headers, text
 from omicwb.lake.tabular.headers import Layout
 from omicwb.lake.tabular.text import Fault, Record, Text
+
+log = logging.getLogger("omicwb")
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,7 @@ def _json_cell(value: Any) -> str | None:
 
 def _json_cells(piece: Text, strings: set[str]) -> Cells:
     faults: list[Fault] = []
-    rows, lines, absent = [], [], {"", *values.MISSING}
+    rows, lines, absent = [], [], {"", *headers.MISSING}
     for number, line in enumerate(piece.lines(faults), piece.first):
         if line.strip() and not line.startswith(("```", "#", "//")):
             try:
@@ -147,6 +150,13 @@ def _json_cells(piece: Text, strings: set[str]) -> Cells:
     return Cells(pa.table(columns), np.array(lines, np.int64), faults)
 
 
+def _mention_skipped(name: str, rows: Sequence[Record], layout: Layout) -> None:
+    """A row above the header that is more than a title might have been data."""
+    above = [(n, row) for n, row in rows if n < layout.start and not headers.is_remark(row or [""])]
+    if layout.header and any(sum(map(bool, row)) > 1 for _, row in above[:-1]):
+        log.warning("%s: took line %d as the header, and left out those above", name, above[-1][0])
+
+
 def open_table(
     source: Source, header: bool | None, expect: Sequence[str] = (), sheet: str | None = None
 ) -> tuple[Layout, Iterator[Piece]]:
@@ -155,6 +165,7 @@ def open_table(
     if head.startswith(text.WORKBOOK):
         rows = text.sheet_records(source.name, b"".join(data), sheet)
         layout = headers.find_header(rows[: headers.HEAD_LINES], "\t", header, expect)
+        _mention_skipped(source.name, rows[: headers.HEAD_LINES], layout)
         return layout, iter([gather((x for x in rows if x[0] >= layout.start), layout, [])])
     if re.match(rb'(\xef\xbb\xbf)?\s*((```|#|//).*\s+)*(\[\s*)?\{\s*"', head):
         strings: set[str] = set()
@@ -169,5 +180,6 @@ def open_table(
     faults: list[Fault] = []
     rows = list(text.records(top, separator, True, faults))
     layout = headers.find_header(rows, separator, header, expect)
+    _mention_skipped(source.name, rows, layout)
     text.refuse(source.name, [x for x in faults if x[0] < layout.start or not layout.names])
     return layout, chain([first.from_line(layout.start)], pieces)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from omicwb.lake.tabular.text import NO_SEPARATOR, Record, Text, records
 
 HEAD_LINES = 200
+MISSING = ["NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "-", ".", "#N/A"]
+"""Missing values among numbers and dates. In a column of text they stay text."""
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,\s]*|[.,]\d+)([eE][-+]?\d+)?")
 
@@ -64,7 +66,9 @@ def find_separator(head: Text) -> str:
             continue
         share = max(widths.values()) / len(rows)
         if separator == " ":
-            if not most and len(rows) > 1 and (share == 1 or _numbers_in(rows[1:])):
+            # Under a name of one word, `Sample 1` is one cell.
+            numbers = _numbers_in(rows[1:]) - ({1} if len(rows[0]) == 1 else set())
+            if not most and len(rows) > 1 and (share == 1 or numbers):
                 return separator
         elif separator == "\t" and widths.total() * 2 > len(rows):
             return separator
@@ -104,7 +108,8 @@ def _header_at(rows: list[Record], width: int) -> int:
             continue
         # Details such as `Exported, today` fill a narrow table, but an empty row follows them.
         gaps = [i for i in range(at + 1, len(rows))[:6] if rows[i][0] > rows[i - 1][0] + 1]
-        if gaps and _names_numbers(cells[gaps[0]], cells[gaps[0] + 1 :]):
+        after = cells[gaps[0] :] if gaps and filled <= 2 else [[]]
+        if _names_numbers(after[0], after[1:]) and not set(after[0]) & set(MISSING):
             return gaps[0]
         return at
     return len(rows) - 1

@@ -11,6 +11,9 @@ _ID_HEADER = re.compile(
     "x|v1|(ids?|genes?|symbols?|proteins?|names?|accessions?|identifiers?|entry|uniprot(kb)?(ac)?"
     "|ensembl|entrez|hgnc|refseq|ncbi|transcript|stable|query|input|list|molecule|external)+"
 )
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
+# `2 Sep` stays whole, so that it can be flagged as a date.
+_ID = re.compile(rf"(?:\d\d? {_MONTH}|{_MONTH} \d\d?)(?![^\s,;])|[^\s,;]+")
 
 
 def _names_ids(cell: str) -> bool:
@@ -48,9 +51,8 @@ def read(source: Source, sheet: str | None) -> list[str]:
         rows = rows[1 : -1 if headers.TOTAL.fullmatch(rows[-1][1][0]) else None]
         return [row[named[0]] for _, row in rows if any(row[named[0] : named[0] + 1])]
     joined = "\n".join(cell for _, row in rows[bool(named) :] for cell in row)
-    # `2 Sep` stays whole, so that it can be flagged as a date.
-    apart = r"[\n\t,;]|(?<!\b\d)(?<!\b\d\d) +(?!\d\d?\b)" if re.search("[\t,; ]", joined) else "\n"
-    return [x for cell in re.split(apart, joined) if (x := cell.strip().strip("'\"\u200b"))]
+    found = _ID.findall(joined) if re.search(r"[^\S\n]|[,;]", joined) else joined.split()
+    return [x for cell in found if (x := cell.strip("'\"\u200b"))]
 
 
 def _is_table(rows: list[text.Record]) -> bool:

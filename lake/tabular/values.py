@@ -7,8 +7,7 @@ from collections.abc import Collection, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = ["NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "-", ".", "#N/A"]
-"""Missing values among numbers and dates. In a column of text they stay text."""
+from omicwb.lake.tabular.headers import MISSING
 
 
 def _number(mark: str, thousands: str, fraction: bool = True) -> str:

@@ -101,6 +101,8 @@ def test_json_keeps_its_strings_and_lists(saved):
 
 def test_headers(saved):
     assert read_table(saved('"a" "b"\n"r1" 1 2\n"r2" 3 4\n')).names == ["column1", "a", "b"]
+    assert read_table(saved("name\nSample 1\nSample 2\n")).column("name")[0] == "Sample 1"
+    assert read_table(saved("a,b\nx,1\n\ny,NA\nz,2\nw,3\n")).column("a") == list("xyzw")
     assert read_table(saved("a,A,\n1,2,3\n")).names == ["a", "A_2", "column3"]
     assert read_table(saved("level\n1,5\n2,5\n")).numbers("Level").to_pylist() == [1.5, 2.5]
     assert read_table(saved("1 50\n2 9\n"), header=None).column("column2") == ["50", "9"]
@@ -164,3 +166,4 @@ def test_ids_in_a_table_need_their_column(saved):
         read_ids(path)
     assert read_ids(path, "Protein") == ["P04637"]
     assert read_ids(saved("ID1\nID2\n2 Sep\n")) == ["ID1", "ID2", "2 Sep"]
+    assert read_ids(saved("1 2 7157 MARCH1 9")) == ["1", "2", "7157", "MARCH1", "9"]

@@ -187,10 +187,10 @@ def zipped(content):
 def test_a_download_is_tried_again_and_keeps_no_secret(lake, site):
     folder, url, asked = site
     (folder / "net.zip").write_bytes(zipped(EDGES))
-    secret = url.replace("//", "//ana:hunter2@") + "/flaky/net.zip?token=hunter2"
+    secret = url.replace("//", "//ana:hunter2@") + "/flaky/net.zip?token=hunter2&datasets=all"
     table = lake.load("sif", secret, version=1)
     assert table.rows == 1 and len(asked) == 2
-    assert table.provenance["sources"][0]["url"] == f"{url}/flaky/net.zip"
+    assert table.provenance["sources"][0]["url"] == f"{url}/flaky/net.zip?datasets=all"
     assert not any(b"hunter2" in x.read_bytes() for x in Path(lake.url).rglob("*.json"))
     with pytest.raises(InputError, match="404"):
         lake.load("sif", f"{url}/none.sif", version=2)
