@@ -13,6 +13,7 @@ from omicwb.lake import files, frames, ranges
 from omicwb.lake.table import PartFile
 
 GAP = 1 << 13  # bytes that are worth reading to save a request
+SCAN_GAP, SCAN_SPANS = 1 << 17, 32  # and where there would be many requests
 TAIL = 1 << 14  # an ORC reader begins with this much of the file's end
 
 
@@ -25,8 +26,9 @@ class Fetched(io.RawIOBase):
 
     def fetch(self, spans: Sequence[Sequence[int]]) -> None:
         joined: list[list[int]] = []
+        gap = GAP if len(spans) < SCAN_SPANS else SCAN_GAP
         for start, stop in sorted(map(tuple, spans)):
-            if joined and start <= joined[-1][1] + GAP and stop - joined[-1][0] < 16 << 20:
+            if joined and start <= joined[-1][1] + gap and stop - joined[-1][0] < 16 << 20:
                 joined[-1][1] = max(joined[-1][1], stop)
             else:
                 joined.append([max(start, 0), stop])

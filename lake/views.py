@@ -11,6 +11,7 @@ import pyarrow as pa
 from omicwb.errors import UsageError
 from omicwb.lake import engine, files, frames, lookup
 from omicwb.lake.groups import opened
+from omicwb.lake.layout import PLAIN_GROUP_ROWS
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.syntax import Choice
 from omicwb.lake.table import PartFile
@@ -69,7 +70,9 @@ class Views(contextlib.ExitStack):
         in_files = sum(piece.file.part.rows for piece in pieces)
         if all(tests) and 4 * lookup.size(keyed) <= max(in_files, HELD_ROWS):
             return self._groups(table, keyed, words)
-        if table.layout.format == "orc" or not pieces:
+        # From a store, DuckDB would ask for each of many small groups alone.
+        chatty = files.is_remote(table.url) and table.layout.sizes[0] < PLAIN_GROUP_ROWS
+        if table.layout.format == "orc" or chatty or not pieces:
             return self._groups(table, pieces, words)
         return self._files(table, [piece.file for piece in pieces])
 
