@@ -8,7 +8,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from omicwb.errors import DiskFullError, OmicwbError, StorageError, UsageError
 from omicwb.errors import redact as redact
@@ -28,6 +28,10 @@ class MissingBytesError(OSError):
 
 def is_remote(url: str) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", url) is not None
+
+
+def _is_s3(url: str) -> bool:
+    return url.startswith(("s3://", "s3a://"))
 
 
 def resolve(path: PathLike) -> str:
@@ -136,6 +140,11 @@ def make_folder(folder: str, private: bool = False) -> None:
 
 def remove_tree(folder: str) -> None:
     """Remove what can be removed. On a disk the folder first vanishes under a hidden name."""
+    if _is_s3(folder):
+        from omicwb.lake.transfers import abort_uploads
+
+        with contextlib.suppress(OSError):
+            abort_uploads(_remote(folder), folder)
     with contextlib.suppress(OSError):
         if is_remote(folder):
             _remote(folder).rm(folder, recursive=True)
@@ -151,11 +160,15 @@ def remove(url: str) -> None:
         _remote(url).rm_file(url) if is_remote(url) else os.unlink(url)
 
 
-def open_read(url: str, sequential: bool = False) -> BinaryIO:
-    """Object stores are read ahead only when the reads are `sequential`."""
+def open_read(
+    url: str, sequential: bool = False, first: int = 0, stop: int | None = None
+) -> BinaryIO:
+    """Object stores are read ahead only when the reads are `sequential`, from `first` to `stop`."""
     if is_remote(url):
-        cache = "readahead" if sequential else "none"
-        file: BinaryIO = _remote(url).open(url, "rb", block_size=8 << 20, cache_type=cache)
+        from omicwb.lake.transfers import ReadAhead
+
+        cache = (ReadAhead.name, {"first": first, "stop": stop}) if sequential else ("none", {})
+        file: BinaryIO = _remote(url).open(url, "rb", cache_type=cache[0], cache_options=cache[1])
         return file
     return open(url, "rb", buffering=0)
 
@@ -197,6 +210,17 @@ def _draft_of(path: str) -> str:
 @contextlib.contextmanager
 def open_write(url: str, durable: bool = False) -> Iterator[BinaryIO]:
     """A file that appears whole or not at all. `durable` waits until it is on the disk."""
+    if _is_s3(url):
+        from omicwb.lake.transfers import Upload
+
+        upload = Upload(_remote(url), url)
+        try:
+            yield cast(BinaryIO, upload)
+            upload.finish()
+        except BaseException:
+            upload.discard()
+            raise
+        return
     if is_remote(url):
         file = _remote(url).open(url, "wb", block_size=16 << 20, autocommit=False)
         try:

@@ -150,6 +150,8 @@ def ceph(size=2 * 10**9):
             "cluster_addr": "127.0.0.1",
             **{f"auth_{part}_required": "none" for part in ("cluster", "service", "client")},
             "ms_mon_client_mode": "crc",
+            "ms_crc_data": "false",
+            **{f"debug_{part}": "0/0" for part in ("ms", "osd", "rgw", "objecter", "civetweb")},
             "ms_bind_msgr1": "false",
             "run_dir": home,
             "crash_dir": home,

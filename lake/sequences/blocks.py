@@ -56,7 +56,7 @@ class Raw(io.RawIOBase):
         elif self._is_pipe:
             self._file = open(os.open(source.url, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)  # noqa: SIM115
         else:
-            self._file = files.open_read(source.url, sequential=report)
+            self._file = files.open_read(source.url, report, start, stop)
             if start:
                 self._file.seek(start)
         self.head = self._fetch(32)

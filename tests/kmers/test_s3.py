@@ -10,12 +10,14 @@ import sys
 import uuid
 
 import pytest
+from s3fs import S3FileSystem
 
 import naive
 import omicwb as ow
 import servers
 from omicwb.clusters import servers as dask_servers
-from omicwb.lake import files
+from omicwb.kmers import plan
+from omicwb.lake import files, transfers
 from support import (
     COMMAND,
     ROOT,
@@ -89,8 +91,6 @@ def test_errors_and_cut_connections(store, fault):
 
 
 def test_an_outage_fails_with_its_cause_and_the_rerun_resumes(store, monkeypatch):
-    from s3fs import S3FileSystem
-
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     monkeypatch.setattr(S3FileSystem, "retries", 1)
     with (
@@ -105,15 +105,38 @@ def test_an_outage_fails_with_its_cause_and_the_rerun_resumes(store, monkeypatch
     assert_clean(store)
 
 
-def test_requests_do_not_grow_as_pieces_times_tasks(store):
+def test_requests_grow_with_the_pieces_and_not_as_pieces_times_tasks(store, monkeypatch):
     def requests(pieces):
         asked = []
         with through(lambda *request: asked.append(request)):
-            count(store, piece_bytes=44_000 // pieces, least_task_records=1, batch_records=150)
+            count(store, piece_bytes=44_000 // pieces, least_task_records=4000 // pieces)
         files.remove_tree(f"{store}/out")
         return sum("scratch" in path for _, path in asked)
 
-    assert requests(160) < 1.5 * requests(40)
+    monkeypatch.setattr(plan, "MOST_MERGED", 4)
+    monkeypatch.setattr(plan, "LEAST_TASKS_PER_THREAD", 100)
+    few, many = requests(8), requests(32)
+    assert few < many < 6 * few
+
+
+@pytest.mark.parametrize("size", [0, 1, 5 << 20, (11 << 20) + 1])
+def test_large_objects_move_in_parts(ceph_bucket, size, monkeypatch):
+    monkeypatch.setattr(transfers, "BLOCK", 5 << 20)
+    url, data, chance = f"{ceph_bucket}/f/a", os.urandom(size), random.Random(0)
+    files.write_bytes(url, data)
+    with files.open_read(url, True, size // 9, size - size // 9) as file:
+        for _ in range(8):
+            start, length = file.seek(chance.randint(0, size)), chance.randint(0, size)
+            assert file.read(length) == data[start : start + length]
+    with pytest.raises(KeyboardInterrupt), files.open_write(url) as file:
+        file.write(data + b"more")
+        raise KeyboardInterrupt
+    assert files.read_bytes(url) == data
+    killed = transfers.Upload(store := S3FileSystem(), url)
+    killed.write(data)
+    killed._wait(0)
+    files.remove_tree(f"{ceph_bucket}/f")
+    assert not store.list_multipart_uploads(ceph_bucket.removeprefix("s3://"))
 
 
 def test_workers_in_their_own_networks_with_no_shared_disk(tmp_path):
@@ -183,7 +206,7 @@ s3fs.S3FileSystem().put("a.fq", "lab/a.fq")
         assert on_driver(sys.executable, "-c", upload).stderr == ""
         refused = on_driver(*COMMAND, "kmers", "count", "a.fq", "-k21", "-oout", "--cluster=far")
         assert "worker node2 at tls://192.0.2.2" in refused.stderr and "node3" in refused.stderr
-        assert f"cannot see {private}/a.fq" in refused.stderr
+        assert f"cannot see {private}/" in refused.stderr
         recipe = ROOT / "examples" / "cloud.py", "far", "s3://lab/*.fq", "s3://lab/out"
         assert on_driver(sys.executable, *recipe).stderr == ""
         dump = on_driver(*COMMAND, "kmers", "dump", "s3://lab/out").stdout

@@ -1,0 +1,125 @@
+"""Move large objects in large requests, several at once, while the caller computes."""
+
+import contextlib
+import io
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from fsspec.caching import BaseCache, register_cache
+
+BLOCK = 8 << 20
+IN_FLIGHT = 3
+_PARTS_PER_SIZE = 1000  # S3 takes 10,000 parts, so they double in size after this many
+
+_pool = ThreadPoolExecutor(256, "omicwb-transfer")
+
+
+class ReadAhead(BaseCache):
+    """For reading from `first` towards `stop`. It looks further ahead as the reads go on."""
+
+    name = "omicwb"
+
+    def __init__(
+        self,
+        blocksize: int,
+        fetcher: Callable[[int, int], bytes],
+        size: int,
+        first: int = 0,
+        stop: int | None = None,
+    ) -> None:
+        super().__init__(blocksize, fetcher, size)
+        self._first, self._stop = first, size if stop is None else min(stop, size)
+        self._blocks: dict[int, Future[bytes]] = {}
+        self._at, self._streak = -1, 0
+
+    def _block(self, at: int) -> bytes:
+        if at != self._at:
+            self._streak = self._streak + 1 if self._blocks and at == self._at + BLOCK else 0
+            end = min(at + BLOCK * min(1 + 2 * self._streak, 1 + IN_FLIGHT), self._stop)
+            self._at, self._blocks = at, {
+                start: self._blocks.get(start)
+                or _pool.submit(self.fetcher, start, min(start + BLOCK, self._stop))
+                for start in range(at, end, BLOCK)
+            }  # fmt: skip
+        return self._blocks[at].result()
+
+    def _fetch(self, start: int | None, stop: int | None) -> bytes:
+        start, stop = start or 0, self.size if stop is None else min(stop, self.size)
+        if start < stop and not self._first <= start < stop <= self._stop:
+            return bytes(self.fetcher(start, stop))
+        edges = range(start - (start - self._first) % BLOCK, stop, BLOCK) if start < stop else ()
+        return b"".join(self._block(at)[max(start - at, 0) : stop - at] for at in edges)
+
+
+register_cache(ReadAhead, clobber=True)
+
+
+class Upload(io.BufferedIOBase):
+    """An S3 object that appears at `finish`. A small one takes a single request."""
+
+    def __init__(self, store: Any, url: str) -> None:
+        self._store, self._url = store, url
+        bucket, key, _ = store.split_path(url)
+        self._target = {"Bucket": bucket, "Key": key}
+        self._unsent, self._position = bytearray(), 0
+        self._sending: deque[Future[Any]] = deque()
+        self._tags: list[str] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, data: Any) -> int:
+        rest = view = memoryview(data).cast("B") if len(data) else memoryview(b"")
+        while rest:
+            room = (BLOCK << len(self._tags) // _PARTS_PER_SIZE) - len(self._unsent)
+            if not room:
+                self._send()
+            self._unsent += rest[:room]
+            rest = rest[room:]
+        self._position += len(view)
+        return len(view)
+
+    def _call(self, method: str, **arguments: Any) -> Any:
+        return self._store.call_s3(method, **self._target, **arguments)
+
+    def _wait(self, left: int) -> None:
+        while len(self._sending) > left:
+            self._tags.append(self._sending.popleft().result()["ETag"])
+
+    def _send(self) -> None:
+        if "UploadId" not in self._target:
+            self._target["UploadId"] = self._call("create_multipart_upload")["UploadId"]
+        self._wait(IN_FLIGHT - 1)
+        body, self._unsent = self._unsent, bytearray()
+        number = len(self._tags) + len(self._sending) + 1
+        self._sending.append(_pool.submit(self._call, "upload_part", PartNumber=number, Body=body))
+
+    def finish(self) -> None:
+        if "UploadId" not in self._target:
+            self._call("put_object", Body=self._unsent)
+            return
+        self._send()
+        self._wait(0)
+        parts = [{"PartNumber": n, "ETag": tag} for n, tag in enumerate(self._tags, 1)]
+        self._call("complete_multipart_upload", MultipartUpload={"Parts": parts})
+
+    def discard(self) -> None:
+        for part in self._sending:
+            part.exception()
+        if "UploadId" in self._target:
+            with contextlib.suppress(Exception):
+                self._call("abort_multipart_upload")
+
+
+def abort_uploads(store: Any, folder: str) -> None:
+    """A killed writer's parts show in no listing, but are paid for."""
+    bucket, key, _ = store.split_path(folder)
+    found = store.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=f"{key}/")
+    for upload in found.get("Uploads", []):
+        target = {"Bucket": bucket, "Key": upload["Key"], "UploadId": upload["UploadId"]}
+        store.call_s3("abort_multipart_upload", **target)
