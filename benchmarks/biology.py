@@ -12,6 +12,7 @@ no table, and "again" is the median of later calls. Every call asks for other id
 import argparse
 import contextlib
 import multiprocessing
+import signal
 import socket
 import statistics
 import subprocess
@@ -271,6 +272,7 @@ if __name__ == "__main__":
     parser.add_argument("--trino", type=lambda x: Path(x).resolve(), metavar="HOME")
     parser.add_argument("--prepare", action="store_true")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that Trino is stopped too
     if options.race == "mapping":
         mapping(options.folder, options.rows, options.format, options.prepare, options.ids)
     else:

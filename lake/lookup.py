@@ -7,7 +7,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 HOT_BYTES = 512 << 20
 PIECE_ROWS = 1 << 20
+BLOCK_ROWS = 1 << 18
+MANY_KEYS = 2000
 
 Where = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
@@ -94,22 +96,41 @@ class Test:
         keys = pc.ascii_upper(self.values) if self._folded else self.values
         return ranges.Keys(keys, self._stems)
 
-    def __call__(self, rows: pa.Table) -> Any:
-        """True or false, and never null, for each row."""
-        column = rows[self.column]
+    def __call__(self, rows: pa.Table, keys: pa.Array | None = None) -> Any:
+        """True or false, and never null, for each row. `keys` are the values that can occur."""
+        column, keys = rows[self.column], self.values if keys is None else keys
         if not isinstance(self.values, slice):
             column = pc.ascii_upper(column) if self._fold else column
-            passed = pc.is_in(column, self.values)
+            passed = pc.is_in(column, keys)
             if self._stems and may_hold(column, b"-"):
                 stems = pc.replace_substring_regex(column, "-.*", "", max_replacements=1)
-                passed = pc.or_(passed, pc.is_in(stems, self.values))
+                passed = pc.or_(passed, pc.is_in(stems, keys))
             return passed
         passed = column.is_valid()
         for compare, end in zip((pc.greater_equal, pc.less_equal), self._ends, strict=True):
             passed = passed if end is None else pc.and_kleene(passed, compare(column, end))
         return passed
 
+    def in_groups(self, rows: pa.Table, piece: "Piece") -> Any:
+        """As a call, for all of a piece's rows. A table of only the nearby keys fits the cache."""
+        each = piece.file.part.properties.get("groups", {}).get("ranges", {}).get(self.column)
+        keys = self.bounds
+        if not each or not isinstance(keys, ranges.Keys) or len(self.values) < MANY_KEYS:
+            return self(rows)
+        if self._fold != self._folded:
+            return self(rows)
+        sizes, found = ranges.group_rows(piece.file.part), []
+        for at in range(0, len(piece.groups), 4):
+            groups = piece.groups[at : at + 4]
+            count = sum(sizes[x] for x in groups)
+            nearby = keys.between(*ranges.span([(each[0][x], each[1][x]) for x in groups]))
+            found += self(rows[:count], nearby).chunks
+            rows = rows[count:]
+        return pa.chunked_array(found, pa.bool_())
+
     def passes(self, value: Any) -> bool:
+        if not self._fold and not isinstance(self.values, slice) and len(self.values) == 1:
+            return bool(self.values[0].as_py() == value)
         row = pa.Table.from_arrays([frames.array([value], self.kind)], [self.column])
         return bool(self(row)[0].as_py())
 
@@ -134,13 +155,12 @@ def tests_of(table: "LakeTable", where: Where, fold: bool = False) -> list[list[
     return [[Test(table, *item, fold) for item in choice.items()] for choice in choices]
 
 
-def _groups(file: PartFile, tests: Sequence[Test]) -> list[int]:
-    return ranges.matching(file.part, [(x.column, x.bounds) for x in tests if x.bounds is not None])
-
-
 def in_order(table: "LakeTable", choices: list[list[Test]], order: int = 0) -> list[Piece]:
     """The groups of one order that can hold a row that passes any of `choices`; not filtered."""
-    found = [(x, {at for tests in choices for at in _groups(x, tests)}) for x in table.parts(order)]
+    wanted = [[(x.column, x.bounds) for x in tests if x.bounds is not None] for tests in choices]
+    found = [
+        (x, {at for y in wanted for at in ranges.matching(x.part, y)}) for x in table.parts(order)
+    ]
     return [Piece(file, sorted(groups)) for file, groups in found if groups]
 
 
@@ -158,7 +178,7 @@ def plan(table: "LakeTable", choices: list[list[Test]]) -> list[Piece]:
 
 
 class _Hot:
-    """Whole columns of the parts that look-ups have mostly read, the least recently used first."""
+    """Columns of the blocks that look-ups have mostly read, the least recently used first."""
 
     def __init__(self) -> None:
         self.columns: OrderedDict[tuple[Any, ...], pa.ChunkedArray] = OrderedDict()
@@ -181,21 +201,40 @@ class _Hot:
 _hot = _Hot()
 
 
+def _block_groups(file: PartFile) -> int:
+    return max(BLOCK_ROWS // max(ranges.group_rows(file.part)), 1)
+
+
+def _blocks(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Cut at fixed places, so that threads share a part, and look-ups share its blocks."""
+    for piece in pieces:
+        for _, groups in groupby(piece.groups, _block_groups(piece.file).__rfloordiv__):
+            yield Piece(piece.file, list(groups), piece.tests, piece.earlier)
+
+
 def _load(piece: Piece, schema: pa.Schema, format: str, keep: bool) -> pa.Table:
-    file, sizes = piece.file, ranges.group_rows(piece.file.part)
-    keys = [(file.url, file.part.crc32, field.name) for field in schema]
+    """With `keep`, the piece lies in one block."""
+    file = piece.file
+    if not keep:
+        return read_groups(file, piece.groups, schema, format)
+    step = _block_groups(file)
+    first = piece.groups[0] // step * step
+    sizes = ranges.group_rows(file.part)[first : first + step]
+    keys = [(file.url, file.part.crc32, first, field.name) for field in schema]
     columns = list(map(_hot.get, keys))
     if any(column is None for column in columns):
-        if not keep or 2 * len(piece.groups) <= len(sizes) or file.part.rows > PIECE_ROWS:
+        if 2 * len(piece.groups) <= len(sizes) or sum(sizes) > PIECE_ROWS:
             return read_groups(file, piece.groups, schema, format)
-        columns = read_groups(file, None, schema, format).columns
+        columns = read_groups(file, range(first, first + len(sizes)), schema, format).columns
         for key, column in zip(keys, columns, strict=True):
             _hot.put(key, column)
     rows = pa.Table.from_arrays(columns, schema=schema)
     if len(piece.groups) == len(sizes):
         return rows
     starts = [0, *accumulate(sizes)]
-    return pa.concat_tables([rows[starts[at] : starts[at + 1]] for at in piece.groups])
+    return pa.concat_tables(
+        [rows[starts[at - first] : starts[at - first + 1]] for at in piece.groups]
+    )
 
 
 def read_piece(piece: Piece, table: "LakeTable", schema: pa.Schema, keep: bool = False) -> pa.Table:
@@ -207,8 +246,9 @@ def read_piece(piece: Piece, table: "LakeTable", schema: pa.Schema, keep: bool =
     tested = [test.column for some in (tests, *piece.earlier) for test in some]
     needed = table.select(list(dict.fromkeys([*schema.names, *tested])))
     rows = _load(piece, needed, table.layout.format, keep)
-    for test in sorted(tests, key=lambda test: test.column in table.layout.partition):
-        rows = rows.filter(test(rows)) if len(rows) else rows
+    for at, test in enumerate(sorted(tests, key=lambda x: x.column in table.layout.partition)):
+        if len(rows):
+            rows = rows.filter(test(rows) if at else test.in_groups(rows, piece))
     for some in piece.earlier:
         if len(rows):
             passed = [test(rows) for test in some]
@@ -227,11 +267,12 @@ def split(pieces: Iterable[Piece], most: int = PIECE_ROWS) -> Iterator[Piece]:
 def read(
     table: "LakeTable", pieces: list[Piece], schema: pa.Schema, keep: bool = False
 ) -> Iterator[pa.Table]:
-    """The rows of each piece. With `keep`, parts that are mostly read stay in memory."""
+    """The rows of each piece. With `keep`, blocks that are mostly read stay in memory."""
     read_one = functools.partial(read_piece, table=table, schema=schema, keep=keep)
     threads = min(len(os.sched_getaffinity(0)), 8)
-    if size(pieces) < PIECE_ROWS // 16:  # then only waiting for a store is worth threads
+    if size(pieces) * len(schema) < PIECE_ROWS // 8:  # only waiting for a store is worth threads
         threads = 16 if pieces and files.is_remote(pieces[0].file.url) else 1
+    pieces = list(_blocks(pieces) if keep else split(pieces))
     if threads == 1 or len(pieces) < 2:
-        return map(read_one, split(pieces))
-    return map_ahead(read_one, split(pieces), threads, threads)
+        return map(read_one, pieces)
+    return map_ahead(read_one, pieces, threads, threads)

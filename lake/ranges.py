@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from omicwb.lake.manifest import Part
 
 LONGEST = 64  # letters of a text that a range keeps
 LAST_LETTER = "\U0010ffff"
+_BEFORE_HYPHEN = re.compile(r"([^\0-\-]*)[\0-\-]")
 
 Range = tuple[Any, Any]
 """Both ends are included, and both are None if every value is missing."""
@@ -65,18 +67,25 @@ class Keys:
     """The values that a filter wants. With `stems`, also any that continue with a hyphen."""
 
     def __init__(self, values: pa.Array, stems: bool) -> None:
-        self._values, self._stems = values.take(pc.sort_indices(values)).to_pylist(), stems
+        self._array, self._stems = values.take(pc.sort_indices(values)), stems
+        self._values = self._array.to_pylist()
 
-    def _within(self, low: Any, high: Any) -> bool:
-        at = bisect.bisect_left(self._values, low)
-        return at < len(self._values) and self._values[at] <= high
+    def _places(self, low: Any, high: Any) -> tuple[int, int]:
+        # A range may begin between a key and its last continuation.
+        stem = _BEFORE_HYPHEN.match(low) if self._stems else None
+        start = bisect.bisect_left(self._values, low)
+        if stem and self._values[(at := bisect.bisect_left(self._values, stem[1])) : at + 1] == [
+            stem[1]
+        ]:
+            start = at
+        return start, bisect.bisect_right(self._values, high, start)
 
     def overlaps(self, low: Any, high: Any) -> bool:
-        if self._within(low, high):
-            return True
-        # A range may begin between a key and its last continuation.
-        ends = [at for at, letter in enumerate(low) if letter <= "-"] if self._stems else ()
-        return any(self._within(low[:at], low[:at]) for at in ends)
+        start, stop = self._places(low, high)
+        return start < stop
+
+    def between(self, low: Any, high: Any) -> pa.Array:
+        return self._array[slice(*self._places(low, high))]
 
 
 def overlaps(wanted: Keys | slice, low: Any, high: Any) -> bool:
@@ -96,8 +105,9 @@ def group_rows(part: Part) -> list[int]:
 def matching(part: Part, wanted: Sequence[tuple[str, Any]]) -> list[int]:
     """The groups of a part that can hold a row with each column's wanted values."""
     whole = part.properties.get("ranges", {})
-    if not all(overlaps(values, *whole[column]) for column, values in wanted if column in whole):
-        return []
+    for column, values in wanted:
+        if column in whole and not overlaps(values, *whole[column]):
+            return []
     groups = list(range(len(group_rows(part))))
     each = part.properties.get("groups", {}).get("ranges", {})
     for column, values in wanted:

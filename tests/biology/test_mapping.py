@@ -193,9 +193,30 @@ def test_lists_from_files(lake, run, tmp_path):
     assert "pombase" in run(lake, "map", "--list")[0]["id_type"].tolist()
 
 
+def test_a_network_follows_old_names_and_confuses_no_genes(load, empty):
+    lake = load(load(empty, "uniprot-idmapping", HUMAN), "uniprot-secondary", SECONDARY, tabs=False)
+    load(lake, "sif", "P01892 1 Q00987\nP02593 1 P04637", "accessions")
+    load(lake, "sif", "P53 1 P53\nP53 -1 SEPT2\nDl 1 MDM2\nSHARED 1 MDM2", "symbols")
+
+    def around(text, tables=None):
+        return ow.biology.network(lake, text, 1, tables=tables).edges.iloc[:, :2].values.tolist()
+
+    for text in "P01892", "P04439", "HLA-A":
+        assert around(text, "master.accessions") == [["P04439", "Q00987"]]
+    assert around("P0DP23", "master.accessions") == []
+    assert around("P02593", "master.accessions") == [["P02593", "P04637"]]
+    assert around("septin2", "master.symbols") == [["P53", "SEPT2"]]
+    assert around("dl", "master.symbols") == around("MTARC2", "master.symbols") == []
+    assert around("TP53") == [["P02593", "P04637"], ["P04637", "P04637"], ["P04637", "Q15019"]]
+
+
 def test_versions_species_and_orthologs(load, empty, run):
+    with pytest.raises(ow.StorageError, match="there is no lake"):
+        mapped(empty, ["TP53"], "uniprot")
+    load(empty, "sif", "Q00987 -1 P04637\nP04637 1 P0DP23")
     with pytest.raises(ow.InputError, match=r"no mapping table.*uniprot-idmapping"):
         mapped(empty, ["TP53"], "uniprot")
+    assert "no mapping table: TP53" in ow.biology.network(empty, "TP53").notes[0]
     lake = load(empty, "uniprot-idmapping", HUMAN, "idmapping", version="10")
     load(lake, "uniprot-idmapping", "Q00987 Gene_Name OLD", "idmapping", version="9")
     for table, symbol, version in (None, "MDM2", "10"), ("master.idmapping_9", "OLD", "9"):
@@ -213,7 +234,6 @@ def test_versions_species_and_orthologs(load, empty, run):
         (None, "unmapped", None),
     ]
     assert mapped(lake, ["Mdm2"], "entrez", ["output"], to_taxon=9606) == [("4193",)]
-    load(lake, "sif", "Q00987 -1 P04637\nP04637 1 P0DP23")
     projected = ow.biology.network(lake, None, to="symbol", to_taxon=10090)
     assert projected.edges.iloc[:, :2].values.tolist() == [["Mdm2", "Trp53"]]
     assert "1 of 3 nodes have no ortholog" in projected.notes[0]

@@ -36,6 +36,8 @@ def _meanings(sources: Sources, query: str, descendants: bool) -> set[str]:
     found: set[str] = set()
     columns = ["id", "name", "synonyms", "alt_ids", "all_children"]
     for table in sources.of("ontology"):
+        if table.properties.get("prefixes") == ["GO"]:
+            continue
         terms = sources.read(table, None, columns, record=False)
         names, wanted = pc.utf8_lower(terms["name"]), texts([query])
         chosen = np.flatnonzero(among(pc.utf8_lower(terms["id"]), wanted) | among(names, wanted))

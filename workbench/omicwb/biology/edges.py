@@ -1,6 +1,5 @@
 """Read the edges of several interaction tables as one network, with one type of id."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +13,17 @@ from omicwb.biology.arrays import (
     among,
     codes,
     concat,
+    distinct,
     flattened,
-    gathered,
     mask,
-    ordered,
-    pairs,
     replaced,
     same,
-    starts,
     texts,
     whole,
 )
+from omicwb.biology.links import SECONDARY
 from omicwb.biology.mapping import Mapper
+from omicwb.biology.merging import ENDS, A, B, merge, renamed
 from omicwb.biology.sources import check_choice
 from omicwb.errors import UsageError
 from omicwb.lake.lookup import AnyCase, Stems
@@ -33,7 +31,6 @@ from omicwb.lake.lookup import AnyCase, Stems
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable
 
-A, B = ENDS = "interactor_a_id", "interactor_b_id"
 TYPES = f"{A}_type", f"{B}_type"
 _BRIEF = [A, B, "directed", "sign", "score", *TYPES]
 _DETAILS = [
@@ -46,40 +43,18 @@ _DETAILS = [
     "source_database_mi_id",
 ]
 _PREFERRED = ["uniprot", "ensembl_protein", "string_protein", "entrez", "ensembl_gene", "symbol"]
+_UPPER_CASE = "uniprot", "ensembl_protein", "ensembl_gene"  # which Sherlock stores in lower case
 SIGNS = {"activation": 1, "inhibition": -1, "none": 0, "1": 1, "+1": 1, "-1": -1, "0": 0}
-
-
-def relabelled(edges: pa.Table, end: str, old: pa.Array, new: pa.Array, kind: Any) -> pa.Table:
-    """Give each edge whose `end` is in `old` each of that id's `new` ones. Other edges stay."""
-    row, place = pairs(edges[end], old)
-    kinds = same(kind, len(row)) if isinstance(kind, str) else kind.take(place)
-    changed = replaced(edges.take(row), **{end: new.take(place), f"{end}_type": kinds})
-    return pa.concat_tables([edges.filter(np.bincount(row, minlength=len(edges)) == 0), changed])
-
-
-def merge(edges: pa.Table) -> pa.Table:
-    """One row for each pair, direction and sign, with the best score and all the evidence."""
-    swap = mask(pc.and_not(pc.greater(edges[A], edges[B]), edges["directed"]))
-    if swap.any():
-        sides = [(x, x.replace("_a_", "_b_")) for x in edges.column_names if "_a_" in x]
-        sides += [(b, a) for a, b in sides]
-        edges = replaced(edges, **{x: pc.if_else(swap, edges[y], edges[x]) for x, y in sides})
-    keys = [A, B, "directed", "sign"]
-    edges = ordered(edges, *keys, "-score")
-    if (first := starts(edges, keys)).all():
-        return edges
-    group, lists = np.cumsum(first) - 1, {}
-    for field in edges.schema:
-        if pa.types.is_list(field.type):
-            row, values = flattened(edges[field.name])
-            lists[field.name] = gathered(group[row], values, int(first.sum()))
-    return replaced(edges.filter(first), **lists)
 
 
 def _members(complexes: pa.Array) -> tuple[Index, pa.Array]:
     return flattened(
         pc.split_pattern(pc.replace_substring_regex(complexes, "^(?i)COMPLEX:", ""), "_")
     )
+
+
+def _ids_of(edges: pa.Table, kind: str) -> pa.Array:
+    return concat(edges[x].filter(pc.equal(edges[f"{x}_type"], kind)) for x in ENDS).unique()
 
 
 class Interactions:
@@ -111,7 +86,7 @@ class Interactions:
             if (main := next((x for x in _PREFERRED if x in types), None)) is not None:
                 why = f"{table.id} has {main} ids (choose tables with --table)"
                 mapper.need_route(main, self.id_type, why)
-        self._losses: Counter[str] = Counter()
+        self._losses: dict[str, list[pa.Table]] = {}
         self._unmapped: dict[str, set[str]] = {}
 
     def _types_of(self, table: "LakeTable") -> list[str]:
@@ -125,9 +100,9 @@ class Interactions:
     def _native(self, table: "LakeTable", types: list[str], nodes: pa.Array) -> pa.Array:
         """Every id by which `table` may know `nodes`."""
         found = [nodes]
-        for kind in [*types, *["synonym"] * ("symbol" in types and self.id_type != "symbol")]:
-            if kind != self.id_type and kind in (*_PREFERRED, "synonym"):
-                found.append(self._mapper.links.follow(self.id_type, kind, nodes)["output"])
+        kinds = [x for x in types if x in _PREFERRED and x != self.id_type]
+        kinds += ["synonym"] * ("symbol" in kinds) + [SECONDARY] * ("uniprot" in types)
+        found += [self._mapper.links.follow(self.id_type, x, nodes)["output"] for x in kinds]
         ids = pc.ascii_upper(concat(found).drop_null()).unique()
         if self._complexes == "expand" and "complex" in types:
             rows = self._sources.read(table, [{x: "complex"} for x in TYPES], ENDS)
@@ -136,6 +111,9 @@ class Interactions:
             ids = concat([ids, complexes.take(row[among(pc.ascii_upper(members), ids)])])
         return ids
 
+    def _lose(self, edges: pa.Table, why: str) -> None:
+        self._losses.setdefault(why, []).append(edges.select([A, B, "directed", "sign"]))
+
     def _filtered(self, table: "LakeTable", edges: pa.Table) -> pa.Table:
         edges = replaced(
             edges, directed=edges["directed"].fill_null(False), sign=edges["sign"].fill_null(0)
@@ -143,44 +121,59 @@ class Interactions:
         if self._sign is not None:
             edges = edges.filter(pc.equal(edges["sign"], self._sign))
         if self._min_score is not None:
-            self._losses[f"edges of {table.id} have no score, and"] += edges["score"].null_count
+            self._lose(edges.filter(edges["score"].is_null()), f"of {table.id} have no score")
             edges = edges.filter(pc.greater_equal(edges["score"], self._min_score))
         if self._complexes == "drop":
             has = pc.or_kleene(*(pc.equal(edges[x], "complex") for x in TYPES))
-            self._losses[f"edges of {table.id} have a complex, and"] += int(mask(has).sum())
+            self._lose(edges.filter(has), f"of {table.id} have a complex")
             edges = edges.filter(~mask(has))
         return edges
 
     def _in_one_type(self, table: "LakeTable", edges: pa.Table) -> pa.Table:
-        """Expand complexes, put isoforms under their entries, and map the ids of other tables."""
-        for end in ENDS:
-            code, names = codes(edges[f"{end}_type"])
-            kinds = [spelling.type_name(x or self.id_type) for x in names.to_pylist()]
-            edges = replaced(edges, **{f"{end}_type": texts(kinds).take(code)})
-            if self._complexes == "expand" and "complex" in kinds:
-                old = self._ids_of(edges, end, "complex")
-                row, members = _members(old)
-                proteins = spelling.shaped(members, "uniprot")
-                # One symbol with the shape of an accession does not make the others accessions.
-                proteins = (np.bincount(row, ~proteins, len(old)) == 0)[row]
-                types = texts(["symbol", "uniprot"]).take(proteins.astype(np.int8))
-                edges = relabelled(edges, end, old.take(row), members, types)
-                kinds = edges[f"{end}_type"].unique().to_pylist()
-            if "uniprot" in kinds:
-                entries = pc.ascii_upper(spelling.parents(edges[end]))
-                ours = pc.equal(edges[f"{end}_type"], "uniprot")
-                edges = replaced(edges, **{end: pc.if_else(ours, entries, edges[end])})
-            for kind in set(kinds) & set(_PREFERRED) - {self.id_type}:
-                old = self._ids_of(edges, end, kind)
-                place, new = self._mapper.convert(old, self.id_type, kind)
-                lost = old.filter(np.bincount(place, minlength=len(old)) == 0)
-                self._unmapped.setdefault(table.id, set()).update(lost.to_pylist())
-                edges = relabelled(edges, end, old.take(place), new, self.id_type)
+        """Expand complexes, follow isoforms and merged accessions, and map other types of id."""
+        kinds = set()
+        for end, typed in zip(ENDS, TYPES, strict=True):
+            code, stored = codes(edges[typed])
+            names = [spelling.type_name(x or self.id_type) for x in stored.to_pylist()]
+            ids = whole(edges[end])
+            if (upper := np.array([x in _UPPER_CASE for x in names], bool)[code]).any():
+                entries = spelling.parents(ids) if "uniprot" in names else ids
+                ids = pc.if_else(upper, pc.ascii_upper(entries), ids)
+            edges = replaced(edges, **{end: ids, typed: texts(names).take(code)})
+            kinds.update(names)
+        if self._complexes == "expand" and "complex" in kinds:
+            old = _ids_of(edges, "complex")
+            row, members = _members(old)
+            # One symbol with the shape of an accession does not make the others accessions.
+            proteins = np.bincount(row, ~spelling.shaped(members, "uniprot"), len(old)) == 0
+            types = texts(["symbol", "uniprot"]).take(proteins[row].astype(np.int8))
+            edges = renamed(edges, old.take(row), members, types)
+            kinds.update(types.unique().to_pylist())
+        if "uniprot" in kinds and self._mapper.links.routes(SECONDARY, "uniprot"):
+            old = _ids_of(edges, "uniprot")
+            place, new = self._mapper.convert(old, "uniprot", "uniprot")
+            # An accession that was split does not say which of its heirs was meant.
+            merged = (np.bincount(place)[place] == 1) & mask(pc.not_equal(old.take(place), new))
+            edges = renamed(edges, old.take(place[merged]), new.filter(merged), "uniprot")
+        for kind in sorted(kinds & set(_PREFERRED) - {self.id_type}):
+            old = _ids_of(edges, kind)
+            place, new = self._mapper.convert(old, self.id_type, kind)
+            lost = old.filter(np.bincount(place, minlength=len(old)) == 0)
+            self._unmapped.setdefault(table.id, set()).update(lost.to_pylist())
+            # A gene's dozens of unreviewed fragments would multiply each of its edges.
+            if self.id_type == "uniprot" and self._mapper.links.knows_reviewed:
+                reviewed = self._mapper.links.is_reviewed(new)
+                keep = reviewed | (np.bincount(place, reviewed)[place] == 0)
+                place, new = place[keep], new.filter(keep)
+            edges = renamed(edges, old.take(place), new, self.id_type)
         return edges
 
-    @staticmethod
-    def _ids_of(edges: pa.Table, end: str, kind: str) -> pa.Array:
-        return edges[end].filter(pc.equal(edges[f"{end}_type"], kind)).unique()
+    def spellings(self, ids: pa.Array) -> pa.Array:
+        """How the tables spell those of `ids` that they have in any case."""
+        where = [{end: AnyCase(ids)} for end in ENDS]
+        found = [self._sources.read(table, where, ENDS) for table, _ in self._tables]
+        ends = concat(rows[end] for rows in found for end in ENDS).unique()
+        return ends.filter(among(pc.ascii_upper(ends), pc.ascii_upper(ids)))
 
     def touching(self, nodes: pa.Array | None, both: bool = False) -> pa.Table:
         """The edges with one end in `nodes`, or `both`; or with None, all of them."""
@@ -191,7 +184,11 @@ class Interactions:
                 ids = self._native(table, types, nodes)
                 keys = Stems(ids) if "uniprot" in types else AnyCase(ids)
                 where = {A: keys, B: keys} if both else [{A: keys}, {B: keys}]
-            edges = self._filtered(table, self._sources.read(table, where, self._columns))
+            # Text is the slowest to read, and most tables have one type of id throughout.
+            columns = [x for x in self._columns if len(types) != 1 or x not in TYPES]
+            edges = self._sources.read(table, where, columns)
+            known = {x: same(types[0], len(edges)) for x in TYPES if x not in columns}
+            edges = self._filtered(table, replaced(edges, **known).select(self._columns))
             edges = self._in_one_type(table, edges)
             offsets = np.arange(len(edges) + 1, dtype=np.int32)
             names = pa.ListArray.from_arrays(offsets, same(table.id, len(edges)))
@@ -199,15 +196,15 @@ class Interactions:
         edges = pa.concat_tables(found)
         if nodes is None:
             return edges
-        a, b = (among(pc.ascii_upper(edges[end]), pc.ascii_upper(nodes)) for end in ENDS)
+        a, b = (among(edges[end], nodes) for end in ENDS)
         keep = a & b if both else a | b
         return edges if keep.all() else edges.filter(keep)
 
     def merged(self, parts: Sequence[pa.Table]) -> pa.Table:
         """The edges of `parts` as one table. Tells of what was lost on the way."""
-        for what, count in self._losses.items():
-            if count:
-                self._sources.note(f"{count:,} {what} are left out")
+        for why, lost in self._losses.items():
+            if count := len(distinct(pa.concat_tables(lost), *lost[0].column_names)):
+                self._sources.note(f"{count:,} edges {why}, and are left out")
         for name, ids in self._unmapped.items():
             if ids:
                 self._sources.note(

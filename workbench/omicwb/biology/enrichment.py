@@ -118,12 +118,10 @@ class _Units:
         ids = ids.filter(pc.not_equal(spelling.bare(ids), "")).unique()
         chosen, lost = np.zeros(len(self.names), bool), len(ids)
         for column, fold in ("id", True), ("symbol", False), (None, True), ("symbol", True):
+            if not len(ids) or (column is None and not self._mapper.sources.of("mapping")):
+                continue
             if column is None:
-                rows = (
-                    certain(self._mapper.resolve(ids, self._kind, source, what))
-                    if (len(ids) and self._mapper.sources.of("mapping"))
-                    else pa.table({"row": np.zeros(0, np.int64), "output": texts([])})
-                )
+                rows = certain(self._mapper.resolve(ids, self._kind, source, what))
                 place, unit = self._look_up(whole(rows["output"]), "id", fold)
                 place = numbers(rows["row"])[place]
             else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
 
-from omicwb.biology.edges import A, B
+from omicwb.biology.merging import A, B
 from omicwb.biology.sources import check_choice
 from omicwb.errors import UsageError
 from omicwb.lake.files import PathLike

@@ -4,11 +4,12 @@ import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from omicwb.biology import formats
 from omicwb.biology.arrays import among, concat
-from omicwb.biology.edges import ENDS
+from omicwb.biology.merging import ENDS
 from omicwb.biology.sources import Sources
 from omicwb.errors import UsageError
 from omicwb.lake.files import PathLike
@@ -117,6 +118,10 @@ class Network:
             x, y = places[node]
             axes.text(x, y, node, size=8, ha="center", va="center", parse_math=False)
         legend += [Line2D([], [], color="#f0c24b", marker="o", ls="", label="query")] * bool(asked)
+        points = np.array([*places.values(), *[(-1, -1), (1, 1)] * (len(graph) < 2)])
+        low, high = points.min(axis=0), points.max(axis=0)
+        margin = 0.06 * (high - low).max()
+        axes.set(xlim=(low[0] - margin, high[0] + margin), ylim=(low[1] - margin, high[1] + margin))
         figure.legend(handles=legend, loc="outside lower center", ncols=4, frameon=False)
         if path is not None:
             save(figure, os.fspath(path), force)

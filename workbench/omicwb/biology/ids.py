@@ -15,6 +15,14 @@ from omicwb.lake.loaders.schemas import ID_SHAPES, ID_TYPES
 from omicwb.lake.lookup import may_hold
 
 SHAPES = ID_SHAPES | {"entrez": r"\d+", "hgnc": r"HGNC:\d+"}
+# Types too loosely shaped to be detected, and too large to search for every unknown name.
+LOOSE_SHAPES = {
+    "embl": r"[A-Z]{1,6}\d{5,}(\.\d+)?",
+    "embl_cds": r"[A-Z]{3}\d{5,}(\.\d+)?",
+    "crc64": r"[A-F\d]{16}",
+    "pdb": r"\d\w{3}|pdb_\w{8}",
+    "uniprot_entry": r"\w+_\w+",
+}
 _OTHER_NAMES = {name.lower(): ours for name, ours in ID_TYPES.items()} | {
     "uniprotac": "uniprot",
     "uniprotkb": "uniprot",
@@ -107,7 +115,7 @@ def parents(accessions: pa.Array) -> pa.Array:
 
 
 def shaped(ids: pa.Array, *kinds: str) -> Mask:
-    pattern = "|".join(SHAPES[kind] for kind in kinds)
+    pattern = "|".join((SHAPES | LOOSE_SHAPES).get(kind, "(?s:.*)") for kind in kinds)
     return mask(pc.match_substring_regex(ids, f"^(?:{pattern})$", ignore_case=True))
 
 

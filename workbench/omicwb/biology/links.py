@@ -87,9 +87,13 @@ class Links:
         rows = replaced(rows, row=row)
         return rows if keep.all() else rows.filter(keep)
 
-    def _is_reviewed(self, accessions: pa.Array) -> Any:
+    @property
+    def knows_reviewed(self) -> bool:
+        return ("uniprot", "uniprot_entry") in self._tables
+
+    def is_reviewed(self, accessions: pa.Array) -> Any:
         """UniProt names an unreviewed entry after its accession, as in A0A024R161_HUMAN."""
-        if ("uniprot", "uniprot_entry") not in self._tables:
+        if not self.knows_reviewed:
             raise InputError(
                 "the mapping tables have no entry names (UniProtKB-ID), which tell what is"
                 " reviewed; load UniProt's whole idmapping file, or use --keep all"
@@ -105,10 +109,10 @@ class Links:
         hits = begun = self.step(route[0], route[1], ids)
         hits = replaced(hits, via=same(None, len(hits)))
         if route[0] == "uniprot" and self._reviewed:
-            hits = hits.filter(self._is_reviewed(whole(hits["found"])))
+            hits = hits.filter(self.is_reviewed(whole(hits["found"])))
         for a, b in zip(route[1:], [*route[2:], None], strict=True):
             if a == "uniprot" and self._reviewed:
-                hits = hits.filter(self._is_reviewed(whole(hits["output"])))
+                hits = hits.filter(self.is_reviewed(whole(hits["output"])))
             if b is None or not len(hits):
                 break
             onward = self.step(a, b, whole(hits["output"]))
@@ -126,7 +130,7 @@ class Links:
                 hits = begun = self.step(source, route[1], ids.take(left))
                 hits = replaced(hits, output=hits["found"], via=same(None, len(hits)))
                 if to == "uniprot" and self._reviewed:
-                    hits = hits.filter(self._is_reviewed(whole(hits["output"])))
+                    hits = hits.filter(self.is_reviewed(whole(hits["output"])))
             else:
                 hits, begun = self._walk(route, ids.take(left))
             done = np.zeros(len(left), bool)

@@ -212,8 +212,8 @@ class Mapper:
                 others = [x for x in self.links.types if x not in _NOT_NAMES]
                 # A stated type rules out the rest. Otherwise every type that knows the id counts.
                 rows = search.unknown(rows)
-                for other in () if source else others:
-                    search.try_as(other, rows)
+                for other in others if len(rows) and not source else ():
+                    search.try_as(other, rows[spelling.shaped(search.keys.take(rows), other)])
                 if trust and to == kind:
                     search.trust(search.unknown(rows))
             else:
@@ -237,8 +237,9 @@ class Mapper:
         if source and source != to:
             self.checked("from", source)
         rows = self.map(ids, to, source, trust=True)
+        lacking = "unmapped" in rows["status"].unique().to_pylist() and not self.links.types
         for status, cause in (
-            ("unmapped", f"map to no {to} id"),
+            ("unmapped", f"map to no {to} id" + ", as the lake has no mapping table" * lacking),
             ("ambiguous", "name several genes"),
             ("date", "are symbols that a spreadsheet made dates of"),
         ):

@@ -18,31 +18,21 @@ from omicwb.biology.arrays import (
     same,
     whole,
 )
-from omicwb.biology.edges import ENDS, A, B, Interactions, merge, relabelled
+from omicwb.biology.edges import Interactions
 from omicwb.biology.expression import Expression, converted
 from omicwb.biology.graphs import Network
 from omicwb.biology.mapping import Mapper, certain
+from omicwb.biology.merging import ENDS, A, B, merge, renamed
+from omicwb.biology.queries import nodes_of
 from omicwb.biology.sources import Names, Place, Sources, check_count, some
 from omicwb.biology.translation import translate
-
-
-def _queries(mapper: Mapper, ids: pa.Array, kind: str, source: str | None) -> pa.Table:
-    """Each `input` with the `id` of each node that it may be. What does not map is itself."""
-    rows = mapper.resolve(ids, kind, source)
-    rows = rows.filter(pc.not_equal(rows["status"], "empty"))
-    found = certain(rows)
-    # A table of symbols may be older than the mapping, and still use the name that was typed.
-    itself = rows if kind == "symbol" else rows.filter(~among(rows["row"], found["row"]))
-    itself = replaced(itself, output=spelling.bare(whole(itself["input"])))
-    rows = pa.concat_tables([found, itself]).select(["input", "output", "row"])
-    return rows.rename_columns({"output": "id"})
 
 
 def _ends(edges: pa.Table) -> pa.Array:
     return concat([edges[A], edges[B]]).unique()
 
 
-def _nodes(edges: pa.Table, queries: pa.Table, steps: list[pa.Array], kind: str) -> pa.Table:
+def _nodes(edges: pa.Table, queries: pa.Table, steps: list[pa.Array]) -> pa.Table:
     """An input stands for those of its ids that have edges or, if none has, for all of them."""
     ends = pa.table(
         {
@@ -52,17 +42,18 @@ def _nodes(edges: pa.Table, queries: pa.Table, steps: list[pa.Array], kind: str)
     )
     ids = _ends(edges)
     nodes = ends.take(pc.index_in(ids, ends["id"]))
-    upper, asked = pc.ascii_upper(ids), pc.ascii_upper(queries["id"])
-    connected = among(asked, upper)
-    lonely = queries.filter(~among(queries["row"], queries["row"].filter(connected)))
-    keys = pc.ascii_upper(lonely["id"])
-    lonely = lonely["id"].take(pc.index_in(keys.unique(), keys))
-    nodes = pa.concat_tables([nodes, pa.table({"id": lonely, "id_type": same(kind, len(lonely))})])
-    upper = pc.ascii_upper(nodes["id"])
+    lonely = queries.filter(
+        ~among(queries["row"], queries["row"].filter(among(queries["id"], ids)))
+    )
+    nodes = pa.concat_tables([nodes, distinct(lonely.select(nodes.column_names), "id")])
     step = np.zeros(len(nodes), np.int64)
     for number, reached in enumerate(steps, 1):
         step[among(nodes["id"], reached)] = number
-    nodes = replaced(nodes, input=queries["input"].take(pc.index_in(upper, asked)), step=step)
+    nodes = replaced(
+        nodes,
+        input=queries["input"].take(pc.index_in(nodes["id"], whole(queries["id"]))),
+        step=step,
+    )
     return ordered(nodes, "step", "id")
 
 
@@ -87,8 +78,7 @@ def _translated(
         sources.note(
             f"{len(lost):,} of {len(nodes):,} nodes {what}: {some(lost['id'].to_pylist())}"
         )
-    for end in ENDS:
-        edges = relabelled(edges, end, old, new, to)
+    edges = renamed(edges, old, new, to)
     changed = replaced(nodes.take(numbers(found["row"])), id=new, id_type=same(to, len(new)))
     nodes = distinct(pa.concat_tables([stay, changed]), "id", then=["step"])
     return merge(edges), ordered(nodes, "step", "id")
@@ -135,20 +125,20 @@ def network(
             return edges
         return edges.filter(among(edges[A], allowed) & among(edges[B], allowed))
 
-    queries = _queries(mapper, spelling.given([] if ids is None else ids), kind, from_type)
+    queries = nodes_of(mapper, interactions, spelling.given([] if ids is None else ids), from_type)
     seen = frontier = whole(queries["id"]).unique()
     parts, steps = list[pa.Table](), list[pa.Array]()
     for _ in range(0 if ids is None else neighbours):
         parts.append(read(frontier))
         ends = _ends(parts[-1])
-        frontier = ends.filter(~among(pc.ascii_upper(ends), pc.ascii_upper(seen)))
+        frontier = ends.filter(~among(ends, seen))
         seen, steps = concat([seen, frontier]), [*steps, frontier]
         if not len(frontier):
             break
     if among_neighbours or not parts:
         parts.append(read(None if ids is None else frontier, both=True))
     edges = interactions.merged(parts)
-    nodes = _nodes(edges, queries, steps, kind)
+    nodes = _nodes(edges, queries, steps)
     to_taxon = None if to_taxon == sources.taxon else to_taxon
     if to is not None or to_taxon is not None:
         edges, nodes = _translated(sources, edges, nodes, to or kind, to_taxon, keep)

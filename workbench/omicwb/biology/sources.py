@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
@@ -92,11 +93,19 @@ class Sources:
         if taxa and self.taxon is None:
             self.taxon = taxa[0]
 
+    @cached_property
+    def _newest(self) -> list["LakeTable"]:
+        if not (found := self.lake.find()):
+            self.lake.require()
+        return found
+
     def of(self, role: str) -> list["LakeTable"]:
         if role not in self._chosen:
             # An ortholog table serves both of its species, whichever it is filed under.
             shared = role == "orthologs"
-            found = self.lake.find(role=role, taxon=None if shared else self.taxon)
+            found = [x for x in self._newest if x.role == role]
+            if self.taxon is not None and not shared:
+                found = [x for x in found if x.taxon in (None, self.taxon)]
             self._settle([] if shared else found)
             self._chosen[role] = found
         return self._chosen[role]

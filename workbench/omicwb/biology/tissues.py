@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 from omicwb.biology import anatomy, arrays
 from omicwb.biology import ids as spelling
 from omicwb.biology.arrays import join, mask, ordered, replaced, same, texts, whole
-from omicwb.biology.edges import A, B, Interactions
+from omicwb.biology.edges import Interactions
 from omicwb.biology.expression import Expression, converted, id_types
 from omicwb.biology.mapping import Mapper, certain
+from omicwb.biology.merging import A, B
 from omicwb.biology.sources import Names, Place, Sources, check_count
 from omicwb.errors import UsageError
 
@@ -47,6 +48,8 @@ def _with_interactors(mapper: Mapper, genes: pa.Table, min_score: float | None) 
 
 
 def _among(mapper: Mapper, genes: pa.Table, ids: pa.Array) -> pa.Table:
+    if "symbol" in spelling.detect(spelling.bare(ids)) and not mapper.sources.of("mapping"):
+        mapper.need_route("symbol", (id_types(genes) or ["symbol"])[0], "--among has names")
     wanted = [
         certain(mapper.resolve(ids, spelling.type_name(kind), None))["output"]
         for kind in id_types(genes)

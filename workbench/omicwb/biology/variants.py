@@ -1,11 +1,13 @@
 """The sequence around a SNP."""
 
 import re
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from omicwb.biology import ids as spelling
+from omicwb.biology.arrays import numbers
 from omicwb.biology.sources import Names, Place, Sources, check_count
 from omicwb.errors import UsageError
 from omicwb.lake.lookup import AnyCase
@@ -36,13 +38,23 @@ class _Genome:
         self._sources = sources
         self._table: LakeTable = sources.one(sources.need("genome"), "a genome")
         # A chunk that starts further before a place than its own length cannot reach it.
-        sizes = sources.read(self._table, None, ["start", "stop"])
-        self._reach = int((sizes["stop"].to_numpy() - sizes["start"].to_numpy()).max(initial=0))
+        ranges = [x.part.properties.get("ranges", {}).get("length") for x in self._table.parts()]
+        if not all(ranges):
+            sizes = sources.read(self._table, None, ["start", "stop"])
+            ranges = [numbers(sizes["stop"]) - numbers(sizes["start"])]
+        self._reach = int(max((max(x, default=0) for x in ranges), default=0))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [name for (name,) in self._sources.combinations(self._table, "chr")]
 
     def read(self, chromosome: str, start: int, stop: int) -> str:
         """From 1, with both ends included. The text stops where the chromosome does."""
         where = {"chr": _spellings(chromosome), "start": slice(start - self._reach, stop)}
         rows = self._sources.read(self._table, where, ["chr", "start", "sequence"]).to_pylist()
+        if not rows:
+            where["chr"] = [x for x in self._names if chromosome in _spellings(x)]
+            rows = self._sources.read(self._table, where, ["chr", "start", "sequence"]).to_pylist()
         name = min((x["chr"] for x in rows), key=lambda x: x != chromosome, default=None)
         chunks = sorted((x["start"], x["sequence"]) for x in rows if x["chr"] == name)
         return "".join(text[max(start - at, 0) : stop - at + 1] for at, text in chunks).upper()

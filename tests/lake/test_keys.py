@@ -1,0 +1,35 @@
+"""Look-ups by many keys and by stems, across the edges of groups and blocks."""
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import omicwb as ow
+from omicwb.lake import lookup
+from omicwb.lake.layout import Layout
+
+ENDINGS = ["", "-1", "-2", "-10", "-PRO_7", "+", "0", ".1"]
+IDS = [f"{'Pp'[i % 2]}{i}{x}" for i in range(40) for x in ENDINGS[i % 3 :]]
+
+
+@pytest.fixture(scope="module", params=["parquet", "orc"])
+def table(request, tmp_path_factory):
+    layout = Layout([["id"]], ids=["id"], format=request.param, group_rows=3, part_rows=90)
+    lake = ow.Lake(tmp_path_factory.mktemp("lake"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lookup, "MANY_KEYS", 3)
+        patch.setattr(lookup, "BLOCK_ROWS", 21)
+        yield lake.save(pa.table({"id": IDS}), "project.ids", layout=layout)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.integers(0, 45).map("P{}".format), max_size=40))
+def test_keys_against_a_plain_filter(table, keys):
+    for value, key_of in (
+        (keys, str),
+        (lookup.AnyCase(keys), str.upper),
+        (lookup.Stems(keys), lambda x: x.upper().partition("-")[0]),
+    ):
+        found = table.read({"id": value})["id"].to_pylist()
+        assert sorted(found) == sorted(x for x in IDS if key_of(x) in keys)
