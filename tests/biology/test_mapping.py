@@ -57,6 +57,7 @@ SECONDARY = """
 MOUSE = """
     P02340 Gene_Name Trp53
     P23804 Gene_Name Mdm2
+    P23804 UniProtKB-ID MDM2_MOUSE
 """
 
 
@@ -226,7 +227,7 @@ def test_versions_species_and_orthologs(load, empty, run):
     assert "--taxon" in run(lake, "map", "MDM2", "--to", "uniprot", status=2)[1]
     assert mapped(lake, ["Mdm2"], "uniprot", ["output"], taxon=9606) == [("Q00987",)]
 
-    load(lake, "oma", "P04637 P02340 1:1 5\nQ00987 P23804 1:1 6", to_taxon=10090)
+    load(lake, "oma", "P04637 P02340 1:1 5\nMDM2_HUMAN MDM2_MOUSE 1:1 6", to_taxon=10090)
     columns = "output", "status", "note"
     assert mapped(lake, ["TP53", "CALM1", "nothing"], "symbol", columns, to_taxon=10090) == [
         ("Trp53", "mapped", None),

@@ -133,6 +133,12 @@ def test_complexes(load, empty):
         assert pairs(ow.biology.network(lake, [start], 1, complexes=policy), "sign") == expected
 
 
+def test_complexes_of_symbols(load, empty):
+    lake = load(empty, "sif", "FOS_JUN 1 IL2\nC4B_2 1 IL2")
+    assert pairs(ow.biology.network(lake, "JUN", 1, complexes="expand")) == [("JUN", "IL2")]
+    assert pairs(ow.biology.network(lake, "IL2", 1, complexes="drop")) == [("C4B_2", "IL2")]
+
+
 def test_a_table_as_sherlock_keeps_it(empty):
     types = {f"{x}_type": ["uniprotac"] * 2 for x in (A, B)}
     rows = pa.table({A: ["p00002", "p00001"], B: ["p00001", "p00002"], **types})
@@ -160,7 +166,7 @@ def test_graphml_and_plot(several, run, tmp_path):
     graph = nx.read_graphml(files[0])
     assert set(graph) == {"P00001", "P00002", odd} and f"No edges: {odd}" in said
     assert [(x["directed"], x.get("pmids")) for *_, x in graph.edges(data=True)] == [
-        (False, "11;12"),
+        (False, "11|12"),
         (True, None),
     ]
     assert "P00002" in files[1].read_text()

@@ -104,12 +104,21 @@ class Interactions:
         kinds += ["synonym"] * ("symbol" in kinds) + [SECONDARY] * ("uniprot" in types)
         found += [self._mapper.links.follow(self.id_type, x, nodes)["output"] for x in kinds]
         ids = pc.ascii_upper(concat(found).drop_null()).unique()
-        if self._complexes == "expand" and "complex" in types:
-            rows = self._sources.read(table, [{x: "complex"} for x in TYPES], ENDS)
-            complexes = concat(rows.columns).unique()
+        if self._complexes == "expand" and {"complex", "symbol"} & set(types):
+            complexes = _ids_of(
+                self._marked(self._sources.read(table, None, [*ENDS, *TYPES])), "complex"
+            )
             row, members = _members(complexes)
             ids = concat([ids, complexes.take(row[among(pc.ascii_upper(members), ids)])])
         return ids
+
+    def _marked(self, edges: pa.Table) -> pa.Table:
+        """Among symbols, OmniPath writes a complex as its members joined by underscores."""
+        for end, typed in zip(ENDS, TYPES, strict=True) if self._complexes != "keep" else ():
+            joined = mask(pc.match_substring_regex(edges[end], r"^[A-Z][^_]+(_[A-Z][^_]+)+$"))
+            joined &= mask(pc.equal(edges[typed], "symbol"))
+            edges = replaced(edges, **{typed: pc.if_else(joined, "complex", edges[typed])})
+        return edges
 
     def _lose(self, edges: pa.Table, why: str) -> None:
         self._losses.setdefault(why, []).append(edges.select([A, B, "directed", "sign"]))
@@ -188,7 +197,9 @@ class Interactions:
             columns = [x for x in self._columns if len(types) != 1 or x not in TYPES]
             edges = self._sources.read(table, where, columns)
             known = {x: same(types[0], len(edges)) for x in TYPES if x not in columns}
-            edges = self._filtered(table, replaced(edges, **known).select(self._columns))
+            edges = self._filtered(
+                table, self._marked(replaced(edges, **known).select(self._columns))
+            )
             edges = self._in_one_type(table, edges)
             offsets = np.arange(len(edges) + 1, dtype=np.int32)
             names = pa.ListArray.from_arrays(offsets, same(table.id, len(edges)))

@@ -59,7 +59,7 @@ def graph(edges: pa.Table, nodes: pa.Table, tables: list[Any], flat: bool = Fals
 
     def data(row: dict[str, Any]) -> dict[str, Any]:
         return {
-            key: ";".join(map(str, value)) if flat and isinstance(value, list) else value
+            key: "|".join(map(str, value)) if flat and isinstance(value, list) else value
             for key, value in row.items()
             if value is not None and value != []
         }
@@ -137,7 +137,10 @@ def write(network: "Network", path: PathLike | BinaryIO, format: str | None, for
     if kind not in FORMATS:
         from omicwb.lake.export import export
 
-        export(network.arrow(), path, force=force, format=format)
+        try:
+            export(network.arrow(), path, force=force, format=format)
+        except UsageError as error:
+            raise UsageError(f"{error}; a network also as .sif, .graphml or .mitab") from None
         return
     with open_output(path, force, lambda old: _is_ours(kind, old)) as file:
         _stream(network, kind, file)

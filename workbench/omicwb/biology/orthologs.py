@@ -46,30 +46,37 @@ def across(
     source = source if source in (None, "uniprot") else here.checked("from", source or "")
     inputs = here.map(ids, "uniprot", source, trust=True)
     proteins = certain(inputs)
+    # OMA names a reviewed protein by its accession in some files, and by its entry name in others.
+    if any("uniprot_entry" in x.properties.get("id_types", ()) for x in sources.of("orthologs")):
+        place, entries = here.convert(proteins["output"], "uniprot_entry", "uniprot")
+        proteins = pa.concat_tables([proteins, replaced(proteins.take(place), output=entries)])
     accessions = whole(proteins["output"])
     where = {"from_tax_id": sources.taxon, "to_tax_id": to_taxon, "from_id": Stems(accessions)}
     columns = ["from_id", "to_id", "to_id_type", "orthology_type"]
     links = pa.concat_tables(sources.read(x, where, columns) for x in sources.of("orthologs"))
     links = replaced(links, from_id=pc.ascii_upper(parents(links["from_id"])))
     found = join(proteins, "output", links, "from_id")
-    usable = found.filter(pc.equal(found["to_id_type"], "uniprot"))
-    place, output = there.convert(usable["to_id"], to, "uniprot")
-    names = [*COLUMNS, "row", "orthology_type"]
-    hits = usable.take(place)
-    hits = distinct(replaced(hits, output=output, via=hits["to_id"]).select(names), "row", "output")
+    names, each = [*COLUMNS, "row", "orthology_type"], []
+    for kind in "uniprot", "uniprot_entry":
+        usable = found.filter(pc.equal(found["to_id_type"], kind))
+        place, output = there.convert(usable["to_id"], to, kind)
+        usable = usable.take(place)
+        each.append(replaced(usable, output=output, via=usable["to_id"]).select(names))
+    hits = distinct(pa.concat_tables(each), "row", "output")
     count = np.bincount(numbers(hits["row"]), minlength=len(ids))
     several = count[numbers(hits["row"])] > 1
     hits = replaced(hits, status=texts(["mapped", "multiple"]).take(several.astype(np.int8)))
 
     rest = distinct(inputs.filter(count[numbers(inputs["row"])] == 0), "row")
     ended = mask(pc.is_in(rest["status"], texts(["mapped", "multiple"])))
-    has_ortholog = np.isin(numbers(rest["row"]), numbers(found["row"]))
+    via = found["to_id"].take(pc.index_in(rest["row"], whole(found["row"])))
     causes = texts([f"no ortholog in taxon {to_taxon}", f"its ortholog has no {to} id"])
     rest = replaced(
         rest,
         status=pc.if_else(ended, "unmapped", rest["status"]),
-        note=pc.if_else(ended, causes.take(has_ortholog.astype(np.int8)), rest["note"]),
-        **{x: same(None, len(rest)) for x in ("output", "via", "orthology_type")},
+        note=pc.if_else(ended, causes.take(mask(via.is_valid()).astype(np.int8)), rest["note"]),
+        via=via,
+        **{x: same(None, len(rest)) for x in ("output", "orthology_type")},
     )
     rows = pa.concat_tables([hits, rest.select(names)]).sort_by("row")
     return only_unique(rows) if keep == "unique" else rows
