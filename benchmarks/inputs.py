@@ -62,6 +62,19 @@ def _assembly(path: Path) -> None:
             out.write(b">simulated%d\n%s" % (number, lines.tobytes()))
 
 
+def _repeats(path: Path) -> None:
+    """Half the mixture's bases: reads of poly-A and of a 171-base satellite, with 0.2% errors."""
+    chance, bases = np.random.default_rng(1), np.frombuffer(b"ACGT", np.uint8)
+    satellite = np.tile(bases[chance.integers(0, 4, 171)], 2)
+    with path.open("wb") as out:
+        for _ in range(75):
+            reads = satellite[chance.integers(0, 171, (50_000, 1)) + np.arange(150)]
+            reads[::2] = ord("A")
+            errors = chance.integers(0, reads.size, reads.size // 500)
+            reads.flat[errors] = bases[chance.integers(0, 4, len(errors))]
+            out.write(b"".join(b">simulated\n%s\n" % read.tobytes() for read in reads))
+
+
 def _proteins(path: Path) -> None:
     text = gzip.decompress((DOCS / "mmseqs2/example-data/DB.fasta.gz").read_bytes())
     records = (record.split(b"\n", 1)[1] for record in text[1:].split(b"\n>"))
@@ -87,6 +100,7 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     "mixture-bgzf.fq.gz": lambda path: _compressed(path, "mixture.fq", "bgzip", "-@2", "-l4"),
     "long.fq": _long_reads,
     "assembly.fa": _assembly,
+    "repeats.fa": _repeats,
     "proteins.fa": _proteins,
 }
 

@@ -1,0 +1,179 @@
+"""Time a count on worker processes, on S3 and at scale, and time the planning of a huge one.
+
+    python benchmarks/clusters.py FOLDER [CASE...]
+
+FOLDER keeps the simulated inputs, as for kmers.py. The S3 case starts Ceph's gateway on loopback.
+"""
+
+import argparse
+import math
+import pickle
+import resource
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import inputs
+import kmers as races
+import numpy as np
+import psutil
+from dask.order import order
+
+import omicwb as ow
+from omicwb.clusters import resources
+from omicwb.clusters.runner import Runner
+from omicwb.kmers import plan, stages
+from omicwb.kmers.binning import Counted
+from omicwb.kmers.forecast import forecast
+from omicwb.kmers.spec import Spec
+from omicwb.kmers.spill import Level, Shuffle
+from omicwb.kmers.splitting import Split
+from omicwb.lake import files
+from omicwb.lake.parts import Destination
+from omicwb.lake.sequences.reader import ReadOptions
+from omicwb.lake.sequences.sources import find_sources
+
+ROUNDS = 3
+MIXTURE_BASES = 1.125e9
+
+
+def _timed(source: object, output: object, **options: object) -> float:
+    start = time.perf_counter()
+    table = ow.kmers.count(source, 31, output, progress=False, **options)
+    elapsed = time.perf_counter() - start
+    files.remove_tree(table.path)
+    return elapsed
+
+
+def _report(times: dict[str, list[float]]) -> None:
+    base = statistics.median(times["2 threads"])
+    for name, seconds in times.items():
+        median = statistics.median(seconds)
+        print(f"| {name} | {median:.2f} s | {median / base:.2f}x |")
+
+
+def processes(data: Path, work: Path) -> None:
+    source, times = inputs.get(data, "mixture.fq"), {"2 threads": [], "2 worker processes": []}
+    start = time.perf_counter()
+    with ow.cluster("processes", jobs=2, cores=1):
+        print(f"| Starting 2 worker processes | {time.perf_counter() - start:.2f} s | |")
+        _timed(source, work / "out")
+        for _ in range(ROUNDS):
+            times["2 worker processes"].append(_timed(source, work / "out"))
+            with ow.cluster("threads", cores=2):
+                times["2 threads"].append(_timed(source, work / "out"))
+    _report(times)
+
+
+def s3(data: Path, work: Path) -> None:
+    sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+    import servers
+
+    def server_time() -> float:
+        daemons = [p for p in psutil.Process().children() if p.name() in ("radosgw", "ceph-osd")]
+        return sum(sum(daemon.cpu_times()[:2]) for daemon in daemons)
+
+    source, times, serving = inputs.get(data, "mixture.fq"), {"2 threads": []}, []
+    with servers.ceph(16 * 10**9) as endpoint, servers.aimed_at(endpoint):
+        bucket = servers.new_bucket()
+        with source.open("rb") as local, files.open_write(f"{bucket}/reads.fq") as remote:
+            shutil.copyfileobj(local, remote, 1 << 24)
+        with ow.cluster("processes", jobs=2, cores=1):
+            for _ in range(ROUNDS):
+                before, output = server_time(), f"{bucket}/out"
+                times.setdefault("All on S3, 2 worker processes", []).append(
+                    _timed(f"{bucket}/reads.fq", output)
+                )
+                serving.append(server_time() - before)
+                with ow.cluster("threads", cores=2):
+                    times["2 threads"].append(_timed(source, work / "out"))
+                    times.setdefault("Input and output on S3, 2 threads", []).append(
+                        _timed(f"{bucket}/reads.fq", output)
+                    )
+    _report(times)
+    print(f"| The server's CPU time, all on S3 | {statistics.median(serving):.1f} s | |")
+
+
+def scale(data: Path, work: Path) -> None:
+    source = inputs.get(data, "mixture.fq")
+    for copies, rounds in (1, ROUNDS), (9, 1):
+        racer = races.ours(source, 31, 2, f"{source} " * (copies - 1) + "--memory 1GB")
+        for _ in range(rounds):
+            racer.run(work / "run", 3600)
+        gbp = copies * MIXTURE_BASES / 1e9
+        print(f"| {gbp:.1f} Gbp | {racer.median / gbp:.2f} s a Gbp | {racer.peak_mb:.0f} MB |")
+
+
+def balance(data: Path, work: Path) -> None:
+    count_range = stages.count_range
+
+    def timed(*args: object) -> Counted:
+        start = time.thread_time()
+        counted = count_range(*args)
+        seconds.append(time.thread_time() - start)
+        return counted
+
+    for names in ["mixture.fq"], ["mixture.fq", "repeats.fa"]:
+        rounds = []
+        for _ in range(ROUNDS):
+            seconds: list[float] = []
+            with mock.patch.object(stages, "count_range", timed):
+                _timed([inputs.get(data, name) for name in names], work / "out", threads=2)
+            rounds.append(max(seconds) / statistics.mean(seconds))
+        print(
+            f"| {' and '.join(names)} | {len(seconds)} tasks | {statistics.median(rounds):.2f}x |"
+        )
+
+
+def planning(data: Path, work: Path) -> None:
+    """Builds, orders and pickles the real graphs for 10 TB, and answers them with an even spill."""
+    text, threads, spec = 10**13, 1000, Spec(31, "dna", True)
+    with inputs.get(data, "mixture.fq").open("rb") as reads:
+        head = reads.read(1 << 16)
+    for number in range(1000):
+        with open(work / f"{number}.fq", "wb") as hollow:
+            hollow.write(head)
+            hollow.truncate(text // 1000)
+    letters, tasks = text * 9 // 20, {}
+
+    def answer(runner: Runner, graph: object, results: list, label: str, *_: object) -> list:
+        pickle.dumps(graph.nodes), order(graph.nodes)
+        tasks[label] = tasks.get(label, 0) + len(graph.nodes)
+        if label != "Reading":
+            return [f"{scratch}/{ref.key}" for ref in results] if label == "Merging" else [done]
+        records = int(letters / plan.letters_per_record(spec))
+        splits = math.ceil(text / sizes.piece_bytes)
+        count = splits * math.ceil(records / splits / sizes.run_records)
+        even = np.full(1 << sizes.index_bits, records >> sizes.index_bits)
+        names = [f"{scratch}/split_{number:048x}" for number in range(count)]
+        return [Split(Shuffle(Level.top(sizes.index_bits), names, even), 0, [])]
+
+    for scratch in str(work), "s3://bucket/scratch":
+        start, done = time.perf_counter(), Counted([], 0, {})
+        runner = Runner(threads, resources.worker_task_memory(32 * 10**9, 16))
+        sizes = plan.choose_sizes(spec, text, threads, runner.task_memory)
+        job = stages.Job(spec, ReadOptions(30), sizes, runner, scratch, threads)
+        with mock.patch.object(Runner, "run", answer):
+            job.run(find_sources(work / "*.fq"), (1, 2), Destination(scratch, "", False), bool)
+        elapsed = time.perf_counter() - start
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+        need = forecast(spec, sizes, text, letters, threads, files.is_remote(scratch))
+        print(f"| {scratch} | {elapsed:.1f} s | {peak:.0f} MB | {tasks} | {need} |")
+        tasks.clear()
+
+
+CASES = {case.__name__: case for case in (planning, processes, s3, scale, balance)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=" ".join(CASES))
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
+    for name in args.cases or CASES:
+        with tempfile.TemporaryDirectory(dir=args.folder) as work:
+            CASES[name](args.folder.resolve(), Path(work).resolve())
