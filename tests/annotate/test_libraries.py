@@ -311,6 +311,12 @@ def test_smart_kinases(tmp_path, sequence, expected):
     assert smart.filter(both[:1], sequence) == both[:1]
 
 
+def test_description_that_is_not_utf8(tmp_path, models):
+    (tmp_path / "m.hmm").write_bytes(models["sim"].read_bytes().replace(b"A simul", b"\xc4 simul"))
+    matches = ow.annotate.scan({"p": DOMAINS["alpha"]}, tmp_path / "m.hmm")
+    assert rows(matches, "description") == [("\ufffd simulated family",)]
+
+
 def test_own_models_by_evalue(tmp_path):
     path, inputs = write_models(tmp_path / "m.hmm", cutoff=None), {"p": DOMAINS["alpha"]}
     assert rows(ow.annotate.scan(inputs, path), "library", "accession") == [("m", "SIM1")]

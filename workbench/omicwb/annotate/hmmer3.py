@@ -94,7 +94,11 @@ def index(source: DataFile) -> Path:
 
 def _hits(library: "Library", hmm: Any, found: Any) -> Iterator[Hit]:
     accession = re.sub(r"\.\d+$", "", hmm.accession) if hmm.accession else hmm.name
-    names = library.name, accession, accession, hmm.name, hmm.description
+    try:
+        description = hmm.description
+    except UnicodeDecodeError as error:
+        description = error.object.decode(errors="replace")
+    names = library.name, accession, accession, hmm.name, description
     for domain in found.domains.reported:
         row, blocks = domain.alignment, []
         if library.NEEDS_ALIGNMENT:

@@ -50,7 +50,7 @@ SCHEMAS = {
         text="run library key md5 id", int="length", text_="error", time="time"
     ),
 }
-_LAYOUTS = {MATCHES: Layout(orders=[("key", "md5")], partition=["key"])}
+_LAYOUTS = {MATCHES: Layout(orders=[("key", "md5")], partition=["key"], part_rows=1 << 16)}
 
 
 def now() -> str:
