@@ -41,7 +41,7 @@ class Children:
         return {job for job in ids if self._processes[job].poll() is None}
 
     def cancel(self, ids: list[str]) -> None:
-        for process in map(self._processes.pop, ids):
+        for process in filter(None, (self._processes.pop(job, None) for job in ids)):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
@@ -80,10 +80,10 @@ class Steps(Children):
         return job
 
     def cancel(self, ids: list[str]) -> None:
-        for job in ids:
-            del self._node_of[job]
-            self._processes[job].terminate()
-        for job in ids:
+        steps = [self._processes[job] for job in ids if self._node_of.pop(job, None)]
+        for step in steps:
+            step.terminate()
+        for step in steps:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._processes[job].wait(GRACE)
+                step.wait(GRACE)
         super().cancel(ids)

@@ -29,6 +29,7 @@ LONGEST_POLL = 30.0  # seconds between listings of a queue, once nothing has cha
 IDLE_TIME = 60.0  # before an adaptive cluster gives a job back
 REFUSAL_PAUSE = 60.0
 WAIT_NOTICE = 30.0
+TOUCH_INTERVAL = 3600.0  # the folder's time tells other machines that the driver lives
 LOG_LINES = 15
 
 
@@ -63,7 +64,7 @@ class Fleet:
         self._users: list[object] = []
         self._failure: BaseException | None = None
         self._has_worked = False
-        self._changed_at = self._polled_at = self._submit_at = time.monotonic()
+        self._changed_at = self._polled_at = self._submit_at = self._touch_at = time.monotonic()
         self._closing, self._begun = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="omicwb-fleet", daemon=True)
 
@@ -75,10 +76,13 @@ class Fleet:
 
     def close(self) -> None:
         self._closing.set()
-        if self._thread.ident:
-            self._thread.join()
-        jobs, self.jobs = self.jobs, []
-        self.launcher.cancel([job.id for job in jobs])
+        for _ in range(TRIES):  # an impatient second Ctrl-C must not leave jobs behind
+            with contextlib.suppress(KeyboardInterrupt):
+                if self._thread.ident:
+                    self._thread.join()
+                self.launcher.cancel([job.id for job in self.jobs])
+                self.jobs = []
+                return
 
     def raise_failure(self) -> None:
         if self._closing.is_set():
@@ -139,6 +143,10 @@ class Fleet:
             except Exception as error:
                 self._failure = error
             self._begun.set()
+            if time.monotonic() > self._touch_at:
+                self._touch_at = time.monotonic() + TOUCH_INTERVAL
+                with contextlib.suppress(OSError):
+                    os.utime(self.folder)
             if self._closing.wait(TICK):
                 return
 

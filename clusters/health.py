@@ -20,7 +20,7 @@ def ask(
     *args: Any,
     timeout: float = TIMEOUT,
 ) -> dict[str, Any]:
-    """Each worker's answer or exception. A worker that has gone gives none."""
+    """Each worker's answer or exception. A worker that has gone, or is slow, gives none."""
     workers = None if addresses is None else list(addresses)
     if workers == []:
         return {}
@@ -34,7 +34,7 @@ def ask(
             callback_timeout=timeout,
         )
     except TimeoutError:
-        raise ClusterError(f"some workers did not answer in {timeout:.0f} s") from None
+        return {}
     return {at: answer for at, answer in answers.items() if not isinstance(answer, OSError)}
 
 
@@ -72,7 +72,12 @@ def _problem(needs: Iterable[Callable[[], None]]) -> str | None:
     return None
 
 
-def check(client: Any, workers: Mapping[str, Any], needs: tuple[Callable[[], None], ...]) -> None:
+def check(
+    client: Any, workers: Mapping[str, Any], needs: tuple[Callable[[], None], ...]
+) -> set[str]:
+    """Returns the workers that passed. The rest did not answer."""
     check_versions(client, workers)
-    answers = ask(client, workers, _problem, needs) if needs else {}
+    passed = workers.keys() & _alike[client]
+    answers = ask(client, passed, _problem, needs) if needs else dict.fromkeys(passed)
     _refuse({address: str(problem) for address, problem in answers.items() if problem}, workers)
+    return set(answers)

@@ -7,6 +7,7 @@ import os
 import shutil
 import socket
 import tempfile
+import time
 import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any
 from distributed import Client, Scheduler, SpecCluster
 
 from omicwb.clusters import identity, servers, sizing, worker
-from omicwb.clusters.fleet import Fleet
+from omicwb.clusters.fleet import TOUCH_INTERVAL, Fleet
 from omicwb.clusters.profiles import Profile
 from omicwb.clusters.tasks import TRIES
 from omicwb.errors import ClusterError, UsageError
@@ -35,7 +36,8 @@ def _sweep(parent: str) -> None:
     for path in Path(parent).glob(f"{_PREFIX}*/{worker.SETTINGS}"):
         with suppress(OSError, ValueError, KeyError):
             machine, pid = json.loads(path.read_text())["driver"]
-            if machine == identity.machine() and not identity.is_running(pid):
+            is_stale = time.time() - path.parent.stat().st_mtime > 24 * TOUCH_INTERVAL
+            if not identity.is_running(pid) if machine == identity.machine() else is_stale:
                 shutil.rmtree(path.parent)
 
 

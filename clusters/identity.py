@@ -13,7 +13,7 @@ import omicwb
 @functools.cache
 def software() -> str:
     """Installs from git share a version number, so the sources are part of the answer."""
-    import dask
+    from importlib.metadata import version
 
     root = Path(omicwb.__file__).parent
     digests = [
@@ -24,7 +24,7 @@ def software() -> str:
     ]
     build = hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:10]
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    return f"omicwb {omicwb.__version__} (build {build}), Dask {dask.__version__}, Python {python}"
+    return f"omicwb {omicwb.__version__} (build {build}), Dask {version('dask')}, Python {python}"
 
 
 def machine() -> str:

@@ -52,9 +52,10 @@ def _settings(profile: Profile, cores: int, memory: int, walltime: int) -> dict[
     settings: dict[str, Any] = {"walltime": clock, "resource_spec": profile.resources}
     if profile.kind == "sge":
         if not profile.resources:
+            each = math.ceil(memory / cores / 2**20)
             raise UsageError(
                 "Grid Engine sites name memory differently, and count it by the core; set"
-                f' `resources` to match `memory`, as in "h_vmem={math.ceil(memory / cores / 2**20)}M"'
+                f' `resources` to match `memory`, as in "h_vmem={each}M"'
             )
         extra = [f"-pe {profile.parallel_environment} {cores}"] if cores > 1 else []
         return settings | {"project": profile.account, "extra": extra}
@@ -83,7 +84,7 @@ def call(*command: str, text: str = "", folder: str | None = None) -> str:
         )  # fmt: skip
     except OSError as error:
         raise ClusterError(
-            f"cannot run {command[0]}: {error.strerror}; is this a login node of that kind of cluster?"
+            f"cannot run {command[0]}: {error.strerror}; is this the login node of such a cluster?"
         ) from None
     except subprocess.TimeoutExpired:
         raise ClusterError(f"{command[0]} did not answer in {COMMAND_TIMEOUT} s") from None

@@ -70,8 +70,7 @@ class _Watch:
     def look(self) -> None:
         workers = self.workers()
         if new := {address: workers[address] for address in workers.keys() - self._checked}:
-            health.check(self._runner.client, new, self._runner.needs)
-            self._checked.update(new)
+            self._checked |= health.check(self._runner.client, new, self._runner.needs)
         # Our own workers pause only to retire.
         if self._runner.fleet or {worker["status"] for worker in workers.values()} != {"paused"}:
             self._moving_at = time.monotonic()

@@ -57,7 +57,7 @@ class RetiringWorker(_NoHTTP, Worker):
         self._retire_at = retire_at
 
     async def start_unsafe(self) -> Any:
-        started = await super().start_unsafe()
+        started = await super().start_unsafe()  # type: ignore[no-untyped-call]
         if self._retire_at is not None:
             self.loop.add_callback(self._retire, self._retire_at)
         return started
@@ -68,4 +68,8 @@ class RetiringWorker(_NoHTTP, Worker):
             self.status = Status.paused
             while self.state.executing_count:
                 await asyncio.sleep(0.1)
-            await self.close_gracefully(restart=False)
+            # This fails while no other worker can take over the results that are held here.
+            leaving = {"workers": [self.address], "close_workers": False, "remove": True}
+            while not await self.scheduler.retire_workers(**leaving):
+                await asyncio.sleep(1)
+            await self.close(nanny=True, reason="walltime")

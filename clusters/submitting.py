@@ -24,7 +24,7 @@ def _driver(profile: Profile, args: Sequence[str], name: str) -> tuple[Queue, st
         if re.fullmatch(r"-|/dev/stdin|/(dev|proc/\w+)/fd/\d+", path):
             raise UsageError(f"a submitted job cannot use this shell's pipe {path}; name a file")
     walltime = profile.driver_walltime or sizing.sized(profile).walltime or 0
-    # A worker's own `resources` say how large it is, except on Grid Engine, where they are per core.
+    # `resources` give a worker's size, except on Grid Engine, where they are for each core.
     small = profile if profile.kind == "sge" else replace(profile, resources=None)
     queue = Queue(small, 1, profile.driver_memory, walltime)
     before = [f"cd {shlex.quote(os.getcwd())} || exit 1", f"exec >{name}.out 2>>{name}.log"]

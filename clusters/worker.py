@@ -24,9 +24,9 @@ def _route_to(address: str) -> str:
             return str(link.getsockname()[0])
     except OSError as error:
         sys.exit(
-            f"{socket.gethostname()} cannot reach the driver at {address}: {error.strerror or error}."
-            " Set `interface` to a network that the nodes share or, if a firewall parts them from"
-            " the login node, use --submit."
+            f"{socket.gethostname()} cannot reach the driver at {address}:"
+            f" {error.strerror or error}. Set `interface` to a network that the nodes share or, if"
+            " a firewall parts them from the login node, use --submit."
         )
 
 

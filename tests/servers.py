@@ -185,9 +185,8 @@ def ceph(size=2 * 10**9):
         call(f"ceph osd new {disk}")
         call(f"ceph-osd -i 0 --mkfs --osd-uuid {disk}")
         stack.enter_context(running("ceph-osd", "-f", "-i", "0", **options))
-        call(
-            f"radosgw-admin user create --uid t --display-name t --access-key {KEY} --secret {SECRET}"
-        )
+        keys = f"--access-key {KEY} --secret {SECRET}"
+        call(f"radosgw-admin user create --uid t --display-name t {keys}")
         stack.enter_context(running("radosgw", "-f", **options))
         until(lambda: answers(port), 200)
         yield f"http://127.0.0.1:{port}"

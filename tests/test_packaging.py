@@ -70,6 +70,8 @@ def test_a_git_install(tmp_path):
     assert counts_from(f"git+{ROOT.as_uri()}", tmp_path) == 160_000
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/kmers.md", "docs/format.md", "docs/clusters.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/kmers.md", "docs/format.md", "docs/clusters.md"]
+)
 def test_the_examples_in_the_docs_run(page, tmp_path):
     run_examples(page, tmp_path)

@@ -93,11 +93,12 @@ def test_workers_retire_without_dropping_a_task_and_are_replaced(tmp_path):
         time.sleep(max(until - time.time(), 0.2))
         return os.getpid()
 
-    with ow.cluster("processes", jobs=1, walltime="8s"):
-        start = time.time()
-        [first] = run(slow, start + 8)
-        assert first not in run(slow, 0)
-    assert len(os.listdir(tmp_path)) == 2
+    with ow.cluster("processes", jobs=1, walltime="12s"):
+        graph = Graph()
+        first = graph.add(slow, time.time() + 12)
+        second = graph.add(lambda _: os.getpid(), first)
+        assert len(set(Runner.current().run(graph, [first, second], "", None, ""))) == 2
+    assert len(os.listdir(tmp_path)) == 1, "the result was handed on, and not made again"
 
 
 def test_an_adaptive_cluster_grows_and_shrinks(monkeypatch, tmp_path):
@@ -139,11 +140,11 @@ def test_a_worker_of_another_version_is_named_before_any_work(source, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["other", "reads.fq"]
 
 
-def test_a_driver_that_cannot_be_reached_is_explained(monkeypatch):
+def test_a_driver_that_cannot_be_reached_is_explained(tmp_path):
     with pytest.raises(SystemExit, match=r"cannot reach the driver.*`interface`.*--submit"):
         worker._route_to(f"tls://127.0.0.1:{servers.free_port()}")
     with pytest.raises(ow.ClusterError, match="cannot listen on absent0"):
-        ow.cluster("slurm", interface="absent0", folder="/tmp")
+        ow.cluster("slurm", interface="absent0", folder=tmp_path)
 
 
 def test_credentials_are_lent_over_tls_alone(client, s3_server, monkeypatch, tmp_path):

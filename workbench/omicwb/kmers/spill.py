@@ -184,7 +184,7 @@ def read_batches(
 def read_bucket(
     spec: Spec, urls: Sequence[str], level: Level, bucket: int, limit: int
 ) -> Iterator[Records]:
-    """One bucket of any size, at most `limit` records at a time. Damage may show only at the end."""
+    """One bucket of any size, at most `limit` records at a time. Damage may show only late."""
     for url, index in zip(urls, spillfile.read_indexes(urls, bucket, bucket + 1), strict=True):
         (start, end), unseen = index[:, BOUND].tolist(), np.diff(index[:, SUM])
         for at in range(start, end, limit):

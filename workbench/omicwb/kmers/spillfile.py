@@ -62,7 +62,8 @@ def make_index(records: Records, bounds: Ints) -> Ints:
 def _signed(bounds: Ints, url: str, first: int) -> Ints:
     edges = np.arange(first + 1, first + 1 + len(bounds), dtype=np.uint64)
     mixed = (edges * np.uint64(int(url[-16:], 16) | 1) + bounds.view(np.uint64)) * _ODD
-    return bounds | (mixed.view(np.int64) & ~_BOUND_MASK)
+    signed: Ints = bounds | (mixed.view(np.int64) & ~_BOUND_MASK)
+    return signed
 
 
 def write(prefix: str, index: Ints, records: Iterable[Records]) -> str:
