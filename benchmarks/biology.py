@@ -5,7 +5,7 @@
 
 FOLDER keeps the simulated inputs, the lakes and the peers' files; `--prepare` only makes them.
 Needs `pip install polars trino`, and for `cases` an unpacked Trino server with Java. Each racer
-gets the same rows and must give the same answer. "First" is a call in a process that has opened
+gets the same rows and must give the same ids, or for Trino as many rows. "First" is a call in a process that has opened
 no table, and "again" is the median of later calls. Every call asks for other ids.
 """
 
@@ -33,9 +33,9 @@ A, B = "interactor_a_id", "interactor_b_id"
 ROUNDS = 5
 
 
-def timed(call: Callable[[], object]) -> tuple[float, object]:
+def timed(call: Callable[..., object], *arguments: object) -> tuple[float, object]:
     start = time.perf_counter()
-    result = call()
+    result = call(*arguments)
     return time.perf_counter() - start, result
 
 
@@ -53,7 +53,7 @@ def _first(url: str, task: Callable[..., object], *arguments: object) -> float:
     import pyarrow.parquet
 
     assert pandas and pyarrow and ow.biology  # the peers' imports are not timed either
-    return timed(lambda: task(ow.Lake(url), *arguments))[0]
+    return timed(task, ow.Lake(url), *arguments)[0]
 
 
 def first(lake: ow.Lake, task: Callable[..., object], *arguments: object) -> float:
@@ -118,13 +118,13 @@ def mapping(folder: Path, rows: int, format: str, prepare: bool, sizes: list[int
             for _ in range(ROUNDS if rows < 10**8 else 2):
                 # One id in twenty is unknown, as in real lists.
                 ids = spell(chance.choice(int(proteins * 1.05), size, replace=False)).to_pylist()
-                seconds, found = timed(lambda: map_list(lake, ids, to))  # noqa: B023
+                seconds, found = timed(map_list, lake, ids, to)
                 ours.append(seconds)
                 found = found[found["match"] == "exact"]
                 for racer, call in ("DuckDB", with_duckdb), ("Polars", with_polars):
-                    seconds, theirs = timed(lambda: call(ids, *peer))  # noqa: B023
+                    seconds, theirs = timed(call, ids, *peer)
                     peers[racer].append(seconds)
-                    assert sorted(theirs[peer[2]]) == sorted(found["output"])
+                    assert sorted(theirs[peer[2]].to_list()) == sorted(found["output"].tolist())
             report(f"{size:,} {name} to {to}", first(lake, map_list, ids, to), ours, peers)
 
 
@@ -200,21 +200,31 @@ def neighbours(lake: ow.Lake, _: str, ids: list[str]) -> object:
     return ow.biology.network(lake, ids, neighbours=1).edges
 
 
+# Trino has no statistics here, so each join has its larger side on the left, as Trino wants it.
 _LINK = "(SELECT to_id {0}, from_id uniprot FROM master.idmapping WHERE to_id_type = 'ensembl_{0}')"
 _GENES, _PROTEINS = _LINK.format("gene"), _LINK.format("protein")
 _EDGES = f"SELECT {A}, {B}, directed, sign, score FROM master.string WHERE {A} IN ({{ids}})"
+_TOP = f"""WITH best AS (SELECT molecule_id gene, max(score) score FROM master.hpa
+        WHERE tissue_name = '{{tissue}}' GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 100),
+    genes AS (SELECT * FROM {_GENES} g JOIN best USING (gene)),
+    proteins AS (SELECT * FROM {_PROTEINS} p JOIN genes USING (uniprot))"""
+_JOINED = f"SELECT gene, p.score, {A}, {B}, e.score FROM master.string e"
+# Where there are two ways to write a query, the faster counts.
 QUERIES = {
-    in_tissue: f"""SELECT DISTINCT protein FROM master.string_proteins
-        JOIN {_PROTEINS} p USING (protein) JOIN {_GENES} g USING (uniprot)
-        JOIN master.hpa ON molecule_id = gene WHERE tissue_name = '{{tissue}}' AND score >= 10""",
-    top_with_interactors: f"""SELECT molecule_id, t.score, e.{A}, e.{B}, e.score FROM
-        (SELECT molecule_id, max(score) score FROM master.hpa WHERE tissue_name = '{{tissue}}'
-         GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 100) t
-        LEFT JOIN {_GENES} g ON molecule_id = gene LEFT JOIN {_PROTEINS} p USING (uniprot)
-        LEFT JOIN (SELECT * FROM master.string CROSS JOIN UNNEST(ARRAY[{A}, {B}]) x(one)) e
-        ON one = protein""",
-    induced: f"{_EDGES} AND {B} IN ({{ids}})",
-    neighbours: f"{_EDGES} OR {B} IN ({{ids}})",
+    in_tissue: [
+        f"""SELECT DISTINCT protein FROM (SELECT * FROM {_PROTEINS} p JOIN
+        (SELECT uniprot FROM {_GENES} g JOIN master.hpa ON molecule_id = gene
+         WHERE tissue_name = '{{tissue}}' AND score >= 10) t USING (uniprot)) x
+        JOIN master.string_proteins USING (protein)"""
+    ],
+    top_with_interactors: [
+        f"""{_TOP} {_JOINED} JOIN proteins p ON {A} = protein
+        UNION ALL {_JOINED} JOIN proteins p ON {B} = protein""",
+        f"""{_TOP} {_JOINED} CROSS JOIN UNNEST(ARRAY[{A}, {B}]) x(one)
+        JOIN proteins p ON one = protein""",
+    ],
+    induced: [f"{_EDGES} AND {B} IN ({{ids}})"],
+    neighbours: [f"{_EDGES} OR {B} IN ({{ids}})"],
 }
 
 
@@ -245,19 +255,21 @@ def cases(folder: Path, home: Path, format: str, prepare: bool) -> None:
         return
     chance = np.random.default_rng(0)
     with trino(home, tables) as ask:
-        for task, query in QUERIES.items():
-            ours, theirs, warm = [], [], 3 if task in (in_tissue, top_with_interactors) else 10
+        for task, queries in QUERIES.items():
+            ours, warm = [], 3 if task in (in_tissue, top_with_interactors) else 10
+            theirs = {f"Trino {i + 1}": [] for i in range(len(queries))}
             for tissue in inputs.TISSUES[: warm + ROUNDS]:
                 ids = proteins.take(chance.choice(len(proteins), 4, replace=False)).to_pylist()
-                text = query.format(tissue=tissue, ids=", ".join(map(repr, ids)))
-                seconds, expected = timed(lambda: ask(text))  # noqa: B023
-                theirs.append(seconds)
-                seconds, found = timed(lambda: task(lake, tissue, ids))  # noqa: B023
+                seconds, found = timed(task, lake, tissue, ids)
                 ours.append(seconds)
-                assert len(found) == len(expected), (task.__name__, len(found), len(expected))
-            report(
-                task.__name__, first(lake, task, tissue, ids), ours[warm:], {"Trino": theirs[warm:]}
-            )
+                count = len(found) if task is in_tissue else found[A].count()
+                for query, times in zip(queries, theirs.values(), strict=True):
+                    text = query.format(tissue=tissue, ids=", ".join(map(repr, ids)))
+                    seconds, expected = timed(ask, text)
+                    times.append(seconds)
+                    assert count == len(expected), (task.__name__, count, len(expected))
+            once = first(lake, task, tissue, ids)
+            report(task.__name__, once, ours[warm:], {x: y[warm:] for x, y in theirs.items()})
 
 
 if __name__ == "__main__":

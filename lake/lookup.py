@@ -115,9 +115,9 @@ class Test:
         """As a call, for all of a piece's rows. A table of only the nearby keys fits the cache."""
         each = piece.file.part.properties.get("groups", {}).get("ranges", {}).get(self.column)
         keys = self.bounds
-        if not each or not isinstance(keys, ranges.Keys) or len(self.values) < MANY_KEYS:
+        if not each or isinstance(self.values, slice) or len(self.values) < MANY_KEYS:
             return self(rows)
-        if self._fold != self._folded:
+        if keys is None or self._fold != self._folded:
             return self(rows)
         sizes, found = ranges.group_rows(piece.file.part), []
         for at in range(0, len(piece.groups), 4):
