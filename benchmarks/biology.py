@@ -5,8 +5,8 @@
 
 FOLDER keeps the simulated inputs, the lakes and the peers' files; `--prepare` only makes them.
 Needs `pip install polars trino`, and for `cases` an unpacked Trino server with Java. Each racer
-gets the same rows and must give the same ids, or for Trino as many rows. "First" is a call in a process that has opened
-no table, and "again" is the median of later calls. Every call asks for other ids.
+gets the same rows, and must give the same ids or, for Trino, as many rows. "First" is a call in a
+process that has opened no table, and "again" is the median of later calls, each for other ids.
 """
 
 import argparse

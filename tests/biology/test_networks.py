@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyarrow import orc
 
 import omicwb as ow
 
@@ -139,12 +140,14 @@ def test_complexes_of_symbols(load, empty):
     assert pairs(ow.biology.network(lake, "IL2", 1, complexes="drop")) == [("C4B_2", "IL2")]
 
 
-def test_a_table_as_sherlock_keeps_it(empty):
+def test_a_folder_as_sherlock_keeps_it(empty, tmp_path):
     types = {f"{x}_type": ["uniprotac"] * 2 for x in (A, B)}
     rows = pa.table({A: ["p00002", "p00001"], B: ["p00001", "p00002"], **types})
-    empty.save(rows, "project.old")
-    found = ow.biology.network(empty, ["P00001"], 1, tables="project.old")
-    assert pairs(found) == [("P00001", "P00002")]
+    (folder := tmp_path / "old/interactor_a_tax_id=9606").mkdir(parents=True)
+    orc.write_table(rows, folder / "000000_0")
+    empty.register(folder.parent, "master.old", version="1")
+    assert pairs(ow.biology.network(empty, ["P00001"], 1)) == [("P00001", "P00002")]
+    assert pairs(ow.biology.network(empty, ["P00001"], 1, taxon=10090)) == []
 
 
 @pytest.mark.parametrize("format", ["sif", "mitab"])

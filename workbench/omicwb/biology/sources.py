@@ -54,13 +54,12 @@ def check_count(name: str, value: int | None, least: int = 0) -> None:
         raise UsageError(f"--{name} is {value!r}; use a whole number from {least} up")
 
 
-def _role(table: "LakeTable") -> str:
-    if table.role in _KINDS:
-        return str(table.role)
-    for role, (columns, _) in _KINDS.items():
-        if set(columns.split()) <= set(table.schema.names):
-            return role
-    raise UsageError(f"no analysis reads a table with the columns of {table.id}; leave it out")
+def _role(table: "LakeTable") -> str | None:
+    """A table that was saved or registered, and not loaded, is known by its columns."""
+    if table.role or table.kind != "table":
+        return table.role if table.role in _KINDS else None
+    names = {column["name"] for column in table.manifest.columns}
+    return next((role for role, (x, _) in _KINDS.items() if names.issuperset(x.split())), None)
 
 
 class Sources:
@@ -75,7 +74,9 @@ class Sources:
         self._chosen: dict[str, list[LakeTable]] = {}
         for name in dict.fromkeys(listed(tables)):
             table = self.lake.table(name, taxon=taxon)
-            self._chosen.setdefault(_role(table), []).append(table)
+            if (role := _role(table)) is None:
+                raise UsageError(f"no analysis reads a table with the columns of {table.id}")
+            self._chosen.setdefault(role, []).append(table)
         self._settle([table for group in self._chosen.values() for table in group])
 
     def for_species(self, taxon: int) -> Self:
@@ -103,7 +104,7 @@ class Sources:
         if role not in self._chosen:
             # An ortholog table serves both of its species, whichever it is filed under.
             shared = role == "orthologs"
-            found = [x for x in self._newest if x.role == role]
+            found = [x for x in self._newest if _role(x) == role]
             if self.taxon is not None and not shared:
                 found = [x for x in found if x.taxon in (None, self.taxon)]
             self._settle([] if shared else found)
@@ -144,7 +145,7 @@ class Sources:
         if mixed and taxa:
             ours = [pc.equal(rows[x].cast(pa.int64()), self.taxon).fill_null(True) for x in taxa]
             rows = rows.filter(pc.or_(ours[0], ours[-1]))
-        types = SCHEMAS[_role(table)].columns
+        types = SCHEMAS[str(_role(table))].columns
         return pa.table(
             {
                 x: (rows[x] if x in names else pa.nulls(len(rows))).cast(_arrow_type(types[x]))
