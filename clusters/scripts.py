@@ -10,8 +10,9 @@ from omicwb.errors import redact
 
 # PBS and Grid Engine start jobs with an empty environment. Passing all of it would show secrets.
 PASSED_ON = (
-    "PYTHONPATH", "OMICWB_CACHE", "OMICWB_CLUSTERS", "OMICWB_LAKE", "AWS_PROFILE", "AWS_REGION",
-    "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_EC2_METADATA_DISABLED",
+    "PATH", "PYTHONPATH", "XDG_CONFIG_HOME", "OMICWB_CACHE", "OMICWB_CLUSTERS", "OMICWB_LAKE",
+    "AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",
+    "AWS_EC2_METADATA_DISABLED",
 )  # fmt: skip
 
 
