@@ -171,28 +171,24 @@ def name_length(titles: Bytes, start: int, end: int) -> int:
     return at - start
 
 
-@step
-def is_joint(byte: int) -> bool:
-    return (byte == SLASH) | (byte == DOT) | (byte == COLON) | (byte == UNDERSCORE)
-
-
 @kernel
-def count_mates(titles: Bytes, offsets: Ints, others: Bytes, other_offsets: Ints) -> int:
-    """How many reads come before the first whose names differ by more than a mate's number."""
-    for read in range(len(offsets) - 1):
+def match_names(
+    titles: Bytes, offsets: Ints, others: Bytes, other_offsets: Ints, loose: int, alike: Bytes
+) -> int:
+    """Whether names differ by no more than /1 and /2 or, if `loose`, .1 and .2 and the like."""
+    for read in range(len(alike)):
         one, two = offsets[read], other_offsets[read]
         size = name_length(titles, one, offsets[read + 1])
-        if size != name_length(others, two, other_offsets[read + 1]):
-            return read
-        if size > 2 and is_joint(titles[one + size - 2]):
-            # SRR1.1 and SRR1.2 can also be reads 1 and 2, but then the pairs that follow tell.
-            size -= (
-                0 < titles[one + size - 1] - ZERO <= 3 and 0 < others[two + size - 1] - ZERO <= 3
-            )
-        for i in range(size):
-            if titles[one + i] != others[two + i]:
-                return read
-    return len(offsets) - 1
+        same = size == name_length(others, two, other_offsets[read + 1])
+        if same and size > 2:
+            joint = titles[one + size - 2]
+            ends = 0 < titles[one + size - 1] - ZERO <= 3 and 0 < others[two + size - 1] - ZERO <= 3
+            is_loose = (joint == DOT) | (joint == COLON) | (joint == UNDERSCORE)
+            size -= ends and (joint == SLASH or (loose > 0 and is_loose))
+        for i in range(size if same else 0):
+            same &= titles[one + i] == others[two + i]
+        alike[read] = int(same)
+    return 0
 
 
 @kernel

@@ -104,6 +104,19 @@ def test_host_removal_keeps_pairs_together(host, tmp_path):
     assert titles(one) == titles((tmp_path / "2.fq").read_text()) == [*range(1, 40, 2)] * 2
 
 
+@pytest.mark.parametrize("piece_bytes", [300, 1100, 10**6])
+def test_mates_in_one_file_stay_together(host, tmp_path, piece_bytes):
+    ours, other = reads(1)[0], dna(100, 9)
+    names = ["a/1", "a/2", "orphan", "b x", "b y", "s.1", "s.2", *["same"] * 9, "c", "c"] * 3
+    matching = {0, 4, 5, 7, 15}
+    texts = [f">{x}\n{ours if i % 18 in matching else other}\n" for i, x in enumerate(names)]
+    (tmp_path / "mixed.fa").write_text("".join(texts))
+    with sizes(piece_bytes=piece_bytes, block_bytes=50):
+        ow.kmers.filter(host, "mixed.fa", "out.fa", mode="drop")
+    kept = [text for i, text in enumerate(texts) if i % 18 not in matching | {1, 3}]
+    assert (tmp_path / "out.fa").read_text() == "".join(kept)
+
+
 def test_from_a_pipe_to_a_pipe(host, tmp_path):
     text = gzip.compress((tmp_path / "r1.fq").read_bytes())
     assert titles(cli("kmers", "filter", host.path, "-", input=text).stdout) == [*range(0, 40, 2)]

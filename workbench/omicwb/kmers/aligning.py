@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from omicwb.clusters.progress import advance
@@ -22,7 +22,7 @@ def common_spec(tables: Sequence[KmerTable]) -> Spec:
     """The placement that all the tables have, or else the default. Refuses unlike k-mers."""
     if not tables:
         raise UsageError("no table was given")
-    traits = {
+    traits: dict[str, Callable[[KmerTable], str]] = {
         "alphabet": lambda table: table.alphabet,
         "k": lambda table: f"k={table.k}",
         "strandedness": lambda table: "canonical" if table.canonical else "not canonical",

@@ -50,7 +50,7 @@ class Dump:
         """From the first of its text. A file with no rows has no k, and gives None."""
         at, titles = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8), []
         row = re.compile(rb"%s*%s%s+\d" % (_GAP, _LETTERS[alphabet], _GAP), re.I)
-        record, damaged = re.compile(rb">\d+\s+%s\s" % _LETTERS[alphabet], re.I), []
+        record, damaged = re.compile(rb">\d+\s+%s\s" % _LETTERS[alphabet], re.I), list[int]()
         for line in head[at:].splitlines(keepends=True):
             if found := row.match(line) or record.match(head + b"\n", at):
                 if len(found[1]) > ALPHABETS[alphabet].largest_k:

@@ -2,26 +2,24 @@
 
 import contextlib
 import numbers
-import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from omicwb.clusters.runner import Runner
-from omicwb.errors import InputError, UsageError
-from omicwb.kmers import export
+from omicwb.errors import UsageError
+from omicwb.kmers import export, pairing
 from omicwb.kmers.operations import limit
-from omicwb.kmers.rewriting import Mates, Rewriter, open_packed
+from omicwb.kmers.rewriting import Rewriter, open_packed
 from omicwb.kmers.spec import Spec, whole_number
 from omicwb.lake import files
 from omicwb.lake.scratch import default_parent
-from omicwb.lake.sequences.records import Records, pack, read_records, unpack
-from omicwb.lake.sequences.sources import Source, find_sources
+from omicwb.lake.sequences.records import Records, pack, unpack
+from omicwb.lake.sequences.sources import find_sources
 
 MODES = "keep", "drop", "trim", "mask"
 
@@ -53,17 +51,24 @@ class _Rule:
             mates = [self._masked(*pair, tallies) for pair in pairs]
         elif self.mode == "trim":
             lengths = [self._per_read("find_trims", *p, self.spec.k, self.present) for p in pairs]
-            kept = np.all(lengths, axis=0)
+            kept = self._by_pair(np.logical_and, mates, [length > 0 for length in lengths])
             mates = [
                 self._trimmed(records, length, kept, tallies)
                 for records, length in zip(mates, lengths, strict=True)
             ]
         else:
             matches = [self._matches(*pair) for pair in pairs]
-            kept = np.all(matches, axis=0) if self.both else np.any(matches, axis=0)
+            kept = self._by_pair(np.logical_and if self.both else np.logical_or, mates, matches)
             mates = [records.filter(kept == (self.mode == "keep")) for records in mates]
         tallies["written"] += sum(map(len, mates))
         return [[records.text()] if len(records) else [] for records in mates]
+
+    def _by_pair(self, join: np.ufunc, mates: list[Records], flags: list[Any]) -> Any:
+        if len(mates) == 2:
+            return join(*flags)
+        [flag], first = flags, pairing.first_mates(self.spec, mates[0])
+        flag[first] = flag[first + 1] = join(flag[first], flag[first + 1])
+        return flag
 
     def _per_read(self, name: str, records: Records, values: NDArray[Any], *more: int) -> Any:
         out = np.empty(len(records), np.int64)
@@ -95,64 +100,6 @@ class _Rule:
             return records
         tallies["changed"] += int(np.count_nonzero(lengths < np.diff(offsets)))
         return Records(records.titles, *columns)
-
-
-def _mates_in(spec: Spec, one: Records, two: Records) -> int:
-    (offsets, titles), (others, other_titles) = unpack(one.titles), unpack(two.titles)
-    return spec.kernels("probes").count_mates(titles, offsets, other_titles, others)
-
-
-class _Checker:
-    """Refuses mates that are out of step, and FASTA and FASTQ for one output."""
-
-    def __init__(self, spec: Spec) -> None:
-        self._spec, self._first = spec, dict[int, tuple[str, bool]]()
-
-    def __call__(self, sources: Sequence[Source], mates: Mates) -> None:
-        for number, (source, records) in enumerate(zip(sources, mates, strict=True)):
-            is_fasta = records.qualities is None
-            name, was_fasta = self._first.setdefault(number, (source.name, is_fasta))
-            if is_fasta != was_fasta:
-                raise InputError(
-                    f"{name} and {source.name} are not both FASTQ or both FASTA, so they cannot"
-                    " share an output; filter them one at a time"
-                )
-        if len(mates) == 2 and (good := _mates_in(self._spec, *mates)) < len(mates[0]):
-            one, two = (records[good : good + 1].ids()[0].as_py() for records in mates)
-            raise InputError(
-                f"record {mates[0].first + good + 1:,} is {one} in {sources[0].name}, but {two} in"
-                f" {sources[1].name}; give files that hold the two mates in the same order"
-            )
-
-
-def _refuse_mates(spec: Spec, sources: list[Source]) -> None:
-    """Filtering the two files of a pair as single reads would part the mates."""
-    if len(sources) < 2 or not (sources[0].size and sources[1].size):
-        return
-    heads = []
-    for source in sources[:2]:
-        with contextlib.closing(read_records(source, batch_bytes=1)) as batches:
-            heads += [records[:1] for records in islice(batches, 1)]
-    if len(heads) == 2 and _mates_in(spec, *heads):
-        raise UsageError(
-            f"{sources[0].name} and {sources[1].name} start with the same read name, as mates do;"
-            " give an output for each, with -o twice"
-        )
-
-
-def _pair_up(reads: Any, outputs: list[Any], spec: Spec) -> list[list[Source]]:
-    sources = find_sources(reads)
-    named = [files.resolve(o) if isinstance(o, str | os.PathLike) else o for o in outputs]
-    if len(outputs) not in (1, 2) or len(set(named)) < len(named):
-        raise UsageError("give one output, or two different ones for pairs")
-    for source in sources:
-        if source.url in named:
-            raise UsageError(f"{source.name} is both an input and an output; choose another name")
-    if len(sources) % len(outputs):
-        raise UsageError("two outputs are for pairs; give the inputs as R1 R2, or R1 R2 R1 R2 ...")
-    if len(outputs) == 1:
-        _refuse_mates(spec, sources)
-    return [sources[at : at + len(outputs)] for at in range(0, len(sources), len(outputs))]
 
 
 def filter(
@@ -203,11 +150,13 @@ def filter(
     expression = limit(table, min_count, max_count)
     spec, runner = expression._spec, Runner.current(threads, memory, progress)
     outputs = list(output) if isinstance(output, list | tuple) else [output]
-    inputs = _pair_up(reads, outputs, spec)
+    inputs = pairing.pair_up(spec, find_sources(reads), outputs)
     rule = _Rule(spec, mode, min_hits, min_fraction, bool(both), bool(present))
     with contextlib.ExitStack() as stack:
         is_ours = export.starts_as(rb"[>@]")
         sinks = [stack.enter_context(open_packed(o, force, is_ours)) for o in outputs]
         scratch = default_parent(scratch, export.url_of(outputs[0]), runner)
-        tallies = Rewriter(expression, rule, 1, runner).run(inputs, sinks, scratch, _Checker(spec))
+        tallies = Rewriter(expression, rule, 1, runner).run(
+            inputs, sinks, scratch, pairing.Checker(spec)
+        )
     return Filtered(tallies["reads"], tallies["written"], tallies["changed"])

@@ -8,7 +8,7 @@ large as the table, which each round reads once. Scratch space holds one round.
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, takewhile
 from typing import Any, BinaryIO
@@ -39,7 +39,7 @@ ROUND_BYTES_PER_ROW = 8
 Mates = tuple[Records, ...]
 Render = Callable[[list[Records], list[NDArray[Any]], Counter[str]], list[Iterable[Any]]]
 """From each mate's records and values, the blocks of each output. It may add to the tallies."""
-Check = Callable[[Sequence[Source], Mates], None]
+Check = Callable[[Sequence[Source], Iterator[Mates]], Iterator[Mates]]
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,13 @@ class Output:
     codec: str | None = None
 
 
+def columns_of(records: Records) -> list[pa.Array]:
+    return [c for c in (records.titles, records.sequences, records.qualities) if c is not None]
+
+
 def _batch(records: Records) -> pa.RecordBatch:
-    columns = [c for c in (records.titles, records.sequences, records.qualities) if c is not None]
-    return pa.RecordBatch.from_arrays(
-        columns, names=["title", "sequence", "quality"][: len(columns)]
-    )
+    columns = columns_of(records)
+    return pa.RecordBatch.from_arrays(columns, ["title", "sequence", "quality"][: len(columns)])
 
 
 def _stage(batches: Iterator[Mates], prefix: str, size: int) -> list[str]:
@@ -111,18 +113,21 @@ def _finish(
     return tallies
 
 
+def _screened(spec: Spec, sources: list[Source], batches: Iterator[Mates]) -> Iterator[Mates]:
+    for mates in batches:
+        for source, records in zip(sources, mates, strict=True):
+            if spec.alphabet == "dna" and not records.first:
+                refuse_protein(source.name, unpack(records.sequences)[1][:SAMPLE_LETTERS].tobytes())
+        yield mates
+
+
 def _batches(
     spec: Spec, inputs: list[list[Source]], options: ReadOptions, size: int, check: Check | None
-) -> Iterator[Mates]:
+) -> Generator[Mates, None, None]:
     for sources in inputs:
-        for mates in in_step(sources, options, size):
-            for source, records in zip(sources, mates, strict=True):
-                if spec.alphabet == "dna" and not records.first:
-                    sample = unpack(records.sequences)[1][:SAMPLE_LETTERS]
-                    refuse_protein(source.name, sample.tobytes())
-            if check:
-                check(sources, mates)
-            yield mates
+        with contextlib.closing(in_step(sources, options, size)) as read:
+            batches = _screened(spec, sources, read)
+            yield from check(sources, batches) if check else batches
 
 
 @dataclass(frozen=True)
@@ -141,7 +146,7 @@ class Rewriter:
         scratch: files.PathLike | None,
         check: Check | None = None,
     ) -> Counter[str]:
-        """Each input has one source for each output. `check` sees every batch that is read."""
+        """Each input has one source for each output. Batches pass through `check`."""
         expression, runner = self.expression, self.runner
         spec = Spec(expression.k, expression.alphabet, expression.canonical)
         text_bytes = sum(source.likely_text_size for sources in inputs for source in sources)
@@ -223,6 +228,5 @@ def open_packed(output: Any, force: bool, is_ours: Callable[[BinaryIO], bool]) -
     codec = export.codec_for(output)
     with export.open_sink(output, force, is_ours) as sink:
         yield Output(sink, codec)
-        if codec and not sink.tell():
-            with export.compressing(sink, codec):
-                pass
+        with export.compressing(sink, codec):
+            pass  # an empty last member, without which no reads would make no valid file

@@ -151,7 +151,9 @@ class Walk:
         if len(rows) <= self.held_rows:
             return pieces
         kept = np.searchsorted(np.cumsum([len(piece) for piece in pieces]), self.held_rows)
-        return [runs.concatenated(self.spec, [piece, rows[:0]]) for piece in pieces[: max(kept, 1)]]
+        return [
+            runs.concatenated(self.spec, [piece, rows[:0]]) for piece in pieces[: max(int(kept), 1)]
+        ]
 
 
 def plan_walks(tables: Sequence[KmerTable], runner: Runner) -> list[Walk]:

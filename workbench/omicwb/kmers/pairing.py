@@ -1,0 +1,109 @@
+"""Keep mates together: those in two files, and those that follow each other in one."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from omicwb.errors import InputError, UsageError
+from omicwb.kmers.rewriting import Mates, columns_of
+from omicwb.kmers.spec import Spec
+from omicwb.lake import files
+from omicwb.lake.sequences.records import Records, read_records, unpack
+from omicwb.lake.sequences.sources import Source
+
+Flags = NDArray[np.bool_]
+
+
+def _alike(spec: Spec, one: Records, two: Records, loose: bool) -> Flags:
+    (offsets, titles), (others, other_titles) = unpack(one.titles), unpack(two.titles)
+    alike = np.empty(len(two), np.bool_)
+    spec.kernels("probes").match_names(titles, offsets, other_titles, others, loose, alike)
+    return alike
+
+
+def first_mates(spec: Spec, records: Records) -> NDArray[np.intp]:
+    """The reads whose name the next one has too, and no other neighbour."""
+    alike = np.pad(_alike(spec, records, records[1:], False), 1)
+    return np.flatnonzero(alike[1:-1] & ~alike[:-2] & ~alike[2:])
+
+
+def _uncut(spec: Spec, batches: Iterator[Mates]) -> Iterator[Mates]:
+    """Batches of one file, cut only where that neither parts a pair nor makes one."""
+    held = None
+    for [records] in batches:
+        if held:
+            both = zip(columns_of(held), columns_of(records), strict=True)
+            records = Records(*(pa.concat_arrays(pair) for pair in both))
+        tail = records[-6:]
+        run = 1 + int(np.cumprod(_alike(spec, tail, tail[1:], False)[::-1]).sum())
+        end = len(records) - (3 if run == 6 else run)
+        held = records[end:]
+        if end:
+            yield (records[:end],)
+    if held:
+        yield (held,)
+
+
+class Checker:
+    """Refuses mates that are out of step, and FASTA and FASTQ for one output."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec, self._first = spec, dict[int, tuple[str, bool]]()
+
+    def __call__(self, sources: Sequence[Source], batches: Iterator[Mates]) -> Iterator[Mates]:
+        checked = (self._checked(sources, mates) for mates in batches)
+        return _uncut(self._spec, checked) if len(sources) == 1 else checked
+
+    def _checked(self, sources: Sequence[Source], mates: Mates) -> Mates:
+        for number, (source, records) in enumerate(zip(sources, mates, strict=True)):
+            is_fasta = records.qualities is None
+            name, was_fasta = self._first.setdefault(number, (source.name, is_fasta))
+            if is_fasta != was_fasta:
+                raise InputError(
+                    f"{name} and {source.name} are not both FASTQ or both FASTA, so they cannot"
+                    " share an output; filter them one at a time"
+                )
+        if len(mates) == 2 and not (alike := _alike(self._spec, mates[0], mates[1], True)).all():
+            at = int(alike.argmin())
+            one, two = (records[at : at + 1].ids()[0].as_py() for records in mates)
+            raise InputError(
+                f"record {mates[0].first + at + 1:,} is {one} in {sources[0].name}, but {two} in"
+                f" {sources[1].name}; give files that hold the two mates in the same order"
+            )
+        return mates
+
+
+def _refuse_mates(spec: Spec, sources: list[Source]) -> None:
+    """Filtering the two files of a pair as single reads would part the mates."""
+    if len(sources) < 2 or not (sources[0].size and sources[1].size):
+        return
+    heads = []
+    for source in sources[:2]:
+        with contextlib.closing(read_records(source, batch_bytes=1)) as batches:
+            heads += [records[:1] for records in islice(batches, 1)]
+    if len(heads) == 2 and _alike(spec, heads[0], heads[1], True).all():
+        raise UsageError(
+            f"{sources[0].name} and {sources[1].name} start with the same read name, as mates do;"
+            " give an output for each, with -o twice, or else join them with cat"
+        )
+
+
+def pair_up(spec: Spec, sources: list[Source], outputs: list[Any]) -> list[list[Source]]:
+    """The sources in groups of one for each output."""
+    named = [files.resolve(o) if isinstance(o, str | os.PathLike) else o for o in outputs]
+    if len(outputs) not in (1, 2) or len(set(named)) < len(named):
+        raise UsageError("give one output, or two different ones for pairs")
+    for source in sources:
+        if source.url in named:
+            raise UsageError(f"{source.name} is both an input and an output; choose another name")
+    if len(sources) % len(outputs):
+        raise UsageError("two outputs are for pairs; give the inputs as R1 R2, or R1 R2 R1 R2 ...")
+    if len(outputs) == 1:
+        _refuse_mates(spec, sources)
+    return [sources[at : at + len(outputs)] for at in range(0, len(sources), len(outputs))]
