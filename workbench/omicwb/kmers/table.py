@@ -115,10 +115,7 @@ class KmerTable(Operand):
         """Draw the histogram, and save it in the format of `output`'s extension if given."""
         from omicwb.kmers import plots
 
-        figure = plots.spectrum_figure(self.k, self.spectrum())
-        if output is not None:
-            plots.save(figure, output, force)
-        return figure
+        return plots.saved(plots.spectrum_figure(self.k, self.spectrum()), output, force)
 
     def plot_ranks(
         self, output: PathLike | None = None, n: int = 400, *, force: bool = False
