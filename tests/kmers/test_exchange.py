@@ -133,6 +133,7 @@ GOOD = kff(5, [(None, [("AACCAT", [1, 2])])])
         (b">1\nAACCA 3\n", "line 2"),
         (b"AACCA\t1\nTTTTT\t1\n", "line 2: 'TTTTT\\t1' is not canonical. Give --no-canonical"),
         (b"AAC?A\t1\nAACCA\t1\n", "line 1"),
+        (b"kmer,count\nsome words,12\nAACCA,1\n", "line 2"),
         (b"AACCA\nAACCC\t1\n", "line 1"),
         (b">read\nAACCA\n", "neither KFF nor a dump"),
         (b"MKVLE\t3\n", "--alphabet protein"),

@@ -58,7 +58,7 @@ class Dump:
                 return cls(source, len(found[1]), line.startswith(b">"), min([at, *damaged]))
             titles += [line] * (not re.fullmatch(rb"%s*(#.*)?\s*" % _GAP, line))
             # What starts like a row, but is none, is damage and not a title.
-            damaged += [at] * bool(re.match(rb'>|"?[ACGT]{5}|[^#\s,;]+\t\d+\s*$', line, re.I))
+            damaged += [at] * bool(re.match(rb'>|"?[ACGT]{5}|[^#].*[\t,;]"?\d+"?\s*$', line, re.I))
             if len(titles) > MOST_TITLE_LINES:
                 break
             at += len(line)
