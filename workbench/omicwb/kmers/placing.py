@@ -8,7 +8,7 @@ import numpy as np
 
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
-from omicwb.kmers import index, plan, runs
+from omicwb.kmers import index, plan
 from omicwb.kmers.rows import Rows
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.spill import (
@@ -66,10 +66,9 @@ class _Placer:
                 yield from self._crowded(shuffle, stretch.first)
             elif size:
                 [(_, records, _)] = read_batches(spec, shuffle.files, stretch, limit)
-                start = level.place(stretch.first)
-                for rows, end in runs.pieces(self._rows(records), self.sizes.group_rows, last):
-                    yield index.join([rows], start, end), end
-                    start = end + 1
+                rows = self._rows(records)
+                del records
+                yield index.join([rows], level.place(stretch.first), last), last
             advance(size * level.is_top)
 
     def _crowded(self, shuffle: Shuffle, bucket: int) -> Iterator[tuple[Rows, int]]:
@@ -112,7 +111,7 @@ def place_rows(
 ) -> Written:
     """Each producer is one task, and reports its share of `total` through `advance`."""
     # Rows are held as records, as rows, and as rows in order, where a count holds only the first.
-    memory = plan.FIXED_MEMORY + (runner.task_memory - plan.FIXED_MEMORY) // 2
+    memory = plan.FIXED_MEMORY + (runner.task_memory - plan.FIXED_MEMORY) // 3
     placer, graph = _Placer(spec, sizes_for(spec, memory, likely_rows), scratch), Graph()
     spills = [graph.add(placer.spill, producer) for producer in producers or [list]]
     [shuffle] = runner.run(graph, [graph.reduce(Shuffle.merge, spills)], "Placing", total, unit)

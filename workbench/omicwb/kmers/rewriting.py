@@ -151,14 +151,15 @@ class Rewriter:
         spec = Spec(expression.k, expression.alphabet, expression.canonical)
         text_bytes = sum(source.likely_text_size for sources in inputs for source in sources)
         sizes = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory)
-        most = runner.task_memory // (8 + 4 * self.width)
+        usable = runner.task_memory - plan.FIXED_MEMORY
+        most = usable // (10 + 5 * self.width)
         chunk_bytes = min(sizes.piece_bytes, most, MOST_CHUNK_BYTES)
         rows = sum(map(len, expression.tables))
         chunks = min(
             max(ROUND_BYTES_PER_ROW * rows // chunk_bytes, 8 * runner.threads), MOST_ROUND_CHUNKS
         )
         record_bytes = 2 * spec.record_bytes + 8 + self.width * spec.longest_supermer
-        batch_records = min(sizes.batch_records, runner.task_memory // 2 // record_bytes)
+        batch_records = min(sizes.batch_records, usable // 2 // record_bytes)
         # Buckets no wider than row groups, so that a short sequence reads few of those.
         level = Level.top(min(max(math.ceil(math.log2(1 + rows / sizes.group_rows)), 12), 16))
         options = ReadOptions(spare_thread=runner.threads > 1, block_size=sizes.block_bytes)
@@ -173,7 +174,7 @@ class Rewriter:
         ):
             runner = reaching(runner, [parent, *(table.files[0] for table in expression.tables)])
             with aligned(expression.tables, runner, parent, spec) as tables:
-                walk, full = Walk.over(tables, runner.task_memory // 2), True
+                walk, full = Walk.over(tables, usable // 2), True
                 while full:
                     with scratch_folder(parent) as folder:
                         token = listener.set(progress.add)

@@ -63,7 +63,9 @@ class TableWriter:
     def _flush(self, last: int) -> None:
         many, self._waiting = self._waiting, []
         rows = runs.concatenated(self._spec, many)
-        for piece, end in runs.pieces(rows, self._group_rows * 3 // 2, last):
+        # A window's worth stays whole, since cutting it would cost more than it saves.
+        size = self._group_rows if len(rows) > 3 * self._group_rows else len(rows)
+        for piece, end in runs.pieces(rows, size, last):
             self._out.write(piece, end)
 
     def finish(self, last: int) -> Written:
