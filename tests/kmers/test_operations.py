@@ -17,7 +17,7 @@ from omicwb.cli import main
 from omicwb.clusters.runner import Runner
 from omicwb.kmers import aligning
 from omicwb.kmers.walking import plan_walks
-from support import TINY, count_bytes, dna, fasta, reads, run_examples, sizes
+from support import ROOT, TINY, count_bytes, dna, fasta, reads, run_examples, sizes
 from tables import check, from_counts, simulated
 
 STEPS = [
@@ -189,6 +189,19 @@ def test_everything_runs_on_workers_and_s3(three, tmp_path, client, bucket):
     kept = [sequence for sequence in sequences if any(tables.along(counts, sequence, DNA))]
     assert done.written == len(kept) < 90
     check(ow.kmers.count(f"{bucket}/kept.fa.gz", 21, tmp_path / "kept"), naive.count(kept, 21))
+
+
+@pytest.mark.parametrize("stored", ["format-1/dna31", "format-1/dna45", "row-order/dna31"])
+def test_stored_tables_join_with_or_without_a_row_order(tmp_path, stored):
+    old, data = (
+        ow.kmers.open(ROOT / "tests" / stored),
+        (ROOT / "tests/format-1/input.fasta").read_bytes(),
+    )
+    counts = naive.count(naive.sequences_of(data), old.k, canonical=old.canonical)
+    assert {rows.order for rows in old._rows()} == {12 if stored.startswith("row") else 0}
+    with sizes(**TINY), mock.patch("omicwb.kmers.runs.RUN_ROWS", 16):
+        new = count_bytes(tmp_path, data, old.k, canonical=old.canonical)
+        check((old | new).save(tmp_path / "out"), {kmer: 2 * n for kmer, n in counts.items()})
 
 
 def test_the_manual(tmp_path):

@@ -19,6 +19,7 @@ from omicwb.lake.files import PathLike
 from omicwb.lake.scratch import default_parent
 from omicwb.lake.sequences.records import Records, unpack
 from omicwb.lake.sequences.sources import find_sources
+from omicwb.lake.table import Table
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class _Lines:
 
 
 def write_positions(
-    table: KmerTable,
+    stored: Table,
     inputs: PathLike | Iterable[PathLike],
     output: Any,
     named: bool,
@@ -59,7 +60,7 @@ def write_positions(
     scratch: PathLike | None,
     force: bool,
 ) -> None:
-    sources = [[source] for source in find_sources(inputs)]
+    table, sources = KmerTable(stored), [[source] for source in find_sources(inputs)]
     with open_packed(output, force, export.is_dump) as sink:
         scratch = default_parent(scratch, export.url_of(output), runner)
         Rewriter(union(table), _Lines(table._spec, named), 8, runner).run(sources, [sink], scratch)

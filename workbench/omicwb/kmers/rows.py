@@ -123,12 +123,13 @@ class Group(NamedTuple):
     crc32: int
 
 
-def _parquet_options(counts: NDArray[np.int64]) -> dict[str, Any]:
+def _parquet_options(counts: NDArray[np.int64], quick: bool) -> dict[str, Any]:
     """Packed k-mers in hash order do not compress, and their minimum and maximum prune nothing.
 
     Counts are dictionary-coded unless nearly all are 1, where Snappy is three times as fast.
+    Otherwise it takes a third less time and 4% more space, which a `quick` writer accepts.
     """
-    alike = np.count_nonzero(counts == 1) > 0.9 * len(counts)
+    alike = quick or np.count_nonzero(counts == 1) > 0.9 * len(counts)
     return {
         "compression": {"kmer": "none", "count": "snappy" if alike else "none"},
         "use_dictionary": False if alike else ["count"],
@@ -142,17 +143,19 @@ def _parquet_options(counts: NDArray[np.int64]) -> dict[str, Any]:
 class GroupWriter(contextlib.ExitStack):
     """A context that writes a part as row groups, which cover its places without gaps."""
 
-    def __init__(self, spec: Spec, destination: Destination, number: int, first: int) -> None:
+    def __init__(
+        self, spec: Spec, destination: Destination, number: int, first: int, quick: bool = False
+    ) -> None:
         super().__init__()
         self._begin = functools.partial(write_part, destination, number, spec.schema)
-        self._first = first
+        self._first, self._quick = first, quick
         self._part: PartWriter | None = None
         self._groups: list[Group] = []
         self._orders: list[int] = []
 
     def _opened(self, counts: NDArray[np.int64]) -> PartWriter:
         if self._part is None:
-            self._part = self.enter_context(self._begin(**_parquet_options(counts)))
+            self._part = self.enter_context(self._begin(**_parquet_options(counts, self._quick)))
         return self._part
 
     def write(self, rows: Rows, last: int) -> None:

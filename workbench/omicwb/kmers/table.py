@@ -2,15 +2,16 @@
 
 import html
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, BinaryIO, overload
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from omicwb.clusters.runner import Runner
 from omicwb.errors import StorageError
-from omicwb.kmers import export, lookup, ranking
+from omicwb.kmers import export, ranking
 from omicwb.kmers.operand import Operand
 from omicwb.kmers.rows import Rows, list_groups, place_range, read_groups
+from omicwb.kmers.searchable import Searchable
 from omicwb.kmers.spec import PLACES, Spec, whole_number
 from omicwb.lake.files import PathLike, redact
 from omicwb.lake.manifest import Manifest, Part
@@ -65,7 +66,7 @@ def open(path: PathLike) -> "KmerTable":
     raise StorageError(f"{name} is a set of samples; name one of them, as {name}/SAMPLE.kmers")
 
 
-class KmerTable(Operand):
+class KmerTable(Operand, Searchable):
     """K-mers and counts, as of one commit. Rows come in storage order unless sorted."""
 
     def __init__(self, table: Table) -> None:
@@ -153,73 +154,6 @@ class KmerTable(Operand):
         """
         runner = Runner.local(threads, memory, progress)
         export.dump(self._spec, self._table.parts, output, sorted, format, runner, scratch, force)
-
-    @overload
-    def __getitem__(self, kmers: str | bytes) -> int: ...  # type: ignore[overload-overlap]
-    @overload
-    def __getitem__(self, kmers: Iterable[str | bytes]) -> lookup.Counts: ...
-    def __getitem__(self, kmers: Any) -> Any:
-        """The count of a k-mer, or an array of the counts of many, as from `query`."""
-        if isinstance(kmers, str | bytes) or not isinstance(kmers, Iterable):
-            return int(self.query([kmers])[0])
-        return self.query(kmers)
-
-    def __contains__(self, kmer: str | bytes) -> bool:
-        return self[kmer] > 0
-
-    __iter__ = None  # Python would otherwise try `table[0]`, `table[1]` and so on
-
-    def query(
-        self,
-        kmers: Iterable[str | bytes],
-        *,
-        threads: int | None = None,
-        memory: int | str | None = None,
-        progress: bool = True,
-    ) -> lookup.Counts:
-        """The count of each k-mer, in the order asked, or 0 if it is absent.
-
-        In a canonical table, either strand is found. Only the row groups that could hold the
-        k-mers are read.
-        """
-        lines = lookup.as_lines(self._spec, [kmers] if isinstance(kmers, str | bytes) else kmers)
-        runner = Runner.current(threads, memory, progress)
-        return lookup.look_up(self._spec, self._table.parts, lines, runner)
-
-    @overload
-    def counts_along(self, sequences: str | bytes) -> lookup.Counts: ...  # type: ignore[overload-overlap]
-    @overload
-    def counts_along(self, sequences: Iterable[str | bytes]) -> list[lookup.Counts]: ...
-    def counts_along(self, sequences: Any) -> Any:
-        """The count of the k-mer at each position of a sequence, or a list of such arrays.
-
-        A k-mer with an N, or any other letter that counting skips, has the count 0.
-        """
-        is_one = isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable)
-        many = [sequences] if is_one else lookup.as_list(sequences)
-        counts = lookup.along(self._spec, self._table.parts, many, Runner.current())
-        return counts[0] if is_one else counts
-
-    def query_sequences(
-        self,
-        inputs: PathLike | Iterable[PathLike],
-        output: PathLike | BinaryIO | None = None,
-        *,
-        positions: bool = False,
-        threads: int | None = None,
-        memory: int | str | None = None,
-        scratch: PathLike | None = None,
-        force: bool = False,
-        progress: bool = True,
-    ) -> None:
-        """Write `KMER<TAB>count` for each position of the sequences in files of any size.
-
-        `positions` adds two columns: the sequence's name, and the position, counted from 1.
-        """
-        from omicwb.kmers.positions import write_positions
-
-        runner = Runner.current(threads, memory, progress)
-        write_positions(self, inputs, output, positions, runner, scratch, force)
 
     def _rows(self) -> Iterator[Rows]:
         for file in self._table.parts:
