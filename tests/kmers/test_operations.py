@@ -88,6 +88,8 @@ def test_operators_have_the_usual_rules_and_read_nothing(three, tmp_path):
     table = expression.save(tmp_path / "out")
     check(table, {kmer: n for kmer, n in shared.items() if x.get(kmer, 0) < 3})
     assert table.provenance["parameters"]["expression"] == str(expression)
+    with pytest.raises(AttributeError, match=r"call \.save"):
+        expression.stats()
     with pytest.raises(TypeError):
         a | "b.kmers"
 

@@ -14,6 +14,7 @@ from omicwb.kernels import rules
 from omicwb.kmers import index, runs
 from omicwb.kmers.rows import Rows, list_groups, place_range, read_groups
 from omicwb.kmers.spec import ALPHABETS, Spec
+from omicwb.lake.scratch import reaching
 from omicwb.lake.table import PartFile
 
 Counts = NDArray[np.int64]
@@ -101,6 +102,7 @@ def _fill(counts: Counts, asked: Rows, parts: list[PartFile], runner: Runner) ->
     else:
         graph = Graph()
         tasks = [graph.add(_in_part, *task) for task in work]
+        runner = reaching(runner, [parts[0].url])
         results = runner.run(graph, tasks, "Looking up", len(asked), " k-mers")
     for numbers, found in results:
         counts[numbers] = found

@@ -4,7 +4,7 @@ import logging
 import textwrap
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import UsageError
@@ -50,6 +50,12 @@ class Expression(Operand):
 
     def __repr__(self) -> str:
         return f"<Expression, to be run by .save(path): {textwrap.shorten(str(self), 600)}>"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            hint = "; call .save(path) first, which gives a table" * hasattr(KmerTable, name)
+            raise AttributeError(f"an expression has no attribute {name!r}{hint}")
 
     def save(
         self,
