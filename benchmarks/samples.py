@@ -1,6 +1,6 @@
 """Time the work on many samples, and measure the orderings.
 
-    python benchmarks/samples.py FOLDER [compare|matrix|sets|orderings|tiny]...
+    python benchmarks/samples.py FOLDER [compare|matrix|sets|balance|orderings|tiny]...
 
 FOLDER keeps the inputs and the tables. Everything runs on two threads, and times are the median
 of three runs unless said otherwise.
@@ -22,17 +22,18 @@ import numpy as np
 
 import inputs
 import omicwb as ow
+from omicwb.kmers.orderings import NAMES
 
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples/reads.fastq.gz"
 QUIET = {"threads": 2, "progress": False}
 
 
-def run(*command: object) -> None:
-    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+def run(*command: object) -> str:
+    return subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout.decode()
 
 
-def omicwb(*arguments: object) -> None:
-    run(sys.executable, "-m", "omicwb", "kmers", *arguments)
+def omicwb(*arguments: object) -> str:
+    return run(sys.executable, "-m", "omicwb", "kmers", *arguments)
 
 
 def timed(label: str, work: Callable[[], object], output: str = "out", rounds: int = 3) -> float:
@@ -134,12 +135,14 @@ def sets() -> None:
     timed("the same again, with nothing missing", lambda: omicwb(*arguments), output="none")
 
 
+def balance() -> None:
+    reads = inputs.get(Path(), "mixture.fq")
+    timed("balance, once", lambda: print(omicwb("balance", reads, "-k28", "-t2")), rounds=1)
+
+
 def orderings() -> None:
     reads = inputs.get(Path(), "mixture.fq")
-    timed("balance, command, once", lambda: omicwb("balance", reads, "-k28", "-t2"), rounds=1)
-    table = ow.kmers.balance(reads, 28, **QUIET).to_pandas()
-    print(table.to_string())
-    for name in table.index:
+    for name in NAMES:
         arguments = "count", reads, "-k28", "-t2", "--ordering", name, "-o", "out"
         timed(f"count, {name}, once", lambda arguments=arguments: omicwb(*arguments), rounds=1)
 
@@ -162,7 +165,7 @@ def tiny() -> None:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (compare, matrix, sets, orderings, tiny)}
+    cases = {case.__name__: case for case in (compare, matrix, sets, balance, orderings, tiny)}
     Path(sys.argv[1]).mkdir(exist_ok=True)
     os.chdir(sys.argv[1])
     for name in sys.argv[2:] or cases:
