@@ -94,19 +94,19 @@ def deal_rows(
 def add_pairs(
     starts: Ints, samples: U32s, counts: Ints, totals: Ints, shares: Ints, sums: Ints
 ) -> int:
-    """For a k-mer in samples a and b, where it is the lesser share of a's total, add 1 and a's
-    count to `sums[a, b]`. Sums stay whole numbers, so they do not depend on the order of work.
+    """Each pair of samples a > b has three `sums`: the k-mers that both have, a's counts of those
+    that are a lesser share of its total than of b's, and b's counts of the rest.
+
+    Sums stay whole numbers, so they do not depend on the order of work.
     """
-    width = len(totals)
     for kmer in range(len(starts) - 1):
         start = starts[kmer]
         for i in range(starts[kmer + 1] - start):
             a, count = samples[start + i], counts[start + i]
-            share = int(count / totals[a] * SHARE_SCALE)
+            share, row = int(count / totals[a] * SHARE_SCALE), a * (a - 1) >> 1
             shares[i] = share
             for j in range(i):
-                b, lesser = samples[start + j], share < shares[j]
-                at = 2 * choose(lesser, a * width + b, b * width + a)
+                at, lesser = 3 * (row + samples[start + j]), share < shares[j]
                 sums[at] += 1
-                sums[at + 1] += choose(lesser, count, counts[start + j])
+                sums[at + 2 - lesser] += choose(lesser, count, counts[start + j])
     return 0

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import omicwb as ow
-from omicwb.cli import options, show
+from omicwb.cli import kmer_options, options, show
 from omicwb.cli.kmers import kmers
 
 tables_argument = click.argument("tables", metavar="TABLE...", nargs=-1, required=True)
@@ -69,6 +69,7 @@ def compare(
 
     TABLE is a k-mer table or a set.
     """
+    kmer_options.refuse_taken(force, output, plot)
     result = ow.kmers.compare(tables, **settings)
     show.show(result.to_arrow(metric), output, force)
     if plot is not None:

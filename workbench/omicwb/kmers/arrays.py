@@ -141,6 +141,14 @@ def _write_chunk(chunk: _Chunk, url: str, at: int) -> None:
     advance(chunk.size)
 
 
+def check_free(output: files.PathLike, force: bool) -> None:
+    url, name = files.resolve(output), files.redact(os.fspath(output))
+    refuse_inside_table(url)
+    with files.explained(f"write {name}"):
+        if files.exists(url):
+            _check_replaceable(url, name, force)
+
+
 def _check_replaceable(url: str, name: str, force: bool) -> None:
     if not force:
         raise ConflictError(f"{name} exists; choose another name, or use --force")
@@ -160,13 +168,11 @@ def to_zarr(
 ) -> None:
     """Zarr reads a missing chunk as zeros, so the store's root file is put in place last."""
     url, name = files.resolve(output), files.redact(os.fspath(output))
+    check_free(output, force)
     chunks = _chunks(matrix, reader, kmers)
-    refuse_inside_table(url)
     remote = files.is_remote(url)
     draft = url if remote else f"{os.path.dirname(url)}/_omicwb-{uuid.uuid4().hex[:12]}.zarr"
     with files.explained(f"write {name}"):
-        if files.exists(url):
-            _check_replaceable(url, name, force)
         try:
             if remote:
                 files.remove_tree(url)

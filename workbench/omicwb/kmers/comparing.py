@@ -1,5 +1,6 @@
 """`compare`: exact similarities and distances between every two samples, in one pass."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -30,11 +31,11 @@ METRICS = {
     "bray_curtis": "Bray-Curtis dissimilarity",
     "mash": "Mash distance",
 }
-PAIR_BYTES = 16
+CELL_BYTES = 24  # two tasks' sums, as they are added
 
 
 def _sum_pairs(walk: Walk, totals: Ints, min_count: int) -> Ints:
-    sums, shares = np.zeros((len(totals), len(totals), 2), np.int64), np.empty_like(totals)
+    sums, shares = np.zeros((math.comb(len(totals), 2), 3), np.int64), np.empty_like(totals)
     for _, tables in walk:
         rows = group(walk.spec, tables, Filters(min_count, min_samples=2))
         walk.spec.kernels("grouping").add_pairs(
@@ -99,14 +100,20 @@ class Comparison:
         """A row for each pair or, given a `metric`, its square with a row for each sample."""
         import pyarrow as pa
 
+        from omicwb.lake.frames import array
+
+        def numbers(values: NDArray[Any]) -> pa.Array:
+            # Through buffers, because `pa.array` imports pandas.
+            buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+            return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+        names = array(self.samples, pa.string())
         if metric is not None:
             square = self._values[checked_metric(metric)].T
-            return pa.table([self.samples, *square], ["sample", *self.samples])
+            return pa.Table.from_arrays([names, *map(numbers, square)], ["sample", *self.samples])
         a, b = np.triu_indices(len(self.samples), 1)
-        names, values = np.array(self.samples, object), self._values
+        values = self._values
         columns = {
-            "a": names[a],
-            "b": names[b],
             "shared": values["shared"][a, b],
             "jaccard": values["jaccard"][a, b],
             "a_in_b": values["containment"][a, b],
@@ -114,7 +121,8 @@ class Comparison:
             "bray_curtis": values["bray_curtis"][a, b],
             "mash": values["mash"][a, b],
         }
-        return pa.table(columns)
+        pairs = names.take(numbers(a)), names.take(numbers(b))
+        return pa.Table.from_arrays([*pairs, *map(numbers, columns.values())], ["a", "b", *columns])
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each pair: a, b, shared, jaccard, a_in_b, b_in_a, bray_curtis and mash."""
@@ -144,7 +152,7 @@ def compare(
     scratch: PathLike | None = None,
     progress: bool = True,
 ) -> Comparison:
-    """Compare every two samples. A task holds 16 bytes for each cell of the square.
+    """Compare every two samples. A thread holds 24 bytes for each cell of the square.
 
     Args:
         tables: Tables, sets, their paths or globs, or a dict of tables by name.
@@ -154,9 +162,9 @@ def compare(
     samples, runner = samples_of(tables), Runner.current(threads, memory, progress)
     if len(samples) < 2:
         raise UsageError(f"compare needs two samples or more, and has {len(samples)}")
-    if 2 * PAIR_BYTES * len(samples) ** 2 > runner.task_memory:
+    if CELL_BYTES * len(samples) ** 2 > runner.task_memory:
         raise UsageError(
-            f"comparing {len(samples)} samples needs {2 * PAIR_BYTES * len(samples) ** 2 // 10**6}"
+            f"comparing {len(samples)} samples needs {CELL_BYTES * len(samples) ** 2 // 10**6}"
             " MB a thread; raise --memory, or lower --threads"
         )
     spectra = [[x for x in s.table.spectrum().items() if x[0] >= min_count] for s in samples]
@@ -168,10 +176,13 @@ def compare(
         results = [graph.add(_sum_pairs, w, totals, min_count) for w in plan_walks(placed, runner)]
         total = sum(map(len, placed))
         sums = runner.run(graph, [add_up(graph, results)], "Comparing", total, " k-mers")[0]
-    k, shared = samples[0].table.k, sums[..., 0] + sums[..., 0].T + np.diag(distinct)
+    k, shared, lesser = samples[0].table.k, np.diag(distinct), np.diag(totals / 2)
+    a, b = np.tril_indices(len(samples), -1)
+    shared[a, b], lesser[a, b], lesser[b, a] = sums.T
+    shared[b, a] = sums[:, 0]
     with np.errstate(divide="ignore", invalid="ignore"):
         jaccard = shared / (distinct[:, None] + distinct - shared)
-        lesser = (sums[..., 1] + np.diag(totals) / 2) / totals[:, None]
+        lesser /= totals[:, None]
         values = {
             "shared": shared,
             "jaccard": jaccard,

@@ -58,7 +58,14 @@ def _read_file(path: files.PathLike) -> Iterable[tuple[str, Any, Any]]:
     counts = pc.replace_substring_regex(rows.columns[0], r"^f(\d+)$", r"\1")
     rows = replace(rows, columns=rows.columns.set_column(0, rows.names[0], counts))
     places = (f"{rows.name}, line {line}" for line in rows.lines)
-    return zip(places, *(rows.numbers(name).to_pylist() for name in rows.names), strict=True)
+    # Plain digits need no guess at separators, which would import pandas.
+    columns = (
+        list(map(int, cells))
+        if all(cell and cell.isdecimal() and len(cell) < 20 for cell in cells)
+        else rows.numbers(name).to_pylist()
+        for name, cells in rows.columns.to_pydict().items()
+    )
+    return zip(places, *columns, strict=True)
 
 
 def _of_rows(name: str, k: int | None, given: Iterable[tuple[str, Any, Any]]) -> Spectrum:

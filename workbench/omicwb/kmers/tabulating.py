@@ -151,6 +151,10 @@ def save_or_stream(
     `tables` may be one stored matrix, which is then only converted.
     """
     is_zarr = output is not None and output.rstrip("/").lower().endswith(".zarr")
+    if output is not None and is_zarr:
+        from omicwb.kmers.arrays import check_free
+
+        check_free(output, settings.get("force", False))
     stored = committed(files.resolve(tables[0])) if len(tables) == 1 else None
     with contextlib.ExitStack() as stack:
         if stored and stored.manifest.kind == KIND:
