@@ -113,7 +113,7 @@ def matrix() -> None:
         seconds = timed(label, lambda some=some: ow.kmers.matrix(some, output="out", **QUIET))
         print(f"  {seconds / rows * 1e9:.1f} ns a k-mer")
         timed("  command", lambda paths=paths: omicwb("matrix", *paths, "-t2", "-o", "out"))
-    shutil.rmtree("out")
+    shutil.rmtree("out", ignore_errors=True)
 
 
 def sets() -> None:

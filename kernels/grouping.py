@@ -27,15 +27,14 @@ def number_kmers(
     slots: U32s,
     kmers: Kmers,
     sizes: U32s,
-    used: int,
     numbers: U32s,
 ) -> int:
     """Give each row its k-mer's index in `kmers`, and count the rows of each in `sizes`.
 
     A row under the count `least`, or with a second hash from `hash_limit` up, gets the last
-    index of `sizes`, which no k-mer has. Returns how many k-mers are known now.
+    index of `sizes`, which no k-mer has. Returns how many k-mers differ.
     """
-    bits = bits_for(len(slots))
+    bits, used = bits_for(len(slots)), 0
     for row in range(len(counts)):
         if not row & AHEAD - 1 and hash_limit >> 32:
             # A short loop of its own brings slots into the cache, with many misses under way.
@@ -80,13 +79,14 @@ def keep_kmers(
 
 @kernel
 def deal_rows(
-    numbers: U32s, counts: Ints, sample: int, cursors: U32s, samples: U32s, out: Ints
+    numbers: U32s, counts: Ints, bounds: Ints, cursors: U32s, samples: U32s, out: Ints
 ) -> int:
-    """Put a sample's rows with those of their k-mers. Element 0 takes all that are left out."""
-    for row in range(len(counts)):
-        to = cursors[numbers[row]]
-        cursors[numbers[row]] = to + (to > 0)
-        samples[to], out[to] = sample, counts[row]
+    """Put each sample's rows with those of their k-mers. Element 0 takes all that are left out."""
+    for sample in range(len(bounds) - 1):
+        for row in range(bounds[sample], bounds[sample + 1]):
+            to = cursors[numbers[row]]
+            cursors[numbers[row]] = to + (to > 0)
+            samples[to], out[to] = sample, counts[row]
     return 0
 
 

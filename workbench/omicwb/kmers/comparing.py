@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import UsageError
 from omicwb.kmers.aligning import aligned
-from omicwb.kmers.grouping import Filters, group
+from omicwb.kmers.grouping import Filters, group, plan
 from omicwb.kmers.sets import Tables, samples_of
 from omicwb.kmers.spec import whole_number
 from omicwb.kmers.surveys import add_up
-from omicwb.kmers.walking import Walk, plan_walks
+from omicwb.kmers.walking import Walk
 from omicwb.lake.files import PathLike
 from omicwb.lake.scratch import reaching
 
@@ -162,9 +162,10 @@ def compare(
     samples, runner = samples_of(tables), Runner.current(threads, memory, progress)
     if len(samples) < 2:
         raise UsageError(f"compare needs two samples or more, and has {len(samples)}")
-    if CELL_BYTES * len(samples) ** 2 > runner.task_memory:
+    square = CELL_BYTES * len(samples) ** 2
+    if square > runner.task_memory:
         raise UsageError(
-            f"comparing {len(samples)} samples needs {CELL_BYTES * len(samples) ** 2 // 10**6}"
+            f"comparing {len(samples)} samples needs {square // 10**6}"
             " MB a thread; raise --memory, or lower --threads"
         )
     spectra = [[x for x in s.table.spectrum().items() if x[0] >= min_count] for s in samples]
@@ -173,7 +174,9 @@ def compare(
     runner = reaching(runner, [sample.table.files[0] for sample in samples])
     with aligned([sample.table for sample in samples], runner, scratch) as placed:
         graph = Graph()
-        results = [graph.add(_sum_pairs, w, totals, min_count) for w in plan_walks(placed, runner)]
+        results = [
+            graph.add(_sum_pairs, w, totals, min_count) for w in plan(placed, runner, square)
+        ]
         total = sum(map(len, placed))
         sums = runner.run(graph, [add_up(graph, results)], "Comparing", total, " k-mers")[0]
     k, shared, lesser = samples[0].table.k, np.diag(distinct), np.diag(totals / 2)

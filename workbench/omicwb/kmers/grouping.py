@@ -1,15 +1,18 @@
 """The rows of many samples, gathered by k-mer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.kmers.rows import Rows
+from omicwb.clusters.runner import Runner
+from omicwb.kmers.plan import FIXED_MEMORY
+from omicwb.kmers.rows import Rows, pooled
 from omicwb.kmers.spec import Spec
+from omicwb.kmers.table import KmerTable
+from omicwb.kmers.walking import Walk, plan_walks
 
 
 @dataclass(frozen=True)
@@ -32,28 +35,30 @@ class Grouped:
     counts: NDArray[np.int64]
 
 
+def plan(tables: Sequence[KmerTable], runner: Runner, reserved: int = 0) -> list[Walk]:
+    """Walks that give all memory to row groups, but for a window's and `reserved` bytes."""
+    walks = plan_walks(tables, runner)
+    row = walks[0].spec.stored_bytes + 8
+    room = runner.task_memory - FIXED_MEMORY - reserved - walks[0].window_rows * (5 * row + 40)
+    held = max(room, runner.task_memory // 4) // row // len(tables)
+    return [replace(walk, held_rows=held) for walk in walks]
+
+
 def group(spec: Spec, tables: Sequence[Rows], filters: Filters) -> Grouped:
-    kernels, bounds = spec.kernels("grouping"), np.cumsum([0, *map(len, tables)]).tolist()
-    size = bounds[-1]
-    slots = np.zeros(1 << (2 * size + 1).bit_length(), np.uint32)
-    kmers, sizes = np.empty((size + 1, spec.words), np.uint64), np.zeros(size + 1, np.uint32)
-    numbers, used = np.empty(size, np.uint32), 0
-    present = [
-        (sample, rows, numbers[start:stop])
-        for sample, (rows, (start, stop)) in enumerate(zip(tables, pairwise(bounds), strict=True))
-        if start < stop
-    ]
-    wanted = filters.min_count, (1 << 32) // filters.scaled
-    for _, rows, own in present:
-        used = kernels.number_kmers(
-            rows.stored, rows.counts, spec.k, *wanted, slots, kmers, sizes, used, own
-        )
-    stored, starts = np.empty(kmers[: used + 1].nbytes, np.uint8), np.empty(used + 1, np.int64)
+    kernels, rows = spec.kernels("grouping"), Rows.join(spec, *tables)
+    size, bounds = len(rows), np.cumsum([0, *map(len, tables)])
+    slots, sizes = pooled(1 << (3 * size // 2).bit_length(), np.uint32), pooled(size + 1, np.uint32)
+    kmers = pooled((size + 1) * spec.words, np.uint64).reshape(-1, spec.words)
+    numbers, wanted = pooled(size, np.uint32), (filters.min_count, (1 << 32) // filters.scaled)
+    slots[:] = sizes[:] = 0
+    used = kernels.number_kmers(
+        rows.stored, rows.counts, spec.k, *wanted, slots, kmers, sizes, numbers
+    )
+    stored, starts = pooled(kmers[: used + 1].nbytes, np.uint8), pooled(used + 1, np.int64)
     kept = kernels.keep_kmers(
         kmers[:used], spec.k, filters.min_samples, filters.max_samples, sizes, stored, starts
     )
-    samples, counts = (np.empty(starts[kept] + 1, kind) for kind in (np.uint32, np.int64))
-    for sample, rows, own in present:
-        kernels.deal_rows(own, rows.counts, sample, sizes, samples, counts)
+    samples, counts = (pooled(int(starts[kept]) + 1, kind) for kind in (np.uint32, np.int64))
+    kernels.deal_rows(numbers, rows.counts, bounds, sizes, samples, counts)
     packed = stored[: kept * spec.stored_bytes].view(spec.dtype).copy()
     return Grouped(packed, starts[: kept + 1].copy(), samples[1:], counts[1:])

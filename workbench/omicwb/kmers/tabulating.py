@@ -17,11 +17,11 @@ from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import UsageError
 from omicwb.kmers import cells
 from omicwb.kmers.aligning import aligned
-from omicwb.kmers.grouping import Filters, Grouped, group
+from omicwb.kmers.grouping import Filters, Grouped, group, plan
 from omicwb.kmers.matrices import KIND, VERSION, KmerMatrix
 from omicwb.kmers.sets import Tables, samples_of
 from omicwb.kmers.spec import whole_number
-from omicwb.kmers.walking import Walk, plan_walks
+from omicwb.kmers.walking import Walk
 from omicwb.lake import files
 from omicwb.lake.commit import Commit
 from omicwb.lake.manifest import Manifest, Part
@@ -117,7 +117,7 @@ def matrix(
         # A run's folder on S3 exists only once it holds a part.
         own = [] if files.is_remote(commit.url) else [commit.destination.folder]
         runner = reaching(runner, [*own, *(sample.table.files[0] for sample in samples)])
-        graph, walks = Graph(), list(plan_walks(placed, runner))
+        graph, walks = Graph(), plan(placed, runner)
         settings = graph.share([sample.name for sample in samples]), filters, commit.destination
         results = [graph.add(_tabulate, walk, *settings, i) for i, walk in enumerate(walks)]
         parts = runner.run(graph, results, "Tabulating", sum(map(len, placed)), " k-mers")
