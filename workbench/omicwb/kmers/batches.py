@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import math
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
 
@@ -68,7 +68,8 @@ def _count_all(
     pool = ThreadPoolExecutor(at_once, "omicwb-sample")
     with contextlib.closing(Progress("Counting", len(waiting), " samples", runner.progress)) as bar:
         try:
-            running, queue = {}, iter(waiting)
+            running: dict[Future[None], str] = {}
+            queue = iter(waiting)
             while True:
                 for _, sample in zip(range(at_once - len(running)), queue, strict=False):
                     running[pool.submit(count, sample)] = sample.entry.name

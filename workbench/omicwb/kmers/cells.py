@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -40,7 +40,8 @@ def write_cells(
     number: int,
 ) -> Part:
     """`groups` come with their last places, in order."""
-    first, listing, dictionary = places[0], [], frames.array(names, pa.string())
+    listing: list[list[Any]] = []
+    first, dictionary = places[0], frames.array(names, pa.string())
     options = {
         "compression": "none",
         "use_dictionary": ["sample", "count"],
@@ -118,7 +119,9 @@ class CellReader:
         columns[[numbers[name] for name in self.chosen]] = range(len(self.chosen))
         starts = cells.starts[kmers]
         sizes = cells.starts[kmers + 1] - starts
-        at = np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+        at: NDArray[Any] = np.arange(sizes.sum()) + np.repeat(
+            starts - (np.cumsum(sizes) - sizes), sizes
+        )
         to = columns[cells.samples[at]]
         wanted = to >= 0
         dense[np.repeat(rows, sizes)[wanted], to[wanted]] = cells.counts[at[wanted]]

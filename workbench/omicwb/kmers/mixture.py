@@ -6,7 +6,7 @@ in GenomeScope 1: weighing by count serves the high peaks of polyploids, and on 
 the skew of the main peak pass for heterozygosity.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -96,8 +96,7 @@ def _refine(start: Model, counts: NDArray[Any], kmers: Floats) -> Model | None:
     if len(counts) <= free or not observed.any():
         return None
     scale = np.array([start.coverage, 1, start.length, 1, 0.05])[:free]
-    guess = start.coverage, start.overdispersion, start.length, start.duplicated
-    guess += (start.heterozygosity,)
+    guess = astuple(start)[2:]
     bounds = [0.1, 1e-4, 0, 0, 0][:free], [10, np.inf, np.inf, 1, 20][:free]
 
     def model(values: Floats) -> Model:

@@ -53,7 +53,7 @@ def pack_frequencies(counts: NDArray[np.int64], m: int, canonical: bool) -> str:
 def _reverse_complements(m: int) -> Codes:
     others = np.zeros(1, np.uint32)
     for _ in range(m):
-        others = (others << 2 | np.arange(3, -1, -1, np.uint32)[:, None]).reshape(-1)
+        others = (others << 2 | np.arange(3, -1, -1, dtype=np.uint32)[:, None]).reshape(-1)
     return others
 
 
@@ -88,8 +88,9 @@ def rank_table(ordering: Ordering, bits: int, m: int, canonical: bool) -> Codes:
     codes = np.arange(1 << bits * m, dtype=np.uint32)
     other = _reverse_complements(m) if canonical else codes
     if ordering.name == "signature":
-        ranks = codes | _is_no_signature(codes, m).astype(np.uint32) << MMER_BITS
-        return np.minimum(ranks, ranks[other])
+        ranks: Codes = codes | _is_no_signature(codes, m).astype(np.uint32) << MMER_BITS
+        np.minimum(ranks, ranks[other], out=ranks)
+        return ranks
     least: Codes = np.minimum(codes, other)
     if ordering.name not in SAMPLED:
         return _hashed(least) if ordering.name == DEFAULT else least

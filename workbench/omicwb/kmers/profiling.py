@@ -152,9 +152,9 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
         raise refuse(f"its peak, at {peak}, cannot be told from errors; sequence more, or lower k")
     if fit < LEAST_FIT or (1 + model.overdispersion) / depth > MOST_SPREAD**2:
         raise refuse(
-            f"its peak at {peak} has not the shape that one genome of ploidy {ploidy} gives (the"
-            f" model explains {max(fit, 0):.0%} of it). It may be a mixture, unevenly amplified, or"
-            " of another ploidy; try --ploidy, or give one haplotype's coverage with --coverage"
+            f"its peak at {peak} is too wide or of the wrong shape for one genome of ploidy"
+            f" {ploidy}. It may be a mixture, unevenly amplified, or of another ploidy; try"
+            " --ploidy, or give one haplotype's coverage with --coverage"
         )
     if size > 4.0**k / 16:
         raise refuse(f"at k={k}, most k-mers of a genome this large recur by chance; use k=21")

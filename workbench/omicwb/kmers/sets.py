@@ -122,7 +122,7 @@ def _samples(item: Any) -> Iterator[Sample]:
         raise UsageError(f"give saved k-mer tables, sets or their paths, not {type(item).__name__}")
 
 
-def samples_of(tables: Tables) -> list[Sample]:
+def samples_of(tables: "Tables | Iterable[Tables]") -> list[Sample]:
     """Samples that would share a name are named by their paths instead."""
     samples, seen = list(_samples(tables)), Counter[str]()
     uses = Counter(sample.name for sample in samples)

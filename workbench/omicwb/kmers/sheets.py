@@ -117,7 +117,10 @@ def read_sheet(sheet: Any) -> list[Entry]:
         return _from_columns(rows.name, *columns, folder or None, rows.error)
     if isinstance(sheet, Mapping) and sheet:
         lists = ([x] if isinstance(x, str | os.PathLike) else x for x in sheet.values())
-        return [Entry(str(n), list(map(os.fspath, x))) for n, x in zip(sheet, lists, strict=True)]
+        return [
+            Entry(str(n), [os.fspath(path) for path in x])
+            for n, x in zip(sheet, lists, strict=True)
+        ]
     if not hasattr(sheet, "reset_index"):
         raise UsageError(
             "give a sample sheet, a DataFrame, or a dict from sample to files;"
