@@ -117,9 +117,9 @@ class CellReader:
         """Put the counts of some of a block's k-mers, given by number, into `rows` of `dense`."""
         columns, numbers = np.full(len(self.names), -1), {x: i for i, x in enumerate(self.names)}
         columns[[numbers[name] for name in self.chosen]] = range(len(self.chosen))
-        starts = cells.starts[kmers]
+        starts: Ints = cells.starts[kmers]
         sizes = cells.starts[kmers + 1] - starts
-        at: NDArray[Any] = np.arange(sizes.sum()) + np.repeat(
+        at: Ints = np.arange(int(sizes.sum())) + np.repeat(
             starts - (np.cumsum(sizes) - sizes), sizes
         )
         to = columns[cells.samples[at]]

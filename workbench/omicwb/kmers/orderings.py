@@ -9,6 +9,7 @@ import base64
 import functools
 import zlib
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,7 @@ NAMES = ("lexicographic", "signature", DEFAULT, "frequency", "universal-frequenc
 SAMPLED = ("frequency", "universal-frequency")
 MMER_BITS = 20
 
-Codes = NDArray[np.uint32]
+Codes = NDArray[Any]  # of uint32
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def pack_frequencies(counts: NDArray[np.int64], m: int, canonical: bool) -> str:
 
 
 def _reverse_complements(m: int) -> Codes:
-    others = np.zeros(1, np.uint32)
+    others: Codes = np.zeros(1, np.uint32)
     for _ in range(m):
         others = (others << 2 | np.arange(3, -1, -1, dtype=np.uint32)[:, None]).reshape(-1)
     return others
