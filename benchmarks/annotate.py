@@ -122,7 +122,7 @@ def main() -> None:
             before = sum(os.times()[2:4])
             answers.add(racer.run(given.folder / "run", given.limit))
             cpu[racer.name] += (sum(os.times()[2:4]) - before) / given.rounds
-        print(f"{case}: {models:,} models, {proteins:,} proteins, same hits: {len(answers) == 1}")
+        print(f"{case}: {models:,} models, {proteins:,} proteins, same hits: {len(answers) < 2}")
         for racer in (x for x in field.values() if x.seconds or x.note):
             print(
                 f"  {racer.name:18}",

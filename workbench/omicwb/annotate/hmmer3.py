@@ -4,6 +4,7 @@ A library is indexed once on each machine. A search reads one group of models at
 index, so its memory does not depend on the size of the library.
 """
 
+import gc
 import io
 import json
 import logging
@@ -31,7 +32,8 @@ log = logging.getLogger("omicwb")
 LONGEST = 100_000
 _INDEX_FORMAT = 1
 _WINDOW = 2048  # models that are sorted by length together, so that a group's lanes end evenly
-_LARGE = 100 << 20
+_LARGE_FILE = 100 << 20
+_LARGE_BATCH = 200_000
 _AMINO = easel.Alphabet.amino()
 
 
@@ -61,7 +63,7 @@ def _read(source: DataFile, path: Path) -> Iterator[Any]:
 
 def _build(source: DataFile, folder: Path) -> None:
     source.copy_to(original := folder / "original")
-    if original.stat().st_size > _LARGE:
+    if original.stat().st_size > _LARGE_FILE:
         log.warning("Indexing %s. It is done once on each machine.", source)
     groups: list[Any] = []
     window: list[Any] = []
@@ -142,5 +144,8 @@ def search(library: "Library", proteins: Sequence[str]) -> list[list[Hit]]:
                     for found in pipeline.search_hmm(profile, block).reported:
                         hits[int(found.name)] += _hits(library, hmm, found)
                     pipeline.clear()
+            # pyhmmer's hits form cycles, which hold on to profiles and matrices that Python's
+            # collector cannot weigh. Left to itself, it lets hundreds of megabytes pile up.
+            gc.collect(2 if not done and residues > _LARGE_BATCH else 0)
             advance(residues * (done + 1) // len(groups) - residues * done // len(groups))
     return hits
