@@ -5,19 +5,26 @@ channels:
 dependencies:
   - python>=3.11
   - click>=8.3
+  - cryptography>=43
   - dask-core>=2025.5
+  - dask-jobqueue>=0.9
   - distributed>=2025.5
   - fsspec>=2025.3
   - llvmlite>=0.46
   - matplotlib-base>=3.9
+  - networkx>=3.5
   - numba>=0.63
   - numpy>=2.0
   - pandas>=2.2.2
+  - psutil>=5.9
   - pyarrow>=23
   - python-isal>=1.7
   - python-zlib-ng>=0.5
   - s3fs>=2025.3
+  - scipy>=1.13
   - tqdm>=4.66
+  - xarray>=2025.1
+  - zarr>=3.0
   - pip
   - pip:
       - .[bam]

@@ -14,6 +14,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 from unittest import mock
 
@@ -77,25 +78,23 @@ def s3(data: Path, work: Path) -> None:
         daemons = [p for p in psutil.Process().children() if p.name() in ("radosgw", "ceph-osd")]
         return sum(sum(daemon.cpu_times()[:2]) for daemon in daemons)
 
-    source, times, serving = inputs.get(data, "mixture.fq"), {"2 threads": []}, []
-    with servers.ceph(16 * 10**9) as endpoint, servers.aimed_at(endpoint):
-        bucket = servers.new_bucket()
-        with source.open("rb") as local, files.open_write(f"{bucket}/reads.fq") as remote:
-            shutil.copyfileobj(local, remote, 1 << 24)
-        with ow.cluster("processes", jobs=2, cores=1):
-            for _ in range(ROUNDS):
-                before, output = server_time(), f"{bucket}/out"
-                times.setdefault("All on S3, 2 worker processes", []).append(
-                    _timed(f"{bucket}/reads.fq", output)
-                )
-                serving.append(server_time() - before)
-                with ow.cluster("threads", cores=2):
-                    times["2 threads"].append(_timed(source, work / "out"))
-                    times.setdefault("Input and output on S3, 2 threads", []).append(
-                        _timed(f"{bucket}/reads.fq", output)
-                    )
+    source, times, serving = inputs.get(data, "mixture.fq"), defaultdict(list), []
+    for _ in range(ROUNDS):  # each on a new server, since Ceph is slow to free what is deleted
+        with servers.ceph(8 * 10**9) as endpoint, servers.aimed_at(endpoint):
+            bucket = servers.new_bucket()
+            with source.open("rb") as local, files.open_write(f"{bucket}/reads.fq") as remote:
+                shutil.copyfileobj(local, remote, 1 << 24)
+            files.write_bytes(f"{bucket}/tiny.fa", b">warm\n" + b"A" * 40)
+            _timed(f"{bucket}/tiny.fa", work / "out")
+            times["2 threads"].append(_timed(source, work / "out", threads=2))
+            before = server_time()
+            elapsed = _timed(f"{bucket}/reads.fq", f"{bucket}/out", threads=2, scratch=bucket)
+            times["Input, scratch and output on S3"].append(elapsed)
+            serving.append(server_time() - before)
+            elapsed = _timed(f"{bucket}/reads.fq", f"{bucket}/out", threads=2)
+            times["Input and output on S3"].append(elapsed)
     _report(times)
-    print(f"| The server's CPU time, all on S3 | {statistics.median(serving):.1f} s | |")
+    print(f"| The server's CPU time, with all on S3 | {statistics.median(serving):.1f} s | |")
 
 
 def scale(data: Path, work: Path) -> None:
