@@ -160,12 +160,17 @@ def trino(home: Path, tables: dict[str, Path]) -> Iterator[Callable[[str], list[
             cursor = connect(
                 "127.0.0.1", port, user="race", catalog="hive", max_attempts=1
             ).cursor()
-            while True:
-                assert server.poll() is None, (etc / "log").read_text()
-                with contextlib.suppress(TrinoConnectionError, TrinoQueryError, OSError):
-                    if cursor.execute("SELECT count(*) FROM system.runtime.nodes").fetchall():
-                        break
-                time.sleep(0.5)
+
+            def wait_for(query: str) -> None:
+                for _ in range(240):
+                    assert server.poll() is None, (etc / "log").read_text()
+                    with contextlib.suppress(TrinoConnectionError, TrinoQueryError, OSError):
+                        cursor.execute(query).fetchall()
+                        return
+                    time.sleep(0.5)
+                raise TimeoutError(query)
+
+            wait_for("SELECT count(*) FROM system.runtime.nodes")
             cursor.execute("CREATE SCHEMA master").fetchall()
             types = {"string": "varchar", "int8": "tinyint", "bool": "boolean", "double": "double"}
             for table, folder in tables.items():
@@ -175,6 +180,7 @@ def trino(home: Path, tables: dict[str, Path]) -> Iterator[Callable[[str], list[
                     f"CREATE TABLE master.{table} ({columns})"
                     f" WITH (format='ORC', external_location='{folder.as_uri()}')"
                 ).fetchall()
+                wait_for(f"SELECT count(*) FROM master.{table}")  # the node announces itself late
             yield lambda query: cursor.execute(query).fetchall()
         finally:
             server.kill()
