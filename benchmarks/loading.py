@@ -2,8 +2,8 @@
 
     python benchmarks/loading.py FOLDER [LOADER...] [--format orc] [--rows N] [--no-peer]
 
-FOLDER keeps the simulated inputs, 300 MB, and needs 7 GB for the script's output. Times are the
-wall time of whole processes. omicwb's is the median of three runs; the script runs once.
+FOLDER keeps the simulated inputs, 300 MB. Times are the wall time of whole processes. omicwb's
+is the median of three runs. The script runs once, and its output goes to a pipe, not to a disk.
 """
 
 import argparse
@@ -25,8 +25,7 @@ def _records(folder: Path) -> int:
 
 
 def _lines(folder: Path) -> int:
-    with (folder / "out").open("rb") as file:
-        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+    return int((folder / "out").read_text())
 
 
 def main() -> None:
@@ -43,10 +42,10 @@ def main() -> None:
         source = str(lake_inputs.get(args.folder.resolve(), loader, args.rows))
         load = [sys.executable, "-m", "omicwb", "lake", "load", loader, source]
         load += ["--lake", "lake", "--version", "1", "--format", args.format]
-        script = [sys.executable, str(SCRIPT), loader, source, "out"]
+        script = [sys.executable, str(SCRIPT), loader, source, "/dev/stdout"]
         racers = [
             Racer("omicwb", shlex.join(load), _records, args.rounds),
-            Racer("script", shlex.join(script), _lines, int(not args.no_peer)),
+            Racer("script", f"{shlex.join(script)} | wc -l > out", _lines, int(not args.no_peer)),
         ]
         counts = {racer.run(work, 3600) for racer in racers for _ in range(racer.rounds)}
         assert len(counts) == 1 and None not in counts, f"the records differ: {counts}"

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -73,12 +74,28 @@ def _cut(batches: Iterable[pa.RecordBatch], layout: Layout, order: int) -> Itera
         yield pa.Table.from_batches(held)
 
 
-def _write_parquet(sink: Sink, groups: list[pa.Table], indexed: list[str]) -> int:
+def _with_dictionaries(rows: pa.Table) -> pa.Table:
+    """Arrow's writer would hash every row of a constant text.
+
+    Such a file cannot store Arrow's schema, so all its types must be Parquet's own.
+    """
+    kinds = [x.value_type if pa.types.is_list(x) else x for x in rows.schema.types]
+    if not all(re.fullmatch(r"string|bool|double|int\d+", str(kind)) for kind in kinds):
+        return rows
+    zeros = pa.Array.from_buffers(pa.int32(), len(rows), [None, pa.py_buffer(bytes(4 * len(rows)))])
+    for i, column in enumerate(rows.columns):
+        if pa.types.is_string(column.type) and not column.null_count and _is_constant(column):
+            same = pa.DictionaryArray.from_arrays(zeros, column[:1].combine_chunks(), safe=False)
+            rows = rows.set_column(i, rows.column_names[i], same)
+    return rows
+
+
+def _write_parquet(sink: Sink, rows: pa.Table, group: int, indexed: list[str]) -> int:
     """Returns the bytes that follow the last group."""
     import pyarrow.parquet as pq
 
     # A dictionary of values that hardly repeat is slow to write and to read.
-    sample = groups[0][:1024]
+    sample = rows[:1024]
     unique = [
         field.name
         for field in sample.schema
@@ -89,9 +106,11 @@ def _write_parquet(sink: Sink, groups: list[pa.Table], indexed: list[str]) -> in
     plain = [x.name for x in sample.schema if not pa.types.is_nested(x.type)]
     lists = [f"{x.name}.list.element" for x in sample.schema if nested and x.name not in plain]
     file = pa.BufferOutputStream()  # which, unlike the sink, takes small writes without the GIL
+    rows = _with_dictionaries(rows)
     with pq.ParquetWriter(
         file,
-        sample.schema,
+        rows.schema,
+        store_schema=rows.schema == sample.schema,
         compression="zstd",
         compression_level=1,
         use_dictionary=[*(name for name in plain if name not in unique), *lists],
@@ -99,8 +118,7 @@ def _write_parquet(sink: Sink, groups: list[pa.Table], indexed: list[str]) -> in
         write_page_checksum=True,
         write_batch_size=1 << 13,
     ) as writer:
-        for rows in groups:
-            writer.write_table(rows, row_group_size=len(rows))
+        writer.write_table(rows, row_group_size=group)
         end = file.tell()
     return sink.write(file.getvalue()) - int(end)
 
@@ -168,7 +186,7 @@ def _write(
             if layout.format == "orc":
                 counts, ends = _write_orc(sink, groups)
             else:
-                more["footer"] = _write_parquet(sink, groups, layout.columns(order))
+                more["footer"] = _write_parquet(sink, rows, group, layout.columns(order))
         except (pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
             raise InputError(f"{layout.format} cannot hold a column: {error}") from None
     properties = ranges.describe(
