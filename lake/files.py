@@ -140,14 +140,16 @@ def make_folder(folder: str, private: bool = False) -> None:
 
 def remove_tree(folder: str) -> None:
     """Remove what can be removed. On a disk the folder first vanishes under a hidden name."""
-    if _is_s3(folder):
-        from omicwb.lake.transfers import abort_uploads
-
-        with contextlib.suppress(OSError):
-            abort_uploads(_remote(folder), folder)
     with contextlib.suppress(OSError):
+        # Never fsspec's `rm`: it takes `run[1]` for a pattern, and removes `run1`.
+        if _is_s3(folder):
+            from omicwb.lake.transfers import remove_prefix
+
+            remove_prefix(_remote(folder), folder)
+            return
         if is_remote(folder):
-            _remote(folder).rm(folder, recursive=True)
+            for path in _remote(folder).find(folder):
+                _remote(folder).rm_file(path)
             return
         parent, name = os.path.split(folder)
         hidden = os.path.join(parent, f"_{name.lstrip('_').removesuffix('-old')}-old")

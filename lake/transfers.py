@@ -12,6 +12,7 @@ from fsspec.caching import BaseCache, register_cache
 BLOCK = 8 << 20
 IN_FLIGHT = 3
 _PARTS_PER_SIZE = 1000  # S3 takes 10,000 parts, so they double in size after this many
+_MOST_DELETED = 1000
 
 _pool = ThreadPoolExecutor(256, "omicwb-transfer")
 
@@ -116,9 +117,13 @@ class Upload(io.BufferedIOBase):
                 self._call("abort_multipart_upload")
 
 
-def abort_uploads(store: Any, folder: str) -> None:
-    """A killed writer's parts show in no listing, but are paid for."""
+def remove_prefix(store: Any, folder: str) -> None:
     bucket, key, _ = store.split_path(folder)
+    objects = [{"Key": path.split("/", 1)[1]} for path in store.find(folder)]
+    for at in range(0, len(objects), _MOST_DELETED):
+        doomed = {"Objects": objects[at : at + _MOST_DELETED], "Quiet": True}
+        store.call_s3("delete_objects", Bucket=bucket, Delete=doomed)
+    # A killed writer's parts show in no listing, but are paid for.
     found = store.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=f"{key}/")
     for upload in found.get("Uploads", []):
         target = {"Bucket": bucket, "Key": upload["Key"], "UploadId": upload["UploadId"]}

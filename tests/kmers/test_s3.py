@@ -139,6 +139,13 @@ def test_large_objects_move_in_parts(ceph_bucket, size, monkeypatch):
     assert not store.list_multipart_uploads(ceph_bucket.removeprefix("s3://"))
 
 
+def test_a_name_is_never_taken_for_a_pattern_or_a_prefix(ceph_bucket):
+    for name in "run[1]", "run1", "run[1]b":
+        files.write_bytes(f"{ceph_bucket}/{name}/a", b"x")
+    files.remove_tree(f"{ceph_bucket}/run[1]")
+    assert sorted(files.names_in(ceph_bucket)) == ["run1", "run[1]b"]
+
+
 def test_workers_in_their_own_networks_with_no_shared_disk(tmp_path):
     """Dask's own messages cross a bridge. The workers get their S3 key from the driver."""
     needs_root()
