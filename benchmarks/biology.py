@@ -115,11 +115,13 @@ def mapping(folder: Path, rows: int, format: str, prepare: bool, sizes: list[int
             ("symbol", inputs.symbol, "uniprot", ("Gene_Name", "id", "accession")),
         ):
             ours, peers = [], {"DuckDB": [], "Polars": []}
-            for _ in range(ROUNDS if rows < 10**8 else 2):
+            for turn in range(ROUNDS):
                 # One id in twenty is unknown, as in real lists.
                 ids = spell(chance.choice(int(proteins * 1.05), size, replace=False)).to_pylist()
                 seconds, found = timed(map_list, lake, ids, to)
                 ours.append(seconds)
+                if turn and rows >= 10**8:
+                    continue  # the peers are slow enough here to be timed once
                 found = found[found["match"] == "exact"]
                 for racer, call in ("DuckDB", with_duckdb), ("Polars", with_polars):
                     seconds, theirs = timed(call, ids, *peer)
