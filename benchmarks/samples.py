@@ -40,6 +40,7 @@ def timed(label: str, work: Callable[[], object], output: str = "out", rounds: i
     seconds = []
     for _ in range(rounds):
         shutil.rmtree(output, ignore_errors=True)
+        os.sync()
         start = time.perf_counter()
         work()
         seconds.append(time.perf_counter() - start)
