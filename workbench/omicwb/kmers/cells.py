@@ -101,13 +101,12 @@ class CellReader:
     def read(self, block: Block) -> Grouped:
         with block.file.open() as parquet:
             table = parquet.read_row_group(block.number, use_threads=False)
-        rows, column = (
-            Rows.from_arrow(self.spec, table),
-            table["sample"].combine_chunks().dictionary_encode(),
-        )
+        rows = Rows.from_arrow(self.spec, table)
+        column = table["sample"].combine_chunks().dictionary_encode()
         numbers = {name: i for i, name in enumerate(self.names)}
         known = [numbers.get(name, len(numbers)) for name in column.dictionary.to_pylist()]
-        samples = np.array(known, np.uint32)[np.from_dlpack(column.indices)]
+        indices: NDArray[Any] = np.from_dlpack(column.indices)
+        samples = np.array(known, np.uint32)[indices]
         if _checksum(rows, samples) != block.crc32:
             raise block.file.damaged(f"row group {block.number} fails its checksum")
         starts = np.flatnonzero(np.r_[True, rows.kmers[1:] != rows.kmers[:-1], True])
