@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from isal import igzip, isal_zlib
+from isal import igzip
 
 from omicwb.errors import UsageError
 from omicwb.lake import files
@@ -47,7 +47,7 @@ def opened(
     def is_ours(old: BinaryIO) -> bool:
         head = old.read(1 << 16)
         if head.startswith(b"\x1f\x8b"):
-            with contextlib.suppress(OSError, EOFError, isal_zlib.IsalError):
+            with contextlib.suppress(Exception):  # what does not inflate is not ours
                 head = igzip.open(io.BytesIO(head)).read(1 << 12)
         return not head or re.match(_STARTS[kind], head) is not None
 
