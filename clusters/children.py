@@ -38,7 +38,9 @@ class Children:
         return self._start(name, script, folder)
 
     def living(self, ids: list[str]) -> set[str]:
-        return {job for job in ids if self._processes[job].poll() is None}
+        return {
+            job for job in ids if job in self._processes and self._processes[job].poll() is None
+        }
 
     def cancel(self, ids: list[str]) -> None:
         for process in filter(None, (self._processes.pop(job, None) for job in ids)):

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from distributed import WorkerPlugin
+from distributed import SchedulerPlugin, WorkerPlugin
 
 SECRET = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _ADDRESS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
@@ -44,6 +44,18 @@ class _Loan(WorkerPlugin):
         _apply(_loans[-1]._settings if _loans else _own)
 
 
+class _Recall(SchedulerPlugin):
+    """Ends a loan whose driver was killed, so that a shared cluster does not keep the keys."""
+
+    def __init__(self, client: str, loan: str) -> None:
+        self._client, self._loan = client, loan
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        if client == self._client:
+            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self._loan)
+            scheduler.remove_plugin(self._loan)
+
+
 def _is_private(client: Any) -> bool:
     """The scheduler passes a plugin on, so its own connections must be encrypted too."""
     info = client.scheduler_info(n_workers=-1)
@@ -53,7 +65,8 @@ def _is_private(client: Any) -> bool:
 
 @contextlib.contextmanager
 def lent(client: Any) -> Iterator[None]:
-    if not os.environ.get(SECRET[0]) or not _is_private(client):
+    # A driver that has not loaded s3fs has named nothing on S3.
+    if "s3fs" not in sys.modules or not os.environ.get(SECRET[0]) or not _is_private(client):
         yield
         return
     # A token that is unset here is unset there too, since it would not fit our key.
@@ -62,9 +75,12 @@ def lent(client: Any) -> Iterator[None]:
     name = f"omicwb-s3-{uuid.uuid4().hex}"
     # A worker that dies meanwhile fails these calls, but must not fail the run.
     with contextlib.suppress(OSError):
+        client.register_plugin(_Recall(client.id, name), name)
         client.register_plugin(_Loan(settings), name)
     try:
         yield
     finally:
         with contextlib.suppress(Exception):
             client.unregister_worker_plugin(name)
+        with contextlib.suppress(Exception):
+            client.unregister_scheduler_plugin(name)

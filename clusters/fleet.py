@@ -61,10 +61,14 @@ class Fleet:
         self._dask, self._most = dask, profile.jobs or 1
         self._least = self._most if profile.min_jobs is None else profile.min_jobs
         self._submitted = self._stillborn = 0
-        self._users: list[object] = []
+        self._users: list[int] = []
+        self._ids: list[str] = []
+        self._obituary = ""
         self._failure: BaseException | None = None
         self._has_worked = False
-        self._changed_at = self._polled_at = self._submit_at = self._touch_at = time.monotonic()
+        self._short_at = self._changed_at = self._polled_at = self._submit_at = self._touch_at = (
+            time.monotonic()
+        )
         self._closing, self._begun = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="omicwb-fleet", daemon=True)
 
@@ -81,6 +85,8 @@ class Fleet:
                 if self._thread.ident:
                     self._thread.join()
                 self.launcher.cancel([job.id for job in self.jobs])
+                if len(self._ids) > len(self.jobs):  # a listing may have missed one that we buried
+                    self.launcher.cancel(list(self.launcher.living(self._ids)))
                 self.jobs = []
                 return
 
@@ -91,19 +97,26 @@ class Fleet:
             raise self._failure
 
     @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        self._users.append(self)
+    def in_use(self, workers: int = 1) -> Iterator[None]:
+        self._users.append(workers)
         try:
             yield
+        except ClusterError as error:
+            if error is self._failure and len(self._users) == 1:
+                self._stillborn, self._submit_at = 0, 0.0
+                self._failure = None  # it has been told; the next run may try
+            raise
         finally:
-            self._users.pop()
+            self._users.remove(workers)
 
     def wait_for(self, workers: int, check: Callable[[], object] = int) -> None:
         """`check` may raise to end the wait."""
         notice_at = time.monotonic() + WAIT_NOTICE
-        with self.in_use():
+        with self.in_use(workers):
             while len(self._dask.scheduler.workers) < workers:
                 self.raise_failure()
+                if workers > 1 and self._stillborn >= TRIES and len(self.jobs) < workers:
+                    raise ClusterError(self._obituary)
                 check()
                 if time.monotonic() > notice_at and self.jobs:
                     notice_at = math.inf
@@ -173,57 +186,58 @@ class Fleet:
             self._polled_at, living = now, self.launcher.living([job.id for job in absent])
             for job in absent:
                 if job.id not in living:
-                    self._bury(job, bool(census.workers))
+                    self._bury(job)
 
     def _drop(self, job: Job) -> None:
         self.jobs.remove(job)
         self.launcher.cancel([job.id])  # Grid Engine keeps a job that is in error
 
-    def _bury(self, job: Job, others_work: bool) -> None:
+    def _bury(self, job: Job) -> None:
         self._drop(job)
         if job.has_connected:
             return
         self._stillborn += 1
-        message = f"job {job.id} ended before its worker connected.{self.last_words(job.name)}"
-        is_hopeless = self._stillborn >= TRIES if self._has_worked else not self.jobs
-        if not others_work and (is_hopeless or self._stillborn >= TRIES):
-            raise ClusterError(message)
-        if self._stillborn == 1:
-            log.warning("%s", message)
+        self._obituary = (
+            f"job {job.id} ended before its worker connected.{self.last_words(job.name)}"
+        )
+        if self._stillborn >= TRIES:  # perhaps a bad node, which takes every job that it can
+            self._submit_at = time.monotonic() + REFUSAL_PAUSE
+        if self._stillborn == 1 and (self.jobs or self._has_worked):
+            log.warning("%s", self._obituary)
 
     def _wanted(self, census: Census) -> int:
         needed = math.ceil(census.tasks / (self.profile.cores or 1))
-        return min(max(needed, self._least, bool(self._users)), self._most)
+        return min(max(needed, self._least, *self._users), self._most)
 
-    def _resize(self, census: Census) -> None:
-        staying, wanted = [job for job in self.jobs if not job.is_leaving], self._wanted(census)
+    def _shrink(self, staying: list[Job], wanted: int, census: Census) -> None:
+        """Not between the stages of a run, where a job would lose its place in the queue."""
         now = time.monotonic()
-        idle = [job for job in staying if now > job.busy_at + IDLE_TIME]
-        for job in sorted(idle, key=lambda job: job.has_connected)[: max(len(staying) - wanted, 0)]:
+        if len(staying) <= wanted:
+            self._short_at = now
+        idle = [job for job in staying if now > max(job.busy_at, self._short_at) + IDLE_TIME]
+        for job in sorted(idle, key=lambda job: job.has_connected)[: len(staying) - wanted]:
             if job.name in census.workers:
                 # This moves its results away first, and leaves it be if they can go nowhere.
                 job.busy_at, retire = now, self._dask.scheduler.retire_workers
                 if not self._dask.sync(retire, names=[job.name], close_workers=True):
                     continue
             self._drop(job)
-        is_needed = self._users or census.tasks or self._submitted < self._least
-        is_doubtful = self._stillborn >= (TRIES if self._has_worked else 1)
-        if not is_needed or self._failure or now < self._submit_at:
+
+    def _resize(self, census: Census) -> None:
+        staying, wanted = [job for job in self.jobs if not job.is_leaving], self._wanted(census)
+        self._shrink(staying, wanted, census)
+        if self._failure or not (self._users or census.tasks or self._submitted < self._least):
             return
-        if is_doubtful:
-            if not self.jobs:
-                raise ClusterError(f"every job has ended.{self.last_words(self._name_of(-1))}")
+        if not self.jobs and self._stillborn >= (TRIES if self._has_worked else 1):
+            raise ClusterError(self._obituary)
+        if time.monotonic() < self._submit_at or (self._stillborn and not self._has_worked):
             return
         for _ in range(wanted - len(staying)):
             if self._closing.is_set() or not self._submit():
                 return
 
-    def _name_of(self, offset: int) -> str:
-        # PBS Pro before version 13 allows 15 letters.
-        return f"ow-{self.folder[-6:]}-{self._submitted + offset}"
-
     def _submit(self) -> bool:
-        name = self._name_of(0)
+        name = f"ow-{self.folder[-6:]}-{self._submitted}"  # older PBS allows 15 letters
         header = self.launcher.header(name, f"{name}.out")
         script = worker_script(self.profile, header, name, self.folder, self.logs)
         try:
@@ -237,5 +251,6 @@ class Fleet:
             return False
         self._submitted, self._changed_at = self._submitted + 1, time.monotonic()
         self.jobs.append(Job(name, job, self._changed_at))
+        self._ids.append(job)
         self._begun.set()
         return True

@@ -123,6 +123,8 @@ def connect(profile: Profile, stack: ExitStack) -> Any:
             profile.address, security=servers.security_of(*files) if any(files) else None
         )
     except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise ClusterError(f"cannot connect to the scheduler {profile.address}: {error}") from None
+        needs_keys = "ssl_context" in str(error)
+        cause = "give tls_ca_file, tls_cert and tls_key in a profile" if needs_keys else error
+        raise ClusterError(f"cannot connect to the scheduler {profile.address}: {cause}") from None
     stack.callback(client.close)
     return client

@@ -2,6 +2,8 @@
 
 import atexit
 import contextlib
+import signal
+import threading
 from typing import TYPE_CHECKING, Any, Self
 
 from omicwb.clusters import current, profiles
@@ -10,6 +12,22 @@ from omicwb.errors import UsageError
 
 if TYPE_CHECKING:
     from omicwb.clusters.fleet import Fleet
+
+
+def _clear_up_on_signals(stack: contextlib.ExitStack) -> None:
+    """A script gets SIGTERM at its walltime, and would die of it with its jobs still queued."""
+
+    def leave(number: int, frame: object) -> None:
+        raise SystemExit(128 + number)
+
+    def swap(old: object, new: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for ending in signal.SIGTERM, signal.SIGHUP:
+                if signal.getsignal(ending) == old:
+                    signal.signal(ending, new)
+
+    swap(signal.SIG_DFL, leave)
+    stack.callback(swap, leave, signal.SIG_DFL)
 
 
 class Cluster:
@@ -26,6 +44,7 @@ class Cluster:
                 if profile.kind == "scheduler":
                     self.client = hosting.connect(profile, stack)
                 else:
+                    _clear_up_on_signals(stack)
                     self.profile = sizing.sized(profile)
                     self.client, self.fleet = hosting.host(self.profile, stack)
             current.opened.append(self)
@@ -38,7 +57,7 @@ class Cluster:
         """Block until this many jobs have connected: by default, all that it keeps."""
         if self.fleet:
             kept = self.profile.jobs if self.profile.min_jobs is None else self.profile.min_jobs
-            self.fleet.wait_for(min(workers or kept or 1, kept or 1))
+            self.fleet.wait_for(min(workers or kept or 1, self.profile.jobs or 1))
         return self
 
     def close(self) -> None:

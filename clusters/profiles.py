@@ -103,7 +103,7 @@ def _checked(name: str, value: Any) -> Any:
             )
         return value
     if name.endswith("memory"):
-        size = resources.size_in_bytes(value)
+        size = resources.size_in_bytes(value, name)
         if size < resources.PROCESS_MEMORY:
             raise UsageError(f"{name} {value} is too little; write it like 2GB")
         return size
@@ -123,6 +123,8 @@ def _checked(name: str, value: Any) -> Any:
         raise UsageError(
             f"{name} must be one {'word' if name in _WORDS else 'line'}, not {value!r}"
         )
+    if name in _PATHS and (unset := re.search(r"\$\{?\w+", text := os.path.expandvars(text))):
+        raise UsageError(f"{name} has the variable {unset[0]}, which is not set here")
     if name in _PATHS and (name != "python" or os.sep in text):
         return os.path.abspath(os.path.expanduser(text))
     return text

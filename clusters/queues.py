@@ -1,9 +1,9 @@
 """Batch systems: the header of a job script, and the commands that submit, list and cancel."""
 
 import contextlib
-import getpass
 import math
 import os
+import pwd
 import re
 import subprocess
 import tempfile
@@ -26,17 +26,25 @@ class Dialect:
     listing: tuple[str, ...]
     state_column: int
     ended: str
+    walltime: str
 
 
-_PBS = Dialect("pbs.PBSJob", ("-j oe", "-o {}"), ("qstat",), -2, "[CFX]")
+_PBS = Dialect("pbs.PBSJob", ("-j oe", "-o {}"), ("qstat",), -2, "[CFX]", "walltime=")
 DIALECTS = {
     "slurm": Dialect(
-        "slurm.SLURMJob", ("-o {}",), ("squeue", "-ah", "-u", "{}", "-o", "%i %t"), 1, "$^"
+        "slurm.SLURMJob",
+        ("-o {}",),
+        ("squeue", "-ah", "-u", "{}", "-o", "%i %t"),
+        1,
+        "$^",
+        r"(^|\s)(-t|--time[= ])",
     ),
     "pbs": _PBS,
     "torque": _PBS,
-    "sge": Dialect("sge.SGEJob", ("-S /bin/bash", "-o {}"), ("qstat", "-u", "{}"), 4, "E.*"),
-    "lsf": Dialect("lsf.LSFJob", ("-o {}",), ("bjobs", "-w"), 2, "DONE|EXIT"),
+    "sge": Dialect(
+        "sge.SGEJob", ("-S /bin/bash", "-o {}"), ("qstat", "-u", "{}"), 4, "E.*", "h_rt="
+    ),
+    "lsf": Dialect("lsf.LSFJob", ("-o {}",), ("bjobs", "-w"), 2, "DONE|EXIT", r"(^|\s)-W\s"),
 }
 
 
@@ -65,14 +73,10 @@ def _settings(profile: Profile, cores: int, memory: int, walltime: int) -> dict[
 
 
 def _environment() -> dict[str, str]:
-    """A job that is submitted from a job must not take on the outer one's layout."""
-    kept = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")
-    is_nested = "SLURM_JOB_ID" in os.environ
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if not (is_nested and name.startswith(("SLURM_", "SRUN_")) and not name.startswith(kept))
-    }
+    """Without a user's filters, which would hide our jobs, nor an outer job's layout."""
+    kept = "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT"
+    unwanted = ("SQUEUE_", "SCANCEL_", *("SLURM_", "SRUN_") * ("SLURM_JOB_ID" in os.environ))
+    return {k: v for k, v in os.environ.items() if k.startswith(kept) or not k.startswith(unwanted)}
 
 
 def call(*command: str, text: str = "", folder: str | None = None) -> str:
@@ -102,6 +106,11 @@ class Queue:
             import dask_jobqueue
 
         self._profile, self._dialect = profile, DIALECTS[profile.kind]
+        for line in profile.directives:
+            if re.search(self._dialect.walltime, line):
+                raise UsageError(f"set `walltime`, by which workers retire, in place of {line}")
+            if profile.kind == "slurm" and re.search(r"(^|\s)(-M|--clusters?\b)", line):
+                raise UsageError(f"set SLURM_CLUSTERS, which squeue heeds too, in place of {line}")
         module, name = self._dialect.job_class.split(".")
         self._job = getattr(getattr(dask_jobqueue, module), name)
         self._settings = _settings(profile, cores, memory, walltime)
@@ -135,8 +144,10 @@ class Queue:
 
     def living(self, ids: list[str]) -> set[str]:
         """Those that wait or run. A scheduler that does not answer has ended none."""
+        # Not $USER or $LOGNAME, which may name someone else.
+        user = os.getuid() if self._profile.kind == "slurm" else pwd.getpwuid(os.getuid()).pw_name
         try:
-            listing = call(*(word.format(getpass.getuser()) for word in self._dialect.listing))
+            listing = call(*(word.format(user) for word in self._dialect.listing))
         except ClusterError as error:
             return set() if "No unfinished job" in str(error) else set(ids)
         rows = [row for row in map(str.split, listing.splitlines()) if row and row[0][0].isdigit()]

@@ -3,6 +3,8 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import logging
+import math
 import threading
 import time
 import weakref
@@ -20,8 +22,10 @@ from omicwb.errors import ClusterError, WorkerDiedError
 if TYPE_CHECKING:
     from omicwb.clusters.runner import Runner
 
+log = logging.getLogger("omicwb")
+
 WATCH_INTERVAL = 1.0
-PATIENCE = 30  # seconds to wait for the tasks of a failed graph to stop
+PATIENCE = 30  # seconds to wait for the tasks of a failed graph to stop, or for a first worker
 LONGEST_PAUSE = 120  # seconds for which every worker may stand still for lack of memory
 MEMORY_REMEDY = "raise --memory (`memory` in Python or a profile), or lower --threads (`cores`)"
 
@@ -54,6 +58,7 @@ class _Watch:
         self._runner, self._cancelled = runner, cancelled
         self._checked: set[str] = set()
         self._moving_at = time.monotonic()
+        self._notice_at = self._moving_at + PATIENCE
 
     def refuse_if_cancelled(self) -> None:
         if self._cancelled.is_set():
@@ -71,6 +76,9 @@ class _Watch:
         workers = self.workers()
         if new := {address: workers[address] for address in workers.keys() - self._checked}:
             self._checked |= health.check(self._runner.client, new, self._runner.needs)
+        if not workers and not self._runner.fleet and time.monotonic() > self._notice_at:
+            self._notice_at = math.inf
+            log.warning("Waiting for the scheduler to get a worker.")
         # Our own workers pause only to retire.
         if self._runner.fleet or {worker["status"] for worker in workers.values()} != {"paused"}:
             self._moving_at = time.monotonic()

@@ -24,11 +24,11 @@ _BOOKED_CORES = (
 )  # fmt: skip
 
 
-def size_in_bytes(memory: int | str) -> int:
+def size_in_bytes(memory: int | str, option: str = "--memory") -> int:
     try:
         return parse_bytes(memory)
     except (ValueError, OverflowError, AttributeError):
-        raise UsageError(f"--memory {memory} is not a size; write it like 2GB") from None
+        raise UsageError(f"{option} {memory} is not a size; write it like 2GB") from None
 
 
 def _cgroup_folders(controller: str) -> Iterator[Path]:

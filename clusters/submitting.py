@@ -1,5 +1,6 @@
 """Run the driver itself as a batch job, and print the scripts that would be submitted."""
 
+import logging
 import os
 import re
 import shlex
@@ -13,6 +14,10 @@ from omicwb.clusters.queues import Queue
 from omicwb.clusters.scripts import holds_secret, job_script, worker_script
 from omicwb.errors import UsageError, redact
 
+log = logging.getLogger("omicwb")
+
+DRIVER_WALLTIME = 12 * 3600  # it also spends the time that its workers wait in the queue
+
 
 def _driver(profile: Profile, args: Sequence[str], name: str) -> tuple[Queue, str]:
     if profile.kind not in BATCH:
@@ -23,7 +28,12 @@ def _driver(profile: Profile, args: Sequence[str], name: str) -> tuple[Queue, st
         path = word.rpartition("=")[2] if word.startswith("--") else word
         if re.fullmatch(r"-|/dev/stdin|/(dev|proc/\w+)/fd/\d+", path):
             raise UsageError(f"a submitted job cannot use this shell's pipe {path}; name a file")
-    walltime = profile.driver_walltime or sizing.sized(profile).walltime or 0
+    if profile.host and not profile.host.startswith("127."):
+        raise UsageError("a submitted driver runs on any node, so set `interface`, and not `host`")
+    needs_s3 = any("s3://" in word for word in (*args, os.environ.get("OMICWB_LAKE", "")))
+    if needs_s3 and profile.kind != "slurm" and "AWS_SECRET_ACCESS_KEY" in os.environ:
+        log.warning("The job will not get the S3 keys of this shell; it needs them in ~/.aws.")
+    walltime = profile.driver_walltime or max(sizing.sized(profile).walltime or 0, DRIVER_WALLTIME)
     # `resources` give a worker's size, except on Grid Engine, where they are for each core.
     small = profile if profile.kind == "sge" else replace(profile, resources=None)
     queue = Queue(small, 1, profile.driver_memory, walltime)

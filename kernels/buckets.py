@@ -1,7 +1,7 @@
 """Sort records into the buckets of a spill file, and thin out the buckets that are crowded."""
 
 from omicwb.kernels import layout as L
-from omicwb.kernels.bits import cast, invert
+from omicwb.kernels.bits import cast, invert, number
 from omicwb.kernels.jit import kernel, step
 from omicwb.kernels.records import (
     EXPONENT_FIELD,
@@ -194,3 +194,15 @@ def interleave(batch: Records, bounds_by_bucket: Ints, files: int, out: Records)
     for bucket in range(len(bounds_by_bucket) // files - 1):
         filled = gather(batch, bounds_by_bucket, files, bucket, out, filled)
     return filled
+
+
+@kernel
+def sum_buckets(records: Records, bounds: Ints, sums: Ints) -> int:
+    """Checksums that add up across files: each bucket's sum of a hash of every record."""
+    for bucket in range(len(sums)):
+        total = cast(0, 64)
+        for i in range(bounds[bucket], bounds[bucket + 1]):
+            mixed = cast(slot_of(records[i], RECORD_WORDS, 0), 64)
+            total += mixed ^ mixed >> 29
+        sums[bucket] = number(total)
+    return 0

@@ -136,18 +136,24 @@ def scratch_folder(
             yield folder
     except BaseException as error:
         with contextlib.suppress(StorageError), files.explained(f"remove {folder}"):
-            _after_failure(folder, error) if resumable else files.remove_tree(folder)
+            _after_failure(folder, str(output), error) if resumable else files.remove_tree(folder)
         raise
     files.remove_tree(folder)
 
 
-def _after_failure(folder: str, error: BaseException) -> None:
+def _adds_to_full_disk(folder: str, output: str, error: BaseException) -> bool:
+    if not isinstance(error, DiskFullError) or files.is_remote(folder):
+        return False
+    beside = os.path.dirname(output)
+    is_same_disk = os.path.isdir(beside) and os.stat(beside).st_dev == os.stat(folder).st_dev
+    return is_same_disk or folder in str(error)
+
+
+def _after_failure(folder: str, output: str, error: BaseException) -> None:
     if leases.idle_time(folder) == 0:
         return  # the same command is running elsewhere, and shares the folder
-    hopeless = isinstance(error, DiskFullError) or (
-        isinstance(error, OmicwbError) and error.lasting
-    )
-    if hopeless or not receipts.any_in(folder):
+    would_recur = isinstance(error, OmicwbError) and error.lasting
+    if would_recur or _adds_to_full_disk(folder, output, error) or not receipts.any_in(folder):
         files.remove_tree(folder)
     else:
         log.warning("To resume, run this again. Its finished work is in %s", files.redact(folder))

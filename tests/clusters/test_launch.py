@@ -14,7 +14,7 @@ from distributed import Client, Security
 import naive
 import omicwb as ow
 import servers
-from omicwb.clusters import current, fleet, worker
+from omicwb.clusters import credentials, current, fleet, worker
 from omicwb.clusters.runner import Graph, Runner
 from support import cli, counts_of, fastq, reads, until
 
@@ -115,6 +115,17 @@ def test_an_adaptive_cluster_grows_and_shrinks(monkeypatch, tmp_path):
         until(lambda: not cluster.fleet.jobs)
 
 
+def test_a_cluster_recovers_once_its_jobs_stop_dying(tmp_path):
+    broken = tmp_path / "broken"
+    broken.touch()
+    setup = f"if [ -e {broken} ]; then echo bad node; exit 1; fi"
+    with ow.cluster("processes", jobs=1, min_jobs=0, setup=setup):
+        with pytest.raises(ow.ClusterError, match="bad node"):
+            run(int)
+        broken.unlink()
+        assert run(int) == [0]
+
+
 def test_a_worker_that_runs_out_of_memory_names_the_setting():
     def hoard():
         held = b"x" * 600_000_000
@@ -147,7 +158,7 @@ def test_a_driver_that_cannot_be_reached_is_explained(tmp_path):
         ow.cluster("slurm", interface="absent0", folder=tmp_path)
 
 
-def test_credentials_are_lent_over_tls_alone(client, s3_server, monkeypatch, tmp_path):
+def test_credentials_are_lent_over_tls_alone(client, bucket, monkeypatch, tmp_path):
     name = "AWS_SECRET_ACCESS_KEY"
 
     def seen():
@@ -157,6 +168,10 @@ def test_credentials_are_lent_over_tls_alone(client, s3_server, monkeypatch, tmp
         monkeypatch.setenv(name, "only-the-driver")
         assert run(seen) == ["only-the-driver"]
         assert list(cluster.client.run(seen).values()) == [servers.SECRET]
+        other = Client(cluster.client.cluster, set_as_default=False)
+        with credentials.lent(other):
+            other.close()  # as when a driver is killed
+            until(lambda: list(cluster.client.run(seen).values()) == [servers.SECRET])
     assert all("only-the-driver" not in log.read_text() for log in tmp_path.iterdir())
     with ow.cluster(client):
         assert run(seen) == [servers.SECRET]

@@ -29,7 +29,7 @@ def daemons():
 @pytest.fixture(autouse=True)
 def here(daemons, tmp_path, monkeypatch):
     """A folder whose name would break an unquoted script, with reads and a profile."""
-    folder = tmp_path / "it's a $HOME; & more"
+    folder = tmp_path / "it's a $(date); & more"
     folder.mkdir()
     monkeypatch.chdir(folder)
     (folder / "reads.fq").write_bytes(fastq(SEQUENCES))
@@ -136,6 +136,18 @@ def test_ctrl_c_cancels_running_and_waiting_jobs():
     assert not jobs("pending,running")
 
 
+def test_sigterm_to_a_script_cancels_its_jobs(monkeypatch):
+    script = """
+import os, omicwb as ow
+ow.cluster("slurm", directives="--begin=now+3600")
+os.kill(os.getpid(), 15)
+"""
+    with monkeypatch.context() as patch:
+        patch.setenv("SCANCEL_STATE", "RUNNING")
+        assert subprocess.run([COMMAND[0], "-c", script]).returncode == 143
+    assert not jobs()
+
+
 def test_the_driver_as_a_job():
     job = cli(*COUNT, "--cluster", "slurm", "--submit").stdout.strip()
     assert job in jobs()
@@ -163,7 +175,8 @@ def test_the_pbs_example_is_accepted():
 
 
 def test_the_probe_reports_what_the_job_was_given():
-    report = cli("cluster", "check", "slurm", "reads.fq").stdout
+    misleading = os.environ | {"LOGNAME": "nobody", "SQUEUE_STATES": "FAILED"}
+    report = cli("cluster", "check", "slurm", "reads.fq", env=misleading).stdout
     assert "1 core and 0.93 GiB" in report
     assert "it sees" in report
     assert "shares the scratch" in report

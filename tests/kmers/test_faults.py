@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ import naive
 import omicwb as ow
 import servers
 from omicwb.kmers import spillfile
+from omicwb.kmers.spec import Spec
 from omicwb.lake import files, scratch
 from support import (
     COMMAND,
@@ -187,6 +189,8 @@ def spoil(path, how, chance):
         data[at] ^= 1 << chance.randrange(8)
     elif how == "flip a record":
         data[-1 - at % 16] ^= 1 << chance.randrange(8)
+    elif how == "trade words":
+        data[-32:-24], data[-16:-8] = data[-16:-8], data[-32:-24]
     elif how == "zero":
         data[at:] = bytes(len(data) - at)
     elif how == "swap":
@@ -199,7 +203,7 @@ def spoil(path, how, chance):
 @settings(max_examples=10)
 @given(
     st.sampled_from(PHASES[1:]),
-    st.sampled_from(["flip", "flip a record", "zero", "swap", "cut", "remove"]),
+    st.sampled_from(["flip", "flip a record", "trade words", "zero", "swap", "cut", "remove"]),
     st.integers(1, 4),
     st.integers(),
 )
@@ -212,6 +216,12 @@ def test_lost_and_damaged_scratch_is_made_again(tmp_path_factory, phase, how, ma
         for path in {*chance.sample(spilled, many), chance.choice(kept)}:
             spoil(path, how, chance)
         assert_clean(count(threads=1))
+
+
+def test_a_checksum_tells_records_that_traded_words():
+    spec, bounds = Spec(21, "dna", True), np.array([0, 2])
+    pairs = [[1, 2], [3, 4]], [[3, 2], [1, 4]], [[2, 1], [3, 4]], [[0, 0], [0, 0]]
+    assert len({spillfile.bucket_sums(spec, np.array(p, np.uint64), bounds)[0] for p in pairs}) == 4
 
 
 def test_scratch_that_is_purged_during_a_run(here):

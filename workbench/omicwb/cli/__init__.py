@@ -52,9 +52,18 @@ def main(args: Sequence[str] | None = None) -> int:
     except MemoryError:
         click.echo("omicwb: out of memory; set --memory to what the job has", err=True)
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        with contextlib.suppress(OSError):  # the terminal may be what was lost
+            sys.stderr.writelines(f"omicwb: {cause}\n" for cause in interrupt.args)
         return 130
     return 0
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    raise KeyboardInterrupt(
+        f"stopped by {signal.Signals(number).name}; if this job ran out of time, raise its"
+        " walltime, which for --submit is `driver_walltime`"
+    )
 
 
 def run() -> NoReturn:
@@ -68,7 +77,7 @@ def run() -> NoReturn:
     # A scheduler's SIGTERM and a lost terminal clear up as Ctrl-C does, unless under nohup.
     for ending in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(ending) != signal.SIG_IGN:
-            signal.signal(ending, signal.default_int_handler)
+            signal.signal(ending, _interrupt)
     status = main()
     with contextlib.suppress(OSError):
         sys.stdout.flush()

@@ -138,7 +138,7 @@ class SpillWriter:
             count = kernels.thin(records, bounds, crowded, *collapse_tables(self._spec))
         prefix, records = f"{self._prefix}-{len(self._files)}", records[:count]
         self._files.append(
-            spillfile.write(prefix, spillfile.make_index(records, bounds), [records])
+            spillfile.write(prefix, spillfile.make_index(self._spec, records, bounds), [records])
         )
         self._sizes += np.diff(bounds)
         self._state[L.CUT_RECORDS] = 0
@@ -176,7 +176,7 @@ def read_batches(
         targets = np.split(memory[:size], starts[1:]) if len(urls) else []
         requests = zip(urls, index[:, first].tolist(), targets, strict=True)
         spillfile.read_records(1 << stretch.level.index_bits, requests)
-        spillfile.check(urls, indexes[:, first : stop + 1], memory[:size])
+        spillfile.check(spec, urls, indexes[:, first : stop + 1], memory[:size])
         bounds = index[:, first : stop + 1].T + (starts - index[:, first])
         yield stretch.first + first, memory[:size], np.ascontiguousarray(bounds)
 
@@ -190,7 +190,7 @@ def read_bucket(
         for at in range(start, end, limit):
             records = spec.new_records(min(limit, end - at))
             spillfile.read_records(1 << level.index_bits, [(url, at, records)])
-            unseen -= records.view(np.int64).sum()
+            unseen -= spillfile.bucket_sums(spec, records, np.array([0, len(records)]))
             if at + limit >= end and unseen.any():
                 raise spillfile.lost(url)
             yield records

@@ -1,7 +1,7 @@
 """The bytes of a spill file: an index, then records in bucket order.
 
 For each bucket edge the index holds the number of records before it, and the sum of their
-64-bit words. So any run of buckets can be checked alone, and the index of a merged file is the
+hashes. So any run of buckets can be checked alone, and the index of a merged file is the
 sum of its inputs' indexes. Each number is signed with the file's name, which ends in a digest of
 the index: zeros or another file's bytes never pass, and the same records get the same name.
 """
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omicwb.errors import StorageError
+from omicwb.kmers.spec import Spec
 from omicwb.lake import files
 from omicwb.lake.receipts import SCRATCH_REMEDY
 
@@ -45,17 +46,15 @@ def as_bytes(array: NDArray[Any]) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
 
-def bucket_sums(records: Records, bounds: Ints) -> Ints:
-    """`bounds` rise from 0 to the number of records."""
-    sums, filled = np.zeros(len(bounds) - 1, np.int64), np.flatnonzero(np.diff(bounds))
-    words = records.reshape(-1).view(np.int64)
-    sums[filled] = np.add.reduceat(words, bounds[filled] * records.shape[1])
+def bucket_sums(spec: Spec, records: Records, bounds: Ints) -> Ints:
+    sums = np.empty(len(bounds) - 1, np.int64)
+    spec.kernels("buckets").sum_buckets(records, bounds, sums)
     return sums
 
 
-def make_index(records: Records, bounds: Ints) -> Ints:
+def make_index(spec: Spec, records: Records, bounds: Ints) -> Ints:
     index = np.zeros((len(bounds), 2), np.int64)
-    index[:, BOUND], index[1:, SUM] = bounds, np.cumsum(bucket_sums(records, bounds))
+    index[:, BOUND], index[1:, SUM] = bounds, np.cumsum(bucket_sums(spec, records, bounds))
     return index
 
 
@@ -107,10 +106,10 @@ def read_records(buckets: int, requests: Iterable[tuple[str, int, Records]]) -> 
     _read([(url, start + at * to[0].nbytes, as_bytes(to)) for url, at, to in requests if len(to)])
 
 
-def check(urls: Sequence[str], indexes: Ints, records: Records) -> None:
+def check(spec: Spec, urls: Sequence[str], indexes: Ints, records: Records) -> None:
     """`records` are the buckets that `indexes` cover, file after file."""
     steps = np.diff(indexes, axis=1)
     bounds = np.concatenate([[0], np.cumsum(steps[..., BOUND])])
-    wrong = bucket_sums(records, bounds).reshape(steps.shape[:2]) != steps[..., SUM]
+    wrong = bucket_sums(spec, records, bounds).reshape(steps.shape[:2]) != steps[..., SUM]
     if wrong.any():
         raise lost(urls[int(wrong.any(axis=1).argmax())])
