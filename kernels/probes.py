@@ -9,7 +9,15 @@ from omicwb.kernels.bits import number
 from omicwb.kernels.buckets import bits_for, sizes_to_starts
 from omicwb.kernels.jit import kernel, step
 from omicwb.kernels.joins import find
-from omicwb.kernels.records import Kmers, Records, first_kmer, key_of, length_of, reverse_complement
+from omicwb.kernels.records import (
+    Kmers,
+    Records,
+    first_kmer,
+    key_of,
+    length_of,
+    reverse_complement,
+    write_stored,
+)
 from omicwb.kernels.spans import Bytes, Ints, U32s, load, store
 from omicwb.kernels.stored import put_number
 from omicwb.kernels.variant import BITS
@@ -83,6 +91,30 @@ def answer(
                     forward <<= BITS
                     reverse >>= BITS
     return 0
+
+
+@kernel
+def list_kmers(
+    records: Records,
+    starts: Ints,
+    picks: Ints,
+    k: int,
+    canonical: int,
+    stored: Bytes,
+    numbers: Ints,
+) -> int:
+    """Store the k-mers of some super-mers, each with the number of its value."""
+    rows = 0
+    for i in range(len(picks)):
+        forward = records[picks[i]]
+        reverse = reverse_complement(forward)
+        for to in range(starts[picks[i]], starts[picks[i] + 1]):
+            write_stored(stored, rows, k, first_kmer(forward, reverse, k, canonical))
+            numbers[rows] = to
+            rows += 1
+            forward <<= BITS
+            reverse >>= BITS
+    return rows
 
 
 @kernel

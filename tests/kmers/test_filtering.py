@@ -147,7 +147,11 @@ def test_one_minimizer_can_fill_the_reads_and_span_row_groups(tmp_path):
     assert sum(group.first >> 32 == group.last >> 32 for group in groups) > 2
     with sizes(**TINY | {"piece_bytes": 10**5}):
         ow.kmers.filter(both, tmp_path / "reads.fa", tmp_path / "kept.fa", min_fraction=1)
+        both.query_sequences(tmp_path / "reads.fa", tmp_path / "counts")
     assert (tmp_path / "kept.fa").read_text().split()[2::3] == sequences[:200:2]
+    counts = naive.count(sequences[:200:2] * 2, **kind)
+    expected = [str(n) for sequence in sequences for n in tables.along(counts, sequence, kind)]
+    assert (tmp_path / "counts").read_text().split()[1::2] == expected
 
 
 @pytest.mark.parametrize(

@@ -21,12 +21,14 @@ from omicwb.errors import StorageError
 from omicwb.kernels import layout as L
 from omicwb.kmers import runs
 from omicwb.kmers.formula import Formula
-from omicwb.kmers.index import index_of
+from omicwb.kmers.index import counts_of, index_of
 from omicwb.kmers.lookup import letter_codes
+from omicwb.kmers.rows import Rows
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.spill import (
     Ints,
     Level,
+    Records,
     Shuffle,
     SpillWriter,
     Stretch,
@@ -46,6 +48,14 @@ LEAST_TASK_WORK = 500_000  # records and rows
 
 def using_scratch(url: str) -> contextlib.AbstractContextManager[None]:
     return files.explained(f"use scratch file {url}", SCRATCH_REMEDY)
+
+
+def _runs_of(formula: Formula, walk: Walk) -> Iterator[tuple[Rows, int, int]]:
+    """As `formula.over`, in pieces whose index fits the cache."""
+    for window, first, last in formula.over(walk):
+        lasts = runs.run_ends([window], first, last)[1]
+        firsts = [first, *(end + 1 for end in lasts)]
+        yield from zip(runs.split(window, lasts), firsts, [*lasts, last], strict=True)
 
 
 @dataclass(frozen=True)
@@ -98,18 +108,42 @@ class Prober:
         [(_, records, bounds)] = read_batches(spec, urls, stretch, 1 << 62)
         starts = np.empty(len(records) + 1, np.int64)
         values = np.zeros(kernels.number_kmers(records, starts) * self.width, np.uint8)
+        inner: dict[int, tuple[int, int]] = {}
         for places in self._occupied(stretch, np.diff(bounds.sum(axis=1)), gap):
-            for window, first, last in formula.over(walk.within(*places)):
-                lasts = runs.run_ends([window], first, last)[1]
-                for rows, end in zip(runs.split(window, lasts), [*lasts, last], strict=True):
-                    kernels.answer(
-                        records, starts, bounds.reshape(-1), len(urls), self.level.key_bits,
-                        first - origin >> 32, end - origin >> 32, spec.k, spec.canonical,
-                        *index_of(rows), self.width, values,
-                    )  # fmt: skip
-                    first = end + 1
+            for rows, first, last in _runs_of(formula, walk.within(*places)):
+                low, high = first - origin >> 32, last - origin >> 32
+                if low == high:
+                    inner[low] = inner.get(low, (first,))[0], last
+                    continue
+                kernels.answer(
+                    records, starts, bounds.reshape(-1), len(urls), self.level.key_bits, low, high,
+                    spec.k, spec.canonical, *index_of(rows), self.width, values,
+                )  # fmt: skip
+        for key, places in inner.items():
+            bucket, mask = key >> self.level.key_bits, (1 << self.level.key_bits) - 1
+            picks = np.concatenate(list(map(np.arange, bounds[bucket], bounds[bucket + 1])))
+            picks = picks[records[picks, 0] & mask == key & mask]
+            self._answer_singly(formula, walk.within(*places), records, starts, picks, values)
         advance(len(records))
         return values, (starts[bounds[-1]] - starts[bounds[0]]) * self.width
+
+    def _answer_singly(
+        self, formula: Formula, walk: Walk, records: Records, starts: Ints, picks: Ints, out: Bytes
+    ) -> None:
+        """Where one minimizer fills many runs, as in amplicons, each k-mer goes to just one."""
+        spec, values = self.spec, out if self.width == 1 else out.view(np.int64)
+        lasts = [(walk.first >> 32 << 32) + (i << 20 | 0xFFFFF) for i in range(4096)]
+        step = max(self.batch_records // spec.longest_supermer, 1)
+        for some in np.split(picks, range(step, len(picks), step)) if len(picks) else ():
+            asked = Rows.blank(spec, len(some) * spec.longest_supermer)
+            size = spec.kernels("probes").list_kmers(
+                records, starts, some, spec.k, spec.canonical, asked.stored, asked.counts
+            )
+            asked, edges = runs.cut(asked[:size], lasts)
+            for rows, first, last in formula.over(walk):
+                piece = asked[edges[first >> 20 & 4095] : edges[(last >> 20 & 4095) + 1]]
+                found = counts_of(piece, rows)
+                values[piece.counts[found > 0]] = found[found > 0] if self.width > 1 else 1
 
     def answer(
         self, formula: Formula, walk: Walk, urls: list[str], stretch: Stretch, size: int, gap: int

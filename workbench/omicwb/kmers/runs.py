@@ -28,14 +28,22 @@ def _sorted(rows: Rows, lasts: Sequence[int], places: NDArray[np.uint64]) -> tup
     return replace(out[:-1], order=rows.order), edges
 
 
+def _starts(rows: Rows, runs: list[int]) -> list[int]:
+    """Where some runs start, given their `rows.order` high bits."""
+    spec, keys = rows.spec, np.array(runs, np.int64) << 32 - rows.order
+    found = np.empty_like(keys)
+    spec.kernels("placed").find_runs(rows.stored, spec.k, spec.m, spec.canonical, keys, found)
+    return list(found.tolist())
+
+
 def _searched(rows: Rows, lasts: Sequence[int]) -> Edges | None:
     """Sort in place only the runs that a cut falls within, unless those are most of the rows."""
-    spec, shift = rows.spec, 64 - rows.order
+    shift = 64 - rows.order
+    if not any(last + 1 & (1 << shift) - 1 for last in lasts):
+        return np.array([0, *_starts(rows, [last + 1 >> shift for last in lasts]), len(rows)])
     spans = [(last + 1 >> shift, (last >> shift) + 1) for last in lasts]
     keys = sorted({key for span in spans for key in span})
-    found, highs = np.empty(len(keys), np.int64), np.array(keys, np.int64) << shift - 32
-    spec.kernels("placed").find_runs(rows.stored, spec.k, spec.m, spec.canonical, highs, found)
-    start_of, edges = dict(zip(keys, found.tolist(), strict=True)), [0]
+    start_of, edges = dict(zip(keys, _starts(rows, keys), strict=True)), [0]
     if 2 * sum(start_of[high] - start_of[low] for low, high in set(spans)) > len(rows):
         return None
     for (low, high), same in groupby(zip(spans, lasts, strict=True), lambda pair: pair[0]):

@@ -80,9 +80,9 @@ class Walk:
         spec, count = tables[0]._spec, len(tables)
         sizes, room = sizes_for(spec), task_memory // (spec.stored_bytes + 8)
         # Each table costs a few microseconds a window, so many tables need large windows.
-        window = max(5 * sizes.group_rows // 2, min(count * sizes.group_rows // 32, room // 16))
+        window = max(5 * sizes.group_rows // 2, min(count * sizes.group_rows // 32, room // 24))
         parts = [table._table.parts for table in tables]
-        return cls(spec, parts, 0, PLACES - 1, window, room // 2 // count)
+        return cls(spec, parts, 0, PLACES - 1, window, room // 3 // count)
 
     def within(self, first: int, last: int) -> "Walk":
         parts = [_overlapping(parts, first, last) for parts in self.parts]
