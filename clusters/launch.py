@@ -76,7 +76,7 @@ class Cluster:
         if self not in current.opened:
             words.append("closed")
         elif self.fleet:
-            connected = sum(job.has_connected for job in self.fleet.jobs)
+            connected = len(self.client.cluster.scheduler.workers)
             words.append(f"{connected} of {len(self.fleet.jobs)} jobs connected")
             words += [f"dashboard at {self.client.dashboard_link}"] * self.profile.dashboard
         return f"<omicwb cluster: {', '.join(words)}>"
