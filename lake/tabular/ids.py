@@ -12,8 +12,19 @@ _ID_HEADER = re.compile(
     "|ensembl|entrez|hgnc|refseq|ncbi|transcript|stable|query|input|list|molecule|external)+"
 )
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
-# `2 Sep` stays whole, so that it can be flagged as a date.
-_ID = re.compile(rf"(?:\d\d? {_MONTH}|{_MONTH} \d\d?)(?![^\s,;])|[^\s,;]+")
+# Dates stay whole, so that they can be flagged, and so does a place such as chr1:10,019.
+_WHOLE = rf"\d\d?\.? {_MONTH}|{_MONTH} \d\d?|[\d-]{{10}} [\d:]{{8}}|[\w.]+:\d{{1,3}}(?:,\d{{3}})+"
+_ID = re.compile(rf"(?:{_WHOLE})(?![^\s,;])|[^\s,;]+")
+# A list as Python or R writes it.
+_LITERAL = re.compile(r"\s*(?:\[(?!\d+\] )|c?\()([^\[\]{}]*)[\])]\s*")
+
+
+def split(pasted: str) -> list[str]:
+    """The ids of a text, without the quotes, brackets and row numbers of Python and R."""
+    pasted = inner[1] if (inner := _LITERAL.fullmatch(pasted)) else pasted
+    pasted = re.sub(r"(?m)^ *\[\d+\]\s", "", pasted) if "[" in pasted else pasted
+    found = _ID.findall(pasted) if re.search(r"[^\S\n]|[,;]", pasted) else pasted.split()
+    return [x for cell in found if (x := cell.strip("'\"\u2018\u2019\u201c\u201d\u200b"))]
 
 
 def _names_ids(cell: str) -> bool:
@@ -28,6 +39,9 @@ def read(source: Source, sheet: str | None) -> list[str]:
         raise InputError(f"{source.name} is JSON; name the key that holds the ids with --column")
     else:
         whole = text.Text(1, b"".join(x.data for x in text.pieces(source.name, data, False)))
+        pasted = whole.data.decode(errors="replace")
+        if _LITERAL.fullmatch(pasted) or re.match(r" *\[1\] |(sp|tr)\|[\w|-]+(\n|$)", pasted):
+            return split(pasted)
         faults: list[text.Fault] = []
         separator = headers.find_separator(headers.head_of(whole))
         rows = list(text.records(whole, separator, True, faults))
@@ -50,9 +64,7 @@ def read(source: Source, sheet: str | None) -> list[str]:
     if named and len(top) > 1:
         rows = rows[1 : -1 if headers.TOTAL.fullmatch(rows[-1][1][0]) else None]
         return [row[named[0]] for _, row in rows if any(row[named[0] : named[0] + 1])]
-    joined = "\n".join(cell for _, row in rows[bool(named) :] for cell in row)
-    found = _ID.findall(joined) if re.search(r"[^\S\n]|[,;]", joined) else joined.split()
-    return [x for cell in found if (x := cell.strip("'\"\u200b"))]
+    return split("\n".join(cell for _, row in rows[bool(named) :] for cell in row))
 
 
 def _is_table(rows: list[text.Record]) -> bool:

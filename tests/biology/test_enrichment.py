@@ -41,7 +41,8 @@ def lake(load, tmp_path_factory):
         for i, (x, term, no, code) in enumerate(ANNOTATIONS)
     )
     load(lake, "gaf", "!gaf-version:~2.2\n" + gaf)
-    load(lake, "uniprot-idmapping", "\n".join(f"{x} GeneID {y[4:]}" for x, y in PROTEINS.items()))
+    links = (f"{x} GeneID {y[4:]}\n{x} Gene_Name {y}\n" for x, y in PROTEINS.items())
+    load(lake, "uniprot-idmapping", "".join(links))
     return load(lake, "sif", "P00001 1 P00010\nP00020 1 P00001")
 
 
@@ -104,9 +105,21 @@ def test_a_gene_counts_once(lake):
         assert found.attrs["background"] == f"all {found['background_size'][0]} annotated genes"
 
 
+def test_a_gene_under_two_symbols_counts_once(load, empty):
+    line = (
+        "UniProtKB {} {} involved_in GO:0000001 PMID:1 IDA  P   protein taxon:9606 20240101 UniProt"
+    )
+    names = ("P00001", "OLD"), ("P00002", "NEW"), ("P00003", "OTHER")
+    load(empty, "gaf", "".join(f"{line.format(*x)}  UniProtKB:{x[0]}\n" for x in names))
+    load(empty, "uniprot-idmapping", "P00001 GeneID 1\nP00002 GeneID 1")
+    assert ow.biology.enrich(empty, [1], propagate=False)["hits"].tolist() == [1]
+
+
 def test_a_network_and_the_command(lake, run):
-    ids = ["P00001", "P00010", "P00020"]
-    check(ow.biology.enrich(lake, ow.biology.network(lake, ids[:1], 1)), plainly(ids))
+    ids, network = ["P00001", "P00010", "P00020"], ow.biology.network(lake, "P00001", 1)
+    check(ow.biology.enrich(lake, network, by="product"), plainly(ids))
+    genes = plainly([PROTEINS[x] for x in ids], genes=True)
+    check(ow.biology.enrich(lake, network), genes)
     found, said = run(lake, "enrich", ids[0], "--neighbours", 1, "--namespace", "BP")
-    assert set(found["go_id"]) == set(plainly(ids)) and "annotated products" in said
+    assert set(found["go_id"]) == set(genes) and "annotated genes" in said
     assert "none of the ids is annotated" in run(lake, "enrich", "nothing", status=1)[1]

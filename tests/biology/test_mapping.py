@@ -46,6 +46,8 @@ HUMAN = """
     Q10002 PomBase SPAC1002.02
     Q10003 Gene_Name Dl
     Q10004 Gene_Name dl
+    Q10005 Gene_Name nan
+    Q10005 Gene_Synonym NA
 """
 SECONDARY = """
     Secondary AC  Primary AC
@@ -105,6 +107,10 @@ def mapped(lake, ids, to, columns=("output", "status", "match"), **options):
         ("P99999", "uniprot", "", "unmapped", None),
         ("x' OR 1=1 --", "uniprot", "", "unmapped", None),
         (" ", "uniprot", "", "empty", None),
+        ("NA", "uniprot", "", "empty", None),
+        ("nan", "uniprot", "Q10005", "mapped", "exact"),
+        ("NaN", "uniprot", "", "empty", None),
+        ("\u200bHLA\u2011A", "uniprot", "P04439", "mapped", "version"),
     ],
 )
 def test_an_id(lake, text, to, outputs, status, match):
@@ -116,7 +122,7 @@ def test_an_id(lake, text, to, outputs, status, match):
     ("date", "candidates"),
     [
         *((x, "MARCHF2, MTARC2") for x in ("2-Mar", "02. Mrz", "Mar-02", "3/2/2021", "44257")),
-        *((x, "SEPTIN2") for x in ("2-Sep", "2006-09-02", datetime.datetime(2024, 9, 2))),
+        *((x, "SEPTIN2") for x in ("2-Sep", "Sep-2", "2006-09-02", datetime.datetime(2024, 9, 2))),
     ],
 )
 def test_a_date_is_flagged_and_never_guessed(lake, date, candidates):
@@ -192,6 +198,48 @@ def test_lists_from_files(lake, run, tmp_path):
     assert "master.idmapping_1" in said
     assert mapped(lake, pathlib.Path(path), "entrez", ["output"]) == [("4193",), ("285382",)]
     assert "pombase" in run(lake, "map", "--list")[0]["id_type"].tolist()
+
+
+def test_pasted_lists(lake, run, tmp_path):
+    for text in "MDM2 7157", "MDM2;7157\n", "['MDM2', '7157']":
+        assert mapped(lake, text, "symbol", ["output"]) == [("MDM2",), ("TP53",)]
+        assert run(lake, "map", text, "--to", "symbol")[0]["output"].tolist() == ["MDM2", "TP53"]
+    (path := tmp_path / "ids.txt").write_text("sp|P04637|P53_HUMAN\nsp|Q00987|MDM2_HUMAN\n")
+    assert mapped(lake, path, "symbol", ["output"]) == [("TP53",), ("MDM2",)]
+    assert "--ids" in run(lake, "map", path, "--to", "symbol", status=2)[1]
+
+
+def test_a_renamed_gene_in_mappings_of_two_ages(load, empty):
+    load(empty, "uniprot-idmapping", "O95786 Gene_Name DDX58\nP00001 Gene_Name OTHER", "old")
+    text = "O95786 Gene_Name RIGI\nO95786 Gene_Synonym DDX58\nO95786 Gene_Synonym OTHER"
+    load(empty, "uniprot-idmapping", text, "new")
+    for stored, asked in ("DDX58", "RIGI"), ("RIGI", "DDX58"):
+        load(empty, "sif", f"RNF125 -1 {stored}\nOTHER 1 OTHER", stored)
+        found = ow.biology.network(empty, asked, 1, tables=stored)
+        assert found.edges.iloc[:, :2].values.tolist() == [["RNF125", stored]]
+
+
+def test_a_table_of_no_stated_species_is_not_taken_for_another(load, empty):
+    lake = load(empty, "uniprot-idmapping", "Q00987 Gene_Name MDM2", "ids", taxon=None)
+    load(lake, "uniprot-idmapping", MOUSE, "mouse", taxon=10090)
+    with pytest.raises(ow.UsageError, match="--taxon"):
+        mapped(lake, ["MDM2"], "uniprot")
+    assert mapped(lake, ["MDM2"], "uniprot", ["output"], taxon=9606) == [("Q00987",)]
+    load(lake, "sif", "MDM2 -1 TP53", taxon=None)
+    assert "taken as 9606" in ow.biology.network(lake, "MDM2", taxon=9606).notes[0]
+    load(lake, "sif", "MDM2 -1 TP53", "human")
+    with pytest.raises(ow.UsageError, match=r"master\.sif_1 is not stated.*--table"):
+        ow.biology.network(lake, "Mdm2", 1, taxon=10090)
+
+
+def test_one_table_of_two_species(empty):
+    ids = {"from_id": ["MDM2"] * 2, "to_id": ["Q00987", "P56950"], "tax_id": [9606, 9615]}
+    rows = pd.DataFrame(ids).assign(from_id_type="symbol", to_id_type="uniprot")
+    empty.save(rows, "project.both")
+    with pytest.raises(ow.UsageError, match=r"9606, 9615.*--taxon"):
+        mapped(empty, "MDM2", "uniprot", tables="project.both")
+    found = mapped(empty, "MDM2", "uniprot", ["output"], tables="project.both", taxon=9615)
+    assert found == [("P56950",)]
 
 
 def test_a_network_follows_old_names_and_confuses_no_genes(load, empty):

@@ -114,6 +114,12 @@ def test_one_source_keeps_its_ids(several):
     assert whole.notes[0].startswith("1 of 3 nodes map to no symbol id")
 
 
+def test_a_gene_without_edges_is_its_reviewed_entry(load, empty):
+    text = "P00001 Gene_Name A\nP00001 UniProtKB-ID A_HUMAN\nQ00001 Gene_Name A"
+    load(load(empty, "uniprot-idmapping", text), "sif", "P00002 1 P00003")
+    assert ow.biology.network(empty, "A").isolated == ["P00001"]
+
+
 def test_sources_that_cannot_be_joined_ask_for_a_table(load, empty):
     load(load(empty, "string-links", STRING, tabs=False), "sif", "P00001 1 P00002")
     with pytest.raises(ow.InputError, match=r"--table.*cannot map ensembl_protein to uniprot"):

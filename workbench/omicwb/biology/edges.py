@@ -21,10 +21,9 @@ from omicwb.biology.arrays import (
     texts,
     whole,
 )
-from omicwb.biology.links import SECONDARY
 from omicwb.biology.mapping import Mapper
 from omicwb.biology.merging import ENDS, A, B, merge, renamed
-from omicwb.biology.sources import check_choice
+from omicwb.biology.sources import SECONDARY, check_choice
 from omicwb.errors import UsageError
 from omicwb.lake.lookup import AnyCase, Stems
 
@@ -87,7 +86,7 @@ class Interactions:
                 why = f"{table.id} has {main} ids (choose tables with --table)"
                 mapper.need_route(main, self.id_type, why)
         self._losses: dict[str, list[pa.Table]] = {}
-        self._unmapped: dict[str, set[str]] = {}
+        self._remarks: dict[str, set[str]] = {}
 
     def _types_of(self, table: "LakeTable") -> list[str]:
         types = table.properties.get("id_types")
@@ -167,13 +166,17 @@ class Interactions:
         for kind in sorted(kinds & set(_PREFERRED) - {self.id_type}):
             old = _ids_of(edges, kind)
             place, new = self._mapper.convert(old, self.id_type, kind)
-            lost = old.filter(np.bincount(place, minlength=len(old)) == 0)
-            self._unmapped.setdefault(table.id, set()).update(lost.to_pylist())
             # A gene's dozens of unreviewed fragments would multiply each of its edges.
-            if self.id_type == "uniprot" and self._mapper.links.knows_reviewed:
-                reviewed = self._mapper.links.is_reviewed(new)
-                keep = reviewed | (np.bincount(place, reviewed)[place] == 0)
+            if self.id_type == "uniprot":
+                keep = self._mapper.links.preferred(place, new)
                 place, new = place[keep], new.filter(keep)
+            count = np.bincount(place, minlength=len(old))
+            for which, what in (
+                (count == 0, f"no {self.id_type} id, and stay as they are"),
+                (count > 1, f"several {self.id_type} ids, and each has their edges"),
+            ):
+                told = self._remarks.setdefault(f"of {table.id} map to {what}", set())
+                told.update(old.filter(which).to_pylist())
             edges = renamed(edges, old.take(place), new, self.id_type)
         return edges
 
@@ -216,9 +219,7 @@ class Interactions:
         for why, lost in self._losses.items():
             if count := len(distinct(pa.concat_tables(lost), *lost[0].column_names)):
                 self._sources.note(f"{count:,} edges {why}, and are left out")
-        for name, ids in self._unmapped.items():
+        for what, ids in self._remarks.items():
             if ids:
-                self._sources.note(
-                    f"{len(ids):,} ids of {name} map to no {self.id_type} id, and stay as they are"
-                )
+                self._sources.note(f"{len(ids):,} ids {what}")
         return merge(pa.concat_tables(parts))

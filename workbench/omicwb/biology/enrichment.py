@@ -47,10 +47,8 @@ def _ontology(sources: Sources, annotated: pa.Array, needed: bool) -> pa.Table |
     found = []
     for table in sources.of("ontology"):
         ids = sources.read(table, None, ["id"], record=False)["id"]
-        if (
-            2 * mask(pc.starts_with(ids, "GO:")).sum() > len(ids)
-            or len(sources.of("ontology")) == 1
-        ):
+        named = "ontology" in sources.named and len(sources.of("ontology")) == 1
+        if named or 2 * mask(pc.starts_with(ids, "GO:")).sum() > len(ids):
             found += [table] * bool(among(ids, annotated).any())
     if found:
         return sources.read(sources.one(found, "the Gene Ontology"), None, _TERM_COLUMNS)
@@ -111,23 +109,38 @@ class _Units:
         if fold:
             ids, stored = pc.ascii_upper(ids), pc.ascii_upper(stored)
         place, row = pairs(ids, stored)
-        return np.divmod(np.unique(place * len(self.names) + self.code[row]), len(self.names) or 1)
+        return place, self.code[row]
+
+    def _choose(self, place: Any, unit: Any) -> Any:
+        """A gene may be annotated under an old symbol too. It counts as its most annotated one."""
+        if self.by == "product":
+            return unit
+        size = np.bincount(self.code)[unit]
+        order = np.lexsort((unit, -size, place))
+        return unit[order[np.diff(place[order], prepend=-1) > 0]]
 
     def of(self, ids: pa.Array, source: str | None, what: str) -> Any:
         """Which units `ids` are. The annotations' own ids and symbols need no mapping table."""
         ids = ids.filter(pc.not_equal(spelling.bare(ids), "")).unique()
         chosen, lost = np.zeros(len(self.names), bool), len(ids)
-        for column, fold in ("id", True), ("symbol", False), (None, True), ("symbol", True):
-            if not len(ids) or (column is None and not self._mapper.sources.of("mapping")):
+        tries = [("id", True, False), ("symbol", False, False), ("id", True, True)]
+        # An accession with no annotation of its own still names its gene.
+        tries += [("symbol", False, True)] * (self.by == "gene") + [("symbol", True, False)]
+        for column, fold, mapped in tries:
+            if not len(ids) or (mapped and not self._mapper.sources.of("mapping")):
                 continue
-            if column is None:
-                rows = certain(self._mapper.resolve(ids, self._kind, source, what))
-                place, unit = self._look_up(whole(rows["output"]), "id", fold)
-                place = numbers(rows["row"])[place]
+            if not mapped:
+                row, keys = np.arange(len(ids)), spelling.parents(spelling.bare(ids))
+            elif column == "symbol":
+                row, keys = self._mapper.convert(
+                    ids, "symbol", source and spelling.type_name(source)
+                )
             else:
-                keys = spelling.parents(spelling.bare(ids))
-                place, unit = self._look_up(keys, column, fold)
-            chosen[unit] = True
+                rows = certain(self._mapper.resolve(ids, self._kind, source, what))
+                row, keys = numbers(rows["row"]), whole(rows["output"])
+            place, unit = self._look_up(keys, column, fold)
+            place = row[place]
+            chosen[self._choose(place, unit)] = True
             ids = ids.filter(np.bincount(place, minlength=len(ids)) == 0)
         if len(ids):
             self._mapper.sources.note(
@@ -163,7 +176,7 @@ def enrich(
     The test is the one-sided hypergeometric. `fdr` is Benjamini and Hochberg's, over every term
     that has `min_size` to `max_size` members in the background, hit or not. The background is
     all that is annotated, or the annotated part of `background`. `by` counts each `gene` or each
-    `product`; by default products if the ids are the annotations' own, and otherwise genes.
+    `product`; by default products for a list of the annotations' own ids, and otherwise genes.
     """
     from scipy import sparse, stats
 
@@ -172,8 +185,11 @@ def enrich(
     if not 0 <= max_fdr <= 1:
         raise UsageError(f"--max-fdr is {max_fdr}; use a fraction, such as 0.05")
     sources = Sources(lake, taxon or (ids.taxon if isinstance(ids, Network) else None), tables)
-    for reference in ids.sources.used.values() if isinstance(ids, Network) else ():
-        sources.record(reference)
+    if isinstance(ids, Network):
+        sources.used |= ids.sources.used
+        sources.notes += ids.notes
+        # Its nodes may be the many accessions of a few genes.
+        by = by or "gene"
     annotations, ids = _annotations(sources, namespace, listed(exclude_evidence)), _members(ids)
     units = _Units(Mapper(sources), annotations, by, ids)
     study, everything = units.of(ids, from_type, "ids"), np.ones(len(units.names), bool)

@@ -45,7 +45,7 @@ def networkx() -> Any:
     try:
         import networkx
     except ImportError:
-        raise UsageError("this needs networkx; pip install 'omicwb[networks]'") from None
+        raise UsageError("this needs networkx; pip install networkx") from None
     return networkx
 
 

@@ -13,6 +13,8 @@ from omicwb.biology.arrays import Index, Mask, concat, mask, texts, whole
 from omicwb.errors import UsageError
 from omicwb.lake.loaders.schemas import ID_SHAPES, ID_TYPES
 from omicwb.lake.lookup import may_hold
+from omicwb.lake.tabular import headers, read_ids
+from omicwb.lake.tabular.ids import split
 
 SHAPES = ID_SHAPES | {"entrez": r"\d+", "hgnc": r"HGNC:\d+"}
 # Types too loosely shaped to be detected, and too large to search for every unknown name.
@@ -61,6 +63,8 @@ DATE = (
     rf"(?i)^(\d\d?[-./ ] ?({_MONTH})\.?([-./ ]\d\d(\d\d)?)?|({_MONTH})[-./ ]\d\d"
     r"|(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-./]\d\d?[-./]\d\d(\d\d)?)([ T][\d:.]+)?)$"
 )
+MAYBE_DATE = rf"(?i)^((3[6-9]|4\d)\d{{3}}|({_MONTH})[-./ ]\d)$"
+MISSING = [x.upper() for x in headers.MISSING]
 
 
 def type_name(name: str) -> str:
@@ -69,17 +73,17 @@ def type_name(name: str) -> str:
 
 
 def given(ids: Any) -> pa.Array:
-    """A list, a column, one id, or the Path of a list, as text."""
+    """A list, a column, a text of ids, or the Path of a list, as text."""
+    if isinstance(ids, str):
+        ids = split(ids) or [ids]
     if isinstance(ids, os.PathLike):
-        from omicwb.lake.tabular import read_ids
-
         ids = read_ids(ids)
     if hasattr(ids, "columns"):
         names = list(getattr(ids, "column_names", ids.columns))
         if len(names) != 1:
             raise UsageError("the ids are a table; give one of its columns, or use map_table")
         ids = ids[names[0]]
-    if isinstance(ids, str) or not hasattr(ids, "__iter__"):
+    if not hasattr(ids, "__iter__"):
         ids = [ids]
     if isinstance(ids, set | frozenset):
         ids = sorted(ids, key=str)
@@ -104,6 +108,9 @@ def _rewrite(ids: pa.Array, signs: bytes, pattern: str, replacement: str) -> pa.
 def bare(ids: pa.Array) -> pa.Array:
     """Without blanks around them, versions, or prefixes that only name the namespace."""
     ids = pc.utf8_trim_whitespace(ids.fill_null(""))
+    # Text that is copied from a paper has typeset hyphens, and signs of no width.
+    ids = _rewrite(ids, b"\xe2", "[\u2010-\u2013\u2212]", "-")
+    ids = _rewrite(ids, b"\xe2\xef", "[\u200b-\u200f\ufeff]", "")
     for signs in b":|", b"._":
         ids = _rewrite(ids, signs, _DRESSED, r"\1\2\3\4\5")
     return ids

@@ -9,15 +9,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology import ids as spelling
-from omicwb.biology.arrays import among, mask, numbers, pairs, replaced, same, texts, whole
-from omicwb.biology.sources import Sources
+from omicwb.biology.arrays import (
+    Index,
+    Mask,
+    among,
+    mask,
+    numbers,
+    pairs,
+    replaced,
+    same,
+    texts,
+    whole,
+)
+from omicwb.biology.sources import SECONDARY, Sources
 from omicwb.errors import InputError
 from omicwb.lake.lookup import AnyCase, Stems
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable
 
-SECONDARY = "uniprot_secondary"
 # A route passes only through proteins. A shared symbol or structure would join different genes.
 HUBS = ("uniprot", "ensembl_protein", "string_protein")
 HITS = pa.schema(
@@ -103,6 +113,13 @@ class Links:
         found = pc.ascii_upper(names["found"])
         stems = pc.list_element(pc.split_pattern(pc.ascii_upper(names["output"]), "_"), 0)
         return among(entries, found.filter(pc.not_equal(found, stems)))
+
+    def preferred(self, place: Index, accessions: pa.Array) -> Mask:
+        """Of each place's accessions, the reviewed ones if any is known to be, and else all."""
+        if not self.knows_reviewed or not len(place):
+            return np.ones(len(place), bool)
+        reviewed = self.is_reviewed(accessions)
+        return np.array(reviewed | (np.bincount(place, reviewed)[place] == 0))
 
     def _walk(self, route: tuple[str, ...], ids: pa.Array) -> tuple[pa.Table, pa.Table]:
         """The hits that reach the end, and those that made the first step."""

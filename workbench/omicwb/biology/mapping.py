@@ -10,6 +10,7 @@ from omicwb.biology import ids as spelling
 from omicwb.biology.arrays import (
     Index,
     Mask,
+    among,
     codes,
     concat,
     distinct,
@@ -20,8 +21,8 @@ from omicwb.biology.arrays import (
     texts,
     whole,
 )
-from omicwb.biology.links import HITS, SECONDARY, Links
-from omicwb.biology.sources import Sources, check_choice, some
+from omicwb.biology.links import HITS, Links
+from omicwb.biology.sources import SECONDARY, Sources, check_choice, some
 from omicwb.errors import InputError, UsageError
 
 COLUMNS = ["input", "output", "status", "input_type", "match", "via", "note"]
@@ -80,7 +81,11 @@ class _Search:
 
     def try_as_name(self, rows: Index) -> None:
         self.try_as("symbol", rows)
-        self.try_as("synonym", rows[self.best[rows] > _SYNONYM])
+        rows = rows[self.best[rows] > _SYNONYM]
+        # R's NA is also an alias of XK. Only an official symbol, such as the fly's nan, is a gene.
+        missing = among(pc.ascii_upper(self.keys.take(rows)), texts(spelling.MISSING))
+        self.best[rows[missing]], self.status[rows[missing]] = _NONE, EMPTY
+        self.try_as("synonym", rows[~missing])
 
     def trust(self, rows: Index) -> None:
         """Take ids that already have the wanted type as they are."""
@@ -89,15 +94,15 @@ class _Search:
         output = spelling.parents(output) if self.to == "uniprot" else output
         self._keep(pa.table([rows, keys, output, same(None, len(rows))], schema=HITS), self.to)
 
-    def flag_dates(self, rows: Index, serial: bool = False) -> None:
-        """A number may be any gene's id, so it is a date only if unknown, and if a symbol fits."""
-        pattern = r"^(3[6-9]|4\d)\d{3}$" if serial else spelling.DATE
+    def flag_dates(self, rows: Index, sure: bool) -> None:
+        """What may also be a gene's name or number is a date only if a symbol fits."""
+        pattern = spelling.DATE if sure else spelling.MAYBE_DATE
         rows = rows[mask(pc.match_substring_regex(self.keys.take(rows), pattern))]
         behind = [spelling.symbols_behind(x) for x in self.keys.take(rows).to_pylist()]
         genes = iter(self.links.genes(concat(behind)) if behind else ())
         for row, names in zip(rows.tolist(), behind, strict=True):
             found = sorted({gene for _ in names for gene in next(genes)})
-            if found or not serial:
+            if found or sure:
                 self.status[row] = DATE
                 self.notes[row] = "a spreadsheet made a date of a symbol" + (
                     f"; candidates: {', '.join(found)}" if found else ""
@@ -154,7 +159,7 @@ class _Search:
             self.notes.setdefault(place, f"known, but with no {self.to} id")
         note = np.zeros(len(self.ids), np.int64)
         note[list(self.notes)] = np.arange(1, len(self.notes) + 1)
-        self.types[self.status == DATE] = 0
+        self.types[self.status >= DATE] = 0
         rows = replaced(
             rows,
             input=self.ids.take(row),
@@ -207,8 +212,9 @@ class Mapper:
                     search.try_as(SECONDARY, rows)
                 search.trust(search.unknown(rows))
             elif kind == "symbol":
-                search.flag_dates(rows)
+                search.flag_dates(rows, sure=True)
                 search.try_as_name(search.unknown(rows))
+                search.flag_dates(search.unknown(rows), sure=False)
                 others = [x for x in self.links.types if x not in _NOT_NAMES]
                 # A stated type rules out the rest. Otherwise every type that knows the id counts.
                 rows = search.unknown(rows)
@@ -223,7 +229,7 @@ class Mapper:
                     # Symbols such as H2BC12 have the shape of an accession.
                     search.try_as_name(search.unknown(rows[:0] if source else rows))
                 elif kind == "entrez" and not source:
-                    search.flag_dates(search.unknown(rows), serial=True)
+                    search.flag_dates(search.unknown(rows), sure=False)
         return search.result(self.keep == "unique")
 
     def convert(self, ids: Any, to: str, source: str | None = None) -> tuple[Index, pa.Array]:

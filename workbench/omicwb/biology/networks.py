@@ -26,14 +26,15 @@ from omicwb.biology.merging import ENDS, A, B, merge, renamed
 from omicwb.biology.queries import nodes_of
 from omicwb.biology.sources import Names, Place, Sources, check_count, some
 from omicwb.biology.translation import translate
+from omicwb.errors import UsageError
 
 
 def _ends(edges: pa.Table) -> pa.Array:
     return concat([edges[A], edges[B]]).unique()
 
 
-def _nodes(edges: pa.Table, queries: pa.Table, steps: list[pa.Array]) -> pa.Table:
-    """An input stands for those of its ids that have edges or, if none has, for all of them."""
+def _nodes(mapper: Mapper, edges: pa.Table, queries: pa.Table, steps: list[pa.Array]) -> pa.Table:
+    """An input stands for those of its ids that have edges or, if none has, for the best ones."""
     ends = pa.table(
         {
             "id": concat(edges[x] for x in ENDS),
@@ -45,6 +46,10 @@ def _nodes(edges: pa.Table, queries: pa.Table, steps: list[pa.Array]) -> pa.Tabl
     lonely = queries.filter(
         ~among(queries["row"], queries["row"].filter(among(queries["id"], ids)))
     )
+    if (several := np.bincount(row := numbers(lonely["row"]))[row] > 1).any():
+        several &= mask(pc.equal(lonely["id_type"], "uniprot"))
+        best = mapper.links.preferred(row[several], whole(lonely["id"]).filter(several))
+        lonely = pa.concat_tables([lonely.filter(~several), lonely.filter(several).filter(best)])
     nodes = pa.concat_tables([nodes, distinct(lonely.select(nodes.column_names), "id")])
     step = np.zeros(len(nodes), np.int64)
     for number, reached in enumerate(steps, 1):
@@ -78,6 +83,10 @@ def _translated(
         sources.note(
             f"{len(lost):,} of {len(nodes):,} nodes {what}: {some(lost['id'].to_pylist())}"
         )
+    if split := found["input"].filter(pc.equal(found["status"], "multiple")).unique().to_pylist():
+        sources.note(
+            f"{len(split):,} nodes map to several {to} ids, and each has their edges: {some(split)}"
+        )
     edges = renamed(edges, old, new, to)
     changed = replaced(nodes.take(numbers(found["row"])), id=new, id_type=same(to, len(new)))
     nodes = distinct(pa.concat_tables([stay, changed]), "id", then=["step"])
@@ -109,6 +118,10 @@ def network(
     edges between the outermost nodes. `to` and `to_taxon` map the finished network.
     """
     check_count("neighbours", neighbours)
+    if keep != "all" and to is None and to_taxon is None:
+        raise UsageError("--keep chooses among the outputs of --to; set that too")
+    if descendants and tissue is None:
+        raise UsageError("--descendants widens --tissue; set that too")
     sources = Sources(lake, taxon, tables)
     mapper = Mapper(sources)
     interactions = Interactions(mapper, min_score, sign, complexes)
@@ -138,7 +151,7 @@ def network(
     if among_neighbours or not parts:
         parts.append(read(None if ids is None else frontier, both=True))
     edges = interactions.merged(parts)
-    nodes = _nodes(edges, queries, steps)
+    nodes = _nodes(mapper, edges, queries, steps)
     to_taxon = None if to_taxon == sources.taxon else to_taxon
     if to is not None or to_taxon is not None:
         edges, nodes = _translated(sources, edges, nodes, to or kind, to_taxon, keep)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from omicwb.biology.arrays import distinct, join, mask, numbers, replaced, same, texts, whole
 from omicwb.biology.ids import parents
 from omicwb.biology.mapping import COLUMNS, Mapper, certain, only_unique
-from omicwb.biology.sources import Sources, check_count, some
+from omicwb.biology.sources import CHOOSE, Sources, check_count, some
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.lookup import Stems
 
@@ -28,10 +28,7 @@ def _settle_species(sources: Sources, to_taxon: int) -> None:
             " `omicwb lake load oma`"
         )
     if sources.taxon is None and len(origins) > 1:
-        raise UsageError(
-            f"the ids may be of taxon {some(sorted(origins), 20)}; choose one with --taxon"
-            " (taxon= in Python)"
-        )
+        raise UsageError(f"the ids may be of taxon {some(sorted(origins), 20)}; {CHOOSE}")
     sources.taxon = sources.taxon or origins.pop()
 
 
@@ -46,6 +43,10 @@ def across(
     source = source if source in (None, "uniprot") else here.checked("from", source or "")
     inputs = here.map(ids, "uniprot", source, trust=True)
     proteins = certain(inputs)
+    if not here.links.types and len(proteins) < len(inputs):
+        sources.note(
+            f"the ids are taken to be of taxon {sources.taxon}, which has no mapping table"
+        )
     # OMA names a reviewed protein by its accession in some files, and by its entry name in others.
     if any("uniprot_entry" in x.properties.get("id_types", ()) for x in sources.of("orthologs")):
         place, entries = here.convert(proteins["output"], "uniprot_entry", "uniprot")

@@ -16,9 +16,9 @@ def _as_stored(mapper: Mapper, interactions: Interactions, rows: pa.Table) -> pa
     """A table may have a name in another case, or be older than the mapping and use an old one."""
     symbols = interactions.id_type == "symbol"
     names = [rows, replaced(rows, id=rows["typed"])]
-    if symbols:
-        old = mapper.links.follow("symbol", "synonym", whole(rows["id"]))
-        names.append(replaced(rows.take(old["row"]), id=old["output"]))
+    for route in (("symbol", "synonym"), ("synonym", "symbol")) if symbols else ():
+        other = mapper.links.follow(*route, whole(rows["output"]).fill_null(""))
+        names.append(replaced(rows.take(other["row"]), id=other["output"]))
     rows = pa.concat_tables(names)
     stored = interactions.spellings(whole(rows["id"]).drop_null())
     known = pa.table({"key": pc.ascii_upper(stored), "id": stored})
@@ -33,7 +33,15 @@ def _as_stored(mapper: Mapper, interactions: Interactions, rows: pa.Table) -> pa
     place = numbers(meant["row"])
     agrees = mask(pc.equal(meant["output"], rows["output"].take(place)))
     ours, claimed = (np.bincount(x, minlength=len(rows)) > 0 for x in (place[agrees], place))
-    return rows.filter(exact | ours | folded & ~claimed)
+    keep = exact | ours | folded & ~claimed
+    # Mapping tables of different ages give one protein two symbols, each of which is official.
+    rest = rows.filter(
+        ~among(rows["row"], rows["row"].filter(keep)) & mask(rows["output"].is_valid())
+    )
+    ends = [mapper.links.follow("symbol", "uniprot", whole(rest[x])) for x in ("id", "output")]
+    a, b = (set(zip(x["row"].to_pylist(), x["output"].to_pylist(), strict=True)) for x in ends)
+    renamed = np.unique(np.array([row for row, protein in a & b if protein], np.int64))
+    return pa.concat_tables([rows.filter(keep), rest.take(renamed)])
 
 
 def nodes_of(

@@ -33,6 +33,10 @@ _KINDS = {
     "variants": ("chr location snp_id reference alt", "dbsnp"),
     "genome": ("chr start stop sequence", "genome"),
 }
+_TAXA = "tax_id", "interactor_a_tax_id", "interactor_b_tax_id"
+SECONDARY = "uniprot_secondary"
+CHOOSE = "choose one with --taxon (taxon= in Python)"
+_NAME_TABLES = "choose tables with --table (tables= in Python)"
 
 
 def listed(names: Names) -> list[str]:
@@ -62,21 +66,33 @@ def _role(table: "LakeTable") -> str | None:
     return next((role for role, (x, _) in _KINDS.items() if names.issuperset(x.split())), None)
 
 
+def _taxa(table: "LakeTable") -> set[int]:
+    """The species that a table states: all if it has one or none, and some if it has several."""
+    if table.taxon is not None:
+        return {table.taxon}
+    found = []
+    for facts in (file.part.properties for file in table.parts()):
+        for name in _TAXA:
+            found += facts.get("ranges", {}).get(name) or [facts.get("constants", {}).get(name)]
+    return {int(x) for x in found if x is not None}
+
+
 class Sources:
     """The tables of one species. Those that are named stand in for all others of their kind."""
 
     def __init__(self, lake: Place, taxon: int | None = None, tables: Names = None) -> None:
         check_count("taxon", taxon, 1)
         self.lake = lake if isinstance(lake, Lake) else Lake(lake)
-        self.taxon = taxon
+        self.taxon, self._told = taxon, taxon is not None
         self.used: dict[tuple[str, int | None], LakeTable] = {}
         self.notes: list[str] = []
         self._chosen: dict[str, list[LakeTable]] = {}
         for name in dict.fromkeys(listed(tables)):
-            table = self.lake.table(name, taxon=taxon)
+            table = self.lake.table(name if "." in name else f"master.{name}", taxon=taxon)
             if (role := _role(table)) is None:
                 raise UsageError(f"no analysis reads a table with the columns of {table.id}")
             self._chosen.setdefault(role, []).append(table)
+        self.named = set(self._chosen)
         self._settle([table for group in self._chosen.values() for table in group])
 
     def for_species(self, taxon: int) -> Self:
@@ -85,14 +101,31 @@ class Sources:
         return other
 
     def _settle(self, tables: list["LakeTable"]) -> None:
-        taxa = sorted({table.taxon for table in tables if table.taxon is not None})
-        if len(taxa) > 1:
-            raise UsageError(
-                f"the lake has tables of several species ({some(taxa, 20)});"
-                " choose one with --taxon (taxon= in Python)"
-            )
-        if taxa and self.taxon is None:
-            self.taxon = taxa[0]
+        if self.taxon is not None:
+            return
+        # Edges may join a host to its viruses, and so such a table is of no one species.
+        each = [x for t in tables if len(x := _taxa(t)) == 1 or _role(t) != "interactions"]
+        if len(taxa := sorted(set().union(*each))) > 1:
+            raise UsageError(f"the lake has tables of several species ({some(taxa, 20)}); {CHOOSE}")
+        self.taxon = taxa[0] if taxa else None
+
+    def _of_species(self, tables: list["LakeTable"]) -> list["LakeTable"]:
+        """A table that states no species is of this one only if the lake suggests no other."""
+        vague = [
+            x.id
+            for x in tables
+            if not _taxa(x) and SECONDARY not in x.properties.get("id_types", ())
+        ]
+        self._settle(tables)
+        if names := some(vague):
+            cause = f"the species of {names} is not stated"
+            if len({x.taxon for x in self._newest} - {None}) > 1:
+                raise UsageError(f"the lake has several species, and {cause}; {_NAME_TABLES}")
+            if not self._told and any(x.taxon for x in tables):
+                raise UsageError(f"{cause}; set --taxon to it, or {_NAME_TABLES}")
+            if self.taxon is not None:
+                self.note(f"{cause}; taken as {self.taxon}")
+        return [x for x in tables if x.taxon in (None, self.taxon)]
 
     @cached_property
     def _newest(self) -> list["LakeTable"]:
@@ -102,12 +135,11 @@ class Sources:
 
     def of(self, role: str) -> list["LakeTable"]:
         if role not in self._chosen:
-            # An ortholog table serves both of its species, whichever it is filed under.
-            shared = role == "orthologs"
             found = [x for x in self._newest if _role(x) == role]
-            if self.taxon is not None and not shared:
-                found = [x for x in found if x.taxon in (None, self.taxon)]
-            self._settle([] if shared else found)
+            if role == "ontology":
+                found = [x for x in found if self.taxon is None or x.taxon in (None, self.taxon)]
+            elif role != "orthologs":  # which serve both of their species
+                found = self._of_species(found)
             self._chosen[role] = found
         return self._chosen[role]
 
@@ -139,7 +171,7 @@ class Sources:
             self.record(table)
         names = table.schema.names
         mixed = self.taxon is not None and table.taxon is None
-        taxa = [x for x in ("tax_id", "interactor_a_tax_id", "interactor_b_tax_id") if x in names]
+        taxa = [x for x in _TAXA if x in names]
         wanted = [x for x in dict.fromkeys([*columns, *taxa * mixed]) if x in names]
         rows = table.read(where, wanted)
         if mixed and taxa:
@@ -170,8 +202,9 @@ class Sources:
 
     def note(self, text: str) -> None:
         """Tell of anything left out or lost."""
-        self.notes.append(text)
-        logging.getLogger("omicwb").warning(text)
+        if text not in self.notes:
+            self.notes.append(text)
+            logging.getLogger("omicwb").warning(text)
 
     def result(self, rows: pa.Table, arrow: bool = False, **facts: Any) -> Any:
         """A DataFrame or an Arrow table that records what it was made from."""

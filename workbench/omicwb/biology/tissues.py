@@ -85,6 +85,8 @@ def tissue(
     check_count("top", top, 1)
     if min_tau is not None and not 0 <= min_tau <= 1:
         raise UsageError(f"--min-tau is {min_tau}; tau runs from 0 to 1")
+    if min_interaction_score is not None and not interactors:
+        raise UsageError("--min-interaction-score filters --interactors; set that too")
     sources = Sources(lake, taxon, tables)
     mapper, expression = Mapper(sources), Expression(sources, name, descendants, min_score)
     genes, ranking = expression.genes(), ["-score", "molecule_id"]

@@ -2,7 +2,7 @@
 
 import functools
 import json
-import re
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -98,14 +98,13 @@ def _read(path: str | None, column: tuple[str, ...] = ()) -> list[str] | None:
     return [x for name in column or [None] for x in read_ids(path, name)]
 
 
-def _separate(text: str) -> list[str]:
-    """TP53,EGFR is two ids, and chr1:10,019 is one."""
-    return [text] if re.fullmatch(r"[^,]+:[\d,]+", text) else list(filter(None, text.split(",")))
-
-
 def _ids(settings: dict[str, Any], needed: bool = True) -> list[str]:
-    typed = [x for text in settings.pop("ids") for x in _separate(text)]
-    ids = typed + (_read(settings.pop("id_file"), settings.pop("column")) or [])
+    from omicwb.lake.tabular.ids import split
+
+    typed, path, column = (settings.pop(x) for x in ("ids", "id_file", "column"))
+    if len(typed) == 1 and "." in typed[0] and os.path.isfile(typed[0]):
+        raise click.UsageError(f"{typed[0]} is a file; write --ids before it")
+    ids = split("\n".join(typed)) + (_read(path, column) or [])
     if bool(ids) != needed:
         raise click.UsageError("name some ids, or --ids FILE" if needed else "--all takes no ids")
     return ids
@@ -166,6 +165,7 @@ def map_ids(table: str | None, listing: bool, **settings: Any) -> None:
 @click.option("--min-tau", type=float, help="As --specific, from this tau up.")
 @click.option("--min-score", type=float, help="The level that counts as expressed.")
 @click.option("--among", metavar="FILE", help="Only the genes in this list of ids.")
+@click.option("--column", metavar="NAME", multiple=True, help="That file's column of ids.")
 @click.option("--to", metavar="TYPE", help="Add each gene's ids of this type.")
 @click.option("--interactors", is_flag=True, help="One row for each of a gene's edges.")
 @click.option("--min-interaction-score", type=float, help="Only edges from this score up (0 to 1).")
@@ -178,7 +178,8 @@ def tissue(name: tuple[str, ...], listing: bool, among: str | None, **settings: 
     elif not name:
         raise click.UsageError("name a tissue; --list shows them")
     else:
-        _run(ow.biology.tissue, settings | {"among": _read(among)}, " ".join(name))
+        settings["among"] = _read(among, settings.pop("column"))
+        _run(ow.biology.tissue, settings, " ".join(name))
 
 
 @click.command()
@@ -255,13 +256,18 @@ def network(
 @shared
 def enrich(neighbours: int | None, background: str | None, **settings: Any) -> None:
     """Print the GO terms that are over-represented in a list, or in its network."""
+    column = settings["column"]
     ids: Any = _ids(settings)
     if neighbours is not None:
         where = {x: settings[x] for x in ("lake", "taxon", "tables")}
         ids = ow.biology.network(
             ids=ids, neighbours=neighbours, from_type=settings.pop("from_type"), **where
         )
-    _run(ow.biology.enrich, settings | {"background": _read(background)}, ids)
+    try:
+        settings["background"] = _read(background, column)
+    except ow.InputError:  # --column may be meant for --ids alone
+        settings["background"] = _read(background)
+    _run(ow.biology.enrich, settings, ids)
 
 
 @click.command()
