@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ConflictError, StorageError, UsageError
-from omicwb.lake import files, leases, manifest, trees, upkeep
+from omicwb.lake import files, leases, manifest, trees, upkeep, writer
 from omicwb.lake.names import ZONES, Name
 from omicwb.lake.parts import Sink
 from omicwb.lake.table import PartFile, Table
@@ -43,11 +43,22 @@ def _copy_files(table: Table, target: str, thorough: bool) -> int:
     return copied
 
 
+def _has_files(table: Table) -> bool:
+    own = [] if "location" in table.manifest.properties else table.parts
+    return any(files.exists(file.url) for file in own)
+
+
 def _manifest_at(url: str, number: int) -> manifest.Manifest | None:
     try:
         return manifest.read(url, number)
     except (FileNotFoundError, manifest.DamagedManifestError):
         return None
+
+
+def _descends(table: Table, copy: manifest.Manifest) -> bool:
+    """Whether `copy` is a commit of the table that `force` stored under another number."""
+    earlier = (_manifest_at(table.url, x) for x in range(table.manifest.number, 0, -1))
+    return any(x and replace(x, number=copy.number, operation="replace") == copy for x in earlier)
 
 
 def _copy_table(
@@ -59,12 +70,17 @@ def _copy_table(
     if number > ours.number or (theirs and theirs != _manifest_at(table.url, number)):
         if theirs and replace(theirs, number=ours.number, operation=ours.operation) == ours:
             wanted = theirs  # put back by an earlier `force`
-        elif force and not (theirs and key.namespace == "master"):
-            wanted = replace(ours, number=number + 1, operation="replace")
+        elif (force and not (theirs and key.namespace == "master")) or (
+            theirs and not restoring and _descends(table, theirs)
+        ):
+            if number >= ours.number:
+                wanted = replace(ours, number=number + 1, operation="replace")
         elif restoring and theirs:
             return "kept", "the lake's is newer or another; --force puts a project table back"
         else:
             return "failed", "the copy there is newer, another or damaged; --force replaces it"
+    if not data and theirs and theirs != wanted and _has_files(Table(url, theirs)):
+        return "failed", "the copy there has its files, and would lose them to --catalog-only"
     copied = _copy_files(table, url, restoring) if data else 0
     if theirs == wanted:
         return "repaired" if copied else "unchanged", ""
@@ -87,7 +103,10 @@ def _copy(source: "Lake", target: "Lake", key: Name, *how: bool) -> Outcome | No
         if (table := upkeep.current(source, key)) is None:
             return None
         with files.explained(f"copy {key}"):
-            status, note = _copy_table(key, table, f"{target.url}/{key.folder}", *how)
+            url = f"{target.url}/{key.folder}"
+            if not manifest.current_number(url) and (cause := writer.clash(target, key)):
+                return Outcome(str(key), "failed", f"{cause}; remove the one that is there")
+            status, note = _copy_table(key, table, url, *how)
         if "location" in table.manifest.properties:
             note = note or "its files are outside the lake, and are not copied"
         return Outcome(str(key), status, note)

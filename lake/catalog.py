@@ -248,7 +248,7 @@ class Lake:
         """Delete a table of the project zone. One with versions is named with its version."""
         from omicwb.lake.writer import remove
 
-        remove(self.table(name, taxon=taxon), name, owner)
+        remove(self, name, taxon, owner)
 
     def verify(self, pattern: str | None = None, **options: Any) -> "list[Fault]":
         """Read every file of the tables that `pattern` picks, and return what is wrong."""

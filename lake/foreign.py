@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import InputError
-from omicwb.lake import files, frames, manifest, ranges, trees
+from omicwb.lake import commit, files, frames, manifest, ranges, trees
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Part
 from omicwb.lake.parts import measure
@@ -106,6 +106,11 @@ def _data_files(url: str) -> tuple[str, dict[str, int]]:
         if manifest.current_number(url):
             raise InputError(f"{files.redact(url)} is an omicwb table; use `omicwb lake save`")
         listed = trees.files_under(url)
+    if any("_delta_log" in path.split("/") for path in listed):
+        raise InputError(
+            f"{files.redact(url)} is a Delta table, whose folder also holds deleted rows;"
+            " export it as plain Parquet"
+        )
     found = {
         path: file.size
         for path, file in sorted(listed.items())
@@ -134,6 +139,12 @@ def register(
     `ids` are the columns that hold ids: by default, those of text named `id` or `..._id`.
     """
     location, sizes = _data_files(files.resolve(folder))
+    for url in (f"{location}/{path}" for path in sizes):
+        if any(map(commit.RUN.fullmatch, url.split("/"))):
+            raise InputError(
+                f"{files.redact(url)} belongs to an omicwb table, and goes when that is replaced"
+                " or removed; copy it with `omicwb lake save`"
+            )
     with lake.writer(name, version, taxon, "replace" if force else "create", owner) as writer:
         graph, paths = Graph(), list(sizes)
         tasks = [graph.add(_survey, f"{location}/{path}", ids) for path in paths]

@@ -120,7 +120,10 @@ def in_memory(data: Any) -> Any:
         return from_pandas(data.to_frame() if data.ndim == 1 else data)
     if isinstance(data, pa.RecordBatch):
         return pa.Table.from_batches([data])
-    return pa.table(data) if isinstance(data, dict) else data
+    try:
+        return pa.table(data) if isinstance(data, dict) else data
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        raise InputError(f"the dict cannot be a table: {error}") from None
 
 
 def _parquet_batches(urls: Sequence[str]) -> Iterator[Any]:
@@ -129,10 +132,13 @@ def _parquet_batches(urls: Sequence[str]) -> Iterator[Any]:
 
     for at, url in enumerate(urls):
         with files.explained(f"read {url}"), files.open_read(url) as file:
-            parquet = pq.ParquetFile(file)
-            if not at:
-                yield parquet.schema_arrow
-            yield from parquet.iter_batches(BATCH_ROWS)
+            try:
+                parquet = pq.ParquetFile(file)
+                if not at:
+                    yield parquet.schema_arrow
+                yield from parquet.iter_batches(BATCH_ROWS)
+            except pa.ArrowException as error:
+                raise InputError(f"{files.redact(url)} is not whole Parquet: {error}") from None
 
 
 @contextlib.contextmanager

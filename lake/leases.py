@@ -48,14 +48,14 @@ def _renewed(url: str) -> Iterator[None]:
     thread.join()
 
 
-def _idle(url: str, expiry: float = EXPIRY) -> float | None:
+def _idle(url: str, silence: float) -> float | None:
     """Seconds since a run was heard of: 0 if it lives, and None if it has no lease."""
     try:
         lease = json.loads(files.read_bytes(url))
         age, pid = max(time.time() - float(lease["time"]), 1e-3), lease["pid"]
         if lease["machine"] == identity.machine():
             return 0 if pid and age < LONGEST_SLEEP and identity.is_running(pid) else age
-        return 0 if pid and age < expiry else age
+        return 0 if pid and age < max(silence, EXPIRY) else age
     except (FileNotFoundError, ValueError, KeyError):
         return None
 
@@ -65,9 +65,9 @@ def leased(folder: str) -> contextlib.AbstractContextManager[None]:
     return _renewed(f"{folder}/{PREFIX}{uuid.uuid4().hex[:12]}")
 
 
-def idle_time(folder: str) -> float | None:
+def idle_time(folder: str, silence: float = 0) -> float | None:
     """That of the run on a scratch folder which was last heard of."""
-    ages = [_idle(f"{folder}/{x}") for x in files.names_in(folder) if x.startswith(PREFIX)]
+    ages = [_idle(f"{folder}/{x}", silence) for x in files.names_in(folder) if x.startswith(PREFIX)]
     return min((age for age in ages if age is not None), default=None)
 
 
@@ -81,14 +81,19 @@ def runs(lake: str) -> list[str]:
 
 @contextlib.contextmanager
 def held(lake: str, run: str) -> Iterator[None]:
-    """For a run that writes to a lake. The lease is kept apart, as readers list its folder."""
+    """For a run that writes to a lake. The lease is kept apart, as readers list its folder.
 
-    def release() -> None:
+    A store has no folder to take away from a failed run's last tasks. So there its lease stays,
+    marked as ended, and tells `clean` whose files those are.
+    """
+
+    def release(failure: object, *details: object) -> None:
         with contextlib.suppress(Exception):
-            files.remove(path_of(lake, run))
+            if not (failure and files.is_remote(lake)):
+                files.remove(path_of(lake, run))
 
     with contextlib.ExitStack() as stack:
-        stack.callback(release)
+        stack.push(release)
         with files.explained(f"write to the lake {lake}"):
             files.make_folder(f"{lake}/{WRITERS}")
             stack.enter_context(_renewed(path_of(lake, run)))
@@ -97,5 +102,5 @@ def held(lake: str, run: str) -> Iterator[None]:
 
 def is_alive(lake: str, run: str, silence: float) -> bool | None:
     """None if the run has no lease. On another machine, it lives until `silence` has passed."""
-    idle = _idle(path_of(lake, run), max(silence, EXPIRY))
+    idle = _idle(path_of(lake, run), silence)
     return None if idle is None else idle == 0

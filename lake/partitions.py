@@ -1,5 +1,6 @@
 """Tables as Dask DataFrames, and Dask DataFrames as tables."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -50,8 +51,9 @@ def to_dask(table: LakeTable, columns: Columns, where: lookup.Where) -> dd.DataF
 
 
 def _write(frame: "pd.DataFrame", number: int, job: Any, schema: pa.Schema | None) -> Any:
-    destination, layout, limits = job
+    destination, layout, fit, limits = job
     rows = frames.from_pandas(frame)
+    rows = fit(rows) if fit else rows
     rows = frames.conform(rows, schema) if schema else rows
     parts = writing.write_sorted(destination, number, rows, layout, threads=1, **limits)
     advance(1)
@@ -62,6 +64,7 @@ def write_partitions(
     destination: Destination,
     frame: dd.DataFrame,
     layout: Layout,
+    fit: Callable[[pa.Table], pa.Table] | None,
     progress: bool,
     threads: int | None,
     memory: int | str | None,
@@ -70,7 +73,7 @@ def write_partitions(
     """Each partition is sorted and written by a task on the current cluster."""
     runner = reaching(Runner.current(threads, memory, progress), [destination.folder])
     frame = (frame.to_frame() if frame.ndim == 1 else frame).optimize()
-    job = destination, layout, {"memory": runner.task_memory, "scratch": scratch}
+    job = destination, layout, fit, {"memory": runner.task_memory, "scratch": scratch}
 
     def run(numbers: list[int], schema: pa.Schema | None) -> dict[int, Any]:
         graph, keys = Graph(), frame.__dask_keys__()

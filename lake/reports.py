@@ -1,5 +1,6 @@
 """What a lake holds, and where each table came from."""
 
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -55,9 +56,10 @@ def _lineage(lake: "Lake", table: LakeTable, seen: set[Name]) -> list[Any]:
             namespace, word = split(used["table"])
             suffix = f"_{version_word(used['version'])}" if used["version"] else ""
             key = Name(namespace, word.removesuffix(suffix), suffix[1:], used["taxon"])
-            source = lake.open(key) if key not in seen else None
-            if source and source.manifest.number == used.get("commit", 1):
-                used = used | _origin(lake, source, seen | {key})
+            with contextlib.suppress(StorageError):  # a damaged input is only named too
+                source = lake.open(key) if key not in seen else None
+                if source and all(used.get(x, y) == y for x, y in source.reference.items()):
+                    used = used | _origin(lake, source, seen | {key})
         found.append(used)
     return found
 

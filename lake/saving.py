@@ -1,5 +1,6 @@
 """Store what a user has in hand as a table of a lake."""
 
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -67,7 +68,8 @@ def save(
             data = lake.sql(f"FROM {data}", taxon=taxon, **limits)
         else:
             provenance["source"] = files.redact(files.resolve(data))
-            data = _read(data)
+            old = lake.open(Name.of(name, version, taxon)) if mode == "append" else None
+            data = _read(data, [x.name for x in old.schema if x.type == pa.string()] if old else [])
     with lake.writer(name, version, taxon, "replace" if force else mode, owner) as writer:
         if (
             table := _copy_kmers(writer, data, layout, mode, progress=progress, **limits)
@@ -75,23 +77,32 @@ def save(
             return table
         provenance |= lineage(data)
         old = lake.open(writer.key) if mode == "append" else None
+        fit = None
         if old:
+            if old.kind != "table" or "location" in old.properties:
+                raise UsageError(f"{old.key} takes no more rows; save them under another name")
             layout = old.layout if layout == Layout() else layout
             role, properties = role or old.role, properties or old.properties
-            data = _fitted(data, old)
+            fit = functools.partial(_fit, old.key, old.schema)
         if frames.is_from(data, "dask"):
             from omicwb.lake.partitions import write_partitions
 
-            schema, parts = write_partitions(writer.destination, data, layout, progress, **limits)
+            schema, parts = write_partitions(
+                writer.destination, data, layout, fit, progress, **limits
+            )
         else:
+            data = _fitted(data, old) if old else data
             schema, parts = writing.write_table(writer.destination, 0, data, layout, **limits)
         return writer.finish(
             parts, schema, layout=layout, role=role, properties=properties, provenance=provenance
         )
 
 
-def _read(path: files.PathLike) -> Any:
-    """A folder of k-mers, a Parquet file, or a table as people save them."""
+def _read(path: files.PathLike, texts: list[str]) -> Any:
+    """A folder of k-mers, a Parquet file, or a table as people save them.
+
+    The columns in `texts` are not taken for numbers or dates, which would respell them.
+    """
     with files.explained(f"read {os.fspath(path)}"):
         is_folder = files.is_folder(url := files.resolve(path))
     if url.lower().endswith(".parquet") and not is_folder:
@@ -99,10 +110,14 @@ def _read(path: files.PathLike) -> Any:
     if not is_folder:
         from omicwb.lake.tabular import read_table
 
-        return read_table(path).typed()
+        rows = read_table(path)
+        typed = rows.typed()
+        return pa.table({x: (rows.columns if x in texts else typed)[x] for x in rows.names})
     if sets.is_set(path):
         return sets.TableSet.open(path)
-    if not (table := Table.open(path)).manifest.kind.startswith("kmer"):
+    if not (table := sets.committed(url)):
+        raise UsageError(f"{files.redact(url)} is a folder; name a file, or use `lake register`")
+    if not table.manifest.kind.startswith("kmer"):
         raise UsageError(f"{files.redact(table.url)} holds no k-mers; save a query of it instead")
     return table
 
@@ -115,21 +130,36 @@ def lineage(data: Any) -> dict[str, Any]:
     return dict(data.provenance) if frames.is_from(data, "omicwb") else {}
 
 
-def _fitted(data: Any, old: LakeTable) -> Any:
-    """Rows to append, in the table's order of columns and its types."""
-    if old.kind != "table" or "location" in old.properties:
-        raise UsageError(f"{old.key} takes no more rows; save them under another name")
-    data = frames.in_memory(data)
-    if frames.is_from(data, "dask"):
-        return data
+def _is_kept(given: Any, stored: Any) -> bool:
+    """Arrow's casts round to a decimal, cut a time from its day, and take any number for true."""
+    lossy = pa.types.is_boolean, pa.types.is_date, pa.types.is_decimal
+    if given.type in (stored.type, pa.string()) or not any(test(stored.type) for test in lossy):
+        return True
+    if pa.types.is_decimal(stored.type) and pa.types.is_floating(given.type):
+        stored = stored.cast(pa.string())  # the direct way is not exact
+    return bool(stored.cast(given.type).equals(given))
 
-    def fit(rows: Any) -> Any:
-        if sorted(rows.schema.names) != sorted(old.schema.names):
+
+def _fit(key: Name, schema: pa.Schema, rows: Any) -> Any:
+    """Rows to append, in the table's order of columns and its types."""
+    if sorted(rows.schema.names) != sorted(schema.names):
+        raise InputError(
+            f"cannot append to {key}: it has the columns {', '.join(schema.names)},"
+            f" and the rows have {', '.join(rows.schema.names)}"
+        )
+    rows = frames.conform(rows, frames.stored_schema(rows.schema))
+    fitted = frames.conform(rows, schema)
+    for field in schema:
+        if not _is_kept(rows[field.name], fitted[field.name]):
             raise InputError(
-                f"cannot append to {old.key}: it has the columns {', '.join(old.schema.names)},"
-                f" and the rows have {', '.join(rows.schema.names)}"
+                f"cannot append to {key}: its column {field.name} holds {field.type}, which would"
+                " change these values; round or cast them first"
             )
-        return frames.conform(rows, old.schema)
+    return fitted
+
+
+def _fitted(data: Any, old: LakeTable) -> Any:
+    data, fit = frames.in_memory(data), functools.partial(_fit, old.key, old.schema)
 
     def fitted() -> Any:
         with frames.reading(data) as (schema, batches):

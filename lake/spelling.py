@@ -4,65 +4,21 @@ Changing the few texts, and not the columns, leaves pruning at work and differen
 """
 
 from collections import defaultdict
-from collections.abc import Callable
-from typing import NamedTuple
 
 from omicwb.errors import UsageError
 from omicwb.lake import engine, ranges, syntax
-from omicwb.lake.stored import LakeTable
-from omicwb.lake.syntax import Choice, Node, Scope
-
-Tables = Callable[[Node], list[LakeTable]]
+from omicwb.lake.origins import Origin, Origins, Tables
+from omicwb.lake.syntax import Membership, Node
 
 
-class _Holder(NamedTuple):
-    """A column of ids or k-mers, and what the query asks of the other columns of its table."""
-
-    table: LakeTable
-    column: str
-    choices: list[Choice]
+def _is_kmer(origin: Origin) -> bool:
+    return origin.table.kind.startswith("kmer") and origin.column == "kmer"
 
 
-def _special(table: LakeTable, column: str) -> str | None:
-    """The column as the table spells it, if it holds ids or k-mers."""
-    special = ["kmer"] if table.kind.startswith("kmer") else table.layout.ids
-    return next((name for name in special if name.lower() == column), None)
-
-
-def _has(table: LakeTable, name: str) -> bool:
-    return any(column["name"].lower() == name for column in table.manifest.columns)
-
-
-def _passed_through(tree: Node, name: str, tables_of: Tables) -> list[_Holder]:
-    """Through a subquery or a WITH, a name means the column if nothing else can be called so."""
-    for node in syntax.walk(tree):
-        renames = {"column_name_alias", "aliases", "replace_list", "rename_list"} & set(node)
-        if renames or node.get("type") == "TABLE_FUNCTION" or node.get("alias", "").lower() == name:
-            return []
-    sources, withs = syntax.of_type(tree, "BASE_TABLE"), syntax.withs(tree)
-    if not all(tables_of(x) or x["table_name"].lower() in withs for x in sources):
-        return []
-    tables = [table for source in sources for table in tables_of(source) if _has(table, name)]
-    holders = [_Holder(x, column, [[]]) for x in tables if (column := _special(x, name))]
-    return holders if len(holders) == len(tables) else []
-
-
-def _holders(tree: Node, scope: Scope, reference: Node, tables_of: Tables) -> list[_Holder]:
-    name = reference["column_names"][-1].lower()
-    sources = [source for source in scope.sources if scope.column(reference, source)]
-    found = [(source, x) for source in sources for x in tables_of(source) if _has(x, name)]
-    if not found:
-        return _passed_through(tree, name, tables_of)
-    return [
-        _Holder(x, column, scope.needs(source, [y for y in x.schema if y.name not in x.layout.ids]))
-        for source, x in found
-        if (column := _special(x, name))
-    ]
-
-
-def _stored(holder: _Holder, texts: set[str]) -> dict[str, set[str]]:
+def _stored(holder: Origin, texts: set[str]) -> dict[str, set[str]]:
     """For each text, the ids that differ from it only in case, in the rows that are asked for."""
-    table, column, choices = holder
+    table, column, scope, source = holder
+    choices = scope.needs(source, [x for x in table.schema if x.name not in table.layout.ids])
     found = defaultdict(set)
     # Only columns that the manifest decides narrow the search, such as an id's type or taxon.
     whole = [file.part.properties.get("ranges", {}) for file in table.parts()]
@@ -81,7 +37,7 @@ def _stored(holder: _Holder, texts: set[str]) -> dict[str, set[str]]:
     return {text: found[ranges.fold(text)] for text in texts}
 
 
-def _spellings(holders: list[_Holder], texts: set[str]) -> dict[str, list[str]]:
+def _spellings(holders: list[Origin], texts: set[str]) -> dict[str, list[str]]:
     """An id in lower case means itself where a table has it so, and else its one other spelling."""
     chosen: dict[str, set[str]] = defaultdict(set)
     passed_over: dict[str, set[str]] = defaultdict(set)
@@ -97,36 +53,47 @@ def _spellings(holders: list[_Holder], texts: set[str]) -> dict[str, list[str]]:
         if spellings & passed_over[text]:
             options = " or ".join(map(engine.literal, sorted(spellings | passed_over[text])))
             raise UsageError(f"{engine.literal(text)} could be {options}; write the one you mean")
-    return {text: list(map(engine.literal, sorted(x))) for text, x in chosen.items() if x - {text}}
+    return {text: sorted(spellings) for text, spellings in chosen.items() if spellings - {text}}
+
+
+def _texts(member: Membership) -> list[tuple[Node, str]]:
+    return [(x, text) for x in member.values if isinstance(text := syntax.constant(x), str)]
 
 
 def respell(tree: Node, tables_of: Tables) -> list[tuple[Node, str]]:
-    changes = []
-    for scope in map(Scope.of, syntax.of_type(tree, "SELECT_NODE")):
+    changes, origins = [], Origins(tree, tables_of)
+    for scope in origins.scopes:
+        alike = defaultdict(list)  # so that a long chain of OR costs one look-up
         for member in filter(None, map(syntax.membership, scope.expressions())):
-            texts = [(x, y) for x in member.values if isinstance(y := syntax.constant(x), str)]
-            holders = _holders(tree, scope, member.column, tables_of) if texts else []
-            if not holders:
-                continue
-            if holders[0].table.kind.startswith("kmer"):
+            if _texts(member):
+                alike[repr([x["column_names"] for x in member.columns])].append(member)
+        for members in alike.values():
+            found = [x for column in members[0].columns for x in origins.of(scope, column)]
+            texts = {text for member in members for _, text in _texts(member)}
+            if kmers := [x.table for x in found if _is_kmer(x)]:
                 from omicwb.lake.kmer_functions import stored_literal
 
-                spellings = {
-                    text: sorted({stored_literal(holder.table, text) for holder in holders})
-                    for _, text in texts
-                }
+                stored = {x: sorted({stored_literal(table, x) for table in kmers}) for x in texts}
             else:
-                spellings = _spellings(holders, {text for _, text in texts})
-            for node, text in texts:
-                if several := spellings.get(text):
-                    changes.append((node, _written(member, node, several)))
+                ids = [x for x in found if x.column in x.table.layout.ids]
+                stored = {x: [*map(engine.literal, y)] for x, y in _spellings(ids, texts).items()}
+            changes += [
+                _written(member, node, stored[text], [] if kmers else [engine.literal(text)])
+                for member in members
+                for node, text in _texts(member)
+                if text in stored
+            ]
     return changes
 
 
-def _written(member: syntax.Membership, node: Node, spellings: list[str]) -> str:
-    """Species spell a symbol differently, so one text can become several."""
-    if member.listed or len(spellings) == 1:
-        return ", ".join(spellings)
-    if node["query_location"] < member.column["query_location"]:
-        raise UsageError(f"an id could be {' or '.join(spellings)}; write the one you mean")
-    return f" {'ALL' if member.negated else 'ANY'}([{', '.join(spellings)}])"
+def _written(member: Membership, node: Node, stored: list[str], own: list[str]) -> tuple[Node, str]:
+    """A text keeps its `own` spelling too, as a UNION or a USING can bring it from elsewhere."""
+    listed = ", ".join(dict.fromkeys(stored + own))
+    if member.listed:
+        return node, listed
+    if "left" in member.node and member.node["query_location_length"]:  # not a CASE's WHEN
+        column = ".".join(map(engine.identifier, member.columns[0]["column_names"]))
+        return member.node, f"({column} {'NOT ' * member.negated}IN ({listed}))"
+    if len(stored) > 1:
+        raise UsageError(f"an id could be {' or '.join(stored)}; write the one you mean")
+    return node, stored[0]

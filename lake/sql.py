@@ -55,7 +55,7 @@ class Result:
             ):
                 query = syntax.edit(query, changes)
                 tree = syntax.parse(connection, query)
-        self._query, self._tree = query, tree
+        self._query, self._tree = query, None if not tree or syntax.hides_queries(tree) else tree
 
     @staticmethod
     def _resolve(
@@ -69,7 +69,7 @@ class Result:
                 for x in pairs
                 if x[0] in spaces and (y := lake.tables(".".join(x), None, taxon))
             }
-        found, known = {}, syntax.withs(tree) | {alias.lower() for alias in own}
+        found, known = {}, {*syntax.withs(tree), *map(str.lower, own)}
         for name in dict.fromkeys(map(_name, syntax.of_type(tree, "BASE_TABLE"))):
             if not name[0] and name[1] not in known and names.is_namespace(name[1]):
                 raise lake.missing(name[1])

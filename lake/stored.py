@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from omicwb.errors import UsageError
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Manifest
-from omicwb.lake.names import Name
+from omicwb.lake.names import Name, zone_of
 from omicwb.lake.table import PartFile, Table
 
 if TYPE_CHECKING:
@@ -82,6 +82,8 @@ class LakeTable:
     def reference(self) -> dict[str, Any]:
         """Says exactly which rows these are, for the provenance of what is made from them."""
         fields = {"version": self.version, "taxon": self.taxon, "commit": self.manifest.number}
+        if zone_of(self.namespace) == "project":  # where numbers begin again after `rm`
+            fields["run"] = self.provenance.get("run")
         return {"table": self.id, **fields}
 
     @functools.cached_property

@@ -63,7 +63,7 @@ def walk(tree: Any, into: Callable[[Node], bool] = lambda node: True) -> Iterato
             stack += reversed(node)
         elif isinstance(node, dict):
             yield node
-            if node is tree or into(node):
+            if "literal" not in node and (node is tree or into(node)):
                 stack += reversed([x for x in node.values() if isinstance(x, dict | list)])
 
 
@@ -71,10 +71,16 @@ def of_type(tree: Any, *types: str) -> list[Node]:
     return [node for node in walk(tree) if node.get("type") in types]
 
 
-def withs(tree: Node) -> set[str]:
-    """The names that WITH defines."""
+def withs(tree: Node) -> dict[str, Node]:
+    """What WITH defines, by name."""
     maps = (node["cte_map"].get("map", ()) for node in walk(tree) if "cte_map" in node)
-    return {entry["key"].lower() for entries in maps for entry in entries}
+    return {entry["key"].lower(): entry["value"] for entries in maps for entry in entries}
+
+
+def hides_queries(tree: Node) -> bool:
+    """Whether a table function may read a table that the query names only in a text."""
+    called = (x["function"].get("function_name", "") for x in of_type(tree, "TABLE_FUNCTION"))
+    return any(re.match("query|histogram|json_execute", name.lower()) for name in called)
 
 
 def edit(query: str, changes: Sequence[tuple[Node, str]]) -> str:
@@ -111,29 +117,50 @@ def constant(node: Node) -> str | int | None:
 
 @dataclass(frozen=True)
 class Membership:
-    """`column = value` or `column IN (values)`, or the opposite if `negated`."""
+    """That one of `columns` has one of `values`, or the opposite if `negated`.
 
-    column: Node
+    It is written `column = value`, `column IN (values)` or `value IN (columns)`.
+    """
+
+    node: Node
+    columns: list[Node]
     values: list[Node]
     listed: bool
-    negated: bool
+    negated: bool = False
+
+
+def _arguments(call: Node, *names: str) -> list[Node] | None:
+    if call.get("function_name") not in names:
+        return None
+    return [argument["expression"] for argument in call.get("arguments", ())]
+
+
+def _list_and_item(node: Node) -> list[Node]:
+    """The two sides of `item IN list` or `item = ANY(list)`."""
+    if node.get("subquery_type") == "ANY" and node["comparison_type"] == "COMPARE_EQUAL":
+        # A list becomes a SELECT of its own, with no place in the text.
+        first = node["subquery"]["node"].get("select_list", [{}])[0]
+        lists = None if first.get("query_location_length") else _arguments(first, "unnest")
+        return [*(lists or ()), node["child"]]
+    return _arguments(node, "contains", "list_contains") or []
 
 
 def membership(node: Node) -> Membership | None:
-    kind, arguments = node.get("type"), [x.get("expression") for x in node.get("arguments", ())]
+    kind = node.get("type")
     if kind in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL") and "left" in node:
         sides = sorted((node["left"], node["right"]), key=lambda x: x["class"] != "COLUMN_REF")
-        found = Membership(sides[0], sides[1:], False, kind == "COMPARE_NOTEQUAL")
+        found = Membership(node, sides[:1], sides[1:], False, kind == "COMPARE_NOTEQUAL")
     elif kind in ("COMPARE_IN", "COMPARE_NOT_IN") and "children" in node:
-        found = Membership(node["children"][0], node["children"][1:], True, "NOT" in kind)
-    elif node.get("function_name") in ("contains", "list_contains") and len(arguments) == 2:
-        if arguments[0].get("function_name") != "list_value":
+        listed, sides = node["children"][0]["class"] == "COLUMN_REF", node["children"]
+        columns, values = (sides[:1], sides[1:]) if listed else (sides[1:], sides[:1])
+        found = Membership(node, columns, values, listed, "NOT" in kind)
+    elif len(sides := _list_and_item(node)) == 2:
+        if (items := _arguments(sides[0], "list_value")) is None:
             return None
-        values = [x["expression"] for x in arguments[0].get("arguments", ())]
-        found = Membership(arguments[1], values, True, False)
+        found = Membership(node, sides[1:], items, True)
     else:
         return None
-    return found if found.column["class"] == "COLUMN_REF" else None
+    return found if all(x["class"] == "COLUMN_REF" for x in found.columns) else None
 
 
 def _bounds(node: Node) -> tuple[Node, Node | None, Node | None] | None:
@@ -157,9 +184,13 @@ def choices(
     if node["type"] == "CONJUNCTION_OR":
         found = [choice for child in node["children"] for choice in choices(child, column_of)]
         lists: dict[str, list[Any]] = {}
-        for choice in (single := [x for x in found if len(x) == 1 and isinstance(x[0][1], list)]):
-            lists.setdefault(choice[0][0], []).extend(choice[0][1])
-        found = [[item] for item in lists.items()] + [x for x in found if x not in single]
+        others = []
+        for choice in found:
+            if len(choice) == 1 and isinstance(choice[0][1], list):
+                lists.setdefault(choice[0][0], []).extend(choice[0][1])
+            else:
+                others.append(choice)
+        found = [[item] for item in lists.items()] + others
         return found if all(found) and len(found) <= MOST_CHOICES else [[]]
     if node["type"] == "CONJUNCTION_AND":
         found = [[]]
@@ -168,15 +199,14 @@ def choices(
                 found = [a + b for a in found for b in more]
         return found
     if (member := membership(node)) and not member.negated:
-        column, values = column_of(member.column), list(map(constant, member.values))
-        if column and all(type(value) is column[1] for value in values):
-            return [[(column[0], values)]]
+        columns, values = list(map(column_of, member.columns)), list(map(constant, member.values))
+        if all(x and all(type(value) is x[1] for value in values) for x in columns):
+            return [[(column[0], list(values))] for column in filter(None, columns)]
     elif (bounds := _bounds(node)) and bounds[0]["class"] == "COLUMN_REF":
-        column = column_of(bounds[0])
-        ends = [end and constant(end) for end in bounds[1:]]
-        ends = [end if column and type(end) is column[1] else None for end in ends]
-        if column and ends != [None, None]:
-            return [[(column[0], slice(*ends))]]
+        # One end can change how the other compares, as by COLLATE, so both must be plain.
+        column, given = column_of(bounds[0]), filter(None, bounds[1:])
+        if column and all(type(constant(end)) is column[1] for end in given):
+            return [[(column[0], slice(*(end and constant(end) for end in bounds[1:])))]]
     return [[]]
 
 
@@ -200,7 +230,8 @@ class Scope:
         return cls(select, sources, joins)
 
     def expressions(self) -> Iterator[Node]:
-        return walk(self.node, lambda node: node.get("type") != "SELECT_NODE")
+        """Not those inside another SELECT or a lambda, where names mean other things."""
+        return walk(self.node, lambda node: node.get("type") not in ("SELECT_NODE", "LAMBDA"))
 
     def column(self, reference: Node, source: Node) -> str | None:
         """The name, in lower case, of the column of `source` that a reference could mean."""

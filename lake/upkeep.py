@@ -1,6 +1,8 @@
 """Check a lake's files, and clear away those that no table needs."""
 
+import contextlib
 import os
+import re
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,14 +10,16 @@ from typing import TYPE_CHECKING, NamedTuple
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ConflictError, StorageError, UsageError
-from omicwb.lake import commit, files, leases, manifest, trees
+from omicwb.lake import commit, files, leases, trees
 from omicwb.lake.names import Name
 from omicwb.lake.table import PartFile, Table
+from omicwb.lake.writer import unclaimed
 
 if TYPE_CHECKING:
     from omicwb.lake.catalog import Lake
 
 COPYING = "copy"  # begins the name of the lease of a backup or a restore
+_SCRATCH = re.compile(r"_omicwb-scratch-[0-9a-f]{12}")
 
 
 class Fault(NamedTuple):
@@ -51,22 +55,17 @@ def verify(
         try:
             table = current(lake, key)
             parts += [(key, file) for file in table.parts] if table else []
-            if not table and (runs := _unclaimed(lake, key)):
-                faults.append(Fault(str(key), f"it has the files {runs[0]} but no manifest"))
+            with files.explained(f"read {key}"):
+                for run in unclaimed(lake, key):
+                    faults.append(
+                        Fault(str(key), f"it has the files {run} but no manifest of them")
+                    )
         except StorageError as error:
             faults.append(Fault(str(key), str(error)))
     graph, total = Graph(), sum(file.part.bytes for _, file in parts)
     tasks = [graph.add(fault_in, file) for _, file in parts]
     causes = Runner.current(threads, None, progress).run(graph, tasks, "Checking", total, "B")
     return faults + [Fault(str(key), x) for (key, _), x in zip(parts, causes, strict=True) if x]
-
-
-def _unclaimed(lake: "Lake", key: Name) -> list[str]:
-    """Finished runs that no writer answers for: a sign that manifests were lost."""
-    url = f"{lake.url}/{key.folder}"
-    runs = [x for x in files.names_in(url) if commit.RUN.fullmatch(x) and x[0] != "_"]
-    runs = [run for run in runs if leases.is_alive(lake.url, run, 0) is None]
-    return [] if manifest.current_number(url) else runs
 
 
 def _abandoned(lake: "Lake", key: Name, silence: float) -> Iterator[Leftover]:
@@ -94,6 +93,15 @@ def _abandoned(lake: "Lake", key: Name, silence: float) -> Iterator[Leftover]:
         yield Leftover(folder, sum(file.size for file in found))
 
 
+def _scratch(lake: "Lake", silence: float) -> Iterator[Leftover]:
+    """A load keeps its scratch in the lake. That of work which can resume has a longer name."""
+    for name in files.names_in(lake.url):
+        folder = f"{lake.url}/{name}"
+        with contextlib.suppress(PermissionError):  # another user's
+            if _SCRATCH.fullmatch(name) and leases.idle_time(folder, silence):
+                yield Leftover(folder, sum(x.size for x in trees.files_under(folder).values()))
+
+
 def clean(lake: "Lake", older_than: float = 24, dry_run: bool = False) -> list[Leftover]:
     if not older_than >= 0:
         raise UsageError(f"--older-than is in hours, and cannot be {older_than}")
@@ -103,6 +111,7 @@ def clean(lake: "Lake", older_than: float = 24, dry_run: bool = False) -> list[L
         found = [
             x for some in lake.map(lambda y: list(_abandoned(lake, y, silence)), keys) for x in some
         ]
+        found += _scratch(lake, silence)
         copies = [run for run in leases.runs(lake.url) if run.startswith(COPYING)]
         if any(leases.is_alive(lake.url, run, silence) for run in copies):
             raise ConflictError(

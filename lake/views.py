@@ -72,7 +72,9 @@ class Views(contextlib.ExitStack):
             return self._groups(table, keyed, words)
         # From a store, DuckDB would ask for each of many small groups alone.
         chatty = files.is_remote(table.url) and table.layout.sizes[0] < PLAIN_GROUP_ROWS
-        if table.layout.format == "orc" or chatty or not pieces:
+        # Parquet has no durations, and DuckDB would give the bare numbers that stand for them.
+        foreign = table.layout.format == "orc" or any("duration[" in str(x) for x in schema.types)
+        if foreign or chatty or not pieces:
             return self._groups(table, pieces, words)
         return self._files(table, [piece.file for piece in pieces])
 
@@ -112,7 +114,8 @@ class Views(contextlib.ExitStack):
                 if (quoted := engine.identifier(name))
             ]
             urls = self._paths(list(some))
-            source = f"read_parquet({urls}, hive_partitioning = false)"
+            # Parquet's statistics leave NaN out, which SQL takes for the greatest number.
+            source = f"read_parquet({urls}, hive_partitioning = false, can_have_nan = true)"
             selects.append(f"SELECT {', '.join(columns)} FROM {source}")
         return union(selects)
 

@@ -3,13 +3,14 @@
 import contextlib
 import getpass
 import os
+import sys
 from dataclasses import replace
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from omicwb.errors import ConflictError, StorageError, UsageError
 from omicwb.lake import files, leases, manifest, names
-from omicwb.lake.commit import Commit, Mode
+from omicwb.lake.commit import RUN, Commit, Mode
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Manifest, Part
 from omicwb.lake.names import Name
@@ -39,6 +40,24 @@ def _clash(new: Name, old: Name) -> str | None:
     return None
 
 
+def clash(lake: "Lake", key: Name) -> str | None:
+    for other in lake.folders(key.namespace, key.name.partition("_")[0]):
+        if (cause := _clash(key, other)) and manifest.current_number(f"{lake.url}/{other.folder}"):
+            return f"{key} cannot stand beside {other}: {cause}"
+    return None
+
+
+def unclaimed(lake: "Lake", key: Name) -> list[str]:
+    """Finished runs past the newest manifest, with no writer: a sign that manifests were lost."""
+    # In this order: a writer gives up its lease after its commit, or after removing its folder.
+    url = f"{lake.url}/{key.folder}"
+    number = manifest.current_number(url)
+    runs = [x for x in map(RUN.fullmatch, files.names_in(url)) if x and x[0][0] != "_"]
+    runs = [x for x in runs if int(x[1]) > number and leases.is_alive(lake.url, x[0], 0) is None]
+    number = manifest.current_number(url) if runs else number
+    return [x[0] for x in runs if int(x[1]) > number and files.exists(f"{url}/{x[0]}")]
+
+
 def _check_owner(table: LakeTable, owner: str) -> None:
     if table.owner not in (None, owner):
         raise ConflictError(
@@ -46,17 +65,37 @@ def _check_owner(table: LakeTable, owner: str) -> None:
         )
 
 
-def remove(table: LakeTable, name: str, owner: str | None) -> None:
-    if names.zone_of(table.namespace) != "project":
-        raise UsageError(f"{table.namespace} only gains tables; only project tables are removed")
-    if names.split(name)[1] != table.key.word:
-        raise UsageError(f"name the version to remove, as in {table.id}")
-    _check_owner(table, owner or _user())
-    with files.explained(f"remove {table.key}"):
-        for folder in f"{table.url}/{manifest.FOLDER}", table.url:
+def remove(lake: "Lake", name: str, taxon: "Taxon", owner: str | None) -> None:
+    """A table is found by its folder, so that a damaged one can go too."""
+    namespace, word = names.split(name)
+    if names.zone_of(namespace) != "project":
+        raise UsageError(f"{namespace} only gains tables; only project tables are removed")
+    wanted = None if taxon is None else names.taxon_number(taxon)
+    with files.explained(f"remove {name}"):
+        keys = [
+            key
+            for key in lake.folders(namespace)
+            if word in (key.name, key.word) and wanted in (None, key.taxon)
+            if manifest.current_number(f"{lake.url}/{key.folder}") or unclaimed(lake, key)
+        ]
+        if not keys:
+            raise lake.missing(name, taxon=taxon)
+        if not (exact := [key for key in keys if key.word == word]):
+            raise UsageError(f"name the version to remove, as in {keys[0].id}")
+        if len(exact) > 1:
+            raise UsageError(f"{name} is {' and '.join(map(str, exact))}; choose one with --taxon")
+        url = f"{lake.url}/{exact[0].folder}"
+        with contextlib.suppress(manifest.DamagedManifestError):
+            if table := lake.open(exact[0]):
+                _check_owner(table, owner or _user())
+        # An append that outlived the table would commit a list of files that are gone.
+        runs = {x.lstrip("_") for x in files.names_in(url)} & {*leases.runs(lake.url)}
+        if any(leases.is_alive(lake.url, run, 0) for run in runs):
+            raise ConflictError(f"another run is writing {exact[0]}; remove it afterwards")
+        for folder in f"{url}/{manifest.FOLDER}", url:
             files.remove_tree(folder)
-        if manifest.current_number(table.url):
-            raise StorageError(f"cannot remove {table.key}; check its permissions")
+        if files.exists(url):
+            raise StorageError(f"cannot remove all of {exact[0]}; check its permissions")
 
 
 class Writer(Commit):
@@ -85,17 +124,35 @@ class Writer(Commit):
             old = None
         if old:
             self._check_change(old, mode)
+        if mode != "replace" or self.key.namespace == "master":
+            self._check_manifests()
         if self.key.namespace == "master":
             mode = "create"
         super().__init__(f"{lake.url}/{self.key.folder}", mode)
         self._name, self._lease = str(self.key), contextlib.ExitStack()
 
     def _check_name(self) -> None:
-        for other in self.lake.folders(self.key.namespace, self.key.name.partition("_")[0]):
-            if (cause := _clash(self.key, other)) and self.lake.open(other):
+        with files.explained(f"write {self.key}"):
+            if cause := clash(self.lake, self.key):
+                raise ConflictError(f"{cause}; choose another name")
+
+    def _check_manifests(self) -> None:
+        """A commit in the place of a lost one would turn its files into leftovers."""
+        with files.explained(f"write {self.key}"):
+            if runs := unclaimed(self.lake, self.key):
                 raise ConflictError(
-                    f"{self.key} cannot stand beside {other}: {cause}; choose another name"
+                    f"{self.key} has the files {runs[0]}, but has lost their manifest; restore it,"
+                    f" or move them out of {files.redact(self.lake.url)}/{self.key.folder}"
                 )
+
+    def _check_parts(self, parts: list[Part]) -> None:
+        """`clean` may have taken this writer for dead, as after a day's sleep."""
+        urls = {f"{self.destination.folder}/{part.path.partition('/')[2]}" for part in parts}
+        with files.explained(f"write {self.key}"):
+            for folder in {url.rpartition("/")[0] for url in urls}:
+                urls -= {f"{folder}/{name}" for name in files.names_in(folder)}
+            if not all(map(files.exists, urls)):  # a shared disk's listing can lag
+                raise StorageError(f"files of {self.key} were removed as it was written; run again")
 
     def _check_change(self, old: LakeTable, mode: Mode) -> None:
         if self.key.namespace == "master":
@@ -119,11 +176,14 @@ class Writer(Commit):
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        with self._lease:
+        try:
             super().__exit__(kind, error, trace)
+        finally:
+            self._lease.__exit__(*sys.exc_info() if error is None else (type(error), error, trace))
 
     def publish(self, content: Manifest) -> Manifest:
         self._check_name()
+        self._check_parts([] if "location" in content.properties else content.parts)
         labels: dict[str, Any] = {"name": self.key.name, "taxon": self.key.taxon}
         provenance = content.provenance | {"owner": self._owner}
         return super().publish(

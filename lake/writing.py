@@ -138,6 +138,8 @@ def _write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]
         dictionary_key_size_threshold=0.5,
     ) as writer:
         for rows in groups:
+            for column in (x for x in rows.columns if pa.types.is_timestamp(x.type)):
+                column.cast(pa.timestamp("ns", column.type.tz))  # as which ORC's are read back
             before = max(sink.size, len(b"ORC"))
             writer.write(rows.combine_chunks())
             counts[-1] += 1
@@ -187,7 +189,7 @@ def _write(
                 counts, ends = _write_orc(sink, groups)
             else:
                 more["footer"] = _write_parquet(sink, rows, group, layout.columns(order))
-        except (pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+        except (pa.ArrowNotImplementedError, pa.ArrowTypeError, pa.ArrowInvalid) as error:
             raise InputError(f"{layout.format} cannot hold a column: {error}") from None
     properties = ranges.describe(
         [sum(itertools.islice(sizes, count)) for count in counts],
@@ -278,6 +280,9 @@ def write_table(
     with frames.reading(data) as (given, batches):
         schema = frames.stored_schema(given, layout.format)
         layout.check(schema.names)
+        for name in (x for order in range(len(layout.orders)) for x in layout.columns(order)):
+            if pa.types.is_nested(kind := schema.field(name).type):
+                raise InputError(f"cannot sort or partition by {name}, which holds {kind}")
 
         def source() -> Iterator[pa.RecordBatch]:
             """A stream can be read once, so a later order is sorted from the first one's parts."""

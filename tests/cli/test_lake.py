@@ -72,8 +72,10 @@ def test_upkeep_commands(run, lake):
     assert "project.t\trepaired" in run("restore", "copy").out
     run("verify")
     assert run("clean").out == "path\tbytes\n"
-    run("register", table.files[0], "project.same")
+    assert "belongs to an" in run("register", table.files[0], "project.same", status=1).err
+    run("register", outside := shutil.copy(table.files[0], "outside.parquet"), "project.same")
     run("rm", "project.same")
+    assert pq.read_table(outside).num_rows == 1
     assert list(lake.ls()["table"]) == ["project.t"]
     run("verify", "projct", status=1)
 

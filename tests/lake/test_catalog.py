@@ -2,6 +2,7 @@ import datetime
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import dask.dataframe as dd
 import duckdb
 import pandas as pd
 import pyarrow as pa
@@ -120,6 +121,42 @@ def test_an_append_takes_the_tables_columns_or_nothing(lake):
             lake.save(rows, "project.t", mode="append")
     assert lake.table("project.t").manifest == table.manifest
     assert table.read({"a": "y"}).to_pylist() == [{"a": "y", "n": 2.0}]
+
+
+def test_an_append_changes_no_value(lake, tmp_path):
+    lake.save("SELECT 'A1' AS id, 1.5 AS x, true AS ok", "project.t")
+    (tmp_path / "more.csv").write_text("id,x,ok\n1.10,2.3,1\n1e5,4,0\n")
+    lake.save(tmp_path / "more.csv", "project.t", mode="append")
+    frame = pd.DataFrame({"ok": [True], "x": [0.7], "id": ["B"]})
+    lake.save(dd.from_pandas(frame, 1), "project.t", mode="append", progress=False)
+    for changed in frame.assign(x=2.345), frame.assign(ok=5):
+        with pytest.raises(ow.InputError, match="would change these values"):
+            lake.save(changed, "project.t", mode="append")
+    assert lake.sql("SELECT id, x::TEXT FROM project.t ORDER BY id").fetchall() == [
+        *(("1.10", "2.3"), ("1e5", "4.0"), ("A1", "1.5"), ("B", "0.7"))
+    ]
+
+
+def test_what_cannot_be_stored_gets_one_clear_error(lake, tmp_path):
+    (tmp_path / "x.parquet").write_text("text")
+    for data, options, message in [
+        ({"x": [1, "a"]}, {}, "cannot be a table"),
+        (tmp_path / "x.parquet", {}, "not whole Parquet"),
+        (tmp_path, {}, "lake register"),
+        (one([1]), {"sort": "x"}, "cannot sort"),
+        (one(datetime.datetime(9999, 12, 31)), {"format": "orc"}, "orc cannot hold"),
+    ]:
+        with pytest.raises(ow.OmicwbError, match=message):
+            lake.save(data, "project.t", **options)
+
+
+def test_lineage_does_not_follow_a_name_that_was_used_again(lake):
+    lake.save("SELECT 1 AS x", "project.a")
+    lake.save("project.a", "project.b")
+    assert lake.show("project.b")["lineage"]["inputs"][0]["query"] == "SELECT 1 AS x"
+    lake.remove("project.a")
+    lake.save("SELECT 2 AS x", "project.a")
+    assert "query" not in lake.show("project.b")["lineage"]["inputs"][0]
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -1,6 +1,7 @@
 import datetime
 import gzip
 import random
+import re
 import shutil
 from collections import Counter
 
@@ -79,6 +80,7 @@ def test_lower_case_ids_never_merge_symbols_or_species(lake):
     save(10090, ["Tp53"])
     assert {x: find(x) for x in before} == before
     assert find("gene = 'tp53'") == find("gene IN ?", ["tp53"]) == ["TP53", "Tp53"]
+    assert find("('tp53') = gene") == ["TP53", "Tp53"]
     assert find("gene <> 'tp53' AND gene LIKE 'T%'") == []
     with pytest.raises(ow.UsageError, match="'cap' could be 'CAP' or 'Cap'"):
         find("gene = 'cap'")
@@ -87,6 +89,48 @@ def test_lower_case_ids_never_merge_symbols_or_species(lake):
     )
     for columns in "*", "gene", "lower(gene) AS gene":
         assert lake.sql(through.format(columns)).fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT a AS id FROM G WHERE id = 'tp53'", ["TP53"]),
+        ("WITH e(x, id) AS (SELECT 1, g.a FROM G g) SELECT id FROM e WHERE id = 'tp53'", ["TP53"]),
+        ("SELECT a FROM (FROM G, range(1) u(x)) WHERE a = ANY(['tp53'])", ["TP53"]),
+        ("FROM (SELECT a FROM G UNION SELECT b FROM G) WHERE a = 'atm'", ["ATM"]),
+        ("FROM (SELECT a FROM G UNION SELECT 'tp53') WHERE a = 'tp53'", ["TP53", "tp53"]),
+        ("SELECT a FROM G x WHERE EXISTS (FROM mine WHERE ('tp53') = x.a)", ["TP53"]),
+        ("SELECT a FROM G WHERE 'atm' IN (a, b)", ["RIGI"]),
+        ("SELECT a FROM G WHERE CASE a WHEN 'tp53' THEN true END", ["TP53"]),
+        ("SELECT a FROM G WHERE NOT a = 'tp53'", ["RIGI"]),
+        ("SELECT a FROM mine LEFT JOIN G USING (a) WHERE a = 'tp53'", ["tp53"]),
+        ("SELECT lower(a) AS a FROM G GROUP BY 1 HAVING a = 'tp53'", ["tp53"]),
+        ("SELECT unnest(list_filter(l, lambda a: a = 'tp53')) FROM G", ["tp53"]),
+        ("SELECT a FROM (SELECT * REPLACE (l[2] AS a) FROM G) WHERE a = 'tp53'", []),
+        ("SELECT a AS note FROM G WHERE note = 'tp53'", []),
+        ("WITH RECURSIVE r AS (SELECT a FROM G UNION FROM r) FROM r WHERE a = 'rigi'", ["RIGI"]),
+    ],
+)
+def test_an_id_is_followed_through_a_query(twins, query, expected):
+    query = re.sub(r"\bG\b", "project.genes", query)
+    found = twins[0].sql(query, tables={"mine": {"a": ["tp53"]}}).fetchall()
+    assert sorted(x for (x,) in found) == expected
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT max(f) FROM project.floats",
+        "SELECT span FROM project.spans",
+        "SELECT f FROM project.floats WHERE f > 100",
+        "SELECT i FROM project.orc WHERE b BETWEEN 'c' AND 'd' COLLATE NOCASE",
+        "SELECT i FROM project.orc WHERE 'C' IN (a, b) AND n = ANY([0, 1])",
+        "SELECT i, (SELECT count(*) FROM query_table('project.orc')) FROM project.orc WHERE n = 1",
+    ],
+)
+def test_odd_queries_equal_plain_duckdb(twins, query):
+    found, expected = (sorted(map(repr, x.sql(query).fetchall())) for x in twins)
+    assert found == expected != []
 
 
 def test_a_lower_case_id_is_sought_in_the_partition_asked_for(lake):
@@ -111,6 +155,12 @@ def twins(tmp_path_factory):
         layout = Layout([("a", "n"), ("b",)], ["n"] * (format == "orc"), ["a"], format, 2, 8)
         lake.save(rows, f"project.{format}", layout=layout)
         plain.from_arrow(rows).create(f"project.{format}")
+    odd = {"floats": {"f": [1, float("nan")]}, "spans": {"span": [datetime.timedelta(1)]}}
+    for name, rows in odd.items():
+        lake.save(rows, f"project.{name}")
+        plain.from_arrow(pa.table(rows)).create(f"project.{name}")
+    genes = {"a": ["TP53", "RIGI"], "b": ["MDM2", "ATM"], "l": [["tp53", "TP53"], []]}
+    lake.save(genes | {"note": ["TP53"] * 2}, "project.genes", ids=["a", "b"])
     return lake, plain
 
 
@@ -349,4 +399,8 @@ def test_sherlocks_folders_are_registered_where_they_lie(lake, tmp_path, place, 
     assert lake.verify(progress=False) == []
     (part / "notes.txt").write_text("text")
     with pytest.raises(ow.InputError, match="txt is neither Parquet nor ORC"):
+        lake.register(folder, "project.x")
+    (folder / "_delta_log").mkdir()
+    (folder / "_delta_log" / "0.json").write_text("{}")
+    with pytest.raises(ow.InputError, match="Delta table"):
         lake.register(folder, "project.x")

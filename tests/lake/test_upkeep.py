@@ -19,7 +19,9 @@ ROWS = pa.table({"x": [1, 2]})
 WRITER = """
 import sys, omicwb as ow
 from omicwb.lake.parts import write_file
-with ow.Lake(sys.argv[1]).writer("master.x", version=2) as writer:
+from omicwb.lake.scratch import scratch_folder
+lake = ow.Lake(sys.argv[1])
+with lake.writer("master.x", version=2) as writer, scratch_folder(lake.url):
     with write_file(writer.destination, "part") as file:
         file.write(b"12345")
     print(flush=True)
@@ -53,7 +55,8 @@ def test_a_killed_writer_shows_nothing_and_only_then_is_cleaned(lake):
     assert list(lake.ls()["table"]) == ["master.x_1"]
     assert lake.verify(progress=False) == []
     assert lake.clean(dry_run=True) == lake.clean(dry_run=True) != []
-    assert [leftover.bytes for leftover in lake.clean()] == [5]
+    run, scratch = lake.clean()
+    assert (run.bytes, "scratch" in scratch.path) == (5, True)
     assert trees.files_under(lake.url) == before
     assert lake.save(ROWS, "master.x", version=2).rows == 2
 
@@ -132,3 +135,70 @@ def test_lost_manifests_come_back_from_a_catalog_only_backup(tmp_path):
     assert lake.table("master.x").to_arrow() == ROWS
     assert statuses(empty.restore(tmp_path / "b")) == {"master.x_1": "failed"}
     assert "master.x" not in empty
+
+
+def test_a_writer_whose_files_were_cleaned_replaces_nothing(lake):
+    lake.save(ROWS, "project.x")
+    with pytest.raises(ow.StorageError, match="were removed"):  # noqa: SIM117
+        with lake.writer("project.x", mode="replace") as writer:
+            parts = write_sorted(writer.destination, 0, ROWS[:1], Layout())
+            files.remove(f"{writer.destination.folder}/{parts[0].path.partition('/')[2]}")
+            writer.finish(parts, ROWS.schema)
+    assert lake.table("project.x").to_arrow() == ROWS
+
+
+def test_a_failed_runs_late_files_on_s3_are_leftovers_and_no_damage(bucket):
+    lake = ow.Lake(bucket)
+    with pytest.raises(KeyError), lake.writer("master.x", version=1) as writer:
+        raise KeyError
+    write_sorted(writer.destination, 0, ROWS, Layout())
+    assert lake.verify(progress=False) == []
+    assert len(lake.clean()) == 1
+    assert not trees.files_under(lake.url)
+
+
+def test_nothing_is_written_over_a_lost_manifest(lake):
+    for _ in range(2):
+        table = lake.save(ROWS, "project.x", mode="append")
+    for number in 2, 1:
+        files.remove(f"{table.url}/_manifests/{number:08d}.json")
+        assert "no manifest" in lake.verify(progress=False)[0].cause
+        with pytest.raises(ow.ConflictError, match="lost their manifest"):
+            lake.save(ROWS, "project.x", mode="append")
+    assert all(map(files.exists, table.files))
+
+
+def test_rm_takes_only_the_table_named_and_not_from_a_writer(lake):
+    table, longer = lake.save(ROWS, "project.x"), lake.save(ROWS, "project.x2")
+    with pytest.raises(ow.StorageError, match=r"no table project\.x for taxon"):
+        lake.remove("project.x", taxon=10090)
+    with lake.writer("project.x", mode="append") as writer:
+        write_sorted(writer.destination, 0, ROWS, Layout())
+        with pytest.raises(ow.ConflictError, match="another run is writing"):
+            lake.remove("project.x")
+    overwrite(f"{table.url}/_manifests/00000001.json", b"damaged")
+    lake.remove("project.x")
+    assert not trees.files_under(table.url)
+    assert longer.to_arrow() == ROWS
+
+
+def test_copies_lose_no_files_and_count_no_row_twice(tmp_path):
+    lake, backup = ow.Lake(tmp_path / "a"), ow.Lake(tmp_path / "b")
+
+    def backed_up(**options):
+        return lake.backup(backup.url, progress=False, **options)[0].status
+
+    lake.save(ROWS, "project.x")
+    assert backed_up() == "copied"
+    lake.save(ROWS[:1], "project.x", force=True)
+    assert backed_up(catalog_only=True) == "failed"
+    assert backup.table("project.x").to_arrow() == ROWS
+    lake.remove("project.x")
+    lake.save(ROWS[1:], "project.x")
+    assert (backed_up(), backed_up(force=True)) == ("failed", "copied")
+    lake.save(ROWS, "project.x", mode="append")
+    assert (backed_up(), backup.table("project.x").to_arrow().num_rows) == ("copied", 3)
+    lake.remove("project.x")
+    lake.save(ROWS, "project.x", taxon=9606)
+    assert statuses(lake.restore(backup.url, progress=False)) == {"project.x": "failed"}
+    assert lake.sql("FROM project.x").arrow().num_rows == 2
