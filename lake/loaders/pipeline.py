@@ -13,7 +13,7 @@ from omicwb.lake import files, names, tabular
 from omicwb.lake import scratch as scratches
 from omicwb.lake.catalog import Lake, Taxon
 from omicwb.lake.download import WEB, download
-from omicwb.lake.loaders import landing, master, registry
+from omicwb.lake.loaders import landing, mapping, master, registry
 from omicwb.lake.loaders.landing import Landed
 from omicwb.lake.loaders.loader import Loader, Options
 from omicwb.lake.loaders.publishing import Staged, publish
@@ -66,6 +66,8 @@ def _options(loader: Loader, given: dict[str, Any]) -> Options:
             given[name] = names.taxon_number(value)
         if name in ("text", "sort") and isinstance(value, str):
             given[name] = [value]
+        if name == "id_type":
+            given[name] = mapping.id_type(value)
     return Options(**given)
 
 
@@ -114,6 +116,8 @@ def load(
     if sha256 and len(sources) > 1:
         raise UsageError("--sha256 is the checksum of one file, and several were given")
     name = name and name.lower().removeprefix("master.")
+    if name and name.endswith("_rejects"):
+        raise UsageError(f"{name} is a name for rejected rows; choose another --name")
     if name or not loader.adapt:  # refuse a name that is taken or unfit before any work
         known = None if "to_taxon" in loader.takes else options.taxon
         key = names.Name.of(f"master.{name or registry.table_name(loader)}", version, known)

@@ -12,12 +12,14 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.clusters.runner import Graph, Runner
-from omicwb.lake import files, scratch
+from omicwb.errors import ConflictError
+from omicwb.lake import files, leases, manifest, scratch
 from omicwb.lake.catalog import Lake
 from omicwb.lake.loaders import master
 from omicwb.lake.loaders.landing import LEFT_OUT, REJECTS, Landed
 from omicwb.lake.loaders.schemas import Schema
 from omicwb.lake.manifest import Part
+from omicwb.lake.names import Name
 from omicwb.lake.parts import Destination, write_file
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.writer import Writer
@@ -93,10 +95,16 @@ def publish(
     columns = pa.schema([x for x in records if x.name != LEFT_OUT or not schema.columns])
     layout = master.layout_of(schema, format)
     with contextlib.ExitStack() as stack:
+        # In this order: a rival that has committed raw either still runs, or has ended for good.
+        claim = stack.enter_context(lake.writer(f"raw.{name}", version, taxon, "replace"))
+        rival = lake.open(claim.key, fresh=True)
+        if rival and leases.is_alive(lake.url, rival.provenance["run"], 0):
+            raise ConflictError(f"another run is loading {name} {version}; wait until it has ended")
         table = stack.enter_context(lake.writer(f"master.{name}", version, taxon))
         zones = {f"raw.{name}": staged.raw, f"landing.{name}": landed.parts}
         zones |= {f"landing.{name}_rejects": landed.rejects} if landed.rejects else {}
-        writers = [stack.enter_context(lake.writer(x, version, taxon, "replace")) for x in zones]
+        others = (lake.writer(x, version, taxon, "replace") for x in list(zones)[1:])
+        writers = [claim, *map(stack.enter_context, others)]
         if not files.is_remote(lake.url):
             runner = scratch.reaching(runner, [table.destination.folder])
         defaults = dict.fromkeys(schema.taxa, taxon)
@@ -108,19 +116,33 @@ def publish(
         counts = _counts(schema, landed, parts)
         notes = notes | {"counts": counts, "sources": [x.properties for x in staged.raw]}
         listed = {x: _listed(values) for x, values in landed.distinct.items() if x != "taxa"}
-        # Master goes first: its commit picks the winner of a race, who alone commits the rest.
-        made = table.finish(
-            parts,
-            columns,
-            layout=layout,
-            role=schema.name if schema.columns else None,
-            properties=listed,
-            provenance=notes | {"inputs": [_reference(writers[1], version)]},
-        )
-        raw = writers[0].finish(placed[0], kind="files", provenance=notes)
-        notes |= {"inputs": [raw.reference]}
-        for writer, some, types in zip(writers[1:], placed[1:], (records, REJECTS), strict=False):
-            writer.finish(some, types, kind="jsonl", provenance=notes)
+        # Raw's commit picks the winner of a race. Master, which can never be replaced, goes last,
+        # so that it is never without its sources and rejects.
+        raw = claim.finish(placed[0], kind="files", provenance=notes)
+        try:
+            if rival and rival.provenance.get("counts", {}).get("rejected") and not landed.rejects:
+                _withdraw(lake, f"landing.{name}_rejects", version, taxon)
+            landings = [
+                writer.finish(
+                    some, types, kind="jsonl", provenance=notes | {"inputs": [raw.reference]}
+                )
+                for writer, some, types in zip(
+                    writers[1:], placed[1:], (records, REJECTS), strict=False
+                )
+            ]
+            made = table.finish(
+                parts,
+                columns,
+                layout=layout,
+                role=schema.name if schema.columns else None,
+                properties=listed,
+                provenance=notes | {"inputs": [landings[0].reference]},
+            )
+        except BaseException:
+            if not lake.open(table.key, fresh=True):
+                for zone in reversed(zones):
+                    _withdraw(lake, zone, version, taxon)
+            raise
     if landed.rejects:
         message = "rejected rows: %s, kept in %s. The first is %s"
         log.warning(message, f"{counts['rejected']:,}", writers[2].key.id, landed.first_fault)
@@ -129,5 +151,10 @@ def publish(
     return made
 
 
-def _reference(writer: Writer, version: object) -> dict[str, Any]:
-    return {"table": writer.key.id, "version": str(version), "taxon": writer.key.taxon}
+def _withdraw(lake: Lake, name: str, version: object, taxon: int | None) -> None:
+    """Remove what an unfinished load committed. Its manifests go first."""
+    table = lake.open(Name.of(name, version, taxon), fresh=True)
+    if table:
+        with files.explained(f"remove {table.key}"):
+            for folder in f"{table.url}/{manifest.FOLDER}", table.url:
+                files.remove_tree(folder)

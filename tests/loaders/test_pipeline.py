@@ -17,6 +17,7 @@ from omicwb.errors import ConflictError, InputError, UsageError
 from omicwb.lake.loaders import master, spill, starter
 from omicwb.lake.sequences import blocks
 from omicwb.lake.tabular import text
+from omicwb.lake.writer import Writer
 from support import run_examples
 
 MAPPING = "P04637|>Gene_Name|>TP53\nP04637|>Ensembl|>ENSG00000141510.18\n"
@@ -168,6 +169,39 @@ def test_an_interrupted_load_leaves_nothing(lake, load):
     ):
         load("sif", EDGES)
     assert {key.name for key in lake.all()} == {"old"}
+
+
+def before_master(action):
+    """Run `action` once, when raw and landing are committed and master is not."""
+    publish, pending = Writer.publish, [action]
+
+    def hooked(self, content):
+        if self.key.namespace == "master" and pending:
+            pending.pop()()
+        return publish(self, content)
+
+    return mock.patch.object(Writer, "publish", hooked)
+
+
+def test_a_load_that_stops_between_commits_can_be_run_again(lake, load):
+    def interrupt():
+        with pytest.raises(ConflictError, match="another run is loading"):
+            load("sif", "X pp Y\n", name="net")
+        raise KeyboardInterrupt
+
+    def start():
+        with before_master(interrupt), pytest.raises(KeyboardInterrupt):
+            load("sif", "A pp B\nC D\n", name="net", allow_rejects=True)
+
+    load("sif", "A pp B\n", name="old")
+    start()
+    assert {key.name for key in lake.all()} == {"old"}
+    with mock.patch("omicwb.lake.loaders.publishing._withdraw"):  # as if it were killed
+        start()
+    assert "landing.net_rejects" in lake and "master.net" not in lake
+    load("sif", "A pp C\n", name="net")
+    assert "landing.net_rejects" not in lake and lake.verify() == []
+    assert lake["landing.net"].to_arrow()["interactor_b_id"].to_pylist() == ["C"]
 
 
 def test_several_files_make_one_table(lake, tmp_path):
