@@ -29,8 +29,10 @@ def _typed(cells: pa.Array, column: Column, separator: str) -> pa.Array:
         return cells
     fits = _fits(cells, kind.pattern)
     if not pc.all(fits, min_count=0).as_py():
-        if kind == NUMBER and separator != "," and values.readings(cells, ["number,"]):
-            return values.convert(cells, "number,")
+        if kind == NUMBER and separator != ",":
+            found = values.readings(cells, ["number,", "number."])
+            if "number," in found and (separator == ";" or "number." not in found):
+                return values.convert(cells, "number,")
         cells = pc.if_else(fits, cells, None)
     if kind == TRUTH:
         return pc.match_substring_regex(cells, "^[1tT]")

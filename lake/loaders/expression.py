@@ -76,7 +76,10 @@ LOADERS = [
                 measure FROM (
                     SELECT *, list_position({_LEVELS}, lower(level)) - 1 staining FROM rows))""",
         checks={
-            "it has no level": f"coalesce({', '.join(_UNITS)}, value) IS NULL AND level IS NULL"
+            "it has no level": f"coalesce({', '.join(_UNITS)}, value) IS NULL AND level IS NULL",
+            "its Level is a number; name that column by its unit, such as nTPM": (
+                "regexp_matches(level, '^[0-9]')"
+            ),
         },
         taxon=9606,
     ),

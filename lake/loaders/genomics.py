@@ -18,6 +18,7 @@ from omicwb.lake.loaders.loader import (
     Options,
     optional,
     shape,
+    unversioned,
 )
 from omicwb.lake.loaders.ontology import as_read
 from omicwb.lake.loaders.schemas import FEATURES, GENOME, VARIANTS
@@ -69,7 +70,8 @@ def _list(column: str) -> str:
     return rf"try_cast(regexp_extract_all({column}, '\d+') AS BIGINT[])"
 
 
-_NAME = f"""name entity_id, coalesce($id_type, {shape("name", skip="uniprot")}) entity_id_type,
+_NAME = f"""{unversioned("name")} entity_id,
+    coalesce($id_type, {shape("name", skip="uniprot")}) entity_id_type,
     nullif(strand, '.') strand, score"""
 
 LOADERS = [
@@ -119,6 +121,9 @@ LOADERS = [
         ByPosition(r"$|(t?rack|browser)[ \t]|chr(om\w*)?\t\D", least=3, comment="#", spaces=True),
         checks={
             "it ends before it starts": "stop < start",
+            "its last block ends after it does": (
+                f"start + {_list('starts')}[-1] + {_list('sizes')}[-1] > stop"
+            ),
             "its block count is not that of its sizes and starts": f"""sizes NOTNULL AND (
                 blocks IS DISTINCT FROM len({_list("sizes")})
                 OR blocks IS DISTINCT FROM len({_list("starts")}))""",

@@ -42,6 +42,7 @@ _PROTEIN = _molecule("'protein'")
 _CHANNELS = """neighborhood neighborhood_transferred fusion cooccurence homology coexpression
     coexpression_transferred experimental experiments experiments_transferred database
     database_transferred textmining textmining_transferred""".split()  # noqa: SIM905
+_SHARE = r"0(\.\d+)?|1(\.0*)?|\d(\.\d+)?[eE]-0*[1-9]\d*"
 _THOUSANDTHS = replace(INTEGER, pattern=r"\d{1,3}|1000", noun="a score from 0 to 1000")
 
 
@@ -116,7 +117,7 @@ LOADERS: Sequence[Loader] = [
             "protein1": Column(STRING_ID, "proteinA|from"),
             "protein2": Column(STRING_ID, "proteinB|to"),
             "combined_score": optional(_THOUSANDTHS),
-            "score": optional(replace(NUMBER, pattern=r"0(\.\d+)?|1(\.0*)?", noun="from 0 to 1")),
+            "score": optional(replace(NUMBER, pattern=_SHARE, noun="from 0 to 1")),
             **{x: optional(_THOUSANDTHS) for x in _CHANNELS},
         },
         _string_links,

@@ -1,5 +1,6 @@
 """Cytoscape's simple interaction format, and edge lists with a header."""
 
+import logging
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -9,11 +10,22 @@ import pyarrow.compute as pc
 
 from omicwb.lake.loaders.blocks import Block, query
 from omicwb.lake.loaders.interactions import ends
-from omicwb.lake.loaders.loader import Column, Loader, Opened, Options, optional, shape
+from omicwb.lake.loaders.loader import (
+    TRUTH,
+    Column,
+    Loader,
+    Opened,
+    Options,
+    optional,
+    shape,
+    unversioned,
+)
 from omicwb.lake.loaders.schemas import ID_SHAPES, INTERACTIONS
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import cells, headers, text
 from omicwb.lake.tabular.headers import Layout
+
+log = logging.getLogger("omicwb")
 
 # What a relation says: whether the edge is directed, and its sign. Any other says neither.
 _RELATIONS = {
@@ -25,9 +37,10 @@ _RELATIONS = {
 }
 _END = "(node|protein|gene|participant|interactor)"
 _HEADER = {
-    "source": f"(source|from)(node|id)?|{_END}[1a](id)?",
+    "source": f"(source|from|bait)(node|id)?|{_END}[1a](id)?",
     "relation": "(interaction|relation|edge)(type)?|relationship|type|sign|effect",
-    "target": f"(target|to)(node|id)?|{_END}[2b](id)?",
+    "target": f"(target|to|prey)(node|id)?|{_END}[2b](id)?",
+    "directed": "(is)?directed",
 }
 
 
@@ -62,8 +75,11 @@ def _read(loader: Loader, source: Source, options: Options) -> Opened:
     separator = separator if separator in "\t,;" else " "
     for line, row in text.records(top, separator, True, []):
         if line < 20 and (names := _named(row)):
+            if unread := [x for x, y in zip(row, names, strict=True) if x and y not in _HEADER]:
+                said = "%s: sif does not read the columns %s; `table` loads every column"
+                log.warning(said, source.name, ", ".join(unread))
             return Layout(tuple(names), separator), chain([first.from_line(line + 1)], pieces)
-    layout = Layout(tuple(_HEADER), separator, separator in ",;", comment="#")
+    layout = Layout(tuple(_HEADER)[:3], separator, separator in ",;", comment="#")
     return layout, (cells.regular(x, layout) or _edges(x, layout) for x in chain([first], pieces))
 
 
@@ -76,10 +92,12 @@ def _convert(rows: pa.Table, options: Options) -> Iterator[Block]:
         accession = f"upper({{id}}) SIMILAR TO '{ID_SHAPES['uniprot']}'"
         spelled, skip = f"if({accession}, upper({{id}}), {{id}})", ""
     kind = shape(spelled, "if({id} SIMILAR TO '[0-9]+', NULL, 'symbol')", skip)
-    both = f"{spelled} interactor_{{end}}_id, coalesce($id_type, {kind}) interactor_{{end}}_id_type"
+    both = f"""{unversioned(spelled)} interactor_{{end}}_id,
+        coalesce($id_type, {kind}) interactor_{{end}}_id_type"""
     cases = {f"WHEN lower(relation) SIMILAR TO '{x}' THEN": y for x, y in _RELATIONS.items()}
     directed, sign = (" ".join(f"{x} {y[i]}" for x, y in cases.items()) for i in (0, 1))
-    sql = f"""SELECT {ends(both, "source", "target")}, CASE {directed} ELSE false END directed,
+    sql = f"""SELECT {ends(both, "source", "target")},
+        coalesce(directed, CASE {directed} ELSE false END) directed,
         CASE {sign} ELSE 0 END sign, list_filter([relation], lambda x: x NOTNULL) evidence,
         if(target IS NULL, 'a node with no edge', NULL) left_out FROM rows"""
     yield Block.of(query(sql, rows, id_type=options.id_type))
@@ -90,13 +108,22 @@ LOADERS = [
         "sif",
         "Cytoscape's simple interaction format, or an edge list with a header",
         INTERACTIONS,
-        {"source": Column(), "relation": optional(), "target": optional()},
+        {
+            "source": Column(),
+            "relation": optional(),
+            "target": optional(),
+            "directed": optional(TRUTH),
+        },
         _convert,
         _read,
         checks={
             "its target is a number; give an edge list a header, as in source, target, weight": (
                 r"target SIMILAR TO '-?\d*\.\d+([eE]-?\d+)?'"
-            )
+            ),
+            "its second cell is a node; give an edge list a header, as in source, target, weight": (
+                f"""relation IN (SELECT source FROM rows)
+                AND lower(relation) NOT SIMILAR TO '0|pp|{"|".join(_RELATIONS)}'"""
+            ),
         },
         takes=["id_type"],
     )

@@ -68,7 +68,7 @@ def _unions(lists: pa.Array, groups: Numbers, count: int) -> pa.Array:
 
 
 def merged(block: Block, names: Sequence[str], ids: Collection[str]) -> Block:
-    """Sorted, with one row for all that agree in `names`: the best by score, with all lists."""
+    """Sorted, with one row for all that agree in `names`: the best, with all lists and flags."""
     order, first = _by_ranks(block, [x for x in names if x in block.arrays], ids)
     starts, groups = np.flatnonzero(first), first.cumsum() - 1
     chosen = order[starts]
@@ -79,9 +79,13 @@ def merged(block: Block, names: Sequence[str], ids: Collection[str]) -> Block:
         )
         chosen[groups[better][::-1]] = order[better][::-1]
     lists = {x: y for x, y in block.arrays.items() if pa.types.is_list(y.type)}
+    flags = {x: y for x, y in block.arrays.items() if y.type == pa.bool_() and x not in names}
     if lists:
         groups[order] = groups.copy()
     flat = block.select([x for x in block.values if x not in lists])[chosen]
+    for name, flag in flags.items():  # null, false and true are -1, 0 and 1
+        most = np.maximum.reduceat(flag.cast(pa.int8()).fill_null(-1).to_numpy()[order], starts)
+        flat |= {name: pa.array(most > 0, mask=most < 0)}
     return flat | {x: _unions(y, groups, len(starts)) for x, y in lists.items()}
 
 

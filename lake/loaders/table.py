@@ -36,14 +36,14 @@ _DECLARED = {
     "double": NUMBER,
 }
 _DOUBTS = {
-    True: "its commas could be decimal or thousands marks; say which with --decimal",
+    True: "the file leaves its decimal mark in doubt; say which with --decimal",
     False: "its dates could have the day or the month first; write them as 2024-01-31",
 }
 
 
 def _open(source: Source, options: Options, warn: bool = False) -> tuple[Opened, list[str] | None]:
     """The pieces of a table, and the types that it declares, if any."""
-    layout, pieces = cells.open_table(source, options.header, sheet=options.sheet)
+    layout, pieces = cells.open_table(source, options.header, (), options.sheet, warn)
     head = list(islice(pieces, 2))
     first = cells.cut(head[0], layout)
     types = [str(x[0].as_py()).lower() for x in first.columns.columns] if len(first.lines) else []
@@ -99,18 +99,25 @@ def _stray(column: pa.Array) -> int | None:
     return int(pc.index(fits, False).as_py()) if pc.mean(fits).as_py() > 0.6 else None
 
 
+def _form(layout: headers.Layout, types: list[str] | None) -> object:
+    """What the files of one table must share."""
+    names = () if layout.separator == cells.JSON else layout.names
+    return layout.separator, dict(zip(names, types or names, strict=True))
+
+
 def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Loader:
     if options.decimal not in (None, ".", ","):
         raise UsageError(f"--decimal must be . or , and not {options.decimal!r}")
     found: dict[str, set[str]] = {}
     (layout, pieces), types = _open(sources[0], options)
-    for source in sources if not types else ():
-        own, pieces = _open(source, options)[0] if source.number else (layout, pieces)
-        if set(own.names) != set(layout.names) and own.separator != cells.JSON:
+    for source in sources:
+        (own, pieces), told = _open(source, options) if source.number else ((layout, pieces), types)
+        if _form(own, told) != _form(layout, types):
             raise InputError(
-                f"{source.name} has other columns than {sources[0].name}; load it on its own"
+                f"{source.name} has other columns or separators than {sources[0].name};"
+                " load it on its own"
             )
-        for piece in (cells.cut(piece, own) for piece in pieces):
+        for piece in (cells.cut(piece, own) for piece in pieces if not types):
             for name in piece.columns.column_names:
                 among, column = rows.candidates(own, name), piece.columns[name].combine_chunks()
                 among &= found.get(name, among)
@@ -126,14 +133,21 @@ def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Load
         schema=Schema("table", {}, tuple(_column(x, known) for x in options.sort)),
         table=(stem if stem[:1].isalpha() else f"table_{stem}").rstrip("_")[:80],
     )
+    lists = {x for x, y in zip(known, types or (), strict=False) if y[0] == "["}
+    lists |= {x for x, y in found.items() if y and y <= set(values.LISTS)}
+    if unfit := lists & set(loader.schema.sort):
+        raise UsageError(f"column {min(unfit)} holds lists; --sort by another")
     if types:
         return _declared(loader, known, types)
     mark = options.decimal or values.decimal_mark(found, layout.separator)
     readings = dict.fromkeys((_column(x, known) for x in options.text), "text")
     for name in [x for x in found if x not in readings]:
         if not (reading := values.choose(found[name], mark, layout.separator)):
-            doubt = _DOUBTS["number." in found[name]]
+            doubt = _DOUBTS["number," in found[name]]
             log.warning("%s: column %s stays text, as %s", sources[0].name, name, doubt)
+        elif reading == "number," and "?" in mark:
+            said = "%s: column %s is read with decimal commas; if it holds lists, give --text"
+            log.warning(said, sources[0].name, name)
         readings[name] = reading or "text"
     return replace(loader, convert=functools.partial(_converted, readings))
 

@@ -35,11 +35,19 @@ Piece = Text | Cells
 JSON = "json"  # the separator of a layout whose cells came from JSON
 
 
+def _quotes_whole_cells(data: bytes, separator: bytes) -> bool:
+    """Arrow would drop the quotes of `"big" one`, and close one that is left open."""
+    letters = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(letters == ord('"'))
+    beside = np.concatenate([letters[quotes[::2] - 1], letters[quotes[1::2] + 1]])
+    return len(quotes) % 2 == 0 and bool(np.isin(beside, list(b'"\n' + separator)).all())
+
+
 def regular(piece: Text, layout: Layout) -> Cells | None:
     """The quick way, for a piece in which every line is one whole row."""
     data = piece.data
     quoted = layout.quoted and b'"' in data
-    if quoted and (data.count(b'"') % 2 or layout.separator.encode() + b' "' in data):
+    if quoted and not _quotes_whole_cells(data, layout.separator.encode()):
         return None
     names = list(layout.names)
     if layout.least:
@@ -88,7 +96,7 @@ def gather(rows: Iterable[Record], layout: Layout, faults: list[Fault]) -> Cells
     for line, row in rows:
         if not any(row) or (layout.comment and row[0].startswith(layout.comment)):
             continue
-        if headers.is_remark(row) and (len(row) != width or not any(row[1:])):
+        if headers.is_comment(row, width):
             continue
         if len(row) < (layout.least or width) or (not layout.least and any(row[width:])):
             cause = f"it has {len(row)} cells, and {layout.least or width} are expected"
@@ -150,27 +158,37 @@ def _json_cells(piece: Text, strings: set[str]) -> Cells:
     return Cells(pa.table(columns), np.array(lines, np.int64), faults)
 
 
-def _mention_skipped(name: str, rows: Sequence[Record], layout: Layout) -> None:
-    """A row above the header that is more than a title might have been data."""
-    above = [(n, row) for n, row in rows if n < layout.start and not headers.is_remark(row or [""])]
-    if layout.header and any(sum(map(bool, row)) > 1 for _, row in above[:-1]):
-        log.warning("%s: took line %d as the header, and left out those above", name, above[-1][0])
+def _mention_doubts(name: str, rows: Sequence[Record], layout: Layout) -> None:
+    """What was taken for a title or a header might have been data."""
+    above = [(n, row) for n, row in rows if n < layout.start and any(row)]
+    last = above.pop() if layout.header and above else None
+    titles = [(n, x) for n, x in above if not headers.is_remark(x) and x[0][:4] != "sep="]
+    if titles:
+        lines = ", ".join(str(n) for n, _ in titles)
+        log.warning("%s, line %s: left out as a title above the table", name, lines)
+    if last and headers.looks_like_data(layout.names, [x for n, x in rows if n >= layout.start]):
+        log.warning("%s, line %d: taken as the header, though it looks like data", name, last[0])
 
 
 def open_table(
-    source: Source, header: bool | None, expect: Sequence[str] = (), sheet: str | None = None
+    source: Source,
+    header: bool | None,
+    expect: Sequence[str] = (),
+    sheet: str | None = None,
+    warn: bool = True,
 ) -> tuple[Layout, Iterator[Piece]]:
     """A table's layout, and the pieces below its header. Workbooks and JSON are read whole."""
     head, data = text.peek(text.content(source))
     if head.startswith(text.WORKBOOK):
         rows = text.sheet_records(source.name, b"".join(data), sheet)
         layout = headers.find_header(rows[: headers.HEAD_LINES], "\t", header, expect)
-        _mention_skipped(source.name, rows[: headers.HEAD_LINES], layout)
+        _mention_doubts(source.name, rows[: headers.HEAD_LINES * warn], layout)
         return layout, iter([gather((x for x in rows if x[0] >= layout.start), layout, [])])
     if re.match(rb'(\xef\xbb\xbf)?\s*((```|#|//).*\s+)*(\[\s*)?\{\s*"', head):
         strings: set[str] = set()
         whole = join([_json_cells(x, strings) for x in text.pieces(source.name, data, False)])
         names = headers.unique(whole.columns.column_names)
+        text.refuse(source.name, [] if names else whole.faults)
         whole = replace(whole, columns=whole.columns.rename_columns(names))
         return Layout(names, JSON, strings=frozenset(strings)), iter([whole])
     pieces = text.pieces(source.name, data, quoted=True)
@@ -180,6 +198,6 @@ def open_table(
     faults: list[Fault] = []
     rows = list(text.records(top, separator, True, faults))
     layout = headers.find_header(rows, separator, header, expect)
-    _mention_skipped(source.name, rows, layout)
+    _mention_doubts(source.name, rows if warn else [], layout)
     text.refuse(source.name, [x for x in faults if x[0] < layout.start or not layout.names])
     return layout, chain([first.from_line(layout.start)], pieces)

@@ -12,6 +12,8 @@ MISSING = ["NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "-", 
 """Missing values among numbers and dates. In a column of text they stay text."""
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,\s]*|[.,]\d+)([eE][-+]?\d+)?")
+# A spreadsheet's error, a rank or a colour.
+_HASHED_VALUE = re.compile(r"#([A-Z/0]+[!?]|N/A|\d+$|[\dA-Fa-f]{6}$)")
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Layout:
     """The line where the data begins."""
     header: bool = True
     comment: str | None = None
-    """Begins a line that is never data. Otherwise `#` does, on a line with too few cells."""
+    """Begins a line that is never data. Otherwise see `is_comment`."""
     least: int | None = None
     """If given, a row needs this many cells, and those beyond `names` are not read."""
     strings: frozenset[str] = frozenset()
@@ -46,7 +48,14 @@ def is_number(cell: str) -> bool:
 
 
 def is_remark(cells: list[str]) -> bool:
-    return cells[0].startswith(("#", "```")) and not re.match(r"#[A-Z/0]+[!?]|#N/A", cells[0])
+    return cells[0].startswith(("#", "```")) and not _HASHED_VALUE.match(cells[0])
+
+
+def is_comment(cells: list[str], width: int) -> bool:
+    """Among the data, where `#tag` may be a value, a comment must not look like a row."""
+    if not is_remark(cells) or (len(cells) == width and any(cells[1:])):
+        return False
+    return len(cells) == 1 < width or re.search(r"\s|^#$|^##|^`", cells[0]) is not None
 
 
 def head_of(text: Text) -> Text:
@@ -89,6 +98,11 @@ def _numbers_in(rows: Sequence[list[str]]) -> set[int]:
 def _names_numbers(row: list[str], below: Sequence[list[str]]) -> bool:
     numeric = _numbers_in(below)
     return any(row[i] for i in numeric if i < len(row)) and not any(map(is_number, row))
+
+
+def looks_like_data(row: Sequence[str], below: Sequence[list[str]]) -> bool:
+    numeric = _numbers_in(below)
+    return bool(numeric) and all(i < len(row) and is_number(row[i]) for i in numeric)
 
 
 def _header_at(rows: list[Record], width: int) -> int:

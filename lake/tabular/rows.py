@@ -63,9 +63,9 @@ class Rows:
             return values.convert(column, reading if reading in values.NUMBERS else "integer")
         row = pc.index(values.fits(values.present(column), "number."), False).as_py()
         cause = "is not a number; correct it"
-        if row < 0:
-            row = pc.index(pc.match_substring(column, ","), True).as_py()
-            cause = "could have a decimal or a thousands comma; write it without a comma"
+        if reading is None and found[name]:
+            row = pc.index(pc.match_substring_regex(column, r"\d[,.]"), True).as_py()
+            cause = "could have a decimal or a thousands mark; write the file's numbers as 1234.5"
         raise self.error(row, f"{column[row].as_py()!r} in column {name} {cause}")
 
     def typed(self) -> pa.Table:
@@ -88,8 +88,10 @@ def candidates(layout: Layout, name: str) -> set[str]:
 def _is_units(table: pa.Table) -> bool:
     """Whether the first row has only words or dashes, all above numbers, after an empty cell."""
     row = [column[0].as_py() for column in table.columns]
-    return row[0] is None and all(
-        cell is None or (not headers.is_number(cell) and _sum(column[1:]) is not None)
+    if row[0] is not None or set(row) <= {None, *headers.MISSING} - {"-"}:
+        return False
+    return all(
+        cell is None or (not headers.is_number(cell.lstrip("<>=")) and _sum(column[1:]) is not None)
         for cell, column in zip(row, table.columns, strict=True)
     )
 

@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import csv
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
@@ -145,9 +146,11 @@ def records(text: Text, separator: str, quoted: bool, faults: list[Fault]) -> It
             if lines[at].count('"') % 2:
                 cause = "a quote is opened and not closed; close it, or remove it"
                 faults.append((text.first + at, cause, lines[at]))
-            else:  # text after a closing quote
-                cells = next(csv.reader([lines[at]], delimiter=separator, skipinitialspace=True))
-                yield text.first + at, [cell.strip() for cell in cells]
+            else:  # text after a closing quote, which makes the quotes a part of the cell
+                end = re.escape(separator)
+                cell = rf' *(?:"((?:[^"]|"")*)" *|([^{end}]*)){end}'
+                found = re.findall(cell, lines[at].strip(" ") + separator)
+                yield text.first + at, [(x.replace('""', '"') or y).strip() for x, y in found]
             at += 1
 
 

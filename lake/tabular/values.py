@@ -71,25 +71,41 @@ def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
     return found
 
 
-def decimal_mark(columns: Mapping[str, set[str]], separator: str) -> str | None:
-    """The mark that some column proves, and none disproves."""
-    marks = {
-        x for x, y in (".,", ",.") for found in columns.values()
-        if f"number{x}" in found and f"number{y}" not in found
-    }  # fmt: skip
-    return "." if separator == "," else marks.pop() if len(marks) == 1 else None
+def _is_either(found: set[str], thousands: str) -> bool:
+    """Whether a column is like 1,234 or 1.234: whole numbers only if that marks thousands."""
+    other = "." if thousands == "," else ","
+    wholes = found & {"integer.", "integer,"}
+    return {"number.", "number,"} <= found and wholes == {f"integer{other}"}
 
 
-def choose(found: set[str], mark: str | None, separator: str) -> str | None:
+def decimal_mark(columns: Mapping[str, set[str]], separator: str) -> str:
+    """The marks that some column shows, with `?` if a comma is too little to go by.
+
+    Among tabs, `1,2` is often a list, and so does not prove that `1.234` beside it is 1234.
+    """
+    if separator == ",":
+        return "."
+    marks = "".join(
+        x for x, y in (".,", ",.")
+        if any(f"number{x}" in found and f"number{y}" not in found for found in columns.values())
+    )  # fmt: skip
+    return ",?" if marks == "," and separator != ";" else marks
+
+
+def choose(found: set[str], mark: str, separator: str) -> str | None:
     """A column's reading, "text", or None where it could be two things, as 1,234 can."""
-    if separator in (",", "json") and mark != ",":
+    if mark == "." or (separator == "json" and mark != ","):
         found = found - {"integer,", "number,"}
     if not found or {"time", "%d-%b-%Y"} <= found:  # only a column with no value fits both
         return "text"
+    if mark == ".," and "number," in found and "number." not in found:
+        return None
     if "integer" not in found and {"number.", "number,"} <= found:
-        if mark is None and "integer." in found and "integer," not in found:
+        if (_is_either(found, ",") and mark in ("", ".,")) or (
+            _is_either(found, ".") and "?" in mark
+        ):
             return None
-        found = {x for x in found if x.endswith(mark or ".")}
+        found = {x for x in found if x.endswith(mark[:1] or ".")}
     if {"%d-%m-%Y", "%m-%d-%Y"} <= found:
         return None
     return next(x for x in READINGS if x in found)

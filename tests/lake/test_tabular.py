@@ -171,3 +171,24 @@ def test_ids_in_a_table_need_their_column(saved):
     assert read_ids(path, "Protein") == ["P04637"]
     assert read_ids(saved("ID1\nID2\n2 Sep\n")) == ["ID1", "ID2", "2 Sep"]
     assert read_ids(saved("1 2 7157 MARCH1 9")) == ["1", "2", "7157", "MARCH1", "9"]
+
+
+@pytest.mark.parametrize(
+    ("content", "x"),
+    [
+        ("x\n#ff0000\n# a comment\nblue\n#tag\n", ["#ff0000", "blue", "#tag"]),
+        ("x,y\na,1\n#2,\n#note\n# so, far, so\n#b,\n", ["a", "#2", "#b"]),
+        ("id,x\n,NA\na,1\nb,2\n", [None, 1, 2]),
+        ("id,x\n,<0.1\na,1\nb,2\n", ["<0.1", "1", "2"]),
+        ('id\tx\n"a"\t"big" one\nb\t"c ""d"""\n', ['"big" one', 'c "d"']),
+        ("x\ty\n1017,1019\t0.5\n7157\t1\n", ["1017,1019", "7157"]),
+        ("exons\tx\n1,2\t1.234\n3\t2.345\n", ["1.234", "2.345"]),
+    ],
+)
+def test_no_row_or_value_is_lost(saved, content, x):
+    assert read_table(saved(content)).typed()["x"].to_pylist() == x
+
+
+def test_a_doubtful_header_is_told(saved, caplog):
+    read_table(saved("id,,,\na,1,2,3\nb,4,5,6\n"))
+    assert "line 1: left out" in caplog.text and "line 2: taken as the header" in caplog.text

@@ -340,3 +340,39 @@ def test_doubtful_numbers_stay_text_until_told(load, caplog):
     )
     assert tuples(load("table", content, decimal=".", text="id"), "id", "n")[0] == ("1", 1234)
     assert tuples(load("table", content, decimal=","), "n")[0] == (1.234,)
+
+
+def test_a_merged_edge_is_in_the_datasets_of_all_its_rows(load):
+    content = "source,target,is_directed,is_stimulation,is_inhibition,omnipath,dorothea,collectri\n"
+    content += "A,B,1,1,0,1,0,\nA,C,1,1,0,0,0,0\nA,B,1,1,0,0,1,\n"
+    found = tuples(load("omnipath", content), "omnipath", "dorothea", "collectri")
+    assert found == [(True, True, None), (False, False, False)]
+
+
+def test_an_edge_list_keeps_its_direction_and_loses_versions(load, caplog):
+    table = load("sif", "bait,prey,sign,directed,p\nENSG00000141510.5,B,0,true,1\nC,D,1,false,1\n")
+    found = tuples(table, "interactor_a_id", "sign", "directed")
+    assert found == [("C", 1, False), ("ENSG00000141510", 0, True)] and "columns p;" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("source", "content", "message"),
+    [
+        ("sif", "A|>X|>700\nA|>B|>900\nB|>C|>800\n", "line 2: its second cell is a node"),
+        ("hpa", "Gene|>Tissue|>nTPM\nA|>colon|>1,234\nA|>liver|>12\n", "line 2: .*1,234"),
+        ("hpa", "Gene|>Tissue|>Level\nA|>colon|>12.5\n", "line 2: its Level is a number"),
+        ("bed", "1 10 20 a 0 + 10 20 0 2 5,50 0,6\n", "line 1: its last block"),
+        ("table", 'a|>b\n1|>5" disk\n2|>"x\n', "line 3: a quote is opened"),
+        ("table", '[{"a": 1},\n{"a": 2}]\n', "line 1: it is not one JSON object"),
+    ],
+)
+def test_what_would_be_misread_is_refused(load, source, content, message):
+    with pytest.raises(InputError, match=message):
+        load(source, content)
+
+
+def test_files_that_declare_other_columns_are_refused(lake, tmp_path):
+    for name in "bc":
+        (tmp_path / f"{name}.tsv").write_text(f"a\t{name}\nint\tint\n1\t2\n")
+    with pytest.raises(InputError, match="has other columns"):
+        lake.load("table", tmp_path / "*.tsv", version=1)
