@@ -15,6 +15,7 @@ from omicwb.errors import InputError
 from omicwb.lake import commit, files, frames, manifest, ranges, trees
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Part
+from omicwb.lake.names import refuse_loaded_zone
 from omicwb.lake.parts import measure
 from omicwb.lake.stored import LakeTable
 
@@ -138,6 +139,7 @@ def register(
 
     `ids` are the columns that hold ids: by default, those of text named `id` or `..._id`.
     """
+    refuse_loaded_zone(name)
     location, sizes = _data_files(files.resolve(folder))
     for url in (f"{location}/{path}" for path in sizes):
         if any(map(commit.RUN.fullmatch, url.split("/"))):

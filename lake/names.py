@@ -33,6 +33,12 @@ def zone_of(namespace: str) -> str:
     return namespace if namespace in ZONES else "project"
 
 
+def refuse_loaded_zone(name: str) -> None:
+    """Rows saved there could take the place of a download, or of its rejects."""
+    if (zone := split(name)[0]) in ("raw", "landing"):
+        raise UsageError(f"only `omicwb lake load` writes to {zone}; use project or master")
+
+
 def folder_of(namespace: str) -> str:
     return f"project/{namespace}" if zone_of(namespace) == "project" else namespace
 

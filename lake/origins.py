@@ -61,7 +61,7 @@ class Origins:
             x
             for x in scope.sources
             if x.get("type") != "EMPTY"
-            and owner[-1:] in ([], [x.get("alias", x.get("table_name", "")).lower()])
+            and owner[-1:] in ([], [(x.get("alias") or x.get("table_name", "")).lower()])
         ]
         found = [y for x in sources for y in self._source(scope, x, names)]
         if found or not all(map(self._tables_of, sources)):

@@ -14,7 +14,7 @@ from omicwb.lake import files, frames, sets, trees, writing
 from omicwb.lake.commit import Mode
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Part
-from omicwb.lake.names import Name
+from omicwb.lake.names import Name, refuse_loaded_zone
 from omicwb.lake.parts import Destination, write_file
 from omicwb.lake.scratch import scratch_folder
 from omicwb.lake.stored import LakeTable
@@ -56,6 +56,7 @@ def save(
     `sort`, `partition`, `ids` and `format` are a short way to give a `layout`.
     `force` replaces a table, and `mode="append"` adds rows to one, in the layout that it has.
     """
+    refuse_loaded_zone(name)
     if force and mode == "append":
         raise UsageError("give --force to replace a table or --append to add to it, not both")
     limits: dict[str, Any] = {"threads": threads, "memory": memory, "scratch": scratch}
@@ -65,7 +66,7 @@ def save(
     elif isinstance(data, str | os.PathLike):
         is_table = isinstance(data, str) and TABLE.fullmatch(data) and not os.path.exists(data)
         if is_table and str(data).partition(".")[0] in lake.namespaces():
-            data = lake.sql(f"FROM {data}", taxon=taxon, **limits)
+            data = lake.sql('FROM "{}"."{}"'.format(*str(data).split(".")), taxon=taxon, **limits)
         else:
             provenance["source"] = files.redact(files.resolve(data))
             old = lake.open(Name.of(name, version, taxon)) if mode == "append" else None

@@ -60,6 +60,7 @@ def test_master_only_gains_versions_and_names_stay_apart(lake):
         ("master.go", {"version": "2020"}, "one has a --taxon"),
         ("master.go_2019", {"version": "07"}, "both as master.go_2019_07"),
         ("master.../go", {"version": "1"}, "not a table's name"),
+        ("raw.go", {"version": "2019-07", "force": True}, "only `omicwb lake load`"),
         ("temp.go", {}, "keeps the namespace"),
         ("project.go", {"taxon": "human"}, "NCBI taxon"),
         ("project.go", {"sort": "y"}, "no column 'y'"),
