@@ -51,6 +51,11 @@ def _pair(item: Any) -> tuple[Any, Any]:
     return (item.id, str(item.seq)) if hasattr(item, "seq") else (None, item)  # as in Biopython
 
 
+def _with_none(column: Any) -> Any:
+    """pandas has several marks for a missing value, and each would print as an id."""
+    return column.to_numpy(object, na_value=None)
+
+
 def _pairs(rows: Any) -> Iterator[tuple[Any, Any]]:
     if isinstance(rows, Mapping):
         yield from rows.items()
@@ -59,7 +64,8 @@ def _pairs(rows: Any) -> Iterator[tuple[Any, Any]]:
         name, sequence = _columns(frame.columns)
         labelled = frame.index.name is not None or frame.index.dtype.kind not in "iu"
         ids = frame[name] if name is not None else frame.index if labelled else [None] * len(frame)
-        yield from zip(ids, frame[sequence].astype(object).fillna(""), strict=True)
+        columns = (_with_none(x) if hasattr(x, "isna") else x for x in (ids, frame[sequence]))
+        yield from zip(*columns, strict=True)
     elif not is_collection(rows):
         yield from map(_pair, rows)
     else:

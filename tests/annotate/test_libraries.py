@@ -355,3 +355,20 @@ def test_damaged_models(tmp_path, models, change, message):
 def test_bad_requests(tmp_path, name, options, message):
     with pytest.raises(ow.OmicwbError, match=message):
         find(name, tmp_path, options)
+
+
+def test_pfams_own_folder(tmp_path):
+    for name in "Pfam-A.hmm", "Pfam-A.hmm.h3m", "Pfam-A.hmm.dat", "active_site.dat":
+        (tmp_path / name).touch()
+    assert find("pfam", tmp_path, {}).files["dat"].url.endswith("/Pfam-A.hmm.dat")
+
+
+def test_only_a_version_leaves_an_accession(tmp_path, models):
+    (tmp_path / "a.hmm").write_text(models["sim"].read_text().replace("SIM1.1", "3.40.50.300"))
+    (hits,) = find("mine", tmp_path / "a.hmm", {}).annotate([DOMAINS["alpha"] + DOMAINS["beta"]])
+    assert [x.accession for x in hits] == ["3.40.50.300", "SIM2"]
+
+
+def test_clashing_options_show_before_any_search(models):
+    with pytest.raises(ow.UsageError, match="not both"):
+        find("mine", models["sim"], {"cutoff": "noise", "evalue": 1})

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import http.server
 import io
+import itertools
 import json
 import tarfile
 import threading
@@ -17,6 +18,7 @@ import omicwb as ow
 from annotating import (
     DOMAINS,
     hit,
+    protein,
     proteins,
     saved,
     saved_fasta,
@@ -24,6 +26,7 @@ from annotating import (
     write_fasta,
     write_models,
 )
+from omicwb.annotate import orfs
 from omicwb.annotate.formats.common import java
 from omicwb.annotate.interpro import InterPro
 from omicwb.cli import main
@@ -106,6 +109,19 @@ def test_one_id_for_two_sequences(tmp_path, models):
     inputs = write_fasta(tmp_path / "p.faa", [("twin", x) for x in DOMAINS.values()])
     tsv, gff3, *_ = written(tmp_path, inputs, models)
     assert [(x[0], *x[8]["Alias"]) for x in gff3[::2]] == [(f"twin_{x[1]}", x[0]) for x in tsv]
+
+
+def test_one_id_for_two_contigs_with_an_orf_in_common(tmp_path, models):
+    tables = orfs.codon_tables(1)[0].decode()
+    codons = map("".join, itertools.product(orfs._BASES, repeat=3))
+    codon = dict(reversed(list(zip(tables, codons, strict=True))))
+    gene = "".join(map(codon.get, DOMAINS["alpha"])) + "TAA"
+    inputs = write_fasta(tmp_path / "c.fna", [("c", gene), ("c", gene + "ACGT" * 9), ("c", gene)])
+    assert ow.annotate.scan(inputs, models).summary.repeated == 1
+    tsv, gff3, *_ = written(tmp_path, inputs, models)
+    contigs = [x for x in gff3 if x[2] == "nucleic_acid"]
+    assert [(x[4], *x[8]["Alias"]) for x in contigs] == [("183", "c"), ("219", "c")]
+    assert len(tsv) == 2
 
 
 def shape(tree, path=""):
@@ -198,8 +214,8 @@ def test_representatives(interpro):
 
 
 def test_numbers_as_java_prints_them():
-    numbers = 3.1e-10, 0.0025, 46.0, 2e-107, 0.0, 9.9e-4, 1.2e7
-    assert " ".join(map(java, numbers)) == "3.1E-10 0.0025 46.0 2.0E-107 0.0 9.9E-4 1.2E7"
+    numbers = 3.1e-10, 0.0025, 46.0, 2e-107, 0.0, 9.9e-4, 1.2e7, 3.1e-319
+    assert " ".join(map(java, numbers)) == "3.1E-10 0.0025 46.0 2.0E-107 0.0 9.9E-4 1.2E7 3.1E-319"
 
 
 def test_outputs_are_guarded(tmp_path, models, capsys):
@@ -224,6 +240,14 @@ def test_picture(models, tmp_path):
     assert len(figure.legends[0].get_texts()) == 3
     assert "no matches" in matches.plot("bare").axes[0].get_title()
     assert "a$b$&lt;" in matches._repr_html_()
+
+
+def test_picture_tells_many_families_apart(tmp_path):
+    domains = {f"d{i}": protein(30, i) for i in range(14)}
+    library = {"sim": write_models(tmp_path / "m.hmm", domains)}
+    figure = ow.annotate.scan({"p": "".join(domains.values())}, library).plot("p")
+    keys = figure.legends[0].legend_handles
+    assert len({(tuple(x.get_facecolor()), x.get_hatch()) for x in keys}) == 14
 
 
 @pytest.fixture

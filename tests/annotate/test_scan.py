@@ -296,3 +296,11 @@ def test_workers_and_s3(models, client, bucket):
     assert again.summary.cached == {"sim": 24}
     assert ow.lake.files.read_bytes(f"{bucket}/out.tsv").count(b"\n") == 36
     assert set(lake.table("annotate.attempts").to_pandas().outcome) == {"done"}
+
+
+@pytest.mark.parametrize("kind", [object, "string", "category"])
+def test_missing_ids_are_numbered(models, kind):
+    columns = {"id": ["a", np.nan, pd.NA, "d"], "sequence": [*DOMAINS.values(), None]}
+    matches = ow.annotate.scan(pd.DataFrame(columns, dtype=kind), models)
+    assert [name for name, _ in found(matches)] == ["a", "sequence_1_2", "sequence_1_3"]
+    assert matches.summary.empty == 1

@@ -47,7 +47,7 @@ class Distinct:
                 (int(p.md5[:4], 16) * count >> 16, (chunk, at, *p[:4])) for at, p in proteins
             )
             by_id.deal(
-                (zlib.crc32(p.id.encode()) % count, (chunk, at, p.id, (p.md5, p.orf and p.orf[3:])))
+                (zlib.crc32(p.id.encode()) % count, (chunk, at, p.id, p.record_md5, p.opens_record))
                 for at, p in proteins
             )
             advance(len(proteins))
@@ -56,13 +56,13 @@ class Distinct:
         self.ambiguous.warn("Ids that name more than one sequence, told apart by MD5")
 
     def _mark(self, rows: list[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
-        firsts = {(name, content): (chunk, at) for chunk, at, name, content in reversed(rows)}
+        firsts = {(name, content): (chunk, at) for chunk, at, name, content, _ in rows[::-1]}
         uses = Counter(name for name, _ in firsts)
         for name in sorted(name for name, count in uses.items() if count > 1):
             self.ambiguous.add(name)
-        for chunk, at, name, content in rows:
+        for chunk, at, name, content, opens_record in rows:
             if any(marks := (firsts[name, content] != (chunk, at), uses[name] > 1)):
-                self.repeats += marks[0]
+                self.repeats += marks[0] and opens_record
                 yield chunk, (at, marks)
 
     def missing(

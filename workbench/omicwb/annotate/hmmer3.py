@@ -95,7 +95,8 @@ def index(source: DataFile) -> Path:
 
 
 def _hits(library: "Library", hmm: Any, found: Any) -> Iterator[Hit]:
-    accession = re.sub(r"\.\d+$", "", hmm.accession) if hmm.accession else hmm.name
+    # PF00004.36 has a version; 3.40.50.300 has none.
+    accession = re.sub(r"^([^.]+)\.\d+$", r"\1", hmm.accession) if hmm.accession else hmm.name
     try:
         description = hmm.description
     except UnicodeDecodeError as error:

@@ -73,7 +73,7 @@ class InterPro:
             if required:
                 raise InputError(
                     f"{required[0]} need InterPro's files; name their folder with --interpro, or"
-                    " download them with `omicwb lake fetch interpro`"
+                    " download them with `omicwb lake fetch-pfam`"
                 )
             return
         with files.explained(f"read {os.fspath(path)}", kind=InputError):

@@ -96,13 +96,14 @@ class Lookup:
         return {x for rows in self._read(key, md5s, ["md5"]) for x in rows["md5"].to_pylist()}
 
     def hits(self, key: str, md5s: list[str]) -> dict[str, list[Hit]]:
-        found: dict[str, list[Hit]] = {}
+        found: dict[str, dict[int, Hit]] = {}
         for rows in self._read(key, md5s, ["md5", "location", *HIT.names]):
             for md5, location, *hit in zip(*(x.to_pylist() for x in rows.columns), strict=True):
                 # Two runs may store one protein at the same moment. Its rows count once.
-                if location == len(hits := found.setdefault(md5, [])) + 1:
-                    hits.append(Hit(*hit))
-        return found
+                hits = found.setdefault(md5, {})
+                if location:
+                    hits[location] = Hit(*hit)
+        return {md5: [hits[at] for at in sorted(hits)] for md5, hits in found.items()}
 
     def append(self, name: str, pieces: Iterable[bytes]) -> None:
         """Add pieces of JSON Lines, which for `MATCHES` must be in the order of key and MD5."""

@@ -25,6 +25,7 @@ class Orf(NamedTuple):
     start: int
     end: int
     strand: str
+    source_md5: str
 
     def place(self, first: int, last: int) -> tuple[int, int]:
         """The bases that encode some residues."""

@@ -34,6 +34,15 @@ class Protein(NamedTuple):
     sequence: str
     orf: Orf | None = None
 
+    @property
+    def record_md5(self) -> str:
+        """What tells records with one id apart. Two contigs may have an ORF in common."""
+        return self.orf.source_md5 if self.orf else self.md5
+
+    @property
+    def opens_record(self) -> bool:
+        return not self.orf or self.orf.id == "orf1"
+
 
 class Contig(NamedTuple):
     record: int
@@ -146,8 +155,9 @@ class Input:
 
     def _translate(self, contig: Contig) -> Iterator[Protein]:
         found = orfs.find(contig.sequence, self._code, self._shortest)
+        md5 = md5_of(contig.sequence)
         for number, (text, start, end, strand) in enumerate(found, 1):
-            orf = Orf(contig.record, contig.id, f"orf{number}", start, end, strand)
+            orf = Orf(contig.record, contig.id, f"orf{number}", start, end, strand, md5)
             ends = f"{start}..{end}" if strand == "+" else f"{end}..{start}"
             description = f"source={contig.id} coords={ends} length={len(text)}"
             yield Protein(f"{contig.id}_{orf.id}", description, md5_of(text), text, orf)

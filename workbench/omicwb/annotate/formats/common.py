@@ -4,6 +4,8 @@ import functools
 import time
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 import omicwb
 
 if TYPE_CHECKING:
@@ -22,8 +24,7 @@ def java(number: float) -> str:
     """A number as Java prints it: `3.1E-10`, `0.0025`, `46.0`."""
     if number == 0 or 1e-3 <= abs(number) < 1e7:
         return repr(number)
-    digits, exponent = f"{number:.6e}".split("e")
-    return f"{float(digits)}E{int(exponent)}"
+    return np.format_float_scientific(number, trim="0", exp_digits=1).upper().replace("+", "")
 
 
 def scored_by_sequence(matches: "Matches") -> set[str]:

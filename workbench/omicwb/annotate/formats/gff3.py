@@ -9,7 +9,6 @@ from urllib.parse import quote
 from omicwb.annotate.distinct import Result
 from omicwb.annotate.formats.common import VERSION, by_match, java, scored_by_sequence, today
 from omicwb.annotate.hits import Hit
-from omicwb.annotate.proteins import md5_of
 from omicwb.annotate.results import Matches
 
 _ONTOLOGY = "http://song.cvs.sourceforge.net/viewvc/song/ontology/sofa.obo?revision=1.269"
@@ -37,7 +36,7 @@ def _fasta(name: str, sequence: str) -> str:
 
 def _name(result: Result) -> str:
     """GFF3 cannot give two sequences one name. The MD5 is added, and the id becomes an alias."""
-    return result.protein.id + f"_{result.protein.md5}" * result.ambiguous
+    return result.protein.id + f"_{result.protein.record_md5}" * result.ambiguous
 
 
 def _located(
@@ -95,7 +94,7 @@ def text(matches: Matches) -> Iterator[str]:
         if (first := next(results, None)) is None:
             continue
         # Two contigs with one id both have an ORF with the first number.
-        size, md5 = len(contig.sequence), md5_of(contig.sequence)
+        size, md5 = len(contig.sequence), first.protein.record_md5
         name, alias = (f"{contig.id}_{md5}", contig.id) if first.ambiguous else (contig.id, None)
         for at, pair in enumerate(_located(itertools.chain([first], results), numbers)):
             if not at:

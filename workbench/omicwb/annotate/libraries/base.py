@@ -40,6 +40,9 @@ class Library:
     LAYOUT: ClassVar[str] = "hmmer3"
     """Which of InterProScan's kinds of match its results are written as."""
 
+    def __post_init__(self) -> None:
+        """Refuse files or options that do not go together."""
+
     def engine(self) -> str:
         return f"pyhmmer {importlib.metadata.version('pyhmmer')}"
 

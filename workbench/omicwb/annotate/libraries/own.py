@@ -15,11 +15,13 @@ class Own(Library):
     FILES = {"models": ()}
     OPTIONS = {"cutoff": ("auto", "gathering", "trusted", "noise"), "evalue": float, "z": float}
 
+    def __post_init__(self) -> None:
+        if self.options["cutoff"] != "auto" and self.options["evalue"]:
+            raise UsageError(f"{self.name} takes the option cutoff or evalue, but not both")
+
     def search_options(self, hmm: Any, models: int) -> dict[str, Any]:
         cutoff, evalue, z = self.options["cutoff"], self.options["evalue"], self.options["z"]
         if cutoff != "auto":
-            if evalue:
-                raise UsageError(f"{self.name} takes the option cutoff or evalue, but not both")
             self.require_cutoff(hmm, cutoff)
         elif not evalue:
             cutoff = next((x for x in ("gathering", "trusted") if getattr(hmm.cutoffs, x)), cutoff)

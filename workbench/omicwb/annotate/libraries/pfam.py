@@ -37,7 +37,10 @@ def families(dat: DataFile) -> dict[str, Family]:
 
 class Pfam(Library):
     NAME = "Pfam"
-    FILES = {"models": ("pfam_a.hmm", "Pfam-A.hmm", "*.hmm"), "dat": ("pfam_a.dat", "*.dat")}
+    FILES = {
+        "models": ("pfam_a.hmm", "Pfam-A.hmm", "*.hmm"),
+        "dat": ("pfam_a.dat", "Pfam-A.hmm.dat", "*.dat"),
+    }
     OPTIONS = {"overlap": ("current", "clan")}
     SEARCH = {"Z": FIXED_Z, "bit_cutoffs": "gathering"}
 

@@ -71,12 +71,14 @@ class Smart(Library):
     BATCH_RESIDUES = 30_000
     LAYOUT = "hmmer2"
 
-    def engine(self) -> str:
+    def __post_init__(self) -> None:
         if len(self.files) == 2:
             raise InputError(
                 f"SMART needs both THRESHOLDS and overlapping beside {self.files['models']},"
                 " or neither"
             )
+
+    def engine(self) -> str:
         return hmmer2.version()
 
     def search(self, proteins: Sequence[str]) -> list[list[Hit]]:
