@@ -124,6 +124,11 @@ def _before_open_quote(data: bytes, end: int) -> int:
     return end
 
 
+def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether each line is a whole row, and only stray quotes, such as ditto marks, join them."""
+    return width > 2 and all(line.count(separator) == width - 1 for line in lines)
+
+
 def records(text: Text, separator: str, quoted: bool, faults: list[Fault]) -> Iterator[Record]:
     """The trimmed cells of each row, with its line. Empty rows are given too."""
     lines = text.lines(faults)
@@ -140,6 +145,9 @@ def records(text: Text, separator: str, quoted: bool, faults: list[Fault]) -> It
         reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
+                spanned = lines[at : start + reader.line_num]
+                if len(spanned) > 1 and _are_rows(spanned, separator, len(cells)):
+                    raise csv.Error
                 yield text.first + at, [cell.strip() for cell in cells]
                 at = start + reader.line_num
         except csv.Error:

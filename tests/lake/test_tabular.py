@@ -116,6 +116,7 @@ def test_headers(saved):
     [
         ("a,b\n1,2\n\n3\n4,5\n", "line 4: it has 1 cells, and 2 are expected"),
         ('a,b\n1,"2\n3,4\n5,6\n', "line 2: a quote is opened"),
+        ('a\tb\tc\n1\t2\t"\n3\t4\tx\n5\t6\t"\n', "line 2: a quote is opened"),
         (b"a,b\n1,2\n\xe9,3\n", "line 3: the text is not UTF-8"),
         ('{"a": 1}\n[1]\n', "line 2: it is not one JSON object"),
         ("a,b\nx,1\ny,many\n", "line 3: 'many' in column b is not a number"),
