@@ -15,7 +15,10 @@ from omicwb.lake.loaders.schemas import EXPRESSION
 _TERM = Kind(r"[A-Za-z]+:\w+.*", "an ontology's id, such as UBERON:0001155")
 _MOLECULE = f"""{unversioned("gene")} molecule_id, gene_name molecule_name,
     {shape("gene", "'symbol'", skip="uniprot")} molecule_id_type"""
-_HUMAN = r"if(gene SIMILAR TO 'ENS[GP]\d.*', 9606, NULL) tax_id"
+_SPECIES = {"": 9606, "MUS": 10090, "RNO": 10116, "SSC": 9823, "DAR": 7955}
+_TAXON = "CASE {} END tax_id".format(
+    " ".join(rf"WHEN gene SIMILAR TO 'ENS{x}[GP]\d.*' THEN {n}" for x, n in _SPECIES.items())
+)
 _UNITS = "nTPM", "NX", "TPM", "pTPM", "FPKM"
 _LEVELS = ["not detected", "low", "medium", "high"]
 _MEASURES = {"expression_score": "score", "tpm": "TPM", "fpkm": "FPKM", "intensity": "intensity"}
@@ -49,7 +52,7 @@ LOADERS = [
         },
         rf"""SELECT {unversioned("gene")} molecule_id, gene_name molecule_name,
             if(gene SIMILAR TO '[0-9]+', 'entrez', 'ensembl_gene') molecule_id_type,
-            {_HUMAN}, tissue_id, tissue_name,
+            {_TAXON}, tissue_id, tissue_name,
             try_cast(regexp_extract(tissue_id, '^UBERON:(\d+)$', 1) AS INTEGER) tissue_uberon_id,
             if(tissue_uberon_id IS NULL, NULL, tissue_name) tissue_uberon_name,
             {_first_given(_MEASURES)} unit, lower("call") = 'present' present, 'bgee' source_db,
@@ -69,7 +72,7 @@ LOADERS = [
             "given_unit": optional(aliases="Unit"),
             **{x: optional() for x in ("level", "cell_type", "reliability")},
         },
-        f"""SELECT {_MOLECULE}, {_HUMAN}, tissue tissue_name, 'hpa' source_db,
+        f"""SELECT {_MOLECULE}, {_TAXON}, tissue tissue_name, 'hpa' source_db,
             coalesce(given_unit, measure) unit, score, score >= 1 present, level, cell_type,
             reliability FROM (SELECT *,
                 {_first_given({x: x for x in _UNITS} | {"value": "value", "staining": "level"})}
@@ -94,7 +97,7 @@ LOADERS = [
             "tissue_name": Column(),
             **{x: optional() for x in ("fifth", "sixth", "seventh")},
         },
-        f"""SELECT {_MOLECULE}, {_HUMAN}, tissue_id, tissue_name, 'tissues' source_db,
+        f"""SELECT {_MOLECULE}, {_TAXON}, tissue_id, tissue_name, 'tissues' source_db,
             {_CONFIDENCE} score,
             'confidence' unit, score > 0 present,
             if(try_cast(seventh AS DOUBLE) IS NULL, NULL, concat_ws(' ', fifth, sixth)) evidence

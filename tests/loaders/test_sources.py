@@ -225,6 +225,7 @@ def test_bgee(real):
 
 
 def test_hpa(real, load):
+    assert load("hpa", "Gene,Tissue,nTPM\nENSMUSG00000059552,cortex,3\n").taxon == 10090
     columns = "tissue_name", "score", "unit", "present"
     table = load("hpa", "nTPM;Tissue;Gene\n0,5;colon;ENSG00000000003\n12;brain;ENSG00000000003\n")
     assert tuples(table, *columns) == [("brain", 12, "nTPM", True), ("colon", 0.5, "nTPM", False)]
