@@ -3,6 +3,7 @@
 import gzip
 import io
 import math
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -19,6 +20,7 @@ import omicwb as ow
 import support
 from omicwb.cli import main
 from omicwb.kmers import arrays, tabulating
+from omicwb.lake import files
 
 READS = support.reads(150, 70, 1500)
 SHARES = {"a": READS[:60], "b": READS[40:100] * 2, "c d": READS[90:]}
@@ -163,6 +165,44 @@ def test_zarr(study, tmp_path, small_pieces, monkeypatch):
         assert saved[name].values.tolist() == data[name].values.tolist()
     matrix.to_zarr(path, samples=["a"], force=True)
     assert xr.open_zarr(path, consolidated=False)["count"].sum() == sum(COUNTS["a"].values())
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_failed_replacement_loses_no_store(study, tmp_path, bucket, monkeypatch, caplog, remote):
+    def failing(*_):
+        raise OSError("no room")
+
+    def samples(store):
+        saved = xr.open_zarr(store, consolidated=False)
+        assert saved["count"].sum() == sum(sum(COUNTS[x].values()) for x in saved["sample"].values)
+        return saved["sample"].values.tolist()
+
+    matrix, folder = ow.kmers.matrix(study), bucket if remote else str(tmp_path)
+    matrix.to_zarr(url := f"{folder}/m.zarr", samples=["a", "b"])
+    rename = os.rename
+    faults = [(arrays, "advance", failing)] + [
+        (
+            os,
+            "rename",
+            lambda a, b: (rename if b != url or Path(a, "count/old").exists() else failing)(a, b),
+        )
+    ] * (not remote)
+    files.write_bytes(f"{url}/count/old", b"")
+    for fault in faults:
+        with monkeypatch.context() as patch, pytest.raises(ow.OmicwbError, match="no room"):
+            patch.setattr(*fault)
+            matrix.to_zarr(url, samples=["b"], force=True)
+        assert (files.names_in(folder), samples(url)) == (["m.zarr"], ["a", "b"])
+    if remote:
+        with monkeypatch.context() as patch, pytest.raises(ow.StorageError):
+            patch.setattr(files, "copy", failing)
+            matrix.to_zarr(url, samples=["b"], force=True)
+        draft = caplog.records[-1].args[1]
+        assert samples(draft) == ["b"]
+        files.remove_tree(draft)
+    matrix.to_zarr(url, samples=["b"], force=True)
+    assert (files.names_in(folder), samples(url)) == (["m.zarr"], ["b"])
+    assert not files.exists(f"{url}/count/old")
 
 
 def test_an_empty_matrix(tmp_path):

@@ -67,6 +67,29 @@ def test_a_hint_chooses_the_peak():
     assert ow.kmers.profile(rows, 21, coverage=15).genome_size == pytest.approx(4e6, rel=0.02)
 
 
+def test_two_readings_get_no_number_and_each_hint_works():
+    rows = simulated(30, 0.06)
+    with pytest.raises(ow.InputError, match=r"two ways.*--coverage 30;.*--coverage 15$"):
+        ow.kmers.profile(rows, 21)
+    assert ow.kmers.profile(rows, 21, coverage=30).heterozygosity == pytest.approx(0.06, rel=0.1)
+
+
+def peaks(*sizes):
+    chance = np.random.default_rng(3)
+    counts = [chance.poisson(mean, n) for mean, n in sizes] + [chance.geometric(0.95, 10**5)]
+    return dict(enumerate(np.bincount(np.concatenate(counts)).tolist()))
+
+
+def test_a_second_genome_is_not_taken_for_errors():
+    rows = peaks((20, 300_000), (140, 200_000))
+    with pytest.raises(ow.InputError, match="mixture"):
+        ow.kmers.profile(rows, 21, ploidy=1)
+    high = ow.kmers.profile(rows, 21, ploidy=1, coverage=140)
+    low = ow.kmers.profile(rows, 21, ploidy=1, coverage=20, max_count=80)
+    assert (high.genome_size, low.genome_size) == pytest.approx((2e5, 3e5), rel=0.02)
+    assert high.error_rate is None
+
+
 def test_from_reads(tmp_path, capsys):
     chance, one = np.random.default_rng(2), support.dna(60_000)
     two = "".join("CGTA"["ACGT".index(x)] if chance.random() < 0.01 else x for x in one)
@@ -120,6 +143,8 @@ def test_without_rare_kmers_there_is_no_error_rate():
         (simulated(2, size=200_000), {}, "errors"),
         (simulated(30, size=200_000), {"max_count": 65}, "cut at 65"),
         (simulated(30, size=200_000), {"coverage": 5000}, "--coverage"),
+        (simulated(30, 0.001, 200_000), {"coverage": 60}, "one haplotype; try 30"),
+        (peaks((20, 100_000), (40, 90_000), (60, 120_000)), {}, "another ploidy"),
         (simulated(30, size=200_000), {"k": 9}, "by chance"),
     ],
 )

@@ -14,6 +14,7 @@ import support
 from omicwb.cli import main
 from omicwb.kmers import batches, naming
 from omicwb.kmers.sheets import read_sheet
+from omicwb.lake import files
 from omicwb.lake.sequences.sources import find_sources
 
 READS = support.reads(80)
@@ -112,6 +113,28 @@ def test_an_edit_in_the_middle_of_a_large_plain_file_is_noticed():
         count({"big": "big.fa"})
 
 
+def test_so_is_one_on_s3(bucket):
+    url = f"{bucket}/big.fa"
+    files.write_bytes(url, b">a\n" + b"A" * 600_000)
+    assert runs(count({"big": url})) == runs(count({"big": url}))
+    files.write_bytes(url, b">a\n" + b"A" * 300_000 + b"C" + b"A" * 299_999)
+    with pytest.raises(ow.ConflictError, match="files of big"):
+        count({"big": url})
+
+
+def test_a_rerun_loses_neither_metadata_nor_samples_whose_reads_are_gone():
+    before = runs(count())
+    os.renames("a_R1.fq.gz", "moved/a_R1.fq.gz")
+    moved = {"a": ["moved/a_R1.fq.gz", "a_R2.fq.gz"]}
+    assert count(moved).metadata["ph"].tolist() == [0.5, 1.5, 2.5]
+    shutil.rmtree("moved")
+    with pytest.raises(ow.ConflictError, match="a cannot be counted again"):
+        count(moved, force=True)
+    assert runs(count(moved)) == before
+    shutil.rmtree("set/c.kmers")
+    assert (list(count(moved)), count(moved).missing) == (["a", "b"], [])
+
+
 def test_samples_are_added_and_dropped_only_by_force():
     count()
     assert list(count({"A": "a_R1.fq.gz"})) == ["A", "a", "b", "c"]
@@ -180,6 +203,7 @@ def test_lanes_and_paths_beside_the_sheet():
     [
         ("what,r1\na,x\n", "needs the columns sample and r1"),
         ("sample,r1\n", "no samples"),
+        ("sample,r1,mate\na,x.fq,y.fq\n", "mate names reads too"),
         ("sample,r1,r2\na,x,y\n,z,w\n", "line 3: sample is empty"),
         ("sample,r1,r2\na,x,y\nb,,w\n", "line 3: b has no file"),
         ("sample,r1,r2\na,x,./x\n", "line 2: a has ./x twice"),
@@ -191,6 +215,19 @@ def test_bad_sheets(text, cause):
     Path("in/bad.csv").write_text(text)
     with pytest.raises(ow.InputError, match=cause):
         read_sheet("in/bad.csv")
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "Sample,Forward read,Reverse read",
+        "sample,R1_path,R2_path",
+        "sample-id,forward-absolute-filepath,reverse-absolute-filepath\n#q2:types,text,text",
+    ],
+)
+def test_other_headers(head):
+    Path("s.csv").write_text(f"{head}\na,/x.fq,/y.fq\nb,/z.fq,n/a\n")
+    assert [x.inputs for x in read_sheet("s.csv")] == [["/x.fq", "/y.fq"], ["/z.fq"]]
 
 
 def infer(names):
@@ -208,6 +245,10 @@ def infer(names):
         ("p_1_R1.fq p_1_R2.fq p_2_R1.fq p_2_R2.fq", {"p_1": 2, "p_2": 2}),
         ("p_1_1.fq p_1_2.fq p_2_1.clean.fq p_2_2.clean.fq", {"p_1": 2, "p_2": 2}),
         ("p_1.fq p_2.fq p_3.fq", {"p_1": 1, "p_2": 1, "p_3": 1}),
+        ("a_1P.fq a_2P.fq a_1U.fq a_2U.fq a_1P.fq.md5", {"a": 4}),
+        ("a_R1_paired.fq a_R2_paired.fq a_R1_unpaired.fq a_R2_unpaired.fq", {"a": 4}),
+        ("aR1.fq aR2.fq b_F.fq b_R.fq c.pair1.fq c.pair2.fq", {"a": 2, "b": 2, "c": 2}),
+        ("a_fwd_L001.fq a_rev_L001.fq a_fwd_L003.fq a_rev_L003.fq", {"a": 4}),
         ("x_R1_val_1.fq.gz x_R2_val_2.fq.gz", {"x": 2}),
         ("gut_R1_R1.fq gut_R1_R2.fq gut_R2_R1.fq gut_R2_R2.fq", {"gut_R1": 2, "gut_R2": 2}),
         (
@@ -229,6 +270,12 @@ def test_samples_from_names(names, samples):
         ("a_R1.fq a_R2.fq b_R1.fq", "no second mate"),
         ("a_R1.fq a_R1.trimmed.fq", "same reads"),
         ("a.fq a.fq.gz", "same reads"),
+        ("a.fq a_R1.fq a_R2.fq", "same reads"),
+        ("a_L001_R1.fq a_L002_R1.fq a_R1.fq", "same reads"),
+        ("a_R1_001.fq a_R2_001.fq a_R1_002.fq", "no second mate"),
+        ("wt_R1.fq wt_R2.fq wt_R3.fq", "replicates"),
+        ("wt_R1_1.fq wt_R1_2.fq wt_R2_1.fq wt_R2_2.fq", "no pair"),
+        ("m_R1_day0.fq m_R2_day7.fq", "no pair"),
         ("u/a.fq v/a.fq v/b.fq", "several folders"),
     ],
 )
@@ -244,6 +291,12 @@ def test_numbered_files_are_mates_only_if_their_reads_are():
     assert list(count("strain_*.fa", by="name")) == ["strain_1", "strain_2"]
     with pytest.raises(ow.InputError, match="run1:1 and run2:1"):
         count("cow_*.fq", by="name")
+    for number, read in (1, "tile:1101"), (2, "tile:1507"):
+        os.rename(f"strain_{number}.fa", f"strain_R{number}.fa")
+        Path(f"wt_R{number}.fq").write_text(f"@{read}\nA\n+\nI\n")
+    assert len(naming.by_name(find_sources("strain_R*.fa"))) == 2
+    with pytest.raises(ow.InputError, match="named as mates"):
+        count("wt_*.fq", by="name")
 
 
 def test_pairs_from_the_command_line():

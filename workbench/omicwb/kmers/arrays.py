@@ -1,6 +1,8 @@
 """A matrix as a lazy xarray Dataset, and as a Zarr store."""
 
+import contextlib
 import json
+import logging
 import os
 import uuid
 from collections.abc import Iterable
@@ -13,6 +15,7 @@ import xarray as xr
 from dask.task_spec import Task
 from numpy.typing import NDArray
 
+from omicwb.clusters.ahead import map_ahead
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ConflictError
@@ -22,10 +25,14 @@ from omicwb.kmers.rows import Rows
 from omicwb.lake import files
 from omicwb.lake.outputs import refuse_inside_table
 from omicwb.lake.scratch import reaching
+from omicwb.lake.trees import files_under
 
 if TYPE_CHECKING:
     from omicwb.kmers.matrices import KmerMatrix
 
+log = logging.getLogger("omicwb")
+
+ROOT, HIDDEN_ROOT = "zarr.json", "_zarr.json"
 CHUNK_CELLS = 1 << 22
 MOST_CHUNK_KMERS = 1 << 18
 MOST_INDEXED = 4_000_000  # stored rows
@@ -115,7 +122,9 @@ def _dataset(matrix: "KmerMatrix", chunks: list[_Chunk]) -> xr.Dataset:
         if values.dtype.kind not in "biuf":
             values = np.array([str(x) for x in column.astype(object).fillna("")], object)
         name = name.replace("/", "_")  # to Zarr, a name is a path
-        taken = name in ("kmer", "count", "zarr.json", *coordinates) or name.startswith((".", "__"))
+        taken = name in ("kmer", "count", ROOT, HIDDEN_ROOT, *coordinates) or name.startswith(
+            (".", "__")
+        )
         coordinates[f"sample_{name}" if taken else name] = "sample", values
     attributes = {x: getattr(matrix, x) for x in ("k", "alphabet", "canonical", "scaled")}
     counts = ("kmer", "sample"), lazy(_Chunk.counts, np.int64, len(samples))
@@ -152,7 +161,7 @@ def check_free(output: files.PathLike, force: bool) -> None:
 def _check_replaceable(url: str, name: str, force: bool) -> None:
     if not force:
         raise ConflictError(f"{name} exists; choose another name, or use --force")
-    marks = f"{url}/zarr.json", f"{url}/_zarr.json"
+    marks = f"{url}/{ROOT}", f"{url}/{HIDDEN_ROOT}"
     texts = (files.read_bytes(mark) for mark in marks if files.exists(mark))
     if not any(json.dumps({"software": SOFTWARE})[1:-1].encode() in text for text in texts):
         raise ConflictError(f"{name} is not this command's output; remove it yourself")
@@ -170,26 +179,64 @@ def to_zarr(
     url, name = files.resolve(output), files.redact(os.fspath(output))
     check_free(output, force)
     chunks = _chunks(matrix, reader, kmers)
-    remote = files.is_remote(url)
-    draft = url if remote else f"{os.path.dirname(url)}/_omicwb-{uuid.uuid4().hex[:12]}.zarr"
     with files.explained(f"write {name}"):
+        # S3 cannot rename, so there only a replacement is worth a draft.
+        draft = url if files.is_remote(url) and not files.exists(url) else _beside(url)
         try:
-            if remote:
-                files.remove_tree(url)
             _dataset(matrix, chunks).to_zarr(
                 draft, compute=False, zarr_format=3, consolidated=False
             )
-            root = files.read_bytes(f"{draft}/zarr.json")
-            files.create(f"{draft}/_zarr.json", root)
-            files.remove(f"{draft}/zarr.json")
+            _move_root(draft, ROOT, HIDDEN_ROOT)
             graph, step, total = Graph(), chunks[0].size, sum(chunk.size for chunk in chunks)
             writes = [graph.add(_write_chunk, x, draft, i * step) for i, x in enumerate(chunks)]
             reaching(runner, [draft]).run(graph, writes, "Writing", total, " k-mers")
-            files.create(f"{draft}/zarr.json", root)
-            files.remove(f"{draft}/_zarr.json")
-            if not remote:
-                files.remove_tree(url)
-                os.rename(draft, url)
+            _move_root(draft, HIDDEN_ROOT, ROOT)
+            if draft == url:
+                return
+            check_free(output, force)
+            if not files.is_remote(url):
+                return _rename_over(draft, url)
         except BaseException:
             files.remove_tree(draft)
             raise
+    try:
+        with files.explained(f"write {name}"):
+            _copy_over(draft, url)
+    except BaseException:
+        log.warning("%s was not replaced. The new store is whole at %s.", name, files.redact(draft))
+        raise
+    files.remove_tree(draft)
+
+
+def _beside(url: str) -> str:
+    return f"{os.path.dirname(url)}/_omicwb-{uuid.uuid4().hex[:12]}.zarr"
+
+
+def _move_root(store: str, old: str, new: str) -> None:
+    files.write_bytes(f"{store}/{new}", files.read_bytes(f"{store}/{old}"))
+    files.remove(f"{store}/{old}")
+
+
+def _rename_over(draft: str, url: str) -> None:
+    old = _beside(url)
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            os.rename(url, old)
+        os.rename(draft, url)
+    except BaseException:
+        if os.path.exists(old) and not os.path.exists(url):
+            os.rename(old, url)
+        raise
+    files.remove_tree(old)
+
+
+def _copy_over(draft: str, url: str) -> None:
+    """While it mixes two stores, `url` does not open, but can still be replaced."""
+    if files.exists(f"{url}/{ROOT}"):
+        _move_root(url, ROOT, HIDDEN_ROOT)
+    new = files_under(draft).keys() - {ROOT}
+    stale = files_under(url).keys() - new - {HIDDEN_ROOT}
+    list(map_ahead(lambda path: files.copy(f"{draft}/{path}", f"{url}/{path}"), new, 16, 64))
+    list(map_ahead(files.remove, [f"{url}/{path}" for path in stale], 16, 64))
+    files.copy(f"{draft}/{ROOT}", f"{url}/{ROOT}")
+    files.remove(f"{url}/{HIDDEN_ROOT}")

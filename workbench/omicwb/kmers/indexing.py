@@ -35,7 +35,8 @@ class Found:
 def _mark(source: Source, whole: bool) -> str:
     """Changes with a file's content, but not when it is moved. Only its two ends are read.
 
-    Any edit changes the end of a compressed file. A plain one's middle needs the time as well.
+    Any edit changes the end of a compressed file. A plain one's middle needs its stamp as well:
+    the time on a disk, the ETag on S3.
     """
     if source.size is None:
         return "pipe"
@@ -47,10 +48,10 @@ def _mark(source: Source, whole: bool) -> str:
     with files.explained(f"read {source.name}", kind=InputError):
         files.read_ranges(pieces)
         data = b"".join(piece[2] for piece in pieces)
-        timed = len(data) < size and not codec_of(data[:16]) and not files.is_remote(source.url)
-        return f"{size}-{zlib.crc32(data):08x}" + (
-            f"-{os.path.getmtime(source.url):.0f}" if timed else ""
-        )
+        mark = f"{size}-{zlib.crc32(data):08x}"
+        if len(data) < size and not codec_of(data[:16]):
+            mark += f"-{files.stamp(source.url)[1]}".replace('"', "")
+        return mark
 
 
 def find(entry: Entry) -> Found:
@@ -129,6 +130,11 @@ def write_index(
     }
     if old and not force:
         _check_unchanged(old, settings, found, name)
+    if old and force and (lost := [x for x in found if x.error and x.entry.name in old.members]):
+        raise ConflictError(
+            f"{some_of([x.entry.name for x in lost])} cannot be counted again, so {name} is left"
+            f" as it is: {lost[0].error}"
+        )
     before = old.samples if old else {}
     done = old.members if old and not force else {}
     with files.explained(f"write {name}"):
@@ -137,7 +143,9 @@ def write_index(
     for each in found:
         sample, earlier = each.entry.name, before.get(each.entry.name)
         if earlier and sample in done:
-            samples[sample] = earlier | {"metadata": each.entry.metadata}
+            # File names and dicts carry no metadata, which must not erase a sheet's.
+            metadata = each.entry.metadata or earlier["metadata"]
+            samples[sample] = earlier | {"inputs": _names(each), "metadata": metadata}
             continue
         folder = earlier["folder"] if earlier else _folder(sample, taken)
         table = sets.committed(f"{url}/{folder}") if earlier else None
@@ -150,7 +158,8 @@ def write_index(
             "replaces": table and table.manifest.provenance["run"],
         }
     if unlisted := [sample for sample in done if sample not in samples]:
-        log.warning("%s also keeps %s, counted earlier.", name, some_of(unlisted))
+        remedy = "To drop a sample, delete its table and run this again."
+        log.warning("%s also keeps %s, counted earlier. %s", name, some_of(unlisted), remedy)
         samples |= {sample: before[sample] for sample in unlisted}
     properties = {"version": sets.VERSION, **settings, "samples": list(samples.values())}
     if old is None or properties != old.manifest.properties:

@@ -82,6 +82,14 @@ def find_peak(kmers: Floats) -> int | None:
     return int(counts[near + np.argmax(height[near:] * (counts[near:] <= 1.5 * counts[near]))])
 
 
+def peak_below(kmers: Floats, model: Model) -> tuple[int, float] | None:
+    """A peak among what the model takes for errors, and how many k-mers it has."""
+    errors = model.errors(kmers)
+    if not errors.any() or (peak := find_peak(errors)) is None:
+        return None
+    return peak, float(errors[trough_before(errors, peak) :].sum())
+
+
 def trough_before(kmers: Floats, count: float) -> int:
     first = int(np.argmax(kmers > 0))
     counts = np.arange(first, min(max(int(count), first) + 1, len(kmers)))
@@ -140,15 +148,15 @@ def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Mode
         misfits, [slight * (m.heterozygosity > PLAUSIBLE_HETEROZYGOSITY) for m in models]
     )
     order = np.argsort(scores)
-    close = [models[i] for i in order if scores[i] * (1 - CLOSE_SCORES) <= scores.min()]
+    near = [i for i in order if scores[i] * (1 - CLOSE_SCORES) <= scores.min() + slight]
     # Two peaks are far more often heterozygosity than a genome that is largely exact copies.
-    close = [model for model in close if model.duplicated <= PLAUSIBLE_DUPLICATION] or close
+    near = [i for i in near if models[i].duplicated <= PLAUSIBLE_DUPLICATION] or near
+    close = [models[i] for i in near if scores[i] * (1 - CLOSE_SCORES) <= scores[near[0]]]
     lowest = min(model.heterozygosity for model in close)
     best = next(model for model in close if model.heterozygosity <= lowest + CLEARLY_LOWER)
-    near = (models[i] for i in order if scores[i] * (1 - CLOSE_SCORES) <= scores.min() + slight)
     return [best] + [
         model
-        for model in near
+        for model in (models[i] for i in near)
         if abs(np.log(model.coverage / best.coverage)) > 0.4
         and model.heterozygosity <= PLAUSIBLE_HETEROZYGOSITY
     ]

@@ -21,10 +21,15 @@ MOST_SAMPLES = 100_000
 _USE_A_SHEET = "say which files make each sample in a sheet, with --samples"
 _EXTENSIONS = r"(\.(fastq|fq|fasta|fas?|fna|faa|ffn|fsa|bam|cram|txt))?(\.(b?gz|bz2|xz|zst))?$"
 _MATES = (
-    r"(?P<stem>.+)[._-](?:R|read_?)(?P<mate>[12])(?:_\d{3})?(?P<rest>[._-].*)?",
+    r"(?P<stem>.+)[._-](?:R|read_?|pair_?)(?P<mate>[12])(?:_\d{3})?(?P<rest>[._-].*)?",
     r"(?P<stem>.+)[._-](?P<mate>forward|reverse|fwd|rev)(?P<rest>[._-].*)?",
-    r"(?P<stem>.+?)[._-](?P<mate>[12])(?P<bare>)(?P<rest>[._-][A-Z].*)?",
+    r"(?P<stem>.+?)[._-](?P<mate>[12])(?P<bare>)(?P<rest>[PU]|[._-][A-Z].*)?",
+    r"(?P<stem>.+)[._-](?P<mate>[FR])(?P<bare>)(?P<rest>)",
+    r"(?P<stem>.+)(?-i:(?<![A-Z])R)(?P<mate>[12])(?P<bare>)(?P<rest>)",
 )
+# After the mate's number, these tell the parts of a sample apart, and not its versions.
+_PARTS = r"^[PU]$|[._-]((un)?paired|L00\d|00\d|val_[12])(?![^._-])"
+_LANE = r"(?<=.)_L00\d$"
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class _File:
     stem: str
     mate: int = 0
     bare: bool = False
+    version: str = ""
 
 
 def _parse(source: Source) -> _File:
@@ -45,7 +51,8 @@ def _parse(source: Source) -> _File:
     for pattern in _MATES:
         if found := re.fullmatch(pattern, whole, re.I):
             mate = 1 if found["mate"][0] in "1fF" else 2
-            return _File(source, whole, found["stem"], mate, "bare" in found.groupdict())
+            version = re.sub(_PARTS, "", found["rest"] or "", flags=re.I)
+            return _File(source, whole, found["stem"], mate, "bare" in found.groupdict(), version)
     return _File(source, whole, whole)
 
 
@@ -62,24 +69,44 @@ def _first_read(source: Source) -> tuple[bool, str] | None:
 
 
 def _are_mates(group: list[_File], wholes: set[str]) -> bool:
-    """`x_1` and `x_2` may be mates, or samples 1 and 2. The reads' names tell."""
+    """`x_1` and `x_2` may be mates, or samples 1 and 2; `x_R1` and `x_R2`, replicates."""
     ones, twos = ([file for file in group if file.mate == mate] for mate in (1, 2))
     if not ones or not twos:
-        return False
-    at = len(ones[0].stem) + 1
-    if f"{ones[0].whole[:at]}3{ones[0].whole[at + 1 :]}" in wholes:
-        return False
-    one, two = _first_read(ones[0].source), _first_read(twos[0].source)
-    if one is None or two is None:
+        return not group[0].bare
+    first, second = (min(mates, key=lambda file: file.whole) for mates in (ones, twos))
+    third = first.stem + re.sub(r"^(\D*)1", r"\g<1>3", first.whole[len(first.stem) :])
+    if third != first.whole and third in wholes:
+        if first.bare:
+            return False
+        raise InputError(f"{first.whole} to {third} may be mates or replicates; {_USE_A_SHEET}")
+    one, two = _first_read(first.source), _first_read(second.source)
+    if one is None or two is None or re.search(r"R1_\d{3}$", first.whole):
         return True
-    if not one[0]:
-        return one == two and _are_reads(ones[0].source)
-    if one != two:
+    if not one[0] and not _are_reads(first.source):
+        return False
+    # A clear R1 and R2 may have that number anywhere in their reads' names.
+    if one == two or (not first.bare and one[1].replace("2", "1") == two[1].replace("2", "1")):
+        return True
+    if first.bare and not one[0]:
+        return False
+    raise InputError(
+        f"{first.source.name} and {second.source.name} are named as mates, but their first"
+        f" reads are {one[1]} and {two[1]}; {_USE_A_SHEET}"
+    )
+
+
+def _refuse_repeats(group: list[_File]) -> None:
+    """As raw and trimmed reads, or lanes beside their merged file. SRA's `x` goes with `x_1`."""
+    mated = [file for file in group if file.mate]
+    if (
+        len({file.whole for file in group}) < len(group)
+        or len({(file.version, file.bare, "_L00" in file.whole) for file in mated}) > 1
+        or (0 < len(mated) < len(group) and not mated[0].bare)
+    ):
+        shown = some_of([file.source.name for file in group])
         raise InputError(
-            f"{ones[0].source.name} and {twos[0].source.name} are named as mates, but their first"
-            f" reads are {one[1]} and {two[1]}; {_USE_A_SHEET}"
+            f"{shown} may hold the same reads, or be no pair; name fewer, or {_USE_A_SHEET}"
         )
-    return True
 
 
 def _are_reads(fasta: Source) -> bool:
@@ -93,28 +120,29 @@ def _are_reads(fasta: Source) -> bool:
 def by_name(sources: list[Source]) -> list[Entry]:
     """Mates and lanes join; any other file is a sample of its own."""
     parsed = [_parse(source) for source in {source.url: source for source in sources}.values()]
-    if indexes := [f for f in parsed if re.search(r"_I[12]_\d{3}$", f.whole)]:
-        log.warning("Left out index reads: %s.", some_of([f.source.name for f in indexes]))
+    beside = r"_I[12]_\d{3}$|\.(md5|fai|gzi|bai|crai)$"
+    if indexes := [file for file in parsed if re.search(beside, file.whole)]:
+        shown = some_of([file.source.name for file in indexes])
+        log.warning("Left out index reads, indexes and checksums: %s.", shown)
         parsed = [file for file in parsed if file not in indexes]
+    if not parsed:
+        raise InputError("no file of reads is left")
     wholes, stems = {file.whole for file in parsed}, defaultdict(list)
     for file in parsed:
         stems[os.path.dirname(file.source.name), file.stem].append(file)
     groups = defaultdict(list)
     for (folder, stem), group in stems.items():
-        bare = [file for file in group if file.bare]
-        apart = bare if bare and not _are_mates(bare, wholes) else []
+        mated = [file for file in group if file.mate]
+        apart = mated if mated and not _are_mates(mated, wholes) else []
         mates = [file.mate for file in group if file not in apart]
-        if mates.count(2) > mates.count(1):
-            raise InputError(
-                f"{group[-1].source.name} has no first mate; add it, or {_USE_A_SHEET}"
-            )
-        chunks = {file.whole for file in group if re.search(r"R[12]_\d{3}$", file.whole)}
-        if len(set(mates)) < len(mates) and len(chunks) < len(group):  # as raw and trimmed reads
-            shown = some_of([file.source.name for file in group])
-            raise InputError(f"{shown} may hold the same reads; name fewer, or {_USE_A_SHEET}")
+        if 0 < mates.count(2) != mates.count(1):
+            lost = "first" if mates.count(2) > mates.count(1) else "second"
+            shown = some_of([file.source.name for file in mated])
+            raise InputError(f"among {shown}, a file has no {lost} mate; add it, or {_USE_A_SHEET}")
         for file in group:
-            name = file.whole if file in apart else re.sub(r"(?<=.)_L00\d$", "", stem)
-            groups[folder, name].append(file)
+            groups[folder, file.whole if file in apart else re.sub(_LANE, "", stem)].append(file)
+    for group in groups.values():
+        _refuse_repeats(group)
     # Among pairs, a lone R1 is more likely a lost file than single reads.
     lone = [
         group[0].source.name

@@ -25,7 +25,9 @@ log = logging.getLogger("omicwb")
 
 HIGHEST_PEAK = 100_000
 LEAST_COVERAGE = 4.5
-LEAST_FIT = 0.8
+LEAST_FIT = 0.88
+MOST_HETEROZYGOSITY = 0.15
+MOST_FOREIGN = 0.25  # k-mers in a peak below the model's, as a share of the genome
 MOST_ERRORS = 0.8  # as a share of all k-mers read
 MOST_SPREAD = 0.5  # the main peak's standard deviation over its mean
 
@@ -35,7 +37,8 @@ class Profile:
     """Sizes are of one haplotype, in bases. Rates are fractions. `max_count` is the cutoff.
 
     `coverage` is how often a k-mer of one haplotype was read. `error_rate` is per base, and None
-    if rare k-mers were filtered out. `fit` is the share of the peaks that the model explains.
+    if rare k-mers were filtered out, or another genome's lie among them. `fit` is the share of
+    the peaks that the model explains.
     """
 
     genome_size: int
@@ -140,7 +143,9 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
     wrong, size = sizes(model)
     peaks = np.arange(mixture.trough_before(kmers, 0.8 * model.coverage), len(kmers))
     peaks = peaks[peaks <= (ploidy + 1) * model.coverage]
-    misfit = peaks @ np.abs(kmers[peaks] - model.expected(peaks))
+    # Summed over a few counts at a time, so that a small genome's noise is no misfit.
+    excess = peaks * (kmers[peaks] - model.expected(peaks))
+    misfit = np.abs(np.bincount(peaks // max(int(depth / 8), 1), excess)).sum()
     fit = 1 - float(misfit) / max(float(peaks @ kmers[peaks]), 1)
     if wrong > MOST_ERRORS * total:
         raise refuse(
@@ -148,9 +153,10 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
             " assembly, reads of very low coverage, or noisy long reads; the model needs"
             " accurate reads"
         )
-    if model.coverage < LEAST_COVERAGE:
+    if (model.coverage if hint else max(each.coverage for each in models)) < LEAST_COVERAGE:
         raise refuse(f"its peak, at {peak}, cannot be told from errors; sequence more, or lower k")
-    if fit < LEAST_FIT or (1 + model.overdispersion) / depth > MOST_SPREAD**2:
+    least = max(LEAST_FIT - 8 / math.sqrt(size), 0.75)  # a virus's spectrum is noisier still
+    if fit < least or (1 + model.overdispersion) / depth > MOST_SPREAD**2:
         raise refuse(
             f"its peak at {peak} is too wide or of the wrong shape for one genome of ploidy"
             f" {ploidy}. It may be a mixture, unevenly amplified, or of another ploidy; try"
@@ -158,6 +164,26 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
         )
     if size > 4.0**k / 16:
         raise refuse(f"at k={k}, most k-mers of a genome this large recur by chance; use k=21")
+    if len(models) > 1 and not hint:
+        low, high = sorted(models[:2], key=lambda each: each.coverage)
+        raise refuse(
+            "its peaks can be read in two ways that fit equally well, and one genome is twice the"
+            f" other. For a heterozygous one, add --coverage {high.coverage:.0f}; for an inbred or"
+            f" haploid one, --coverage {low.coverage:.0f}"
+        )
+    if model.heterozygosity > MOST_HETEROZYGOSITY:
+        raise refuse(
+            f"it has no peak of k-mers that both haplotypes share, at {depth:.0f}. --coverage is"
+            f" that of one haplotype; try {model.coverage / 2:.0f}"
+        )
+    lower, foreign = mixture.peak_below(kmers, model) or (0, 0)
+    is_mixed = foreign > MOST_FOREIGN * size
+    if is_mixed and not hint:
+        raise refuse(
+            f"it has peaks at {lower} and {peak}, which one genome of ploidy {ploidy} does not"
+            " explain. It may be a mixture, or of another ploidy; to measure one genome of a"
+            " mixture, give its --coverage, and a --max-count below any higher peak"
+        )
 
     if beyond > 0.002 * (total - wrong):
         warnings.append(
@@ -165,11 +191,7 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
             f" would add at least {beyond / depth:,.0f} bases of repeats; to measure them, count"
             " with no cap."
         )
-    for other in models[1:2]:
-        warnings.append(
-            f"A genome of {sizes(other)[1]:,.0f} bases with {other.heterozygosity:.2%}"
-            f" heterozygosity fits about as well; choose it with --coverage {other.coverage:.0f}."
-        )
+    has_errors = spectrum.has_errors and not is_mixed
     counts = np.arange(min(len(kmers), int(10 * depth)))
     unique = round(min(float(counts @ model.unique(counts)) / depth, size))
     return Profile(
@@ -178,7 +200,7 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
         repeat_size=round(size) - unique,
         heterozygosity=model.heterozygosity,
         coverage=model.coverage,
-        error_rate=1 - (1 - wrong / total) ** (1 / k) if spectrum.has_errors else None,
+        error_rate=1 - (1 - wrong / total) ** (1 / k) if has_errors else None,
         duplicated=model.duplicated,
         overdispersion=model.overdispersion,
         fit=fit,

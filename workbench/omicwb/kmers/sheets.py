@@ -4,6 +4,7 @@ import functools
 import logging
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,11 +16,26 @@ from omicwb.lake.sets import some_of
 log = logging.getLogger("omicwb")
 
 SAMPLE = "sample", "sample_id", "sample_name", "samples", "name", "id"
-FIRST = "r1", "fastq_1", "fq1", "read1", "reads1", "short_reads_1", "forward", "file1"
+_MATES = [
+    "r#",
+    "fastq_#",
+    "fq#",
+    "read#",
+    "reads#",
+    "short_reads_#",
+    "file#",
+    "r#_path",
+    "r#_file",
+    "r#_fastq",
+    "fastq_r#",
+]
+_ENDS = "", "_read", "_reads", "_absolute_filepath"
+FIRST = *(x.replace("#", "1") for x in _MATES), *(f"forward{x}" for x in _ENDS), "fwd"
+SECOND = *(x.replace("#", "2") for x in _MATES), *(f"reverse{x}" for x in _ENDS), "rev"
 SINGLE = "file", "files", "path", "reads", "fastq", "fasta", "filename"
-SECOND = "r2", "fastq_2", "fq2", "read2", "reads2", "short_reads_2", "reverse", "file2"
 PER_LANE = "lane", "run", "flowcell"
-NO_FILE = None, "-", "NA", "N/A", "None", "nan"
+NO_FILE = "", "-", "na", "n/a", "none", "nan", "null"
+_READS = re.compile(r"\.f(ast)?q(\.\w+)?$", re.I)
 
 
 @dataclass
@@ -86,19 +102,32 @@ def _from_columns(
             f"{name} needs the columns sample and r1, and r2 for pairs; it has {', '.join(text)}"
         )
     others = [column for column in text if column not in (sample, first, second)]
+    for column in others:
+        if any(cell and _READS.search(cell) for cell in text[column]):
+            if second is None:
+                raise InputError(
+                    f"{name}: the column {column} names reads too, which would not be counted;"
+                    " call it r2, or remove it"
+                )
+            log.warning("Only %s and %s are counted; %s is metadata.", first, second, column)
     entries: dict[str, Entry] = {}
+    owners: dict[str, str] = {}
     lanes: dict[str, list[dict[str, Any]]] = {}
     for row, label in enumerate(text[sample]):
+        if label == "#q2:types":  # QIIME 2's second header
+            continue
         if not label:
             raise error(row, f"{sample} is empty; name the sample in each of its rows")
-        if text[first][row] in NO_FILE:
+        if (text[first][row] or "").lower() in NO_FILE:
             raise error(row, f"{label} has no file in {first}; give one, or remove the row")
         entry = entries.setdefault(label, Entry(label))
         for cell in (text[column][row] for column in (first, second) if column):
-            if cell is not None and cell not in NO_FILE:
+            if cell is not None and cell.lower() not in NO_FILE:
                 path = _located(cell, folder, functools.partial(error, row))
                 if files.resolve(path) in map(files.resolve, entry.inputs):
                     raise error(row, f"{label} has {files.redact(cell)} twice; list each file once")
+                if (owner := owners.setdefault(files.resolve(path), label)) != label:
+                    log.warning("%s is in both %s and %s.", files.redact(cell), owner, label)
                 entry.inputs.append(path)
         lanes.setdefault(label, []).append({x: _plain(typed[x][row]) for x in others})
     if not entries:
