@@ -97,6 +97,12 @@ def test_against_fishers_test(lake, options):
     check(ow.biology.enrich(lake, ids * 2, **options), plainly(ids, **options))
 
 
+def test_several_evidence_codes(lake):
+    found = ow.biology.enrich(lake, list(PROTEINS)[:30], exclude_evidence="iea,IAE")
+    check(found, plainly(list(PROTEINS)[:30], exclude_evidence="IEA"))
+    assert found.attrs["notes"][0].endswith("IAE")
+
+
 def test_a_gene_counts_once(lake):
     symbols = [f"Gene{i}" for i in range(10)]
     for ids in symbols, [x.upper() for x in symbols], range(10):

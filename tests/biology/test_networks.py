@@ -120,6 +120,13 @@ def test_a_gene_without_edges_is_its_reviewed_entry(load, empty):
     assert ow.biology.network(empty, "A").isolated == ["P00001"]
 
 
+def test_edges_are_not_multiplied_without_end(load, empty):
+    text = "".join(f"P{i:05d} Gene_Name HLA-{'AB'[i % 2]}\n" for i in range(2200))
+    load(load(empty, "uniprot-idmapping", text), "sif", "HLA-A 1 HLA-B")
+    with pytest.raises(ow.UsageError, match=r"1,210,000.*--keep"):
+        ow.biology.network(empty, None, to="uniprot")
+
+
 def test_sources_that_cannot_be_joined_ask_for_a_table(load, empty):
     load(load(empty, "string-links", STRING, tabs=False), "sif", "P00001 1 P00002")
     with pytest.raises(ow.InputError, match=r"--table.*cannot map ensembl_protein to uniprot"):

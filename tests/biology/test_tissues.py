@@ -90,6 +90,17 @@ def test_interactors_and_a_network_in_a_tissue(lake):
     assert network.nodes["id"].tolist() == ["P00001", "P00002"]
 
 
+def test_a_network_with_an_old_symbol(load, empty):
+    load(empty, "hpa", f"Gene Gene~name Tissue nTPM\n{gene(1)} G1 colon 5\n{gene(2)} G2 colon 4")
+    text = f"P00001 Ensembl {gene(1)}\nP00001 Gene_Name NEW\nP00001 Gene_Synonym OLD"
+    load(empty, "uniprot-idmapping", text + "\nP00001 Gene_Synonym OTHER\nP00003 Gene_Name OTHER")
+    load(empty, "sif", "OLD 1 OLD\nOTHER 1 OTHER")
+    found = ow.biology.tissue(empty, "colon", top=1, interactors=True)
+    assert found["interactor"].tolist() == ["OLD"]
+    assert ow.biology.network(empty, None, tissue="colon").nodes["id"].tolist() == ["OLD"]
+    assert scores(empty, "colon", among=["G2"]) == [(2, 4)]
+
+
 def test_what_is_unclear_is_named(lake, load, empty, run):
     assert "near it: cerebellum" in run(lake, "tissue", "cerebelum", status=1)[1]
     assert "--top" in run(lake, "tissue", "colon", "--top", 0, status=2)[1]

@@ -25,6 +25,7 @@ from omicwb.biology.graphs import Network
 from omicwb.biology.mapping import Mapper, certain
 from omicwb.biology.sources import Names, Place, Sources, check_choice, check_count, listed, some
 from omicwb.errors import InputError, UsageError
+from omicwb.lake.tabular.ids import split
 
 NAMESPACES = {"P": "biological_process", "F": "molecular_function", "C": "cellular_component"}
 _SHORT = {"bp": "P", "mf": "F", "cc": "C"} | {name: x for x, name in NAMESPACES.items()}
@@ -34,7 +35,10 @@ _TERM_COLUMNS = ["id", "name", "alt_ids", "obsolete", "replaced_by", "all_parent
 def _annotations(sources: Sources, namespace: str | None, excluded: list[str]) -> pa.Table:
     columns = ["id", "id_type", "symbol", "go_id", "negated", "evidence", "aspect"]
     rows = pa.concat_tables(sources.read(x, None, columns) for x in sources.need("go_annotations"))
-    keep = ~mask(rows["negated"]) & ~among(rows["evidence"], texts(x.upper() for x in excluded))
+    unwanted = texts(split(" ".join(excluded).upper()))
+    if absent := unwanted.filter(~among(unwanted, rows["evidence"].unique())).to_pylist():
+        sources.note(f"no annotation has the evidence code {some(absent)}")
+    keep = ~mask(rows["negated"]) & ~among(rows["evidence"], unwanted)
     if namespace is not None:
         check_choice("namespace", namespace.lower(), list(_SHORT))
         keep &= mask(pc.equal(rows["aspect"], _SHORT[namespace.lower()]))

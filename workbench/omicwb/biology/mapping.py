@@ -237,6 +237,15 @@ class Mapper:
         rows = certain(self.map(whole(ids), to, source, trust=True))
         return numbers(rows["row"]), whole(rows["output"])
 
+    def old_names(self, symbols: pa.Array) -> tuple[Index, pa.Array]:
+        """As `convert`, to the names that an older table may use, and that mean no other gene."""
+        names = (
+            self.links.follow("symbol", "synonym", symbols).select(["row", "output"]).drop_null()
+        )
+        place, meant = self.convert(names["output"], "symbol", "symbol")
+        names = names.take(place).filter(pc.equal(meant, symbols.take(names["row"]).take(place)))
+        return numbers(names["row"]), whole(names["output"])
+
     def resolve(self, ids: pa.Array, to: str, source: str | None, what: str = "ids") -> pa.Table:
         """Map a user's list for an analysis, and tell of the ids that are left out."""
         source = source and spelling.type_name(source)

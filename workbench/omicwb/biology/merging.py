@@ -6,7 +6,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.arrays import flattened, gathered, mask, ordered, pairs, replaced, same, starts
+from omicwb.biology.arrays import (
+    codes,
+    flattened,
+    gathered,
+    mask,
+    numbers,
+    ordered,
+    pairs,
+    replaced,
+    same,
+    starts,
+)
+from omicwb.errors import UsageError
 
 A, B = ENDS = "interactor_a_id", "interactor_b_id"
 
@@ -18,10 +30,26 @@ def _renamed_end(edges: pa.Table, end: str, old: pa.Array, new: pa.Array, kind: 
     return pa.concat_tables([edges.filter(np.bincount(row, minlength=len(edges)) == 0), changed])
 
 
+def _check_growth(edges: pa.Table, old: pa.Array) -> None:
+    """HLA-A has thousands of accessions, and an edge has a row for each pair of them."""
+    code, ids = codes(old)
+    if len(ids) == len(old):
+        return
+    counts = np.append(np.bincount(code), 1)
+    a, b = (counts[numbers(pc.index_in(edges[x], ids).fill_null(len(ids)))] for x in ENDS)
+    if (total := int(a @ b)) > max(1_000_000, 10 * len(edges)):
+        raise UsageError(
+            f"{len(edges):,} edges would become {total:,}, as {ids[int(counts.argmax())]} and"
+            f" others map to up to {counts.max():,} ids; choose tables of one id type with --table,"
+            " load UniProt's whole idmapping file, or give --to with --keep reviewed or unique"
+        )
+
+
 def renamed(edges: pa.Table, old: pa.Array, new: pa.Array, kind: Any) -> pa.Table:
     """Give each end that is in `old` each of that id's `new` ones, whose type is `kind`."""
     if not len(old):
         return edges
+    _check_growth(edges, old)
     edges = replaced(edges, loop=pc.equal(edges[A], edges[B]))
     for end in ENDS:
         edges = _renamed_end(edges, end, old, new, kind)

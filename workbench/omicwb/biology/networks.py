@@ -72,10 +72,13 @@ def _translated(
     lost = nodes.filter(
         ~among(ids, old) & (mask(pc.not_equal(nodes["id_type"], to)) | bool(to_taxon))
     )
-    stay, what = nodes.filter(~among(ids, old)), f"map to no {to} id, and stay as they are"
+    stay, what = (
+        nodes.filter(~among(ids, old)),
+        f"map to no {'single ' * (keep == 'unique')}{to} id, and stay as they are",
+    )
     if to_taxon is not None:
         kept = among(edges[A], old) & among(edges[B], old)
-        what = f"have no ortholog, and are left out with their {(~kept).sum():,} edges"
+        what = f"have no ortholog's {to} id, and are left out with their {(~kept).sum():,} edges"
         edges, stay = edges.filter(kept), stay[:0]
         taxa = pa.repeat(pa.scalar(to_taxon, pa.int32()), len(edges))
         edges = replaced(edges, interactor_a_tax_id=taxa, interactor_b_tax_id=taxa)
@@ -131,6 +134,8 @@ def network(
         place, allowed = converted(mapper, genes, kind)
         if lost := len(genes) - len(np.unique(place)):
             sources.note(f"{lost:,} of the tissue's {len(genes):,} genes map to no {kind} id")
+        if kind == "symbol":
+            allowed = concat([allowed, mapper.old_names(allowed)[1]])
 
     def read(nodes: pa.Array | None, both: bool = False) -> pa.Table:
         edges = interactions.touching(nodes, both)

@@ -70,7 +70,7 @@ def _taxa(table: "LakeTable") -> set[int]:
     """The species that a table states: all if it has one or none, and some if it has several."""
     if table.taxon is not None:
         return {table.taxon}
-    found = []
+    found: list[Any] = []
     for facts in (file.part.properties for file in table.parts()):
         for name in _TAXA:
             found += facts.get("ranges", {}).get(name) or [facts.get("constants", {}).get(name)]

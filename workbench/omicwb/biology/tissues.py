@@ -31,6 +31,9 @@ def _with_interactors(mapper: Mapper, genes: pa.Table, min_score: float | None) 
     interactions = Interactions(mapper, min_score=min_score, brief=True)
     kind = interactions.id_type
     proteins = _with_ids(mapper, genes, kind).select(["molecule_id", kind]).drop_null()
+    if kind == "symbol":
+        place, old = mapper.old_names(whole(proteins[kind]))
+        proteins = pa.concat_tables([proteins, replaced(proteins.take(place), symbol=old)])
     edges = interactions.merged([interactions.touching(whole(proteins[kind]).unique())])
     mirrored = edges.filter(pc.not_equal(edges[A], edges[B]))
     ends = pa.concat_tables(
@@ -50,11 +53,15 @@ def _with_interactors(mapper: Mapper, genes: pa.Table, min_score: float | None) 
 def _among(mapper: Mapper, genes: pa.Table, ids: pa.Array) -> pa.Table:
     if "symbol" in spelling.detect(spelling.bare(ids)) and not mapper.sources.of("mapping"):
         mapper.need_route("symbol", (id_types(genes) or ["symbol"])[0], "--among has names")
+    # The table's own names count, as the mapping may be too new to have its ids.
+    names = spelling.bare(ids)
+    named = arrays.among(genes["molecule_name"], names)
+    ids = ids.filter(~arrays.among(names, genes["molecule_name"]))
     wanted = [
         certain(mapper.resolve(ids, spelling.type_name(kind), None))["output"]
         for kind in id_types(genes)
     ]
-    return genes.filter(arrays.among(genes["molecule_id"], arrays.concat(wanted)))
+    return genes.filter(named | arrays.among(genes["molecule_id"], arrays.concat(wanted)))
 
 
 def tissue(

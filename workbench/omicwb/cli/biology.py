@@ -227,7 +227,9 @@ def network(
         show.show(rows, output, force)
     else:
         found.write(sys.stdout.buffer if output is None else output, format, force)
-    if not nodes and (alone := found.isolated):
+    if not nodes and found.isolated:
+        typed = {x["id"]: x["input"] for x in found.node_rows.to_pylist()}
+        alone = list(dict.fromkeys(typed[x] or x for x in found.isolated))
         click.echo(f"No edges: {', '.join(alone[:20])}{' and more' * (len(alone) > 20)}.", err=True)
 
 
