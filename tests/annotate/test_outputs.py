@@ -229,6 +229,8 @@ def test_outputs_are_guarded(tmp_path, models, capsys):
     (tmp_path / "mine.tsv").write_text("precious")
     assert run("-o", tmp_path / "mine.tsv", "--force") == 1
     assert (run("-o", tmp_path / "a.txt"), run("--goterms"), run("--option", "x")) == (2, 1, 2)
+    assert run("-o", tmp_path / "b.tsv", "--save", "no zone") == 2
+    assert not (tmp_path / "b.tsv").exists()
     capsys.readouterr()
     assert run("--format", "tsv") == 0
     assert capsys.readouterr().out.encode() == gzip.decompress((tmp_path / "a.tsv.gz").read_bytes())
@@ -267,7 +269,7 @@ def mirror(tmp_path, models):
                 archive.addfile(member, io.BytesIO(data))
         md5 = hashlib.md5(path.read_bytes()).hexdigest()
         path.with_suffix(".gz.md5").write_text(f"{md5}  {path.name}\n")
-    (tmp_path / "site/versions.json").write_text('{"interpro": ["104.0", "105.0"]}')
+    (tmp_path / "site/versions.json").write_text('{"interpro": ["105.0", "99.0"]}')
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()

@@ -50,7 +50,8 @@ def _download(url: str, target: str, progress: bool, md5: str | None = None) -> 
 def _version_in(file: DataFile, key: str) -> str:
     try:
         value = {name.lower(): x for name, x in json.loads(file.text()).items()}[key]
-        version = str(value[-1] if isinstance(value, list) else value)
+        listed = map(str, value if isinstance(value, list) else [value])
+        version = max(listed, key=lambda text: list(map(int, re.findall(r"\d+", text))))
     except (ValueError, LookupError, AttributeError):
         version = ""
     if not re.fullmatch(_RELEASE, version):

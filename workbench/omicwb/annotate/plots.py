@@ -33,17 +33,19 @@ def domains_figure(result: Result, interpro: InterPro) -> Figure:
     for y, track in enumerate(tracks):
         axes.hlines(y, 0.5, length + 0.5, "0.8", linewidth=3, zorder=0)
         for hit in track:
-            turn, colour = divmod(accessions.index(hit.accession), 12)
-            look = {"facecolor": colormaps["Set3"](colour), "hatch": _HATCHES[turn % len(_HATCHES)]}
+            turn, shade = divmod(accessions.index(hit.accession), 12)
+            colour, hatch = colormaps["Set3"](shade), _HATCHES[turn % len(_HATCHES)]
             axes.plot([hit.start, hit.end], [y - 0.38] * 2, ":k" if hit.spans[1:] else " ", lw=0.8)
             bars = [(first - 0.5, last - first + 1) for first, last in hit.spans]
-            drawn = axes.broken_barh(bars, (y - 0.3, 0.6), edgecolor="0.4", **look)
+            drawn = axes.broken_barh(
+                bars, (y - 0.3, 0.6), facecolor=colour, edgecolor="0.4", hatch=hatch
+            )
             name, description, *_ = interpro.of(hit)
             keys[f"{hit.accession}  {description or name or ''}"[:100]] = drawn
             left, width = max(bars, key=lambda bar: bar[1])
             if len(label := name or hit.accession) < 110 * width / length:
                 text = axes.text(left + width / 2, y, label, ha="center", va="center", size=8)
-                text.set(parse_math=False, bbox={"color": look["facecolor"], "pad": 0})
+                text.set(parse_math=False, bbox={"color": colour, "pad": 0})
     axes.set_title(f"{result.protein.id}{', no matches' * (not tracks)}", parse_math=False)
     axes.set_yticks(range(len(tracks)), [track[0].library for track in tracks])
     axes.set(xlim=(0.5, length + 0.5), ylim=(max(len(tracks), 1) - 0.5, -0.5), xlabel="Residue")

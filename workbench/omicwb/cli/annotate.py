@@ -83,6 +83,8 @@ def annotate(
     if format and settings["output"]:
         raise click.UsageError("--format is for standard output; a file's ending gives its format")
     home, failure = ow.Lake(settings["lake"]) if save else None, None
+    if home and save:
+        home.exists(save)  # a bad name must show before the search
     try:
         matches = ow.annotate.scan(**settings)
     except ow.annotate.IncompleteError as error:

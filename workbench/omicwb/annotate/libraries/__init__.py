@@ -99,8 +99,8 @@ def find(
             folder, urls["models"] = url.rpartition("/")[0], url
         elif kind is own.Own:
             raise UsageError(
-                f"{name} is not one of {', '.join(KINDS)}; for models of your own, name their"
-                f" file and not the folder {shown}"
+                f"{name} is not one of {', '.join(KINDS)}; say which the folder holds, as in"
+                f" --library pfam={shown}, or name a file of models of your own"
             )
         else:
             folder = release_in(url, kind.FILES["models"])
