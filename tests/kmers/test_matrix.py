@@ -205,6 +205,18 @@ def test_a_failed_replacement_loses_no_store(study, tmp_path, bucket, monkeypatc
     assert not files.exists(f"{url}/count/old")
 
 
+def test_a_column_with_a_blank_stays_a_coordinate(study, tmp_path):
+    matrix = ow.kmers.matrix(study)
+    matrix._metadata = {name: {"body site": "gut"} for name in matrix.samples}
+    matrix.to_zarr(tmp_path / "m.zarr")
+    assert "body site" in matrix.to_xarray().coords
+    assert "body_site" in xr.open_zarr(tmp_path / "m.zarr", consolidated=False).coords
+
+
+def test_a_text_name_is_not_made_a_folder(study, tmp_path):
+    assert main(["kmers", "matrix", study.path, "-o", str(tmp_path / "m.tsv")]) == 2
+
+
 def test_an_empty_matrix(tmp_path):
     matrix = ow.kmers.matrix(make_set(tmp_path, {"a": READS[:1], "b": []}, 21), min_samples=2)
     matrix.to_zarr(tmp_path / "m.zarr")

@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+import re
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -105,7 +106,7 @@ def _chunks(matrix: "KmerMatrix", reader: CellReader, kmers: Iterable[str] | Non
     return chunks or [_Chunk(reader, [], 0)]
 
 
-def _dataset(matrix: "KmerMatrix", chunks: list[_Chunk]) -> xr.Dataset:
+def _dataset(matrix: "KmerMatrix", chunks: list[_Chunk], stored: bool = False) -> xr.Dataset:
     def lazy(method: Any, dtype: Any, *width: int) -> da.Array:
         name = f"kmer-{method.__name__}-{uuid.uuid4().hex}"
         keys = [(name, i, *[0] * len(width)) for i in range(len(chunks))]
@@ -121,7 +122,8 @@ def _dataset(matrix: "KmerMatrix", chunks: list[_Chunk]) -> xr.Dataset:
         values = column.to_numpy()
         if values.dtype.kind not in "biuf":
             values = np.array([str(x) for x in column.astype(object).fillna("")], object)
-        name = name.replace("/", "_")  # to Zarr, a name is a path
+        # To Zarr a name is a path, and xarray stores its coordinates' names with blanks between.
+        name = re.sub(r"[/\s]" if stored else "/", "_", name)
         taken = name in ("kmer", "count", ROOT, HIDDEN_ROOT, *coordinates) or name.startswith(
             (".", "__")
         )
@@ -183,7 +185,7 @@ def to_zarr(
         # S3 cannot rename, so there only a replacement is worth a draft.
         draft = url if files.is_remote(url) and not files.exists(url) else _beside(url)
         try:
-            _dataset(matrix, chunks).to_zarr(
+            _dataset(matrix, chunks, stored=True).to_zarr(
                 draft, compute=False, zarr_format=3, consolidated=False
             )
             _move_root(draft, ROOT, HIDDEN_ROOT)

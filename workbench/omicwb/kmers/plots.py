@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -82,12 +83,18 @@ def distance_figure(distances: "pd.DataFrame", label: str) -> Figure:
 
     count, values = len(distances), np.nan_to_num(distances.to_numpy(), nan=1)
     side = min(max(0.22 * count, 4), 30)
-    figure = Figure(figsize=(side + 3.5, 1.15 * side + 2), layout="constrained")
+    named, points = count <= 400, min(9, 55 * side / count)
+    margin = named * min(max(map(len, distances.index)), 200) * points / 120
+    figure = Figure(figsize=(side + margin + 1.5, 1.15 * side + margin), layout="constrained")
     tree, axes = figure.subplots(2, height_ratios=[1, 6], sharex=True)
     links = hierarchy.linkage(
         values[np.triu_indices(count, 1)], "average", optimal_ordering=count <= 500
     )
     order = hierarchy.leaves_list(links)
+    # Unrelated samples are 1 apart, which would leave all other Mash distances one colour.
+    related = values[values < 1].max(initial=0)
+    capped = 0 < related < 0.5 and values.max() == 1
+    links[:, 2] = np.minimum(links[:, 2], 1.5 * related if capped else 1)
     # `hierarchy.dendrogram` recurses once for each level, which a chain of samples overflows.
     places, heights = np.argsort(order).tolist(), [0.0] * count
     for left, right, height, _ in links:
@@ -97,12 +104,15 @@ def distance_figure(distances: "pd.DataFrame", label: str) -> Figure:
         places.append((places[a] + places[b]) / 2)
         heights.append(height)
     tree.set_axis_off()
-    image = axes.imshow(values[np.ix_(order, order)], "viridis_r", vmin=0, aspect="auto")
-    names = distances.index[order][: count if count <= 400 else 0]
-    style = {"size": min(9, 55 * side / count), "parse_math": False}
+    shown = distances.to_numpy()[np.ix_(order, order)]
+    colours = colormaps["viridis_r"].with_extremes(bad="lightgrey", over="black")
+    top = related if capped else values.max() or 1
+    image = axes.imshow(shown, colours, vmin=0, vmax=top, aspect="auto")
+    names = distances.index[order][: count * named]
+    style = {"size": points, "parse_math": False}
     axes.set_xticks(range(len(names)), names, rotation=90, **style)
     axes.set_yticks(range(len(names)), names, **style)
-    figure.colorbar(image, ax=axes, label=label, shrink=0.6)
+    figure.colorbar(image, ax=axes, label=label, shrink=0.6, extend="max" if capped else "neither")
     return figure
 
 

@@ -151,6 +151,8 @@ def save_or_stream(
     `tables` may be one stored matrix, which is then only converted.
     """
     is_zarr = output is not None and output.rstrip("/").lower().endswith(".zarr")
+    if output is not None and re.search(r"\.(tsv|csv|txt|xlsx)(\.gz)?$", output, re.I):
+        raise UsageError("-o makes a folder of Parquet or Zarr; for text, leave it out and use >")
     if output is not None and is_zarr:
         from omicwb.kmers.arrays import check_free
 
