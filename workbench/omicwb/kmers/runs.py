@@ -103,3 +103,8 @@ def concatenated(spec: Spec, many: Sequence[Rows]) -> Rows:
         return many[0]
     order = min((rows.order for rows in many if len(rows)), default=0)
     return replace(Rows.join(spec, *many), order=order)
+
+
+def copied(rows: Rows) -> Rows:
+    """For rows that are kept a while: a slice would keep all the memory that it was cut from."""
+    return replace(Rows.join(rows.spec, rows), order=rows.order)

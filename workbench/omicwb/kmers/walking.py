@@ -29,10 +29,13 @@ Extent = tuple[int, int, int]
 Located = tuple[PartFile, int, Group]
 
 
-def _cut(tables: list[list[Extent]], first: int, ends: list[int], limit: float) -> list[int]:
+def _cut(
+    tables: list[list[Extent]], first: int, ends: list[int], limit: float, steps: int = 4
+) -> list[int]:
     """The last places of ranges that hold at most about `limit` rows of all the tables.
 
     Ranges run from `first` to the last of `ends`, and stop at the others unless that is too soon.
+    A cut moves to a round place by up to two of its range's `steps`.
     """
     last, known = ends[-1], {end + 1 for extents in tables for _, end, _ in extents}
     edges = np.array(sorted({first, last + 1, *known}), float)
@@ -44,11 +47,11 @@ def _cut(tables: list[list[Extent]], first: int, ends: list[int], limit: float) 
     done, *levels = np.interp(np.array([first - 1, *ends], float) + 1, edges, before).tolist()
     for end, level in zip(ends, levels, strict=True):
         if end == last or level - done >= limit / 4:
-            steps = np.linspace(done, level, math.ceil((level - done) / limit) + 1)[1:-1]
-            inner = [int(place) for place in np.interp(steps, before, edges)]
+            shares = np.linspace(done, level, math.ceil((level - done) / limit) + 1)[1:-1]
+            inner = [int(place) for place in np.interp(shares, before, edges)]
             # At round places, rows that are in order by their high bits need no sorting.
             for low, high in pairwise([start, *inner]):
-                cuts.add(high | (1 << ((high - low) // 4).bit_length()) - 1)
+                cuts.add(high | (1 << ((high - low) // steps).bit_length()) - 1)
             cuts.add(end)
             start, done = end, level
     return sorted(cut for cut in cuts if first <= cut <= last)
@@ -151,9 +154,7 @@ class Walk:
         if len(rows) <= self.held_rows:
             return pieces
         kept = np.searchsorted(np.cumsum([len(piece) for piece in pieces]), self.held_rows)
-        return [
-            runs.concatenated(self.spec, [piece, rows[:0]]) for piece in pieces[: max(int(kept), 1)]
-        ]
+        return [runs.copied(piece) for piece in pieces[: max(int(kept), 1)]]
 
 
 def plan_walks(tables: Sequence[KmerTable], runner: Runner) -> list[Walk]:
@@ -168,5 +169,5 @@ def plan_walks(tables: Sequence[KmerTable], runner: Runner) -> list[Walk]:
     extents = [
         [(*place_range(file.part), file.part.rows) for file in parts] for parts in whole.parts
     ]
-    lasts = _cut(extents, 0, [PLACES - 1], max(total, 1) / (count - 0.01))
+    lasts = _cut(extents, 0, [PLACES - 1], max(total, 1) / (count - 0.01), 256)
     return [whole.within(before + 1, last) for before, last in pairwise([-1, *lasts])]

@@ -59,6 +59,8 @@ class TableWriter:
         self._waiting.append(rows)
         if 2 * sum(map(len, self._waiting)) >= self._group_rows:
             self._flush(last)
+        else:
+            self._waiting[-1] = runs.copied(rows)
 
     def _flush(self, last: int) -> None:
         many, self._waiting = self._waiting, []
