@@ -12,6 +12,7 @@ import naive
 import omicwb as ow
 import tables
 from omicwb.cli import main
+from omicwb.clusters.runner import Graph
 from omicwb.kmers.rows import list_groups
 from support import TINY, cli, count_bytes, dna, fasta, fastq, reads, sizes
 
@@ -117,6 +118,29 @@ def test_mates_in_one_file_stay_together(host, tmp_path, piece_bytes):
     assert (tmp_path / "out.fa").read_text() == "".join(kept)
 
 
+def test_mates_numbered_by_fastq_dump_stay_together(host, tmp_path):
+    texts = [dna(100, 9), reads(1)[0], dna(100, 8), dna(100, 7)]
+    records = [f">SRR1.{1 + i // 2}.{1 + i % 2} x\n{text}\n" for i, text in enumerate(texts)]
+    (tmp_path / "sra.fa").write_text("".join(records))
+    ow.kmers.filter(host, "sra.fa", "out.fa", mode="drop")
+    assert (tmp_path / "out.fa").read_text() == "".join(records[2:])
+
+
+def test_every_task_can_run_twice(host, tmp_path, monkeypatch):
+    add = Graph.add
+
+    def add_twice(graph, function, *args):
+        return add(graph, lambda *given: [function(*given), function(*given)][0], *args)
+
+    monkeypatch.setattr(Graph, "add", add_twice)
+    with sizes(**TINY):
+        host.dump("dump")
+        copy = (ow.kmers.load("dump", "copy") & host).save("both")
+        ow.kmers.filter(copy, "r1.fq", "out.fq")
+    assert copy.stats() == host.stats()
+    assert titles((tmp_path / "out.fq").read_text()) == [*range(0, 40, 2)]
+
+
 def test_from_a_pipe_to_a_pipe(host, tmp_path):
     text = gzip.compress((tmp_path / "r1.fq").read_bytes())
     assert titles(cli("kmers", "filter", host.path, "-", input=text).stdout) == [*range(0, 40, 2)]
@@ -158,6 +182,8 @@ def test_one_minimizer_can_fill_the_reads_and_span_row_groups(tmp_path):
     ("args", "status", "message"),
     [
         ("r1.fq r2.fq -o out", 2, "start with the same read name"),
+        ("r1.fq proteins.fa r2.fq -o out", 2, "r1.fq and r2.fq start with the same"),
+        ("r1.fq -o out.bam", 2, "written as FASTQ or FASTA"),
         ("r1.fq -o out -o out2", 2, "two outputs are for pairs"),
         ("r1.fq r2.fq -o out -o ./out", 2, "two different ones"),
         ("r1.fq -o r1.fq --force", 2, "both an input and an output"),

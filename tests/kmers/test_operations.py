@@ -6,6 +6,7 @@ import random
 from dataclasses import replace
 from unittest import mock
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +17,11 @@ import tables
 from omicwb.cli import main
 from omicwb.clusters.runner import Runner
 from omicwb.kmers import aligning
+from omicwb.kmers.rows import Rows
+from omicwb.kmers.spec import Spec
 from omicwb.kmers.walking import plan_walks
+from omicwb.kmers.writing import TableWriter
+from omicwb.lake.parts import Destination
 from support import ROOT, TINY, count_bytes, dna, fasta, reads, run_examples, sizes
 from tables import check, from_counts, simulated
 
@@ -133,6 +138,15 @@ def test_unlike_tables_are_refused_at_once(three, tmp_path, other, message):
         three[0][0] - count_bytes(tmp_path, fasta([dna(60)]), **other)
 
 
+def test_no_first_table_is_refused(three):
+    with pytest.raises(ow.UsageError, match="no table"):
+        ow.kmers.union([])
+    with pytest.raises(ow.UsageError, match="no table"):
+        ow.kmers.subtract([], three[0][0])
+    with pytest.raises(ow.UsageError, match="the table to subtract from"):
+        ow.kmers.subtract(ROOT / "tests/format-1/set")
+
+
 def test_bad_usage(three, tmp_path, capsys):
     table = three[0][0]
     with pytest.raises(ow.UsageError, match="left or diff for subtract"):
@@ -157,6 +171,14 @@ def test_another_ordering_is_repartitioned_only_when_it_must_be(three, tmp_path)
     assert b[list(y)].tolist() == list(y.values())
     assert ow.kmers.filter(b, tmp_path / "input", tmp_path / "kept.fa").written == 40
     assert not list(tmp_path.glob("_*"))
+
+
+def test_rows_that_wait_to_be_written_keep_only_their_own_memory(tmp_path):
+    spec, before = Spec(21, "dna", True), pa.total_allocated_bytes()
+    with TableWriter(spec, Destination(str(tmp_path), "run", False), 0, 0) as out:
+        for last in range(20):
+            out.add(Rows.blank(spec, 1 << 18)[:0], last)
+        assert pa.total_allocated_bytes() - before < 1 << 20
 
 
 @pytest.mark.parametrize("held_rows", [20, 10**6])

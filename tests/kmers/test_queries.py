@@ -84,6 +84,7 @@ def test_what_is_no_kmer_is_refused(table, asked, message):
 def test_the_command(table, tmp_path, capsys):
     (tmp_path / "list").write_text("Title\r\nk-mer,n\r\nacgtt,1\r\n\r\nGGGGG\r\nacgtt")
     (tmp_path / "plain").write_text("ACGTT\nGGGGG\nACGTT\n")
+    (tmp_path / "wide").write_text("ACGTT\r\nGGGGG\r\nACGTT\r\n", "utf-16")
     (tmp_path / "s.fa").write_text(">s\nAACGTN\n")
     (tmp_path / "bad").write_text("ACGTT\nACG\n")
     answer = "ACGTT\t7\nGGGGG\t0\nACGTT\t7\n"
@@ -91,6 +92,7 @@ def test_the_command(table, tmp_path, capsys):
         (["acgtt", "GGGGG", "ACGTT"], 0, answer),
         (["--kmers", f"{tmp_path}/list"], 0, answer),
         (["--kmers", f"{tmp_path}/plain"], 0, answer),
+        (["--kmers", f"{tmp_path}/wide"], 0, answer),
         (["--sequences", f"{tmp_path}/s.fa"], 0, "AACGT\t7\nACGTN\t0\n"),
         (["--kmers", f"{tmp_path}/bad"], 1, ""),
         (["ACGTT", "ACG"], 2, ""),
@@ -98,6 +100,20 @@ def test_the_command(table, tmp_path, capsys):
     ]:
         assert main(["kmers", "query", table.path, *args]) == status
         assert capsys.readouterr().out == out
+
+
+def test_force_never_costs_an_input_or_a_genome(table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    texts = {"one.fa": ">1\nAACGT\n", "genome.fa": ">1\nAACGT\nAACGT\n", "list": "AACGT\t1\n"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    for args, status in [
+        ("--sequences one.fa -o ./one.fa", 2),
+        ("--kmers list -o list", 2),
+        ("AACGT -o genome.fa", 1),
+    ]:
+        assert main(["kmers", "query", table.path, "--force", *args.split()]) == status
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == texts
 
 
 def test_a_few_look_ups_read_a_small_part_of_the_table(tmp_path):

@@ -21,6 +21,7 @@ from omicwb.lake.sequences.sources import Source
 HEAD_BYTES = 1 << 16
 EDGE_BYTES = 1 << 12
 MOST_TITLE_LINES = 10
+UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _GAP = rb'[ \t,;"]'
 _LETTERS = {"dna": rb"([ACGTUN]+)", "protein": rb"([A-Z]+)"}
 
@@ -48,6 +49,8 @@ class Dump:
     @classmethod
     def of(cls, source: Source, head: bytes, alphabet: str) -> "Dump | None":
         """From the first of its text. A file with no rows has no k, and gives None."""
+        if head.startswith(UTF16_MARKS):
+            raise InputError(f"{source.name} is UTF-16 text; save it as UTF-8")
         at, titles = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8), []
         row = re.compile(rb"%s*%s%s+\d" % (_GAP, _LETTERS[alphabet], _GAP), re.I)
         record, damaged = re.compile(rb">\d+\s+%s\s" % _LETTERS[alphabet], re.I), list[int]()
@@ -55,6 +58,9 @@ class Dump:
             if found := row.match(line) or record.match(head + b"\n", at):
                 if len(found[1]) > ALPHABETS[alphabet].largest_k:
                     break
+                # So is a first row with a wrong letter or count, which only k tells from a title.
+                if near := re.search(rb"(?m)^[^\s#]{%d} +\S*\d\S*\s*$" % len(found[1]), head[:at]):
+                    damaged.append(near.start())
                 return cls(source, len(found[1]), line.startswith(b">"), min([at, *damaged]))
             titles += [line] * (not re.fullmatch(rb"%s*(#.*)?\s*" % _GAP, line))
             # What starts like a row, but is none, is damage and not a title.
@@ -118,7 +124,7 @@ class Dump:
             lines += sum(block.count(b"\n") for block in blocks.plain(raw, 1 << 20))
         cause = {
             R.BAD_KMER: f"is not a {self.k}-mer like those before it; mend or remove the line",
-            R.BAD_COUNT: "has no count, a whole number below 2^63; mend or remove the line",
+            R.BAD_COUNT: "has no count at its end, as one whole number below 2^63; mend the line",
             R.NOT_CANONICAL: "is not canonical. Give --no-canonical if one strand was counted, as"
             " Jellyfish does without -C, or --canonical to add up both strands",
         }[fault]

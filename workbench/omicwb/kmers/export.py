@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+    from omicwb.lake.sequences.sources import Source
+
 PARTITION_BYTES = 100_000_000
 TEXT_BYTES = 2 << 20
 _COMPRESSORS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
@@ -95,7 +97,7 @@ def starts_as(pattern: bytes) -> Callable[[BinaryIO], bool]:
     return test
 
 
-is_dump = starts_as(rb"[!-~]+\t\d+(\n|\t\S*\t\d+\n)|>\d+\n[A-Z]+\n|KFF\x01")
+is_dump = starts_as(rb"[!-~]+\t\d+(\n|\t\S*\t\d+\n)|>\d+\n[A-Z]{1,256}\n(>\d|\Z)|KFF\x01")
 
 
 def url_of(output: Any) -> str | None:
@@ -106,8 +108,15 @@ def url_of(output: Any) -> str | None:
     return None if is_device else files.resolve(output)
 
 
+def refuse_inputs(sources: "Iterable[Source]", *outputs: Any) -> None:
+    urls = set(map(url_of, outputs))
+    for source in sources:
+        if source.url in urls:
+            raise UsageError(f"{source.name} is both an input and an output; choose another name")
+
+
 def codec_for(output: Any) -> str | None:
-    return _COMPRESSORS.get(os.path.splitext(output)[1]) if url_of(output) else None
+    return _COMPRESSORS.get(os.path.splitext(output)[1].lower()) if url_of(output) else None
 
 
 @contextlib.contextmanager
@@ -181,7 +190,8 @@ def dump(
     scratch: files.PathLike | None,
     force: bool,
 ) -> None:
-    form = form or ("kff" if re.search(r"\.kff(\.\w+)?$", url_of(output) or "") else "tsv")
+    names = tuple(f".kff{ending}" for ending in ("", *_COMPRESSORS))
+    form = form or ("kff" if (url_of(output) or "").lower().endswith(names) else "tsv")
     on_terminal = output in (None, "-") and sys.stdout.isatty()
     if form not in ("tsv", "fasta", "kff"):
         raise UsageError(f"--format must be tsv, fasta or kff, not {form!r}")

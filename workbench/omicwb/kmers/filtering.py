@@ -150,7 +150,7 @@ def filter(
     expression = limit(table, min_count, max_count)
     spec, runner = expression._spec, Runner.current(threads, memory, progress)
     outputs = list(output) if isinstance(output, list | tuple) else [output]
-    inputs = pairing.pair_up(spec, find_sources(reads), outputs)
+    inputs = pairing.pair_up(find_sources(reads), outputs)
     rule = _Rule(spec, mode, min_hits, min_fraction, bool(both), bool(present))
     with contextlib.ExitStack() as stack:
         is_ours = export.starts_as(rb"[>@]")

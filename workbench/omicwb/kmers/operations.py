@@ -39,10 +39,10 @@ class Expression(Operand):
     """Set operations that have not run yet. `save` runs them all in one pass over the tables."""
 
     def __init__(self, formula: Formula, tables: list[KmerTable]) -> None:
+        self._spec = spec = common_spec(tables)
         if formula.depth > MOST_DEPTH:
             raise UsageError(f"operations are nested over {MOST_DEPTH} deep; save a part first")
         self.formula, self.tables = formula, tables
-        self._spec = spec = common_spec(tables)
         self.k, self.alphabet, self.canonical = spec.k, spec.alphabet, spec.canonical
 
     def __str__(self) -> str:
@@ -152,6 +152,10 @@ def intersect(*tables: Any, rule: str = "min") -> Expression:
 
 def subtract(*tables: Any, rule: str = "left") -> Expression:
     """The first table without the others' k-mers or, by the rule `diff`, less their counts."""
-    if tables and len(_operands(tables[:1])) > 1 and len(tables) > 1:
-        tables = union(tables[0]), *tables[1:]
-    return combine("subtract", tables, rule)
+    if len(tables) == 1 and isinstance(tables[0], list | tuple):
+        tables = tuple(tables[0])
+    if len(first := _operands(tables[:1])) != 1 and tables:
+        if len(tables) == 1:
+            raise UsageError("give the table to subtract from, and then those to subtract")
+        first = [union(first)]
+    return combine("subtract", [*first, *tables[1:]], rule)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -11,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from omicwb.errors import InputError, UsageError
+from omicwb.kmers.export import refuse_inputs
 from omicwb.kmers.rewriting import Mates, columns_of
 from omicwb.kmers.spec import Spec
 from omicwb.lake import files
@@ -19,10 +21,15 @@ from omicwb.lake.sequences.sources import Source
 
 Flags = NDArray[np.bool_]
 
+_MATE_ENDING = re.compile(r"(?<=[/.:_])[123]$")
+_NUMBERED_MATE = re.compile(rb"[SED]RR\d+\.\d+\.[123]")
+"""As from `fastq-dump -I`. In other names, .1 and .2 may be two reads or two isoforms."""
+
 
 def _alike(spec: Spec, one: Records, two: Records, loose: bool) -> Flags:
     (offsets, titles), (others, other_titles) = unpack(one.titles), unpack(two.titles)
     alike = np.empty(len(two), np.bool_)
+    loose = loose or bool(_NUMBERED_MATE.match(titles[:40].tobytes()))
     spec.kernels("probes").match_names(titles, offsets, other_titles, others, loose, alike)
     return alike
 
@@ -79,31 +86,31 @@ class Checker:
         return mates
 
 
-def _refuse_mates(spec: Spec, sources: list[Source]) -> None:
+def _refuse_mates(sources: list[Source]) -> None:
     """Filtering the two files of a pair as single reads would part the mates."""
-    if len(sources) < 2 or not (sources[0].size and sources[1].size):
-        return
-    heads = []
-    for source in sources[:2]:
-        with contextlib.closing(read_records(source, batch_bytes=1)) as batches:
-            heads += [records[:1] for records in islice(batches, 1)]
-    if len(heads) == 2 and _alike(spec, heads[0], heads[1], True).all():
-        raise UsageError(
-            f"{sources[0].name} and {sources[1].name} start with the same read name, as mates do;"
-            " give an output for each, with -o twice, or else join them with cat"
-        )
+    seen: dict[str, Source] = {}
+    for source in sources if len(sources) > 1 else ():
+        if source.size:
+            with contextlib.closing(read_records(source, batch_bytes=1)) as batches:
+                for records in islice(batches, 1):
+                    name = _MATE_ENDING.sub("1", records[:1].ids()[0].as_py())
+                    if (mate := seen.setdefault(name, source)) is not source:
+                        raise UsageError(
+                            f"{mate.name} and {source.name} start with the same read name, as mates"
+                            " do; give an output for each, with -o twice, or join them with cat"
+                        )
 
 
-def pair_up(spec: Spec, sources: list[Source], outputs: list[Any]) -> list[list[Source]]:
+def pair_up(sources: list[Source], outputs: list[Any]) -> list[list[Source]]:
     """The sources in groups of one for each output."""
     named = [files.resolve(o) if isinstance(o, str | os.PathLike) else o for o in outputs]
     if len(outputs) not in (1, 2) or len(set(named)) < len(named):
         raise UsageError("give one output, or two different ones for pairs")
-    for source in sources:
-        if source.url in named:
-            raise UsageError(f"{source.name} is both an input and an output; choose another name")
+    refuse_inputs(sources, *outputs)
+    if any(str(name).lower().endswith((".bam", ".cram", ".sam")) for name in named):
+        raise UsageError("reads are written as FASTQ or FASTA; name the output like reads.fq.gz")
     if len(sources) % len(outputs):
         raise UsageError("two outputs are for pairs; give the inputs as R1 R2, or R1 R2 R1 R2 ...")
     if len(outputs) == 1:
-        _refuse_mates(spec, sources)
+        _refuse_mates(sources)
     return [sources[at : at + len(outputs)] for at in range(0, len(sources), len(outputs))]

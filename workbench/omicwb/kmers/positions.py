@@ -60,7 +60,9 @@ def write_positions(
     scratch: PathLike | None,
     force: bool,
 ) -> None:
-    table, sources = KmerTable(stored), [[source] for source in find_sources(inputs)]
+    table, sources = KmerTable(stored), find_sources(inputs)
+    export.refuse_inputs(sources, output)
     with open_packed(output, force, export.is_dump) as sink:
         scratch = default_parent(scratch, export.url_of(output), runner)
-        Rewriter(union(table), _Lines(table._spec, named), 8, runner).run(sources, [sink], scratch)
+        rewriter = Rewriter(union(table), _Lines(table._spec, named), 8, runner)
+        rewriter.run([[source] for source in sources], [sink], scratch)

@@ -68,8 +68,9 @@ class Prober:
     batch_records: int
     folder: str
 
-    def spill(self, letters: Bytes, size: int) -> Shuffle:
-        spec, prefix, trails = self.spec, f"{self.folder}/{uuid.uuid4().hex}", []
+    def spill(self, letters: Bytes, size: int, text: str) -> Shuffle:
+        """Each file is named for the URL of its `text`, up to the last `=`."""
+        spec, prefix, trails = self.spec, f"{text}={uuid.uuid4().hex}", []
         cutter, masks = spec.kernels("supermers"), spec.new_records(spec.longest_supermer + 1)
         cutter.fill_masks(masks, spec.k)
 

@@ -13,7 +13,7 @@ from omicwb.clusters.runner import Runner
 from omicwb.errors import InputError
 from omicwb.kernels.layout import PADDING
 from omicwb.kmers import export, lookup
-from omicwb.kmers.dumps import open_blocks
+from omicwb.kmers.dumps import UTF16_MARKS, open_blocks
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.table import KmerTable
 from omicwb.lake.files import PathLike, redact
@@ -29,6 +29,8 @@ def _read_list(spec: Spec, source: Source) -> NDArray[np.uint8]:
     """The k-mers of a file, without any titles, comments, or numbers such as a dump's counts."""
     with open_blocks(source) as stream:
         text = b"".join(stream).removeprefix(codecs.BOM_UTF8)
+    if text.startswith(UTF16_MARKS):
+        text = text.decode("utf-16", "replace").encode()
     header = _HEADER.match(text[:LONGEST_HEADER])
     if header and (spec.alphabet == "dna" or len(header[1]) != spec.k):
         text = text[header.end() :]
@@ -50,9 +52,10 @@ def write_counts(
 ) -> None:
     """Write `KMER<TAB>count` for `kmers`, or for those in the file `listed`, as they were asked."""
     spec, runner = table._spec, Runner.current(**settings)
+    sources = [] if listed is None else find_sources(listed)
+    export.refuse_inputs(sources, output)
     with export.open_text(output, force) as sink:
         try:
-            sources = [] if listed is None else find_sources(listed)
             lines = np.concatenate(
                 [lookup.as_lines(spec, kmers), *(_read_list(spec, s) for s in sources)]
             )

@@ -83,13 +83,9 @@ def _staged(url: str) -> Records:
 
 
 def _spill(prober: Prober, url: str) -> Shuffle:
-    shuffle = prober.spill(*_staged(url).letters())
+    shuffle = prober.spill(*_staged(url).letters(), url)
     advance(1)
     return shuffle
-
-
-def _names(shuffle: Shuffle) -> list[str]:
-    return shuffle.files
 
 
 def _finish(
@@ -201,12 +197,13 @@ class Rewriter:
     ) -> Counter[str]:
         graph, urls = Graph(), list(chain(*chunks))
         spills = [graph.add(_spill, prober, url) for url in urls]
-        wanted = [graph.reduce(Shuffle.merge, spills), *(graph.add(_names, s) for s in spills)]
-        shuffle, *names = runner.run(graph, wanted, "Splitting", len(urls), " chunks")
+        merged = graph.reduce(Shuffle.merge, spills)
+        [shuffle] = runner.run(graph, [merged], "Splitting", len(urls), " chunks")
         answers = prober.answer_all(self.expression.formula, walk, shuffle, runner)
-        by_text = {
-            url: {n: answers[n] for n in some} for url, some in zip(urls, names, strict=True)
-        }
+        # Only the merged list tells which files count, as a task that runs again makes new ones.
+        by_text: dict[str, dict[str, Answers]] = {url: {} for url in urls}
+        for name, some in answers.items():
+            by_text[name.rpartition("=")[0]][name] = some
 
         graph, settings = Graph(), (prober, self.render, [output.codec for output in outputs])
         results = [graph.add(_finish, *settings, c, [by_text[url] for url in c]) for c in chunks]
