@@ -18,12 +18,12 @@ from collections import defaultdict
 from pathlib import Path
 from unittest import mock
 
-import inputs
-import kmers as races
 import numpy as np
 import psutil
 from dask.order import order
 
+import inputs
+import kmers as races
 import omicwb as ow
 from omicwb.clusters import resources
 from omicwb.clusters.runner import Runner
