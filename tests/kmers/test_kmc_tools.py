@@ -32,12 +32,17 @@ def kmc(folder, name, k, *more):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Two halves of a sample. Debian's KMC for Arm can crash at an N, so each becomes A."""
+    """Two halves of a sample. Debian's KMC for Arm can crash at an N, so each becomes A.
+
+    The reads are interleaved pairs, which KMC would part, so they get the names of single reads.
+    """
     folder = tmp_path_factory.mktemp("kmc")
     with gzip.open(outside(VIRUS_READS), "rt") as file:
         for name in "ab":
             records = ([next(file) for _ in range(4)] for _ in range(READS))
-            text = "".join(f"{a}{b.replace('N', 'A')}+\n{d}" for a, b, _, d in records)
+            text = "".join(
+                f"{a.replace('.', '-')}{b.replace('N', 'A')}+\n{d}" for a, b, _, d in records
+            )
             (folder / f"{name}.fq").write_text(text)
             ow.kmers.count(folder / f"{name}.fq", 31, folder / f"{name}.kmers")
             kmc(folder, name, 31)
