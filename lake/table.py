@@ -42,7 +42,7 @@ class PartFile:
             )
             try:
                 with source:
-                    yield pq.ParquetFile(source)
+                    yield pq.ParquetFile(source, pre_buffer=files.is_remote(self.url))
             except pa.ArrowException as error:
                 raise self.damaged(error) from None
 
