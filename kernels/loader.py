@@ -88,7 +88,7 @@ def _fingerprint() -> bytes:
     return digest.digest()
 
 
-def _cache_folder() -> Path | None:
+def cache_folder() -> Path | None:
     """The first folder that is ours alone: its files are run as code."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     chosen = os.environ.get("OMICWB_CACHE") or os.path.join(home, "omicwb")
@@ -123,7 +123,7 @@ def _compile(module: str, variant: str) -> bytes:
 
 
 def _cached_build(module: str, variant: str) -> bytes:
-    folder = _cache_folder()
+    folder = cache_folder()
     if folder is None:
         return _compile(module, variant)
     path = folder / f"{module}-{hashlib.sha256(_fingerprint() + variant.encode()).hexdigest()[:32]}"

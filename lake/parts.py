@@ -71,12 +71,6 @@ def measure(url: str) -> tuple[int, int]:
     return size, checksum
 
 
-def adopt(destination: Destination, name: str, rows: int = 0, **properties: Any) -> Part:
-    """Describe a file that something else wrote into a run's folder."""
-    size, checksum = measure(f"{destination.folder}/{name}")
-    return Part(f"{destination.final_name}/{name}", size, rows, checksum, properties)
-
-
 class PartWriter:
     def __init__(self, sink: Sink, parquet: Any) -> None:
         self._sink, self._parquet = sink, parquet

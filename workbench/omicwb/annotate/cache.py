@@ -12,7 +12,7 @@ from pathlib import Path
 
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError, StorageError
-from omicwb.kernels.loader import _cache_folder
+from omicwb.kernels.loader import cache_folder
 from omicwb.lake import files
 from omicwb.lake.sequences import blocks
 from omicwb.lake.sequences.sources import Source
@@ -22,7 +22,7 @@ _SETTLED = 2.0  # seconds. A file that changed since may change again within one
 
 
 def folder(name: str) -> Path:
-    if (kernels := _cache_folder()) is None:
+    if (kernels := cache_folder()) is None:
         raise StorageError(f"there is no cache folder to write to; {_REMEDY}")
     return kernels.parent / name
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from omicwb.kmers import plan
 from omicwb.kmers.spec import Spec
 
-UPLOAD_BYTES = 8 << 20  # per request
-
 
 @dataclass(frozen=True)
 class Forecast:
@@ -39,5 +37,8 @@ def forecast(
         tasks, spilled, passes = tasks + merges, merges, passes + 1
     counts = math.ceil(records / per_task)
     requests += counts * (spilled * (1 + math.ceil(per_task / sizes.batch_records)) + 2)
-    requests += passes * (spill // UPLOAD_BYTES) * remote
+    if remote:
+        from omicwb.lake.transfers import BLOCK
+
+        requests += passes * (spill // BLOCK)
     return Forecast(tasks + counts, spill * passes, spill + extra, requests)
