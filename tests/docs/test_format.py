@@ -1,104 +1,34 @@
-"""A reader that follows docs/format.md and calls nothing of omicwb, set beside omicwb's own."""
+"""What outsider.py makes of docs/format.md, set beside what went in, or what omicwb reads."""
 
-import base64
-import json
-import re
-import zlib
+import subprocess
+import sys
 from collections import Counter
-from pathlib import Path
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pyarrow import orc
+import xarray as xr
 
 import naive
 import omicwb as ow
+import outsider
 from omicwb.lake.layout import Layout
+from outsider import manifest_of, read_kmers, read_rows, spelled
 from support import ROOT, TINY, count_bytes, counts_of, dna, fasta, reads, sizes
 
-PAGE = (ROOT / "docs/format.md").read_text()
-LETTERS = {"dna": ("ACGT", 2), "protein": ("ABCDEFGHIJKLMNOPQRSTUVWXYZ", 5)}
-
-
-def manifest_of(folder):
-    manifest = json.loads(
-        max(folder.glob("_manifests/*.json"), key=lambda x: int(x.stem)).read_text()
-    )
-    assert (manifest["format"], manifest["format_version"]) == ("omicwb", 1)
-    checksum = manifest.pop("crc32")
-    assert checksum == zlib.crc32(
-        json.dumps(manifest, sort_keys=True, separators=(",", ":")).encode()
-    )
-    return manifest
-
-
-def parts_of(folder, manifest):
-    for part in manifest["parts"]:
-        own, path = part["properties"], folder / part["path"]
-        if "file" in own:
-            path = Path(manifest["properties"]["location"], own["file"])
-        data = path.read_bytes()
-        assert (len(data), zlib.crc32(data)) == (part["bytes"], part["crc32"])
-        yield part, pa.BufferReader(data)
-
-
-def spelled(kmer, properties):
-    letters, bits = LETTERS[properties["alphabet"]]
-    number = int.from_bytes(kmer, "big") if isinstance(kmer, bytes) else kmer
-    return "".join(letters[(number >> bits * i) % 2**bits] for i in range(properties["k"]))[::-1]
-
-
-def read_kmers(folder):
-    exec(re.search(r"def place.*?\n\n\n", PAGE, re.DOTALL)[0], defined := {})
-    manifest, found, start = manifest_of(folder), {}, 0
-    properties = manifest["properties"]
-    for part, data in parts_of(folder, manifest):
-        assert int(part["properties"]["first"], 16) == start
-        start, file = int(part["properties"]["last"], 16) + 1, pq.ParquetFile(data)
-        groups = json.loads(file.metadata.metadata[b"omicwb.row_groups"])
-        orders = json.loads(file.metadata.metadata.get(b"omicwb.row_order", "[]"))
-        for at, (first, last, rows, checksum) in enumerate(groups):
-            kmers, counts = file.read_row_group(at).to_pydict().values()
-            values = (x if type(x) is bytes else x.to_bytes(8, "little") for x in kmers + counts)
-            assert (len(kmers), zlib.crc32(b"".join(values))) == (rows, checksum)
-            texts = [spelled(kmer, properties) for kmer in kmers]
-            found.update(zip(texts, counts, strict=True))
-            if properties["placement"]["ordering"] == "random":
-                kind = properties["alphabet"], properties["canonical"]
-                places = [defined["place"](text, *kind) for text in texts]
-                assert all(int(first, 16) <= place <= int(last, 16) for place in places)
-                tops = [place >> 64 - (orders[at] if orders else 0) for place in places]
-                assert tops == sorted(tops)
-    assert start == 2**64
-    assert dict(properties["histogram"]) == Counter(found.values())
-    return found
-
-
-def read_rows(folder, order=0):
-    manifest = manifest_of(folder)
-    properties = manifest["properties"]
-    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(properties["arrow_schema"])))
-    rows = []
-    for part, data in parts_of(folder, manifest):
-        own = part["properties"]
-        if own.get("order", 0) != order or "aside" in own:
-            continue
-        if manifest["kind"] == "jsonl":
-            codec = "zstd" if part["path"].endswith(".zst") else "gzip"
-            lines = pa.CompressedInputStream(data, codec).read().splitlines()
-            found = list(map(json.loads, lines))
-        else:
-            engine = orc if properties.get("layout", {}).get("format") == "orc" else pq
-            found = engine.read_table(data).to_pylist()
-        assert len(found) == part["rows"]
-        constants = {x: own["constants"][x] for x in properties.get("constant_columns", ())}
-        rows += [row | constants for row in found]
-    return pa.Table.from_pylist(rows, schema)
+FORMAT_1, POLYSTORE = ROOT / "tests/format-1", ROOT / "tests/polystore"
 
 
 def bag(table):
     return Counter(map(repr, table.to_pylist()))
+
+
+def test_the_outsider_needs_no_omicwb():
+    code = "import sys; sys.modules['omicwb'] = None; import outsider"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT / "tests", check=True)
 
 
 @pytest.mark.parametrize("canonical", [True, False])
@@ -110,9 +40,9 @@ def test_a_new_kmer_table_of_many_parts(canonical, tmp_path):
     assert read_kmers(tmp_path / "input.kmers") == naive.count(sequences, 21, canonical=canonical)
 
 
-@pytest.mark.parametrize("name", ["dna31", "dna45", "protein5", "dna21-signature"])
+@pytest.mark.parametrize("name", [x.name for x in sorted(FORMAT_1.glob("[dp]*"))])
 def test_a_released_kmer_table(name):
-    folder = ROOT / "tests/format-1" / name
+    folder = FORMAT_1 / name
     assert read_kmers(folder) == counts_of(ow.kmers.open(folder))
 
 
@@ -170,3 +100,106 @@ def test_a_set_of_samples_in_a_lake(tmp_path):
         for name, ph in [("ana", 6.5), ("ben", 7)]
         for kmer, count in naive.count([sequences[name]], 21).items()
     }
+
+
+def test_the_released_set_and_its_matrix():
+    expected = {name: counts_of(x) for name, x in ow.kmers.open(FORMAT_1 / "set").items()}
+    assert len(expected) == 2 and outsider.read_set(FORMAT_1 / "set") == expected
+    assert outsider.read_matrix(FORMAT_1 / "matrix") == expected
+
+
+def test_a_new_scaled_matrix(tmp_path):
+    sequences = {"ana": reads(20), "ben": reads(20)[10:] + reads(5, seed=1)}
+    tables = {x: count_bytes(tmp_path, fasta(y), 31, x) for x, y in sequences.items()}
+    ow.kmers.matrix(tables, output=tmp_path / "matrix", scaled=3)
+    place = outsider.placer(manifest_of(tmp_path / "matrix")["properties"])
+    assert outsider.read_matrix(tmp_path / "matrix") == {
+        name: {x: n for x, n in naive.count(some, 31).items() if place(x) % 2**32 < 2**32 // 3}
+        for name, some in sequences.items()
+    }
+
+
+def test_the_released_array():
+    found = outsider.read_array(POLYSTORE / "arrays-1/project/project/casts")
+    assert found["cell count"].to_pylist() == [7, None, 2**60]
+    assert found == ow.polystore.query(POLYSTORE / "arrays-1", "bdarray(project.casts)").arrow()
+
+
+def test_a_new_array_of_every_type(tmp_path):
+    values = {
+        pa.bool_(): True,
+        pa.int8(): -128,
+        pa.uint32(): 2**32 - 1,
+        pa.int64(): -(2**63),
+        pa.uint64(): 2**64 - 1,
+        pa.float32(): 0.5,
+        pa.string(): "",
+        pa.decimal128(5, 2): Decimal("-1.50"),
+        pa.date32(): date(1969, 7, 20),
+        pa.date64(): date(2018, 6, 25),
+        pa.time32("s"): time(6, 30),
+        pa.duration("ms"): timedelta(-1.5),
+        pa.timestamp("ns"): datetime(2018, 6, 25, 20, 30),
+    }
+    columns = {f"a {x}": pa.array([y, None, y], x) for x, y in values.items()}
+    rows = pa.table({"x": [-2, 0, 0], "y": [0.5, 0.5, 7.0]} | columns)
+    ow.polystore.arrays.save(tmp_path, rows, "project.all", "[x=-2:1, y]")
+    assert outsider.read_array(tmp_path / "project/project/all") == rows
+
+
+def test_a_new_array_of_several_chunks_with_a_coordinate(tmp_path):
+    heat = np.arange(2_400_000.0).reshape(1200, 2000)
+    data = xr.Dataset({"heat": (["y", "x"], heat)}, {"lat": ("y", np.arange(1200) / 20)})
+    kept = ow.polystore.arrays.filter(data, "heat % 99991 = 0")
+    ow.polystore.arrays.save(tmp_path, kept, "project.grid")
+    assert len(list(tmp_path.glob("project/project/grid/*/heat/c.*"))) > 1
+    assert outsider.read_array(tmp_path / "project/project/grid").to_pylist() == [
+        {"y": x // 2000, "x": x % 2000, "lat": x // 2000 / 20, "heat": x}
+        for x in range(0, heat.size, 99991)
+    ]
+
+
+def test_the_released_text():
+    lake, text = POLYSTORE / "text-1", ow.polystore.text
+    folder = lake / "project/project/log"
+    assert read_rows(folder) == ow.polystore.query(lake, "bdrel(FROM project.log)").arrow()
+    found = outsider.search_text(folder, "blooms")
+    assert [x["depth"] for x in found] == [25]
+    assert found[0]["score"] == pytest.approx(
+        text.search(lake, "project.log", "blooms")["score"][0]
+    )
+
+
+def test_a_new_text_with_typeset_signs(tmp_path):
+    rows = pa.table({"Rank": ["low NO\u2083", None, "\ufb01l\xadter"], "depth": [5, None, 75]})
+    ow.polystore.text.save(tmp_path, rows, "project.log")
+    assert read_rows(folder := tmp_path / "project/project/log") == rows
+    for word, depth in ("NO3", 5), ("NO\u2083", 5), ("filter", 75):
+        assert [x["depth"] for x in outsider.search_text(folder, word)] == [depth]
+
+
+def test_the_released_stream():
+    rows = outsider.read_stream(folder := POLYSTORE / "stream-1/project/cruise/feed")
+    assert rows["n"].to_pylist() == [0, 100, 5, *range(100, 170)]
+    assert rows.filter(rows["_late"])["n"].to_pylist() == [5]
+    history = outsider.history_of(folder)
+    assert {at: (x["number"], x["operation"]) for at, x in history.items()} == {
+        at: (at, "revise" if at > 1 else "create") for at in range(1, 73)
+    }
+
+
+def test_a_new_stream_of_several_segments_that_widened(tmp_path):
+    stream = ow.polystore.streams.Stream(tmp_path, "cruise.ctd", lateness="5s")
+    seconds = np.arange(70_000) + np.random.default_rng(0).integers(10, size=70_000)
+    rows = pa.table({"t": seconds.astype("M8[s]"), "depth": [*range(69_999), 0.5]})
+    stream.append(rows[:10].cast(pa.schema({"t": pa.timestamp("s"), "depth": pa.int64()})))
+    for some in (
+        rows[10:69_000],
+        rows[69_000:69_900],
+        rows[69_900:],
+    ):
+        stream.append(some)
+    stream.append(rows[:1])
+    found = outsider.read_stream(folder := tmp_path / "project/cruise/ctd")
+    assert len(manifest_of(folder)["parts"]) > 1 and found["_late"][-1].as_py()
+    assert found.select(["t", "depth"]).cast(rows.schema) == pa.concat_tables([rows, rows[:1]])
