@@ -4,9 +4,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from dask.system import cpu_count
-from dask.utils import parse_bytes
-
 from omicwb.errors import UsageError
 
 MIB = 1 << 20
@@ -25,8 +22,10 @@ _BOOKED_CORES = (
 
 
 def size_in_bytes(memory: int | str, option: str = "--memory") -> int:
+    import dask
+
     try:
-        return parse_bytes(memory)
+        return dask.utils.parse_bytes(memory)
     except (ValueError, OverflowError, AttributeError):
         raise UsageError(f"{option} {memory} is not a size; write it like 2GB") from None
 
@@ -52,6 +51,11 @@ def _numbers(folder: Path, *names: str) -> list[int]:
 def _booked(name: str) -> int:
     value = os.environ.get(name, "")
     return int(value) if value.isdecimal() else 0
+
+
+def cpu_count() -> int:
+    allowed = getattr(os, "sched_getaffinity", None)  # macOS has none
+    return len(allowed(0)) if allowed else os.cpu_count() or 1
 
 
 def given_cores() -> int:

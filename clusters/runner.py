@@ -7,9 +7,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-import dask.threaded
-from dask.task_spec import TaskRef
-
 from omicwb.clusters import current, resources, tasks
 from omicwb.clusters.graph import Graph
 from omicwb.clusters.progress import Progress
@@ -17,6 +14,8 @@ from omicwb.clusters.resources import DEFAULT_TASK_MEMORY, LEAST_TASK_MEMORY, PR
 from omicwb.errors import UsageError
 
 if TYPE_CHECKING:
+    from dask.task_spec import TaskRef
+
     from omicwb.clusters.fleet import Fleet
 
 __all__ = ["Graph", "Runner"]
@@ -106,7 +105,7 @@ class Runner:
             tasks.stop(name)
 
     def run(
-        self, graph: Graph, results: Iterable[TaskRef], label: str, total: int | None, unit: str
+        self, graph: Graph, results: Iterable["TaskRef"], label: str, total: int | None, unit: str
     ) -> list[Any]:
         """Compute `results`, trying each task three times.
 
@@ -127,6 +126,8 @@ class Runner:
             activity.graphs.remove(graph.name)
 
     def _on_threads(self, graph: Graph, keys: list[Any], progress: Progress) -> Any:
+        import dask.threaded
+
         pool = ThreadPoolExecutor(self.threads, "omicwb")
         with tasks.running_here(graph.name, progress.add, self._activity.slots):
             try:

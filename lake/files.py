@@ -2,10 +2,8 @@
 
 import contextlib
 import errno
-import glob
 import os
 import re
-import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, cast
@@ -118,6 +116,8 @@ def reach(url: str) -> None:
 
 def expand(pattern: str) -> list[str]:
     if not is_remote(pattern):
+        import glob
+
         return sorted(glob.glob(os.path.expanduser(pattern), recursive=True))
     store = _remote(pattern)
     return sorted(map(store.unstrip_protocol, store.glob(pattern)))
@@ -140,6 +140,8 @@ def make_folder(folder: str, private: bool = False) -> None:
 
 def remove_tree(folder: str) -> None:
     """Remove what can be removed. On a disk the folder first vanishes under a hidden name."""
+    import shutil
+
     with contextlib.suppress(OSError):
         # Never fsspec's `rm`: it takes `run[1]` for a pattern, and removes `run1`.
         if _is_s3(folder):
@@ -261,6 +263,8 @@ def copy(source: str, target: str) -> None:
     try:
         os.link(source, draft)
     except OSError:
+        import shutil
+
         shutil.copyfile(source, draft)
     os.replace(draft, target)
     remove(draft)  # a rename onto another link to the same file does nothing

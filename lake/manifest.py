@@ -5,7 +5,6 @@ takes a short listing, and still no number is used twice.
 """
 
 import contextlib
-import gzip
 import json
 import re
 import zlib
@@ -100,6 +99,8 @@ def _bundled(table: str, number: int) -> bytes:
         packed = files.read_bytes(_bundle_of(table, number))
     except FileNotFoundError:
         return b""
+    import gzip
+
     try:
         return gzip.decompress(packed).split(b"\n")[number % BUNDLE]
     except (gzip.BadGzipFile, EOFError, zlib.error, IndexError):
@@ -134,6 +135,8 @@ def create(table: str, content: Manifest, durable: bool) -> bool:
 
 def bundle(table: str) -> None:
     """Pack each full run of numbers that ends well before the current one."""
+    import gzip
+
     *older, newest = _loose(table) or [0]
     older = [x for x in older if x // BUNDLE < (newest - 8) // BUNDLE]
     for first in sorted({x - x % BUNDLE for x in older}):

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from omicwb.errors import StorageError
 from omicwb.lake import files, manifest
 from omicwb.lake.manifest import Manifest, Part
-from omicwb.lake.parts import measure
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -47,6 +46,8 @@ class PartFile:
                 raise self.damaged(error) from None
 
     def verify(self) -> None:
+        from omicwb.lake.parts import measure
+
         if measure(self.url) != (self.part.bytes, self.part.crc32):
             raise self.damaged("its checksum does not match")
 

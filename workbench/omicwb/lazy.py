@@ -1,8 +1,19 @@
-"""Load a package's names on first use, so that a small command imports only what it needs."""
+"""Import only what is needed: a small command spends most of its time on imports."""
 
+import contextlib
+import gc
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+
+# A package, and a module that imports it if it can, for something that no command uses.
+_SPARED = {
+    "jinja2": "dask.widgets.widgets",  # reprs for notebooks
+    "psutil": "dask.system",  # the cores, which `os` also knows
+}
+_hidden: list[str] = []
 
 
 def on_first_use(
@@ -17,3 +28,34 @@ def on_first_use(
         return getattr(module, name) if name in homes else module
 
     return find, lambda: list(names)
+
+
+def _importer() -> str:
+    frame = sys._getframe(2)
+    while "importlib" in frame.f_globals.get("__name__", "") and frame.f_back:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__"))
+
+
+class _Hider:
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name in _hidden or (name in _SPARED and _SPARED[name] == _importer()):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+def start_lean() -> None:
+    """For a process that is ours alone. In a user's Python, libraries keep all their parts."""
+    # No command multiplies matrices, and OpenBLAS's idle threads spin on the cores that we need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports make many objects, and none of them garbage
+    sys.meta_path.insert(0, _Hider())
+
+
+@contextlib.contextmanager
+def hiding(name: str) -> Iterator[None]:
+    """After `start_lean`, a package that is not yet loaded seems absent."""
+    _hidden.append(name)
+    try:
+        yield
+    finally:
+        _hidden.remove(name)

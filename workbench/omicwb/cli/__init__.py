@@ -1,27 +1,52 @@
 """The `omicwb` command. Commands parse their options and call the Python interface."""
 
 import contextlib
-import gc
 import importlib
 import logging
 import os
-import pkgutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 import click
 
 import omicwb
 from omicwb.errors import OmicwbError, UsageError
+from omicwb.lazy import start_lean
+
+# The modules of each command. One lists it in COMMANDS, and the others add to its group.
+MODULES = {
+    "annotate": ["annotate"],
+    "array": ["arrays"],
+    "cluster": ["clusters"],
+    "kmers": ["kmers", "operations", "samples", "spectra"],
+    "lake": ["lake", "load"],
+    "postgres": ["postgres"],
+    "query": ["query"],
+    "stream": ["streams"],
+    "text": ["text"],
+    **{name: ["biology"] for name in ("enrich", "map", "network", "snp", "tissue")},
+}
+
+
+def _load(names: Iterable[str]) -> dict[str, click.Command]:
+    modules = [importlib.import_module(f"{__name__}.{x}") for name in names for x in MODULES[name]]
+    return {x.name: x for module in modules for x in getattr(module, "COMMANDS", ())}
 
 
 class _Root(click.Group):
+    """Imports only the command that is run."""
+
+    commands = property(lambda _: _load(MODULES), lambda *_: None)  # type: ignore[assignment]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return _load([name])[name] if name in MODULES else None
+
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         """`omicwb count` is a likely first try."""
-        groups = [x for x, y in self.commands.items() if args[0] in getattr(y, "commands", ())]
-        if groups and args[0] not in self.commands:
+        known = {} if args[0] in MODULES else self.commands
+        if groups := [x for x, y in known.items() if args[0] in getattr(y, "commands", ())]:
             meant = " or ".join(f"'omicwb {group} {args[0]}'" for group in sorted(groups))
             ctx.fail(f"No such command {args[0]!r}. Did you mean {meant}?")
         return super().resolve_command(ctx, args)
@@ -39,12 +64,6 @@ Every command takes --help. The manual is in the source's docs folder.""",
 @click.version_option(omicwb.__version__, message="omicwb %(version)s")
 def cli() -> None:
     """A workbench for omics data."""
-
-
-# A module here lists its top-level commands in COMMANDS, or adds to another module's group.
-for _module in pkgutil.iter_modules(__path__):
-    for _command in getattr(importlib.import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
-        cli.add_command(_command)
 
 
 def main(args: Sequence[str] | None = None) -> int:
@@ -86,9 +105,7 @@ def _interrupt(number: int, frame: object) -> NoReturn:
 
 def run() -> NoReturn:
     """The program's entry point."""
-    # No command multiplies matrices, and OpenBLAS's idle threads spin on the cores that we need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # imports make many objects, and none of them garbage
+    start_lean()
     # Under PYTHONUNBUFFERED, `print` drops whatever part of a write a pipe does not take.
     sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
     logging.basicConfig(format="omicwb: %(message)s")

@@ -84,9 +84,13 @@ def count(
 @options.json
 def stats(table: str, as_json: bool) -> None:
     """Print a table's totals, or those of each sample of a set."""
-    from omicwb.lake.sets import is_set
+    try:
+        values = dataclasses.asdict(_open(table).stats())
+    except ow.StorageError:
+        from omicwb.lake.sets import is_set
 
-    if is_set(table):
+        if not is_set(table):
+            raise
         samples = ow.kmers.open_set(table).items()
         rows = [{"sample": name, **dataclasses.asdict(one.stats())} for name, one in samples]
         if as_json:
@@ -96,7 +100,6 @@ def stats(table: str, as_json: bool) -> None:
 
             show.show(pa.Table.from_pylist(rows))
         return
-    values = dataclasses.asdict(_open(table).stats())
     if as_json:
         click.echo(json.dumps(values))
         return

@@ -1,11 +1,12 @@
 """Options that mean the same in every command."""
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import click
+
+from omicwb.lazy import hiding
 
 threads = click.option(
     "-t", "--threads", type=int, help="Threads to use.  [default: all that the job has]"
@@ -65,29 +66,12 @@ def cluster(command: Callable[..., None]) -> Callable[..., None]:
     return on_cluster
 
 
-class _NoPandas:
-    def find_spec(self, name: str, *_: Any) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name=name)
-
-
 def without_pandas(command: Callable[..., None]) -> Callable[..., None]:
     """Arrow and DuckDB import pandas to convert any list, which doubles a small command's time.
 
     Both manage without it, so a process that runs only this command hides it.
     """
-
-    @functools.wraps(command)
-    def run(**settings: Any) -> None:
-        if click.get_current_context().obj != tuple(sys.argv[1:]) or "pandas" in sys.modules:
-            return command(**settings)
-        sys.meta_path.insert(0, hider := _NoPandas())
-        try:
-            return command(**settings)
-        finally:
-            sys.meta_path.remove(hider)
-
-    return run
+    return hiding("pandas")(command)
 
 
 def job(command: Callable[..., None]) -> Callable[..., None]:

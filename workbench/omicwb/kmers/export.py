@@ -11,9 +11,7 @@ from omicwb.clusters.ahead import map_ahead
 from omicwb.clusters.progress import advance, stage
 from omicwb.clusters.runner import Runner
 from omicwb.errors import UsageError
-from omicwb.kmers import kff
 from omicwb.kmers.rows import Rows, list_groups, read_groups
-from omicwb.kmers.sorting import sorted_rows
 from omicwb.kmers.spec import Spec
 from omicwb.lake import files
 from omicwb.lake.outputs import codec_of, compressing, format_of, open_output, starts_as
@@ -172,6 +170,8 @@ def dump(
         sink = stack.enter_context(open_text(output, force))
         many: Iterator[Rows] = (rows for file in parts for rows in read_groups(spec, file))
         if in_order or form == "kff":
+            from omicwb.kmers.sorting import sorted_rows
+
             many = stack.enter_context(
                 contextlib.closing(sorted_rows(spec, parts, runner, scratch))
             )
@@ -181,6 +181,8 @@ def dump(
         if form != "kff":
             write_rows(many, sink, form == "fasta", min(runner.threads, 4))
             return
+        from omicwb.kmers import kff
+
         most = max(file.part.properties["max_count"] for file in parts)
         for rows, block in kff.encode(spec, total, most, many):
             sink.write(memoryview(block))

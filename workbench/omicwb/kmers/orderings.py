@@ -1,18 +1,9 @@
 """Orders of m-mers, which decide a k-mer's minimizer and so its place.
 
-The default is a hash that kernels compute. Every other is a table of ranks. Both strands of an
-m-mer share its rank, and the low 20 bits of a rank tell m-mers apart. These definitions are part
-of the table format (docs/orderings.md), and must never change.
+The default is a hash that kernels compute. Every other is a table from `ranks.py`.
 """
 
-import base64
-import functools
-import zlib
 from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from omicwb.errors import UsageError
 
@@ -20,8 +11,6 @@ DEFAULT = "random"
 NAMES = ("lexicographic", "signature", DEFAULT, "frequency", "universal-frequency")
 SAMPLED = ("frequency", "universal-frequency")
 MMER_BITS = 20
-
-Codes = NDArray[Any]  # of uint32
 
 
 @dataclass(frozen=True)
@@ -39,64 +28,3 @@ class Ordering:
         if name == "signature" and alphabet != "dna":
             raise UsageError("the signature ordering is defined only for DNA; choose another")
         return cls(name)
-
-
-def pack_frequencies(counts: NDArray[np.int64], m: int, canonical: bool) -> str:
-    """Eight classes to each doubling: enough to order by, and small enough for a manifest."""
-    if canonical:
-        codes, other = np.arange(len(counts)), _reverse_complements(m)
-        counts = np.where(codes <= other, counts + counts[other] * (codes != other), 0)
-    classes = np.minimum(8 * np.log2(1 + counts), 255).astype(np.uint8)
-    packer = zlib.compressobj(strategy=zlib.Z_RLE)
-    return base64.b64encode(packer.compress(classes.data) + packer.flush()).decode()
-
-
-def _reverse_complements(m: int) -> Codes:
-    others: Codes = np.zeros(1, np.uint32)
-    for _ in range(m):
-        others = (others << 2 | np.arange(3, -1, -1, dtype=np.uint32)[:, None]).reshape(-1)
-    return others
-
-
-def _hashed(codes: Codes) -> Codes:
-    return (codes ^ np.uint32(0xA5C3965A)) * np.uint32(0x9E3779B1)
-
-
-def _is_no_signature(codes: Codes, m: int) -> NDArray[np.bool_]:
-    """KMC's rule: no AA but at the start, no AAA or ACA there, and no TGT or TT? at the end."""
-    barred = np.zeros(len(codes), np.bool_)
-    for at in range(m - 2):
-        barred |= codes >> 2 * at & 15 == 0
-    if m >= 3:
-        barred |= (codes >> 2 * m - 6 == 4) | (codes & 63 == 59) | (codes & 60 == 60)
-    return barred
-
-
-def _is_closed_syncmer(codes: Codes, bits: int, m: int, canonical: bool) -> NDArray[np.bool_]:
-    """Whether an m-mer's least s-mer is at one of its ends. Any m - s in a row include one."""
-    s = min(m, 3 if bits == 2 else 1)
-    smers = np.arange(1 << bits * s, dtype=np.uint32)
-    order = _hashed(np.minimum(smers, _reverse_complements(s)) if canonical else smers)
-    ranks = (order[codes >> bits * at & len(smers) - 1] for at in range(m - s + 1))
-    ends = np.minimum(order[codes & len(smers) - 1], order[codes >> bits * (m - s)])
-    closed: NDArray[np.bool_] = functools.reduce(np.minimum, ranks) == ends
-    return closed
-
-
-@functools.lru_cache(8)
-def rank_table(ordering: Ordering, bits: int, m: int, canonical: bool) -> Codes:
-    """The rank of each packed m-mer."""
-    codes = np.arange(1 << bits * m, dtype=np.uint32)
-    other = _reverse_complements(m) if canonical else codes
-    if ordering.name == "signature":
-        ranks: Codes = codes | _is_no_signature(codes, m).astype(np.uint32) << MMER_BITS
-        np.minimum(ranks, ranks[other], out=ranks)
-        return ranks
-    least: Codes = np.minimum(codes, other)
-    if ordering.name not in SAMPLED:
-        return _hashed(least) if ordering.name == DEFAULT else least
-    classes = np.frombuffer(zlib.decompress(base64.b64decode(ordering.frequencies)), np.uint8)
-    ranks = classes[least].astype(np.uint32) << MMER_BITS | _hashed(least) & (1 << MMER_BITS) - 1
-    if ordering.name == "universal-frequency":
-        ranks |= (~_is_closed_syncmer(codes, bits, m, canonical)).astype(np.uint32) << 28
-    return ranks

@@ -1,13 +1,14 @@
 """The methods of a table that look k-mers up."""
 
 from collections.abc import Iterable
-from typing import Any, BinaryIO, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, overload
 
-from omicwb.clusters.runner import Runner
-from omicwb.kmers import lookup
 from omicwb.kmers.spec import Spec
 from omicwb.lake.files import PathLike
 from omicwb.lake.table import Table
+
+if TYPE_CHECKING:
+    from omicwb.kmers.lookup import Counts
 
 
 class Searchable:
@@ -17,7 +18,7 @@ class Searchable:
     @overload
     def __getitem__(self, kmers: str | bytes) -> int: ...  # type: ignore[overload-overlap]
     @overload
-    def __getitem__(self, kmers: Iterable[str | bytes]) -> lookup.Counts: ...
+    def __getitem__(self, kmers: Iterable[str | bytes]) -> "Counts": ...
     def __getitem__(self, kmers: Any) -> Any:
         """The count of a k-mer, or an array of the counts of many, as from `query`."""
         if isinstance(kmers, str | bytes) or not isinstance(kmers, Iterable):
@@ -36,25 +37,31 @@ class Searchable:
         threads: int | None = None,
         memory: int | str | None = None,
         progress: bool = True,
-    ) -> lookup.Counts:
+    ) -> "Counts":
         """The count of each k-mer, in the order asked, or 0 if it is absent.
 
         In a canonical table, either strand is found. Only the row groups that could hold the
         k-mers are read.
         """
+        from omicwb.clusters.runner import Runner
+        from omicwb.kmers import lookup
+
         lines = lookup.as_lines(self._spec, [kmers] if isinstance(kmers, str | bytes) else kmers)
         runner = Runner.current(threads, memory, progress)
         return lookup.look_up(self._spec, self._table.parts, lines, runner)
 
     @overload
-    def counts_along(self, sequences: str | bytes) -> lookup.Counts: ...  # type: ignore[overload-overlap]
+    def counts_along(self, sequences: str | bytes) -> "Counts": ...  # type: ignore[overload-overlap]
     @overload
-    def counts_along(self, sequences: Iterable[str | bytes]) -> list[lookup.Counts]: ...
+    def counts_along(self, sequences: Iterable[str | bytes]) -> list["Counts"]: ...
     def counts_along(self, sequences: Any) -> Any:
         """The count of the k-mer at each position of a sequence, or a list of such arrays.
 
         A k-mer with an N, or any other letter that counting skips, has the count 0.
         """
+        from omicwb.clusters.runner import Runner
+        from omicwb.kmers import lookup
+
         is_one = isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable)
         many = [sequences] if is_one else lookup.as_list(sequences)
         counts = lookup.along(self._spec, self._table.parts, many, Runner.current())
@@ -76,6 +83,7 @@ class Searchable:
 
         `positions` adds two columns: the sequence's name, and the position, counted from 1.
         """
+        from omicwb.clusters.runner import Runner
         from omicwb.kmers.positions import write_positions
 
         runner = Runner.current(threads, memory, progress)

@@ -1,4 +1,7 @@
-"""What is counted: k, the alphabet and the strandedness, and all that follows from them."""
+"""What is counted: k, the alphabet and the strandedness, and all that follows from them.
+
+Opening a table checks its spec, and must load neither NumPy nor the kernels.
+"""
 
 import functools
 import itertools
@@ -6,17 +9,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from omicwb.errors import StorageError, UsageError, whole_number
 from omicwb.kernels import layout
-from omicwb.kernels.loader import Library, load
 from omicwb.kmers import orderings
 from omicwb.kmers.orderings import Ordering
 
 if TYPE_CHECKING:
+    import numpy as np
     import pyarrow as pa
+    from numpy.typing import NDArray
+
+    from omicwb.kernels.loader import Library
 
 PLACES = 1 << 64
 """Every k-mer has a place below this. docs/format.md defines it."""
@@ -93,8 +96,10 @@ class Spec:
         return kind | {"placement": self.placement}
 
     @property
-    def ranks(self) -> NDArray[np.uint32]:
-        return orderings.rank_table(self.ordering, self.bits, self.m, self.canonical)
+    def ranks(self) -> "NDArray[np.uint32]":
+        from omicwb.kmers.ranks import rank_table
+
+        return rank_table(self.ordering, self.bits, self.m, self.canonical)
 
     def cutter(self) -> tuple[Any, ...]:
         """The kernel that cuts super-mers, and its arguments between the letters and the output."""
@@ -104,7 +109,7 @@ class Spec:
             return kernels.cut, self.k, self.m, self.canonical, masks
         return self.kernels("ranked").cut, self.k, self.m, self.ranks, masks
 
-    def find_places(self, stored: NDArray[np.uint8], places: NDArray[np.uint64]) -> None:
+    def find_places(self, stored: "NDArray[np.uint8]", places: "NDArray[np.uint64]") -> None:
         if self.hashed:
             self.kernels("stored").find_places(stored, self.k, self.m, self.canonical, places)
         else:
@@ -147,8 +152,10 @@ class Spec:
         return 8 if self.words == 1 else -(-self.bits * self.k // 8)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> "np.dtype[Any]":
         """Of stored k-mers. Either kind sorts as their text does."""
+        import numpy as np
+
         return np.dtype("u8" if self.words == 1 else f"S{self.stored_bytes}")
 
     @property
@@ -159,19 +166,25 @@ class Spec:
         return pa.schema([pa.field("kmer", kmer, False), pa.field("count", pa.int64(), False)])
 
     @property
-    def glyphs(self) -> NDArray[np.uint32]:
+    def glyphs(self) -> "NDArray[np.uint32]":
         return _glyphs(self.alphabet)
 
-    def kernels(self, module: str) -> Library:
+    def kernels(self, module: str) -> "Library":
+        from omicwb.kernels.loader import load
+
         return load(module, bits=self.bits, words=self.words)
 
-    def new_records(self, count: int) -> NDArray[np.uint64]:
+    def new_records(self, count: int) -> "NDArray[np.uint64]":
+        import numpy as np
+
         return np.empty((count, 2 * self.words), np.uint64)
 
 
 @functools.cache
-def _glyphs(name: str) -> NDArray[np.uint32]:
+def _glyphs(name: str) -> "NDArray[np.uint32]":
     """The text of every group of 4 bases or 2 residues, by its packed value."""
+    import numpy as np
+
     alphabet = ALPHABETS[name]
     letters = alphabet.letters.ljust(1 << alphabet.bits, "?")
     groups = itertools.product(letters, repeat=10 // alphabet.bits // 2 * 2)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omicwb.clusters.runner import Graph, Runner
-from omicwb.kmers import orderings
+from omicwb.kmers import ranks
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.splitting import Sampler
 from omicwb.lake.sequences.ranges import Unsplittable, share_out
@@ -79,5 +79,5 @@ def sample_frequencies(
     text = sum(source.likely_text_size for source in sources)
     stride = int(WINDOW * min(max(text / LEAST_SAMPLE, 1), 1 / SAMPLED_SHARE))
     counts = survey(_sample, sources, options, runner, "Sampling", spec, stride)
-    frequencies = orderings.pack_frequencies(counts, spec.m, spec.canonical)
+    frequencies = ranks.pack_frequencies(counts, spec.m, spec.canonical)
     return replace(spec, ordering=replace(spec.ordering, frequencies=frequencies))

@@ -1,22 +1,19 @@
-"""A stored table of k-mers and their counts."""
+"""A stored table of k-mers and their counts.
+
+Its totals come from the manifest, so whatever reads rows is imported only where it is used.
+"""
 
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from omicwb.clusters.runner import Runner
 from omicwb.errors import StorageError, whole_number
-from omicwb.kmers import export, ranking
 from omicwb.kmers.operand import Operand
-from omicwb.kmers.rows import Rows, list_groups, place_range, read_groups
 from omicwb.kmers.searchable import Searchable
 from omicwb.kmers.spec import PLACES, Spec
 from omicwb.lake.files import PathLike, redact
 from omicwb.lake.manifest import Manifest, Part
-from omicwb.lake.reprs import facts
-from omicwb.lake.scratch import is_temporary
-from omicwb.lake.sets import is_set
 from omicwb.lake.table import Table
 
 if TYPE_CHECKING:
@@ -24,6 +21,9 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
     from matplotlib.figure import Figure
+
+    from omicwb.clusters.runner import Runner
+    from omicwb.kmers.rows import Rows
 
 KIND = "kmers"
 
@@ -61,6 +61,8 @@ def open(path: PathLike) -> "KmerTable":
     try:
         return KmerTable(Table.open(path))
     except StorageError:
+        from omicwb.lake.sets import is_set
+
         if not is_set(path):
             raise
     name = redact(str(path)).rstrip("/")
@@ -129,12 +131,16 @@ class KmerTable(Operand, Searchable):
 
         return plots.saved(plots.rank_figure(self.k, self.spectrum(), self.top(n)), output, force)
 
-    def top_rows(self, n: int, runner: Runner) -> Rows:
+    def top_rows(self, n: int, runner: "Runner") -> "Rows":
+        from omicwb.kmers import ranking
+
         n = whole_number("-n", n, 0, sys.maxsize)
         return ranking.top(self._spec, self._table.parts, self.spectrum(), n, runner)
 
     def top(self, n: int = 10, *, packed: bool = False) -> "pd.DataFrame":
         """The `n` most frequent k-mers, highest first, with ties in alphabetical order."""
+        from omicwb.clusters.runner import Runner
+
         return self.top_rows(n, Runner.current()).to_arrow(packed).to_pandas()
 
     def dump(
@@ -155,15 +161,22 @@ class KmerTable(Operand, Searchable):
         standard output. `sorted` gives alphabetical order, and may need `scratch` space. `format`
         is `tsv`, `fasta` or `kff`, which is always sorted and is the default for a `.kff` path.
         """
+        from omicwb.clusters.runner import Runner
+        from omicwb.kmers import export
+
         runner = Runner.local(threads, memory, progress)
         export.dump(self._spec, self._table.parts, output, sorted, format, runner, scratch, force)
 
-    def _rows(self) -> Iterator[Rows]:
+    def _rows(self) -> Iterator["Rows"]:
+        from omicwb.kmers.rows import read_groups
+
         for file in self._table.parts:
             yield from read_groups(self._spec, file)
 
     def to_arrow(self, *, packed: bool = False) -> "pa.Table":
         """The whole table in memory: k + 16 bytes a row as text, or about k/4 + 8 `packed`."""
+        from omicwb.kmers import export
+
         return export.to_arrow(self._spec, self._rows(), packed)
 
     def to_pandas(self, *, packed: bool = False) -> "pd.DataFrame":
@@ -172,10 +185,14 @@ class KmerTable(Operand, Searchable):
 
     def to_dask(self, *, packed: bool = False) -> "dd.DataFrame":
         """As `to_pandas`, but lazy, in partitions of about 100 MB."""
+        from omicwb.kmers import export
+
         return export.to_dask(self._spec, self._table.parts, packed)
 
     def ranges(self) -> list[tuple[int, int]]:
         """The first and last place of each part. Together they cover every place once."""
+        from omicwb.kmers.rows import place_range
+
         return [place_range(part) for part in self._table.manifest.parts]
 
     def read_range(self, first: int, last: int, *, packed: bool = False) -> "pa.Table":
@@ -183,6 +200,9 @@ class KmerTable(Operand, Searchable):
 
         A k-mer has the same place in every table of the same k, alphabet and strandedness.
         """
+        from omicwb.kmers import export
+        from omicwb.kmers.rows import list_groups, read_groups
+
         first = whole_number("first", first, 0, PLACES - 1)
         last = whole_number("last", last, first, PLACES - 1)
         found = []
@@ -220,5 +240,8 @@ class KmerTable(Operand, Searchable):
         return f"<KmerTable {self._name}: {counts}>"
 
     def _repr_html_(self) -> str:
+        from omicwb.lake.reprs import facts
+        from omicwb.lake.scratch import is_temporary
+
         where = ", kept until Python exits" if is_temporary(self.path) else f" {self._name}"
         return facts(f"K-mer table{where}", self._summary().items())
