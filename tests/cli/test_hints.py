@@ -1,11 +1,15 @@
 """A new user's likely slips get a pointer to the right command."""
 
+import pickle
 import sys
 
 import pytest
 
+import omicwb as ow
 from omicwb.cli import main
-from support import ROOT
+from support import ROOT, run_script
+
+READS = str(ROOT / "examples/reads.fastq.gz")
 
 
 def test_a_command_without_its_group_gets_a_hint(capsys):
@@ -27,3 +31,41 @@ def test_packed_kmers_on_a_terminal_get_a_hint(kmer, tmp_path, monkeypatch, caps
         monkeypatch.setattr(stream, "isatty", lambda: True)
     assert main(["lake", "sql", f"SELECT {kmer} FROM project.x LIMIT 1", *lake]) == 0
     assert ("kmer_text(kmer, k)" in capsys.readouterr().err) == (kmer == "kmer")
+
+
+def test_a_count_says_what_it_made(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert main(["kmers", "count", READS, READS, "-k21", "-o", "counts.tsv"]) == 0
+    said = capsys.readouterr().err
+    assert "in the folder counts.tsv" in said and "2 inputs are added up; --per-sample" in said
+    assert main(["kmers", "compare", "counts.tsv"]) == 2
+    assert "count --per-sample" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("call", "ending"),
+    [
+        ("ow.kmers.count(READS, 21, min_count=5, max_count=2)", "max_count=... for --max-count"),
+        ("ow.kmers.count(READS, 21, alphabet='rna')", "alphabet=... for --alphabet"),
+        ("[lake.save({'a': [1]}, 'project.a') for _ in 'ab']", "force=True for --force"),
+        ("lake.save({'a': [1]}, 'project.a', force=True, mode='append')", '" for --append'),
+        ("lake.load('table', READS)", "version=... for --version"),
+        ("ow.annotate.scan({'a': 'MKV'}, lake=lake)", "libraries=... for --library"),
+        ("ow.Lake()", None),
+        ("lake.sql('SELECT nothing --force').df()", None),
+    ],
+)
+def test_python_is_told_its_own_arguments(call, ending, tmp_path):
+    with pytest.raises(ow.OmicwbError) as caught:
+        eval(call, globals() | {"lake": ow.Lake(tmp_path)})
+    message, _, note = str(caught.value).partition("\nIn Python, ")
+    assert note.endswith(f"{ending}.") if ending else not note
+    assert str(pickle.loads(pickle.dumps(caught.value))) == message
+
+
+def test_only_python_is_told(tmp_path, capsys):
+    assert main(["kmers", "count", READS, "-k21", "-o", str(tmp_path), "--min-count=0"]) == 2
+    assert "Python" not in capsys.readouterr().err
+    with pytest.raises(AssertionError, match=r"not 0\s+In Python, write min_count="):
+        run_script("python", "import omicwb; omicwb.kmers.count('a', 21, min_count=0)", tmp_path)

@@ -69,7 +69,7 @@ def test_a_hint_chooses_the_peak():
 
 def test_two_readings_get_no_number_and_each_hint_works():
     rows = simulated(30, 0.06)
-    with pytest.raises(ow.InputError, match=r"two ways.*--coverage 30;.*--coverage 15$"):
+    with pytest.raises(ow.InputError, match=r"two ways.*--coverage 30;.*--coverage 15\n"):
         ow.kmers.profile(rows, 21)
     assert ow.kmers.profile(rows, 21, coverage=30).heterozygosity == pytest.approx(0.06, rel=0.1)
 

@@ -2,8 +2,23 @@
 
 import numbers
 import re
+import sys
 from collections.abc import Sequence
+from types import FrameType, TracebackType
 from typing import Any
+
+_RENAMED = {
+    "--append": 'mode="append"',
+    "--from": "from_type",
+    "--library": "libraries",
+    "--no-canonical": "canonical=False",
+    "--no-propagate": "propagate=False",
+    "--table": "tables",
+    "--type": "sequence_type",
+    "--variable": "variables",
+    "-o": "output",
+}
+"""Any other option has its own name in Python."""
 
 
 def redact(text: str) -> str:
@@ -13,11 +28,51 @@ def redact(text: str) -> str:
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
 
 
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("omicwb.")
+
+
+def _arguments(trace: TracebackType | None) -> dict[str, Any]:
+    """Those of the first call into omicwb, and of any that it passes its `**options` to."""
+    import inspect
+    import traceback
+
+    found: dict[str, Any] = {}
+    for frame in filter(_is_ours, (x for x, _ in traceback.walk_tb(trace))):
+        names, _, others, values = inspect.getargvalues(frame)
+        found = {x: values.get(x) for x in names} | found
+        if not others:
+            break
+    return found
+
+
+def _in_python(message: str, arguments: dict[str, Any]) -> str:
+    """A line that gives the argument for each option in `message`, outside quoted commands."""
+    said = []
+    prose = re.sub(r"`[^`]*`", "", message)
+    for option in dict.fromkeys(re.findall(r"(?<!\S)(--[a-z][a-z-]*|-[ko]\b)", prose)):
+        name = _RENAMED.get(option) or option.lstrip("-").replace("-", "_")
+        if name.partition("=")[0] in arguments:
+            value = "=True" if isinstance(arguments.get(name), bool) else "=..."
+            said.append(f"{name}{value * ('=' not in name)} for {option}")
+    return f"\nIn Python, write {', and '.join(said)}." if said else ""
+
+
 class OmicwbError(Exception):
     """The base of every expected failure."""
 
     lasting = False
     """Whether the same work would surely fail again, so that its task is tried only once."""
+
+    def __str__(self) -> str:
+        """Messages name options. A caller in Python is also told the arguments for them.
+
+        omicwb's own code gets the bare message, which it prints in a command or puts in another.
+        """
+        message, frame = super().__str__(), sys._getframe().f_back
+        while frame and (not _is_ours(frame) or frame.f_globals is globals()):
+            frame = frame.f_back
+        return message if frame else message + _in_python(message, _arguments(self.__traceback__))
 
     def _render_traceback_(self) -> list[str]:
         """What a notebook shows: the user's own lines, and the message. `%debug` has the rest."""

@@ -37,8 +37,9 @@ _KINDS = {
 }
 _TAXA = "tax_id", "interactor_a_tax_id", "interactor_b_tax_id"
 SECONDARY = "uniprot_secondary"
-CHOOSE = "choose one with --taxon (taxon= in Python)"
-_NAME_TABLES = "choose tables with --table (tables= in Python)"
+_FETCHED = "mapping", "interactions", "expression", "ontology", "go_annotations"
+CHOOSE = "choose one with --taxon"
+_NAME_TABLES = "choose tables with --table"
 
 
 def listed(names: Names) -> list[str]:
@@ -149,6 +150,8 @@ class Sources:
             raise InputError(
                 f"the lake has no {role.replace('_', ' ')} table{species}; load one with"
                 f" `omicwb lake load` ({_KINDS[role][1]})"
+                + ", or get the human ones with `omicwb lake fetch human`"
+                * (role in _FETCHED)
             )
         return found
 
@@ -156,7 +159,7 @@ class Sources:
         if len(tables) > 1:
             raise UsageError(
                 f"several tables have {what} ({some_of([table.id for table in tables], 20)});"
-                " choose one with --table (tables= in Python)"
+                " choose one with --table"
             )
         return tables[0]
 

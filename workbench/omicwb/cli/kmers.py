@@ -9,6 +9,7 @@ import click
 
 import omicwb as ow
 from omicwb.cli import kmer_options, options, show
+from omicwb.errors import redact
 
 table_argument = click.argument("table")
 
@@ -75,7 +76,12 @@ def count(
         raise click.UsageError("--at-once needs --samples, --per-sample or --per-record")
     table = ow.kmers.count(inputs, **settings)
     stats = table.stats()
-    text = f"Stored {stats.distinct:,} distinct of {stats.total:,} {stats.k}-mers."
+    text = (
+        f"Stored {stats.distinct:,} distinct of {stats.total:,} {stats.k}-mers in the folder"
+        f" {redact(settings['output'])}. `omicwb kmers dump` prints them."
+    )
+    if len(inputs) > 1:
+        text += f"\nThe {len(inputs):,} inputs are added up; --per-sample keeps samples apart."
     show.remark(text, settings["progress"])
 
 

@@ -164,7 +164,10 @@ def compare(
     min_count = whole_number("--min-count", min_count, 1, (1 << 63) - 1)
     samples, runner = samples_of(tables), Runner.current(threads, memory, progress)
     if len(samples) < 2:
-        raise UsageError(f"compare needs two samples or more, and has {len(samples)}")
+        raise UsageError(
+            f"compare needs two samples or more, and has {len(samples)}; a table is one sample,"
+            " and `omicwb kmers count --per-sample` makes one for each"
+        )
     square = CELL_BYTES * len(samples) ** 2
     if square > runner.task_memory:
         raise UsageError(
