@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import decimal
+import functools
 import itertools
 import json
 import numbers
@@ -11,12 +12,14 @@ import re
 import tempfile
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent import futures
-from typing import Any
+from typing import Any, TypeVar
 
 from omicwb.errors import InputError, OmicwbError, StorageError, UsageError
 from omicwb.lake import files
+
+T = TypeVar("T")
 
 _idle: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
 _helpers: dict[int, list[futures.Executor]] = defaultdict(list)
@@ -132,8 +135,7 @@ def allow(connection: Any, urls: Iterable[str]) -> None:
 
 
 def _spill_folder(scratch: files.PathLike | None) -> str:
-    folder = files.resolve(scratch or tempfile.gettempdir())
-    parent = tempfile.gettempdir() if files.is_remote(folder) else folder
+    parent = files.on_disk(scratch) or tempfile.gettempdir()
     return f"{parent}/_omicwb-{uuid.uuid4().hex[:12]}"
 
 
@@ -197,28 +199,31 @@ def borrow(
     pool.append((connection, spill))
 
 
+def waited(helper: futures.Executor, stop: Any, function: Callable[..., T], *args: Any) -> T:
+    """A call that Ctrl-C ends through `stop`. It could not reach one on the waiting thread."""
+    future = helper.submit(function, *args)
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        while not futures.wait([future], 0.05).done:
+            stop()
+        raise
+
+
 @contextlib.contextmanager
 def streaming(connection: Any, relation: Any, rows: int) -> Iterator[tuple[Any, Iterator[Any]]]:
     """The schema and batches of a query. Another thread waits for them, so that Ctrl-C works."""
-
-    def wait(function: Any, *args: Any) -> Any:
-        future = helper.submit(function, *args)
-        try:
-            return future.result()
-        except KeyboardInterrupt:
-            while not futures.wait([future], 0.05).done:
-                connection.interrupt()
-            raise
 
     idle = _helpers[os.getpid()]
     try:
         helper = idle.pop()
     except IndexError:
         helper = futures.ThreadPoolExecutor(1, "omicwb-sql")
+    wait = functools.partial(waited, helper, connection.interrupt)
     with contextlib.ExitStack() as stopping:
         stopping.callback(helper.shutdown)
         with wait(relation.to_arrow_reader, rows) as reader:
-            waited = (wait(next, reader, None) for _ in itertools.count())
-            yield reader.schema, itertools.takewhile(lambda x: x is not None, waited)
+            batches = (wait(next, reader, None) for _ in itertools.count())
+            yield reader.schema, itertools.takewhile(lambda x: x is not None, batches)
         stopping.pop_all()
     idle.append(helper)

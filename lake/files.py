@@ -133,6 +133,11 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
+def on_disk(scratch: PathLike | None) -> str | None:
+    """A user's scratch folder, for work that cannot use S3. None leaves the system to choose."""
+    return None if not scratch or is_remote(folder := resolve(scratch)) else folder
+
+
 def make_folder(folder: str, private: bool = False) -> None:
     if not is_remote(folder):
         os.makedirs(folder, 0o700 if private else 0o777, exist_ok=True)

@@ -15,6 +15,7 @@ from omicwb.lake import files
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import NDArray
 
 BATCH_ROWS = 1 << 16
 
@@ -28,11 +29,31 @@ def array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
             buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
             return pa.Array.from_buffers(kind, len(values), buffers)
         if pa.types.is_signed_integer(kind) and all(type(x) is int for x in values):
-            buffers = [None, pa.py_buffer(np.array(values, np.int64))]
-            return pa.Array.from_buffers(pa.int64(), len(values), buffers).cast(kind)
+            return from_numpy(np.array(values, np.int64)).cast(kind)
         if kind == pa.float64() and all(type(x) is float for x in values):
-            return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(np.array(values))])
+            return from_numpy(np.array(values, np.float64))
     return pa.array(values, kind)
+
+
+def from_numpy(values: "NDArray[Any]", kind: pa.DataType | None = None) -> pa.Array:
+    """Numbers or booleans, with no copy where possible, and as `array` without pandas."""
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(data))]
+    return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def whole(values: Any) -> pa.Array:
+    if not isinstance(values, pa.ChunkedArray):
+        return values
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
+
+def sql_type(name: str) -> pa.DataType:
+    """A type as the loaders' schemas spell it."""
+    if name.endswith("[]"):
+        return pa.list_(sql_type(name[:-2]))
+    aliases = {"VARCHAR": "string", "INTEGER": "int32", "BIGINT": "int64", "TINYINT": "int8"}
+    return pa.type_for_alias(aliases.get(name, name.lower()))
 
 
 def empty(schema: pa.Schema) -> pa.Table:
@@ -189,6 +210,12 @@ def reading(data: Any) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         raise UsageError(
             f"a {type(data).__name__} is not a table; give a DataFrame, an Arrow table or a result"
         )
+
+
+def to_table(data: Any) -> pa.Table:
+    """All that `reading` gives, in memory."""
+    with reading(data) as (schema, batches):
+        return pa.Table.from_batches(batches, schema)
 
 
 class Stream:

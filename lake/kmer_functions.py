@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from omicwb.errors import UsageError
-from omicwb.lake import engine
+from omicwb.lake import engine, frames
 from omicwb.lake.stored import LakeTable
 
 ALPHABETS = {"dna": (b"ACGT", 2), "protein": (b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", 5)}
@@ -47,8 +47,7 @@ def _matrix(column: Any) -> NDArray[np.uint8]:
 
 
 def _column(matrix: NDArray[np.uint8]) -> pa.Array:
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(matrix))]
-    return pa.Array.from_buffers(pa.binary(matrix.shape[1]), len(matrix), buffers).cast(pa.binary())
+    return frames.from_numpy(matrix, pa.binary(matrix.shape[1])).cast(pa.binary())
 
 
 def _spell(stored: NDArray[np.uint8], k: int, alphabet: str) -> pa.Array:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from omicwb.lake import frames
 from omicwb.lake.manifest import Part
 
 LONGEST = 64  # letters of a text that a range keeps
@@ -73,8 +74,7 @@ class Keys:
             self._order = pc.sort_indices(values).cast(pa.int32())
             self._array = values.take(self._order)
         else:
-            places = pa.py_buffer(np.arange(len(values), dtype=np.int32))
-            self._order = pa.Array.from_buffers(pa.int32(), len(values), [None, places])
+            self._order = frames.from_numpy(np.arange(len(values), dtype=np.int32))
         self._values = self._array.to_pylist()
 
     def __len__(self) -> int:

@@ -219,8 +219,7 @@ class Result(Readable):
                 )
             for alias, data in self._own.items():
                 if not hasattr(data, "to_batches"):
-                    with frames.reading(data) as (schema, batches):
-                        data = self._own[alias] = pa.Table.from_batches(batches, schema)
+                    data = self._own[alias] = frames.to_table(data)
                 space, _, word = alias.rpartition(".")
                 select = views.stream(data.schema, data.to_batches, alias)
                 if space:

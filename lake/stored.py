@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from omicwb.errors import UsageError
+from omicwb.errors import UsageError, as_list
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Manifest
 from omicwb.lake.names import Name, zone_of
@@ -141,7 +141,7 @@ class LakeTable:
 
         if columns is None:
             return self.schema
-        for name in (columns := [columns] if isinstance(columns, str) else columns):
+        for name in (columns := as_list(columns)):
             if self.schema.get_field_index(name) < 0:
                 known = ", ".join(self.schema.names)
                 raise UsageError(f"{self.id} has no column {name!r}; it has {known}")

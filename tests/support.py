@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 from unittest import mock
 
@@ -96,6 +97,13 @@ def fastq(sequences, width=0, scores="@+I>5"):
         f"@r{i}\n{wrapped(s, width)}\n+\n{wrapped(dna(len(s), i, scores), width)}\n"
         for i, s in enumerate(sequences)
     ).encode()
+
+
+def zipped(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return file.getvalue()
 
 
 @contextlib.contextmanager

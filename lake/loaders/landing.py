@@ -13,7 +13,7 @@ from omicwb.clusters.ahead import map_ahead
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import InputError
-from omicwb.lake import files
+from omicwb.lake import files, frames
 from omicwb.lake.loaders import blocks, checking, spill
 from omicwb.lake.loaders.blocks import Block
 from omicwb.lake.loaders.loader import Loader, Options
@@ -30,13 +30,6 @@ FRAME_BYTES = 1 << 17  # up to which zstd uses smaller tables, and is a third fa
 REJECTS = pa.schema(
     {"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "text": pa.string()}
 )
-_TYPES = {"VARCHAR": "string", "INTEGER": "int32", "BIGINT": "int64", "TINYINT": "int8"}
-
-
-def arrow_type(name: str) -> pa.DataType:
-    if name.endswith("[]"):
-        return pa.list_(arrow_type(name[:-2]))
-    return pa.type_for_alias(_TYPES.get(name, name.lower()))
 
 
 @dataclass(frozen=True)
@@ -86,7 +79,7 @@ def _conformed(block: Block, job: Job, absent: set[str]) -> Block:
     """With the schema's columns first, and in their types."""
     schema, values = job.loader.schema, {}
     for name, kind in schema.columns.items():
-        value, kind = block.values.get(name), arrow_type(kind)
+        value, kind = block.values.get(name), frames.sql_type(kind)
         if value is None or (isinstance(value, pa.Scalar) and not value.is_valid):
             empty: Any = [] if pa.types.is_list(kind) else None
             value = job.options.taxon if name in schema.taxa else empty

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from omicwb.lake import frames
 from omicwb.lake.loaders.blocks import Block
-from omicwb.lake.loaders.landing import arrow_type
 from omicwb.lake.loaders.loader import ByPosition, Column, Kind, Loader, Opened, Options, optional
 from omicwb.lake.loaders.schemas import GO_ANNOTATIONS, ONTOLOGY
 from omicwb.lake.sequences.sources import Source
@@ -103,7 +103,7 @@ def _read_obo(loader: Loader, source: Source, options: Options) -> Opened:
                     first[tag] + value if isinstance(value, list) else first.get(tag) or value
                 )
     _relate(terms := dict(sorted(terms.items())))
-    schema = pa.schema({name: arrow_type(kind) for name, kind in ONTOLOGY.columns.items()})
+    schema = pa.schema({name: frames.sql_type(kind) for name, kind in ONTOLOGY.columns.items()})
     empty: Term = {x.name: [] for x in schema if pa.types.is_list(x.type)}
     rows = [empty | term | {"prefix": name.partition(":")[0]} for name, term in terms.items()]
     lines = np.array([row["line"] for row in rows], np.int64)

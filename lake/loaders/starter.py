@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pyarrow as pa
 
-from omicwb.errors import InputError, OmicwbError, UsageError
+from omicwb.errors import InputError, OmicwbError, UsageError, as_list
 from omicwb.lake import files, scratch
 from omicwb.lake.catalog import Lake
 from omicwb.lake.download import download
@@ -92,7 +92,7 @@ def _releases(name: str, only: Sequence[str] = ()) -> list[Release]:
     if name.lower() not in SETS:
         raise UsageError(f"there is no starter set {name!r}; there is {', '.join(SETS)}")
     releases = {x.table: x for x in SETS[name.lower()]}
-    for table in (only := [only] if isinstance(only, str) else only):
+    for table in (only := as_list(only)):
         if table not in releases:
             raise UsageError(f"{name} has no table {table!r}; it has {', '.join(releases)}")
     return [releases[x] for x in only or releases]

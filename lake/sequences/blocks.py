@@ -1,6 +1,7 @@
 """The bytes of a source as blocks, inflated if they are compressed."""
 
 import bz2
+import codecs
 import contextlib
 import io
 import lzma
@@ -212,6 +213,13 @@ def open_blocks(source: Source, report: bool = False) -> Iterator[Iterator[bytes
         contextlib.closing(whole(raw, BLOCK_SIZE)) as stream,
     ):
         yield stream
+
+
+def unmarked(name: str, head: bytes) -> bytes:
+    """The start of a text without its byte-order mark."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{name} is UTF-16 text; save it as UTF-8")
+    return head.removeprefix(codecs.BOM_UTF8)
 
 
 def take(blocks: Iterator[bytes], size: int) -> bytes:

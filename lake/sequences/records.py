@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
-from omicwb.lake import files
+from omicwb.lake import files, frames
 from omicwb.lake.sequences.parser import WholeParser
 from omicwb.lake.sequences.reader import ReadOptions, open_text
 from omicwb.lake.sequences.sources import Source
@@ -65,8 +65,7 @@ class Records:
         return replace(self._changed(lambda column: column[rows]), first=first)
 
     def filter(self, mask: NDArray[np.bool_]) -> "Records":
-        bits = pa.py_buffer(np.packbits(mask, bitorder="little"))
-        kept = pa.Array.from_buffers(pa.bool_(), len(mask), [None, bits])
+        kept = frames.from_numpy(mask)
         return self._changed(lambda column: column.filter(kept))
 
     def _title_part(self, pattern: str) -> pa.Array:

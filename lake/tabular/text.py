@@ -90,9 +90,7 @@ def content(source: Source) -> Generator[bytes, None, None]:
 
 def pieces(name: str, data: Iterator[bytes], quoted: bool) -> Iterator[Text]:
     """Cut at line ends, and outside quotes if cells may be `quoted`."""
-    first, rest = 1, blocks.take(data, 4).removeprefix(codecs.BOM_UTF8)
-    if rest.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise InputError(f"{name} is UTF-16 text; save it as UTF-8")
+    first, rest = 1, blocks.unmarked(name, blocks.take(data, 4))
     if b"\0\0" in rest[:512] or rest.startswith(b"PAR1"):
         raise InputError(f"{name} is not text; give a table as CSV, TSV, xlsx or JSON Lines")
     while True:

@@ -16,6 +16,7 @@ from pyhmmer import easel, plan7
 
 import omicwb as ow
 from annotating import AMINO, DOMAINS, protein, proteins, saved_fasta, write_fasta, write_models
+from naive import reverse_complement
 from omicwb.annotate import job, orfs, screen
 from omicwb.annotate import proteins as reading
 from omicwb.annotate.libraries import find
@@ -210,10 +211,6 @@ def test_empty_input(models, tmp_path):
     assert (len(frame), frame.columns[0]) == (0, "id")
 
 
-def reverse(bases):
-    return bases[::-1].translate(str.maketrans("ACGT", "TGCA"))
-
-
 def translated(bases, code=CODE):
     return "".join(code[bases[at : at + 3]] for at in range(0, len(bases) - 2, 3))
 
@@ -222,12 +219,16 @@ def translated(bases, code=CODE):
 @given(st.integers(0, 400), st.integers(), st.integers(1, 30), st.sampled_from([1, 4]))
 def test_orfs(size, seed, shortest, number):
     bases, code = dna(size, seed), CODE | ({"TGA": "W"} if number == 4 else {})
-    frames = [translated(text[at:], code) for text in (bases, reverse(bases)) for at in range(3)]
+    frames = [
+        translated(text[at:], code)
+        for text in (bases, reverse_complement(bases))
+        for at in range(3)
+    ]
     ours = list(orfs.find(bases, number, shortest))
     assert [x[0] for x in ours] == [x for f in frames for x in f.split("*") if len(x) >= shortest]
     for text, start, end, strand in ours:
         piece = bases[start - 1 : end]
-        assert translated(piece if strand == "+" else reverse(piece), code) == text
+        assert translated(piece if strand == "+" else reverse_complement(piece), code) == text
 
 
 def test_unknown_bases():
@@ -238,14 +239,14 @@ def test_unknown_bases():
 def test_contigs(models, tmp_path):
     codon = {residue: key for key, residue in CODE.items()}
     genes = ["".join(codon[x] for x in f"*{PROTEINS[f'p{i}']}*") for i in (1, 2, 4) * 4]
-    contig = "".join(dna(i) + (reverse(x) if i % 2 else x) for i, x in enumerate(genes))
+    contig = "".join(dna(i) + (reverse_complement(x) if i % 2 else x) for i, x in enumerate(genes))
     path = write_fasta(tmp_path / "c.fna", {"short": "ACGT", "c1": contig.lower()})
     rows = ow.annotate.scan(path, models).to_arrow().to_pylist()
     assert len(rows) == 12
     assert {x["strand"] for x in rows} == {"+", "-"}
     for row in rows:
         piece = contig[row["contig_start"] - 1 : row["contig_end"]]
-        text = translated(piece if row["strand"] == "+" else reverse(piece))
+        text = translated(piece if row["strand"] == "+" else reverse_complement(piece))
         assert text == DOMAINS[row["name"]][row["hmm_start"] - 1 : row["hmm_end"]]
         assert row["id"] == f"{row['source_id']}_{row['orf']}"
     with pytest.raises(ow.UsageError, match="genetic-code"):

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 import naive
 import omicwb as ow
-from omicwb.kmers.rows import Rows, list_groups, read_groups
+from omicwb.kmers.rows import Rows, list_groups
 from support import CHECKED, TINY, count_bytes, counts_of, dna, fasta, fastq, lengths, reads, sizes
+from tables import check_layout
 
 EDGES = [1, 2, 11, 12, 13, 15, 31, 32, 33, 63, 64, 65, 96, 127, 128, 129, 192, 193, 255, 256]
 NOISE = {"dna": "NnRyUuacgt-.*", "protein": "Xx*-mkbz"}
@@ -47,17 +48,6 @@ def cases(draw, largest_k=256):
         {"k": k, "alphabet": alphabet, "canonical": canonical},
         draw(st.sampled_from([shrunk, shrunk, {}])),
     )
-
-
-def check_layout(table):
-    """Parts tile all places, and every row group holds just the k-mers of its range."""
-    ranges = table.ranges()
-    assert [first for first, _ in ranges] == [0] + [last + 1 for _, last in ranges[:-1]]
-    assert ranges[-1][1] == 2**64 - 1
-    for file in table._table.parts:
-        for group, rows in zip(list_groups(file), read_groups(table._spec, file), strict=True):
-            places = rows.places()
-            assert group.first <= int(places.min()) <= int(places.max()) <= group.last
 
 
 def check(table, expected):

@@ -92,7 +92,7 @@ def test_the_command(table, tmp_path, capsys):
         (["acgtt", "GGGGG", "ACGTT"], 0, answer),
         (["--kmers", f"{tmp_path}/list"], 0, answer),
         (["--kmers", f"{tmp_path}/plain"], 0, answer),
-        (["--kmers", f"{tmp_path}/wide"], 0, answer),
+        (["--kmers", f"{tmp_path}/wide"], 1, ""),
         (["--sequences", f"{tmp_path}/s.fa"], 0, "AACGT\t7\nACGTN\t0\n"),
         (["--kmers", f"{tmp_path}/bad"], 1, ""),
         (["ACGTT", "ACG"], 2, ""),

@@ -1,10 +1,8 @@
 import gzip
 import hashlib
-import io
 import json
 import random
 import re
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -19,7 +17,7 @@ from omicwb.lake.loaders import master, spill, starter
 from omicwb.lake.sequences import blocks
 from omicwb.lake.tabular import text
 from omicwb.lake.writer import Writer
-from support import console_blocks, run_examples, run_script
+from support import console_blocks, run_examples, run_script, zipped
 
 MAPPING = "P04637|>Gene_Name|>TP53\nP04637|>Ensembl|>ENSG00000141510.18\n"
 EDGES = "P04637\tinhibits\tQ00987\n"
@@ -241,15 +239,9 @@ def test_several_files_make_one_table(lake, tmp_path):
     assert [Path(x).name for x in lake["raw.sif"].files] == ["1-net.sif", "2-net.sif"]
 
 
-def zipped(content):
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        archive.writestr("table.tsv", content)
-    return data.getvalue()
-
-
 def test_a_download_is_tried_again_and_keeps_no_secret(lake, site):
     folder, url, asked = site
-    (folder / "net.zip").write_bytes(zipped(EDGES))
+    (folder / "net.zip").write_bytes(zipped({"table.tsv": EDGES}))
     secret = url.replace("//", "//ana:hunter2@") + "/flaky/net.zip?token=hunter2&datasets=all"
     table = lake.load("sif", secret, version=1)
     assert table.rows == 1 and len(asked) == 2

@@ -19,22 +19,15 @@ from hypothesis import strategies as st
 
 import omicwb as ow
 import support
+from cells import PLAIN
 from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, StorageError, UsageError
 from omicwb.polystore import arrays, query
 from omicwb.polystore.arrays import datasets, model, plans
 
 MOMENTS = st.datetimes(datetime(1700, 1, 1), datetime(2200, 1, 1))
-KINDS = {
-    pa.bool_(): st.booleans(),
-    pa.int8(): st.integers(-128, 127),
-    pa.int64(): st.integers(-(2**63), 2**63 - 1),
-    pa.uint64(): st.integers(0, 2**64 - 1),
-    pa.float32(): st.floats(width=32, allow_nan=False),
-    pa.float64(): st.floats(allow_nan=False),
+KINDS = PLAIN | {
     pa.string(): st.text(max_size=4),
-    pa.date32(): st.dates(),
-    pa.time64("us"): st.times(),
     pa.duration("us"): st.timedeltas(timedelta(-9999), timedelta(9999)),
     pa.timestamp("ns"): MOMENTS,
     pa.timestamp("us", "Pacific/Honolulu"): MOMENTS,

@@ -12,6 +12,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import omicwb as ow
+from cells import PLAIN
 from omicwb.cli import main
 from support import console_blocks, run_console, run_examples
 
@@ -23,19 +24,13 @@ sampledata.main) , intrp_salinity , '<bodc_sta:int64, time_stp:datetime, interp_
 
 MICROS = st.integers(-(10**16), 10**17)
 WORDS = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=6)
-VALUES = {
-    pa.bool_(): st.booleans(),
-    pa.int8(): st.integers(-128, 127),
+VALUES = PLAIN | {
     pa.int32(): st.integers(-(2**31), 2**31 - 1),
     pa.int64(): st.sampled_from([-(2**63), 2**63 - 1, 2**53 + 1]) | st.integers(-9, 9),
     pa.uint64(): st.sampled_from([0, 2**64 - 1]),
-    pa.float32(): st.floats(width=32, allow_nan=False),
-    pa.float64(): st.floats(allow_nan=False),
     pa.decimal128(20, 4): st.decimals(-(10**15), 10**15, places=4),
     pa.string(): st.sampled_from(["", "NA", "007", "'\\\"\n\t,"]) | WORDS,
     pa.binary(): st.binary(max_size=4),
-    pa.date32(): st.dates(),
-    pa.time64("us"): st.times(),
     pa.duration("us"): st.integers(-9 * 10**15, 9 * 10**15),
     pa.timestamp("us"): MICROS,
     pa.timestamp("us", "UTC"): MICROS,

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 
 import omicwb as ow
 import servers
+from cells import PLAIN
 from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, UsageError
+from omicwb.lake.frames import to_table
 from omicwb.polystore import postgres as pg
 from omicwb.polystore.postgres import packing
 from support import ROOT, run_examples
@@ -28,11 +30,6 @@ CREATE VIEW "Deep Casts" AS SELECT id FROM samples WHERE id > 1;
 
 def psql(script):
     return servers.psql(os.environ["LAB_DB"], script)
-
-
-def everything(source):
-    with source.reading() as (schema, batches):
-        return pa.Table.from_batches(batches, schema)
 
 
 @pytest.fixture
@@ -51,7 +48,7 @@ def test_linked_tables_are_lake_objects_that_hold_no_secret(lake, tmp_path):
     lake.backup(tmp_path / "copy")
     table = pg.Linked.of(ow.Lake(tmp_path / "copy")["lab.samples"])
     assert table.schema.types[2:] == [pa.decimal128(6, 3), pa.decimal128(38, 2)]
-    assert everything(table)["ratio"].to_pylist() == [Decimal("1.5"), Decimal("-120.25"), 0]
+    assert to_table(table)["ratio"].to_pylist() == [Decimal("1.5"), Decimal("-120.25"), 0]
     psql("ANALYZE samples")
     lake.remove("lab.samples")
     assert psql("SELECT count(*) FROM samples") == "3"
@@ -238,18 +235,10 @@ def test_writing_is_asked_for_and_all_or_nothing(lake):
 
 WORDS = st.text(st.characters(codec="utf-8", exclude_characters="\0")) | st.just("NULL")
 MICROS = st.integers(-(6 * 10**16), 2 * 10**17)
-VALUES = {
-    pa.bool_(): st.booleans(),
-    pa.int8(): st.integers(-128, 127),
-    pa.int64(): st.integers(-(2**63), 2**63 - 1),
-    pa.uint64(): st.integers(0, 2**64 - 1),
-    pa.float32(): st.floats(width=32, allow_nan=False),
-    pa.float64(): st.floats(allow_nan=False),
+VALUES = PLAIN | {
     pa.decimal128(20, 7): st.decimals(-(10**12), 10**12, places=7),
     pa.string(): WORDS,
     pa.binary(): st.binary(),
-    pa.date32(): st.dates(),
-    pa.time64("us"): st.times(),
     pa.timestamp("us"): MICROS,
     pa.timestamp("us", "Pacific/Honolulu"): MICROS,
     pa.list_(pa.string()): st.lists(st.none() | WORDS, max_size=3),
@@ -263,7 +252,7 @@ def test_round_trips_keep_values_nulls_and_zones(lake):
     def check(rows):
         columns = {f"C {n}": pa.array([x[n] for x in rows], y) for n, y in enumerate(VALUES)}
         table = pa.table(columns)
-        back = everything(pg.Linked.of(pg.write(lake, table, "w.t", env="LAB_DB", force=True)))
+        back = to_table(pg.Linked.of(pg.write(lake, table, "w.t", env="LAB_DB", force=True)))
         assert back.schema.types[4:] == table.schema.types[4:]
         assert back.cast(table.schema).equals(table)
         shipped = pg.sql(lake, "TABLE x", on="lab", tables={"x": table}).arrow()
@@ -314,7 +303,7 @@ def test_packed_reads_equal_plain_ones_and_see_one_snapshot(lake, monkeypatch):
     plain = pg.sql(lake, "SELECT * FROM lab.wide ORDER BY n").arrow()
     with pg.Linked.of(stored).server.transaction() as session:
         assert packing.pages_of(session, "wide", "true", pa.schema([])) > 16
-    assert everything(pg.Linked.of(stored)).equals(plain)
+    assert to_table(pg.Linked.of(stored)).equals(plain)
     with mock.patch.object(packing, "stream", wraps=packing.stream) as packed:
         for test in "n = 7", "small = 1 OR word = 'é'":  # the first is too rare to pack
             found = ow.polystore.query(lake, f"bdrel(FROM lab.wide WHERE {test})").arrow()

@@ -5,7 +5,6 @@ import json
 import random
 import shutil
 import sqlite3
-import zipfile
 from unittest import mock
 
 import pandas as pd
@@ -20,7 +19,7 @@ from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, 
 from omicwb.lake import files
 from omicwb.polystore import spool, text
 from omicwb.polystore.text import snapshot
-from support import ROOT, run_examples
+from support import ROOT, run_examples, zipped
 
 LOG = pd.DataFrame(
     {
@@ -218,11 +217,9 @@ def pdf(*pages):
 
 
 def docx(body):
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        archive.writestr("[Content_Types].xml", "<Types/>")
-        space = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
-        archive.writestr("word/document.xml", f'<document xmlns="{space}">{body}</document>')
-    return file.getvalue()
+    space = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    document = f'<document xmlns="{space}">{body}</document>'
+    return zipped({"[Content_Types].xml": "<Types/>", "word/document.xml": document})
 
 
 def test_every_file_of_a_folder_is_loaded_or_named(tmp_path, caplog):

@@ -125,6 +125,11 @@ def some_of(items: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(str, items[:most])) + more
 
 
+def as_list(given: Any) -> list[Any]:
+    """An argument that may be one name, several, or None."""
+    return [given] if isinstance(given, str) else [] if given is None else list(given)
+
+
 def refuse_newer(what: str, found: int, known: int) -> None:
     """For whatever is stored with a version."""
     if found > known:

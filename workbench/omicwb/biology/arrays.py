@@ -8,14 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from omicwb.lake.frames import whole as whole
+
 Index = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-
-
-def whole(values: Any) -> pa.Array:
-    if not isinstance(values, pa.ChunkedArray):
-        return values
-    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
 
 def taken(values: Any, places: Index) -> Any:

@@ -24,9 +24,9 @@ from omicwb.biology.arrays import (
 )
 from omicwb.biology.graphs import Network
 from omicwb.biology.mapping import Mapper, certain
-from omicwb.biology.sources import Names, Place, Sources, check_choice, check_count, listed
+from omicwb.biology.sources import Names, Place, Sources, check_choice, check_count
 from omicwb.biology.statistics import benjamini_hochberg, upper_tail
-from omicwb.errors import InputError, UsageError, some_of
+from omicwb.errors import InputError, UsageError, as_list, some_of
 from omicwb.lake.tabular.ids import split
 
 NAMESPACES = {"P": "biological_process", "F": "molecular_function", "C": "cellular_component"}
@@ -215,7 +215,7 @@ def enrich(
         sources.notes += ids.notes
         # Its nodes may be the many accessions of a few genes.
         by = by or "gene"
-    annotations, ids = _annotations(sources, namespace, listed(exclude_evidence)), _members(ids)
+    annotations, ids = _annotations(sources, namespace, as_list(exclude_evidence)), _members(ids)
     units = _Units(Mapper(sources), annotations, by, ids)
     study, everything = units.of(ids, from_type, "ids"), np.ones(len(units.names), bool)
     if background is not None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology.sherlock import dialect_of
-from omicwb.errors import InputError, UsageError, some_of, whole_number
+from omicwb.errors import InputError, UsageError, as_list, some_of, whole_number
 from omicwb.lake import frames
 from omicwb.lake.catalog import Lake
 from omicwb.lake.files import PathLike
@@ -40,10 +40,6 @@ SECONDARY = "uniprot_secondary"
 _FETCHED = "mapping", "interactions", "expression", "ontology", "go_annotations"
 CHOOSE = "choose one with --taxon"
 _NAME_TABLES = "choose tables with --table"
-
-
-def listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
@@ -86,7 +82,7 @@ class Sources:
         self.used: dict[tuple[str, int | None], LakeTable] = {}
         self.notes: list[str] = []
         self._chosen: dict[str, list[LakeTable]] = {}
-        for name in dict.fromkeys(listed(tables)):
+        for name in dict.fromkeys(as_list(tables)):
             table = self.lake.table(name if "." in name else f"master.{name}", taxon=taxon)
             if (role := _role(table)) is None:
                 raise UsageError(f"no analysis reads a table with the columns of {table.id}")
@@ -186,7 +182,7 @@ class Sources:
             rows = rows.filter(pc.or_(ours[0], ours[-1]))
         types = SCHEMAS[str(_role(table))].columns | {PLACE: "INTEGER"}
         found, nothing = dialect.converted(rows, columns), pa.nulls(len(rows))
-        return pa.table({x: found.get(x, nothing).cast(_arrow_type(types[x])) for x in columns})
+        return pa.table({x: found.get(x, nothing).cast(frames.sql_type(types[x])) for x in columns})
 
     def combinations(self, table: "LakeTable", *columns: str) -> list[tuple[Any, ...]]:
         """The distinct values of small columns: from the manifest if they cut its files."""
@@ -221,10 +217,3 @@ class Sources:
     @property
     def references(self) -> list[dict[str, Any]]:
         return [table.reference for table in self.used.values()]
-
-
-def _arrow_type(sql: str) -> pa.DataType:
-    if sql.endswith("[]"):
-        return pa.list_(_arrow_type(sql[:-2]))
-    names = {"VARCHAR": "string", "INTEGER": "int32", "BIGINT": "int64", "TINYINT": "int8"}
-    return pa.type_for_alias(names.get(sql, sql.lower()))

@@ -10,8 +10,8 @@ from omicwb.biology import ids as spelling
 from omicwb.biology.arrays import numbers, ordered, spread, texts
 from omicwb.biology.mapping import Mapper
 from omicwb.biology.orthologs import across
-from omicwb.biology.sources import Names, Place, Sources, check_choice, listed
-from omicwb.errors import UsageError, some_of
+from omicwb.biology.sources import Names, Place, Sources, check_choice
+from omicwb.errors import UsageError, as_list, some_of
 
 
 def translate(
@@ -86,7 +86,7 @@ def map_table(
     repeated for each output. A file's cells stay text. The options are those of `map_ids`.
     """
     sources = Sources(lake, taxon, tables)
-    table, columns = _open(table, list(dict.fromkeys(listed(column))))
+    table, columns = _open(table, list(dict.fromkeys(as_list(column))))
     place, added = np.arange(len(table)), dict[str, Any]()
     for name in columns:
         rows = translate(sources, spelling.given(table[name]), to, from_type, to_taxon, keep)

@@ -99,17 +99,14 @@ class Comparison:
         """A row for each pair or, given a `metric`, its square with a row for each sample."""
         import pyarrow as pa
 
-        from omicwb.lake.frames import array
-
-        def numbers(values: NDArray[Any]) -> pa.Array:
-            # Through buffers, because `pa.array` imports pandas.
-            buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
-            return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+        from omicwb.lake.frames import array, from_numpy
 
         names = array(self.samples, pa.string())
         if metric is not None:
             square = self._values[checked_metric(metric)].T
-            return pa.Table.from_arrays([names, *map(numbers, square)], ["sample", *self.samples])
+            return pa.Table.from_arrays(
+                [names, *map(from_numpy, square)], ["sample", *self.samples]
+            )
         a, b = np.triu_indices(len(self.samples), 1)
         values = self._values
         columns = {
@@ -120,8 +117,10 @@ class Comparison:
             "bray_curtis": values["bray_curtis"][a, b],
             "mash": values["mash"][a, b],
         }
-        pairs = names.take(numbers(a)), names.take(numbers(b))
-        return pa.Table.from_arrays([*pairs, *map(numbers, columns.values())], ["a", "b", *columns])
+        pairs = names.take(from_numpy(a)), names.take(from_numpy(b))
+        return pa.Table.from_arrays(
+            [*pairs, *map(from_numpy, columns.values())], ["a", "b", *columns]
+        )
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return self.to_arrow().__arrow_c_stream__(requested_schema)

@@ -1,6 +1,5 @@
 """Read text dumps: `KMER count` lines from KMC or Jellyfish, or `>count` and `KMER`."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +19,6 @@ from omicwb.lake.sequences.sources import Source
 HEAD_BYTES = 1 << 16
 EDGE_BYTES = 1 << 12
 MOST_TITLE_LINES = 10
-UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _GAP = rb'[ \t,;"]'
 _LETTERS = {"dna": rb"([ACGTUN]+)", "protein": rb"([A-Z]+)"}
 
@@ -37,9 +35,7 @@ class Dump:
     @classmethod
     def of(cls, source: Source, head: bytes, alphabet: str) -> "Dump | None":
         """From the first of its text. A file with no rows has no k, and gives None."""
-        if head.startswith(UTF16_MARKS):
-            raise InputError(f"{source.name} is UTF-16 text; save it as UTF-8")
-        at, titles = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8), []
+        at, titles = len(head) - len(blocks.unmarked(source.name, head)), []
         row = re.compile(rb"%s*%s%s+\d" % (_GAP, _LETTERS[alphabet], _GAP), re.I)
         record, damaged = re.compile(rb">\d+\s+%s\s" % _LETTERS[alphabet], re.I), list[int]()
         for line in head[at:].splitlines(keepends=True):

@@ -14,6 +14,7 @@ from omicwb.kmers.cells import Block, CellReader, list_blocks
 from omicwb.kmers.rows import Rows
 from omicwb.kmers.sets import known_samples, metadata_frame
 from omicwb.kmers.spec import Spec
+from omicwb.lake import frames
 from omicwb.lake.files import PathLike, redact
 from omicwb.lake.table import Table
 
@@ -112,10 +113,7 @@ class KmerMatrix:
                     text = Rows(self._spec, cells.kmers[numbers], numbers).to_arrow(False)["kmer"]
                     dense = np.zeros((len(numbers), len(self.samples)), np.int64, order="F")
                     reader.spread(cells, numbers, dense, numbers - at)
-                    columns = [
-                        pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(x)])
-                        for x in dense.T
-                    ]
+                    columns = map(frames.from_numpy, dense.T)
                     yield pa.record_batch([text.chunk(0), *columns], schema=schema)
 
         return pa.RecordBatchReader.from_batches(schema, batches())

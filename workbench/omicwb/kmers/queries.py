@@ -1,6 +1,5 @@
 """Look up a list of k-mers, and write the answers as text."""
 
-import codecs
 import os
 import re
 from collections.abc import Sequence
@@ -13,11 +12,10 @@ from omicwb.clusters.runner import Runner
 from omicwb.errors import InputError
 from omicwb.kernels.layout import PADDING
 from omicwb.kmers import export, lookup
-from omicwb.kmers.dumps import UTF16_MARKS
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.table import KmerTable
 from omicwb.lake.files import PathLike, redact
-from omicwb.lake.sequences.blocks import open_blocks
+from omicwb.lake.sequences.blocks import open_blocks, unmarked
 from omicwb.lake.sequences.sources import Source, find_sources
 
 LONGEST_HEADER = 2000
@@ -29,9 +27,7 @@ _GAPS = bytes.maketrans(b',;"', b"   ")
 def _read_list(spec: Spec, source: Source) -> NDArray[np.uint8]:
     """The k-mers of a file, without any titles, comments, or numbers such as a dump's counts."""
     with open_blocks(source) as stream:
-        text = b"".join(stream).removeprefix(codecs.BOM_UTF8)
-    if text.startswith(UTF16_MARKS):
-        text = text.decode("utf-16", "replace").encode()
+        text = unmarked(source.name, b"".join(stream))
     header = _HEADER.match(text[:LONGEST_HEADER])
     if header and (spec.alphabet == "dna" or len(header[1]) != spec.k):
         text = text[header.end() :]

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from omicwb.errors import InputError, UsageError, some_of
+from omicwb.errors import InputError, UsageError, as_list, some_of
 from omicwb.kmers.table import KmerTable
 from omicwb.lake import files
 from omicwb.lake.sets import INDEX, TableSet, is_set
@@ -81,7 +81,7 @@ class KmerSet(Mapping[str, KmerTable]):
 
 
 def known_samples(asked: Iterable[str], known: Iterable[str], path: str) -> list[str]:
-    names, have = [asked] if isinstance(asked, str) else list(asked), set(known)
+    names, have = as_list(asked), set(known)
     if unknown := [str(name) for name in names if name not in have]:
         raise UsageError(f"{files.redact(path)} has no sample {some_of(unknown)}")
     return list(dict.fromkeys(names))

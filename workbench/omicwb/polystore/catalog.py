@@ -91,8 +91,7 @@ def run(scope: Scope, inputs: Inputs, context: Context) -> Any:
         return values[0]
     tables = {}
     for number, value in enumerate(values, 1):
-        with frames.reading(value) as (schema, batches):
-            tables[f"t{number}"] = pa.Table.from_batches(batches, schema)
+        tables[f"t{number}"] = frames.to_table(value)
     selects = [f"SELECT {number} AS command, * FROM {x}" for number, x in enumerate(tables, 1)]
     return context.lake.sql(views.union(selects), tables=tables)
 

@@ -15,9 +15,8 @@ IN_MEMORY = 64 << 20
 
 def local_folder(scratch: files.PathLike | None) -> str | None:
     """Where temporary files go. None is the system's choice."""
-    if scratch is None or files.is_remote(folder := files.resolve(scratch)):
-        return None
-    files.make_folder(folder)
+    if folder := files.on_disk(scratch):
+        files.make_folder(folder)
     return folder
 
 

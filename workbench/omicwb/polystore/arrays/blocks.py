@@ -13,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from omicwb.lake.frames import whole as whole
+
 Column = Any  # an Arrow array, chunked or not
 Values = NDArray[Any]
 Mask = NDArray[np.bool_] | None
@@ -40,12 +42,6 @@ class Block:
         # A slice would be pickled with all that it was cut from.
         columns = {x: pa.concat_arrays([whole(y)]) for x, y in self.columns.items()}
         return Block, (self.shape, columns, self.present)
-
-
-def whole(column: Column) -> pa.Array:
-    if isinstance(column, pa.Array):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def joined(columns: Sequence[Column], kind: pa.DataType) -> pa.ChunkedArray:

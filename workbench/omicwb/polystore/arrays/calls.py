@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.errors import UsageError
+from omicwb.errors import UsageError, as_list
 from omicwb.lake import files, frames
 from omicwb.lake.catalog import Lake, Taxon
 from omicwb.lake.stored import LakeTable
@@ -40,10 +40,6 @@ if TYPE_CHECKING:
 
 Paths = files.PathLike | Sequence[files.PathLike]
 Names = str | Sequence[str]
-
-
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 @contextlib.contextmanager
@@ -85,7 +81,7 @@ def open(
 
 def read(paths: Paths, variables: Names = (), group: str | None = None) -> "xr.Dataset":
     """NetCDF files or a Zarr store, where they lie."""
-    return scan(keeping.opened(keeping.paths_of(paths), _listed(variables), group, {}))
+    return scan(keeping.opened(keeping.paths_of(paths), as_list(variables), group, {}))
 
 
 def save(
@@ -121,7 +117,7 @@ def save(
         if not isinstance(data, str | os.PathLike | list | tuple):
             return keeping.array_of(data, means, schema)
         paths = keeping.paths_of(data)
-        found = keeping.opened(paths, _listed(variables), group, provenance, (decimal, dates))
+        found = keeping.opened(paths, as_list(variables), group, provenance, (decimal, dates))
         return keeping.array_of(found, means, schema)
 
     with means.stack:
@@ -137,7 +133,7 @@ def from_table(data: Any, schema: str | None = None, **options: Any) -> "xr.Data
 def to_batches(data: Any, columns: Names | None = None, **options: Any) -> pa.RecordBatchReader:
     """Stream a row for each cell that is not empty."""
     with _given(data, **options) as (array, means):
-        names = None if columns is None else [array.find(x) for x in _listed(columns)]
+        names = None if columns is None else [array.find(x) for x in as_list(columns)]
         return pa.RecordBatchReader.from_batches(*rows.read(array, means, names))
 
 
@@ -181,7 +177,7 @@ def apply(data: Any, /, **formulas: str) -> "xr.Dataset":
 def aggregate(data: Any, *aggregates: str, by: Names = (), **options: Any) -> "xr.Dataset":
     """Reduce all dimensions but those in `by`, with texts such as `avg(salinity) as mean`."""
     with _given(data, **options) as (array, means):
-        axes = [array.axis(x) for x in _listed(by)]
+        axes = [array.axis(x) for x in as_list(by)]
         return aggregating.aggregate(array, _aggregates(array, aggregates), axes, means).to_xarray()
 
 
@@ -222,7 +218,7 @@ def between(data: Any, /, **bounds: Any) -> "xr.Dataset":
 def cross_join(left: Any, right: Any, on: Names | Mapping[str, str] = ()) -> "xr.Dataset":
     """The product, matched on dimensions that share a name or that `on` maps, left to right."""
     a, b = (keeping.array_of(x, Means()) for x in (left, right))
-    names = on if isinstance(on, Mapping) else {x: x for x in _listed(on)}
+    names = on if isinstance(on, Mapping) else {x: x for x in as_list(on)}
     pairs = [(a.axis(x), b.axis(y)) for x, y in names.items()]
     return joining.Joined(a, b, pairs, (None, None), Means()).to_xarray()
 

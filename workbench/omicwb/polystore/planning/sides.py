@@ -99,8 +99,7 @@ class Remote:
 
 def rows_of(sql: str, casts: list[Cast], context: Context) -> pa.Table:
     scope = Scope("relational", Text(sql), tuple(casts))
-    with frames.reading(executor.evaluate(scope, context)[1]) as (schema, batches):
-        return pa.Table.from_batches(batches, schema)
+    return frames.to_table(executor.evaluate(scope, context)[1])
 
 
 class Local:

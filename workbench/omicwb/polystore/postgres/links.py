@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from omicwb.errors import ConflictError, InputError, StorageError, UsageError, refuse_newer
+from omicwb.errors import ConflictError, InputError, StorageError, UsageError, as_list, refuse_newer
 from omicwb.lake import files, frames, names
 from omicwb.lake.catalog import Lake
 from omicwb.lake.engine import identifier, literal
@@ -147,7 +147,7 @@ def link(
     `env` names the environment variable that holds the address; `service`, an entry of
     ~/.pg_service.conf. `writable` allows new and temporary tables. Link again for new tables.
     """
-    wanted = [tables] if isinstance(tables, str) else list(tables)
+    wanted = as_list(tables)
     check_names(namespace, schema, *wanted)
     lake, server = Lake(lake), Server(env, service, writable)
     if not names.is_namespace(namespace := namespace.lower()):

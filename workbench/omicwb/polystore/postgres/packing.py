@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from omicwb.clusters.ahead import map_ahead
 from omicwb.errors import OmicwbError
+from omicwb.lake import frames
 from omicwb.lake.engine import identifier, literal
 from omicwb.polystore.postgres import fetching
 from omicwb.polystore.postgres.session import Session
@@ -71,7 +72,7 @@ def _unpacked(field: pa.Field, packed: pa.Array) -> pa.Array:
     width = field.type.bit_width // 8
     values = np.frombuffer(packed[0].as_buffer() or b"", f">i{width}").astype(f"i{width}")
     values += shift
-    return pa.Array.from_buffers(field.type, len(values), [None, pa.py_buffer(values)])
+    return frames.from_numpy(values, field.type)
 
 
 def _spread(values: pa.Array, marks: pa.Array) -> pa.Array:

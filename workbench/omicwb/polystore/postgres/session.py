@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from omicwb.errors import InputError, OmicwbError, StorageError, UsageError, redact
+from omicwb.lake.engine import waited
 
 T = TypeVar("T")
 
@@ -101,13 +102,8 @@ class Session:
             self._database.close()
 
     def _wait(self, function: Callable[..., T], *args: Any) -> T:
-        future = self._helper.submit(function, *args)
         try:
-            return future.result()
-        except KeyboardInterrupt:
-            while not futures.wait([future], 0.05).done:
-                self._connection.cancel()
-            raise
+            return waited(self._helper, self._connection.cancel, function, *args)
         except (self._adbc.Error, pa.ArrowException, OSError) as error:
             raise _explain(error, self.label) from None
 

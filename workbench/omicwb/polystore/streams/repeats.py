@@ -47,7 +47,7 @@ def sift(rows: pa.Table, read: Rows, stream: Snapshot, before: int, changed: str
     if not timed.any():
         return rows
     new[timed] = False
-    new[np.flatnonzero(timed)[_unmatched(rows.filter(times.flags(timed)), old)]] = True
+    new[np.flatnonzero(timed)[_unmatched(rows.filter(frames.from_numpy(timed)), old)]] = True
     differ = new & timed
     if len(np.unique(known)) < len(known):  # rows share times, so the last one's may go on
         differ &= at != known.max()
@@ -58,4 +58,4 @@ def sift(rows: pa.Table, read: Rows, stream: Snapshot, before: int, changed: str
             " --changed skip to keep only the old row, --changed add to keep both, or name a new"
             " stream",
         )
-    return rows.filter(times.flags(new & ~differ if changed == "skip" else new))
+    return rows.filter(frames.from_numpy(new & ~differ if changed == "skip" else new))

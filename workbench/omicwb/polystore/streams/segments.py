@@ -56,7 +56,7 @@ class Clock:
         if self.newest is not None:
             np.maximum(newest, self.newest, out=newest)
         self.newest = int(newest[-1]) if len(at) else self.newest
-        return rows.append_column(LATE, times.flags(at < newest - self.lateness))
+        return rows.append_column(LATE, frames.from_numpy(at < newest - self.lateness))
 
 
 def _cut(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -178,7 +178,7 @@ class Scan:
                 rows = rows.filter(rows[LATE.name]) if self.only_late else rows
                 if timed:
                     at = times.micros(rows[source.time])
-                    rows = rows.filter(times.flags((at >= self.start) & (at < self.end)))
+                    rows = rows.filter(frames.from_numpy((at >= self.start) & (at < self.end)))
                 yield from rows.select(names).to_batches(frames.BATCH_ROWS)
 
         yield pa.schema(map(source.schema.field, names)), batches()
@@ -201,7 +201,7 @@ def latest(source: Source, count: int | str) -> pa.Table:
     for rows in source.tables(source.schema, start):
         kept = pa.concat_tables([kept, rows])
         order = times.micros(kept[source.time]).argsort(kind="stable")[-count:]
-        kept = kept.take(pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)]))
+        kept = kept.take(frames.from_numpy(order))
     return kept
 
 

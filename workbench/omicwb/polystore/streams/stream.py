@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from omicwb.errors import InputError, UsageError
+from omicwb.errors import InputError, UsageError, as_list
 from omicwb.lake import files, frames
 from omicwb.lake.catalog import Lake
 from omicwb.polystore.streams import appending, fitting, snapshot, times
@@ -28,16 +28,11 @@ def _table(data: Any) -> pa.Table:
     if isinstance(data, list) and data and all(isinstance(row, dict) for row in data):
         names = dict.fromkeys(name for row in data for name in row)
         data = {name: [row.get(name) for row in data] for name in names}
-    with frames.reading(data) as (schema, batches):
-        return pa.Table.from_batches(batches, schema).replace_schema_metadata()
+    return frames.to_table(data).replace_schema_metadata()
 
 
 def _frame(data: Any) -> "pd.DataFrame":
     return frames.to_pandas(_table(data))
-
-
-def _several(given: str | Collection[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
 
 
 class Stream:
@@ -130,7 +125,7 @@ class Stream:
             if given is not None:
                 rows = fitting.fit(given, stream) if stream else given
             elif len(read):
-                rows = lines.typed(read, stream, self._target.time, _several(texts))
+                rows = lines.typed(read, stream, self._target.time, as_list(texts))
             else:
                 return None
             if stream and given is None:
@@ -167,7 +162,7 @@ class Stream:
         # Not by its real path: a link may be pointed at each day's file.
         url = url if "://" in os.fspath(path) else os.path.abspath(os.path.expanduser(path))
         follower = following.Follower(
-            url, self._target.time, _several(texts), changed, skip_bad, not once
+            url, self._target.time, as_list(texts), changed, skip_bad, not once
         )
         pause, stop, total = times.span(every) / 1e6, stop or threading.Event(), 0
         seen: object = ()
@@ -239,7 +234,7 @@ class Stream:
         stream = self.snapshot()
         bounds = snapshot.bounds(stream, start, end, last)
         spans = times.span(size), times.span(size if step is None else step)
-        return Windows(stream, *spans, aggregates, _several(by), where, late, *bounds)
+        return Windows(stream, *spans, aggregates, as_list(by), where, late, *bounds)
 
 
 def open(lake: Lake | files.PathLike | None, name: str) -> Stream:

@@ -72,11 +72,6 @@ def micros(column: Any) -> NDArray[np.int64]:
     return values // 1000 if unit == "ns" else values * {"s": 10**6, "ms": 1000, "us": 1}[unit]
 
 
-def flags(values: NDArray[np.bool_]) -> pa.Array:
-    bits = pa.py_buffer(np.packbits(values, bitorder="little"))
-    return pa.Array.from_buffers(pa.bool_(), len(values), [None, bits])
-
-
 def time_column(schema: pa.Schema, name: str | None) -> str:
     """The column named, in any case, or else the only one that holds times."""
     from omicwb.lake.tabular import headers

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from omicwb.errors import as_list
 from omicwb.lake import files, frames, names
 from omicwb.lake.catalog import Lake
 from omicwb.lake.stored import Columns
@@ -57,7 +58,7 @@ def load(
     from omicwb.clusters.runner import Runner
     from omicwb.polystore.text import folders
 
-    found = folders.Folder(folder, [exclude] if isinstance(exclude, str) else exclude, encoding)
+    found = folders.Folder(folder, as_list(exclude), encoding)
     shape = Shape.of(folders.SCHEMA, "path", ["name", "text"], stem)._replace(body="text")
     provenance = {
         "source": files.redact(files.resolve(os.fspath(folder))),

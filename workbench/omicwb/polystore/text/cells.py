@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from omicwb.errors import UsageError
 from omicwb.lake import export, frames
-from omicwb.polystore.text.corpus import Corpus, Found, ends, numbers
+from omicwb.lake.frames import from_numpy
+from omicwb.polystore.text.corpus import Corpus, Found, ends
 from omicwb.polystore.tree import Condition
 
 
@@ -55,7 +56,7 @@ def _test(keys: Any, how: str, value: Any) -> Any:
         return pc.call_function(how, [keys, frames.array([value], pa.string())[0]])
     held = np.iinfo(str(keys.type))
     if held.min <= value <= held.max:
-        return pc.call_function(how, [keys, numbers(np.array([value], held.dtype))[0]])
+        return pc.call_function(how, [keys, from_numpy(np.array([value], held.dtype))[0]])
     return pa.repeat(bool(getattr(np, how)(0, np.sign(value))), len(keys))
 
 
@@ -67,7 +68,7 @@ def _rows_between(corpus: Corpus, low: Any, high: Any) -> Iterator[tuple[Any, pa
             start, first = first, first + block.rows
             if (block if key else block._replace(keys=(start, first - 1))).is_outside(low, high):
                 continue
-            keys = block.read([key])[0] if key else numbers(np.arange(start, first))
+            keys = block.read([key])[0] if key else from_numpy(np.arange(start, first))
             inside = keys.is_valid()
             for how, end in ("greater_equal", low), ("less_equal", high):
                 inside = inside if end is None else pc.and_(inside, _test(keys, how, end))
@@ -95,10 +96,10 @@ def _cells(keys: Any, rows: pa.Table, start: Bound, end: Bound) -> list[pa.Array
     row, column = np.nonzero(np.stack(present, 1))
     values = pa.concat_arrays([export.as_text(x) for x in columns])
     return [
-        keys.take(numbers(row)),
-        numbers(column + 1),
-        frames.array(rows.schema.names, pa.string()).take(numbers(column)),
-        values.take(numbers(column * len(rows) + row)),
+        keys.take(from_numpy(row)),
+        from_numpy(column + 1),
+        frames.array(rows.schema.names, pa.string()).take(from_numpy(column)),
+        values.take(from_numpy(column * len(rows) + row)),
     ]
 
 

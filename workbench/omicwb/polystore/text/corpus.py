@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from omicwb.errors import InputError, UsageError
+from omicwb.errors import InputError, UsageError, as_list
 from omicwb.lake import files, frames
+from omicwb.lake.frames import from_numpy
 from omicwb.lake.scratch import scratch_folder
 from omicwb.lake.stored import Columns
 from omicwb.polystore import spool
@@ -66,16 +67,10 @@ class Found:
         return frames.to_pandas(pa.Table.from_batches(self.batches(), self.schema))
 
 
-def numbers(values: Any) -> pa.Array:
-    """As `pa.array` of a NumPy array, which would import pandas."""
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
-
-
 def columns_in(schema: pa.Schema, names: Columns) -> list[str]:
     """Names in any letter case, as `schema` spells them."""
     known = {name.lower(): name for name in schema.names}
-    names = schema.names if names is None else [names] if isinstance(names, str) else names
+    names = schema.names if names is None else as_list(names)
     if absent := [x for x in names if str(x).lower() not in known]:
         raise UsageError(f"there is no column {absent[0]!r}; there are {', '.join(schema.names)}")
     return list(dict.fromkeys(known[name.lower()] for name in names))
@@ -147,7 +142,7 @@ class Corpus:
             cuts = np.searchsorted(places, starts)
             for at in np.flatnonzero(np.diff(cuts)):
                 some = places[cuts[at] : cuts[at + 1]] - starts[at]
-                yield blocks[at].read(names).take(numbers(some))
+                yield blocks[at].read(names).take(from_numpy(some))
 
 
 class Temporary(Corpus, contextlib.ExitStack):

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from omicwb.errors import UsageError
 from omicwb.lake import filters, frames
+from omicwb.lake.frames import from_numpy
 from omicwb.lake.stored import Columns
 from omicwb.polystore.text import index
-from omicwb.polystore.text.corpus import Corpus, Found, columns_in, numbers
+from omicwb.polystore.text.corpus import Corpus, Found, columns_in
 from omicwb.polystore.tree import Condition
 
 
@@ -49,8 +50,8 @@ def search(
         read = [x for x in shape.schema.names if x in needed] or [searched[0]]
         pieces, ranks, done = [], [], 0
         for rows in corpus.take(hits["at"][order], read):
-            some, done = numbers(order[done : done + len(rows)]), done + len(rows)
-            rows = rows.append_column(score, numbers(hits["score"][np.from_dlpack(some)]))
+            some, done = from_numpy(order[done : done + len(rows)]), done + len(rows)
+            rows = rows.append_column(score, from_numpy(hits["score"][np.from_dlpack(some)]))
             if tests := [x for x in where if x.column != excerpt]:  # snippets cost the most
                 passes = filters.passing(rows, tests).combine_chunks()
                 rows, some = rows.filter(passes), some.filter(passes)
@@ -60,7 +61,9 @@ def search(
             pieces.append(rows.select(names))
             ranks.append(np.from_dlpack(some))
         if pieces:
-            best_first = pa.concat_tables(pieces).take(numbers(np.argsort(np.concatenate(ranks))))
+            best_first = pa.concat_tables(pieces).take(
+                from_numpy(np.argsort(np.concatenate(ranks)))
+            )
             yield from best_first.to_batches(frames.BATCH_ROWS)
 
     def found(wanted: Columns, where: Sequence[Condition] = ()) -> Found:
