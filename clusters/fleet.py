@@ -53,12 +53,11 @@ class Census:
 class Fleet:
     """Jobs that end are replaced only while there is work, so a forgotten notebook runs out."""
 
-    def __init__(
-        self, profile: Profile, launcher: Launcher, folder: str, logs: str, dask: Any
-    ) -> None:
+    def __init__(self, profile: Profile, launcher: Launcher, folder: str, logs: str) -> None:
         self.profile, self.launcher, self.folder, self.logs = profile, launcher, folder, logs
         self.jobs: list[Job] = []
-        self._dask, self._most = dask, profile.jobs or 1
+        self._dask: Any = None
+        self._most = profile.jobs or 1
         self._least = self._most if profile.min_jobs is None else profile.min_jobs
         self._submitted = self._stillborn = 0
         self._users: list[int] = []
@@ -72,8 +71,14 @@ class Fleet:
         self._closing, self._begun = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="omicwb-fleet", daemon=True)
 
-    def start(self) -> None:
+    def start_early(self) -> None:
+        """Before there is a scheduler, so that processes import Dask while the driver does."""
+        for _ in range(self._least):
+            self._submit()
+
+    def start(self, dask: Any) -> None:
         """Returns once the first job is accepted. Ctrl-C never reaches the thread that submits."""
+        self._dask = dask
         self._thread.start()
         self._begun.wait()
         self.raise_failure()
@@ -121,7 +126,7 @@ class Fleet:
                 if time.monotonic() > notice_at and self.jobs:
                     notice_at = math.inf
                     log.warning("Waiting for job %s to start.", self.jobs[-1].id)
-                time.sleep(0.05)
+                time.sleep(0.01)
 
     def expected_workers(self) -> list[tuple[int, int]]:
         """The threads and memory of each worker, whether or not its job has started."""
@@ -169,11 +174,14 @@ class Fleet:
         waiting = len(scheduler.queued) + len(scheduler.unrunnable)
         return Census(workers, waiting + sum(tasks for _, tasks in workers.values()))
 
+    def _has_arrived(self, job: Job) -> bool:
+        return job.name in self._dask.scheduler.plugins["omicwb-arrivals"].names
+
     def _follow(self, census: Census) -> None:
         now = time.monotonic()
         for job in self.jobs:
             status, tasks = census.workers.get(job.name, (None, 0))
-            if status and not job.has_connected:
+            if self._has_arrived(job) and not job.has_connected:
                 job.has_connected = self._has_worked = True
                 self._stillborn, job.busy_at = 0, now
             job.is_leaving = status not in ("init", "running") if status else job.is_leaving
@@ -194,7 +202,7 @@ class Fleet:
 
     def _bury(self, job: Job) -> None:
         self._drop(job)
-        if job.has_connected:
+        if self._has_arrived(job):
             return
         self._stillborn += 1
         self._obituary = (

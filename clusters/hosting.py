@@ -9,13 +9,12 @@ import socket
 import tempfile
 import time
 import uuid
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, Scheduler, SpecCluster
-
-from omicwb.clusters import identity, servers, sizing, worker
+from omicwb.clusters import identity, sizing, worker
 from omicwb.clusters.fleet import TOUCH_INTERVAL, Fleet
 from omicwb.clusters.profiles import Profile
 from omicwb.clusters.tasks import TRIES
@@ -41,28 +40,54 @@ def _sweep(parent: str) -> None:
                 shutil.rmtree(path.parent)
 
 
-def _private_folder(profile: Profile, stack: ExitStack) -> tuple[str, str]:
-    """It, and the folder for logs."""
-    parent = parent_folder(profile)
-    folder = f"{parent}/{_PREFIX}{uuid.uuid4().hex[:12]}"
+@contextmanager
+def _writing(folder: str) -> Iterator[None]:
     try:
-        os.makedirs(folder, 0o700)
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        os.makedirs(profile.logs or folder, exist_ok=True)
-        servers.make_keys(folder)
+        yield
     except OSError as error:
         raise ClusterError(
             f"cannot write {error.filename or folder}: {error.strerror}; set `folder` or `logs`"
         ) from None
+
+
+def _private_folder(profile: Profile, stack: ExitStack) -> tuple[str, str]:
+    """It, and the folder for logs."""
+    parent = parent_folder(profile)
+    folder = f"{parent}/{_PREFIX}{uuid.uuid4().hex[:12]}"
+    with _writing(folder):
+        os.makedirs(folder, 0o700)
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        os.makedirs(profile.logs or folder, exist_ok=True)
     _sweep(parent)
     return folder, profile.logs or folder
 
 
+def _publish(profile: Profile, folder: str, address: str | None) -> None:
+    """What a worker needs to know. It waits while there is no `address`."""
+    names = "cores", "memory", "walltime", "local_directory"
+    settings = {
+        "driver": (identity.machine(), os.getpid()),
+        "address": address,
+        "is_local": profile.kind == "processes",
+        "interface": profile.worker_interface or profile.interface,
+        **{name: getattr(profile, name) for name in names},
+    }
+    with _writing(folder):
+        (draft := Path(folder, "draft")).write_text(json.dumps(settings))
+        draft.replace(Path(folder, worker.SETTINGS))
+
+
 def _scheduler(profile: Profile, folder: str) -> Any:
+    from distributed import Scheduler, SpecCluster
+
+    from omicwb.clusters import servers
+
     if profile.dashboard and not importlib.util.find_spec("bokeh"):
         raise UsageError("the dashboard needs Bokeh: pip install bokeh")
     # Given no host, Dask would listen everywhere, and guess its address from the default route.
     host = "127.0.0.1" if profile.kind == "processes" else profile.host or socket.gethostname()
+    with _writing(folder):
+        servers.make_keys(folder)
     security = servers.security_in(folder)
     options = {
         "protocol": "tls://",
@@ -70,6 +95,7 @@ def _scheduler(profile: Profile, folder: str) -> Any:
         "port": profile.port or 0,
         "dashboard": profile.dashboard,
         "dashboard_address": "127.0.0.1:0",
+        "plugins": [servers.Arrivals()],
         "allowed_failures": TRIES - 1,
         **({"interface": profile.interface} if profile.interface else {"host": host}),
     }
@@ -93,21 +119,21 @@ def _hush(stack: ExitStack) -> None:
 
 def host(profile: Profile, stack: ExitStack) -> tuple[Any, Fleet]:
     """A client and its fleet, which `stack` closes. The profile is `sized`."""
-    _hush(stack)
     launcher = sizing.launcher_of(profile)
     folder, logs = _private_folder(profile, stack)
+    fleet = Fleet(profile, launcher, folder, logs)
+    if profile.kind == "processes":
+        _publish(profile, folder, None)
+        stack.callback(fleet.close)
+        fleet.start_early()
+    from distributed import Client
+
+    _hush(stack)
     dask = _scheduler(profile, folder)
     stack.callback(dask.close)
-    settings = {
-        "driver": (identity.machine(), os.getpid()),
-        "address": dask.scheduler_address,
-        "interface": profile.worker_interface or profile.interface,
-        **{x: getattr(profile, x) for x in ("cores", "memory", "walltime", "local_directory")},
-    }
-    Path(folder, worker.SETTINGS).write_text(json.dumps(settings))
-    fleet = Fleet(profile, launcher, folder, logs, dask)
-    stack.callback(fleet.close)
-    fleet.start()
+    _publish(profile, folder, dask.scheduler_address)
+    stack.callback(fleet.close)  # before the scheduler
+    fleet.start(dask)
     client = Client(dask, timeout=120)
     stack.callback(client.close)
     if profile.kind == "processes" and profile.min_jobs is None:
@@ -116,6 +142,10 @@ def host(profile: Profile, stack: ExitStack) -> tuple[Any, Fleet]:
 
 
 def connect(profile: Profile, stack: ExitStack) -> Any:
+    from distributed import Client
+
+    from omicwb.clusters import servers
+
     _hush(stack)
     files = profile.tls_ca_file, profile.tls_cert, profile.tls_key
     try:

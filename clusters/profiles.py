@@ -9,8 +9,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from dask.utils import parse_timedelta
-
 from omicwb.clusters import resources
 from omicwb.errors import UsageError
 
@@ -81,6 +79,8 @@ def seconds_in(name: str, value: Any) -> int:
         units = zip(clock.groups("0"), (86400, 3600, 60, 1), strict=True)
         seconds = sum(int(number) * unit for number, unit in units)
     elif re.fullmatch(r"\d{1,9}(\.\d+)? ?([smhd]|(second|minute|hour|day)s?)", text, re.I | re.A):
+        from dask.utils import parse_timedelta
+
         seconds = parse_timedelta(text)
     if seconds < 1:
         raise UsageError(f"{name} must be like 2:00:00, 1-12:00:00, 90m or 2h, not {text!r}")

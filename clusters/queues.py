@@ -9,7 +9,6 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
 from omicwb.clusters.profiles import Profile
 from omicwb.errors import ClusterError, UsageError
@@ -101,6 +100,8 @@ class Queue:
     """Submits jobs of one size."""
 
     def __init__(self, profile: Profile, cores: int, memory: int, walltime: int) -> None:
+        from unittest import mock
+
         # On import it makes Ctrl-C exit with status 0, or fails if this is not the main thread.
         with mock.patch("signal.signal"):
             import dask_jobqueue

@@ -14,6 +14,8 @@ PASSED_ON = (
     "AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",
     "AWS_EC2_METADATA_DISABLED", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_CA_BUNDLE",
 )  # fmt: skip
+# Dask needs strings to hash alike on all workers, and its threads to be the only ones.
+_AS_A_NANNY = {"PYTHONHASHSEED": 6640, "OMP_NUM_THREADS": 1, "MKL_NUM_THREADS": 1}
 
 
 def holds_secret(text: str) -> bool:
@@ -40,4 +42,6 @@ def worker_script(profile: Profile, header: str, name: str, folder: str, logs: s
         "export OMICWB_JOB_START=$(date +%s)",
         f"cd {shlex.quote(os.getcwd())}",
     ]
+    if profile.kind == "processes":
+        before += [f'export {name}="${{{name}:-{value}}}"' for name, value in _AS_A_NANNY.items()]
     return job_script(profile, header, before, "omicwb.clusters.worker", [folder, name])

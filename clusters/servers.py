@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import os
 import ssl
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from distributed import Scheduler, Security, Worker
+import dask
+from distributed import Scheduler, SchedulerPlugin, Security, Worker
 from distributed.core import Status
 
 KEY, CERTIFICATE = "key.pem", "certificate.pem"
@@ -79,6 +81,18 @@ class QuietScheduler(_NoHTTP, Scheduler):
     pass
 
 
+class Arrivals(SchedulerPlugin):
+    """The name of every worker that has connected, however briefly."""
+
+    name = "omicwb-arrivals"
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+
+    def add_worker(self, scheduler: Any, worker: str) -> None:
+        self.names.add(scheduler.workers[worker].name)
+
+
 class RetiringWorker(_NoHTTP, Worker):
     """At `retire_at` it takes no more tasks, and leaves once it has finished those that it has.
 
@@ -106,3 +120,20 @@ class RetiringWorker(_NoHTTP, Worker):
             while not await self.scheduler.retire_workers(**leaving):
                 await asyncio.sleep(1)
             await self.close(nanny=True, reason="walltime")
+
+
+class LocalWorker(RetiringWorker):
+    """Has no nanny, which would double its start and its idle memory. Its fleet replaces it."""
+
+    async def start_unsafe(self) -> Any:
+        started = await super().start_unsafe()
+        self.loop.add_callback(self._keep_to_limit)
+        return started
+
+    async def _keep_to_limit(self) -> None:
+        share = dask.config.get("distributed.worker.memory.terminate")
+        while share:
+            if self.monitor.get_process_memory() > share * self.memory_manager.memory_limit:
+                print(f"The worker exceeded {share:.0%} of its memory budget.", flush=True)
+                os._exit(1)
+            await asyncio.sleep(0.1)

@@ -1,6 +1,8 @@
 """What a worker's job runs: `python -m omicwb.clusters.worker FOLDER NAME`."""
 
 import asyncio
+import gc
+import importlib
 import json
 import os
 import random
@@ -10,6 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
+
+from omicwb.clusters import identity
+from omicwb.lazy import start_lean
 
 SETTINGS = "cluster.json"
 CONNECT_TIMEOUT = 20
@@ -44,33 +49,50 @@ async def _serve(folder: str, name: str, settings: dict[str, Any], host: str) ->
     local = os.path.expandvars(settings["local_directory"] or tempfile.gettempdir())
     # A paused worker frees nothing that our tasks hold, so a run would hang.
     dask.config.set({"distributed.worker.memory.pause": False})
-    async with Nanny(
-        settings["address"],
-        name=name,
-        nthreads=settings["cores"] or int(os.environ["SLURM_CPUS_PER_TASK"]),
-        memory_limit=min(settings["memory"] or memory, memory),
-        local_directory=local,
-        security=servers.security_in(folder),
-        protocol="tls://",
-        host=None if settings["interface"] else host,
-        interface=settings["interface"],
-        death_timeout=120,
-        worker_class=servers.RetiringWorker,
-        retire_at=retire_at,
-    ) as nanny:
-        await nanny.finished()
+    options = {
+        "name": name,
+        "nthreads": settings["cores"] or int(os.environ["SLURM_CPUS_PER_TASK"]),
+        "memory_limit": min(settings["memory"] or memory, memory),
+        "local_directory": local,
+        "security": servers.security_in(folder),
+        "protocol": "tls://",
+        "host": None if settings["interface"] else host,
+        "interface": settings["interface"],
+        "death_timeout": 120,
+        "retire_at": retire_at,
+    }
+    if settings.get("is_local"):
+        server: Any = servers.LocalWorker(settings["address"], **options)
+    else:
+        server = Nanny(settings["address"], worker_class=servers.RetiringWorker, **options)
+    async with server:
+        await server.finished()
 
 
-def main(folder: str, name: str) -> None:
+def _settings(folder: str) -> Any:
     try:
-        settings = json.loads(Path(folder, SETTINGS).read_text())
+        return json.loads(Path(folder, SETTINGS).read_text())
     except OSError as error:
         sys.exit(
             f"{socket.gethostname()} cannot read the cluster's keys in {folder}: {error.strerror}."
             " Either the driver has ended, or `folder` must be set to one that all nodes share."
         )
+
+
+def main(folder: str, name: str) -> None:
+    usual = gc.get_threshold()
+    start_lean()
+    importlib.import_module("omicwb.clusters.servers")  # a local driver is still starting too
+    gc.freeze()
+    gc.set_threshold(*usual)  # users' own tasks may leave large cycles
+    while (settings := _settings(folder))["address"] is None:
+        if not identity.is_running(settings["driver"][1]):
+            sys.exit("The driver has ended.")
+        time.sleep(0.01)
     sys.path.append(os.getcwd())  # for the user's own modules
     asyncio.run(_serve(folder, name, settings, _route_to(settings["address"])))
+    if settings.get("is_local"):
+        os._exit(0)  # Python would wait for the tasks of a driver that was killed
 
 
 if __name__ == "__main__":

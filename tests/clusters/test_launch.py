@@ -1,8 +1,11 @@
 """Clusters of real worker processes: their safety, their size, and what they say of failures."""
 
+import json
 import os
 import shutil
 import socket
+import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -46,7 +49,7 @@ def test_only_mutual_tls_is_served_and_nothing_is_left(source, tmp_path):
         assert "1 of 1 jobs connected" in repr(cluster)
         workers = set(me.children(recursive=True)) - others
         opened = ports([me, *workers]) - before
-        assert len(opened) == 3, "the scheduler, the worker, and the process that restarts it"
+        assert len(opened) == 2, "the scheduler and the worker"
         for address in opened:
             assert address.ip == "127.0.0.1"
             with socket.create_connection(address, 60) as link, suppress(ConnectionResetError):
@@ -175,3 +178,25 @@ def test_credentials_are_lent_over_tls_alone(client, bucket, monkeypatch, tmp_pa
     assert all("only-the-driver" not in log.read_text() for log in tmp_path.iterdir())
     with ow.cluster(client):
         assert run(seen) == [servers.SECRET]
+
+
+def test_a_worker_that_dies_as_it_connects_is_blamed_on_its_task(caplog):
+    with (
+        ow.cluster("processes", jobs=1, min_jobs=0),
+        pytest.raises(ow.ClusterError, match="died 3 times"),
+    ):
+        run(lambda: os._exit(1))
+    assert "before its worker connected" not in caplog.text
+
+
+def test_early_workers_end_with_a_driver_that_never_listened(tmp_path):
+    with pytest.raises(ow.ClusterError, match="cannot listen on absent0"):
+        ow.cluster("processes", jobs=1, interface="absent0", folder=tmp_path)
+    assert not [x for x in psutil.process_iter(["cmdline"]) if str(tmp_path) in str(x.info)]
+    ended = subprocess.Popen(["true"])
+    ended.wait()
+    (tmp_path / worker.SETTINGS).write_text(
+        json.dumps({"driver": ["", ended.pid], "address": None})
+    )
+    command = [sys.executable, "-m", "omicwb.clusters.worker", tmp_path, "orphan"]
+    assert b"driver has ended" in subprocess.run(command, capture_output=True).stderr
