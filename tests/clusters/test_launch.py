@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from distributed import Client, Security
 import naive
 import omicwb as ow
 import servers
-from omicwb.clusters import credentials, current, fleet, worker
+from omicwb.clusters import credentials, current, fleet, hosting, worker
 from omicwb.clusters.runner import Graph, Runner
 from support import cli, counts_of, fastq, reads, until
 
@@ -189,9 +190,10 @@ def test_a_worker_that_dies_as_it_connects_is_blamed_on_its_task(caplog):
     assert "before its worker connected" not in caplog.text
 
 
-def test_early_workers_end_with_a_driver_that_never_listened(tmp_path):
-    with pytest.raises(ow.ClusterError, match="cannot listen on absent0"):
-        ow.cluster("processes", jobs=1, interface="absent0", folder=tmp_path)
+def test_early_workers_end_with_a_driver_that_never_listened(tmp_path, monkeypatch):
+    monkeypatch.setattr(hosting, "_scheduler", lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        ow.cluster("processes", jobs=1, folder=tmp_path)
     assert not [x for x in psutil.process_iter(["cmdline"]) if str(tmp_path) in str(x.info)]
     ended = subprocess.Popen(["true"])
     ended.wait()
