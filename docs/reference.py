@@ -78,10 +78,11 @@ def command_page():
     shared = [record for record, number in sorted(uses.items()) if number >= SHARED_BY]
     yield "# Commands"
     yield (
-        "Every command takes `-h` or `--help`. Results go to standard output, aligned on a terminal"
+        "Results go to standard output, aligned on a terminal"
         "\nand as TSV in a pipe, and messages to standard error. The exit status is 1 for bad data,"
         "\n2 for bad usage and 130 for an interrupt.\n" + GENERATED.format("help texts")
     )
+    yield from paragraphs(cli.epilog)
     yield " · ".join(f"[{name}](#omicwb-{name})" for name in sorted(cli.commands))
     yield from ("## Shared options", table(shared))
     for context in contexts:

@@ -25,6 +25,11 @@ from omicwb.lake import files
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
+DOCS = sorted(
+    str(path.relative_to(ROOT))
+    for pattern in ("*.md", "docs/*.md", "examples/**/*.md")
+    for path in ROOT.glob(pattern)
+)
 COMMAND = [sys.executable, "-m", "omicwb"]
 TINY = {
     "piece_bytes": 700,
@@ -183,16 +188,31 @@ def console_blocks(page):
     return re.findall(r"```console\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
+def prose_of(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.sub(r"(?ms)^```\w*\n.*?^```$", "", text)
+
+
+def spans_in(prose):
+    """Inline code, each once."""
+    found = (" ".join(x.split()).replace(r"\|", "|") for x in re.findall(r"`([^`]+)`", prose))
+    return list(dict.fromkeys(found))
+
+
 def console_commands(page):
-    """The arguments of each `omicwb` in them."""
+    """Each `omicwb` in them, without the pipe that follows."""
     for code in console_blocks(page):
-        for line in re.findall(r"(?m)(?:^[$ ]*|&& )omicwb (.*)", code.replace("\\\n", "")):
-            yield shlex.split(re.split(r" [|>&]+ ", line)[0], comments=True)
+        for line in re.findall(r"(?m)(?:^[$ ]*|&& )(omicwb .*)", code.replace("\\\n", "")):
+            yield " ".join(re.split(r" [|>&]+ ", line)[0].split())
 
 
 def run_console(page, pattern, status=0):
-    """Run those that match, in this process. The test has set up what they need."""
-    chosen = [words for words in console_commands(page) if re.search(pattern, " ".join(words))]
+    """Run those that match, and any in the page's text, in this process.
+
+    The test has set up what they need. tests/docs finds these calls, to see that none is missing.
+    """
+    inline = [x for x in spans_in(prose_of(page)) if x.startswith("omicwb ")]
+    chosen = [x for x in dict.fromkeys([*console_commands(page), *inline]) if re.search(pattern, x)]
     assert chosen
-    for words in chosen:
-        assert main(words) == status, words
+    for line in chosen:
+        assert main(shlex.split(line, comments=True)[1:]) == status, line

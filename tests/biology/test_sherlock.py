@@ -108,7 +108,7 @@ def test_the_manuals_commands_on_s3(lake, s3_server, tmp_path, monkeypatch, capf
     [file] = lake.table("master.bgee").files
     store.put_file(file, "sherlock/master_zone/bgee_14_0/tax_id=9606/bucket-00000")
     monkeypatch.setenv("OMICWB_LAKE", str(tmp_path))
-    run_console("docs/biology.md", "")
+    run_console("docs/biology.md", "register|--top 100$")
     assert GENES[3] in capfd.readouterr().out
 
 

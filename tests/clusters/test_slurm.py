@@ -8,13 +8,27 @@ from pathlib import Path
 
 import pytest
 
+import annotating
 import naive
 import omicwb as ow
 import servers
 import studied
 from omicwb.clusters import profiles, submitting
 from servers import output
-from support import COMMAND, ROOT, cli, counts_of, fastq, program, reads, run_console, sizes, until
+from support import (
+    COMMAND,
+    ROOT,
+    cli,
+    counts_of,
+    fasta,
+    fastq,
+    outside,
+    program,
+    reads,
+    run_console,
+    sizes,
+    until,
+)
 
 SEQUENCES = reads(200)
 EXPECTED = naive.count(SEQUENCES, 21)
@@ -61,6 +75,25 @@ def test_the_count_in_the_manual():
     Path("reads/a.gz").write_bytes(gzip.compress(fastq(SEQUENCES)))
     run_console("docs/clusters.md", "--cluster slurm")
     assert counts_of(ow.kmers.open("reads.kmers")) == naive.count(SEQUENCES, 31)
+
+
+def test_the_annotation_in_the_manual(monkeypatch):
+    program("hmm2pfam")
+    Path("data").mkdir()
+    for name, folder in {
+        "pfam": "mini_db/pfam",
+        "smart": "mini_db/smart",
+        "interpro": "xrefs",
+    }.items():
+        Path("data", name).symlink_to(outside(f"annotate/{folder}"))
+    genes = annotating.saved_fasta("proteins/test.fna")
+    Path("contigs.fna.gz").write_bytes(gzip.compress(fasta([genes["ENA|EXA94759|EXA94759.1"]])))
+    monkeypatch.setenv("OMICWB_LAKE", "lake")
+    run_console("docs/annotate.md", "--cluster slurm")
+    found = Path("contigs.gff3").read_text()
+    assert "\tSMART\t" in found and "Name=SM00382" in found
+    attempts = ow.Lake("lake")["annotate.attempts"].to_pandas()
+    assert set(attempts["outcome"]) == {"done"} and attempts["library"].nunique() == 2
 
 
 @pytest.mark.parametrize("name", ["SLURMCluster", "PBSCluster"])

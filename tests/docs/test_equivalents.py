@@ -86,5 +86,5 @@ def test_interproscans_folder_is_read(tmp_path, monkeypatch):
     )
     shutil.copy(ROOT / "examples/proteins.faa", tmp_path)
     monkeypatch.setenv("OMICWB_LAKE", "lake")
-    run_console("docs/equivalents.md", "annotate")
+    run_console("docs/equivalents.md", "annotate proteins")
     assert "\tPfam\tSIM00001\t" in Path("proteins.tsv").read_text()

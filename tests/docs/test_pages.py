@@ -9,13 +9,8 @@ import pytest
 
 import omicwb as ow
 from omicwb.cli import cli
-from support import ROOT, console_commands, run_examples
+from support import DOCS, ROOT, prose_of, run_examples, spans_in
 
-PAGES = sorted(
-    str(path.relative_to(ROOT))
-    for pattern in ("*.md", "docs/*.md", "examples/**/*.md")
-    for path in ROOT.glob(pattern)
-)
 RUN_HERE = [
     "README.md",
     "docs/architecture.md",
@@ -34,10 +29,6 @@ def text_of(page):
     return (ROOT / page).read_text(encoding="utf-8")
 
 
-def prose_of(page):
-    return BLOCK.sub("", text_of(page))
-
-
 def options_of(command):
     return {"-h", "--help"} | {y for x in command.params for y in (*x.opts, *x.secondary_opts)}
 
@@ -54,7 +45,7 @@ def test_the_examples_run(page, tmp_path):
     run_examples(page, tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", DOCS)
 def test_no_page_is_left_out(page):
     assert not page.startswith("docs") or f"]({page})" in text_of("README.md")
     languages = set(BLOCK.findall(text_of(page)))
@@ -64,7 +55,7 @@ def test_no_page_is_left_out(page):
         assert any(f'run_examples("{page}"' in x.read_text() for x in ROOT.glob("tests/**/*.py"))
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", DOCS)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`]*`", "", prose_of(page))
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -75,18 +66,15 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings], name
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_console_lines_parse(page):
-    for words in console_commands(page):
-        command, rest = command_in(words)
-        command.make_context("omicwb", rest)
+@pytest.mark.parametrize("page", DOCS)
+def test_scripts_exist(page):
     for script in re.findall(r"\bpython3? ([\w/]+\.py)", text_of(page)):
         assert (ROOT / script).exists(), script
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", DOCS)
 def test_commands_and_options_in_the_text_exist(page):
-    spans = [x.split() for x in re.findall(r"`([^`]+)`", prose_of(page))]
+    spans = [x.split() for x in spans_in(prose_of(page))]
     known = {"--mem"}.union(*map(options_of, COMMANDS.values()))  # and one of SLURM's
     for first, *words in filter(None, spans):
         if first == "omicwb":

@@ -13,11 +13,12 @@ import pytest
 import omicwb as ow
 from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, StorageError, UsageError
+from omicwb.lake import download
 from omicwb.lake.loaders import master, spill, starter
 from omicwb.lake.sequences import blocks
 from omicwb.lake.tabular import text
 from omicwb.lake.writer import Writer
-from support import console_blocks, run_examples, run_script, zipped
+from support import console_blocks, run_console, run_examples, run_script, zipped
 
 MAPPING = "P04637|>Gene_Name|>TP53\nP04637|>Ensembl|>ENSG00000141510.18\n"
 EDGES = "P04637\tinhibits\tQ00987\n"
@@ -274,7 +275,7 @@ def test_refusals(load, source, content, options, error, message):
         load(source, content, **options)
 
 
-def test_fetch_loads_what_the_lake_lacks(lake, site, capsys, caplog):
+def test_fetch_loads_what_the_lake_lacks(lake, site, capsys, caplog, monkeypatch):
     folder, url, asked = site
     contents = {
         "uniprot_idmapping": MAPPING,
@@ -328,6 +329,17 @@ def test_fetch_loads_what_the_lake_lacks(lake, site, capsys, caplog):
     (offline := folder.with_name("offline")).mkdir()
     run_script("sh", curl + re.sub(r"(?m)^[$>] ", "", block), offline)
     assert {table.name for table in ow.Lake(offline / "lake").find()} == set(contents)
+
+    # With no mirror, each request for a publisher's address goes to the site instead.
+    request = download._request
+    monkeypatch.setattr(download, "_request", lambda x: request(f"{url}/{x.partition('://')[2]}"))
+    (online := folder.with_name("online")).mkdir()
+    monkeypatch.chdir(online)
+    monkeypatch.setenv("OMICWB_LAKE", "lake")
+    run_console("docs/loaders.md", "fetch human --lake")
+    run_console("docs/biology.md", "fetch human")
+    assert {table.name for table in ow.Lake("lake").find()} == set(contents)
+    assert "https://v23.proteinatlas.org/" in str(ow.Lake("lake")["master.hpa"].provenance)
 
 
 def test_a_stored_load_still_opens():

@@ -165,7 +165,7 @@ def test_a_failed_cast_leaves_nothing(lake, tmp_path, island):
 def test_the_manuals_examples_run(tmp_path, monkeypatch, capsys):
     run_examples("docs/polystore.md", tmp_path)
     monkeypatch.setenv("OMICWB_LAKE", str(tmp_path / "lake"))
-    run_console("docs/polystore.md", "", status=2)
+    run_console("docs/polystore.md", "SELECT salinity", status=2)
     said, shown = capsys.readouterr().err, console_blocks("docs/polystore.md")[0]
     # DuckDB's own wording may change, and the place may not.
     assert said[:26] in shown and said.splitlines()[-2:] == shown.splitlines()[-2:]

@@ -59,6 +59,7 @@ class _Root(click.Group):
 To begin:
   omicwb kmers count reads.fastq.gz -k 31 -o reads.kmers
   omicwb kmers stats reads.kmers
+
 Every command takes --help. The manual is in the source's docs folder.""",
 )
 @click.version_option(omicwb.__version__, message="omicwb %(version)s")
