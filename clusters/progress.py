@@ -114,5 +114,6 @@ def stage(label: str, total: int | None, unit: str, shown: bool) -> Iterator[Non
 
 def announce(message: str) -> None:
     """One line of progress that is worth showing at once."""
+    stream = sys.stdout if _in_notebook() else sys.stderr  # a cell shows stderr in red
     with contextlib.suppress(OSError):
-        print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True)
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=stream, flush=True)
