@@ -9,6 +9,7 @@ from fuzzing.annotation import library
 from fuzzing.tabular import zipped
 from omicwb.errors import OmicwbError
 from omicwb.lake.tabular import read_table
+from support import program
 
 LONG = b"9" * 4400
 TEXT, BINARY = library(False), library(True)
@@ -49,6 +50,8 @@ READ = [
 
 @pytest.mark.parametrize("name", fuzzing.TARGETS)
 def test_seeds_are_read_and_their_changes_are_read_or_refused(name, tmp_path):
+    if name == "hmmer2_models":
+        program("hmm2pfam")
     choose = random.Random(name)
     for seed in fuzzing.TARGETS[name][1]:
         fuzzing.run(name, seed, tmp_path)

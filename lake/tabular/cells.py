@@ -182,7 +182,10 @@ def open_table(
         rows = text.sheet_records(source.name, b"".join(data), sheet)
         layout = headers.find_header(rows[: headers.HEAD_LINES], "\t", header, expect)
         layout = _with_doubts(source.name, rows[: headers.HEAD_LINES], layout, warn)
-        return layout, iter([gather((x for x in rows if x[0] >= layout.start), layout, [])])
+        rows = rows[layout.start - 1 :]
+        cells = (pair for _, row in rows for pair in zip(layout.names, row, strict=False))
+        pointed = frozenset(name for name, cell in cells if type(cell) is text.Fraction)
+        return replace(layout, pointed=pointed), iter([gather(rows, layout, [])])
     if re.match(rb'(\xef\xbb\xbf)?\s*((```|#|//).*\s+)*(\[\s*)?\{\s*"', head):
         strings: set[str] = set()
         whole = join([_json_cells(x, strings) for x in text.pieces(source.name, data, False)])

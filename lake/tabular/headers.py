@@ -36,6 +36,8 @@ class Layout:
     """If given, a row needs this many cells, and those beyond `names` are not read."""
     strings: frozenset[str] = frozenset()
     """The keys that JSON gives a string for."""
+    pointed: frozenset[str] = frozenset()
+    """The columns in which a workbook has fractions, so that a point is surely a decimal mark."""
     aside: tuple[Fault, ...] = ()
     """The titles above the table."""
 
@@ -184,7 +186,8 @@ def find_header(
     row = [re.sub(r"^#\s*(?=\w)", "", row[0]), *row[1:]]
     if below and all(len(x) == len(row) + 1 for x in below) and any(x[-1] for x in below):
         row = ["", *row]  # R leaves its row names without a column name
-    start = line + 1 + sum(cell.count("\n") for cell in row)
+    # A name may have line breaks, which are lines of a text but not rows of a workbook.
+    start = next((n for n, _ in head if n > line), line + 1 + sum(x.count("\n") for x in row))
     return Layout(unique(row), separator, start=start)
 
 

@@ -54,7 +54,8 @@ class Rows:
     def numbers(self, *aliases: str) -> pa.Array:
         """A column as int64 or float64. Anything but a number or a missing value is an error."""
         name, separator = self._need(*aliases), self.layout.separator
-        found = {x: values.readings(self._text(x), values.NUMBERS) for x in self.names}
+        among = {x: set(values.NUMBERS) - _ruled_out(self.layout, x) for x in self.names}
+        found = {x: values.readings(self._text(x), among[x]) for x in self.names}
         column = self._text(name)
         mark = values.decimal_mark(found, separator)
         if mark == ",?" and "number." not in found[name]:
@@ -82,13 +83,19 @@ class Rows:
         return pa.table({x: values.convert(self._text(x), chosen[x]) for x in chosen})
 
 
+def _ruled_out(layout: Layout, name: str) -> set[str]:
+    """A number of a workbook or of JSON has a decimal point, whatever the texts beside it have."""
+    is_number = layout.separator == headers.JSON and name not in layout.strings
+    return {"integer,", "number,"} if is_number or name in layout.pointed else set()
+
+
 def candidates(layout: Layout, name: str) -> set[str]:
     """The readings that a column may have. JSON has lists, and its strings are never numbers."""
     if layout.separator != headers.JSON:
-        return set(values.READINGS) - set(values.LISTS)
+        return set(values.READINGS) - set(values.LISTS) - _ruled_out(layout, name)
     if name in layout.strings:
         return {x for x in values.READINGS if x.startswith("%") or x.endswith("time")}
-    return set(values.READINGS)
+    return set(values.READINGS) - _ruled_out(layout, name)
 
 
 def read(source: Source, header: bool | None, expect: Sequence[str], sheet: str | None) -> Rows:

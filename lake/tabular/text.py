@@ -144,7 +144,7 @@ def _are_rows(lines: list[str], separator: str, width: int) -> bool:
 
 
 def records(text: Text, separator: str, quoted: bool, faults: list[Fault]) -> Iterator[Record]:
-    """The trimmed cells of each row, with its line. Empty rows are given too."""
+    """The trimmed cells of each row, with its line. Empty and malformed rows are given as empty."""
     lines = text.lines(faults)
     if not quoted or b'"' not in text.data:
         for number, line in enumerate(lines, text.first):
@@ -171,6 +171,7 @@ def records(text: Text, separator: str, quoted: bool, faults: list[Fault]) -> It
             if lines[at].count('"') % 2:
                 cause = "a quote is opened and not closed; close it, or remove it"
                 faults.append((text.first + at, cause, lines[at]))
+                yield text.first + at, []
             else:  # text after a closing quote, which makes the quotes a part of the cell
                 end = re.escape(separator)
                 cell = rf' *(?:"((?:[^"]|"")*)" *|([^{end}]*)){end}'
@@ -185,9 +186,13 @@ def refuse(name: str, faults: list[Fault]) -> None:
         raise InputError(f"{name}, line {line:,}: {cause}")
 
 
+class Fraction(str):
+    """The text of a workbook's number that is not whole."""
+
+
 def _cell(value: object) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
-        return str(int(value))
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else Fraction(value)
     return str(getattr(value, "value", value)).strip()  # an error, as in CSV, is its text
 
 

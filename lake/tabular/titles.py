@@ -18,6 +18,11 @@ _TITLE = (
     "|background|interactors|enriched|expressed"
 )
 _NUMBERED = "(cluster|module|group|sample|experiment|screen|list)"  # unlike Id1 and Degs1
+_SUBJECT = re.compile(
+    "liver|brain|heart|kidney|lung|colon|spleen|muscle|tumou?r|cancer|control|treated|mutant"
+    "|human|mouse",
+    re.IGNORECASE,
+)
 _HEADER = re.compile(f"x|v1|({_COLUMN})+")
 _PROSE = re.compile(rf"(my|top|up|down|de)*({_COLUMN}|{_TITLE}|{_NUMBERED}\d*)+(up|down)?")
 _WORD = re.compile(r"\(?[^\W\d_][a-z\u00df-\u00ff]+(-[a-z]+)?[).:]?")
@@ -35,6 +40,13 @@ def _is_prose(word: str) -> bool:
     return len(word) < 60 and not is_alias and _PROSE.fullmatch(headers.plain(word)) is not None
 
 
+def _may_head(word: str, below: Sequence[str]) -> bool:
+    """Whether it is a plain word unlike the ids below it: `Ileum` is, but so is a stray `Kras`."""
+    unlike = [x for x in below if not _IN_CAPITALS.fullmatch(x)]
+    is_alone = 3 * len(unlike) < len(below) > 1 and not any(map(_WORD.fullmatch, unlike))
+    return bool(_SUBJECT.fullmatch(word) or (is_alone and _WORD.fullmatch(word)))
+
+
 def bare_list(lines: str) -> list[str] | None:
     """The ids of a text that surely has one to a line, and at most a header besides.
 
@@ -44,7 +56,9 @@ def bare_list(lines: str) -> list[str] | None:
         return None
     ids = lines.split()
     ids = ids[1:] if ids and names_ids(ids[0]) else ids
-    if not ids or headers.TOTAL.fullmatch(ids[-1]) or (len(ids[0]) > 5 and _WORD.fullmatch(ids[0])):
+    if not ids or headers.TOTAL.fullmatch(ids[-1]):
+        return None
+    if ids[0].isalpha() and (_may_head(ids[0], ids[1:50]) or f"{ids[0]}\n\n" in lines):
         return None
     words = "\n".join(ids).lower().translate(dict.fromkeys(b"_.:-"))
     return None if re.search(rf"\n{_PROSE.pattern}\n", f"\n{words}\n") else ids
@@ -65,10 +79,10 @@ def lines_of(name: str, rows: Sequence[Record], listed: Container[int]) -> set[i
     Each row has its words. Those of the `listed` lines are all parted by commas or the like.
     """
 
-    def doubt(line: int, words: list[str]) -> InputError:
+    def doubt(line: int, words: list[str], remedy: str = "write one id to a line") -> InputError:
         return InputError(
             f"{name}, line {line:,}: {' '.join(words)[:60]!r} could be a title or ids; begin a"
-            " title with #, and write one id to a line"
+            f" title with #, and {remedy}"
         )
 
     found = {line for line, x in rows if x and _says_so(x)}
@@ -84,15 +98,23 @@ def lines_of(name: str, rows: Sequence[Record], listed: Container[int]) -> set[i
     if len(rest) < 2:
         return found
     (line, first), below = rest[0], [x for _, x in rest[1:]]
-    plain, symbols = (sum(map(bool, map(x.fullmatch, first))) for x in (_WORD, _MOUSE_SYMBOL))
-    if plain <= symbols or (len(first) > 1 and line in listed):
+    if len(first) == 1:
+        is_unlike = _may_head(word := first[0], [y for x in below[:49] for y in x][:49])
+        is_unbroken = len(below) > 2 and rest[-1][0] - rest[1][0] < len(below)
+        is_apart = is_unbroken and all(n != line + 1 for n, _ in rows[:50])
+        if is_unlike and (is_apart or len(word) > 6 or _SUBJECT.fullmatch(word)):
+            return found | {line}
+        if is_unlike or (is_apart and word.isalpha()):
+            remedy = "write an id in capitals" if is_unlike else "leave no empty line below an id"
+            raise doubt(line, first, remedy)
         return found
-    # A short word may be one symbol among them, as Hnrnpk is.
-    kind = _DATABASE_ID if len(first) > 1 else _IN_CAPITALS
-    is_foreign = len(below) > 1 and all(kind.fullmatch(y) for x in below for y in x)
-    if is_foreign and len("".join(first)) > 6 and not any(map(kind.fullmatch, first)):
+    plain, symbols = (sum(map(bool, map(x.fullmatch, first))) for x in (_WORD, _MOUSE_SYMBOL))
+    if plain <= symbols or line in listed:
+        return found
+    is_foreign = len(below) > 1 and all(_DATABASE_ID.fullmatch(y) for x in below for y in x)
+    if is_foreign and len("".join(first)) > 6 and not any(map(_DATABASE_ID.fullmatch, first)):
         return found | {line}
-    if len(first) > 1 and all(len(x) == 1 for x in below):
+    if all(len(x) == 1 for x in below):
         if rest[1][0] == line + 1:
             raise doubt(line, first)
         return found | {line}

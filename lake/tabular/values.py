@@ -5,6 +5,7 @@ import json
 import logging
 import re
 from collections.abc import Collection, Mapping
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -66,7 +67,9 @@ READINGS |= {
 READINGS["wholes"] = r"(0|[1-9]\d*)(,(0|[1-9]\d*))*"
 # Never chosen: dates in digits, in whichever order. `readings` drops it if some look swapped.
 _UNSWAPPED = "%either"
-READINGS[_UNSWAPPED] = rf"{_DAY}[-/.]{_DAY}[-/.](\d\d|\d{{4}})({_CLOCK})?"
+READINGS[_UNSWAPPED] = (
+    rf"({_DAY}[-/.]{_DAY}[-/.](\d\d|\d{{4}})|\d{{4}}[-/.]{_DAY}[-/.]{_DAY})({_CLOCK})?"
+)
 # Made without `pa.array` and `pa.scalar`, which import pandas.
 _MISSING, _NULL = frames.array(list(MISSING), pa.string()), pa.nulls(1, pa.string())[0]
 _ORDERS = {"dmy": "%d-%m", "mdy": "%m-%d"}
@@ -80,19 +83,42 @@ def fits(column: pa.Array, reading: str) -> pa.Array:
     return pc.match_substring_regex(column, f"^({READINGS[reading]})$")
 
 
+def _turns(dates: list[tuple[int, int, int]]) -> int:
+    """How often they go against their general direction."""
+    falls = sum(a > b for a, b in pairwise(dates))
+    return min(falls, sum(a < b for a, b in pairwise(dates)))
+
+
+def _style(days: list[str]) -> list[set[str]]:
+    """The signs that part these dates, and whether their small numbers have a zero before them."""
+    text = " ".join(days)
+    return [set(re.findall("[-/.]", text)), set(re.findall(r"\b(0?)\d[-/.]", text))]
+
+
 def _look_swapped(dates: pa.Array) -> bool:
     """A spreadsheet of the other custom swaps day and month wherever both are 12 or less.
 
-    Such dates then stray from the months of the others, and fall into them when swapped back.
+    It may write those dates in its own style. Swapped back, they may put the column in order, or
+    fall into the months of the others.
     """
     days = pc.unique(pc.replace_substring_regex(dates.drop_null(), " .*", "")).to_pylist()
     parts = [[*map(int, re.split("[-/.]", x))] for x in days]
     is_day_first = any(a > 12 for a, _, _ in parts)
     parts = parts if is_day_first else [[b, a, year] for a, b, year in parts]
+    high, low = ([x for x, y in zip(days, parts, strict=True) if (y[0] > 12) == z] for z in (1, 0))
+    if any(a and b and not a & b for a, b in zip(_style(high), _style(low), strict=True)):
+        return True
+    back = [(y, m, d) if d > 12 else (y, d, m) for d, m, y in parts]
+    if high and len(back) > 5 and _turns([(y, m, d) for d, m, y in parts]) > 3 * _turns(back):
+        return True
     sure = {(month, year) for day, month, year in parts if day > 12}
     votes = [(d, ((d, y) in sure) - ((m, y) in sure)) for d, m, y in parts if d <= 12]
     swapped, kept = ([day for day, x in votes if x == vote] for vote in (1, -1))
     return len({*swapped}) > 1 and len(swapped) >= max(5, 5 * len(kept), len(votes) / 3)
+
+
+def _orders(found: set[str]) -> set[str]:
+    return {x[:5] for x in found} & {*_ORDERS.values()}
 
 
 def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
@@ -109,7 +135,7 @@ def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
             convert(values, reading)
         except pa.ArrowInvalid:
             found.remove(reading)
-    if found > {_UNSWAPPED} and _look_swapped(values):
+    if _UNSWAPPED in found and _orders(found) and _look_swapped(values):
         found.remove(_UNSWAPPED)
     return found
 
@@ -153,7 +179,7 @@ def choose(found: set[str], mark: str, separator: str, dates: str | None = None)
         ):
             return None
         found = {x for x in found if x.endswith(mark[:1] or ".")}
-    if orders := {x[:5] for x in found} & {*_ORDERS.values()}:
+    if orders := _orders(found):
         if dates:
             found = {x for x in found if x.startswith(_ORDERS[dates])}
         elif len(orders) > 1 or is_swapped or any("%y" in x for x in found):
@@ -178,7 +204,10 @@ def decide(
     for column in (x for x in chosen if name and not chosen[x]):
         doubt = "the order or the century of its dates is in doubt; give --dates dmy or mdy"
         if found[column] == {_UNSWAPPED}:
-            doubt = "its dates are neither all day first nor all month first; correct them"
+            doubt = (
+                "its dates are not all real days in one order and form, as when a spreadsheet has"
+                " swapped day and month in some; correct them"
+            )
         elif dates:
             doubt = f"its dates are not {dates}"
         elif _UNSWAPPED not in found[column]:

@@ -10,6 +10,8 @@ from omicwb.errors import OmicwbError
 from omicwb.lake.sequences.sources import Source
 
 TARGETS = {}
+BY_ROW = set()
+"""The targets that judge each row alone, so that one input can try many."""
 # Byte flips seldom make a word that a parser nearly takes.
 WORDS = (
     *("0", "-1", "00", "1e999", "1e-999", "nan", "inf", "-0.0", str(2**31), str(2**63), "1,5"),
@@ -21,8 +23,9 @@ WORDS = (
 )
 
 
-def target(*seeds):
+def target(*seeds, by_row=False):
     def register(function):
+        BY_ROW.update([function.__name__] * by_row)
         TARGETS[function.__name__] = function, [x.encode() if type(x) is str else x for x in seeds]
         return function
 
@@ -35,6 +38,11 @@ def reworded(data, choose):
     word = choose.choice(WORDS).encode() if choose.random() < 0.8 else choose.choice(words)
     words[at] = choose.choice([word, word, word + words[at], words[at] + word])
     return b"".join(words)
+
+
+def with_more_rows(data, choose):
+    rows = data.splitlines()[-2:]
+    return data + b"".join(reworded(choose.choice(rows), choose)[:500] + b"\n" for _ in range(20))
 
 
 def source_of(path):
@@ -54,4 +62,4 @@ def run(name, data, folder):
     TARGETS[name][0](data, path)
 
 
-from fuzzing import annotation, languages, sequences, tabular  # noqa: E402, F401
+from fuzzing import annotation, languages, loaders, names, sequences, tabular  # noqa: E402, F401

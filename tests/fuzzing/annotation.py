@@ -1,15 +1,26 @@
-"""HMM libraries and their side files."""
+"""HMM libraries, their side files, and the proteins to annotate."""
 
 import io
+import itertools
+import json
 import math
+import pickle
+import re
+import shutil
+from types import SimpleNamespace
+from unittest import mock
 
 from pyhmmer import plan7
 
+import naive
 from annotating import AMINO, easel
-from fuzzing import target
-from omicwb.annotate import hmmer3
+from fuzzing import source_of, target
+from fuzzing.sequences import plain_records
+from omicwb.annotate import cache, fetching, hmmer2, hmmer3, interpro, proteins
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.libraries import gene3d, pfam, pirsf, smart, superfamily
+from omicwb.lake.loaders import starter
+from omicwb.lake.sequences.blocks import codec_of
 
 
 class Held(DataFile):
@@ -57,3 +68,125 @@ def side_files(data, path):
         assert not any(math.isnan(x.evalue(50)) for x in found.values())
     if read is pirsf.families:
         assert all(math.isfinite(number) for x in found.values() for number in x[2:])
+
+
+def _uncached(path):
+    """What would be kept in the cache is built anew."""
+
+    def derived(name, build):
+        shutil.rmtree(folder := path.parent / "derived", ignore_errors=True)
+        folder.mkdir()
+        build(folder)
+        return folder
+
+    return mock.patch.object(cache, "derived", derived)
+
+
+def _hmmer2_model(name, accession):
+    row = "1 " + "500 " * 20 + "\n- " + "0 " * 20 + "\n- -9 -9000 -9000 -894 -1115 -701 -1378 0 0\n"
+    return (
+        f"HMMER2.0\nNAME  {name}\nACC   {accession}\nDESC  A family\nLENG  2\nALPH  Amino\n"
+        "COM   by rule\nNSEQ  1\nDATE  today\n"
+        f"XT    {'-4 -8455 ' * 4}\nNULT  -4 -8455\nNULE  {'0 ' * 20}\nEVD   -50 0.5\n"
+        f"HMM   A\n m->m\n -9 * -9000\n{row}2{row[1:]}//\n"
+    )
+
+
+@target(_hmmer2_model("a", "SM1") + _hmmer2_model("b", "SM2"))
+def hmmer2_models(data, path):
+    """Each hit that hmmpfam prints is taken, and no two models pass for one."""
+    printed = []
+
+    def run(*command, run=hmmer2._run):
+        printed.append(run(*command))
+        return printed[-1]
+
+    library = SimpleNamespace(name="a", files={"models": Held(str(path), "")}, SEARCH={"Z": 1})
+    with _uncached(path), mock.patch.object(hmmer2, "_run", run):
+        [hits] = hmmer2.search(library, ["MKW"], 10)
+    rows = re.findall(r"(?m)^(.*?) +(\d+)/\d+ +\d+ +\d+ [.\[][.\]] ", printed[-1])
+    assert len(hits) == len(rows)
+    assert len({x.accession for x in hits}) == sum(number == "1" for _, number in rows)
+
+
+INTERPRO = {
+    "entries.json": {
+        "PF1": {"name": "a", "integrated": "IPR1", "representative": {"type": "x", "index": 1}},
+        "IPR1": {"name": "b", "description": "c", "type": "Domain"},
+    },
+    "goterms.ipr.json": {"IPR1": ["GO:1"]},
+    "goterms.json": {"terms": {"GO:1": ["binding", "F"]}},
+    "pathways.ipr.json": {"IPR1": ["R-1"]},
+    "pathways.json": {"R-1": ["r", "d"]},
+}
+
+
+def _retyped(data):
+    """JSON in which quotes around a number, a list or the like are dropped."""
+    return re.sub(rb'"(\d+|null|true|\[\]|\{\})\w*"', rb"\1", data)
+
+
+@target("\n".join(map(json.dumps, INTERPRO.values())))
+def interpro_files(data, path):
+    """A line for each file. What reaches the outputs has the types that they count on."""
+    for name, line in zip(INTERPRO, _retyped(data).split(b"\n") + [b""] * 4, strict=False):
+        (path.parent / name).write_bytes(line)
+    with _uncached(path), mock.patch.object(interpro.DataFile, "at", lambda url: Held(url, "")):
+        found = interpro.InterPro(path.parent).signature("PF1", None, None)
+    texts, entry = [*found[:2], found.represents], found.entry
+    if entry:
+        texts += [*entry[:4], *(x for row in entry.go + entry.pathways for x in row)]
+        assert all(f'"{x[0]}"' in data.decode(errors="replace") for x in entry.go) or b"\\" in data
+    assert type(found.rank) is int and all(x is None or type(x.encode()) is bytes for x in texts)
+
+
+@target('{"dc_1": {"0": ["1abcA01", "1"], "1": [null, null]}}')
+def gene3d_columns(data, path):
+    """Python's unpickler is not ours, so it gets sound pickles of any shape."""
+    try:
+        models = json.loads(
+            _retyped(data),
+            object_hook=lambda some: {int(x) if x.isdecimal() else x: y for x, y in some.items()},
+        )
+        path.write_bytes(pickle.dumps(models))
+    except (ValueError, RecursionError):
+        return
+    for model in gene3d.columns.__wrapped__(Held(str(path), "")).values():
+        assert all(type(at) is int and (x is None or type(x) is str) for at, x in model.items())
+
+
+@target(
+    '{"InterPro": ["99.0", "107.0"]}',
+    '<metalink><version>2025_01</version><files><file name="a"><hash type="md5">0f</hash></file>'
+    "</files></metalink>",
+)
+def releases(data, path):
+    """A release's name becomes that of a folder."""
+    if data.startswith(b"{"):
+        found = fetching._version_in(Held(str(path), ""), "interpro")
+    else:
+        with mock.patch.object(starter, "download", shutil.copy):
+            found = starter._stated(str(path), "a")[0]
+    assert re.fullmatch(r"\w[\w.-]*", found)
+
+
+CODE = "KNKNTTTTRSRSIIMIQHQHPPPPRRRRLLLLEDEDAAAAGGGGVVVV*Y*YSSSS*CWCLFLF"
+CODONS = dict(zip(map("".join, itertools.product("ACGT", repeat=3)), CODE, strict=True))
+
+
+@target(">a b\nMKW*L\nmk*\n>empty\n", ">c\n" + "ATGAAATGGTAGCCTTAAGGCATNCU" * 3)
+def query_proteins(data, path):
+    """Proteins keep their residues, and an ORF is the translation of the place that it names."""
+    if codec_of(data) or data.startswith((b"BAM", b"CRAM")):
+        return
+    found = list(proteins.Input(None, 1, 3, path.parent)._proteins(source_of(path)))
+    letters = [x[1].decode().upper() for x in plain_records(data)]
+    for protein in (x for x in found if x.orf):
+        orf = protein.orf
+        bases = letters[orf.record - 1][orf.start - 1 : orf.end].replace("U", "T")
+        bases = naive.reverse_complement(bases) if orf.strand == "-" else bases
+        for codon, residue in zip(re.findall("...", bases), protein.sequence, strict=True):
+            assert residue == CODONS.get(codon, residue) != "*"
+    if found and not found[0].orf:
+        kept = [x.rstrip("*").replace("*", "X") for x in letters if x.strip("*")]
+        assert [x.sequence for x in found] == kept

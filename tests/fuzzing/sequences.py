@@ -1,4 +1,4 @@
-"""FASTA, FASTQ, compressed streams, KFF and dumps, each beside a plain reader of its format."""
+"""FASTA, FASTQ, BAM, compressed streams, KFF and dumps, each beside a plain reader."""
 
 import bz2
 import gzip
@@ -6,6 +6,8 @@ import io
 import lzma
 import re
 import struct
+
+import pysam
 
 import naive
 from fuzzing import outcome, source_of, target
@@ -24,7 +26,7 @@ FASTQ = f"@a b\n{KMER * 2}\n+\n{'@+I' * 14}\n@c\nAC\nGT\n+c\n@I\n+5\r\n@d\n\n+\n
 CODECS = {"gzip": gzip, "bzip2": bz2, "xz": lzma, "zstd": blocks.zstd}
 
 
-def _plain_records(data):
+def plain_records(data):
     """Titles, sequences and qualities. Raises ValueError for what is neither format."""
     lines, records = iter(re.split(rb"[\r\n]", data)), []
     gap = b" \t\v\f\xef\xbb\xbf"
@@ -71,7 +73,7 @@ def sequences(data, path):
         columns = batch.titles.to_pylist(), batch.sequences.to_pylist(), scores
         found += map(list, zip(*columns, strict=True))
         assert len(batch.ids()) == len(batch.descriptions())
-    assert found == _plain_records(data)
+    assert found == plain_records(data)
     assert letters == b"".join(b"\n" + x[1] for x in found)
     if data[:1] == b"@":
         kept = (bytes(x if q >= 53 else 42 for x, q in zip(*r[1:], strict=True)) for r in found)
@@ -156,3 +158,63 @@ def dumps(data, path):
     words = re.findall(r'[^\s,;">]+', text.decode().upper().replace("U", "T"))
     kmers, counts = words[dump.fasta :: 2], map(int, words[not dump.fasta :: 2])
     assert [x for x in found if x[1]] == [x for x in zip(kmers, counts, strict=True) if x[1]]
+
+
+def _as_sequenced(flag, name, letters, scores):
+    if flag & 16:
+        letters = letters.translate(str.maketrans("ACMGRSVTWYHKDB", "TGKCYSBAWRDMHV"))[::-1]
+        scores = scores and scores[::-1]
+    title = name + [b"", b"/1", b"/2", b""][flag >> 6 & 3]
+    return [(title, letters.encode(), scores)] if letters and not flag & 0x900 else []
+
+
+def _same_reads(path, expected):
+    found = []
+    for batch in read_records(source_of(path)):
+        scores = batch.qualities.to_pylist() if batch.qualities else [None] * len(batch)
+        found += zip(batch.titles.to_pylist(), batch.sequences.to_pylist(), scores, strict=True)
+    expected = [x for read in expected() for x in _as_sequenced(*read)]
+    is_scored = expected and expected[0][2]
+    assert found == [(*x[:2], x[2] if is_scored else None) for x in expected]
+
+
+def _bam_record(flag, name, bases, scores):
+    head = struct.pack("<iiBBHHHiiii", -1, -1, len(name) + 1, 0, 0, 0, flag, len(scores), -1, -1, 0)
+    return len(body := head + name + b"\0" + bases + scores).to_bytes(4, "little") + body
+
+
+def _plain_bam(data):
+    while data:
+        size, name, cigar, flag, count = struct.unpack_from("<i8xB3xHHi", data)
+        start = 36 + name + 4 * cigar
+        end = start + (count + 1) // 2
+        letters = "".join("=ACMGRSVTWYHKDBN"[int(x, 16)] for x in data[start:end].hex()[:count])
+        scores = data[end : end + count]
+        scores = None if scores[:1] == b"\xff" else bytes((x + 33) % 256 for x in scores)
+        yield flag, data[36 : 36 + name].split(b"\0")[0], letters, scores
+        data = data[4 + size :]
+
+
+@target(
+    _bam_record(0x55, b"a", b"\x12\x48\xf0", b"\0\1\2\x28\x5d") + _bam_record(4, b"b", b"A", b"()"),
+    _bam_record(0x104, b"a", b"\x12", b"\1\2") + _bam_record(0x84, b"c d", b"\x35", b"\xff\xff"),
+)
+def bam(data, path):
+    path.write_bytes(naive.bgzf(b"BAM\1" + bytes(8) + data))
+    _same_reads(path, lambda: _plain_bam(data))
+
+
+@target("85 a ACGTN !#+I~\n4 b GA ()\n260 c AC II\n", "132 a ACMR *\n4 b T *\n")
+def cram(data, path):
+    """Reads that need no reference, so that htslib looks for none."""
+    rows = re.findall(r"(\d{1,4}) ([!-~]{1,99}) ([ACGTNMRK]+) ([!-~]+)", data.decode("latin-1"))
+    reads = [(int(x[0]) | 4, *x[1:]) for x in rows if x[3] == "*" or len(x[2]) == len(x[3])]
+    with pysam.AlignmentFile(path, "wc", text="@HD\tVN:1.6\n", add_sq_text=False) as file:
+        for flag, name, letters, scores in reads:
+            read = pysam.AlignedSegment()
+            read.flag, read.query_name, read.query_sequence = flag % 4096, name, letters
+            read.query_qualities = None if scores == "*" else pysam.qualitystring_to_array(scores)
+            file.write(read)
+    _same_reads(
+        path, lambda: [(a, b.encode(), c, None if d == "*" else d.encode()) for a, b, c, d in reads]
+    )

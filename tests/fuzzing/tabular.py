@@ -1,31 +1,38 @@
-"""Users' tables and what is read through them, the loaders, profiles and manifests."""
+"""Users' tables and what is read through them, profiles and manifests."""
 
+import contextlib
 import csv
+import functools
+import gzip
 import io
 import json
 import math
 import os
 import re
+import unicodedata
 import zipfile
+from pathlib import Path
 from unittest import mock
+from xml.sax.saxutils import escape
 
-from fuzzing import outcome, source_of, target
+import xlsxwriter
+
+from fuzzing import TARGETS, outcome, target
 from omicwb.clusters import profiles
 from omicwb.kmers.sheets import read_sheet
 from omicwb.kmers.spectra import read_spectrum
 from omicwb.lake import manifest
-from omicwb.lake.loaders import blocks, checking, landing, registry
-from omicwb.lake.loaders.loader import Options
-from omicwb.lake.tabular import cells, read_ids, read_table, text
+from omicwb.lake.tabular import cells, read_ids, read_table, text, titles
 from omicwb.lake.tabular.headers import Layout
-from omicwb.polystore.streams import lines
+from omicwb.polystore.streams import following, lines
+from omicwb.polystore.text import documents
 
 NUMBER = r"-?\d+(\.\d{1,2}|\.\d{4,})?(e-?\d+)?"  # 1.234 may be a thousand and more
 
 
-def zipped(content):
+def zipped(content, name="a.csv"):
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(zipfile.ZipInfo("a.csv"), content)
+        archive.writestr(zipfile.ZipInfo(name), content)
     return file.getvalue()
 
 
@@ -65,6 +72,78 @@ def written_tables(data, path):
     assert [list(x.values()) for x in read_table(path).columns.to_pylist()] == rows
 
 
+@functools.cache
+def _book():
+    """The parts of a workbook, whose styles 1 to 3 show a date, a time and a duration."""
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        for number in 22, 21, 46:
+            sheet.write(number, 0, 1, book.add_format({"num_format": number}))
+    archive = zipfile.ZipFile(file)
+    return {x: archive.read(x) for x in archive.namelist() if not re.search("theme|docProps", x)}
+
+
+def _xml_cell(word):
+    """Its first letter tells a number, date, time, duration, truth value, error or text."""
+    kinds = {"n": "", "d": 's="1"', "t": 's="2"', "l": 's="3"', "b": 't="b"', "e": 't="e"'}
+    kind = kinds.get(word[:1], 't="str"')
+    return f"<c {kind}><v>{escape(word[1:])}</v></c>"
+
+
+def _words(data):
+    return re.sub(r"[\0-\10\13-\37\ufffe\uffff]|_x", "", data.decode(errors="ignore"))
+
+
+@target(
+    "sa b|n1.234|s1,5|n-2.345|s12,05",
+    "sday|d43861.5|b1|d61|e#N/A|t0.25|l1.5",
+    'sx|n1e-7|s 007|n12345678901234568|s"',
+)
+def workbooks(data, path):
+    """No row is lost, and a cell that is a number stays that number."""
+    name, *words = _words(data).split("|")
+    rows = [[f"ss{at}", *words[at : at + 2]] for at in range(0, len(words) - 1, 2)]
+    header = ["sid", f"sx{name[1:]}", "slast"]
+    body = "".join(f"<row>{''.join(map(_xml_cell, x))}</row>" for x in [header, *rows])
+    sheet = {"xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{body}</sheetData></worksheet>"}
+    with zipfile.ZipFile(path, "w") as archive:
+        for part in (_book() | sheet).items():
+            archive.writestr(*part)
+    found = read_table(path).typed(warn=True).to_pylist()
+    for row, read in zip(rows, found, strict=True):
+        for word, value in zip(row, read.values(), strict=True):
+            if re.fullmatch(r"n-?\d+(\.\d+)?(e-?\d+)?", word, re.ASCII):
+                assert float(value) == float(word[1:])
+
+
+@target("31/01/2020|1.2.2020 9:05", "2020-01-31|2020/2/1", "1/31/20|2-1-69 23:59:59", "3 Jan 2020")
+def dates(data, path):
+    """A date has the numbers of its cell, in the order that was asked for."""
+    words, order = re.sub('["\n;]', "", _words(data)).split("|"), ("dmy", "mdy")[len(data) % 2]
+    path.write_text("id;day\n" + "".join(f"a;{x}\n" for x in words), "utf-8")
+    column = (rows := read_table(path)).typed(dates=order, warn=True)["day"]
+    if str(column.type) in ("date32[day]", "timestamp[us]"):
+        for cell, value in zip(rows.column("day"), column.cast("str").to_pylist(), strict=True):
+            if value and not re.search("[A-SU-z]", cell):
+                given, found = ([*map(int, re.findall(r"\d+", x))][:6] for x in (cell, value))
+                places = "ymd" if re.match(r"\d{4}", cell) else order
+                year, month, day = (given[places.index(x)] for x in "ymd")
+                assert found[: len(given)] == [found[0], month, day, *given[3:]]
+                assert year in (found[0], found[0] % 100)
+
+
+@target("a b|NO3 <5|caf\xe9 &amp; x")
+def reports(data, path):
+    """Each paragraph's words come back from Word's format and from HTML."""
+    parts = [*map(escape, (words := re.sub("[\x7f-\x9f]", "", _words(data))).split("|"))]
+    expected = unicodedata.normalize("NFC", words.replace("|", " ")).split()
+    word = "".join(f"<p><t>{x}</t></p>" for x in parts)
+    page = '<meta charset="utf-8">' + "".join(f"<td>{x}</td>" for x in parts)
+    saved = {"docx": zipped(f"<d>{word}</d>", "word/document.xml"), "html": page.encode()}
+    for kind, content in saved.items():
+        assert documents.read(content, kind, "utf-8").text.split() == expected
+
+
 @target(
     "TP53\nP04637\n", "My genes\ngene,fold\nTP53,1\nEGFR,2\n", "c('A1', \"B2\")", '[1] "A" "B"\n'
 )
@@ -72,6 +151,10 @@ def ids(data, path):
     found = read_ids(path)
     if re.fullmatch(rb"([A-Z]+[0-9][A-Z0-9]*\n)+", data):
         assert found == data.decode().split()
+    with contextlib.suppress(UnicodeError):  # a bare list has a quick way of its own
+        if quick := titles.bare_list(data.decode()):
+            path.write_bytes(data + b" \n")
+            assert read_ids(path) == quick
 
 
 @target("1 900\n2 40\n3 70\n", "F1\t90\nF0\t9\nf1\t7\nf2\t2\n", "count,kmers\n1,1e3\n2,50.0\n")
@@ -103,86 +186,15 @@ def sfl(data, path):
         _same_numbers(rows.columns, lines.typed(rows, None, None))
 
 
-def _land(name, path):
-    """The sound rows of a file, and the records that they become."""
-    loader, source, options = registry.find(name), source_of(path), Options()
-    loader = loader.adapt(loader, [source], options) if loader.adapt else loader
-    job = landing.Job(loader, options, True, str(path.parent / "landing"))
-    records, sound = [], []
-
-    def checked(*args, check=checking.check):
-        rows, faults = check(*args)
-        sound.extend(rows.to_pylist())
-        return rows, faults
-
-    def written(job, name, some):
-        lines = b"".join(bytes(x) for block in some for x in blocks.Block.json_lines(block))
-        records.extend(map(json.loads, lines.splitlines() * name.startswith("part")))
-
-    with (
-        mock.patch.object(checking, "check", checked),
-        mock.patch.object(landing, "_write_lines", written),
-        mock.patch.object(landing.spill, "write", lambda _, kept, keys: list(kept)),
-    ):
-        landing.land_here(job, [source], 1)
-    return sound, records
-
-
-@target("##fileformat=VCFv4.2\n#CHROM\tPOS\n1\t10\trs1;rs2\tA\tC,GT\t.\t.\tX\nX\t7\t.\tAC\t.\n")
-def vcf(data, path):
-    rows, records = _land("dbsnp", path)
-    places = [x["location"] for x in rows for _ in x["id"].split(";") for _ in x["alt"].split(",")]
-    assert sorted(x["location"] for x in records) == sorted(places)
-
-
-@target(
-    "track name=a\nchr1\t10\t90\tNM_1.2\t5\t-\t10\t90\t0\t2\t10,20,\t0,60,\nchr2\t0\t5\n",
-    "chr1 5 9 a 1.5 +\n",
-)
-def bed(data, path):
-    rows, records = _land("bed", path)
-    wholes = [(x["start"], x["end"]) for x in records if x["entity_type"][0] in "rt"]
-    assert sorted(wholes) == sorted((x["start"] + 1, x["stop"]) for x in rows)
-    assert all(math.isfinite(x["score"] or 0) for x in rows)
-    assert all(any(a <= x["start"] and x["end"] <= b for a, b in wholes) for x in records)
-
-
-@target("TP53\tpp\tMDM2\tEGFR\nLONE\n", "source,target,sign,directed\nP04637,Q00987,-1,true\n")
-def sif(data, path):
-    rows, records = _land("sif", path)
-    assert len(records) == len(rows)
-
-
-@target(
-    "uniprotkb:P04637\tintact:EBI-1\t-\tuniprotkb:Q00987\t-\t-\t"
-    'psi-mi:"MI:0018"(two hybrid)\t-\tpubmed:123\ttaxid:9606(human)\ttaxid:-1\t'
-    'psi-mi:"MI:0915"\tpsi-mi:"MI:0469"\tintact:EBI-2\tintact-miscore:0.56\n'
-)
-def mitab(data, path):
-    rows, records = _land("mitab", path)
-    assert len(records) == len(rows)
-
-
-@target(
-    "!gaf-version: 2.2\nUniProtKB\tP04637\tTP53\tNOT|enables\tGO:0005515\tPMID:1\tIPI\t\tF\tp53\t"
-    "\tprotein\ttaxon:9606|taxon:1\t20200101\tIntAct\t\tUniProtKB:P04637-2\n"
-)
-def gaf(data, path):
-    rows, records = _land("gaf", path)
-    assert [x["go_id"] for x in records] == [x["go_id"] for x in rows]
-
-
-@target(
-    'ontology: go\ndefault-namespace: n\n[Term]\nid: GO:1\nname: a\\Wb ! c\ndef: "d \\"e\\"" []\n'
-    'synonym: "f" EXACT []\n[Term]\nid: GO:2\nis_a: GO:1 ! a\nrelationship: part_of GO:3\n'
-    "is_obsolete: true\n[Typedef]\nid: part_of\n"
-)
-def obo(data, path):
-    terms = {x["id"]: x for x in _land("obo", path)[1]}
-    for name, term in terms.items():
-        for parent in terms.keys() & term["direct_parents"]:
-            assert name in terms[parent]["direct_children"]
-            assert set(terms[parent]["all_parents"]) - {name} <= set(term["all_parents"])
+@target(*TARGETS["sfl"][1])
+def followed(data, path):
+    """A follower takes the rows that a load takes, or the first of them."""
+    path.write_bytes(data + b"\n")
+    batch = following.Follower(str(path), None, (), "error", False, False)(None)
+    whole = outcome(read_table, path)
+    if batch and whole and (loaded := outcome(lines.typed, whole, None, None)):
+        assert len(batch.rows) >= len(loaded) or batch.files[str(path)]["offset"] < len(data)
+        assert batch.rows[0].cast("str")[0] == loaded[0].cast("str")[0]
 
 
 @target(
@@ -207,3 +219,11 @@ def manifests(data, path):
     (path.parent / manifest.FOLDER).mkdir(exist_ok=True)
     path.replace(manifest.path_of(path.parent, 1))
     assert manifest.read(str(path.parent), 1) in MANIFESTS
+
+
+@target(gzip.compress(b"\n" + MANIFESTS[0].encode(), mtime=0))
+def bundles(data, path):
+    (bundle := Path(manifest._bundle_of(str(path.parent), 1))).parent.mkdir(0o700, True, True)
+    path.replace(bundle)
+    if manifest.exists(str(path.parent), 1):
+        assert manifest.read(str(path.parent), 1) in MANIFESTS

@@ -1,0 +1,34 @@
+"""What is read from a name alone: an id's type and version, and a file's sample and mate."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzing import target
+from omicwb.biology import ids
+from omicwb.kmers import naming
+from omicwb.lake.sequences.sources import Source
+
+
+@target(
+    "9606.ENSP00000269305.4\nsp|P04637-2|P53\n7157.0\n2-Sep\n2021-03-01\n1.3.21\n44257\n",
+    by_row=True,
+)
+def id_spellings(data, path):
+    """Each id gets one type, and its spelling does not depend on its neighbours."""
+    given = pa.array(data.decode(errors="replace").split("\n"))
+    bare = ids.bare(given)
+    assert sorted(x for rows in ids.detect(bare).values() for x in rows) == [
+        at for at, x in enumerate(bare.to_pylist()) if x
+    ]
+    assert bare[-1] == ids.bare(given[-1:])[0] and bare[0] == ids.bare(given[:1])[0]
+    for pattern in ids.DATE, ids.MAYBE_DATE:
+        for date in bare.filter(pc.match_substring_regex(bare, pattern)).to_pylist():
+            assert all(re.fullmatch(r"[A-Z]+\d+", x) for x in ids.symbols_behind(date).to_pylist())
+
+
+@target("a_S1_L001_R1_001.fastq.gz", "b.2P.fq", "c_F.fa", "dR2.fq.zst")
+def file_names(data, path):
+    found = naming._parse(Source(0, "", name := data.decode(errors="replace")[:255], 1))
+    assert found.whole.startswith(found.stem) and found.whole in name and found.mate in (0, 1, 2)
