@@ -9,12 +9,9 @@ table; omicwb has its index built, and also filters, stores and writes. Each pro
 be the same after Pfam's filter.
 """
 
-import argparse
-import gzip
 import itertools
 import os
 import shutil
-import subprocess
 from collections import defaultdict
 from pathlib import Path
 
@@ -26,11 +23,11 @@ from kmers import Racer
 from omicwb.annotate import hmmer3
 from omicwb.annotate.hits import Hit
 from omicwb.annotate.libraries import find
+from timing import CORES
 
 OMICWB = f"{timing.OMICWB} annotate -q"
 HMMER = "-Z 61295632 --cut_ga --noali -o /dev/null"
 FULL_SIZE = 24_424
-CORES = len(os.sched_getaffinity(0))
 # Models, proteins, and who runs.
 CASES = {
     "small": (700, 5000, ["omicwb", "rerun", "hmmsearch", "hmmsearch, split", "hmmscan"]),
@@ -51,15 +48,14 @@ def make_library(folder: Path, source: Path, dat: Path, count: int) -> Path:
                     hmm.name = hmm.accession = f"COPY{at}"
                 hmm.write(file)
         shutil.copy(dat, draft / f"pfam_a.dat{'.gz' * (dat.suffix == '.gz')}")
-        subprocess.run(["hmmpress", draft / "pfam_a.hmm"], check=True, stdout=subprocess.DEVNULL)
+        timing.run("hmmpress", draft / "pfam_a.hmm")
         draft.rename(library)
     hmmer3.index(find("pfam", library, {}).files["models"])
     return library
 
 
 def make_proteins(folder: Path, count: int) -> Path:
-    text = gzip.decompress((inputs.DOCS / "mmseqs2/example-data/DB.fasta.gz").read_bytes()).decode()
-    distinct = dict.fromkeys("".join(x.splitlines()[1:]) for x in text.split("\n>"))
+    distinct = dict.fromkeys(x.decode() for x in inputs.example_proteins())
     records = [f">p{at}\n{x}\n" for at, x in enumerate(itertools.islice(distinct, count))]
     for core in range(CORES):
         (folder / f"{count}.faa.{core}").write_text("".join(records[core::CORES]))
@@ -102,15 +98,14 @@ def racers(folder: Path, library: Path, proteins: Path) -> dict[str, Racer]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name in "folder", "models", "dat":
-        parser.add_argument(name, type=lambda text: Path(text).resolve())
+    parser = timing.parser(__doc__)
+    for name in "models", "dat":
+        parser.add_argument(name, type=timing.absolute)
     parser.add_argument("cases", nargs="*", help=", ".join(CASES))
     parser.add_argument("--rounds", type=int, default=3, help="0 only makes the inputs")
     parser.add_argument("--only", action="append", help="a program to run; may be repeated")
     parser.add_argument("--limit", type=float, default=3600, help="seconds for one run")
     given = parser.parse_args()
-    given.folder.mkdir(exist_ok=True)
     for case in given.cases or CASES:
         models, proteins, names = CASES[case]
         library = make_library(given.folder, given.models, given.dat, models)

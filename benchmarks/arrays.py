@@ -5,7 +5,6 @@
 All data is simulated. Each time is the best of several runs.
 """
 
-import argparse
 import os
 import time
 
@@ -16,6 +15,7 @@ import pyarrow as pa
 import xarray as xr
 
 import omicwb as ow
+import timing
 from omicwb.polystore import arrays, query
 from omicwb.polystore.arrays import engine
 from omicwb.polystore.islands import Context
@@ -130,13 +130,11 @@ def operators(lake, folder, cells, clock):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder")
+    parser = timing.parser(__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 10_000_000])
     parser.add_argument("--only", choices=["casts", "operators"])
     parser.add_argument("--cpu", action="store_true", help="measure CPU time, not the wall clock")
     options = parser.parse_args()
-    os.makedirs(options.folder, exist_ok=True)
     lake = ow.Lake(f"{options.folder}/lake")
     clock = time.process_time if options.cpu else time.perf_counter
     for part, peer in (casts, "CSV"), (operators, "xarray"):

@@ -5,7 +5,6 @@
 FOLDER keeps the simulated inputs, as for kmers.py. The S3 case starts Ceph's gateway on loopback.
 """
 
-import argparse
 import math
 import pickle
 import resource
@@ -43,9 +42,7 @@ MIXTURE_BASES = 1.125e9
 
 
 def _timed(source: object, output: object, **options: object) -> float:
-    start = time.perf_counter()
-    table = ow.kmers.count(source, 31, output, progress=False, **options)
-    elapsed = time.perf_counter() - start
+    elapsed, table = timing.timed(ow.kmers.count, source, 31, output, progress=False, **options)
     files.remove_tree(table.path)
     return elapsed
 
@@ -71,16 +68,13 @@ def processes(data: Path, work: Path) -> None:
 
 
 def s3(data: Path, work: Path) -> None:
-    servers = timing.servers()
-
     def server_time() -> float:
         daemons = [p for p in psutil.Process().children() if p.name() in ("radosgw", "ceph-osd")]
         return sum(sum(daemon.cpu_times()[:2]) for daemon in daemons)
 
     source, times, serving = inputs.get(data, "mixture.fq"), defaultdict(list), []
     for _ in range(ROUNDS):  # each on a new server, since Ceph is slow to free what is deleted
-        with servers.ceph(8 * 10**9) as endpoint, servers.aimed_at(endpoint):
-            bucket = servers.new_bucket()
+        with timing.s3("ceph", 8 * 10**9) as bucket:
             with source.open("rb") as local, files.open_write(f"{bucket}/reads.fq") as remote:
                 shutil.copyfileobj(local, remote, 1 << 24)
             files.write_bytes(f"{bucket}/tiny.fa", b">warm\n" + b"A" * 40)
@@ -167,11 +161,9 @@ def planning(data: Path, work: Path) -> None:
 CASES = {case.__name__: case for case in (planning, processes, s3, scale, balance)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser = timing.parser(__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=" ".join(CASES))
     args = parser.parse_args()
-    args.folder.mkdir(parents=True, exist_ok=True)
     for name in args.cases or CASES:
         with tempfile.TemporaryDirectory(dir=args.folder) as work:
-            CASES[name](args.folder.resolve(), Path(work).resolve())
+            CASES[name](args.folder, Path(work))

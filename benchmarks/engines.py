@@ -8,23 +8,16 @@ thread, as BigDAWG's does: DuckDB's reader and writer, with psql's copy or Pytho
 A cast to text builds no index, so `search` times a cast together with its first search.
 """
 
-import csv
 import itertools
-import os
-import sqlite3
 import sys
-import time
-from pathlib import Path
 
-import duckdb
-
+import csv_route
 import omicwb as ow
 import timing
+from csv_route import CsvRoute, servers
 from omicwb.polystore import executor, islands
 from omicwb.polystore.text import cells
 from omicwb.polystore.tree import Cast, Stored
-
-servers = timing.servers()
 
 ROWS = """
 SELECT range AS id, TIMESTAMPTZ '2020-01-01 00:00Z' + to_seconds(range) AS time,
@@ -32,14 +25,12 @@ SELECT range AS id, TIMESTAMPTZ '2020-01-01 00:00Z' + to_seconds(range) AS time,
     printf('station %d %s', hash(range) % 5000, ['calm', 'bloom', 'front'][1 + range % 3]) AS note
 FROM range({})"""
 TYPES = {"id": "int8", "time": "timestamptz", "lat": "float8", "salinity": "float8", "note": "text"}
-COLUMNS = ", ".join(map(" ".join, TYPES.items()))
 
 
-class Bench:
+class Bench(CsvRoute):
     def __init__(self, folder, size):
-        self.folder, self.size, self.file = folder, size, folder / "route.csv"
-        self.lake, self.duck = ow.Lake(folder / "lake"), duckdb.connect(config={"threads": 1})
-        self.duck.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        super().__init__(folder, TYPES)
+        self.lake, self.size = ow.Lake(folder / "lake"), size
         self.rows = self.duck.sql(ROWS.format(size)).to_arrow_table()
 
     def compare(self, label, ours, theirs, between=lambda: None):
@@ -48,9 +39,9 @@ class Bench:
         for _ in range(9 if self.size <= 100_000 else 1):
             for at, route in enumerate([ours, theirs]):
                 between()
-                start = time.perf_counter()
-                answers.add(route())
-                best[at] = min(best[at], time.perf_counter() - start)
+                seconds, answer = timing.timed(route)
+                answers.add(answer)
+                best[at] = min(best[at], seconds)
         assert len(answers) == 1, answers
         print(
             f"{label:30}{self.size:>12,} rows {best[0]:8.4f} s, CSV {best[1]:8.4f} s"
@@ -69,28 +60,21 @@ class Bench:
             return then(value) if then else executor.steps(context)[-1].rows
 
     def export(self):
-        self.duck.from_arrow(self.rows).write_csv(str(self.file), header=False)
-
-    def imported(self):
-        rows = self.duck.read_csv(str(self.file), columns=TYPES, header=False, auto_detect=False)
-        return len(rows.to_arrow_table())
+        self.from_duckdb(self.duck.from_arrow(self.rows))
 
     def postgres(self):
-        with servers.postgres("max_wal_size=8GB", "autovacuum=off") as server:
-            address = os.environ["BENCHMARK_DB"] = f"{server}/postgres"
+        with csv_route.postgres() as address:
 
             def write():
                 ow.polystore.postgres.write(self.lake, self.rows, "pg.t", env="BENCHMARK_DB")
 
             def copy_in():
                 self.export()
-                servers.psql(
-                    address, f"CREATE TABLE t ({COLUMNS});\n\\copy t FROM '{self.file}' csv"
-                )
+                servers.psql(address, self.into_postgres)
 
             def copy_out():
-                servers.psql(address, f"\\copy t TO '{self.file}' csv")
-                return self.imported()
+                servers.psql(address, self.from_postgres("t"))
+                return self.into_duckdb()
 
             def clear():
                 servers.psql(address, "DROP TABLE IF EXISTS t; CHECKPOINT")
@@ -102,26 +86,21 @@ class Bench:
             servers.psql(address, "VACUUM ANALYZE t; CHECKPOINT")
             self.compare("PostgreSQL to DuckDB", lambda: self.cast("pg.t", "duckdb"), copy_out)
 
-    def into_sqlite(self, table):
+    def to_sqlite(self, table):
         self.export()
-        (self.folder / "route.sqlite").unlink(missing_ok=True)
-        self.lite = sqlite3.connect(self.folder / "route.sqlite")
-        self.lite.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {table}")
-        with open(self.file, newline="") as file, self.lite:
-            self.lite.executemany("INSERT INTO t VALUES (?, ?, ?, ?, ?)", csv.reader(file))
+        self.lite = self.into_sqlite(f"PRAGMA journal_mode = OFF; {table}")
 
     def text(self):
         def seventh(text):
             return next(cells.scan(text, 7, 7).batches())["value"][-1].as_py()
 
         def load():
-            self.into_sqlite(f"CREATE TABLE t ({', '.join(TYPES)})")
+            self.to_sqlite(self.plain_table)
             return self.lite.execute("SELECT note FROM t WHERE rowid = 7").fetchone()[0]
 
         def unload():
-            with open(self.file, "w", newline="") as file:
-                csv.writer(file).writerows(self.lite.execute("SELECT * FROM t"))
-            return self.imported()
+            self.from_sqlite(self.lite)
+            return self.into_duckdb()
 
         if (name := f"text.rows{self.size}") not in self.lake:
             ow.polystore.text.save(self.lake, self.rows, name)
@@ -135,7 +114,7 @@ class Bench:
 
         def theirs():
             others = ", ".join(f"{x} UNINDEXED" for x in itertools.islice(TYPES, 4))
-            self.into_sqlite(f"CREATE VIRTUAL TABLE t USING fts5({others}, note)")
+            self.to_sqlite(f"CREATE VIRTUAL TABLE t USING fts5({others}, note)")
             found = "SELECT highlight(t, 4, '[', ']') FROM t('77 bloom') ORDER BY rank LIMIT 10"
             return tuple(x for (x,) in self.lite.execute(found))
 
@@ -143,8 +122,7 @@ class Bench:
 
 
 if __name__ == "__main__":
-    (folder := Path(sys.argv[1]).resolve() / "lake").mkdir(parents=True, exist_ok=True)
+    folder = timing.folder(f"{sys.argv[1]}/lake").parent
     for size in map(int, sys.argv[3:] or (10_000, 10_000_000)):
-        getattr(Bench(folder.parent, size), sys.argv[2])()
-    for name in "route.csv", "route.sqlite":
-        (folder.parent / name).unlink(missing_ok=True)
+        getattr(bench := Bench(folder, size), sys.argv[2])()
+    bench.remove()

@@ -14,17 +14,26 @@ from pathlib import Path
 
 import numpy as np
 
+BASES = np.frombuffer(b"ACGT", np.uint8)
 DOCS = Path("/usr/share/doc")
 E_COLI = "ragout/examples/E.Coli/references/MG1655-K12.fasta.gz"
 GENOMES = "ragout/examples/*/references/*.fasta.gz", "kleborate/examples/data/*.fna.xz"
+
+
+def inflated(path: Path) -> bytes:
+    return (gzip if path.suffix == ".gz" else lzma).decompress(path.read_bytes())
+
+
+def example_proteins() -> list[bytes]:
+    records = inflated(DOCS / "mmseqs2/example-data/DB.fasta.gz").split(b"\n>")
+    return [b"".join(record.splitlines()[1:]) for record in records]
 
 
 def _genomes(path: Path, *patterns: str) -> None:
     files = [file for pattern in patterns for file in sorted(DOCS.glob(pattern))]
     if not files:
         raise SystemExit("install Debian's ragout-examples and kleborate-examples")
-    texts = ((gzip if f.suffix == ".gz" else lzma).decompress(f.read_bytes()) for f in files)
-    path.write_bytes(b"".join(text.strip() + b"\n" for text in texts))
+    path.write_bytes(b"".join(inflated(file).strip() + b"\n" for file in files))
 
 
 def _shuffle(folder: str, reads: str, path: Path) -> None:
@@ -63,28 +72,26 @@ def _assembly(path: Path) -> None:
     chance = np.random.default_rng(1)
     with path.open("wb") as out:
         for number in range(10):
-            lines = np.frombuffer(b"ACGT", np.uint8)[chance.integers(0, 4, (300_000, 81), np.uint8)]
+            lines = BASES[chance.integers(0, 4, (300_000, 81), np.uint8)]
             lines[:, 80] = ord("\n")
             out.write(b">simulated%d\n%s" % (number, lines.tobytes()))
 
 
 def _repeats(path: Path) -> None:
     """Half the mixture's bases: reads of poly-A and of a 171-base satellite, with 0.2% errors."""
-    chance, bases = np.random.default_rng(1), np.frombuffer(b"ACGT", np.uint8)
-    satellite = np.tile(bases[chance.integers(0, 4, 171)], 2)
+    chance = np.random.default_rng(1)
+    satellite = np.tile(BASES[chance.integers(0, 4, 171)], 2)
     with path.open("wb") as out:
         for _ in range(75):
             reads = satellite[chance.integers(0, 171, (50_000, 1)) + np.arange(150)]
             reads[::2] = ord("A")
             errors = chance.integers(0, reads.size, reads.size // 500)
-            reads.flat[errors] = bases[chance.integers(0, 4, len(errors))]
+            reads.flat[errors] = BASES[chance.integers(0, 4, len(errors))]
             out.write(b"".join(b">simulated\n%s\n" % read.tobytes() for read in reads))
 
 
 def _proteins(path: Path) -> None:
-    text = gzip.decompress((DOCS / "mmseqs2/example-data/DB.fasta.gz").read_bytes())
-    records = (record.split(b"\n", 1)[1] for record in text[1:].split(b"\n>"))
-    lines = np.frombuffer(b"\n".join(r.replace(b"\n", b"") for r in records), np.uint8)
+    lines = np.frombuffer(b"\n".join(example_proteins()), np.uint8)
     residues, chance = lines[lines != ord("\n")], np.random.default_rng(1)
     with path.open("wb") as out:
         written = 0

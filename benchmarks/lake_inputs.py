@@ -119,6 +119,31 @@ def tissues(rows: int) -> Iterator[pa.Array]:
     yield _join(*names, pa.array(TISSUES).take(tissue), "\tUniProtKB-RC\tCURATED\t4\n")
 
 
+def go_files(folder: Path, terms: int = 40_000, count: int = 700_000) -> tuple[Path, Path]:
+    """As many terms and annotations as GO has for human, with about ten ancestors to a term."""
+    chance = np.random.default_rng(4)
+    parents = (np.arange(terms) * chance.random((2, terms)) ** 3).astype(int).T.tolist()
+    (obo := folder / "go.obo").write_text(
+        "format-version: 1.2\n"
+        + "".join(
+            f"[Term]\nid: GO:{i:07d}\nname: term {i}\nnamespace: biological_process\n"
+            + "".join(f"is_a: GO:{x:07d}\n" for x in set(above) - {i})
+            for i, above in enumerate(parents)
+        )
+    )
+    who = np.arange(PROTEINS)
+    names = list(zip(accession(who).to_pylist(), symbol(who).to_pylist(), strict=True))
+    pairs = zip(chance.choice(who, count), terms * chance.random(count) ** 3, strict=True)
+    (gaf := folder / "go.gaf").write_text(
+        "".join(
+            f"UniProtKB\t{names[x][0]}\t{names[x][1]}\tinvolved_in\tGO:{int(y):07d}\tPMID:1\tIDA"
+            "\t\tP\t\t\tprotein\ttaxon:9606\t20240101\tUniProt\t\t\n"
+            for x, y in pairs
+        )
+    )
+    return obo, gaf
+
+
 FILES = {
     "uniprot-idmapping": (idmapping, 20_000_000, "HUMAN_9606_idmapping.dat.gz"),
     "string-links": (string_links, 14_000_000, "9606.protein.links.txt.gz"),

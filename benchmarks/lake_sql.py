@@ -5,9 +5,7 @@ python benchmarks/lake_sql.py FOLDER make|s3|command|scan
 `make` fills FOLDER with simulated tables, and the others measure them.
 """
 
-import logging
 import os
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -15,6 +13,7 @@ from pathlib import Path
 import duckdb
 
 import omicwb as ow
+import timing
 from omicwb.lake.layout import FORMATS, Layout
 from timing import median
 
@@ -61,17 +60,14 @@ def make(lake):
 
 
 def s3(lake):
-    import s3fs
-    from moto.server import ThreadedMotoServer
+    with timing.s3("moto") as bucket:
+        _count_requests(lake, bucket)
 
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    os.environ["AWS_ENDPOINT_URL"] = "http://{}:{}".format(*server.get_host_and_port())
-    os.environ |= {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
-    os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1"}
-    s3fs.S3FileSystem().mkdir("lake")
-    lake.backup("s3://lake", "master.[me]*", progress=False)
+
+def _count_requests(lake, bucket):
+    import s3fs
+
+    lake.backup(bucket, "master.[me]*", progress=False)
     replies, call = [], s3fs.S3FileSystem._call_s3
 
     async def counted(self, method, *args, **options):
@@ -83,21 +79,21 @@ def s3(lake):
     for name in TABLES:
         for format in FORMATS:
             replies.clear()
-            rows = ow.Lake("s3://lake").sql(lookup(name, format)).arrow()
+            rows = ow.Lake(bucket).sql(lookup(name, format)).arrow()
             size = sum(file.part.bytes for file in lake.table(f"master.{name}_{format}").parts())
             print(
                 f"{name} {format}: {len(rows)} rows, {len(replies)} requests for objects,"
                 f" {sum(replies) / 1e3:.0f} kB, {sum(replies) / size:.2%} of {size / 1e6:.0f} MB"
             )
-    server.stop()
 
 
 def command(lake):
     queries = [lookup(name, format) for name in TABLES for format in FORMATS]
     for query in "FROM master.source7", *queries:
-        words = [sys.executable, "-m", "omicwb", "lake", "sql", "--lake", lake.url, query]
         before = sum(os.times()[2:4])
-        whole = median(lambda x=words: subprocess.run(x, check=True, capture_output=True), 5)
+        whole = timing.process(
+            *timing.OMICWB_WORDS, "lake", "sql", "--lake", lake.url, query, rounds=5
+        )
         cpu = (sum(os.times()[2:4]) - before) / 5
         warm = median(lambda x=query: lake.sql(x).arrow(), 9)
         print(f"command {whole:.2f} s ({cpu:.2f} s of CPU), Python {warm * 1000:.1f} ms: {query}")

@@ -6,7 +6,6 @@ FOLDER keeps the simulated inputs, 300 MB. Times are the wall time of whole proc
 is the median of three runs. The script runs once, and its output goes to a pipe, not to a disk.
 """
 
-import argparse
 import json
 import shlex
 import shutil
@@ -14,6 +13,7 @@ import sys
 from pathlib import Path
 
 import lake_inputs
+import timing
 from kmers import Racer
 
 SCRIPT = Path(__file__).resolve().with_name("line_by_line.py")
@@ -29,18 +29,17 @@ def _lines(folder: Path) -> int:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser = timing.parser(__doc__)
     parser.add_argument("loaders", nargs="*", default=["uniprot-idmapping", "string-links"])
     parser.add_argument("--format", default="parquet")
     parser.add_argument("--rows", type=int)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--no-peer", action="store_true")
     args = parser.parse_args()
-    work = args.folder.resolve() / "work"
+    work = args.folder / "work"
     for loader in args.loaders:
-        source = str(lake_inputs.get(args.folder.resolve(), loader, args.rows))
-        load = [sys.executable, "-m", "omicwb", "lake", "load", loader, source]
+        source = str(lake_inputs.get(args.folder, loader, args.rows))
+        load = [*timing.OMICWB_WORDS, "lake", "load", loader, source]
         load += ["--lake", "lake", "--version", "1", "--format", args.format]
         script = [sys.executable, str(SCRIPT), loader, source, "/dev/stdout"]
         racers = [

@@ -7,7 +7,6 @@ Python, as a whole command, and as the peer's command, in turn, with equal threa
 caches. The median is reported, and the results must agree.
 """
 
-import argparse
 import functools
 import os
 import re
@@ -111,7 +110,7 @@ def look_ups(threads: int, rounds: int) -> Times:
 
 def tiny(threads: int, rounds: int) -> Times:
     """Whole commands on the tables of the example reads."""
-    reads = Path(__file__).resolve().parent.parent / "examples" / "reads.fastq.gz"
+    reads = timing.EXAMPLE_READS
     table = ow.kmers.count(reads, K, "tiny.kmers", force=True)
     table.dump("tiny.kff", force=True)
     commands = {
@@ -136,16 +135,13 @@ CASES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser = timing.parser(__doc__)
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3, help="0 only makes the inputs")
     args = parser.parse_args()
-    data = args.folder.resolve()
-    (data / "operations").mkdir(parents=True, exist_ok=True)
-    os.chdir(data / "operations")
-    prepare(data)
+    os.chdir(timing.folder(args.folder / "operations"))
+    prepare(args.folder)
     print({name: f"{len(ow.kmers.open(f'{name}.kmers')):,} k-mers" for name in "ab"})
     for case in (args.cases or CASES) if args.rounds else ():
         times = CASES[case](args.threads, args.rounds)

@@ -12,7 +12,6 @@ A PostgreSQL server is started for the run, unless PLANNER_DB has the address of
 import contextlib
 import os
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -112,9 +111,7 @@ def choice(lake, text):
 def timed(lake, text, name):
     choose = planner.Plan._chosen
     with mock.patch.object(planner.Plan, "_chosen", lambda *x: replace(choose(*x), name=name)):
-        start = time.perf_counter()
-        ow.polystore.query(lake, text).arrow()
-        return time.perf_counter() - start
+        return timing.seconds(lambda: ow.polystore.query(lake, text).arrow())
 
 
 def run(folder, size, names):

@@ -15,27 +15,23 @@ commits a link to the lake. Neither route to `text` builds an index.
 """
 
 import contextlib
-import csv
 import itertools
 import os
 import re
 import sqlite3
 import statistics
-import subprocess
 import sys
-from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 import pyarrow.csv
 
+import csv_route
 import omicwb as ow
 import timing
+from csv_route import CsvRoute, servers
 from omicwb.polystore import executor, islands, language
 from omicwb.polystore.tree import Cast, Stored
 from timing import median
-
-servers = timing.servers()
 
 ROWS = """bdrel(SELECT range // 24 AS station, to_timestamp(1577836800 + range) AS time,
     hash(range) % 5000000 / 997 AS depth, 30 + hash(-range) % 500000 / 99991 AS salinity
@@ -60,12 +56,10 @@ def seconds(step, engine, turns):
     return statistics.median(wall if own is None else own for wall, own in times)
 
 
-class Routes:
+class Routes(CsvRoute):
     def __init__(self, folder, size, engines):
-        self.lake, self.size, self.file = ow.Lake(folder / "lake"), size, str(folder / "route.csv")
-        self.duck = duckdb.connect(config={"threads": 1})
-        self.duck.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        self.sqlite = folder / "route.sqlite"
+        super().__init__(folder, TYPES)
+        self.lake, self.size = ow.Lake(folder / "lake"), size
         for engine in engines:
             if engine == "postgres" or self.name(engine) not in self.lake:
                 self.store(ROWS.format(size), engine, self.name(engine))
@@ -90,11 +84,9 @@ class Routes:
 
     def export(self, engine):
         if engine == "postgres":
-            script = f"\\copy {engine}_{self.size} TO '{self.file}' csv"
-            return psql(script)
+            return psql(self.from_postgres(f"{engine}_{self.size}"))
         elif engine == "text":
-            with open(self.file, "w", newline="") as file:
-                csv.writer(file).writerows(sqlite3.connect(self.sqlite).execute("SELECT * FROM t"))
+            self.from_sqlite(sqlite3.connect(self.sqlite))
         elif engine == "array":
             with (
                 islands.Context(self.lake, threads=1) as context,
@@ -103,33 +95,22 @@ class Routes:
                 rows = pa.Table.from_batches(batches, schema).select(list(TYPES))
             pa.csv.write_csv(rows, self.file, pa.csv.WriteOptions(include_header=False))
         else:
-            rows = self.duck.read_parquet(self.lake[self.name(engine)].files)
-            rows.write_csv(self.file, header=False)
+            self.from_duckdb(self.duck.read_parquet(self.lake[self.name(engine)].files))
 
     def load(self, engine):
         if engine == "postgres":
-            columns = ", ".join(map(" ".join, TYPES.items()))
-            script = f"DROP TABLE IF EXISTS t; CREATE TABLE t ({columns});"
-            return psql(f"{script}\n\\copy t FROM '{self.file}' csv")
+            return psql(f"DROP TABLE IF EXISTS t; {self.into_postgres}")
         elif engine == "text":
-            self.sqlite.unlink(missing_ok=True)
-            with sqlite3.connect(self.sqlite) as lite, open(self.file, newline="") as file:
-                lite.execute("PRAGMA synchronous = OFF")
-                lite.execute(f"CREATE TABLE t ({', '.join(TYPES)})")
-                lite.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", csv.reader(file))
+            self.into_sqlite(self.plain_table)
         elif engine == "array":
             options = pa.csv.ReadOptions(use_threads=False, column_names=list(TYPES))
             assert len(pa.csv.read_csv(self.file, options)) == self.size
         else:
-            rows = self.duck.read_csv(self.file, columns=TYPES, header=False, auto_detect=False)
-            assert len(rows.to_arrow_table()) == self.size
+            assert self.into_duckdb() == self.size
 
 
 def casts(folder, size, engines):
-    with contextlib.ExitStack() as stack:
-        if "postgres" in engines:
-            server = stack.enter_context(servers.postgres("max_wal_size=8GB", "autovacuum=off"))
-            os.environ["BENCHMARK_DB"] = f"{server}/postgres"
+    with csv_route.postgres() if "postgres" in engines else contextlib.nullcontext():
         routes = Routes(folder, size, {"duckdb", *engines})
         turns = 9 if size <= 100_000 else 1
         routes.export("duckdb")
@@ -145,8 +126,7 @@ def casts(folder, size, engines):
                 f" CSV {theirs:8.4f} s {theirs / ours:6.1f}x",
                 flush=True,
             )
-    for path in routes.file, routes.sqlite:
-        Path(path).unlink(missing_ok=True)
+    routes.remove()
 
 
 def overhead(folder, size=10_000):
@@ -177,8 +157,7 @@ def overhead(folder, size=10_000):
     for query, direct in pairs.items():
         ours = median(lambda query=query: store.query(lake, query).df(), 21)
         alone = median(direct, 21)
-        command = [sys.executable, "-m", "omicwb", "query", query, "--lake", lake.url]
-        whole = median(lambda x=command: subprocess.run(x, capture_output=True, check=True), 3)
+        whole = timing.process(*timing.OMICWB_WORDS, "query", query, "--lake", lake.url)
         print(
             f"{query.partition('(')[0]:9} {1000 * ours:6.1f} ms, alone {1000 * alone:6.1f} ms,"
             f" added {1000 * (ours - alone):5.1f} ms; as a command {whole:.2f} s"
@@ -186,8 +165,7 @@ def overhead(folder, size=10_000):
 
 
 if __name__ == "__main__":
-    (folder := Path(sys.argv[1]).resolve()).mkdir(parents=True, exist_ok=True)
-    words = sys.argv[2:]
+    folder, words = timing.folder(sys.argv[1]), sys.argv[2:]
     sizes, named = [int(x) for x in words if x.isdigit()], [x for x in ENGINES if x in words]
     if "overhead" in words or not words:
         overhead(folder)

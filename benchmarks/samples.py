@@ -8,13 +8,10 @@ of three runs unless said otherwise.
 
 import gzip
 import itertools
-import lzma
 import os
 import shutil
 import statistics
-import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,13 +21,10 @@ import inputs
 import omicwb as ow
 import timing
 from omicwb.kmers.orderings import NAMES
+from timing import EXAMPLE_READS as EXAMPLE
+from timing import run
 
-EXAMPLE = Path(__file__).resolve().parent.parent / "examples/reads.fastq.gz"
 QUIET = {"threads": 2, "progress": False}
-
-
-def run(*command: object) -> str:
-    return subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout.decode()
 
 
 def omicwb(*arguments: object) -> str:
@@ -42,9 +36,7 @@ def timed(label: str, work: Callable[[], object], output: str = "out", rounds: i
     for _ in range(rounds):
         shutil.rmtree(output, ignore_errors=True)
         os.sync()
-        start = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(timing.seconds(work))
     print(f"{label}: {statistics.median(seconds):.2f} s", flush=True)
     return statistics.median(seconds)
 
@@ -56,7 +48,7 @@ def genomes() -> list[Path]:
     for source in (file for pattern in inputs.GENOMES for file in inputs.DOCS.glob(pattern)):
         path = Path("genomes", source.name.split(".")[0] + ".fa")
         if not path.exists():
-            text = (gzip if source.suffix == ".gz" else lzma).decompress(source.read_bytes())
+            text = inputs.inflated(source)
             records = (x.split(b"\n", 1)[1] for x in text.upper().split(b"\n>"))
             path.write_bytes(b"".join(b">x\n%s\n" % x.translate(plain, b"\r\n") for x in records))
     return sorted(Path("genomes").glob("*.fa"))
@@ -66,19 +58,8 @@ def compare() -> None:
     tables = ow.kmers.count_samples(genomes(), 31, "genomes.set", by="name", **QUIET)
     for path in genomes():
         if not path.with_suffix(".kmc_pre").exists():
-            run(
-                "kmc",
-                "-k31",
-                "-ci1",
-                "-cs65535",
-                "-t2",
-                "-m2",
-                "-r",
-                "-fm",
-                path,
-                path.with_suffix(""),
-                ".",
-            )
+            options = "-k31 -ci1 -cs65535 -t2 -m2 -r -fm"
+            run("kmc", *options.split(), path, path.with_suffix(""), ".")
     print(f"{len(tables)} genomes, {tables.stats()['distinct'].sum():,} k-mers")
     ours = timed("compare, Python", lambda: ow.kmers.compare(tables, **QUIET))
     whole = timed("compare, command", lambda: omicwb("compare", "genomes.set", "-t2"))
@@ -100,8 +81,8 @@ def compare() -> None:
 def matrix() -> None:
     """Each simulated sample has ten of 200 stretches of 150 kb, with 0.5% of its bases changed."""
     if not Path("simulated.set").exists():
-        chance, bases = np.random.default_rng(1), np.frombuffer(b"ACGT", np.uint8)
-        pool = chance.choice(bases, (200, 150_000))
+        chance = np.random.default_rng(1)
+        pool = chance.choice(inputs.BASES, (200, 150_000))
         with open("simulated.fa", "wb") as out:
             for number in range(100):
                 text = pool[chance.choice(200, 10, replace=False)].ravel()
@@ -168,7 +149,6 @@ def tiny() -> None:
 
 if __name__ == "__main__":
     cases = {case.__name__: case for case in (compare, matrix, sets, balance, orderings, tiny)}
-    Path(sys.argv[1]).mkdir(exist_ok=True)
-    os.chdir(sys.argv[1])
+    os.chdir(timing.folder(sys.argv[1]))
     for name in sys.argv[2:] or cases:
         cases[name]()

@@ -7,9 +7,7 @@ The rows are simulated, with SeaFlow's twelve columns. FOLDER keeps the generate
 
 import shutil
 import statistics
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +16,7 @@ from pyarrow import csv
 import omicwb as ow
 import timing
 from omicwb.polystore.streams import Stream
-from timing import median
+from timing import median, seconds
 
 READINGS = "file_duration lat lon conductivity salinity ocean_temp par bulk_red pressure event_rate"
 NAME = "cruise.seaflow"
@@ -32,17 +30,13 @@ def simulated(first, count):
     return pa.table(columns | {x: chance.normal(30, 5, count).round(4) for x in READINGS.split()})
 
 
-def timed(function, *args, **options):
-    return timing.timed(function, *args, **options)[0]
-
-
 def fresh(folder):
     shutil.rmtree(folder / "lake", ignore_errors=True)
     return Stream(folder / "lake", NAME)
 
 
-def say(what, rows, seconds):
-    print(f"{rows:>11,} rows  {what:<48}{seconds:8.3f} s {rows / seconds:>12,.0f} rows/s")
+def say(what, rows, took):
+    print(f"{rows:>11,} rows  {what:<48}{took:8.3f} s {rows / took:>12,.0f} rows/s")
 
 
 def sfl(folder, rows):
@@ -60,12 +54,12 @@ def rates(folder, rows, sizes):
 
     def feed(size):
         stream = fresh(folder)
-        return sum(timed(stream.append, table[at : at + size]) for at in range(0, rows, size))
+        return sum(seconds(stream.append, table[at : at + size]) for at in range(0, rows, size))
 
     for size in sizes:
         say(f"append, batches of {size:,}", rows, statistics.median(map(feed, [size] * repeats)))
     if repeats > 1:  # for a large file, the command below takes the same time
-        took = [timed(fresh(folder).follow, path, once=True) for _ in range(repeats)]
+        took = [seconds(fresh(folder).follow, path, once=True) for _ in range(repeats)]
         say("follow a text file", rows, statistics.median(took))
     stream = Stream(folder / "lake", NAME)
     assert stream.tumble("1h")["row_count"].sum() == rows
@@ -73,8 +67,8 @@ def rates(folder, rows, sizes):
     sliding = median(lambda: stream.slide("1h", "10min", "avg(salinity)"), repeats)
     say("slide 1h by 10min, one mean", rows, sliding)
     fresh(folder)
-    command = [sys.executable, "-m", "omicwb", "stream", "follow", NAME, path, "--once", "-q"]
-    took = timed(subprocess.run, [*command, "--lake", folder / "lake"], check=True)
+    command = "stream", "follow", NAME, path, "--once", "-q", "--lake", folder / "lake"
+    took = timing.process(*timing.OMICWB_WORDS, *command, rounds=1)
     say("omicwb stream follow", rows, took)
 
 
@@ -83,7 +77,7 @@ def cruise(folder, appends):
     stream, table, took = fresh(folder), simulated(0, appends), []
     query = f"bdstream(tumble({NAME}, 10min, avg(salinity), last=1h))"
     for at in range(appends):
-        took.append(timed(stream.append, table[at : at + 1]))
+        took.append(seconds(stream.append, table[at : at + 1]))
         if at + 1 in (100, 1000, 10_000, appends):
             live = median(ow.polystore.query(stream.lake, query).df)
             print(
@@ -96,7 +90,7 @@ def cruise(folder, appends):
 
 def main(folder, rows=10**7, appends=10_000):
     sys.stdout.reconfigure(line_buffering=True)
-    (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
+    folder = timing.folder(folder)
     fresh(folder).append(simulated(0, 1))  # imports are not what is measured
     rates(folder, 10_000, (100, 1000, 10_000))
     rates(folder, int(rows), (10_000,))

@@ -1,5 +1,7 @@
-"""What the benchmarks share: clocks, commands, and the tests' servers."""
+"""What the benchmarks share: their first argument, clocks, commands, and the tests' servers."""
 
+import argparse
+import contextlib
 import importlib
 import os
 import shlex
@@ -9,20 +11,56 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
+EXAMPLE_READS = ROOT / "examples/reads.fastq.gz"
+CORES = len(os.sched_getaffinity(0))
 PYTHON = shlex.quote(sys.executable)
-OMICWB = f"{PYTHON} -m omicwb"
+OMICWB_WORDS = sys.executable, "-m", "omicwb"
+OMICWB = shlex.join(OMICWB_WORDS)
+
+
+def absolute(text: str | Path) -> Path:
+    return Path(text).resolve()
+
+
+def folder(text: str | Path) -> Path:
+    (path := absolute(text)).mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def parser(description: str) -> argparse.ArgumentParser:
+    """With the argument FOLDER."""
+    as_written = argparse.RawDescriptionHelpFormatter
+    made = argparse.ArgumentParser(description=description, formatter_class=as_written)
+    made.add_argument("folder", type=folder)
+    return made
 
 
 def servers() -> ModuleType:
     sys.path.append(str(ROOT / "tests"))
     return importlib.import_module("servers")
+
+
+@contextlib.contextmanager
+def s3(server: str, size: int = 0) -> Iterator[str]:
+    """A new bucket, on a new `moto` or on a `ceph` that holds `size` bytes."""
+    with contextlib.ExitStack() as stack:
+        if server == "ceph":
+            endpoint = stack.enter_context(servers().ceph(size))
+        else:
+            port = servers().free_port()
+            moto = sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port
+            stack.enter_context(servers().running(*moto))
+            servers().until(lambda: servers().answers(port))
+            endpoint = f"http://127.0.0.1:{port}"
+        stack.enter_context(servers().aimed_at(endpoint))
+        yield servers().new_bucket()
 
 
 def clocks() -> np.ndarray:
@@ -36,28 +74,42 @@ def timed(call: Callable[..., object], *args: object, **options: object) -> tupl
     return time.perf_counter() - start, result
 
 
+def seconds(call: Callable[..., object], *args: object, **options: object) -> float:
+    return timed(call, *args, **options)[0]
+
+
 def median(call: Callable[[], object], rounds: int = 5) -> float:
-    return statistics.median(timed(call)[0] for _ in range(rounds))
+    return statistics.median(seconds(call) for _ in range(rounds))
+
+
+def run(*words: object) -> str:
+    """What a program prints. No shell starts, so a time has none of one's."""
+    return subprocess.run([*map(str, words)], check=True, capture_output=True).stdout.decode()
+
+
+def process(*words: object, rounds: int = 3) -> float:
+    """The median time of a whole program."""
+    return median(lambda: run(*words), rounds)
 
 
 def shell(command: str, folder: Path | None = None, limit: float = 3600) -> str:
     """What it prints. Raises `TimeoutError` past the limit, and `ChildProcessError` if it fails."""
     words, pipe = ["bash", "-eo", "pipefail", "-c", command], subprocess.PIPE
-    with subprocess.Popen(words, cwd=folder, stdout=pipe, stderr=pipe, process_group=0) as process:
+    with subprocess.Popen(words, cwd=folder, stdout=pipe, stderr=pipe, process_group=0) as child:
         # The timeout of `communicate` would poll, and add up to 50 ms to the time.
-        timer = threading.Timer(limit, os.killpg, [process.pid, signal.SIGKILL])
+        timer = threading.Timer(limit, os.killpg, [child.pid, signal.SIGKILL])
         timer.start()
         try:
-            out, error = process.communicate()
+            out, error = child.communicate()
         except BaseException:
-            os.killpg(process.pid, signal.SIGINT)
+            os.killpg(child.pid, signal.SIGINT)
             raise
         finally:
             is_late = timer.finished.is_set()
             timer.cancel()
     if is_late:
         raise TimeoutError(command)
-    if process.returncode:
+    if child.returncode:
         raise ChildProcessError(f"{command}\n{error.decode()}")
     return out.decode()
 

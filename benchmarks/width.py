@@ -29,13 +29,13 @@ from pathlib import Path
 import click
 
 import omicwb as ow
+import timing
 import width_inputs
 from omicwb.cli import cli
 from omicwb.lake import files
-from timing import OMICWB, PYTHON, clocks, servers, shell
+from timing import CORES, OMICWB, PYTHON, clocks, servers, shell
 from width_features import FEATURES, LIBRARIES, VARIANTS, Feature
 
-CORES = len(os.sched_getaffinity(0))
 PLACES, SIZES, WAYS = ("local", "workers", "s3"), tuple(width_inputs.SCALES), ("command", "python")
 PATIENCE, MARKS = 3, 3
 Cell = tuple[str, str, str, str]  # feature, place, size, way
@@ -121,22 +121,6 @@ class Site:
         return found
 
 
-@contextlib.contextmanager
-def s3(server: str) -> Iterator[str]:
-    """A new bucket."""
-    with contextlib.ExitStack() as stack:
-        if server == "ceph":
-            endpoint = stack.enter_context(servers().ceph(12 * 10**9))
-        else:
-            port = servers().free_port()
-            moto = sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port
-            stack.enter_context(servers().running(*moto))
-            servers().until(lambda: servers().answers(port))
-            endpoint = f"http://127.0.0.1:{port}"
-        stack.enter_context(servers().aimed_at(endpoint))
-        yield servers().new_bucket()
-
-
 def _copied(here: Path, root: str, features: list[Feature]) -> str:
     if files.is_remote(root):
         from s3fs import S3FileSystem
@@ -170,7 +154,7 @@ def measure(place: str, features: list[Feature], given: argparse.Namespace) -> I
         features = [x for x in features if any("--jobs" in p.opts for p in command_of(x).params)]
     with contextlib.ExitStack() as stack:
         home = stack.enter_context(tempfile.TemporaryDirectory(dir=given.folder))
-        home = stack.enter_context(s3(given.s3)) if place == "s3" else home
+        home = stack.enter_context(timing.s3(given.s3, 12 * 10**9)) if place == "s3" else home
         if place == "workers" and features and "python" in given.ways:
             stack.enter_context(ow.cluster("processes", jobs=CORES, cores=1))
         sites = {}
@@ -232,10 +216,7 @@ def table(times: dict[Cell, object], given: argparse.Namespace) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", type=lambda text: Path(text).resolve())
+    parser = timing.parser(__doc__)
     parser.add_argument("features", nargs="*", metavar="FEATURE", help=" ".join(FEATURES))
     for name, choices in ("places", PLACES), ("sizes", SIZES), ("ways", WAYS):
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
@@ -248,7 +229,6 @@ def main() -> None:
     if unknown := [x for x in globs if not fnmatch.filter(FEATURES, x)]:
         parser.error(f"no feature is named {unknown[0]}")
     features = [x for x in FEATURES.values() if any(fnmatch.fnmatch(x.name, y) for y in globs)]
-    given.folder.mkdir(parents=True, exist_ok=True)
     logging.getLogger("omicwb").setLevel(logging.ERROR)
     times, failures = {}, []
     with contextlib.ExitStack() as stack:

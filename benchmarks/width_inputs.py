@@ -14,15 +14,15 @@ import numpy as np
 import xarray as xr
 from pyhmmer import easel, plan7
 
-import biology
 import lake_inputs
 import omicwb as ow
 import streams
+from inputs import BASES
 from timing import shell
 
 K = 25
 SCALES = {"small": 1 / 400, "large": 1}
-BASES, RESIDUES = (np.frombuffer(x, np.uint8) for x in (b"ACGT", b"ACDEFGHIKLMNPQRSTVWY"))
+RESIDUES = np.frombuffer(b"ACDEFGHIKLMNPQRSTVWY", np.uint8)
 
 
 def _mutated(chance: np.random.Generator, text: np.ndarray, rate: float, letters=BASES):
@@ -139,7 +139,7 @@ def genes(scale: float, chance: np.random.Generator) -> None:
     for (loader, size), name in zip(rows.items(), ("ids", "links", "hpa"), strict=True):
         lake_inputs.get(Path("drafts"), loader, int(size * scale)).rename(f"{name}.gz")
         lake.load(loader, f"{name}.gz", name=name, version="1", taxon=9606, progress=False)
-    go = biology.go_files(Path("drafts"), 100 + int(25_000 * scale), int(450_000 * scale))
+    go = lake_inputs.go_files(Path("drafts"), 100 + int(25_000 * scale), int(450_000 * scale))
     Path("drafts/genome.fa").write_bytes(
         b">chr1\n%s\n" % chance.choice(BASES, int(30e6 * scale)).tobytes()
     )
