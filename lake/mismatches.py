@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -17,8 +17,7 @@ from omicwb.lake.origins import Found, Given, Origin, Piece, Text
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.syntax import Scope
 
-SAMPLE_ROWS = 1000
-MOST_IDS = 100_000  # different ones in the wrong case, of one column
+MOST_IDS = 100_000  # that are looked up one by one
 MOST_WORDS = 8  # of one comparison, as each may read the whole column
 
 
@@ -48,19 +47,28 @@ def _check_pattern(holders: list[Origin], function: str, pattern: str) -> None:
         )
 
 
-def _sample(other: Origin | Given) -> Any:
-    """The texts at hand of a column, unless a loader has given them their official spelling."""
-    if isinstance(other, Given):
-        values = other.values
-    elif other.table.kind != "table" or other.table.role or not other.table.rows:
-        return None
-    else:
-        file = next(x for x in other.table.parts() if x.part.rows)
-        schema = other.table.select([other.column])
-        values = lookup.read_piece(lookup.Piece(file, [0]), other.table, schema)[0]
-    kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-    is_text = kind in (pa.string(), pa.large_string(), pa.string_view())
-    return values.cast(kind).cast(pa.large_string()) if is_text else None
+def _kept(other: Origin) -> Iterator[Any]:
+    """A saved column, but for rows that the query's filters drop in any letter case."""
+    table, column, scope, source = other
+    where = [dict(choice) for choice in scope.needs(source, table.schema)]
+    try:
+        tests = lookup.tests_of(table, where, fold=True)
+    except UsageError:  # a number that its column cannot hold
+        tests = [[]]
+    return (x[0] for x in lookup.read(table, lookup.plan(table, tests), table.select([column])))
+
+
+def _texts_in(other: Origin | Given) -> Iterator[Any]:
+    """All the texts of a column, unless a loader has given them their official spelling."""
+    if isinstance(other, Origin) and (other.table.kind != "table" or other.table.role):
+        return
+    for values in other.values() if isinstance(other, Given) else _kept(other):
+        if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
+            values = pc.list_flatten(values)
+        kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+        if kind not in (pa.string(), pa.large_string(), pa.string_view()):
+            return
+        yield values.cast(kind).cast(pa.large_string())
 
 
 def _suspects(holder: Origin, texts: Any) -> Any:
@@ -70,23 +78,48 @@ def _suspects(holder: Origin, texts: Any) -> Any:
     return texts.filter(wrong).unique()
 
 
+def _joined(arrays: Iterable[Any]) -> Any:
+    return pa.chunked_array([x.cast(pa.large_string()) for x in arrays], pa.large_string())
+
+
+def _unmatched(holder: Origin, suspects: Any) -> Any:
+    """Of too many texts to look up, those that are ids only in another case. It takes one scan."""
+    folded, pieces, alike = pc.ascii_upper(suspects), values_in(holder), []
+    while True:
+        # Each `is_in` hashes all the suspects, so it is given as many ids.
+        some, size = [], 0
+        while size < len(suspects) and (piece := next(pieces, None)) is not None:
+            some += getattr(piece, "chunks", [piece])
+            size += len(piece)
+        if not size:
+            break
+        ids = _joined(some)
+        alike.append(ids.filter(pc.is_in(pc.ascii_upper(ids), folded)).unique())
+    ids = _joined(alike).unique()
+    return suspects.filter(
+        pc.and_not(pc.is_in(folded, pc.ascii_upper(ids)), pc.is_in(suspects, ids))
+    )
+
+
 def _check_join(holders: list[Origin], other: Origin | Given) -> None:
     if isinstance(other, Origin):
         holders = [x for x in holders if x.table.key != other.table.key]
         holders = [x for x in holders if not (is_lower(x) and is_lower(other))]
-    if not holders or (sample := _sample(other)) is None:
-        return
-    suspects, missed = [_suspects(x, sample) for x in holders], []
-    for some in slice(SAMPLE_ROWS), slice(SAMPLE_ROWS, MOST_IDS):  # the first few often decide
-        for holder, texts in zip(holders, suspects, strict=True):
-            asked = doubtful(holder, set(texts[some].to_pylist()))
-            for text, stored in spellings_in(holder, asked).items() if asked else ():
-                if text in stored:
-                    return
-                missed += [(text, spelling, holder) for spelling in stored]
-        if missed:
-            break
-    if missed:
+    kinds = {is_lower(x): x for x in holders}
+    found: dict[bool, list[Any]] = {x: [] for x in kinds}
+    for texts in _texts_in(other) if holders else ():
+        for lower, holder in kinds.items():
+            found[lower].append(_suspects(holder, texts))
+    matched, missed = set(), []
+    for holder in holders:
+        suspects = _joined(found[is_lower(holder)]).unique()
+        if len(suspects) > MOST_IDS:
+            suspects = _unmatched(holder, suspects)[:MOST_IDS]
+        asked = doubtful(holder, set(suspects.to_pylist()))
+        for text, stored in spellings_in(holder, asked).items() if asked else ():
+            matched |= stored & {text}
+            missed += [(text, spelling, holder) for spelling in stored]
+    if missed := [x for x in missed if x[0] not in matched]:
         text, spelling, holder = min(missed, key=lambda x: x[:2])
         raise UsageError(
             f"{other.column} has {text} where {holder.table.id} has {spelling}, and columns are"

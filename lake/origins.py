@@ -10,8 +10,8 @@ from omicwb.lake.stored import LakeTable
 from omicwb.lake.syntax import Node, Scope
 
 Tables = Callable[[Node], list[LakeTable]]
-Rows = Callable[[Node], Any]
-"""The first rows of a source that is the user's own table or file, or None."""
+Rows = Callable[[Node], "list[Given] | None"]
+"""The columns of a source that is the user's own table or file, or None."""
 
 # Functions whose result is any of their arguments or items, or the first.
 _OF_ALL = "least greatest ifnull list_value array_value list_concat"
@@ -47,10 +47,10 @@ class Text(NamedTuple):
 
 
 class Given(NamedTuple):
-    """A column of the user's own: all of it if in memory, and of a file its first values."""
+    """A column of the user's own table or file. `values` reads all of it, as arrays."""
 
     column: str
-    values: Any
+    values: Callable[[], Iterator[Any]]
 
 
 class Piece(NamedTuple):
@@ -230,10 +230,8 @@ class Origins:
                 yield from self._column(inner, column)
         elif self._rows_of is None:
             return
-        elif (rows := self._rows_of(source)) is not None:
-            for at, label in enumerate(rows.schema.names):
-                if matches(at, label):
-                    yield Given(label, rows[at])
+        elif (own := self._rows_of(source)) is not None:
+            yield from (x for at, x in enumerate(own) if matches(at, x.column))
         elif key in (0, "unnest") and (id(source), key) not in self._seen:
             self._seen.add((id(source), key))
             for items in syntax.arguments(source.get("function", {}), "unnest") or ():

@@ -1,4 +1,4 @@
-"""Scratch files that end in a checksum, so that damage is an error and never a result.
+"""Scratch files with checksums, so that damage is an error and never a result.
 
 The checksum starts from the file's name, so neither zeros nor another file's bytes pass.
 """
@@ -15,6 +15,8 @@ from omicwb.lake import files
 from omicwb.lake.receipts import SCRATCH_REMEDY
 
 _SEAL_BYTES = 4
+PAGE = 1 << 18
+_SEALED_PAGE = PAGE + _SEAL_BYTES
 
 
 def using(url: str) -> contextlib.AbstractContextManager[None]:
@@ -79,3 +81,66 @@ def blocks(url: str) -> Iterator[memoryview]:
     data = memoryview(held)[:-_SEAL_BYTES]
     check(url, held[-_SEAL_BYTES:] == crc32(data, total).to_bytes(_SEAL_BYTES))
     yield data
+
+
+class _Paging(io.RawIOBase):
+    def __init__(self, url: str, file: BinaryIO) -> None:
+        self._url, self._file, self._held, self._number = url, file, bytearray(), 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._held += data
+        while len(self._held) >= PAGE:
+            self.end_page()
+        return len(data)
+
+    def end_page(self) -> None:
+        page = self._held[:PAGE]
+        del self._held[:PAGE]
+        self._file.write(page + _seal(self._url, self._number, page))
+        self._number += 1
+
+
+def _seal(url: str, number: int, page: Any) -> bytes:
+    return checksum(f"{url}:{number}", page).to_bytes(_SEAL_BYTES)
+
+
+@contextlib.contextmanager
+def writing_pages(url: str) -> Iterator[Any]:
+    """For a file that is read by ranges: each page has a checksum of its own."""
+    with files.open_write(url) as file:
+        yield (paging := _Paging(url, file))
+        paging.end_page()
+
+
+class Pages:
+    """Reads what `writing_pages` was given, which was `size` bytes, from `start` to `stop`."""
+
+    def __init__(self, url: str, size: int, sequential: bool, start: int, stop: int | None) -> None:
+        self._url, self._size, self._at = url, size, 0
+        self._number, self._page = -1, memoryview(b"")
+        first, last = (x // PAGE * _SEALED_PAGE for x in (start, (stop or size) + PAGE))
+        with using(url):
+            self._file = files.open_read(url, sequential, first, last)
+
+    def seek(self, at: int) -> None:
+        self._at = at
+
+    def read(self, size: int) -> memoryview:
+        if self._at >= self._size:
+            return memoryview(b"")
+        number, offset = divmod(self._at, PAGE)
+        if number != self._number:
+            length = min(PAGE, self._size - number * PAGE)
+            with using(self._url):
+                self._file.seek(number * _SEALED_PAGE)
+                data = memoryview(self._file.read(length + _SEAL_BYTES))
+            check(self._url, data[length:] == _seal(self._url, number, data[:length]))
+            self._number, self._page = number, data[:length]
+        self._at += len(found := self._page[offset : offset + size])
+        return found
+
+    def close(self) -> None:
+        self._file.close()

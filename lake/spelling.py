@@ -4,22 +4,17 @@ Changing the few texts, and not the columns, leaves pruning at work and differen
 Where no text can be changed, a comparison that would fail only by letter case is refused.
 """
 
-import functools
-import glob
-import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
-
-import pyarrow as pa
 
 from omicwb.errors import UsageError
 from omicwb.lake import engine, syntax
 from omicwb.lake.comparisons import Comparison, comparisons
 from omicwb.lake.holders import doubtful, has_ids, holders_in, is_lower, spellings_in
-from omicwb.lake.mismatches import SAMPLE_ROWS, check, check_undescribed, misspelled
+from omicwb.lake.mismatches import check, check_undescribed, misspelled
 from omicwb.lake.origins import Origin, Origins, Text
+from omicwb.lake.own import OwnColumns
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.syntax import Membership, Node
 
@@ -118,7 +113,7 @@ def respell(
     query: str,
     tree: Node | None,
     named: Mapping[tuple[str, str], list[LakeTable]],
-    own: Mapping[str, Any],
+    own: dict[str, Any],
 ) -> Changes:
     """`named` are the lake's tables in the query, and `own` the user's."""
     tables = [table for some in named.values() for table in some]
@@ -127,26 +122,11 @@ def respell(
         return []
     if not any(x.kind.startswith("kmer") or has_ids(x) for x in tables):
         return []
-    given = {x.lower(): y for x, y in own.items() if isinstance(y, pa.Table)}
 
     def tables_of(source: Node) -> list[LakeTable]:
         return named.get(syntax.table_name(source), [])
 
-    @functools.cache
-    def first_rows(start: int, length: int) -> pa.Table:
-        source = query.encode()[start : start + length].decode()
-        return connection.sql(f"FROM {source} LIMIT {SAMPLE_ROWS}").to_arrow_table()
-
-    def rows_of(source: Node) -> pa.Table | None:
-        call, name = source.get("function", {}), ".".join(filter(None, syntax.table_name(source)))
-        reads = re.match("read_(csv|json|ndjson|parquet)", call.get("function_name", ""), re.I)
-        paths = syntax.of_type(call.get("arguments", [])[:1], "VALUE_CONSTANT") if reads else []
-        path = str(syntax.constant(paths[0]) if paths else source.get("table_name", ""))
-        if "." in path and next(glob.iglob(os.path.expanduser(path), recursive=True), None):
-            return first_rows(source["query_location"], source["query_location_length"])
-        return given.get(name)
-
-    origins = Origins(tree, tables_of, rows_of)
+    origins = Origins(tree, tables_of, OwnColumns(connection, query, own).of)
     changes, seen = _in_memberships(Origins(tree, tables_of), origins)
     found = list(comparisons(tree, origins))
     changes += _elsewhere(found, seen)

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from omicwb.errors import InputError
 from omicwb.lake import clocks, engine, files, frames, names, pivots, plain, spelling, syntax
+from omicwb.lake.own import rereadable
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.syntax import Choice, Node, Scope, table_name
 from omicwb.lake.views import Views
@@ -217,9 +218,8 @@ class Result(Readable):
                 views.create(
                     *name, [views.select(x, self._choices(name, x), words) for x in tables]
                 )
-            for alias, data in self._own.items():
-                if not hasattr(data, "to_batches"):
-                    data = self._own[alias] = frames.to_table(data)
+            for alias in self._own:
+                data = rereadable(self._own, alias)
                 space, _, word = alias.rpartition(".")
                 select = views.stream(data.schema, data.to_batches, alias)
                 if space:

@@ -21,7 +21,7 @@ from omicwb.clusters.ahead import read_ahead
 from omicwb.clusters.progress import advance
 from omicwb.clusters.tasks import never_repeat
 from omicwb.errors import InputError
-from omicwb.lake import files
+from omicwb.lake import files, sealed
 from omicwb.lake.sequences.sources import STDIN, Source
 
 if sys.version_info >= (3, 14):
@@ -57,7 +57,11 @@ class Raw(io.RawIOBase):
         elif self._is_pipe:
             self._file = open(os.open(source.url, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)  # noqa: SIM115
         else:
-            self._file = files.open_read(source.url, report, start, stop)
+            self._file = (
+                sealed.Pages(source.url, source.size or 0, report, start, stop)
+                if source.is_sealed
+                else files.open_read(source.url, report, start, stop)
+            )
             if start:
                 self._file.seek(start)
         self.head = self._fetch(32)

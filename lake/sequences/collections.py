@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files
+from omicwb.lake import files, sealed
 from omicwb.lake.receipts import SCRATCH_REMEDY
 from omicwb.lake.sequences.sources import Source, find_sources
 
@@ -81,7 +81,7 @@ def _pairs(rows: Any) -> Iterator[tuple[Any, Any]]:
 
 def _write(rows: Any, number: int, url: str, with_ids: bool) -> Source:
     place, size = f"partition {number + 1}", 0
-    with files.explained(f"write {url}", SCRATCH_REMEDY), files.open_write(url) as file:
+    with files.explained(f"write {url}", SCRATCH_REMEDY), sealed.writing_pages(url) as file:
         for row, (name, sequence) in enumerate(_pairs(rows), 1):
             name, sequence = (
                 x.decode(errors="replace") if isinstance(x, bytes) else x for x in (name, sequence)
@@ -98,7 +98,7 @@ def _write(rows: Any, number: int, url: str, with_ids: bool) -> Source:
             if not row % 4096:
                 advance(0)
     advance(1)
-    return Source(number, url, place, size)
+    return Source(number, url, place, size, is_sealed=True)
 
 
 def as_sources(inputs: Any, runner: "Runner", folder: str, with_ids: bool = False) -> list[Source]:
@@ -113,12 +113,12 @@ def as_sources(inputs: Any, runner: "Runner", folder: str, with_ids: bool = Fals
     if isinstance(inputs, LakeTable):
         inputs = inputs.to_dask(list(filter(None, _columns(inputs.schema.names))))
     if not hasattr(inputs, "__dask_graph__"):
-        return [_write(inputs, 0, f"{folder}/sequences-0.fasta", with_ids)]
+        return [_write(inputs, 0, f"{folder}/sequences-0", with_ids)]
     inputs = inputs.optimize() if hasattr(inputs, "optimize") else inputs
     graph = Graph()
     graph.nodes |= dict(inputs.__dask_graph__())
     tasks = [
-        graph.add(_write, TaskRef(key), number, f"{folder}/sequences-{number}.fasta", with_ids)
+        graph.add(_write, TaskRef(key), number, f"{folder}/sequences-{number}", with_ids)
         for number, key in enumerate(inputs.__dask_keys__())
     ]
     return runner.run(graph, tasks, "Gathering", len(tasks), " partitions")

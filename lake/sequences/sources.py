@@ -21,6 +21,8 @@ class Source:
     url: str
     name: str
     size: int | None
+    is_sealed: bool = False
+    """Whether this is our own copy in scratch, made of `sealed` pages."""
 
     @property
     def likely_text_size(self) -> int:

@@ -5,7 +5,7 @@ import uuid
 from dataclasses import replace
 
 from omicwb.clusters.runner import Graph, Runner
-from omicwb.lake import files
+from omicwb.lake import files, sealed
 from omicwb.lake.receipts import SCRATCH_REMEDY
 from omicwb.lake.sequences.blocks import Raw
 from omicwb.lake.sequences.sources import Source
@@ -20,10 +20,10 @@ def _copy(pipe: Source, url: str) -> Source:
     with (
         files.explained(f"copy {pipe.name} to {url}", SCRATCH_REMEDY),
         Raw(pipe, report=True) as raw,
-        files.open_write(url) as copy,
+        sealed.writing_pages(url) as copy,
     ):
         shutil.copyfileobj(raw, copy, 1 << 20)
-    return replace(pipe, url=url, size=raw.position)
+    return replace(pipe, url=url, size=raw.position, is_sealed=True)
 
 
 def spooled(sources: list[Source], folder: str, runner: Runner) -> list[Source]:

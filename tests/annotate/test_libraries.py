@@ -5,6 +5,8 @@ import itertools
 import json
 import os
 import pickle
+import re
+import shutil
 
 import pyhmmer
 import pytest
@@ -26,6 +28,7 @@ from annotating import (
 )
 from omicwb.annotate import hmmer2
 from omicwb.annotate.libraries import find, gene3d
+from omicwb.annotate.wholeness import is_beginning
 from support import outside, program
 
 
@@ -355,6 +358,35 @@ def test_a_binary_library_cut_anywhere(tmp_path, models):
         path.write_bytes(whole[:size])
         with pytest.raises(ow.InputError, match=r"cut short|is not a HMMER3 model"):
             ow.annotate.scan({"p": "MKV"}, path, use_lookup=False)
+
+
+def test_a_text_library_cut_between_models_beside_its_index(tmp_path, models):
+    whole, path = models["sim"].read_text(), tmp_path / "m.hmm"
+    with plan7.HMMFile(models["sim"]) as file:
+        pyhmmer.hmmer.hmmpress(file, path)
+    path.write_text(whole[: whole.rindex("HMMER3/")])
+    with pytest.raises(ow.InputError, match=r"2 of the 3 models in .*m\.hmm\.h3i"):
+        ow.annotate.scan(proteins(8), path)
+    (tmp_path / "m.hmm.h3i").unlink()
+    assert ow.annotate.scan(proteins(8), path).summary.matched == 6
+
+
+@pytest.mark.parametrize("name", ["pfam", "gene3d"])
+def test_a_library_cut_between_models_beside_their_list(tmp_path, name):
+    shutil.copytree(outside(f"annotate/mini_db/{name}"), tmp_path / name)
+    [path] = (tmp_path / name).glob("*/*.hmm.gz")
+    whole = gzip.decompress(path.read_bytes())
+    path.unlink()
+    path.with_suffix("").write_bytes(whole[: whole.rindex(b"HMMER3/")])
+    with pytest.raises(ow.InputError, match="cut short: it lacks 1 of the 5 models"):
+        ow.annotate.scan({"p": "MKV"}, tmp_path / name)
+
+
+def test_every_cut_of_pirsf_shows_and_no_selection_is_taken_for_one():
+    order = re.findall(r"\nAccession: +(\S+)", saved("raw_hits/pirsf.hmmsearch.out"))
+    listed = re.findall(r"(?m)^>(\S+)", saved("mini_db/pirsf/3.10/pirsf_full.dat"))
+    assert all(is_beginning({*order[:n]}, listed) for n in [*range(1, 3283, 41), 3282])
+    assert not any(is_beginning({*x}, listed) for x in (order, order[1:], order[::2], order[9:50]))
 
 
 @pytest.mark.parametrize(

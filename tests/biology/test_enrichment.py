@@ -127,6 +127,7 @@ def test_a_gene_counts_once(lake):
 
 
 RENAMED = "P00001 Gene_Name NEW\nP00002 Gene_Name NEW\nP00002 Gene_Synonym OLD"
+ALIAS = "P00002 Gene_Name NEW\nP00002 Gene_Synonym OLD"
 
 
 def annotate(load, lake, names):
@@ -142,11 +143,9 @@ def annotate(load, lake, names):
         ("P00001:OLD P00002:NEW", "P00001 GeneID 1\nP00002 GeneID 1", 1),
         ("P00001:OLD P00002:NEW", "P00001 HGNC HGNC:1\nP00002 HGNC HGNC:1", 1),
         ("P00001:OLD P00002:NEW", RENAMED, 1),
-        # One witness is too few, as for NPIPA9 and NPIPA5, or TRAC and NCOR2.
-        ("P00001:OLD P00002:NEW", "P00001 Gene_Name NEW\nP00002 Gene_Name NEW", 2),
-        ("P00001:OLD P00002:NEW", "P00002 Gene_Name NEW\nP00002 Gene_Synonym OLD", 2),
-        # A gene that was split, as TOMT was from LRTOMT.
-        ("P00001:OLD P00002:NEW", f"{RENAMED}\nP00002 GeneID 1\nP00002 GeneID 2", 2),
+        # The mapping lacks the product of NEW, but knows its gene.
+        ("P00001:OLD P00002:NEW", "P00001 GeneID 1\nP00003 GeneID 1\nP00003 Gene_Name NEW", 1),
+        ("P00001:OLD P00002:NEW", f"{ALIAS}\nP00001 GeneID 1\nP00002 GeneID 2", 2),
         ("P00001:New P00002:NEW", "P00002 Gene_Name NEW", 1),
         ("P00001: P00002:NEW", "P00001 Gene_Name NEW", 1),
         ("P00002:OLD P00002:NEW", None, 1),
@@ -180,6 +179,27 @@ def test_a_gene_under_two_symbols_counts_once(load, empty, names, links, expecte
     assert (row.hits, row.list_size, row.term_size, len(row.members)) == (expected,) * 4
     assert row.background_size == expected + 1
     assert "NEW" in row.members or "Gene_Name" not in (links or "")
+
+
+@pytest.mark.parametrize(
+    "links",
+    [
+        # One witness is too few, as for NPIPA9 and NPIPA5, or TRAC and NCOR2.
+        "P00001 Gene_Name NEW\nP00002 Gene_Name NEW",
+        ALIAS,
+        f"{ALIAS}\nP00001 HGNC HGNC:1\nP00002 GeneID 1",
+        f"{ALIAS}\nP00003 Gene_Name THIRD\nP00003 Gene_Synonym OLD",
+        # A gene that may have been split, as TOMT was from LRTOMT.
+        f"{RENAMED}\nP00002 GeneID 1\nP00002 GeneID 2",
+    ],
+)
+def test_two_symbols_that_may_be_one_gene_are_never_two_hits(load, empty, links):
+    annotate(load, empty, "P00001:OLD P00002:NEW")
+    load(empty, "uniprot-idmapping", links)
+    with pytest.raises(ow.InputError, match=r"OLD and NEW, which may be one gene.*Keep one"):
+        ow.biology.enrich(empty, ["OLD", "NEW"], propagate=False)
+    found = ow.biology.enrich(empty, ["NEW"], propagate=False)
+    assert list(found["hits"]) == [1] and "OLD and NEW" in found.attrs["notes"][-1]
 
 
 def test_a_product_under_two_accessions_counts_once(load, empty):

@@ -84,19 +84,45 @@ def duplicated(share, heterozygosity, coverage=30, size=200_000, k=21):
     return peaks(*((copies * coverage, n) for copies, n in enumerate(kmers, 1)))
 
 
-@pytest.mark.parametrize("share", [0, 0.03, 0.3, 0.5, 0.7])
+@pytest.mark.parametrize("share", [0, 0.03, 0.3, 0.5, 0.7, 0.9])
 @pytest.mark.parametrize("heterozygosity", [0, 0.003, 0.09, 0.14])
 def test_a_size_is_right_or_said_to_be_in_doubt(share, heterozygosity):
     rows = duplicated(share, heterozygosity)
     try:
         found = ow.kmers.profile(rows, 21)
-        doubt, size = "".join(found.warnings), found.genome_size
+        size = found.genome_size
+        assert pytest.approx(2e5, rel=0.03) in (size, found.alternative_size)
     except ow.InputError as error:
-        doubt, size = str(error), 0
+        size, doubt = 0, str(error)
+        assert "ambiguous" in doubt and "--coverage 30" in doubt
     if size != pytest.approx(2e5, rel=0.03):
-        assert "ambiguous" in doubt
-        assert "--coverage 30" in doubt
         assert ow.kmers.profile(rows, 21, coverage=30).genome_size == pytest.approx(2e5, rel=0.03)
+
+
+@pytest.mark.parametrize(("k", "heterozygosity"), [(21, 0.19), (21, 0.25), (31, 0.14), (31, 0.19)])
+def test_haplotypes_that_share_little_are_not_one_genome_of_twice_the_size(k, heterozygosity):
+    rows = simulated(30, heterozygosity, 300_000, k=k)
+    with pytest.raises(ow.InputError, match="For a heterozygous one, add --coverage 30;"):
+        ow.kmers.profile(rows, k)
+    found = ow.kmers.profile(rows, k, coverage=30)
+    assert found.genome_size == pytest.approx(3e5, rel=0.02) and found.alternative is None
+    assert found.heterozygosity == pytest.approx(heterozygosity, rel=0.05)
+
+
+def test_one_peak_gets_both_sizes_in_every_form(tmp_path, capsys, monkeypatch):
+    rows = peaks((30, 490_000), (60, 1500), (90, 700), (210, 700))  # as of a bacterium
+    found = ow.kmers.profile(rows, 21)
+    assert (found.genome_size, found.alternative_size) == pytest.approx((5e5, 2.5e5), rel=0.02)
+    assert found.other_reading in found._repr_html_()
+    assert found.other_reading in found.plot().axes[0].get_title()
+    assert ow.kmers.profile(rows, 21, ploidy=1).alternative_size is None
+    with pytest.raises(ow.InputError, match="one haplotype; try 15"):
+        ow.kmers.profile(rows, 21, coverage=30)
+    (tmp_path / "h").write_text("".join(f"{x} {y}\n" for x, y in rows.items()))
+    for is_terminal in False, True:
+        monkeypatch.setattr("sys.stdout.isatty", lambda answer=is_terminal: answer)
+        assert main(["kmers", "profile", str(tmp_path / "h"), "-k21"]) == 0
+        assert str(found.alternative_size) in capsys.readouterr().out.replace(",", "")
 
 
 def peaks(*sizes):

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import omicwb as ow
+from omicwb.lake import files
 
 GENES = pa.table({"a": ["TP53", "RIGI", "C3orf70"], "b": ["MDM2", "ATM", "ATM"], "n": [1, 2, 3]})
 
@@ -141,6 +142,7 @@ def test_symbols_tissues_terms_and_the_landing_zone(tmp_path):
         ("FROM G g JOIN FILE f ON g.a = f.a", "upper"),
         ("FROM G JOIN read_csv(FILE) USING (a)", "upper"),
         ("FROM G JOIN OLD USING (b)", "upper"),
+        ("FROM G g JOIN OLD o ON g.b = o.b WHERE o.a = 'TP53'", "b has mdm2"),
         ("WITH w AS (SELECT 'tp53' x) FROM w, G g, OLD o WHERE g.a = x AND o.a = x", "as 'TP53'"),
         ("PIVOT (FROM G WHERE a = 'tp53') ON b IN (SELECT b FROM G)", "as 'TP53'"),
     ],
@@ -150,13 +152,48 @@ def test_refused_with_the_remedy(ask, query, message):
         ask(query)
 
 
-@pytest.mark.parametrize("filler", ["X{}", "x{}"])
-@pytest.mark.parametrize("kind", [pa.string(), pa.dictionary(pa.int32(), pa.string())])
+@pytest.mark.parametrize(
+    ("filler", "kind"), [("X{}", pa.dictionary(pa.int32(), pa.string())), ("x{}", pa.string())]
+)
 def test_a_lower_case_id_far_down_a_list(tmp_path, filler, kind):
     lake = ow.Lake(tmp_path / "lake")
     lake.save(GENES, "project.genes", ids=["a"])
-    mine = pa.table({"a": pa.array([*map(filler.format, range(3000)), None, "tp53"], kind)})
+    mine = pa.table({"a": pa.array([*map(filler.format, range(140_000)), None, "tp53"], kind)})
     lake.save(mine, "project.list")
-    for name in "mine", "project.list":
+    pq.write_table(mine, tmp_path / "m.parquet")
+    (tmp_path / "m.csv").write_text("\n".join(["a", *filter(None, mine["a"].to_pylist())]))
+    sources = (
+        "mine",
+        "stream",
+        "project.list",
+        f"'{tmp_path}/m.csv'",
+        f"parquet_scan('{tmp_path}/m.parquet')",
+    )
+    for name in sources:
+        own = {"mine": mine, "stream": mine.to_reader()}
         with pytest.raises(ow.errors.UsageError, match="has tp53 where"):
-            lake.sql(f"FROM project.genes JOIN {name} USING (a)", tables={"mine": mine})
+            lake.sql(f"FROM project.genes JOIN {name} USING (a)", tables=own)
+    query = "SELECT n FROM project.genes g JOIN stream s ON g.a = upper(s.a)"
+    assert lake.sql(query, tables={"stream": mine.to_reader()}).fetchall() == [(1,)]
+
+
+def test_a_join_to_a_remote_file(tmp_path, bucket):
+    lake = ow.Lake(tmp_path / "lake")
+    lake.save(GENES, "project.genes", ids=["a"])
+    with files.open_write(url := f"{bucket}/ids.csv") as file:
+        file.write(b"low,high\ntp53,TP53\n")
+    for source in f"'{url}'", f"read_csv('{bucket}/*.csv') f":
+        with pytest.raises(ow.UsageError, match="low has tp53 where"):
+            lake.sql(f"FROM project.genes JOIN {source} ON a = low")
+        assert lake.sql(f"SELECT n FROM project.genes JOIN {source} ON a = high").fetchall() == [
+            (1,)
+        ]
+
+
+def test_one_id_that_is_stored_in_lower_case_excuses_no_other(tmp_path):
+    lake = ow.Lake(tmp_path / "lake")
+    lake.save({"a": ["TP53", "let-7"]}, "project.genes", ids=["a"])
+    query = "FROM project.genes JOIN mine USING (a)"
+    assert len(lake.sql(query, tables={"mine": {"a": ["let-7", "TP53"]}}).fetchall()) == 2
+    with pytest.raises(ow.UsageError, match="has tp53 where"):
+        lake.sql(query, tables={"mine": {"a": ["let-7", "tp53"]}})

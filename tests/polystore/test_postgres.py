@@ -106,6 +106,8 @@ def test_awkward_types_arrive_whole(lake):
         "1e40": "41 digits",
         "'1 mon'::interval": "months",
         "'24:00'::time": "24:00",
+        "'{12:00,NULL,24:00}'::time[]": "24:00",
+        "ARRAY['3000000 hours'::interval]": "overflow",
         "'3000000 hours'::interval": "overflow",
         "ARRAY[[1], [2]]": "several dimensions",
     }.items():

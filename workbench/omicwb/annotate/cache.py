@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +21,10 @@ from omicwb.lake.sequences.sources import Source
 
 _REMEDY = "set OMICWB_CACHE to a folder with room"
 _SETTLED = 2.0  # seconds. A file that changed since may change again within one tick of its clock.
+
+
+def unpacked_name(name: str) -> str:
+    return re.sub(r"\.(gz|bgz|bz2|xz|zst)$", "", name)
 
 
 def folder(name: str) -> Path:

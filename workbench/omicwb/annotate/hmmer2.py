@@ -16,8 +16,10 @@ from typing import TYPE_CHECKING, Any
 from omicwb.annotate import cache
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hits import Hit
+from omicwb.annotate.wholeness import check_whole
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
+from omicwb.lake import sealed
 
 if TYPE_CHECKING:
     from omicwb.annotate.libraries.base import Library
@@ -101,15 +103,19 @@ def search(library: "Library", proteins: Sequence[str], evalue: float) -> list[l
     source = library.files["models"]
     folder = cache.derived(f"{source.sha256[:32]}-hmmer2-1", lambda draft: _build(source, draft))
     models = json.loads((folder / "names").read_text())
+    check_whole(library, {*models}, len(models))
     options = "--acc", "-A", 0, "-E", evalue, "-Z", library.SEARCH["Z"], "--informat", "fasta"
     hits: list[list[Hit]] = []
     for at in range(0, len(proteins), _PER_RUN):
         some = proteins[at : at + _PER_RUN]
-        with tempfile.NamedTemporaryFile("w", suffix=".faa") as fasta:
+        with tempfile.NamedTemporaryFile("w+", suffix=".faa") as fasta:
             # HMMER2 has no letters for pyrrolysine, or for "leucine or isoleucine".
-            fasta.writelines(f">p\n{re.sub('[JO]', 'X', protein)}\n" for protein in some)
+            fasta.write(records := "".join(f">p\n{re.sub('[JO]', 'X', x)}\n" for x in some))
             fasta.flush()
             text = _run(_program("pfam"), *options, folder / "models", fasta.name)
+            # HMMER2 reads the file itself, so only afterwards can we know that it was sound.
+            fasta.seek(0)
+            sealed.check(fasta.name, fasta.read() == records)
         hits += [found for _, found in parse(text.splitlines(), library.name, models)]
         if len(hits) != at + len(some):
             raise RuntimeError("hmmpfam did not report on every protein")

@@ -23,9 +23,9 @@ from pyhmmer import easel, plan7
 from omicwb.annotate import cache, screen
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hits import Hit, blocks_of
+from omicwb.annotate.wholeness import check_whole
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
-from omicwb.lake import files
 
 if TYPE_CHECKING:
     from omicwb.annotate.libraries.base import Library
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("omicwb")
 
 LONGEST = 100_000
-_INDEX_FORMAT = 2
+_INDEX_FORMAT = 3
 _WINDOW = 2048  # models that are sorted by length together, so that a group's lanes end evenly
 _LARGE_FILE = 100 << 20
 _LARGE_BATCH = 200_000
@@ -121,18 +121,11 @@ def _read(source: DataFile, path: Path) -> Iterator[Any]:
         yield hmm
     if not number:
         raise source.damaged("it holds no models")
-    if number < (pressed := _pressed_models(source.url)):
-        raise source.damaged(f"it is cut short, with {number} of the {pressed} models in its index")
 
 
-def _pressed_models(url: str) -> int:
-    """A library does not say how many models it has. Only hmmpress's index beside it does."""
-    index = url.removesuffix(".h3m") + ".h3i"
-    with files.explained(f"read {index}", kind=InputError):
-        if not (url.endswith(".h3m") and files.exists(index)):
-            return 0
-        with files.open_read(index) as file:
-            return int.from_bytes(file.read(22)[14:])  # the number of primary keys in an SSI file
+def _accession(hmm: Any) -> str:
+    # PF00004.36 has a version; 3.40.50.300 has none.
+    return str(re.sub(r"^([^.]+)\.\d+$", r"\1", hmm.accession) if hmm.accession else hmm.name)
 
 
 def _build(source: DataFile, folder: Path) -> None:
@@ -141,6 +134,7 @@ def _build(source: DataFile, folder: Path) -> None:
         log.warning("Indexing %s. It is done once on each machine.", source)
     groups: list[Any] = []
     window: list[Any] = []
+    names: list[str] = []
     with (folder / "models").open("wb") as models, (folder / "tiles").open("wb") as tiles:
 
         def flush() -> None:
@@ -156,11 +150,13 @@ def _build(source: DataFile, folder: Path) -> None:
             hmm.write(binary := io.BytesIO(), binary=True)
             place = models.tell(), models.write(binary.getbuffer())
             window.append((screen.scores_of(hmm), screen.bars_of(hmm), place))
+            names += hmm.name, _accession(hmm)
             if len(window) == _WINDOW:
                 flush()
         flush()
     original.unlink()
     (folder / "groups").write_text(json.dumps(groups))
+    (folder / "names").write_text(json.dumps(names))
 
 
 def index(source: DataFile) -> Path:
@@ -169,8 +165,7 @@ def index(source: DataFile) -> Path:
 
 
 def _hits(library: "Library", hmm: Any, found: Any) -> Iterator[Hit]:
-    # PF00004.36 has a version; 3.40.50.300 has none.
-    accession = re.sub(r"^([^.]+)\.\d+$", r"\1", hmm.accession) if hmm.accession else hmm.name
+    accession = _accession(hmm)
     try:
         description = hmm.description
     except UnicodeDecodeError as error:
@@ -198,6 +193,7 @@ def search(library: "Library", proteins: Sequence[str]) -> list[list[Hit]]:
     folder = index(library.files["models"])
     groups = json.loads((folder / "groups").read_text())
     count, residues = sum(len(group[2]) for group in groups), sum(map(len, proteins))
+    check_whole(library, {*json.loads((folder / "names").read_text())}, count)
     texts = (easel.TextSequence(name=str(i), sequence=x) for i, x in enumerate(proteins))
     targets = np.fromiter((text.digitize(_AMINO) for text in texts), object)
     sieve, pipelines = screen.Screen(proteins), {}

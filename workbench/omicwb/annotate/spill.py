@@ -9,7 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
-from omicwb.lake import files
+from zlib_ng.zlib_ng import crc32
+
+from omicwb.lake import files, sealed
 from omicwb.lake.receipts import SCRATCH_REMEDY
 
 T = TypeVar("T")
@@ -33,8 +35,9 @@ class Piles(Generic[T]):
     def put(self, pile: int, items: list[T]) -> None:
         with files.explained(f"write in {self._folder}", SCRATCH_REMEDY):
             os.makedirs(self._folder, exist_ok=True)
-            self._places[pile].append(self._file.seek(0, os.SEEK_END))
-            self._file.write(pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
+            data = pickle.dumps(items, pickle.HIGHEST_PROTOCOL)
+            self._places[pile].extend((self._file.seek(0, os.SEEK_END), len(data), crc32(data)))
+            self._file.write(data)
             self._file.flush()
 
     def deal(self, items: Iterable[tuple[int, T]]) -> None:
@@ -46,9 +49,11 @@ class Piles(Generic[T]):
             self.put(pile, some)
 
     def get(self, pile: int) -> Iterator[T]:
-        for place in self._places.get(pile, ()):
+        places = iter(self._places.get(pile, ()))
+        for place, size, checksum in zip(places, places, places, strict=True):
             self._file.seek(place)
-            yield from pickle.load(self._file)
+            sealed.check(f"in {self._folder}", crc32(data := self._file.read(size)) == checksum)
+            yield from pickle.loads(data)
 
     def __iter__(self) -> Iterator[T]:
         return (item for pile in range(len(self)) for item in self.get(pile))

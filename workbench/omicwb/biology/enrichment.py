@@ -123,11 +123,31 @@ class _Units:
             own = among(spelling.bare(ids), annotations["id"]).sum()
             by = "product" if 2 * max(own, len(kinds.get(self._kind, ()))) > len(ids) else "gene"
         self.by = by
-        self.code, self.names = (
-            genes.products(mapper, annotations["id"], self._kind)
+        self.code, self.names, self._doubts = (
+            (*genes.products(mapper, annotations["id"], self._kind), np.zeros((0, 2), np.int64))
             if by == "product"
             else genes.genes(mapper, self._rows, self._kind)
         )
+
+    def check_distinct(self, study: Any, everything: Any) -> None:
+        """Two genes of the list that may be one would be a hit too many."""
+
+        def among_them(chosen: Any) -> list[str]:
+            doubts = self._doubts[chosen[self._doubts].all(1)]
+            return [" and ".join(self.names.take(pair).to_pylist()) for pair in doubts]
+
+        if twice := among_them(study):
+            raise InputError(
+                f"the list has {some_of(twice)}, which may be one gene under an old and a new"
+                " symbol, or two: the mapping links the names, but lacks the gene ids that would"
+                " tell. Keep one symbol of each pair, or load the whole mapping of the"
+                " annotations' release with `omicwb lake load uniprot-idmapping`"
+            )
+        if apart := among_them(everything):
+            self._mapper.sources.note(
+                f"the mapping cannot tell if these are one gene or two, and the background has"
+                f" them as two: {some_of(apart)}"
+            )
 
     def _look_up(self, ids: pa.Array, column: str, fold: bool) -> tuple[Any, Any]:
         stored = self._rows[column]
@@ -226,6 +246,7 @@ def enrich(
                 f" {some_of(outside)}"
             )
         study &= everything
+    units.check_distinct(study, everything)
     if not study.any():
         raise InputError(
             "none of the ids is annotated and in the background; check the species, and load"

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.arrays import Index, among, codes, mask, numbers, spread, whole
-from omicwb.biology.mapping import Mapper
+from omicwb.biology.arrays import Index, among, codes, mask, numbers, pairs, spread, whole
+from omicwb.biology.mapping import Mapper, certain
 
 # Ids that outlast a change of symbol, the most trusted first.
 _GENE_TYPES = "hgnc", "entrez", "ensembl_gene"
@@ -17,10 +17,20 @@ def _sole(mapper: Mapper, ids: pa.Array, kind: str, to: str) -> pa.Array:
     """For each id, what it maps to if that is one thing, and else null."""
     if kind != to and not mapper.links.routes(kind, to):
         return pa.nulls(len(ids), pa.string())
-    place, output = mapper.convert(ids, to, kind)
-    alone, at = np.bincount(place)[place] == 1, np.full(len(ids), -1)
+    return _alone(*mapper.convert(ids, to, kind), len(ids))
+
+
+def _alone(place: Index, output: pa.Array, size: int) -> pa.Array:
+    alone, at = np.bincount(place)[place] == 1, np.full(size, -1)
     at[place[alone]] = np.flatnonzero(alone)
     return output.take(pa.array(at, mask=at < 0))
+
+
+def _official(mapper: Mapper, names: pa.Array) -> tuple[pa.Array, Any]:
+    """The symbol that each name stands for in the mapping, and whether that is the name itself."""
+    rows = certain(mapper.map(names, "symbol", "symbol"))
+    official = _alone(numbers(rows["row"]), whole(rows["output"]), len(names))
+    return official, mask(pc.equal(pc.ascii_upper(names), pc.ascii_upper(official)))
 
 
 def products(mapper: Mapper, ids: Any, kind: str) -> tuple[Index, pa.Array]:
@@ -45,8 +55,8 @@ def _commonest(symbol: Index, values: pa.Array, size: int) -> pa.Array:
     """For each of `size` symbols, the value that most of its products have."""
     known = mask(values.is_valid())
     value, names = codes(values.filter(known))
-    pairs, counts = np.unique(symbol[known] * len(names) + value, return_counts=True)
-    voter, value = np.divmod(pairs[np.argsort(-counts, kind="stable")], max(len(names), 1))
+    votes, counts = np.unique(symbol[known] * len(names) + value, return_counts=True)
+    voter, value = np.divmod(votes[np.argsort(-counts, kind="stable")], max(len(names), 1))
     voters, first = np.unique(voter, return_index=True)
     at = np.full(size, -1)
     at[voters] = value[first]
@@ -80,6 +90,29 @@ def _own_genes(mapper: Mapper, names: pa.Array, asked: Index) -> Index:
     return found
 
 
+def _differ(ours: Index, theirs: Index) -> Any:
+    return ((ours != theirs) & (ours >= 0) & (theirs >= 0)).any(-1)
+
+
+def _by_symbol(mapper: Mapper, known: pa.Array, official: pa.Array, to: str) -> pa.Array:
+    """Where a symbol's products have no gene id, the one that its `official` name has, if any."""
+    lacking = mask(known.is_null()) & mask(official.is_valid())
+    if not lacking.any() or known.null_count == len(known):
+        return known
+    return pc.replace_with_mask(
+        known, lacking, _sole(mapper, official.filter(lacking), "symbol", to)
+    )
+
+
+def _aliases(mapper: Mapper, names: pa.Array, asked: Index, current: pa.Array) -> Index:
+    """Pairs of an `asked` symbol and each whose `current` name it is an alias of."""
+    if not len(asked) or not mapper.links.routes("synonym", "symbol"):
+        return np.zeros((0, 2), np.int64)
+    rows = mapper.links.follow("synonym", "symbol", names.take(asked))
+    place, other = pairs(whole(rows["output"]), current)
+    return np.stack([asked[numbers(rows["row"])[place]], other], 1)
+
+
 def _merged(gene_ids: Index, links: list[Index]) -> Index:
     """A leader for each symbol. The pairs in `links` are one gene each.
 
@@ -92,11 +125,10 @@ def _merged(gene_ids: Index, links: list[Index]) -> Index:
             at = leader[at]
         return at
 
-    for trusted, pairs in enumerate(links, 1):
-        for pair in pairs:
+    for trusted, link in enumerate(links, 1):
+        for pair in link:
             a, b = map(root, pair)
-            ours, theirs = gene_ids[a, :trusted], gene_ids[b, :trusted]
-            if not ((ours != theirs) & (ours >= 0) & (theirs >= 0)).any():
+            if not _differ(gene_ids[a, :trusted], gene_ids[b, :trusted]):
                 leader[b] = a
                 gene_ids[a] = np.where(gene_ids[a] < 0, gene_ids[b], gene_ids[a])
     while (leader != leader[leader]).any():
@@ -104,13 +136,13 @@ def _merged(gene_ids: Index, links: list[Index]) -> Index:
     return leader
 
 
-def genes(mapper: Mapper, rows: pa.Table, kind: str) -> tuple[Index, pa.Array]:
+def genes(mapper: Mapper, rows: pa.Table, kind: str) -> tuple[Index, pa.Array, Index]:
     """As `codes` of the symbols, but those of one gene are one, named by its current symbol.
 
     Symbols are of one gene if their products have one gene id, or if they name one product; but
     not if the mapping has a gene for each. Names alone need two witnesses, an alias and the
     products' symbol in the mapping: TRAC is an alias of NCOR2, and NPIPA9's products were once
-    put under NPIPA5.
+    put under NPIPA5. Pairs of genes that one witness alone would join are returned too.
     """
     symbol, names = codes(rows["symbol"])
     product, ids = products(mapper, rows["id"], kind)
@@ -119,8 +151,12 @@ def genes(mapper: Mapper, rows: pa.Table, kind: str) -> tuple[Index, pa.Array]:
         _commonest(owner, _sole(mapper, ids, kind, to).take(product), len(names))
         for to in (*_GENE_TYPES, "symbol")
     )
-    official = _sole(mapper, names, "symbol", "symbol")
+    official, is_official = _official(mapper, names)
     current = pc.coalesce(stated, official, names)
+    itself = pc.if_else(is_official, official, pa.nulls(len(names), official.type))
+    gene_ids = [
+        _by_symbol(mapper, x, itself, to) for x, to in zip(gene_ids, _GENE_TYPES, strict=True)
+    ]
     keys, everyone = list(map(_numbered, [*gene_ids, current])), np.arange(len(names))
     links = [*(_sharing(everyone, x) for x in keys), _sharing(owner, product)]
     own = _own_genes(mapper, names, np.unique(np.concatenate(links)))
@@ -131,9 +167,16 @@ def genes(mapper: Mapper, rows: pa.Table, kind: str) -> tuple[Index, pa.Array]:
     is_one = (vouched[a] & vouched[b]) | ((own[a] == own[b]) & (own[a] >= 0))
     # A product that has only its accession for a symbol joins the gene that the mapping gives it.
     is_named = unnamed | vouched | mask(pc.equal(names, current))
+    doubts = np.concatenate(
+        [links[-2], _aliases(mapper, names, np.flatnonzero(~is_official), current)]
+    )
+    doubts = doubts[~is_official[doubts].all(1)]
     links[-2] = links[-2][is_one | (unnamed[a] & is_named[b]) | (unnamed[b] & is_named[a])]
-    leader = _merged(np.stack([own, *keys[:-1]], 1), links)
+    leader = _merged(ids_of := np.stack([own, *keys[:-1]], 1), links)
+    a, b = (doubts := np.unique(np.sort(leader[doubts], 1), axis=0)).T
+    doubts = doubts[(a != b) & ~_differ(ids_of[a], ids_of[b])]
     outdated = mask(pc.not_equal(names, current))
-    order = np.lexsort((-np.bincount(symbol), outdated, leader))
+    order = np.lexsort((-np.bincount(symbol), ~is_official, outdated, leader))
     leaders, first = np.unique(leader[order], return_index=True)
-    return np.searchsorted(leaders, leader)[symbol], names.take(order[first])
+    gene = np.searchsorted(leaders, leader)
+    return gene[symbol], names.take(order[first]), gene[doubts]

@@ -48,6 +48,8 @@ def profile(source: str, as_json: bool, plot: str | None, force: bool, **setting
         for key, (label, form) in _PROFILE_LINES.items():
             absent = "none" if key == "max_count" else "unknown"
             click.echo(f"{label:<16}{absent if values[key] is None else form.format(values[key])}")
+            if key == "genome_size" and result.alternative:
+                click.echo(f"{'  or':<16}{result.other_reading}")
     else:
         del values["warnings"]
         row = ("" if value is None else str(value) for value in values.values())

@@ -95,6 +95,15 @@ def peak_below(kmers: Floats, model: Model) -> tuple[int, float] | None:
     return peak, float(errors[trough_before(errors, peak) :].sum())
 
 
+def around_double(kmers: Floats, model: Model, peak: float) -> tuple[bool, float]:
+    """Whether k-mers stand out at twice the `peak`, and how many lie beyond that."""
+    edge = int(2 * peak + 3 * np.sqrt(2 * peak * (1 + model.overdispersion))) + 1
+    near, far = np.arange(int(peak), int(2 * peak)), np.arange(int(2 * peak), edge)
+    single = Model(model.k, 1, peak, model.overdispersion, 1, 0).expected
+    tail = single(far).sum() * kmers[near[0] : far[0]].sum() / single(near).sum()
+    return bool(kmers[far[0] : edge].sum() > 1.5 * tail + 10), float(kmers[edge:].sum())
+
+
 def trough_before(kmers: Floats, count: float) -> int:
     first = int(np.argmax(kmers > 0))
     counts = np.arange(first, min(max(int(count), first) + 1, len(kmers)))
@@ -140,11 +149,19 @@ def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Mode
             if start == trough or start < ploidy * coverage:
                 refined = _refine(model, np.arange(start, reach, stride), kmers)
                 models += [model := refined] if refined else []
-        if model.shared < LEAST_SHARED < model.duplicated + model.shared < 1:
+        least = LEAST_SHARED if len(coverages) > 1 else 0
+        if not least and model.shared + model.duplicated < LEAST_SHARED:
+            # The search stops before so low a second peak is fitted well, and its height is linear.
+            counts = np.arange(trough, reach, stride)
+            shape = Model(k, 1, 2 * model.coverage, model.overdispersion, model.length, 0)
+            second, left = shape.expected(counts), kmers[counts] - model.expected(counts)
+            model = replace(model, duplicated=model.duplicated + left @ second / (second @ second))
+        if model.shared < LEAST_SHARED and least < model.duplicated + model.shared < 1:
             # Copies in unrelated haplotypes make the same second peak as a little that is shared.
             rate = 1 - (model.duplicated + model.shared) ** (1 / k)
             length = model.length * (1 - model.shared) / (1 - model.shared - model.duplicated)
-            models.append(replace(model, length=length, duplicated=0.0, heterozygosity=rate))
+            model = replace(model, length=length, duplicated=0.0, heterozygosity=rate)
+            models = [*models, model] if least else [model]
     if not models:
         return []
     # Every model is scored on the same rows, so that none gains by calling a peak errors.

@@ -75,7 +75,8 @@ def profile_figure(profile: "Profile") -> Figure:
     ]
     cutoff = f"counts up to {profile.max_count:,}" if profile.max_count else "no cutoff"
     settings = f"k={profile.k}, ploidy {profile.ploidy}, {cutoff}, fit {profile.fit:.1%}"
-    axes.set_title(f"{', '.join(found)}\n{settings}", size=10)
+    other = f"or {profile.other_reading}\n" * bool(profile.alternative)
+    axes.set_title(f"{', '.join(found)}\n{other}{settings}", size=10)
     axes.set(xlabel="Count", ylabel=f"Distinct {profile.k}-mers with that count")
     axes.set(xlim=(0, len(kmers)), ylim=(0, 1.25 * model.expected(counts).max()))
     axes.yaxis.set_major_formatter(EngFormatter())

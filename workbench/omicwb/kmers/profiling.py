@@ -26,10 +26,11 @@ log = logging.getLogger("omicwb")
 HIGHEST_PEAK = 100_000
 LEAST_COVERAGE = 4.5
 LEAST_FIT = 0.88
-MOST_HETEROZYGOSITY = 0.15
+HIGH_HETEROZYGOSITY, MOST_HETEROZYGOSITY = 0.15, 0.3
 MOST_FOREIGN = 0.25  # k-mers in a peak below the model's, as a share of the genome
 LEAST_PEAK = 0.005  # likewise
 INBRED = 0.998  # of the k-mers are in both haplotypes
+ONE_PEAK = 0.98  # likewise
 NO_DUPLICATION = 0.02
 MOST_DUPLICATION = 0.75  # beyond this, a genome is in effect a tetraploid
 MOST_ERRORS = 0.8  # as a share of all k-mers read
@@ -42,7 +43,9 @@ class Profile:
 
     `coverage` is how often a k-mer of one haplotype was read. `error_rate` is per base, and None
     if rare k-mers were filtered out, or another genome's lie among them. `fit` is the share of
-    the peaks that the model explains.
+    the peaks that the model explains. The same peaks also fit a genome of half or twice the size.
+    Unless `ploidy=1` or `coverage` has said which peak is which, that is `alternative_size`, and
+    `alternative` says what such a genome would be like.
     """
 
     genome_size: int
@@ -57,6 +60,8 @@ class Profile:
     k: int
     ploidy: int
     max_count: int | None
+    alternative_size: int | None
+    alternative: str | None
     warnings: list[str]
     model: Model = field(repr=False, compare=False)
     observed: Floats = field(repr=False, compare=False)
@@ -65,10 +70,16 @@ class Profile:
         """The figures, as `--json` prints them."""
         return {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
 
+    @property
+    def other_reading(self) -> str:
+        """The alternative in words, or nothing."""
+        return f"{self.alternative_size:,} bases, {self.alternative}" if self.alternative else ""
+
     def _repr_html_(self) -> str:
         errors = "unknown" if self.error_rate is None else f"{self.error_rate:.3%}"
         shown = {
             "Genome size": f"{self.genome_size:,} bases",
+            **({"or": self.other_reading} if self.alternative else {}),
             "Repeats": f"{self.repeat_size:,} bases",
             **({"Heterozygosity": f"{self.heterozygosity:.3%}"} if self.ploidy > 1 else {}),
             "K-mer coverage of a haplotype": f"{self.coverage:.1f}",
@@ -117,6 +128,26 @@ def profile(
     for warning in result.warnings:
         log.warning("%s", warning)
     return result
+
+
+def _may_be_shared(kmers: Floats, model: Model, peak: float, share: float, clearly: bool) -> bool:
+    """Whether the `share` of a haplotype's k-mers at twice the `peak` looks like what two have.
+
+    A genome's repeats come in all numbers of copies, and what haplotypes share comes in two.
+    """
+    stands_out, beyond = mixture.around_double(kmers, model, peak)
+    haplotype = model.length * model.coverage / peak
+    is_lone = 4 * beyond < share * haplotype
+    return is_lone and (stands_out or not clearly) and share > (1 - MOST_HETEROZYGOSITY) ** model.k
+
+
+def _alternative(model: Model, size: float) -> tuple[int, str]:
+    """Two haplotypes give the very spectrum of one that is both of them joined."""
+    if model.shared <= ONE_PEAK:
+        return round(2 * size), f"if it is inbred, with {model.shared:.0%} in two exact copies"
+    # No more can be shared than now passes for copies.
+    least = 1 - max(2 * model.duplicated, model.duplicated + 1e-4) ** (1 / model.k)
+    return round(size / 2), f"if its haplotypes differ by some {max(least, 0.01):.0%} or more"
 
 
 def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | None) -> Profile:
@@ -184,15 +215,22 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
     if size > 4.0**k / 16:
         raise refuse(f"at k={k}, most k-mers of a genome this large recur by chance; use k=21")
     lower, foreign = mixture.peak_below(kmers, model) or (0, 0)
+    has_half_peak = abs(lower / model.coverage - 0.5) < 0.15 and foreign > LEAST_PEAK * size
     if not hint:
         readings = sorted(each.coverage for each in models[:2])
         # An inbred genome with this share of its k-mers in two copies has the same two peaks.
         copied = model.shared / (2 - model.shared) if ploidy == 2 else 1
         is_alike = model.duplicated < NO_DUPLICATION
-        has_half_peak = abs(lower / model.coverage - 0.5) < 0.15 and foreign > LEAST_PEAK * size
         if has_half_peak or (is_alike and copied <= mixture.PLAUSIBLE_DUPLICATION):
             readings = [model.coverage / 2, model.coverage]
-        elif ploidy == 2 and model.shared > INBRED and model.duplicated > mixture.LEAST_SHARED / 2:
+        elif (
+            ploidy == 2
+            and model.shared > INBRED
+            and (
+                model.duplicated > mixture.LEAST_SHARED / 2
+                or _may_be_shared(kmers, model, depth, 2 * model.duplicated, True)
+            )
+        ):
             readings = [model.coverage, 2 * model.coverage]
         if len(readings) > 1:
             raise refuse(
@@ -207,7 +245,10 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
                 f" may be one, add --coverage {model.coverage / 2:.0f}; to confirm this reading,"
                 f" --coverage {model.coverage:.0f}."
             )
-    if model.heterozygosity > MOST_HETEROZYGOSITY and model.shared < mixture.LEAST_SHARED:
+    is_split = model.heterozygosity > HIGH_HETEROZYGOSITY and model.shared < mixture.LEAST_SHARED
+    if is_split and (
+        has_half_peak or not _may_be_shared(kmers, model, model.coverage, model.shared, False)
+    ):
         raise refuse(
             f"it has no peak of k-mers that both haplotypes share, at {depth:.0f}. --coverage is"
             f" that of one haplotype; try {model.coverage / 2:.0f}"
@@ -229,6 +270,7 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
     has_errors = spectrum.has_errors and not is_mixed
     counts = np.arange(min(len(kmers), int(10 * depth)))
     unique = round(min(float(counts @ model.unique(counts)) / depth, size))
+    other = _alternative(model, size) if ploidy == 2 and not hint else (None, None)
     return Profile(
         genome_size=round(size),
         unique_size=unique,
@@ -242,6 +284,8 @@ def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | 
         k=k,
         ploidy=ploidy,
         max_count=cutoff,
+        alternative_size=other[0],
+        alternative=other[1],
         warnings=warnings,
         model=model,
         observed=kmers[: len(counts)],

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from omicwb.annotate.cache import DataFile
+from omicwb.annotate.cache import DataFile, unpacked_name
 from omicwb.annotate.libraries import (
     gene3d,
     ncbifam,
@@ -33,7 +33,6 @@ KINDS: dict[str, type[Library]] = {
     "smart": smart.Smart,
 }
 _ALIASES = {"pfam-a": "pfam", "pfam_a": "pfam", "tigrfams": "tigrfam", "cath-gene3d": "gene3d"}
-_COMPRESSED = r"\.(gz|bgz|bz2|xz|zst)$"
 _VERSION = r"\d+([._]\d+)*"
 
 
@@ -45,7 +44,7 @@ def pick(folder: str, patterns: Sequence[str]) -> str | None:
     """The file of the first pattern that has one, in any case, compressed or not."""
     with files.explained(f"read {folder}", kind=InputError):
         names = sorted(files.names_in(folder), reverse=True)
-    plain = {re.sub(_COMPRESSED, "", x.lower()): x for x in names if not x.startswith(".")}
+    plain = {unpacked_name(x.lower()): x for x in names if not x.startswith(".")}
     for pattern in patterns:
         found = sorted(plain[name] for name in fnmatch.filter(plain, pattern.lower()))
         if len(found) > 1:

@@ -54,6 +54,14 @@ class Library:
     def engine(self) -> str:
         return f"pyhmmer {importlib.metadata.version('pyhmmer')}"
 
+    def listing(self) -> tuple[str, list[str]]:
+        """The role of a file that lists all the models, and its entries in their order."""
+        return "", []
+
+    def listed_as(self, name: str) -> str:
+        """A model's entry there, from its name or accession."""
+        return name
+
     def search_options(self, hmm: Any, models: int) -> dict[str, Any]:
         """For one model, in a library of so many."""
         return self.SEARCH

@@ -139,6 +139,12 @@ class Gene3d(Library):
             )
         return _domains(hit, columns(self.files["columns"])[hit.model])
 
+    def listing(self) -> tuple[str, list[str]]:
+        return "map", list(superfamilies(self.files["map"]))
+
+    def listed_as(self, name: str) -> str:
+        return name.split("-")[0]
+
     def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
         known = superfamilies(self.files["map"])
         return [

@@ -48,6 +48,9 @@ class Pfam(Library):
         self.require_cutoff(hmm, "gathering")
         return self.SEARCH
 
+    def listing(self) -> tuple[str, list[str]]:
+        return "dat", list(families(self.files["dat"]))
+
     def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
         known, by_clan = families(self.files["dat"]), self.options["overlap"] == "clan"
         family = {hit.accession: known.get(hit.accession, Family()) for hit in hits}

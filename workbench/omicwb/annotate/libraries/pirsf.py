@@ -64,6 +64,9 @@ class Pirsf(Library):
     def search_options(self, hmm: Any, models: int) -> dict[str, Any]:
         return self.SEARCH | {"Z": self.options["z"] or len(families(self.files["dat"]))}
 
+    def listing(self) -> tuple[str, list[str]]:
+        return "dat", list(families(self.files["dat"]))
+
     def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
         known = families(self.files["dat"])
         models = groupby(super().filter(hits, protein), lambda hit: hit.accession)

@@ -84,6 +84,11 @@ class Smart(Library):
     def search(self, proteins: Sequence[str]) -> list[list[Hit]]:
         return hmmer2.search(self, proteins, LAX_EVALUE if "thresholds" in self.files else EVALUE)
 
+    def listing(self) -> tuple[str, list[str]]:
+        return "thresholds", list(thresholds(self.files["thresholds"])) if len(
+            self.files
+        ) > 1 else []
+
     def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
         if "thresholds" in self.files:
             known = thresholds(self.files["thresholds"])

@@ -38,6 +38,9 @@ class Superfamily(Library):
     NEEDS_ALIGNMENT = True
     LAYOUT = "superfamilyhmmer3"
 
+    def listing(self) -> tuple[str, list[str]]:
+        return "table", list(models(self.files["table"])[0])
+
     def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
         known, sizes = models(self.files["table"])
         regions: list[_Region] = []

@@ -93,7 +93,7 @@ def _converted(column: pa.Array, field: pa.Field) -> pa.Array:
             return _texts(column).cast(field.type)
         except pa.ArrowInvalid:
             raise _unfit(field.name, "has NaN, infinity or too many digits") from None
-    if pa.types.is_time(field.type):
+    if pa.types.is_time(field.type.value_type if pa.types.is_list(field.type) else field.type):
         try:
             column.validate(full=True)
         except pa.ArrowInvalid:
