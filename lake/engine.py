@@ -84,6 +84,8 @@ def explained() -> Iterator[None]:
         match found and found[1]:
             case "Parser" | "Binder" | "Catalog" | "Syntax" | "Not implemented":
                 kind = UsageError
+                if re.search(r'column "([^"]+)" not found.*(=|<>|LIKE|IN \() ?"\1"', text, re.S):
+                    text += "\nDouble quotes name a column; put a text in 'single quotes'."
             case "IO" | "HTTP" | "Permission":
                 kind = StorageError
             case "Out of Memory":

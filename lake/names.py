@@ -20,8 +20,9 @@ def split(text: str) -> tuple[str, str]:
     """The namespace and the rest of `namespace.table`, in lower case."""
     namespace, _, rest = str(text).strip().lower().partition(".")
     if not _WORD.fullmatch(namespace) or not _WORD.fullmatch(rest):
+        given = repr(text) if isinstance(text, str) else f"a {type(text).__name__}"
         raise UsageError(
-            f"{text!r} is not a table's name; write it like project.my_genes or master.omnipath,"
+            f"{given} is not a table's name; write it like project.my_genes or master.omnipath,"
             " in letters, digits and _"
         )
     if not is_namespace(namespace):

@@ -69,3 +69,26 @@ def test_only_python_is_told(tmp_path, capsys):
     assert "Python" not in capsys.readouterr().err
     with pytest.raises(AssertionError, match=r"not 0\s+In Python, write min_count="):
         run_script("python", "import omicwb; omicwb.kmers.count('a', 21, min_count=0)", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        (["kmers", "count", "-k21", "-o", "a"], "- for a pipe"),
+        (["kmers", "query", str(ROOT / "tests/format-1/dna31"), READS], "write --sequences"),
+        (["lake", "sql", 'FROM master.sif WHERE interactor_a_id = "P04637"'], "'single quotes'"),
+        (["network", "Q13315"], "--neighbours 1 adds"),
+        (["tissue", "colon"], "omicwb lake fetch human"),
+    ],
+)
+def test_a_slip_gets_its_remedy(words, hint, tmp_path, monkeypatch, capsys):
+    ow.Lake(tmp_path).load("sif", ROOT / "examples/biology/signalling.sif", version=1)
+    monkeypatch.setenv("OMICWB_LAKE", str(tmp_path))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    main(words)
+    assert hint in capsys.readouterr().err
+
+
+def test_swapped_arguments_are_named(tmp_path):
+    with pytest.raises(ow.UsageError, match=r"^a dict is not a table's name"):
+        ow.Lake(tmp_path).save("project.a", {"a": [1]})

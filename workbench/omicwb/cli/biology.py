@@ -217,6 +217,8 @@ def network(
         typed = {x["id"]: x["input"] for x in found.node_rows.to_pylist()}
         alone = list(dict.fromkeys(typed[x] or x for x in found.isolated))
         click.echo(f"No edges: {', '.join(alone[:20])}{' and more' * (len(alone) > 20)}.", err=True)
+        hint = "Only edges among the ids are given; --neighbours 1 adds their partners."
+        show.remark(hint, bool(ids) and not settings["neighbours"])
 
 
 @click.command()

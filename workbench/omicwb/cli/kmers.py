@@ -67,7 +67,7 @@ def count(
     if sum(ways.values()) > 1:
         raise click.UsageError("give only one of --samples, --per-sample and --per-record")
     if bool(inputs) == ways["sheet"]:
-        raise click.UsageError("give either INPUT or --samples SHEET")
+        raise click.UsageError("give either INPUT, which is - for a pipe, or --samples SHEET")
     for by in filter(ways.get, ways):
         tables = ow.kmers.count_samples(inputs or samples, by=by, at_once=at_once, **settings)
         show.remark(f"The set has {len(tables):,} samples.", settings["progress"])

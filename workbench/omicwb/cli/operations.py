@@ -1,5 +1,6 @@
 """`omicwb kmers query`, `union`, `intersect`, `subtract`, `where`, `filter` and `import`."""
 
+import os
 from typing import Any
 
 import click
@@ -39,6 +40,8 @@ def query(
 
     if [bool(asked), listed is not None, bool(sequences)].count(True) != 1:
         raise click.UsageError("give k-mers, --kmers FILE or --sequences FILE: one of the three")
+    if asked and "." in asked[0] and os.path.isfile(asked[0]):
+        raise click.UsageError(f"{asked[0]} is a file; write --sequences or --kmers before it")
     if sequences:
         open(table).query_sequences(sequences, positions=positions, **settings)
     elif positions:
