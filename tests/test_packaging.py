@@ -80,3 +80,10 @@ def test_a_git_install(tmp_path):
     if not (ROOT / ".git").exists():
         absent("needs a git clone")
     assert counts_from(f"git+{ROOT.as_uri()}", tmp_path) == 160_000
+
+
+def test_sqlite_loads_before_arrow():
+    """In the other order it fails in a venv of conda's Python, on a system such as Debian 12."""
+    code = "import sys, omicwb, pyarrow, sqlite3; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert loaded.index("_sqlite3") < loaded.index("pyarrow")

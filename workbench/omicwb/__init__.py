@@ -1,5 +1,6 @@
 """A workbench for omics data. `import omicwb as ow`, then `ow.kmers.count(...)`."""
 
+import contextlib
 from typing import TYPE_CHECKING
 
 from omicwb.errors import (
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
     from omicwb import annotate, biology, kmers, polystore
     from omicwb.clusters.launch import cluster
     from omicwb.lake.catalog import Lake
+
+# Before pyarrow's wheel loads the system's C++ library, which may be too old for conda's SQLite.
+with contextlib.suppress(ImportError):
+    import _sqlite3  # noqa: F401
 
 __version__ = "0.3.0"
 __all__ = [
