@@ -2,7 +2,7 @@
 
 import html
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -137,13 +137,16 @@ class Matches:
                     row += orf.place(hit.start, hit.end)
                 yield row
 
-    def batches(self) -> pa.RecordBatchReader:
-        """One row for each id and location, streamed."""
+    def batches(self, columns: Sequence[str] | None = None) -> pa.RecordBatchReader:
+        """One row for each id and location, streamed; by default with all columns."""
         rows, schema = self._rows(), self.schema
         pieces = iter(lambda: list(itertools.islice(rows, 1 << 14)), [])
-        columns = (list(map(pa.array, zip(*x, strict=True), schema.types)) for x in pieces)
-        batches = (pa.record_batch(arrays, schema) for arrays in columns)
-        return pa.RecordBatchReader.from_batches(schema, batches)
+        arrays = (list(map(pa.array, zip(*x, strict=True), schema.types)) for x in pieces)
+        names = schema.names if columns is None else list(columns)
+        if unknown := [x for x in names if x not in schema.names]:
+            raise UsageError(f"there is no column {unknown[0]}; use {', '.join(schema.names)}")
+        batches = (pa.record_batch(x, schema).select(names) for x in arrays)
+        return pa.RecordBatchReader.from_batches(pa.schema(map(schema.field, names)), batches)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return self.batches().__arrow_c_stream__(requested_schema)
@@ -177,10 +180,19 @@ class Matches:
         names, counts = ", ".join(self.summary.cached), self.summary
         return f"<Matches: {counts.matched:,} of {counts.distinct:,} distinct proteins, in {names}>"
 
+    @property
+    def main_columns(self) -> list[str]:
+        """Those that a screen has room for."""
+        library, interpro = (
+            ["library"] * (len(self.libraries) > 1),
+            ["interpro"] * bool(self.interpro.files),
+        )
+        return ["id", *library, "accession", "name", "start", "end", "evalue", *interpro]
+
     def _repr_html_(self) -> str:
         import pandas as pd
 
-        columns = "id", "library", "accession", "name", "start", "end", "evalue", "interpro"
+        columns = self.main_columns
         places = [self.schema.names.index(column) for column in columns]
         rows = [[row[at] for at in places] for row in itertools.islice(self._rows(), 11)]
         frame = pd.DataFrame(rows[:10], columns=columns, dtype=object).dropna(axis=1, how="all")

@@ -9,7 +9,7 @@ import click
 import omicwb as ow
 from omicwb.cli import options
 from omicwb.cli.lake import lake
-from omicwb.cli.show import show
+from omicwb.cli.show import remark, show
 
 
 def _by_library(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, dict[str, str]]:
@@ -93,7 +93,12 @@ def annotate(format: str | None, save: str | None, **settings: Any) -> None:
     if format:
         ow.annotate.formats.write_to(sys.stdout.buffer, matches, format)
     elif not (settings["output"] or save or settings["plot"]):
-        show(matches)
+        is_seen = sys.stdout.isatty()
+        show(matches.batches(matches.main_columns) if is_seen else matches)
+        remark(
+            "These are the main columns; a pipe or --save gets all.",
+            is_seen and settings["progress"],
+        )
     if home and save:
         home.save(matches, save, force=settings["force"])
     if failure:
