@@ -4,7 +4,7 @@ import contextvars
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import repeat
+from itertools import islice, repeat
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -28,10 +28,11 @@ def map_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def read_ahead(blocks: Iterator[bytes], depth: int = 8) -> Iterator[bytes]:
-    """Pull non-empty blocks on a helper thread."""
-    ahead = map_ahead(lambda _: next(blocks, b""), repeat(None), 1, depth)
+def read_ahead(items: Iterator[T], depth: int = 8) -> Generator[T, None, None]:
+    """Pull items on a helper thread."""
+    ahead = map_ahead(lambda _: [*islice(items, 1)], repeat(None), 1, depth)
     try:
-        yield from iter(ahead.__next__, b"")
+        while pulled := next(ahead):
+            yield pulled.pop()
     finally:
         ahead.close()

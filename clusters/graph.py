@@ -1,5 +1,6 @@
 """Build a Dask graph. Dask is imported with the first one, so a command with none skips it."""
 
+import operator
 import uuid
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -48,3 +49,11 @@ class Graph:
             results = [self.add(function, *args, *results[at : at + FAN_IN]) for at in starts]
             if len(results) == 1:
                 return results[0]
+
+    def add_up(self, results: list["TaskRef"]) -> "TaskRef":
+        """The sum of tasks' arrays. They are added two at a time, since each may be large."""
+        while len(results) > 1:
+            pairs = zip(results[::2], results[1::2], strict=False)
+            odd = results[len(results) // 2 * 2 :]
+            results = [self.add(operator.add, *pair) for pair in pairs] + odd
+        return results[0]

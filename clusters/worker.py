@@ -1,7 +1,6 @@
 """What a worker's job runs: `python -m omicwb.clusters.worker FOLDER NAME`."""
 
 import asyncio
-import gc
 import importlib
 import json
 import os
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from omicwb.clusters import identity
-from omicwb.lazy import start_lean
+from omicwb.lazy import lean
 
 SETTINGS = "cluster.json"
 CONNECT_TIMEOUT = 20
@@ -80,11 +79,8 @@ def _settings(folder: str) -> Any:
 
 
 def main(folder: str, name: str) -> None:
-    usual = gc.get_threshold()
-    start_lean()
-    importlib.import_module("omicwb.clusters.servers")  # a local driver is still starting too
-    gc.freeze()
-    gc.set_threshold(*usual)  # users' own tasks may leave large cycles
+    with lean():  # only for this, since users' own tasks may run here too
+        importlib.import_module("omicwb.clusters.servers")
     while (settings := _settings(folder))["address"] is None:
         if not identity.is_running(settings["driver"][1]):
             sys.exit("The driver has ended.")

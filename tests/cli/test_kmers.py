@@ -154,15 +154,6 @@ def after(statement, *args):
     ).splitlines()[-1]
 
 
-def test_heavy_libraries_stay_unloaded(tmp_path):
-    (tmp_path / "a.fa").write_bytes(fasta(SEQUENCES))
-    assert {"numpy", "dask", "pyarrow"}.isdisjoint(after("*sys.modules", "--help").split())
-    loaded = after(
-        "*sys.modules", "kmers", "count", tmp_path / "a.fa", "-k21", "-o", tmp_path / "out"
-    ).split()
-    assert {"pandas", "distributed", "numba", "matplotlib"}.isdisjoint(loaded)
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(("k", "limit"), [(31, 300), (127, 300), (6, 230)])
 def test_memory_stays_under_the_limit(tmp_path, k, limit):

@@ -14,7 +14,7 @@ import pytest
 
 import naive
 import omicwb as ow
-from omicwb.kmers import export, plan
+from omicwb.kmers import export, plan, sorting
 from support import ROOT, TINY, count_bytes, counts_of, dna, fasta, parse_dump, reads, sizes
 
 SEQUENCES = reads(200)
@@ -73,9 +73,21 @@ def test_sorted_dump(tmp_path, monkeypatch, k, batch):
     monkeypatch.setattr(plan, "sorting_rows", lambda *_: batch)
     sequences = [dna(1500)] + ["A" * (k * 3 // 4) + dna(k // 4 + 1, i) for i in range(400)]
     table = count_bytes(tmp_path, fasta(sequences), k)
+    (tmp_path / "scratch").mkdir()
     counts = counts_of(table, sorted=True, scratch=tmp_path / "scratch")
     assert list(counts.items()) == sorted(naive.count(sequences, k).items())
     assert os.listdir(tmp_path / "scratch") == []
+
+
+@pytest.mark.parametrize(("most", "spills"), [(10**5, False), (2000, True)])
+def test_a_sort_in_memory_has_many_runs_or_gives_way(tmp_path, monkeypatch, most, spills):
+    monkeypatch.setattr(plan, "sorting_rows", lambda *_: most)
+    monkeypatch.setattr(sorting, "RUN_BYTES", 4800)
+    sequences = [dna(1500)] + ["AAAAAAA" + dna(14, i) for i in range(2500)]
+    table = count_bytes(tmp_path, fasta(sequences), 21)
+    counts = counts_of(table, sorted=True, threads=2, scratch=tmp_path / "scratch")
+    assert list(counts.items()) == sorted(naive.count(sequences, 21).items())
+    assert (tmp_path / "scratch").exists() == spills
 
 
 def test_dump_to_files(table, expected, tmp_path):

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-# A package, and a module that imports it if it can, for something that no command uses.
+# A package, and modules that import it if they can, for something that no command uses.
 _SPARED = {
-    "jinja2": "dask.widgets.widgets",  # reprs for notebooks
-    "psutil": "dask.system",  # the cores, which `os` also knows
+    "jinja2": {"dask.widgets.widgets"},  # reprs for notebooks
+    "psutil": {"dask.system"},  # the cores, which `os` also knows
+    "scipy": {"dask.array.chunk_types", "dask.array.fft"},
 }
 _hidden: list[str] = []
 
@@ -39,21 +40,29 @@ def _importer() -> str:
 
 class _Hider:
     def find_spec(self, name: str, *_: Any) -> None:
-        if name in _hidden or (name in _SPARED and _SPARED[name] == _importer()):
+        if name in _hidden or (name in _SPARED and _importer() in _SPARED[name]):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
-def start_lean() -> None:
+@contextlib.contextmanager
+def lean() -> Iterator[None]:
     """For a process that is ours alone. In a user's Python, libraries keep all their parts."""
     # No command multiplies matrices, and OpenBLAS's idle threads spin on the cores that we need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    usual = gc.get_threshold()
     gc.set_threshold(100_000)  # imports make many objects, and none of them garbage
-    sys.meta_path.insert(0, _Hider())
+    sys.meta_path.insert(0, hider := _Hider())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(hider)
+        gc.freeze()
+        gc.set_threshold(*usual)
 
 
 @contextlib.contextmanager
 def hiding(name: str) -> Iterator[None]:
-    """After `start_lean`, a package that is not yet loaded seems absent."""
+    """Within `lean`, a package that is not yet loaded seems absent."""
     _hidden.append(name)
     try:
         yield

@@ -13,7 +13,7 @@ import click
 
 import omicwb
 from omicwb.errors import OmicwbError, UsageError
-from omicwb.lazy import start_lean
+from omicwb.lazy import lean
 
 # The modules of each command. One lists it in COMMANDS, and the others add to its group.
 MODULES = {
@@ -21,7 +21,7 @@ MODULES = {
     "array": ["arrays"],
     "cluster": ["clusters"],
     "kmers": ["kmers", "operations", "samples", "spectra"],
-    "lake": ["lake", "load"],
+    "lake": ["lake", "load", "annotate"],
     "postgres": ["postgres"],
     "query": ["query"],
     "stream": ["streams"],
@@ -106,7 +106,6 @@ def _interrupt(number: int, frame: object) -> NoReturn:
 
 def run() -> NoReturn:
     """The program's entry point."""
-    start_lean()
     # Under PYTHONUNBUFFERED, `print` drops whatever part of a write a pipe does not take.
     sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
     logging.basicConfig(format="omicwb: %(message)s")
@@ -114,7 +113,8 @@ def run() -> NoReturn:
     for ending in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, _interrupt)
-    status = main()
+    with lean():
+        status = main()
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     # All files are closed by now. Tearing down the libraries would add a tenth to a small run.

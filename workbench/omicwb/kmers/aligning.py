@@ -8,7 +8,6 @@ from functools import partial
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Runner
 from omicwb.errors import UsageError
-from omicwb.kmers.placing import place_rows
 from omicwb.kmers.rows import Rows, read_groups
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.table import KmerTable, describe
@@ -47,6 +46,8 @@ def _read_part(spec: Spec, file: PartFile) -> Iterator[Rows]:
 
 def _repartition(table: KmerTable, spec: Spec, runner: Runner, folder: str) -> KmerTable:
     """A copy in `folder`, which nothing else will open, so it needs no commit."""
+    from omicwb.kmers.placing import place_rows
+
     producers = [partial(_read_part, table._spec, file) for file in table._table.parts]
     destination, rows = Destination(folder, os.path.basename(folder), False), len(table)
     with scratch_folder(folder) as spill:

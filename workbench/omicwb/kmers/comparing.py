@@ -12,7 +12,6 @@ from omicwb.errors import UsageError, whole_number
 from omicwb.kmers.aligning import aligned
 from omicwb.kmers.grouping import Filters, group, plan
 from omicwb.kmers.sets import Tables, samples_of
-from omicwb.kmers.surveys import add_up
 from omicwb.kmers.walking import Walk
 from omicwb.lake.files import PathLike
 from omicwb.lake.scratch import reaching
@@ -90,10 +89,11 @@ class Comparison:
 
     def distances(self, metric: str = "mash") -> "pd.DataFrame":
         """Any measure as a symmetric distance, where 0 means alike."""
+        return self._frame(self._distances(metric))
+
+    def _distances(self, metric: str) -> NDArray[Any]:
         values = self._values[metric := checked_metric(metric)]
-        if metric in ("jaccard", "containment"):
-            values = 1 - np.fmax(values, values.T)
-        return self._frame(values)
+        return 1 - np.fmax(values, values.T) if metric in ("jaccard", "containment") else values
 
     def to_arrow(self, metric: str | None = None) -> "pa.Table":
         """A row for each pair or, given a `metric`, its square with a row for each sample."""
@@ -135,7 +135,8 @@ class Comparison:
         """Draw `distances` as a clustered heat map, and save it as `output` if given."""
         from omicwb.kmers import plots
 
-        figure = plots.distance_figure(self.distances(metric), METRICS[checked_metric(metric)])
+        label = METRICS[checked_metric(metric)]
+        figure = plots.distance_figure(self.samples, self._distances(metric), label)
         return plots.saved(figure, output, force)
 
     def __repr__(self) -> str:
@@ -183,7 +184,7 @@ def compare(
             graph.add(_sum_pairs, w, totals, min_count) for w in plan(placed, runner, square)
         ]
         total = sum(map(len, placed))
-        sums = runner.run(graph, [add_up(graph, results)], "Comparing", total, " k-mers")[0]
+        sums = runner.run(graph, [graph.add_up(results)], "Comparing", total, " k-mers")[0]
     k, shared, lesser = samples[0].table.k, np.diag(distinct), np.diag(totals / 2)
     a, b = np.tril_indices(len(samples), -1)
     shared[a, b], lesser[a, b], lesser[b, a] = sums.T

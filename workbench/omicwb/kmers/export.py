@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.ahead import map_ahead, read_ahead
 from omicwb.clusters.progress import advance, stage
 from omicwb.clusters.runner import Runner
 from omicwb.errors import UsageError
@@ -175,6 +175,8 @@ def dump(
             many = stack.enter_context(
                 contextlib.closing(sorted_rows(spec, parts, runner, scratch))
             )
+        elif runner.threads > 1:
+            many = stack.enter_context(contextlib.closing(read_ahead(many, 2)))
         # A bar would tear the lines that go to the same terminal.
         shown = runner.progress and not on_terminal
         stack.enter_context(stage("Writing", total, " k-mers", shown))

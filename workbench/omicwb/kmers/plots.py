@@ -84,14 +84,14 @@ def profile_figure(profile: "Profile") -> Figure:
     return figure
 
 
-def distance_figure(distances: "pd.DataFrame", label: str) -> Figure:
+def distance_figure(samples: list[str], distances: np.ndarray, label: str) -> Figure:
     """A heat map in the order of an average-linkage tree, which is drawn above it."""
     from scipy.cluster import hierarchy
 
-    count, values = len(distances), np.nan_to_num(distances.to_numpy(), nan=1)
+    count, values = len(distances), np.nan_to_num(distances, nan=1)
     side = min(max(0.22 * count, 4), 30)
     named, points = count <= 400, min(9, 55 * side / count)
-    margin = named * min(max(map(len, distances.index)), 200) * points / 120
+    margin = named * min(max(map(len, samples)), 200) * points / 120
     figure = Figure(figsize=(side + margin + 1.5, 1.15 * side + margin), layout="constrained")
     tree, axes = figure.subplots(2, height_ratios=[1, 6], sharex=True)
     links = hierarchy.linkage(
@@ -111,11 +111,11 @@ def distance_figure(distances: "pd.DataFrame", label: str) -> Figure:
         places.append((places[a] + places[b]) / 2)
         heights.append(height)
     tree.set_axis_off()
-    shown = distances.to_numpy()[np.ix_(order, order)]
+    shown = distances[np.ix_(order, order)]
     colours = colormaps["viridis_r"].with_extremes(bad="lightgrey", over="black")
     top = related if capped else values.max() or 1
     image = axes.imshow(shown, colours, vmin=0, vmax=top, aspect="auto")
-    names = distances.index[order][: count * named]
+    names = [samples[at] for at in order[: count * named]]
     style = {"size": points, "parse_math": False}
     axes.set_xticks(range(len(names)), names, rotation=90, **style)
     axes.set_yticks(range(len(names)), names, **style)

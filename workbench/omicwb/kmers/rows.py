@@ -107,7 +107,7 @@ class Rows:
     def to_text(self, fasta: bool = False) -> memoryview:
         spec = self.spec
         digits = len(str(self.counts.max(initial=0)))
-        text = np.empty(len(self) * (spec.k + digits + 3) + PADDING, np.uint8)
+        text = pooled(len(self) * (spec.k + digits + 3) + PADDING, np.uint8)
         size = spec.kernels("stored").format_rows(
             self.stored, self.counts, spec.k, spec.glyphs, fasta, text
         )

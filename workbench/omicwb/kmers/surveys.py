@@ -33,14 +33,6 @@ def chunks(
         sampler.judge()
 
 
-def add_up(graph: Graph, results: list[Any]) -> Any:
-    """The sum of tasks' arrays. They are added two at a time, since each may be large."""
-    while len(results) > 1:
-        pairs = zip(results[::2], results[1::2], strict=False)
-        results = [graph.add(np.add, *pair) for pair in pairs] + results[len(results) // 2 * 2 :]
-    return results[0]
-
-
 def survey(
     task: Callable[..., Ints],
     sources: list[Source],
@@ -56,7 +48,7 @@ def survey(
         graph, total = Graph(), sum(source.size or 0 for source in sources)
         results = [graph.add(task, x, options, *settings) for x in share_out(sources, share, whole)]
         try:
-            return np.asarray(runner.run(graph, [add_up(graph, results)], label, total, "B")[0])
+            return np.asarray(runner.run(graph, [graph.add_up(results)], label, total, "B")[0])
         except Unsplittable:
             whole = set(sources)  # which gives either the exact fault or the right sum
 

@@ -1,0 +1,68 @@
+"""A small command spends its time on imports, so each loads only what it uses."""
+
+import pkgutil
+import subprocess
+import sys
+
+import click
+import pytest
+
+import omicwb as ow
+from omicwb import lazy
+from omicwb.cli import MODULES, cli
+from support import dna, fasta
+
+# `run` leaves by `os._exit`, so that is where the modules are listed.
+LISTING = """
+import os, sys
+os._exit = lambda status: (print(*sys.modules, file=sys.stderr), sys.exit(status))
+from omicwb.cli import run
+run()
+"""
+NEVER = {"pandas", "distributed", "numba", "scipy", "matplotlib", "fsspec", "jinja2", "psutil"}
+NO_GRAPH = NEVER | {"dask", "pyarrow.compute"}
+NO_ROWS = NO_GRAPH | {"numpy", "pyarrow", "llvmlite", "isal", "concurrent.futures"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("imports")
+    (folder / "a.fa").write_bytes(fasta([dna(500)]))
+    ow.kmers.count(folder / "a.fa", 21, folder / "a")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("words", "barred"),
+    [
+        ("--help", NO_ROWS),
+        ("kmers stats a", NO_ROWS | {"omicwb.cli.lake"}),
+        ("kmers histo a", NO_ROWS),
+        ("kmers dump a", NO_GRAPH),
+        ("kmers count a.fa -k21 -o counted", NEVER | {"pyarrow.compute"}),
+        ("kmers where a -o kept", NEVER | {"pyarrow.compute", "omicwb.kmers.placing"}),
+        ("kmers balance a.fa -k21", NEVER),
+    ],
+)
+def test_libraries_that_a_command_must_not_load(folder, words, barred):
+    command = [sys.executable, "-c", LISTING, *words.split()]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    loaded = set(done.stderr.split())
+    assert "click" in loaded and not barred & loaded
+
+
+def test_every_command_is_found_in_the_modules_listed_for_it():
+    for module in pkgutil.iter_modules(ow.cli.__path__):
+        for command in getattr(pkgutil.resolve_name(f"omicwb.cli.{module.name}"), "COMMANDS", ()):
+            assert module.name in MODULES[command.name]
+    for name, command in cli.commands.items():
+        for inner in command.commands.values() if isinstance(command, click.Group) else ():
+            assert inner.callback.__module__.removeprefix("omicwb.cli.") in MODULES[name]
+
+
+def test_a_users_python_has_nothing_hidden(monkeypatch):
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    with lazy.hiding("colorsys"):
+        import colorsys
+
+    assert colorsys.rgb_to_hsv(0, 0, 0) == (0, 0, 0)
