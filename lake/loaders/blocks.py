@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from omicwb.lake import engine
 from omicwb.lake.loaders import texts
 
-JSON_ROWS = 4096  # whose text stays in the cache until it is compressed
+JSON_BYTES = 1 << 21  # of text, which stays in the cache until it is compressed
 
 
 @dataclass(frozen=True)
 class Block:
     values: dict[str, Any]
-    """An array or a scalar for each column."""
+    """An array or a scalar for each column. Ids that repeat may be `texts.coded`."""
     rows: int
 
     @classmethod
@@ -29,6 +29,10 @@ class Block:
     @property
     def arrays(self) -> dict[str, pa.Array]:
         return {name: x for name, x in self.values.items() if isinstance(x, pa.Array)}
+
+    @property
+    def types(self) -> dict[str, pa.DataType]:
+        return {x: pa.string() if texts.is_coded(y) else y.type for x, y in self.values.items()}
 
     def __or__(self, values: Mapping[str, Any]) -> "Block":
         return Block(self.values | dict(values), self.rows)
@@ -45,7 +49,7 @@ class Block:
     def column(self, name: str) -> pa.Array:
         value = self.values[name]
         if isinstance(value, pa.Array):
-            return value
+            return texts.decoded(value)
         if pa.types.is_list(value.type):  # which `repeat` builds slowly
             return pa.repeat(value, 1).take(np.zeros(self.rows, np.int32))
         return pa.repeat(value, self.rows)
@@ -59,7 +63,7 @@ class Block:
         if name is None:
             yield self
             return
-        encoded = pc.dictionary_encode(self.values[name], null_encoding="encode")
+        encoded = pc.dictionary_encode(self.column(name), null_encoding="encode")
         codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
         order, ends = np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()
         for value, rows in zip(encoded.dictionary, np.split(order, ends[:-1]), strict=False):
@@ -82,7 +86,7 @@ class Block:
         if all(map(_needs_no_escapes, arrays.values())):
             fixed, cells, before = [], [], "{"
             for name, array in arrays.items():
-                quote = '"' * pa.types.is_string(array.type)
+                quote = '"' * (pa.types.is_string(array.type) or texts.is_coded(array))
                 fixed.append(f"{before}{json.dumps(name)}:{quote}")
                 cells.append(array if quote else pc.dictionary_encode(array))
                 before = f"{quote},"
@@ -90,30 +94,50 @@ class Block:
         else:
             # A column may have the name that SQL has for its table, so the fields are listed.
             fields = ", ".join(f"{engine.literal(x)}: {engine.identifier(x)}" for x in arrays)
-            objects = query(f"SELECT to_json({{{fields}}})::VARCHAR FROM rows", pa.table(arrays))[0]
+            rows = pa.table({name: self.column(name) for name in arrays})
+            objects = query(f"SELECT to_json({{{fields}}})::VARCHAR FROM rows", rows)[0]
             opened = pc.binary_replace_slice(objects.combine_chunks(), -1, 1 << 30, "")
             yield from _filled(["", end], [opened], self.rows)
 
 
 def _filled(fixed: list[str], cells: list[pa.Array], rows: int) -> Iterator[Any]:
-    """Each row's cells between the `fixed` texts. A number is spelled once for all its rows."""
-    words, picks = [pa.array(fixed)], []
-    for array in cells:
-        start, is_text = sum(map(len, words)), pa.types.is_string(array.type)
-        words.append(array if is_text else array.dictionary.cast(pa.string()))
-        picks.append(start + (np.arange(rows) if is_text else array.indices.to_numpy()))
-    every, grid = pa.concat_arrays(words), np.empty((JSON_ROWS, 2 * len(cells) + 1), np.uint32)
-    grid[:, ::2] = np.arange(len(fixed))
-    for at in range(0, rows, JSON_ROWS):
+    """Each row's cells between the `fixed` texts. A coded cell is spelled once for all its rows."""
+    words, picks = list[pa.Array](), list[Any]()
+
+    def add(some: pa.Array, numbers: Any) -> None:
+        picks.append(np.broadcast_to(numbers + sum(map(len, words)), rows))
+        words.append(some)
+
+    before = fixed[0]
+    for array, after in zip(cells, fixed[1:], strict=True):
+        if texts.is_coded(array) and 4 * len(array.dictionary) < rows:  # with the texts beside it
+            spelled = array.dictionary.cast(pa.string())
+            add(pc.binary_join_element_wise(before, spelled, after, ""), array.indices.to_numpy())
+            after = ""
+        else:
+            if before:
+                add(pa.array([before]), 0)
+            coded = texts.is_coded(array)
+            numbers = array.indices.to_numpy() if coded else np.arange(rows, dtype=np.int32)
+            add(array.dictionary.cast(pa.string()) if coded else array, numbers)
+        before = after
+    if before:
+        add(pa.array([before]), 0)
+    every = pa.concat_arrays(words)
+    step = max(JSON_BYTES // int(sum(x.nbytes / len(x) for x in words)), 1)
+    grid = np.empty((step, len(picks)), np.uint32)
+    for at in range(0, rows, step):
         some = grid[: rows - at]
         for i, numbers in enumerate(picks):
-            some[:, 2 * i + 1] = numbers[at : at + JSON_ROWS]
+            some[:, i] = numbers[at : at + step]
         yield texts.letters_of(texts.take(every, some.ravel()))
 
 
 def _needs_no_escapes(array: pa.Array) -> bool:
     if array.null_count:
         return False
+    if texts.is_coded(array):
+        return _needs_no_escapes(array.dictionary)
     if pa.types.is_string(array.type):
         letters = texts.letters_of(array)
         return not (letters.min(initial=32) < 32 or (letters == 34).any() or (letters == 92).any())
@@ -141,7 +165,9 @@ def join(blocks: Sequence[Block]) -> Block:
         if len(blocks) == 1 or all(isinstance(x, pa.Scalar) and x.equals(first) for x in each):
             values[name] = first
         else:
-            values[name] = pa.concat_arrays([block.column(name) for block in blocks])
+            values[name] = texts.concat(
+                [x.values[name] if name in x.arrays else x.column(name) for x in blocks]
+            )
     return Block(values, sum(block.rows for block in blocks))
 
 

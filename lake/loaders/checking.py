@@ -7,37 +7,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.lake.loaders.blocks import query
-from omicwb.lake.loaders.loader import NUMBER, TRUTH, Column, Loader
+from omicwb.lake.loaders.loader import NUMBER, TRUTH, Column, Kind, Loader
 from omicwb.lake.tabular import values
 from omicwb.lake.tabular.cells import Cells
 from omicwb.lake.tabular.headers import Layout
 from omicwb.lake.tabular.text import Fault
 
 
-def _fits(cells: pa.Array, pattern: str) -> pa.Array:
-    """Ids come in runs, or from a few thousand, so each is matched once."""
-    if len(cells[:16384].unique()) * 1.1 > len(cells[:16384]):
-        return pc.match_substring_regex(cells, f"^({pattern})$")
-    encoded = pc.dictionary_encode(cells)
-    return pc.match_substring_regex(encoded.dictionary, f"^({pattern})$").take(encoded.indices)
+def _converted(cells: pa.Array, kind: Kind) -> pa.Array:
+    if kind == TRUTH:
+        return pc.match_substring_regex(cells, "^[1tT]")
+    typed = (cells.cast(pa.float64()) if kind.type == pa.int32() else cells).cast(kind.type)
+    return pc.if_else(pc.is_finite(typed), typed, None) if kind == NUMBER else typed  # as 1e999
 
 
 def _typed(cells: pa.Array, column: Column, separator: str) -> pa.Array:
     """Null where a cell is empty, or is not of its kind."""
-    kind = column.kind
+    kind, coded = column.kind, None
     if kind.pattern is None:
         return cells
-    fits = _fits(cells, kind.pattern)
+    # Ids come in runs, or from a few thousand, so each is matched and converted once.
+    if column.coded or len(cells[:16384].unique()) * 1.1 <= len(cells[:16384]):
+        coded = pc.dictionary_encode(cells)
+    distinct = cells if coded is None else coded.dictionary
+    fits = pc.match_substring_regex(distinct, f"^({kind.pattern})$")
     if not pc.all(fits, min_count=0).as_py():
         if kind == NUMBER and separator != ",":
             found = values.readings(cells, ["number,", "number."])
             if "number," in found and (separator == ";" or "number." not in found):
                 return values.convert(cells, "number,")
-        cells = pc.if_else(fits, cells, None)
-    if kind == TRUTH:
-        return pc.match_substring_regex(cells, "^[1tT]")
-    typed = (cells.cast(pa.float64()) if kind.type == pa.int32() else cells).cast(kind.type)
-    return pc.if_else(pc.is_finite(typed), typed, None) if kind == NUMBER else typed  # as 1e999
+        cells = pc.if_else(fits if coded is None else fits.take(coded.indices), cells, None)
+    elif coded is not None and kind.type != pa.string():
+        return _converted(distinct, kind).take(coded.indices)
+    elif column.coded:
+        return coded
+    return _converted(cells, kind)
 
 
 def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[Fault]]:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from omicwb.lake.loaders import texts
 from omicwb.lake.loaders.blocks import Block
 from omicwb.lake.loaders.loader import (
     INTEGER,
@@ -51,12 +53,14 @@ def _string_links(rows: pa.Table, options: Options) -> Iterator[Block]:
     values = Block.of(rows.drop_columns(["protein1", "protein2"])).values
     for end, name in ("a", "protein1"), ("b", "protein2"):
         encoded = pc.dictionary_encode(rows[name].combine_chunks())
-        taxon, ids = pc.extract_regex(encoded.dictionary, r"(?P<t>\d+)\.(?P<i>.*)").flatten()
+        halves = pc.split_pattern(encoded.dictionary, ".", max_splits=1).flatten()
+        taxon, ids = (texts.take(halves, np.arange(x, len(halves), 2)) for x in (0, 1))
         is_ensembl = pc.match_substring_regex(ids, f"^{ID_SHAPES['ensembl_protein']}$")
         kinds = pc.if_else(is_ensembl, "ensembl_protein", "string_protein")
-        proteins = Block.of(pa.table({"id": ids, "id_type": kinds, "tax_id": taxon.cast("int32")}))
+        proteins = Block.of(pa.table({"id_type": kinds, "tax_id": taxon.cast("int32")}))
+        proteins = proteins[encoded.indices] | {"id": texts.coded(encoded.indices, ids)}
         proteins |= {"molecule_type_mi_id": 326, "molecule_type_name": "protein"}
-        values |= {f"interactor_{end}_{x}": y for x, y in proteins[encoded.indices].values.items()}
+        values |= {f"interactor_{end}_{x}": y for x, y in proteins.values.items()}
     values["score"] = pc.coalesce(pc.divide(values["combined_score"], 1000.0), values["score"])
     same = {"directed": False, "sign": 0, "source_database_mi_id": [STRING_MI]}
     yield Block(values | same, len(rows))
@@ -114,8 +118,8 @@ LOADERS: Sequence[Loader] = [
         "STRING's protein.links: plain, detailed or full",
         INTERACTIONS,
         {
-            "protein1": Column(STRING_ID, "proteinA|from"),
-            "protein2": Column(STRING_ID, "proteinB|to"),
+            "protein1": Column(STRING_ID, "proteinA|from", coded=True),
+            "protein2": Column(STRING_ID, "proteinB|to", coded=True),
             "combined_score": optional(_THOUSANDTHS),
             "score": optional(replace(NUMBER, pattern=_SHARE, noun="from 0 to 1")),
             **{x: optional(_THOUSANDTHS) for x in _CHANNELS},

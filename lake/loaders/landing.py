@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +15,7 @@ from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import InputError
 from omicwb.lake import files, frames
-from omicwb.lake.loaders import blocks, checking, spill
+from omicwb.lake.loaders import blocks, checking, sorting, spill, texts
 from omicwb.lake.loaders.blocks import Block
 from omicwb.lake.loaders.loader import Loader, Options
 from omicwb.lake.loaders.schemas import INTERACTIONS
@@ -86,7 +87,7 @@ def _conformed(block: Block, job: Job, absent: set[str]) -> Block:
         if not isinstance(value, pa.Array):
             values[name] = pa.scalar(value.as_py() if isinstance(value, pa.Scalar) else value, kind)
         else:
-            values[name] = value.cast(kind)
+            values[name] = value if texts.is_coded(value) else value.cast(kind)
     more = {x: y for x, y in block.values.items() if x not in values and x not in absent}
     return Block(values | more, block.rows)
 
@@ -107,9 +108,17 @@ def _other_species(block: Block, job: Job) -> Block:
 
 def _lesser_first(block: Block) -> Block:
     """An undirected pair is the same pair whichever way a source writes it."""
-    swap = pc.greater(block.column("interactor_a_id"), block.column("interactor_b_id"))
-    swap, swapped = pc.and_not(swap, block.values["directed"]), dict[str, Any]()
-    for one in [x for x in block.values if x.startswith("interactor_a_")]:
+    ends, swapped = INTERACTIONS.ids, dict[str, Any]()
+    if all(texts.is_coded(block.values[x]) for x in ends):
+        both = texts.concat([block.values[x] for x in ends])
+        codes = both.indices.to_numpy().reshape(2, -1)
+        swap = pa.array(np.greater(*sorting.ranks(both.dictionary).astype(np.int32).take(codes)))
+        swap = pc.and_not(swap, block.values["directed"])
+        for end, (a, b) in zip(ends, (codes, codes[::-1]), strict=True):
+            swapped[end] = texts.coded(pc.if_else(swap, b, a), both.dictionary)
+    else:
+        swap = pc.and_not(pc.greater(*map(block.column, ends)), block.values["directed"])
+    for one in [x for x in block.values if x.startswith("interactor_a_") and x not in swapped]:
         other = one.replace("_a_", "_b_")
         a, b = block.values[one], block.values[other]
         if not (isinstance(a, pa.Scalar) and isinstance(b, pa.Scalar) and a.equals(b)):
@@ -133,8 +142,8 @@ def _for_master(records: Iterable[Block], job: Job, landed: Landed) -> Iterator[
 
 
 def _rejects(source: Source, faults: list[Fault]) -> Block:
-    lines, causes, texts = zip(*sorted(faults), strict=True)
-    return Block.of(pa.table([[source.name] * len(lines), lines, causes, texts], schema=REJECTS))
+    lines, causes, given = zip(*sorted(faults), strict=True)
+    return Block.of(pa.table([[source.name] * len(lines), lines, causes, given], schema=REJECTS))
 
 
 def land(job: Job, source: Source, layout: Layout, number: int, piece: cells.Piece) -> Landed:
@@ -157,7 +166,7 @@ def land(job: Job, source: Source, layout: Layout, number: int, piece: cells.Pie
         made = list(loader.convert(rows, job.options))
     absent = set(loader.columns) - set(layout.names)
     if records := [_other_species(_conformed(x, job, absent), job) for x in made if x.rows]:
-        landed.types = {x: y.type for block in records for x, y in block.values.items()}
+        landed.types = {x: y for block in records for x, y in block.types.items()}
         landed.parts.append(_write_lines(job, f"part-{name}", records))
         kept = _for_master(records, job, landed)
         landed.slices = spill.write(f"{job.folder}/spill-{name}", kept, loader.schema.keys)

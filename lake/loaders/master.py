@@ -74,7 +74,8 @@ def write(target: Target, number: int, order: int, slices: list[Slice]) -> list[
         same = {x: rows[:step].column(x) for x in rows.values if x not in rows.arrays}
         for at in range(0, rows.rows, step):
             some = rows[at : at + step]
-            columns = {x: y[: some.rows] for x, y in same.items()} | some.arrays
+            columns = {x: y[: some.rows] for x, y in same.items()}
+            columns |= {x: some.column(x) for x in some.arrays}
             yield pa.record_batch([columns[x] for x in target.columns.names], schema=target.columns)
             advance(some.rows * given // rows.rows)
 

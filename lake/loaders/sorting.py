@@ -11,8 +11,10 @@ from omicwb.lake.loaders.blocks import Block, join
 from omicwb.lake.loaders.texts import Numbers
 
 
-def _ranks(column: pa.Array, folded: bool) -> Numbers:
+def ranks(column: pa.Array, folded: bool = False) -> Numbers:
     """Small numbers that are in the values' order, and equal only where those are."""
+    if texts.is_coded(column):
+        return np.asarray(ranks(column.dictionary, folded).take(column.indices.to_numpy()))
     if pa.types.is_signed_integer(column.type) and not column.null_count:
         numbers = column.to_numpy().astype(np.int64)
         if int(numbers.max()) - int(numbers.min()) < 1 << 31:
@@ -25,21 +27,21 @@ def _ranks(column: pa.Array, folded: bool) -> Numbers:
         order = np.asarray(pc.sort_indices(values))
     if folded and not (upper := pc.ascii_upper(values)).equals(values):
         order = order[texts.order(upper.fill_null("").take(order))]
-    ranks = np.empty(len(order), np.int64)
-    ranks[order] = np.arange(len(order))
-    return np.asarray(ranks[encoded.indices.to_numpy()])
+    places = np.empty(len(order), np.int32)
+    places[order] = np.arange(len(order))
+    return np.asarray(places.take(encoded.indices.to_numpy()))
 
 
 def _by_ranks(block: Block, names: Sequence[str], ids: Collection[str]) -> tuple[Numbers, Numbers]:
     """The stable order, and whether each row of it differs from the one before."""
     bits, keys = block.rows.bit_length(), np.zeros(block.rows, np.int64)
     for name in names:
-        ranks = _ranks(block.values[name], name in ids)
-        size = int(ranks.max()) + 1
+        places = ranks(block.values[name], name in ids)
+        size = int(places.max()) + 1
         if (int(keys.max()) + 1) * size >> 63:
             keys = np.unique(keys, return_inverse=True)[1]
         keys *= size
-        keys += ranks
+        keys += places
     if int(keys.max()) >> 63 - bits:
         keys = np.unique(keys, return_inverse=True)[1]
     keys <<= bits
@@ -70,18 +72,19 @@ def _unions(lists: pa.Array, groups: Numbers, count: int) -> pa.Array:
 def merged(block: Block, names: Sequence[str], ids: Collection[str]) -> Block:
     """Sorted, with one row for all that agree in `names`: the best, with all lists and flags."""
     order, first = _by_ranks(block, [x for x in names if x in block.arrays], ids)
-    starts, groups = np.flatnonzero(first), first.cumsum() - 1
+    starts = np.flatnonzero(first)
     chosen = order[starts]
     if "score" in block.arrays and len(starts) < block.rows:
-        scores = block.values["score"].fill_null(-np.inf).to_numpy()[order]
-        better = (scores == np.maximum.reduceat(scores, starts)[groups]) & (
-            scores > scores[starts][groups]
-        )
-        chosen[groups[better][::-1]] = order[better][::-1]
+        scores = texts.take(block.values["score"], order).fill_null(-np.inf).to_numpy()
+        if ((scores[1:] > scores[:-1]) & ~first[1:]).any():  # repeats mostly agree
+            groups = first.cumsum(dtype=np.int32) - 1
+            better = scores == np.maximum.reduceat(scores, starts)[groups]
+            chosen[groups[better][::-1]] = order[better][::-1]
     lists = {x: y for x, y in block.arrays.items() if pa.types.is_list(y.type)}
     flags = {x: y for x, y in block.arrays.items() if y.type == pa.bool_() and x not in names}
     if lists:
-        groups[order] = groups.copy()
+        groups = np.empty(block.rows, np.int32)
+        groups[order] = first.cumsum(dtype=np.int32) - 1
     flat = block.select([x for x in block.values if x not in lists])[chosen]
     for name, flag in flags.items():  # null, false and true are -1, 0 and 1
         most = np.maximum.reduceat(flag.cast(pa.int8()).fill_null(-1).to_numpy()[order], starts)
@@ -92,6 +95,9 @@ def merged(block: Block, names: Sequence[str], ids: Collection[str]) -> Block:
 def ranges_of(keys: Block, edges: Block, ids: Collection[str]) -> Numbers:
     """For each row, how many of the sorted `edges` are at or before it."""
     names, kind = list(edges.values), np.min_scalar_type(edges.rows)
+    if len(names) == 1 and texts.is_coded(coded := keys.values[names[0]]):
+        distinct = Block({names[0]: coded.dictionary}, len(coded.dictionary))
+        return np.asarray(ranges_of(distinct, edges, ids).take(coded.indices.to_numpy()))
     if len(names) == 1 and keys.rows > texts.FEW:
         encoded = pc.dictionary_encode(keys.column(names[0])[: texts.FEW])
         if 2 * len(encoded.dictionary) < texts.FEW:  # a value that repeats is placed once

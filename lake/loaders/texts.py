@@ -4,6 +4,8 @@ Texts are sorted as numbers. Ids use few letters at each place, so a whole id an
 nearly always fit 63 bits, which NumPy sorts with vector instructions.
 """
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ SPARE = 32  # bytes that a gather may write past its end
 FEW = 8192  # texts, which Arrow has dealt with before a kernel is loaded
 
 
+@functools.cache
 def _kernels() -> Any:
     from omicwb.kernels import loader
 
@@ -37,6 +40,44 @@ def _empty(size: int, kind: Any) -> Numbers:
 def letters_of(texts: pa.Array) -> Numbers:
     offsets, letters = _unpacked(texts)
     return letters[offsets[0] : offsets[-1]]
+
+
+def is_coded(array: Any) -> bool:
+    return isinstance(array, pa.DictionaryArray)
+
+
+def coded(codes: Any, texts: pa.Array) -> pa.Array:
+    """Stands for `texts.take(codes)`. Neither has a missing value, but `texts` may repeat."""
+    return pa.DictionaryArray.from_arrays(codes, texts, safe=False)
+
+
+def decoded(array: pa.Array) -> pa.Array:
+    return take(array.dictionary, array.indices.to_numpy()) if is_coded(array) else array
+
+
+def compact(array: pa.Array) -> pa.Array:
+    """Without the texts of a dictionary that no row has."""
+    if not is_coded(array):
+        return array
+    used, codes = np.zeros(len(array.dictionary), bool), array.indices.to_numpy()
+    used[codes] = True
+    if used.all():
+        return array
+    return coded((used.cumsum(dtype=np.int32) - 1).take(codes), array.dictionary.filter(used))
+
+
+def concat(arrays: Sequence[pa.Array]) -> pa.Array:
+    """Coded if any of them is, and none has a missing value."""
+    if not any(map(is_coded, arrays)) or any(x.null_count for x in arrays):
+        return pa.concat_arrays(list(map(decoded, arrays)))
+    arrays = list(map(pc.dictionary_encode, arrays))
+    every = pc.dictionary_encode(pa.concat_arrays([x.dictionary for x in arrays]))
+    new = np.split(every.indices.to_numpy(), np.cumsum([len(x.dictionary) for x in arrays]))
+    codes = _empty(sum(map(len, arrays)), np.int32)
+    places = np.split(codes, np.cumsum(list(map(len, arrays))))
+    for array, numbers, out in zip(arrays, new, places, strict=False):
+        numbers.take(array.indices.to_numpy(), out=out, mode="clip")
+    return coded(codes, every.dictionary)
 
 
 def take(array: pa.Array, rows: Numbers) -> pa.Array:
