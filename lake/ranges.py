@@ -31,7 +31,16 @@ def fold(text: str) -> str:
 
 
 def measure(values: Any, folded: bool) -> Range:
-    low, high = pc.min_max(pc.ascii_upper(values) if folded else values).as_py().values()
+    return _cut(*pc.min_max(pc.ascii_upper(values) if folded else values).as_py().values())
+
+
+def of_sorted(values: Any, folded: bool) -> Range:
+    """As `measure`, for values that go up or down, with none missing."""
+    ends = values[0].as_py(), values[-1].as_py()
+    return _cut(*sorted(map(fold, ends) if folded else ends))
+
+
+def _cut(low: Any, high: Any) -> Range:
     if isinstance(high, str):
         return low[:LONGEST], high[:LONGEST] + LAST_LETTER * (len(high) > LONGEST)
     return low, high

@@ -74,7 +74,7 @@ def _cut(batches: Iterable[pa.RecordBatch], layout: Layout, order: int) -> Itera
         yield pa.Table.from_batches(held)
 
 
-def _with_dictionaries(rows: pa.Table) -> pa.Table:
+def _with_dictionaries(rows: pa.Table, same: set[str]) -> pa.Table:
     """Arrow's writer would hash every row of a constant text.
 
     Such a file cannot store Arrow's schema, so all its types must be Parquet's own.
@@ -83,30 +83,37 @@ def _with_dictionaries(rows: pa.Table) -> pa.Table:
     if not all(re.fullmatch(r"string|bool|double|int\d+", str(kind)) for kind in kinds):
         return rows
     zeros = pa.Array.from_buffers(pa.int32(), len(rows), [None, pa.py_buffer(bytes(4 * len(rows)))])
-    for i, column in enumerate(rows.columns):
-        if pa.types.is_string(column.type) and not column.null_count and _is_constant(column):
-            same = pa.DictionaryArray.from_arrays(zeros, column[:1].combine_chunks(), safe=False)
-            rows = rows.set_column(i, rows.column_names[i], same)
+    for i, (name, column) in enumerate(zip(rows.column_names, rows.columns, strict=True)):
+        if name in same and pa.types.is_string(column.type) and not column.null_count:
+            coded = pa.DictionaryArray.from_arrays(zeros, column[:1].combine_chunks(), safe=False)
+            rows = rows.set_column(i, name, coded)
     return rows
 
 
-def _write_parquet(sink: Sink, rows: pa.Table, group: int, indexed: list[str]) -> int:
+def _write_parquet(
+    sink: Sink, rows: pa.Table, group: int, indexed: list[str], same: set[str]
+) -> int:
     """Returns the bytes that follow the last group."""
     import pyarrow.parquet as pq
 
-    # A dictionary of values that hardly repeat is slow to write and to read.
+    # A dictionary of values that hardly repeat is slow to write and to read. One number
+    # throughout is compressed faster than it is hashed.
     sample = rows[:1024]
     unique = [
         field.name
         for field in sample.schema
         if ranges.has_ranges(field.type)
-        and pc.count_distinct(sample[field.name]).as_py() > len(sample) / 8
+        and (
+            pa.types.is_integer(field.type)
+            if field.name in same
+            else pc.count_distinct(sample[field.name]).as_py() > len(sample) / 8
+        )
     ]
     nested = any(pa.types.is_nested(field.type) for field in sample.schema)
     plain = [x.name for x in sample.schema if not pa.types.is_nested(x.type)]
     lists = [f"{x.name}.list.element" for x in sample.schema if nested and x.name not in plain]
     file = pa.BufferOutputStream()  # which, unlike the sink, takes small writes without the GIL
-    rows = _with_dictionaries(rows)
+    rows = _with_dictionaries(rows, same)
     with pq.ParquetWriter(
         file,
         rows.schema,
@@ -156,7 +163,7 @@ def _write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]
 
 
 def _ranges(
-    rows: pa.Table, groups: list[pa.Table], layout: Layout, order: int, exact: bool
+    rows: pa.Table, groups: list[pa.Table], layout: Layout, order: int, exact: bool, same: set[str]
 ) -> dict[str, list[ranges.Range]]:
     found = {}
     for field in rows.schema:
@@ -165,15 +172,16 @@ def _ranges(
         tried = ranges.has_ranges(field.type) and name in (*layout.columns(order), *layout.ids)
         if not (whole or tried or (always and ranges.has_ranges(field.type))):
             continue
-        folded, columns = not whole and name in layout.ids, [x[name] for x in groups]
-        if (constant := _is_constant(rows[name])) or not (always or tried):
+        folded = not whole and name in layout.ids
+        if (constant := name in same) or not (always or tried):
             found[name] = [ranges.measure(rows[name][: 1 if constant else None], folded)] * len(
                 groups
             )
             continue
         if exact and name == layout.key(order) and not rows[name].null_count:
-            columns = [pa.chunked_array(x[:1].chunks + x[-1:].chunks, x.type) for x in columns]
-        each = (ranges.measure(column, folded) for column in columns)
+            found[name] = [ranges.of_sorted(x[name], folded) for x in groups]
+            continue
+        each = (ranges.measure(x[name], folded) for x in groups)
         first = list(itertools.islice(each, TRIAL_GROUPS))
         if always or whole or ranges.advances(first):
             found[name] = [*first, *each]
@@ -187,6 +195,7 @@ def _write(
     groups = [rows[at : at + group] for at in range(0, len(rows), group)]
     counts, sizes, ends = [1] * len(groups), iter(map(len, groups)), None
     more = {}
+    same = {x.name for x in rows.schema if ranges.has_ranges(x.type) and _is_constant(rows[x.name])}
     # Tools that read a table's folder skip names with `_`, and so see each row once.
     folder = f"_order-{order}/" if order else ""
     with write_file(destination, f"{folder}{name}.{layout.format}") as sink:
@@ -194,14 +203,14 @@ def _write(
             if layout.format == "orc":
                 counts, ends = _write_orc(sink, groups)
             else:
-                more["footer"] = _write_parquet(sink, rows, group, layout.columns(order))
+                more["footer"] = _write_parquet(sink, rows, group, layout.columns(order), same)
         except (pa.ArrowNotImplementedError, pa.ArrowTypeError, pa.ArrowInvalid) as error:
             raise InputError(f"{layout.format} cannot hold a column: {error}") from None
     properties = ranges.describe(
         [sum(itertools.islice(sizes, count)) for count in counts],
         {
             x: ranges.merge(each, counts)
-            for x, each in _ranges(rows, groups, layout, order, exact).items()
+            for x, each in _ranges(rows, groups, layout, order, exact, same).items()
         },
     )
     constants = {

@@ -3,7 +3,7 @@
 import pickle
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from omicwb.lake.tabular.text import Fault
 
 LEFT_OUT = "left_out"
 FRAME_BYTES = 1 << 17  # up to which zstd uses smaller tables, and is a third faster
+HELD_BYTES = 96 << 20
 REJECTS = pa.schema(
     {"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "text": pa.string()}
 )
@@ -39,6 +40,7 @@ class Job:
     options: Options
     allow_rejects: bool
     folder: str
+    room: spill.Room | None = None
 
 
 @dataclass
@@ -71,8 +73,8 @@ def _write_lines(job: Job, name: str, some: Sequence[Block]) -> Part:
     with write_file(Destination(job.folder, "", False), f"{name}.jsonl.zst") as sink:
         for block in some:
             for text in block.json_lines():
-                for at in range(0, len(text), FRAME_BYTES):
-                    sink.write(codec.compress(text[at : at + FRAME_BYTES]))
+                cuts = range(0, len(text), FRAME_BYTES)
+                sink.write(b"".join(codec.compress(text[at : at + FRAME_BYTES]) for at in cuts))
     return sink.part(sum(block.rows for block in some))
 
 
@@ -169,7 +171,9 @@ def land(job: Job, source: Source, layout: Layout, number: int, piece: cells.Pie
         landed.types = {x: y for block in records for x, y in block.types.items()}
         landed.parts.append(_write_lines(job, f"part-{name}", records))
         kept = _for_master(records, job, landed)
-        landed.slices = spill.write(f"{job.folder}/spill-{name}", kept, loader.schema.keys)
+        landed.slices = spill.write(
+            f"{job.folder}/spill-{name}", kept, loader.schema.keys, job.room
+        )
     return landed
 
 
@@ -179,8 +183,9 @@ def _pieces(job: Job, source: Source) -> Iterator[tuple[Source, Layout, int, cel
         yield source, layout, number, piece
 
 
-def land_here(job: Job, sources: Sequence[Source], threads: int) -> list[Landed]:
+def land_here(job: Job, sources: Sequence[Source], threads: int, room: int) -> list[Landed]:
     """On one machine, pieces pass from the thread that inflates to the others in memory."""
+    job = replace(job, room=spill.Room(room))
     pieces = (piece for source in sources for piece in _pieces(job, source))
     return list(map_ahead(lambda piece: land(job, *piece), pieces, threads, threads))
 
@@ -205,7 +210,8 @@ def land_stored(job: Job, url: str) -> Landed:
 def land_all(job: Job, sources: Sequence[Source], runner: Runner) -> Landed:
     graph, size = Graph(), sum(source.size or 0 for source in sources)
     if runner.client is None:
-        task = graph.add(land_here, job, sources, runner.threads)
+        room = min(HELD_BYTES, runner.task_memory // 4)
+        task = graph.add(land_here, job, sources, runner.threads, room)
         [results] = runner.run(graph, [task], "Reading", size, "B")
     else:
         cuts = [graph.add(cut_source, job, source) for source in sources]
