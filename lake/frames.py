@@ -56,6 +56,18 @@ def sql_type(name: str) -> pa.DataType:
     return pa.type_for_alias(aliases.get(name, name.lower()))
 
 
+def repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
+    if pa.types.is_list(kind) and value is not None:  # which `pa.repeat` builds slowly
+        offsets = pa.py_buffer(np.arange(count + 1, dtype=np.int32) * len(value))
+        items = array(value, kind.value_type).take(
+            from_numpy(np.tile(np.arange(len(value)), count))
+        )
+        return pa.Array.from_buffers(kind, count, [None, offsets], children=[items])
+    if isinstance(value, bool):
+        return from_numpy(np.full(count, value))
+    return pa.repeat(array([value], kind)[0], count)
+
+
 def empty(schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 

@@ -143,7 +143,7 @@ def read_groups(
         if len(rows) != count or not set(names) <= set(rows.schema.names):
             raise file.damaged("it is not the file that the manifest lists")
     columns = [
-        pa.repeat(frames.array([constants[x.name]], x.type)[0], count)
+        frames.repeated(constants[x.name], x.type, count)
         if x.name in constants or rows is None
         else rows[x.name]
         for x in schema

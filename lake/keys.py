@@ -77,6 +77,11 @@ class Test:
         values = values.drop_null() if values.null_count else values
         return pc.ascii_upper(values) if self._fold else values
 
+    @property
+    def is_light(self) -> bool:
+        """Whether it costs less to test rows that no range has chosen than to read them again."""
+        return not self.placed and (isinstance(self.values, slice) or len(self.values) <= MANY_KEYS)
+
     @functools.cached_property
     def bounds(self) -> Any:
         """What to compare with ranges, or None if they cannot tell."""
@@ -91,7 +96,7 @@ class Test:
         """True or false, and never null, for each row."""
         column = rows[self.column]
         if not isinstance(self.values, slice):
-            return self._places(column.combine_chunks(), self.values).is_valid()
+            return self._places(frames.whole(column), self.values).is_valid()
         passed = column.is_valid()
         for compare, end in zip((pc.greater_equal, pc.less_equal), self._ends, strict=True):
             passed = passed if end is None else pc.and_kleene(passed, compare(column, end))
@@ -130,7 +135,7 @@ class Test:
         if isinstance(self.values, slice):
             return rows.filter(self(rows))
         column, flags, places = rows[self.column], [], []
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        column = frames.whole(column)
         for count, keys, order in self._nearby(part, groups) or [(len(rows), self.values, None)]:
             found, column = self._places(column[:count], keys), column[count:]
             flags.append(found.is_valid())

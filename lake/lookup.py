@@ -6,7 +6,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, count, groupby
 from typing import TYPE_CHECKING, Any
 
@@ -31,12 +31,16 @@ Where = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 @dataclass(frozen=True)
 class Piece:
-    """Some groups of a part. Its rows must pass all `tests`, and no set of the `earlier` ones."""
+    """Some groups of a part. Its rows must pass all `tests`, and no set of the `earlier` ones.
+
+    If there are sets in `either`, they must also pass one of those.
+    """
 
     file: PartFile
     groups: list[int]
     tests: Sequence[Test] = ()
     earlier: Sequence[Sequence[Test]] = ()
+    either: Sequence[Sequence[Test]] = ()
 
     @property
     def rows(self) -> int:
@@ -63,11 +67,19 @@ def size(pieces: Iterable[Piece]) -> int:
 
 
 def plan(table: "LakeTable", choices: list[list[Test]]) -> list[Piece]:
-    """Each choice is read from the order in which it touches the fewest rows."""
-    pieces = []
-    for at, tests in enumerate(choices):
-        best = min((in_order(table, [tests], x) for x in range(len(table.layout.orders))), key=size)
-        pieces += [Piece(piece.file, piece.groups, tests, choices[:at]) for piece in best]
+    """Each choice is read from the order in which it touches the fewest rows, or all in one pass."""
+
+    def best(some: list[list[Test]]) -> list[Piece]:
+        return min((in_order(table, some, x) for x in range(len(table.layout.orders))), key=size)
+
+    pieces = [
+        Piece(piece.file, piece.groups, tests, choices[:at])
+        for at, tests in enumerate(choices)
+        for piece in best([tests])
+    ]
+    if len(choices) > 1 and all(x and all(test.is_light for test in x) for x in choices):
+        together = [Piece(x.file, x.groups, either=choices) for x in best(choices)]
+        return min(pieces, together, key=size)
     return pieces
 
 
@@ -115,7 +127,7 @@ def _blocks(pieces: Iterable[Piece]) -> Iterator[Piece]:
         if 3 * len(piece.groups) <= step * len(blocks):
             yield from split([piece], BLOCK_ROWS // 2)
         else:
-            yield from (Piece(piece.file, x, piece.tests, piece.earlier) for x in blocks)
+            yield from (replace(piece, groups=x) for x in blocks)
 
 
 def _load(piece: Piece, schema: pa.Schema, format: str, keep: bool) -> pa.Table:
@@ -143,22 +155,34 @@ def _load(piece: Piece, schema: pa.Schema, format: str, keep: bool) -> pa.Table:
     )
 
 
+def _passing(rows: pa.Table, tests: Sequence[Test]) -> Any:
+    return functools.reduce(pc.and_, (test(rows) for test in tests))
+
+
 def read_piece(piece: Piece, table: "LakeTable", schema: pa.Schema, keep: bool = False) -> pa.Table:
     constants = piece.file.part.properties.get("constants", {})
     # A part with one value in a column passes that column's test as a whole, or not at all.
     if not all(x.passes(constants[x.column]) for x in piece.tests if x.column in constants):
         return frames.empty(schema)
     tests = [test for test in piece.tests if test.placed or test.column not in constants]
-    tested = [test.column for some in (tests, *piece.earlier) for test in some]
-    needed = table.select(list(dict.fromkeys([*schema.names, *tested])))
+    tested = [test.column for some in (tests, *piece.earlier, *piece.either) for test in some]
+    late = [x for x in schema if tested and x.name in constants and x.name not in tested]
+    needed = table.select(
+        list(dict.fromkeys([*(x.name for x in schema if x not in late), *tested]))
+    )
     rows = _load(piece, needed, table.layout.format, keep)
     for at, test in enumerate(sorted(tests, key=lambda x: x.column in table.layout.partition)):
         if len(rows):
             rows = test.passed(rows, piece.file.part, () if at else piece.groups)
     for some in piece.earlier:
         if len(rows):
-            passed = [test(rows) for test in some]
-            rows = rows.filter(pc.invert(functools.reduce(pc.and_, passed))) if some else rows[:0]
+            rows = rows.filter(pc.invert(_passing(rows, some))) if some else rows[:0]
+    if piece.either:
+        rows = rows.filter(functools.reduce(pc.or_, (_passing(rows, x) for x in piece.either)))
+    for field in late:
+        rows = rows.append_column(
+            field, frames.repeated(constants[field.name], field.type, len(rows))
+        )
     placed = PLACE in rows.schema.names and PLACE not in needed.names
     return rows.select(schema.names + [PLACE] * placed)
 
@@ -168,7 +192,7 @@ def split(pieces: Iterable[Piece], most: int = PIECE_ROWS) -> Iterator[Piece]:
     for piece in pieces:
         step = max(len(piece.groups) * most // max(piece.rows, 1), 1)
         for at in range(0, len(piece.groups), step):
-            yield Piece(piece.file, piece.groups[at : at + step], piece.tests, piece.earlier)
+            yield replace(piece, groups=piece.groups[at : at + step])
 
 
 def read(

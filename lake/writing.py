@@ -188,6 +188,27 @@ def _ranges(
     return found
 
 
+def _constants(rows: pa.Table, same: set[str]) -> dict[str, Any]:
+    """Those that JSON spells exactly and briefly."""
+    found = {}
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        if pa.types.is_list(column.type) and ranges.has_ranges(column.type.value_type):
+            is_same = _is_constant(column[:64]) and _has_one_list(column)
+        else:
+            is_same = name in same or (column.type == pa.bool_() and _is_constant(column))
+        if is_same and not column.null_count and len(str(column[0].as_py())) <= ranges.LONGEST:
+            found[name] = column[0].as_py()
+    return found
+
+
+def _has_one_list(column: pa.ChunkedArray) -> bool:
+    """Comparing lists is ten times as slow as comparing their lengths and items."""
+    items, size = pc.list_flatten(column), len(column[0].as_py() or ())
+    return _is_constant(pc.list_value_length(column)) and (
+        not size or bool(items[size:].equals(items[:-size]))
+    )
+
+
 def _write(
     destination: Destination, name: str, rows: pa.Table, layout: Layout, order: int, exact: bool
 ) -> Part:
@@ -219,6 +240,8 @@ def _write(
         if column in layout.partition and column not in layout.ids
         if low == high and not rows[column].null_count
     }
+    if exact:  # a loader's table has many more, which a look-up need then not read
+        constants |= _constants(rows, same - set(layout.ids))
     if constants:
         properties["constants"] = constants
     if ends is not None:

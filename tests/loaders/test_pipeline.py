@@ -8,13 +8,14 @@ from pathlib import Path
 from unittest import mock
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import omicwb as ow
 from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, StorageError, UsageError
 from omicwb.lake import download
-from omicwb.lake.loaders import master, spill, starter
+from omicwb.lake.loaders import landing, master, spill, starter
 from omicwb.lake.sequences import blocks
 from omicwb.lake.tabular import text
 from omicwb.lake.writer import Writer
@@ -37,6 +38,7 @@ def tiny():
         mock.patch.object(blocks, "BLOCK_SIZE", 4096),
         mock.patch.object(master, "MOST_TASK_MEMORY", 100_000),
         mock.patch.object(spill, "SAMPLE_STEP", 16),
+        mock.patch.object(landing, "HELD_BYTES", 40_000),
     ):
         yield
 
@@ -92,6 +94,28 @@ def test_pairs_are_merged_and_sorted_across_pieces_and_ranges(tiny, lake, load, 
     counts = table.provenance["counts"]
     assert (counts["read"], counts["merged"]) == (2 * len(expected), len(expected))
     assert lake.sql("SELECT count(*) FROM landing.links").arrow()[0][0].as_py() == counts["read"]
+
+
+def test_coded_and_plain_pieces_of_several_species_are_merged_alike(tiny, lake, load):
+    """A piece with a malformed id is not coded. One id can be of two species, or need escapes."""
+    chance = random.Random(3)
+    ids = [*(f"ENSP{i:011d}" for i in range(30)), "b0001", "B0001", "a\\b.1", "é"]
+    ends = [(taxon, x) for taxon in (9606, 10090) for x in ids]
+    rows = [(*chance.choices(ends, k=2), chance.randrange(999)) for _ in range(4000)]
+    lines = ["{}.{} {}.{} {}\n".format(*a, *b, n) for a, b, n in rows]
+    lines.insert(2000, "nameless 9606.b0001 5\n")
+    content = "protein1 protein2 combined_score\n" + "".join(lines)
+    table = load("string-links", content, name="links", allow_rejects=True)
+    best = {}
+    for a, b, n in sorted(rows, key=lambda row: row[2]):
+        a, b = (b, a) if a[1] > b[1] else (a, b)
+        best[*a, *b] = n
+    columns = [*(f"interactor_{x}_{y}" for x in "ab" for y in ("tax_id", "id")), "combined_score"]
+    for order, key in enumerate([1, 3]):
+        stored = tuples(pq.read_table([x.url for x in table.parts(order)], columns=columns))
+        assert sorted(stored) == sorted((*pair, n) for pair, n in best.items())
+        assert (keys := [x[key].encode().upper() for x in stored]) == sorted(keys)
+    assert tuples(lake["landing.links"].to_arrow(columns)) == [(*a, *b, n) for a, b, n in rows]
 
 
 def test_mappings_are_sorted_whatever_their_case_and_skew(tiny, load):
@@ -199,6 +223,7 @@ def test_damaged_scratch_is_never_loaded(load):
 
     with (
         mock.patch.object(master, "write_all", damaged),
+        mock.patch.object(landing, "HELD_BYTES", 0),
         pytest.raises(StorageError, match="damaged"),
     ):
         load("sif", "A pp TP53\nB pp MDM2\n")

@@ -17,6 +17,7 @@ from omicwb.biology.arrays import (
     replaced,
     same,
     starts,
+    whole,
 )
 from omicwb.errors import UsageError
 
@@ -59,6 +60,13 @@ def renamed(edges: pa.Table, old: pa.Array, new: pa.Array, kind: Any) -> pa.Tabl
     ).drop_columns("loop")
 
 
+def _is_ascending(edges: pa.Table) -> bool:
+    """Whether each pair comes once, and in order."""
+    a, b = (whole(edges[x]) for x in ENDS)
+    onward = pc.if_else(pc.equal(a[:-1], a[1:]), pc.less(b[:-1], b[1:]), pc.less(a[:-1], a[1:]))
+    return bool(pc.all(onward, skip_nulls=False).as_py())
+
+
 def merge(edges: pa.Table) -> pa.Table:
     """One row for each pair, direction and sign, with the best score and all the evidence."""
     swap = mask(pc.and_not(pc.greater(edges[A], edges[B]), edges["directed"]))
@@ -66,6 +74,8 @@ def merge(edges: pa.Table) -> pa.Table:
         sides = [(x, x.replace("_a_", "_b_")) for x in edges.column_names if "_a_" in x]
         sides += [(b, a) for a, b in sides]
         edges = replaced(edges, **{x: pc.if_else(swap, edges[y], edges[x]) for x, y in sides})
+    if _is_ascending(edges):  # as one table is stored
+        return edges
     keys = [A, B, "directed", "sign"]
     edges = ordered(edges, *keys, "-score")
     if (first := starts(edges, keys)).all():
