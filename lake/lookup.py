@@ -67,7 +67,7 @@ def size(pieces: Iterable[Piece]) -> int:
 
 
 def plan(table: "LakeTable", choices: list[list[Test]]) -> list[Piece]:
-    """Each choice is read from the order in which it touches the fewest rows, or all in one pass."""
+    """Each choice is read from the order where it touches the fewest rows, or all in one pass."""
 
     def best(some: list[list[Test]]) -> list[Piece]:
         return min((in_order(table, some, x) for x in range(len(table.layout.orders))), key=size)

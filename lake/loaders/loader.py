@@ -56,7 +56,7 @@ class Column:
     """Other names that a header may have for it, with `|` between them."""
     required: bool = True
     coded: bool = False
-    """Whether `convert` is a function that takes it as a dictionary too, since its values repeat."""
+    """Whether `convert` is a function that may get it as a dictionary, since its values repeat."""
 
 
 def optional(kind: Kind = TEXT, aliases: str = "") -> Column:
