@@ -41,14 +41,15 @@ def folder(tmp_path_factory):
         ("kmers dump a", NO_GRAPH),
         ("kmers count a.fa -k21 -o counted", NEVER | {"pyarrow.compute"}),
         ("kmers where a -o kept", NEVER | {"pyarrow.compute", "omicwb.kmers.placing"}),
-        ("kmers balance a.fa -k21", NEVER),
+        ("kmers balance a.fa -k21 --scratch .", NEVER),
     ],
 )
 def test_libraries_that_a_command_must_not_load(folder, words, barred):
     command = [sys.executable, "-c", LISTING, *words.split()]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     loaded = set(done.stderr.split())
-    assert "click" in loaded and not barred & loaded
+    assert "click" in loaded
+    assert not barred & loaded
 
 
 def test_every_command_is_found_in_the_modules_listed_for_it():

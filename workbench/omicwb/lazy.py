@@ -10,6 +10,8 @@ from typing import Any
 
 # A package, and modules that import it if they can, for something that no command uses.
 _SPARED = {
+    "httpx": {"aiobotocore._httpx"},  # a second HTTP client
+    "httpx2": {"aiobotocore._httpx"},
     "jinja2": {"dask.widgets.widgets"},  # reprs for notebooks
     "psutil": {"dask.system"},  # the cores, which `os` also knows
     "scipy": {"dask.array.chunk_types", "dask.array.fft"},
