@@ -50,6 +50,9 @@ def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[
     if not loader.columns:
         return given, piece.faults
 
+    # As among commas, no number has a decimal comma beside a workbook's own fractions.
+    separator = "," if layout.pointed else layout.separator
+
     def rows_of(wrong: Any) -> list[int]:
         return list(np.flatnonzero(wrong.fill_null(False).to_numpy(zero_copy_only=False)).tolist())
 
@@ -58,7 +61,7 @@ def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[
             columns[name] = pa.nulls(len(given), column.kind.type)
             continue
         cells = given.column(layout.names.index(name)).combine_chunks()
-        columns[name] = typed = _typed(cells, column, layout.separator)
+        columns[name] = typed = _typed(cells, column, separator)
         if column.required and cells.null_count:
             causes = dict.fromkeys(rows_of(cells.is_null()), f"{name} is empty") | causes
         if typed.null_count > cells.null_count:

@@ -39,12 +39,15 @@ def read(source: Source, sheet: str | None) -> list[str]:
         separator = headers.find_separator(headers.head_of(whole))
         rows = list(text.records(whole, separator, True, faults))
         text.refuse(source.name, faults)
+    filled = {line for line, row in rows[:200] if any(row)}
     rows = [x for x in rows if any(x[1]) and not headers.is_remark(x[1]) and x[1][0][:4] != "sep="]
     # Words above the header are a title.
     for at, (_, row) in enumerate(rows[1:6], 1):
         worded = all(" " in x[0] or len(x) > len(row) for _, x in rows[:at])
         narrow = all(not any(x[1:]) for _, x in rows[:at]) and len(row) > 1
-        if (worded or narrow) and any(map(titles.names_ids, row)):
+        grouped = at == 1 < len(row) and all(x.istitle() and x.isalpha() for x in rows[0][1] if x)
+        grouped = grouped and not any(map(titles.names_ids, rows[0][1]))
+        if (worded or narrow or grouped) and any(map(titles.names_ids, row)):
             _tell(source, rows[:at], "a title")
             rows = rows[at:]
             break
@@ -66,7 +69,7 @@ def read(source: Source, sheet: str | None) -> list[str]:
     rows = rows[bool(named) :]
     glue = " " if separator == " " else ","
     listed = {n for n, x in rows[:20] if not re.search(r"[^\s,;]\s+[^\s,;]", glue.join(x))}
-    lines = titles.lines_of(source.name, [(n, split(" ".join(x))) for n, x in rows], listed)
+    lines = titles.lines_of(source.name, [(n, split(" ".join(x))) for n, x in rows], listed, filled)
     _tell(source, [x for x in rows if x[0] in lines], "a title")
     return split("\n".join(cell for line, row in rows if line not in lines for cell in row))
 

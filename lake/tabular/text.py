@@ -219,7 +219,7 @@ def sheet_records(name: str, data: bytes, sheet: str | None) -> list[Record]:
         if not filled:
             return []
         rows: Any = filled[0].to_python(skip_empty_area=False, preserve_errors=True)
-    except calamine.CalamineError as error:
+    except (calamine.CalamineError, OverflowError) as error:
         raise InputError(f"{name} is not a readable workbook ({error}); save it again") from None
     left = filled[0].start[1] if filled[0].start else 0
     return [(line, list(map(_cell, row[left:]))) for line, row in enumerate(rows, 1)]

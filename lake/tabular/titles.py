@@ -73,10 +73,13 @@ def _says_so(words: Sequence[str]) -> bool:
     return is_mostly or words[-1].endswith(":")
 
 
-def lines_of(name: str, rows: Sequence[Record], listed: Container[int]) -> set[int]:
+def lines_of(
+    name: str, rows: Sequence[Record], listed: Container[int], filled: Container[int]
+) -> set[int]:
     """The lines of a list that are titles, of the whole or of a section.
 
     Each row has its words. Those of the `listed` lines are all parted by commas or the like.
+    The lines that are not `filled` are empty.
     """
 
     def doubt(line: int, words: list[str], remedy: str = "write one id to a line") -> InputError:
@@ -101,7 +104,7 @@ def lines_of(name: str, rows: Sequence[Record], listed: Container[int]) -> set[i
     if len(first) == 1:
         is_unlike = _may_head(word := first[0], [y for x in below[:49] for y in x][:49])
         is_unbroken = len(below) > 2 and rest[-1][0] - rest[1][0] < len(below)
-        is_apart = is_unbroken and all(n != line + 1 for n, _ in rows[:50])
+        is_apart = is_unbroken and line + 1 not in filled
         if is_unlike and (is_apart or len(word) > 6 or _SUBJECT.fullmatch(word)):
             return found | {line}
         if is_unlike or (is_apart and word.isalpha()):

@@ -92,7 +92,7 @@ def _turns(dates: list[tuple[int, int, int]]) -> int:
 def _style(days: list[str]) -> list[set[str]]:
     """The signs that part these dates, and whether their small numbers have a zero before them."""
     text = " ".join(days)
-    return [set(re.findall("[-/.]", text)), set(re.findall(r"\b(0?)\d[-/.]", text))]
+    return [set(re.findall(r"([-/.])\d+[-/.]", text)), set(re.findall(r"\b(0?)\d[-/.]", text))]
 
 
 def _look_swapped(dates: pa.Array) -> bool:

@@ -162,6 +162,7 @@ def test_cells_survive_any_cut(tmp_path_factory, rows, separator):
         '[1] "TP53"  "C3orf70"\n[3] "2-Sep" "TP53"\n',
         "\u201cTP53\u201d, \u2018C3orf70\u2019, 2-Sep, TP53",
         '"x"\n"TP53"\n"C3orf70"\n"2-Sep"\n"TP53"\n',
+        "Details,Values\ngene,fold\nTP53,1\nC3orf70,2\n2-Sep,3\nTP53,4\n",
         "# hits\nGene symbol\nTP53\nC3orf70\n2-Sep\nTP53\n",
         "My top hits\n\nTP53\nC3orf70\n2-Sep\nTP53\n",
         "Liver vs colon\n\nTP53\nC3orf70\n2-Sep\nTP53\n",
@@ -178,7 +179,7 @@ def test_ids_as_people_list_them(saved, content):
 
 def test_a_title_is_never_taken_for_ids_nor_an_id_for_a_title(saved):
     assert read_ids(saved("Apoptosis\nP04637\nQ00987\n")) == ["P04637", "Q00987"]
-    for ids in "Id1 Degs1 DEGS", "up top for", "Kras TP53 MDM2", "Kras 7157 4193", "TOP1 SET REST":
+    for ids in "Id1 Degs1 DEGS", "up top for", "Kras Myc TP53", "p53 7157 4193", "TOP1 SET REST":
         assert read_ids(saved(ids.replace(" ", "\n"))) == read_ids(saved(ids)) == ids.split()
     assert read_ids(saved("Hypoxia\nHIF1A\nC3orf70\n")) == ["HIF1A", "C3orf70"]
     for ids in (
@@ -186,7 +187,7 @@ def test_a_title_is_never_taken_for_ids_nor_an_id_for_a_title(saved):
         "Kras, Myc\n\nJun\nAtm",
         "atm,egfr\nTP53\nMDM2",
         "Selenop\nKras\nMyc",
-        "Hnrnpk\n7157\n4193",
+        "Atm\n\nKras\n\nMyc\n\nJun",
         "dnaA\ngroup_12\ngyrB\ngroup_13\ngroup_14\nrecA",
     ):
         assert read_ids(saved(ids)) == ids.replace(",", " ").split()
@@ -197,12 +198,28 @@ def test_a_title_is_never_taken_for_ids_nor_an_id_for_a_title(saved):
             read_ids(saved(f"{top}\nTP53\nMDM2\n"))
 
 
+@pytest.mark.parametrize("ids", ["TP53 2-Sep MDM2 C3orf70 ATM", "7157 4193 472", "Trp53 Kras Myc"])
+def test_one_word_above_a_list_is_a_title_or_a_doubt(saved, ids):
+    lines = ids.replace(" ", "\n")
+    assert read_ids(saved(f"ATM\n# a remark\n{lines}")) == ["ATM", *ids.split()]
+    for top in "Liver\n", "BRAIN\n", "tumour\n\n":
+        assert read_ids(saved(top + lines)) == ids.split()
+    for top in ["ILEUM\n\n"] + ["Ileum\n", "aged\n"] * ("Kras" not in ids):
+        with pytest.raises(InputError, match=r"line 1: .* could be a title or ids"):
+            read_ids(saved(top + lines))
+
+
 @pytest.mark.parametrize(
     ("days", "doubt"),
     [
-        ("13/01 01/13", "neither all day first"),
+        ("13/01 01/13", "in one order"),
         ("20/05 05/09 05/10 05/12 13/03 03/06 03/08", "seem swapped"),
         ("05/20 09/05 10/05 12/05 03/13 06/03 08/03", "seem swapped"),
+        ("20/05 5/9", "seem swapped"),
+        ("20.05 09/05", "seem swapped"),
+        ("15/01 02/03 03/04 25/05 07/06 01/09", None),
+        ("15/01 03/02 04/03 25/05 06/07 09/01", "seem swapped"),
+        ("20/12 5/9", None),
         ("20/05 09/05 10/05 12/05 13/03 06/03 08/03", None),
         ("15/01 01/02 01/03 01/04 01/05 01/06 01/07", None),
     ],
@@ -212,6 +229,24 @@ def test_dates_in_two_orders_stay_text(saved, caplog, days, doubt):
     assert str(rows.typed(warn=True)["day"].type) == ("string" if doubt else "date32[day]")
     assert doubt in caplog.text if doubt else not caplog.text
     assert (rows.typed(dates="dmy")["day"].type == "string") == ("/13" in days)
+
+
+def test_dates_that_a_spreadsheet_took_only_in_part_are_told(saved, caplog):
+    assert read_table(saved("day\n2011-09-05\n20/05/2011\n")).typed(warn=True)[0].type == "string"
+    assert "swapped day and month in some" in caplog.text
+
+
+def test_a_workbook_keeps_every_row_and_number(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["id", "level\n(mg)", "typed"], ["a", 1.234, "1,05"], ["b", 2.345, "2,5"]:
+        book.active.append(row)
+    book.save(path := tmp_path / "book.xlsx")
+    assert read_table(path).numbers("level (mg)").to_pylist() == [1.234, 2.345]
+    assert read_table(path).typed()["level (mg)"].to_pylist() == [1.234, 2.345]
+    assert read_table(path).typed(decimal=",").to_pylist() == [
+        {"id": "a", "level (mg)": 1.234, "typed": 1.05},
+        {"id": "b", "level (mg)": 2.345, "typed": 2.5},
+    ]
 
 
 def test_a_workbooks_errors_read_as_in_csv(tmp_path, caplog):

@@ -62,7 +62,10 @@ def _named(cells: Rows, stream: Snapshot | None) -> Rows:
     blank = pa.nulls(len(cells), pa.string())
     columns = [blank if x is None else cells.columns[x] for x in [*found.values(), *new]]
     words = headers.unique([*found, *(re.sub(r"\W+", "_", x.lower()).strip("_") for x in new)])
-    return replace(cells, columns=pa.table(columns, [*found, *words[len(found) :]]))
+    names = dict(zip([*found, *words[len(found) :]], [*found.values(), *new], strict=True))
+    pointed = frozenset(x for x, y in names.items() if y in cells.layout.pointed)
+    layout = replace(cells.layout, pointed=pointed)
+    return replace(cells, columns=pa.table(columns, list(names)), layout=layout)
 
 
 def _event_times(cells: Rows, name: str) -> pa.Array:
