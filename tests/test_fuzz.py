@@ -5,16 +5,27 @@ import random
 import pytest
 
 import fuzzing
-from fuzzing.annotation import library
+from fuzzing.annotation import HMMER2, INTERPRO, library
+from fuzzing.sequences import bam_record
 from fuzzing.tabular import zipped
 from omicwb.errors import OmicwbError
 from omicwb.lake.tabular import read_table
-from support import program
 
 LONG = b"9" * 4400
 TEXT, BINARY = library(False), library(True)
 BED = b"chr1\t10\t90\ta\t5\t-\t10\t90\t0\t2\t%s\t%s\n"
 REFUSED = [
+    ("workbooks", b"sa|l1e999|n1", "not a readable workbook"),
+    ("bam", bam_record(4, b"\n", b"A", b"()"), "name is damaged"),
+    ("hmmer2_models", HMMER2.replace(b"SM2", b"SM1"), "model 2 has no accession of its own"),
+    ("hmmer2_models", HMMER2.replace(b"SM2", b"SM 2"), "model 2 has no accession of its own"),
+    ("hmmer2_models", HMMER2.replace(b"-894", b"-8g4"), "damaged line"),
+    ("hmmer2_models", HMMER2.replace(b"EVD", b"EVO"), "damaged line"),
+    ("hmmer2_models", HMMER2.replace(b"COM   by rule\n", b""), "hmm.*pfam"),
+    ("interpro_files", INTERPRO.replace(b'"c"', b'"\\ud800"'), "misdescribes PF1"),
+    ("interpro_files", INTERPRO.replace(b'"b"', b"1"), "misdescribes PF1"),
+    ("interpro_files", INTERPRO.replace(b'["GO:1"]', b'"GO:1"'), "misdescribes PF1"),
+    ("gene3d_columns", b'{"dc_1": {"first": ["1abcA01"]}}', "a column's number"),
     ("hmms", TEXT.replace(b"ALPH", b"ALP"), "length or alphabet"),
     ("hmms", BINARY[:12] + b"\xff" + BINARY[13:], "length or alphabet"),
     ("hmms", BINARY[:8] + b"\xff\xff\xff\x7f" + BINARY[12:], "length or alphabet"),
@@ -34,6 +45,9 @@ REFUSED = [
     ("cluster_profiles", b'[a]\nkind = "slurm"\nwalltime = "%sh"' % LONG, "must be like"),
 ]
 READ = [
+    ("tissues", b"A1\tA1\tBTO:1\tSkin\tinf\n"),
+    ("secondary", b"ID   P53\nAC   ;\n//\n"),
+    ("loaded_tables", b"id,l\nvarchar,[]double\na,1e999\n"),
     ("side_files", b"3family|a|merge|" + LONG),
     ("side_files", "3family|a|merge|\xb2".encode()),
     ("tables", b'{"l": [1.5, %s]}\n' % LONG[:400]),
@@ -50,8 +64,6 @@ READ = [
 
 @pytest.mark.parametrize("name", fuzzing.TARGETS)
 def test_seeds_are_read_and_their_changes_are_read_or_refused(name, tmp_path):
-    if name == "hmmer2_models":
-        program("hmm2pfam")
     choose = random.Random(name)
     for seed in fuzzing.TARGETS[name][1]:
         fuzzing.run(name, seed, tmp_path)

@@ -103,6 +103,6 @@ LOADERS = [
             if(try_cast(seventh AS DOUBLE) IS NULL, NULL, concat_ws(' ', fifth, sixth)) evidence
             FROM rows""",
         ByPosition(least=5, comment="#"),
-        checks={"its confidence is not a number": f"{_CONFIDENCE} IS NULL"},
+        checks={"its confidence is not a number": f"isfinite({_CONFIDENCE}) IS NOT TRUE"},
     ),
 ]

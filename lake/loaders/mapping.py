@@ -116,7 +116,7 @@ def _secondary_pairs(source: Source) -> Iterator[text.Text]:
                 notice = line.startswith((b"-----", b"Copyright", b"Distributed"))
                 lines[i] = b"" if notice else b"\t".join(line.split())
             elif line.startswith(b"AC   "):
-                accessions = line[5:].replace(b";", b" ").split()
+                accessions = line[5:].replace(b";", b" ").split() or [b"none"]  # is malformed
                 primary = primary or accessions.pop(0)
                 lines[i] = b" ".join(accessions) + b"\t" + primary if accessions else b""
             else:

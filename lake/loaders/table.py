@@ -32,6 +32,7 @@ _DECLARED = {
     "int": replace(INTEGER, pattern=r"-?\d{1,18}", type=pa.int64()),
     "double": NUMBER,
 }
+_FINITE = r"[-+]?(\d{1,18}(\.\d*)?|\.\d+)([eE](-\d+|\+?0*(1?\d|2[0-8])?\d))?"  # unlike 1e999
 
 
 def _margined(
@@ -86,10 +87,8 @@ def _declared(loader: Loader, names: Sequence[str], types: Sequence[str]) -> Loa
     kinds: dict[str, Kind] = {}
     for name, word in zip(names, types, strict=True):
         kinds[name] = item = _DECLARED[word.removeprefix("[]")]
-        if word[0] == "[" and item.pattern:
-            kinds[name] = Kind(
-                rf"({item.pattern})(\s*,\s*({item.pattern}))*", f"a list of {word[2:]}"
-            )
+        if word[0] == "[" and (one := _FINITE if item == NUMBER else item.pattern):
+            kinds[name] = Kind(rf"({one})(\s*,\s*({one}))*", f"a list of {word[2:]}")
     readings = {x: y if y[0] == "[" else "text" for x, y in zip(names, types, strict=True)}
     columns = {name: optional(kind) for name, kind in kinds.items()}
     return replace(loader, columns=columns, convert=functools.partial(_converted, readings))

@@ -41,6 +41,8 @@ def _as_text(reads: Any, name: str, with_quality: bool | None, size: int) -> Blo
                 letters = letters.translate(_COMPLEMENT)[::-1]
             if named:
                 title = read.query_name + _MATE.get(flag & _FIRST_OR_LAST, "")
+                if not title.isprintable():  # a line break would begin another record
+                    raise InputError(f"{name}, record {number}: its name is damaged; copy it again")
                 if with_quality is None:
                     with_quality = read.query_qualities is not None
             if not with_quality:

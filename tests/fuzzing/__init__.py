@@ -42,7 +42,7 @@ def reworded(data, choose):
 
 def with_more_rows(data, choose):
     rows = data.splitlines()[-2:]
-    return data + b"".join(reworded(choose.choice(rows), choose)[:500] + b"\n" for _ in range(20))
+    return data + b"".join(reworded(choose.choice(rows), choose)[:450] + b"\n" for _ in range(60))
 
 
 def source_of(path):

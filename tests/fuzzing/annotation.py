@@ -21,6 +21,7 @@ from omicwb.annotate.cache import DataFile
 from omicwb.annotate.libraries import gene3d, pfam, pirsf, smart, superfamily
 from omicwb.lake.loaders import starter
 from omicwb.lake.sequences.blocks import codec_of
+from support import program
 
 
 class Held(DataFile):
@@ -92,9 +93,13 @@ def _hmmer2_model(name, accession):
     )
 
 
-@target(_hmmer2_model("a", "SM1") + _hmmer2_model("b", "SM2"))
+HMMER2 = (_hmmer2_model("a", "SM1") + _hmmer2_model("b", "SM2")).encode()
+
+
+@target(HMMER2)
 def hmmer2_models(data, path):
     """Each hit that hmmpfam prints is taken, and no two models pass for one."""
+    program("hmm2pfam")
     printed = []
 
     def run(*command, run=hmmer2._run):
@@ -102,14 +107,14 @@ def hmmer2_models(data, path):
         return printed[-1]
 
     library = SimpleNamespace(name="a", files={"models": Held(str(path), "")}, SEARCH={"Z": 1})
-    with _uncached(path), mock.patch.object(hmmer2, "_run", run):
+    with _uncached(path), mock.patch.multiple(hmmer2, _run=run, check_whole=mock.Mock()):
         [hits] = hmmer2.search(library, ["MKW"], 10)
     rows = re.findall(r"(?m)^(.*?) +(\d+)/\d+ +\d+ +\d+ [.\[][.\]] ", printed[-1])
     assert len(hits) == len(rows)
     assert len({x.accession for x in hits}) == sum(number == "1" for _, number in rows)
 
 
-INTERPRO = {
+_INTERPRO = {
     "entries.json": {
         "PF1": {"name": "a", "integrated": "IPR1", "representative": {"type": "x", "index": 1}},
         "IPR1": {"name": "b", "description": "c", "type": "Domain"},
@@ -119,6 +124,7 @@ INTERPRO = {
     "pathways.ipr.json": {"IPR1": ["R-1"]},
     "pathways.json": {"R-1": ["r", "d"]},
 }
+INTERPRO = "\n".join(map(json.dumps, _INTERPRO.values())).encode()
 
 
 def _retyped(data):
@@ -126,10 +132,10 @@ def _retyped(data):
     return re.sub(rb'"(\d+|null|true|\[\]|\{\})\w*"', rb"\1", data)
 
 
-@target("\n".join(map(json.dumps, INTERPRO.values())))
+@target(INTERPRO)
 def interpro_files(data, path):
     """A line for each file. What reaches the outputs has the types that they count on."""
-    for name, line in zip(INTERPRO, _retyped(data).split(b"\n") + [b""] * 4, strict=False):
+    for name, line in zip(_INTERPRO, _retyped(data).split(b"\n") + [b""] * 4, strict=False):
         (path.parent / name).write_bytes(line)
     with _uncached(path), mock.patch.object(interpro.DataFile, "at", lambda url: Held(url, "")):
         found = interpro.InterPro(path.parent).signature("PF1", None, None)

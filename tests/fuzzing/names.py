@@ -30,5 +30,7 @@ def id_spellings(data, path):
 
 @target("a_S1_L001_R1_001.fastq.gz", "b.2P.fq", "c_F.fa", "dR2.fq.zst")
 def file_names(data, path):
-    found = naming._parse(Source(0, "", name := data.decode(errors="replace")[:255], 1))
+    found = naming._parse(
+        Source(0, "", name := data.decode(errors="replace")[:255].replace("\n", " "), 1)
+    )
     assert found.whole.startswith(found.stem) and found.whole in name and found.mate in (0, 1, 2)

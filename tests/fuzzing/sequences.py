@@ -178,7 +178,7 @@ def _same_reads(path, expected):
     assert found == [(*x[:2], x[2] if is_scored else None) for x in expected]
 
 
-def _bam_record(flag, name, bases, scores):
+def bam_record(flag, name, bases, scores):
     head = struct.pack("<iiBBHHHiiii", -1, -1, len(name) + 1, 0, 0, 0, flag, len(scores), -1, -1, 0)
     return len(body := head + name + b"\0" + bases + scores).to_bytes(4, "little") + body
 
@@ -196,8 +196,8 @@ def _plain_bam(data):
 
 
 @target(
-    _bam_record(0x55, b"a", b"\x12\x48\xf0", b"\0\1\2\x28\x5d") + _bam_record(4, b"b", b"A", b"()"),
-    _bam_record(0x104, b"a", b"\x12", b"\1\2") + _bam_record(0x84, b"c d", b"\x35", b"\xff\xff"),
+    bam_record(0x55, b"a", b"\x12\x48\xf0", b"\0\1\2\x28\x5d") + bam_record(4, b"b", b"A", b"()"),
+    bam_record(0x104, b"a", b"\x12", b"\1\2") + bam_record(0x84, b"c d", b"\x35", b"\xff\xff"),
 )
 def bam(data, path):
     path.write_bytes(naive.bgzf(b"BAM\1" + bytes(8) + data))

@@ -27,6 +27,17 @@ if TYPE_CHECKING:
 _PER_RUN = 20  # proteins, so that a run reports progress and can be stopped
 _WHOLE = re.compile(r"(\S+) .*?(-?[\d.]+) +(\S+) +\d+\s*")
 _DOMAIN = re.compile(r"(\S+) +\d+/\d+ +(\d+) +(\d+) \S\S +(\d+) +(\d+) \S\S +(\S+) +(\S+)\s*")
+_SCORE = r"(?:[ \t]+(?:-?[0-9]{1,9}+|\*))"
+_HEAD = re.compile(
+    r"\s*HMMER2.*(?:\n(?:"
+    r"(?:NAME|ACC|DESC|LENG|RF|CS|MAP|COM|NSEQ|DATE|CKSUM|GA|TC|NC)(?: [^\0\n]*)?|ALPH +(?i:amino)"
+    rf"|XT{_SCORE}{{8}}|NULT{_SCORE}{{2}}|NULE{_SCORE}{{20}}"
+    r"|EVD(?: +-?[0-9]{1,9}(?:\.[0-9]+)?){2}) *)++"
+)
+_NODES = re.compile(
+    rf".*\n.*\n{_SCORE}{{3}} *\n"
+    rf"((?: *[0-9]+{_SCORE}{{20,21}} *\n *\S{_SCORE}{{20}} *\n *\S{_SCORE}{{9}} *\n)++)"
+)
 
 
 def _program(verb: str) -> str:
@@ -59,6 +70,12 @@ def version() -> str:
     return found[0] if found else "HMMER 2"
 
 
+def _is_whole(head: str, body: str, length: int) -> bool:
+    """HMMER2 would read a damaged number as far as it can, or as 0, and pass over a damaged tag."""
+    nodes = _NODES.fullmatch(body)
+    return bool(_HEAD.fullmatch(head) and nodes and nodes[1].count("\n") == 3 * length)
+
+
 def _build(source: DataFile, folder: Path) -> None:
     """hmmpfam reads the library again for each protein, which is quicker in binary."""
     text, models = source.text().replace("\r\n", "\n"), dict[str, Any]()
@@ -66,15 +83,25 @@ def _build(source: DataFile, folder: Path) -> None:
         raise source.damaged("it is not a text file of HMMER2 models")
     if not text.rstrip().endswith("//"):
         raise source.damaged("it is cut short, since it does not end in `//`")
-    for head in re.findall(r"(?ms)^HMMER2.*?^HMM ", text):
-        tags = dict(re.findall(r"(?m)^(NAME|ACC|DESC|LENG) +(\S.*?) *$", head))
-        if "NAME" not in tags or not re.fullmatch(r"\d{1,9}", tags.get("LENG", "")):
-            raise source.damaged(f"model {len(models) + 1} has no NAME or LENG")
-        models[tags.get("ACC", tags["NAME"])] = tags["NAME"], tags.get("DESC"), int(tags["LENG"])
+    for number, model in enumerate(re.split(r"(?m)^//.*", text)[:-1], 1):
+        head, _, body = model.partition("\nHMM ")
+        pairs = re.findall(r"(?m)^(NAME|ACC|DESC|LENG) +(\S.*?) *$", head)
+        tags = dict(pairs)
+        accession = tags.get("ACC", tags.get("NAME", ""))
+        if "NAME" not in tags or not re.fullmatch(r"[0-9]{1,9}", tags.get("LENG", "")):
+            raise source.damaged(f"model {number} has no NAME or LENG")
+        if accession in models or not re.fullmatch(r"[!-~]{1,60}", accession):
+            raise source.damaged(f"model {number} has no accession of its own, in one word")
+        if len(tags) < len(pairs) or not _is_whole(head, body, int(tags["LENG"])):
+            raise source.damaged(f"model {number} ({accession}) has a damaged line")
+        models[accession] = tags["NAME"], tags.get("DESC"), int(tags["LENG"])
     (folder / "names").write_text(json.dumps(models))
     (folder / "text").write_text(text, "utf-8")
     try:
         _run(_program("convert"), "-b", folder / "text", folder / "models")
+        # It may write what hmmpfam cannot read, which would look like a fault of each protein.
+        (folder / "text").write_text(">p\nM\n")
+        _run(_program("pfam"), "--informat", "fasta", folder / "models", folder / "text")
     except RuntimeError as error:
         raise source.damaged(error) from None
     (folder / "text").unlink()
@@ -101,7 +128,7 @@ def parse(lines: Iterable[str], library: str, models: Any) -> Iterator[tuple[str
 
 def search(library: "Library", proteins: Sequence[str], evalue: float) -> list[list[Hit]]:
     source = library.files["models"]
-    folder = cache.derived(f"{source.sha256[:32]}-hmmer2-1", lambda draft: _build(source, draft))
+    folder = cache.derived(f"{source.sha256[:32]}-hmmer2-2", lambda draft: _build(source, draft))
     models = json.loads((folder / "names").read_text())
     check_whole(library, {*models}, len(models))
     options = "--acc", "-A", 0, "-E", evalue, "-Z", library.SEARCH["Z"], "--informat", "fasta"

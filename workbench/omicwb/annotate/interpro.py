@@ -5,9 +5,11 @@ import functools
 import hashlib
 import json
 import logging
+import operator
 import os
 import sqlite3
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,10 +58,10 @@ def _build(data: dict[str, DataFile], folder: Path) -> None:
             try:
                 content = json.loads(file.text())
                 items = content.get("terms", content).items()
+                rows = ((name, key, json.dumps(value)) for key, value in items)
+                database.executemany("INSERT INTO t VALUES (?, ?, ?)", rows)
             except (ValueError, AttributeError, RecursionError) as error:
                 raise file.damaged(f"it is not a JSON object ({error})") from None
-            rows = ((name, key, json.dumps(value)) for key, value in items)
-            database.executemany("INSERT INTO t VALUES (?, ?, ?)", rows)
 
 
 class InterPro:
@@ -98,13 +100,18 @@ class InterPro:
         row = self._index and self._index.execute(query, (file, key)).fetchone()
         return json.loads(row[0]) if row else None
 
+    def _list(self, file: str, key: str) -> list[Any]:
+        if not isinstance(found := self._get(file, key) or [], list):
+            raise TypeError(key)
+        return found
+
     def entry(self, accession: str) -> Entry:
         entry, go, pathways = self._get("entries.json", accession) or {}, [], []
-        for term in sorted(self._get("goterms.ipr.json", accession) or ()):
-            name, category = self._get("goterms.json", term) or (None, "")
+        for term in sorted(self._list("goterms.ipr.json", accession)):
+            name, category = self._list("goterms.json", term) or (None, "")
             go.append((term, name, _CATEGORIES.get(category)))
-        for pathway in self._get("pathways.ipr.json", accession) or ():
-            if found := self._get("pathways.json", pathway):
+        for pathway in self._list("pathways.ipr.json", accession):
+            if found := self._list("pathways.json", pathway):
                 pathways.append((_DATABASES.get(found[0], found[0]), pathway, found[1]))
         kind = (entry.get("type") or "unknown").upper()
         names = entry.get("name"), entry.get("description")
@@ -116,7 +123,13 @@ class InterPro:
             entry = self.entry(known["integrated"]) if known.get("integrated") else None
             role = known.get("representative") or {}
             names = known.get("name") or name, known.get("description") or description
-            return Signature(*names, entry, role.get("type"), role.get("index") or 0)
+            found = Signature(
+                *names, entry, role.get("type"), operator.index(role.get("index") or 0)
+            )
+            more = chain(entry[:4], *entry.go, *entry.pathways) if entry else ()
+            texts = (*names, found.represents, *more)
+            "".join(x for x in texts if x is not None).encode()  # or a writer would fail on it
+            return found
         except (AttributeError, TypeError, ValueError, LookupError):
             file = self.files["entries.json"]
             raise file.damaged(f"it or a file beside it misdescribes {accession}") from None

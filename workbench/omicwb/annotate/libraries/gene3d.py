@@ -46,7 +46,11 @@ def columns(table: DataFile) -> dict[str, dict[int, str | None]]:
     data = io.BytesIO(b"".join(table.blocks()))
     try:
         models = _PlainData(data, encoding="utf-8").load()
-        return {name: {at: x[0] for at, x in model.items()} for name, model in models.items()}
+        found = {name: {at: x[0] for at, x in model.items()} for name, model in models.items()}
+        pairs = (pair for model in found.values() for pair in model.items())
+        if not all(isinstance(at, int) and isinstance(x, str | None) for at, x in pairs):
+            raise ValueError("it must give a domain's name for a column's number")
+        return found
     except Exception as error:  # unpickling can raise nearly anything
         raise table.damaged(f"it is not a table of models' columns ({error})") from None
 
