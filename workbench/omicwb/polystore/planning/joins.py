@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from omicwb.lake import syntax
 from omicwb.lake.engine import identifier
-from omicwb.lake.mismatches import SAMPLE_ROWS
 from omicwb.lake.syntax import Node
 from omicwb.polystore import executor
 from omicwb.polystore.islands import Context
@@ -26,6 +25,7 @@ from omicwb.polystore.planning.sides import Column, Local, Remote, Request
 from omicwb.polystore.postgres.links import Linked
 from omicwb.polystore.tree import Cast, Scope
 
+SAMPLE_ROWS = 1000
 MOST_SENT_ROWS = 500_000
 MOST_SENT_BYTES = 16 << 20
 
@@ -73,7 +73,7 @@ class Query:
     def check_ids(self) -> None:
         """Refuse a join that fails only by the letter case of ids, as DuckDB's island would.
 
-        It looks for that in the first rows of its inputs, and most plans leave it none to see.
+        Most plans leave it no linked rows to see, so it is given the first of each table.
         """
         words = syntax.columns_named(self.tree)
         ids = {x for side in self.local.values() for x, y in side.columns.items() if y.respelled}
