@@ -26,12 +26,24 @@ def _is_stream(name: str) -> bool:
     return name in ("/dev/stdout", "/dev/stderr") or name.startswith("/dev/fd/") or is_device
 
 
+def check_replaceable(name: str, force: bool, is_ours: Callable[[], bool]) -> None:
+    if not force:
+        raise ConflictError(f"{name} exists; choose another name, or use --force")
+    if not is_ours():
+        raise ConflictError(f"{name} is not this command's output; remove it yourself")
+
+
 def check_output(path: files.PathLike, force: bool, is_ours: Callable[[BinaryIO], bool]) -> None:
     """`force` replaces a file only if it is empty or `is_ours`, so a slip cannot cost reads.
 
     Call it before long work too, whose result would be lost to the same refusal at its end.
     """
     url, name = files.resolve(path), files.redact(os.fspath(path))
+
+    def was_ours() -> bool:
+        with files.open_read(url, sequential=True) as old:
+            return not files.size(url) or is_ours(old)
+
     with files.explained(f"write {name}"):
         if files.is_folder(url):
             raise ConflictError(f"{name} is a folder; name a file")
@@ -39,11 +51,7 @@ def check_output(path: files.PathLike, force: bool, is_ours: Callable[[BinaryIO]
             return
         refuse_inside_table(url)
         if files.exists(url):
-            if not force:
-                raise ConflictError(f"{name} exists; choose another name, or use --force")
-            with files.open_read(url, sequential=True) as old:
-                if files.size(url) and not is_ours(old):
-                    raise ConflictError(f"{name} is not this command's output; remove it yourself")
+            check_replaceable(name, force, was_ours)
         elif not files.is_remote(url):
             os.stat(os.path.dirname(url))
 

@@ -7,9 +7,9 @@ import pytest
 import fuzzing
 from fuzzing.annotation import HMMER2, INTERPRO, library
 from fuzzing.sequences import bam_record
-from fuzzing.tabular import zipped
 from omicwb.errors import OmicwbError
 from omicwb.lake.tabular import read_table
+from support import zipped
 
 LONG = b"9" * 4400
 TEXT, BINARY = library(False), library(True)
@@ -52,7 +52,7 @@ READ = [
     ("side_files", "3family|a|merge|\xb2".encode()),
     ("tables", b'{"l": [1.5, %s]}\n' % LONG[:400]),
     ("tables", b'{"l": [1, %s]}\n' % LONG[:19]),
-    ("tables", zipped("a,b\n1,2\n").replace(b"a.csv", b"\0.csv")),
+    ("tables", zipped({"a.csv": "a,b\n1,2\n"}).replace(b"a.csv", b"\0.csv")),
     ("written_tables", b"a \n b|c"),
     ("written_tables", b"a\tb|c|d\te|fg"),
     ("written_tables", b"\xef\xbb\xbfa|b|c"),

@@ -10,7 +10,12 @@ from omicwb.errors import InputError, UsageError
 from omicwb.lake import files
 
 STDIN = "-"
-_COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst", ".bam", ".cram")
+_PACKED = ".gz", ".bgz", ".bz2", ".xz", ".zst"
+_COMPRESSED = *_PACKED, ".bam", ".cram"
+
+
+def unpacked_name(name: str) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(_PACKED) else name
 
 
 @dataclass(frozen=True)

@@ -26,14 +26,9 @@ from omicwb.lake.tabular import cells, read_ids, read_table, text, titles
 from omicwb.lake.tabular.headers import Layout
 from omicwb.polystore.streams import following, lines
 from omicwb.polystore.text import documents
+from support import zipped
 
 NUMBER = r"-?\d+(\.\d{1,2}|\.\d{4,})?(e-?\d+)?"  # 1.234 may be a thousand and more
-
-
-def zipped(content, name="a.csv"):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(zipfile.ZipInfo(name), content)
-    return file.getvalue()
 
 
 def _same_numbers(texts, typed):
@@ -49,7 +44,7 @@ def _same_numbers(texts, typed):
     "# note\nid\tn\tat\r\na\t1,000\t2020-01-31T10:00:00+02:00\r\nb\tNA\t2020-01-31T10:00:00Z\r\n",
     '{"id": "a", "n": 1, "l": [1, 2], "t": ["x"]}\n{"id": "b", "n": 2.5, "l": [], "o": {}}\n',
     "| id | day | x |\n|---|---|---|\n| a | 3 Jan 2020 | 5% |\n| b | 14 Feb 2020 | 6% |\n",
-    zipped("a,b\n1,2\n"),
+    zipped({"a.csv": "a,b\n1,2\n"}),
 )
 def tables(data, path):
     rows = read_table(path)
@@ -139,7 +134,7 @@ def reports(data, path):
     expected = unicodedata.normalize("NFC", words.replace("|", " ")).split()
     word = "".join(f"<p><t>{x}</t></p>" for x in parts)
     page = '<meta charset="utf-8">' + "".join(f"<td>{x}</td>" for x in parts)
-    saved = {"docx": zipped(f"<d>{word}</d>", "word/document.xml"), "html": page.encode()}
+    saved = {"docx": zipped({"word/document.xml": f"<d>{word}</d>"}), "html": page.encode()}
     for kind, content in saved.items():
         assert documents.read(content, kind, "utf-8").text.split() == expected
 

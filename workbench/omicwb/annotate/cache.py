@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import hashlib
 import os
-import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -21,10 +20,6 @@ from omicwb.lake.sequences.sources import Source
 
 _REMEDY = "set OMICWB_CACHE to a folder with room"
 _SETTLED = 2.0  # seconds. A file that changed since may change again within one tick of its clock.
-
-
-def unpacked_name(name: str) -> str:
-    return re.sub(r"\.(gz|bgz|bz2|xz|zst)$", "", name)
 
 
 def folder(name: str) -> Path:
@@ -75,10 +70,8 @@ def checksum(url: str) -> str:
         with contextlib.suppress(OSError):
             if stamp and len(known := note.read_text()) == 64:
                 return known
-        digest = hashlib.sha256()
         with files.open_read(url, sequential=True) as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
+            digest = hashlib.file_digest(file, "sha256")  # type: ignore[arg-type]
     if stamp:
         with contextlib.suppress(OSError):
             note.parent.mkdir(0o700, exist_ok=True)

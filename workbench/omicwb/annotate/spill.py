@@ -23,8 +23,7 @@ class Piles(Generic[T]):
     """The file has no name, so no one else can reach it, and it goes when the process does."""
 
     def __init__(self, folder: files.PathLike | None) -> None:
-        local = folder is not None and not files.is_remote(os.fspath(folder))
-        self._folder = files.resolve(folder) if folder and local else tempfile.gettempdir()
+        self._folder = files.on_disk(folder) or tempfile.gettempdir()
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=self._folder)  # noqa: SIM115
         self._places: dict[int, array[int]] = defaultdict(lambda: array("q"))
         weakref.finalize(self, self._file.close)

@@ -5,9 +5,10 @@ Its format has neither a count nor an end mark, so only the files beside it can 
 
 from typing import TYPE_CHECKING
 
-from omicwb.annotate.cache import DataFile, unpacked_name
+from omicwb.annotate.cache import DataFile
 from omicwb.errors import InputError
 from omicwb.lake import files
+from omicwb.lake.sequences.sources import unpacked_name
 
 if TYPE_CHECKING:
     from omicwb.annotate.libraries.base import Library

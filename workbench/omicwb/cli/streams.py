@@ -1,5 +1,6 @@
 """`omicwb stream`."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -62,9 +63,12 @@ def load(
 ) -> None:
     """Add the rows of finished files that the stream NAME lacks. - is standard input."""
     for path in paths:
-        added = _stream(lake, name, time, lateness).load(path, **settings)
-        if progress:
-            click.echo(f"Added {added:,} new rows to {name}.", err=True)
+        _say_added(name, progress, _stream(lake, name, time, lateness).load(path, **settings))
+
+
+def _say_added(name: str, progress: bool, added: int) -> None:
+    if progress:
+        click.echo(f"Added {added:,} new rows to {name}.", err=True)
 
 
 @stream.command()
@@ -85,11 +89,7 @@ def follow(
     **settings: Any,
 ) -> None:
     """Add each line that a growing file gains. After a stop or a crash, run it again."""
-
-    def say(added: int) -> None:
-        if progress:
-            click.echo(f"Added {added:,} new rows to {name}.", err=True)
-
+    say = functools.partial(_say_added, name, progress)
     if not _stream(lake, name, time, lateness).follow(path, on_batch=say, **settings):
         say(0)
 

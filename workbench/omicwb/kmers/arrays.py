@@ -19,12 +19,11 @@ from numpy.typing import NDArray
 from omicwb.clusters.ahead import map_ahead
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
-from omicwb.errors import ConflictError
 from omicwb.kmers.cells import Block, CellReader
 from omicwb.kmers.lookup import as_lines, pack
 from omicwb.kmers.rows import Rows
 from omicwb.lake import files
-from omicwb.lake.outputs import refuse_inside_table
+from omicwb.lake.outputs import check_replaceable, refuse_inside_table
 from omicwb.lake.scratch import reaching
 from omicwb.lake.trees import files_under
 
@@ -161,12 +160,10 @@ def check_free(output: files.PathLike, force: bool) -> None:
 
 
 def _check_replaceable(url: str, name: str, force: bool) -> None:
-    if not force:
-        raise ConflictError(f"{name} exists; choose another name, or use --force")
     marks = f"{url}/{ROOT}", f"{url}/{HIDDEN_ROOT}"
     texts = (files.read_bytes(mark) for mark in marks if files.exists(mark))
-    if not any(json.dumps({"software": SOFTWARE})[1:-1].encode() in text for text in texts):
-        raise ConflictError(f"{name} is not this command's output; remove it yourself")
+    signature = json.dumps({"software": SOFTWARE})[1:-1].encode()
+    check_replaceable(name, force, lambda: any(signature in text for text in texts))
 
 
 def to_zarr(

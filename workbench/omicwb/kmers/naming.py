@@ -12,13 +12,13 @@ from omicwb.kmers.sheets import Entry
 from omicwb.lake import files
 from omicwb.lake.receipts import SCRATCH_REMEDY
 from omicwb.lake.sequences.reader import ReadOptions
-from omicwb.lake.sequences.sources import Source
+from omicwb.lake.sequences.sources import Source, unpacked_name
 
 log = logging.getLogger("omicwb")
 
 MOST_SAMPLES = 100_000
 _USE_A_SHEET = "say which files make each sample in a sheet, with --samples"
-_EXTENSIONS = r"(\.(fastq|fq|fasta|fas?|fna|faa|ffn|fsa|bam|cram|txt))?(\.(b?gz|bz2|xz|zst))?$"
+_EXTENSIONS = r"\.(fastq|fq|fasta|fas?|fna|faa|ffn|fsa|bam|cram|txt)$"
 _MATES = (
     r"(?P<stem>.+)[._-](?:R|read_?|pair_?)(?P<mate>[12])(?:_\d{3})?(?P<rest>[._-].*)?",
     r"(?P<stem>.+)[._-](?P<mate>forward|reverse|fwd|rev)(?P<rest>[._-].*)?",
@@ -46,7 +46,7 @@ class _File:
 def _parse(source: Source) -> _File:
     if source.size is None:
         raise UsageError(f"{source.name} is a pipe, which has no name to give a sample")
-    whole = re.sub(_EXTENSIONS, "", os.path.basename(source.name), count=1, flags=re.I)
+    whole = re.sub(_EXTENSIONS, "", unpacked_name(os.path.basename(source.name)), flags=re.I)
     for pattern in _MATES:
         if found := re.fullmatch(pattern, whole, re.I):
             mate = 1 if found["mate"][0] in "1fF" else 2

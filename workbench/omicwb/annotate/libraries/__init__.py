@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from omicwb.annotate.cache import DataFile, unpacked_name
+from omicwb.annotate.cache import DataFile
 from omicwb.annotate.libraries import (
     gene3d,
     ncbifam,
@@ -21,6 +21,7 @@ from omicwb.annotate.libraries import (
 from omicwb.annotate.libraries.base import Library
 from omicwb.errors import InputError, UsageError
 from omicwb.lake import files
+from omicwb.lake.sequences.sources import unpacked_name
 
 KINDS: dict[str, type[Library]] = {
     "pfam": pfam.Pfam,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from omicwb.errors import InputError
+from omicwb.lake.sequences.sources import unpacked_name
 
 LARGEST = 256 << 20
 """Bytes of one file, or of one part of it when unpacked."""
@@ -94,8 +95,7 @@ READERS: dict[str, Callable[[bytes, str], Document]] = {
 
 def split_name(path: str) -> tuple[str, str]:
     """A file's name and its format, as `GA02` and `txt` for `2011/GA02.TXT.gz`."""
-    name = re.sub(r"(?i)\.(gz|bz2|xz|zst)$", "", path.rpartition("/")[2])
-    stem, ending = os.path.splitext(name)
+    stem, ending = os.path.splitext(unpacked_name(path.rpartition("/")[2]))
     return stem, ending[1:].lower()
 
 
