@@ -1,7 +1,9 @@
 """Write rows to a user's file, in the format of its extension."""
 
 import contextlib
+import functools
 import io
+import itertools
 import json
 import os
 import re
@@ -11,8 +13,10 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from omicwb.clusters.ahead import map_ahead
 from omicwb.errors import InputError, UsageError
 from omicwb.lake import files, frames
+from omicwb.lake.keys import holding
 from omicwb.lake.outputs import (
     check_output,
     codec_of,
@@ -24,12 +28,14 @@ from omicwb.lake.outputs import (
 
 FORMATS = ("tsv", "csv", "jsonl", "parquet", "orc", "xlsx")
 SHEET_ROWS, CELL_LETTERS = 1_048_575, 32_767
+BLOCK_CELLS = 1 << 17  # whose text stays in the cache
 _ALIASES = {"txt": "tsv", "tab": "tsv", "": "tsv", "ndjson": "jsonl", "pq": "parquet"}
 _MAGIC = {"parquet": b"PAR1", "orc": b"ORC", "xlsx": b"PK", "jsonl": b"{"}
 
 Batches = Iterable[pa.RecordBatch]
 
 
+@functools.cache
 def _word(text: str) -> pa.Scalar:
     return frames.array([text], pa.string())[0]
 
@@ -65,9 +71,10 @@ def as_text(column: pa.Array) -> pa.Array:
     kind = frames.stored_schema(pa.schema([("x", column.type)])).field(0).type
     column = column if column.type == kind else column.cast(kind)
     if pa.types.is_list(kind) and not pa.types.is_nested(kind.value_type):
-        joined = pc.binary_join(
-            pa.ListArray.from_arrays(column.offsets, as_text(column.values)), _word("|")
-        )
+        start, stop = column.offsets[0], column.offsets[-1]  # it may be a slice
+        items = as_text(column.values[start.as_py() : stop.as_py()])
+        lists = pa.ListArray.from_arrays(pc.subtract(column.offsets, start), items)
+        joined = pc.binary_join(lists, _word("|"))
         return pc.if_else(column.is_valid(), joined, _word(""))
     if named := infinities(column):  # Arrow would make up a year
         ticks, text = column.cast(f"int{kind.bit_width}"), column.cast(pa.string())
@@ -82,29 +89,43 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def _quoted(text: pa.Array, separator: str) -> pa.Array:
-    data = (text.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
-    if not any(letter.encode() in data for letter in f'{separator}"\r\n'):
+    if not len(holding(text, f'{separator}"\r\n'.encode())):
         return text
     quote, doubled = _word('"'), pc.replace_substring(text, '"', '""')
     needed = pc.match_substring_regex(text, f'[{separator}"\r\n]')
     return pc.if_else(needed, pc.binary_join_element_wise(quote, doubled, quote, _word("")), text)
 
 
+def _block(batch: pa.RecordBatch, separator: str) -> Any:
+    """Arrow's writer is the faster, but quotes every text or none."""
+    from pyarrow import csv
+
+    is_plain = pa.types.is_integer, pa.types.is_floating, pa.types.is_string, pa.types.is_boolean
+    cells = [x if any(test(x.type) for test in is_plain) else as_text(x) for x in batch.columns]
+    options = csv.WriteOptions(
+        include_header=False, batch_size=len(batch), delimiter=separator, quoting_style="none"
+    )
+    with contextlib.suppress(pa.ArrowInvalid):
+        file = pa.BufferOutputStream()
+        csv.write_csv(pa.RecordBatch.from_arrays(cells, batch.schema.names), file, options)
+        return file.getvalue()
+    cells = [_quoted(as_text(column), separator) for column in cells]
+    rows = pc.binary_join_element_wise(*cells, _word(separator))
+    rows = pc.binary_join_element_wise(rows, _word(""), _word("\n"))
+    return rows.buffers()[2][: pc.sum(pc.binary_length(rows)).as_py()]
+
+
 def lines(schema: pa.Schema, batches: Batches, separator: str = "\t") -> Iterator[Any]:
     """A header and rows, as blocks of bytes. Only a cell that needs quotes gets them."""
-
-    def block(columns: list[pa.Array]) -> Any:
-        cells = [_quoted(as_text(column), separator) for column in columns]
-        rows = pc.binary_join_element_wise(*cells, _word(separator))
-        rows = pc.binary_join_element_wise(rows, _word(""), _word("\n"))
-        return rows.buffers()[2][: pc.sum(pc.binary_length(rows)).as_py()]
-
-    rest = filter(len, batches)
+    step = max(BLOCK_CELLS // max(len(schema), 1), 1024)
+    rest = (x[at : at + step] for x in batches for at in range(0, len(x), step))
     first = next(rest, None)  # so that a query which fails at once prints no header
-    yield block([frames.array([name], pa.string()) for name in schema.names])
+    names = _quoted(frames.array(schema.names, pa.string()), separator).to_pylist()
+    yield f"{separator.join(names)}\n".encode()
     if first is not None:
-        yield block(first.columns)
-        yield from (block(batch.columns) for batch in rest)
+        threads = min(len(os.sched_getaffinity(0)), 4)
+        block = functools.partial(_block, separator=separator)
+        yield from map_ahead(block, itertools.chain([first], rest), threads, threads)
 
 
 def _records(batch: pa.RecordBatch) -> Any:

@@ -23,6 +23,8 @@ from omicwb.lake.table import PartFile
 PART_BYTES = 64 << 20  # in memory, where a part waits for a thread to write it
 SORT_MEMORY = 1 << 30
 SMALL_SORT_ROWS = 200_000  # below this, Arrow has sorted before DuckDB has started
+HELD_ROWS = 1 << 20  # and below this, if the key is one whole number or rank
+SAMPLE_ROWS = 1 << 14
 SMALL_PARTITION_ROWS = 1024
 FEW_PARTITIONS = 64  # beyond this many files, small partitions share one
 TRIAL_GROUPS = 8
@@ -90,6 +92,13 @@ def _with_dictionaries(rows: pa.Table, same: set[str]) -> pa.Table:
     return rows
 
 
+def _hardly_repeats(sample: pa.ChunkedArray, rows: int) -> bool:
+    """Whether most of `rows` fractions differ. Of K values, n * n / 2K repeat among the first n."""
+    if sample.type != pa.float64():
+        return False
+    return bool(len(sample) ** 2 > rows * (len(sample) - len(sample.unique())) * 2)
+
+
 def _write_parquet(
     sink: Sink, rows: pa.Table, group: int, indexed: list[str], same: set[str]
 ) -> int:
@@ -108,6 +117,9 @@ def _write_parquet(
             if field.name in same
             else pc.count_distinct(sample[field.name]).as_py() > len(sample) / 8
         )
+    ]
+    unique += [
+        x.name for x in sample.schema if _hardly_repeats(sample[x.name], min(group, len(rows)))
     ]
     nested = any(pa.types.is_nested(field.type) for field in sample.schema)
     plain = [x.name for x in sample.schema if not pa.types.is_nested(x.type)]
@@ -282,15 +294,39 @@ def write_ordered(
         )
 
 
-def _sort_small(rows: pa.Table, layout: Layout, order: int) -> pa.Table:
-    keys = [
-        pc.ascii_upper(rows[x]) if x in layout.ids and rows[x].type == pa.string() else rows[x]
-        for x in layout.columns(order)
-    ]
+def _sort_key(column: pa.ChunkedArray, folded: bool) -> Any:
+    """Texts that repeat are sorted as their ranks."""
+    if column.type != pa.string():
+        return column
+    column = pc.ascii_upper(column) if folded else column
+    if 2 * len(column[:SAMPLE_ROWS].unique()) > SAMPLE_ROWS:
+        return column
+    coded = pc.dictionary_encode(frames.whole(column))
+    return pc.rank(coded.dictionary).take(coded.indices)
+
+
+def _sort_in_memory(rows: pa.Table, layout: Layout, order: int) -> pa.Table | None:
+    """None where DuckDB is the faster, even with its start."""
+    if len(rows) >= SMALL_SORT_ROWS and (len(layout.orders[order]) > 1 or len(rows) > HELD_ROWS):
+        return None
+    keys = [_sort_key(rows[x], x in layout.ids) for x in layout.columns(order)]
+    if len(rows) >= SMALL_SORT_ROWS and not pa.types.is_integer(keys[0].type):
+        return None
     ways = ["descending" if x[0] == "-" else "ascending" for x in layout.orders[order]]
     names = list(map(str, range(len(keys))))
     sort_keys = list(zip(names, ways, strict=True))
     return rows.take(pc.sort_indices(pa.Table.from_arrays(keys, names), sort_keys))
+
+
+def _held(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Any:
+    """A table if the rows are few, and otherwise still their batches."""
+    first, count, size = list[pa.RecordBatch](), 0, 0
+    for batch in batches:
+        first.append(batch)
+        count, size = count + len(batch), size + batch.nbytes
+        if count > HELD_ROWS or size > PART_BYTES:
+            return itertools.chain(iter(first), batches)
+    return pa.Table.from_batches([frames.conform(x, schema) for x in first], schema)
 
 
 def _order_by(schema: pa.Schema, layout: Layout, order: int) -> str:
@@ -322,6 +358,9 @@ def write_table(
             if pa.types.is_nested(kind := schema.field(name).type):
                 raise InputError(f"cannot sort or partition by {name}, which holds {kind}")
 
+        if any(layout.orders) and not isinstance(data, pa.Table):
+            data = batches = _held(schema, batches)
+
         def source() -> Iterator[pa.RecordBatch]:
             """A stream can be read once, so a later order is sorted from the first one's parts."""
             if isinstance(data, pa.Table) or not parts:
@@ -337,8 +376,11 @@ def write_table(
                 rows: Any = source()
                 if not layout.orders[order]:
                     pass
-                elif isinstance(data, pa.Table) and len(data) < SMALL_SORT_ROWS:
-                    rows = _sort_small(frames.conform(data, schema), layout, order)
+                elif isinstance(data, pa.Table) and (
+                    (done := _sort_in_memory(frames.conform(data, schema), layout, order))
+                    is not None
+                ):
+                    rows = done
                 else:
                     stream = frames.Stream(schema, source)
                     stack.enter_context(stream.blamed())

@@ -131,6 +131,8 @@ def _names_numbers(row: list[str], below: Sequence[list[str]]) -> bool:
 
 
 def looks_like_data(row: Sequence[str], below: Sequence[list[str]]) -> bool:
+    if not any(map(is_number, row)):  # which spares a wide table a look at every cell
+        return False
     numeric = _numbers_in(below)
     return bool(numeric) and all(i < len(row) and is_number(row[i]) for i in numeric)
 

@@ -1,18 +1,29 @@
 """A user's table in memory."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from omicwb.clusters.ahead import map_ahead
 from omicwb.errors import InputError
+from omicwb.lake import frames
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import cells, headers, margins, text, values
 from omicwb.lake.tabular.headers import Layout
+
+T = TypeVar("T")
+MANY_CELLS = 1 << 18
+
+
+def _on_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    threads = min(len(os.sched_getaffinity(0)), 8)
+    return map_ahead(function, items, threads, 2 * threads)
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,13 @@ class Rows:
         raise InputError(f"{self.name} has no column {aliases[0]}; it has {', '.join(self.names)}")
 
     def _text(self, name: str) -> pa.Array:
-        return self.columns[name].combine_chunks()
+        return frames.whole(self.columns[name])
+
+    def each(self, function: Callable[[str], T]) -> dict[str, T]:
+        """What `function` makes of each column's name."""
+        is_large = len(self) * len(self.names) > MANY_CELLS
+        made = _on_threads(function, self.names) if is_large else map(function, self.names)
+        return dict(zip(self.names, made, strict=True))
 
     def column(self, *aliases: str) -> list[str | None]:
         return list(self.columns[self._need(*aliases)].to_pylist())
@@ -74,13 +91,13 @@ class Rows:
         self, decimal: str | None = None, dates: str | None = None, warn: bool = False
     ) -> pa.Table:
         """With numbers, truth values and dates wherever a whole column can only be that."""
-        found = {x: values.readings(self._text(x), candidates(self.layout, x)) for x in self.names}
+        found = self.each(lambda x: values.readings(self._text(x), candidates(self.layout, x)))
         for name in (x for x in found if warn and not found[x]):
             values.tell_stray(self.name, name, self._text(name), self.lines)
         chosen = values.decide(
             self.name if warn else None, found, self.layout.separator, decimal, dates
         )
-        return pa.table({x: values.convert(self._text(x), chosen[x]) for x in chosen})
+        return pa.table(self.each(lambda x: values.convert(self._text(x), chosen[x])))
 
 
 def _ruled_out(layout: Layout, name: str) -> set[str]:
@@ -100,7 +117,7 @@ def candidates(layout: Layout, name: str) -> set[str]:
 
 def read(source: Source, header: bool | None, expect: Sequence[str], sheet: str | None) -> Rows:
     layout, pieces = cells.open_table(source, header, expect, sheet)
-    whole = cells.join([cells.cut(piece, layout) for piece in pieces])
+    whole = cells.join(list(_on_threads(lambda piece: cells.cut(piece, layout), pieces)))
     text.refuse(source.name, whole.faults)
     if not layout.names:
         raise InputError(f"{source.name} is empty; save or export it again")

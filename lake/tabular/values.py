@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -75,7 +76,18 @@ _MISSING, _NULL = frames.array(list(MISSING), pa.string()), pa.nulls(1, pa.strin
 _ORDERS = {"dmy": "%d-%m", "mdy": "%m-%d"}
 
 
+def _has_no_words(column: pa.Array) -> bool:
+    """Every missing value ends in no digit, and last letters are quicker to see than to hash."""
+    _, offsets, letters = column.buffers()
+    if len(column) < 1024 or not letters:
+        return False
+    ends = np.frombuffer(offsets, np.int32)[column.offset + 1 :][: len(column)]
+    return bool((np.frombuffer(letters, np.uint8).take(ends - 1) - ord("0")).max() < 10)
+
+
 def present(column: pa.Array) -> pa.Array:
+    if column.type == pa.string() and _has_no_words(frames.whole(column)):
+        return column
     return pc.if_else(pc.is_in(column, _MISSING), _NULL, column)
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.errors import InputError
+from omicwb.lake import frames
 from omicwb.lake.tabular import headers, values
 from omicwb.lake.tabular.rows import Rows
 from omicwb.polystore.streams import fitting, times
@@ -103,19 +104,21 @@ def _time_of(cells: Rows, time: str | None) -> str:
 
 def _plain_numbers(cells: Rows, known: dict[str, pa.DataType]) -> dict[str, pa.Array]:
     """The quick way for columns of fractions, where no comma could be a decimal mark."""
-    found: dict[str, pa.Array] = {}
-    columns = {name: cells.columns[name].combine_chunks() for name in cells.names}
+    columns = {name: frames.whole(cells.columns[name]) for name in cells.names}
     letters = (bytes(column.buffers()[2] or b"") for column in columns.values())
     if cells.layout.separator == ";" or any(b"," in x for x in letters):
-        return found
-    for name, column in columns.items():
-        is_fraction = re.fullmatch(r"-?\d+\.\d+", column[0].as_py() or "")
+        return {}
+
+    def numbers_of(name: str) -> pa.Array | None:
+        is_fraction = re.fullmatch(r"-?\d+\.\d+", columns[name][0].as_py() or "")
         if known[name] == pa.float64() if name in known else is_fraction:
             with contextlib.suppress(pa.ArrowInvalid):
-                numbers = values.present(column).cast(pa.float64())
+                numbers = values.present(columns[name]).cast(pa.float64())
                 if not pc.any(pc.is_inf(numbers)).as_py():  # Arrow makes that of 1e999
-                    found[name] = numbers
-    return found
+                    return numbers
+        return None
+
+    return {name: x for name, x in cells.each(numbers_of).items() if x is not None}
 
 
 def typed(
