@@ -82,15 +82,18 @@ class Lake:
         found = filter(None, (Name.from_folder(namespace, folder) for folder in listed))
         return sorted(found, key=lambda key: key.age, reverse=True)
 
-    def open(self, key: Name, fresh: bool = False) -> LakeTable | None:
-        """None if nothing has been committed under exactly this name."""
+    def open(self, key: Name, fresh: bool = False, number: int = 0) -> LakeTable | None:
+        """None if nothing has been committed under exactly this name.
+
+        `number` is that of its newest manifest, if a listing has just shown it.
+        """
         if fresh:
             self._master.pop(key, None)
         if key in self._master:
             return self._master[key]
         url = f"{self.url}/{key.folder}"
         with files.explained(f"read {url}"):
-            if not (number := manifest.current_number(url)):
+            if not (number := number or manifest.current_number(url)):
                 return None
             table = LakeTable(key, url, manifest.read(url, number))
             if unfinished.awaits_master(self, table):
@@ -172,8 +175,8 @@ class Lake:
         pattern = (pattern or "*").lower()
         keys = [
             key
-            for space in self.namespaces()
-            for key in sorted(self.folders(space), key=lambda x: (x.name, x.taxon or 0, x.age))
+            for folders in self.map(self.folders, self.namespaces())
+            for key in sorted(folders, key=lambda x: (x.name, x.taxon or 0, x.age))
         ]
         chosen = [
             key

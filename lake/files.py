@@ -183,6 +183,12 @@ def open_read(
 
 
 def read_bytes(url: str) -> bytes:
+    if _is_s3(url):  # in one request, where opening it would first ask its size
+        try:
+            return bytes(_remote(url).cat_file(url, start=0))
+        except OSError as error:
+            if "InvalidRange" not in str(error.__cause__):  # as for an empty file
+                raise
     with open_read(url) as file:
         return file.read()
 

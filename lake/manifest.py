@@ -83,9 +83,12 @@ def _bundle_of(table: str, number: int) -> str:
     return f"{table}/{FOLDER}/older/{number - number % BUNDLE:08d}.jsonl.gz"
 
 
-def _loose(table: str) -> list[int]:
-    names = files.names_in(f"{table}/{FOLDER}")
+def numbers_of(names: list[str]) -> list[int]:
     return sorted(int(name[:-5]) for name in names if re.fullmatch(r"\d{8,}\.json", name))
+
+
+def _loose(table: str) -> list[int]:
+    return numbers_of(files.names_in(f"{table}/{FOLDER}"))
 
 
 def current_number(table: str) -> int:

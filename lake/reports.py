@@ -3,18 +3,18 @@
 import contextlib
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
 from omicwb.errors import StorageError
-from omicwb.lake import files, frames
+from omicwb.lake import files, surveys
 from omicwb.lake.names import Name, split, version_word
 from omicwb.lake.stored import ROW_KINDS, LakeTable
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from omicwb.lake.catalog import Lake
 
 _NUMBERS = ("taxon", "rows", "bytes")
-_LISTED = ("table", "version", "taxon", "kind", "role", "rows", "bytes", "owner", "time")
+LISTED = ("table", "version", "taxon", "kind", "role", "rows", "bytes", "owner", "time")
 _INTERNAL = ("arrow_schema", "layout", "role", "histogram", "constant_columns")
 
 
@@ -32,9 +32,9 @@ def _summary(table: LakeTable) -> dict[str, Any]:
     }
 
 
-def entry(lake: "Lake", key: Name) -> dict[str, Any] | None:
+def entry(lake: "Lake", key: Name, number: int = 0) -> dict[str, Any] | None:
     try:
-        table = lake.open(key)
+        table = lake.open(key, number=number)
     except StorageError:  # one bad table must not hide the others
         return {"table": key.id, "taxon": key.taxon, "kind": "unreadable"}
     if table is None:
@@ -42,13 +42,23 @@ def entry(lake: "Lake", key: Name) -> dict[str, Any] | None:
     return _summary(table) | {"fields": [column["name"] for column in table.manifest.columns]}
 
 
-def listing(lake: "Lake", pattern: str | None) -> pa.Table:
-    rows = list(filter(None, lake.map(lambda key: entry(lake, key), lake.all(pattern))))
+def entries(lake: "Lake", pattern: str | None) -> list[dict[str, Any]]:
+    keys = lake.all(pattern)
+    numbers = {key: seen.number for key, seen in surveys.survey(lake, keys).items()}
+    return list(filter(None, lake.map(lambda key: entry(lake, key, numbers.get(key, 0)), keys)))
+
+
+def listing(lake: "Lake", pattern: str | None) -> "pa.Table":
+    import pyarrow as pa
+
+    from omicwb.lake import frames
+
+    rows = entries(lake, pattern)
     columns = [
         frames.array([x.get(name) for x in rows], pa.int64() if name in _NUMBERS else pa.string())
-        for name in _LISTED
+        for name in LISTED
     ]
-    return pa.Table.from_arrays(columns, _LISTED)
+    return pa.Table.from_arrays(columns, LISTED)
 
 
 def _lineage(lake: "Lake", table: LakeTable, seen: set[Name]) -> list[Any]:

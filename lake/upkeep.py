@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ConflictError, StorageError, UsageError
-from omicwb.lake import commit, files, leases, manifest, timings, trees, unfinished
+from omicwb.lake import commit, files, leases, manifest, surveys, timings, trees, unfinished
 from omicwb.lake.names import Name
+from omicwb.lake.stored import LakeTable
 from omicwb.lake.table import PartFile, Table
 from omicwb.lake.writer import unclaimed
 
@@ -69,6 +70,19 @@ def verify(
     return faults + [Fault(str(key), x) for (key, _), x in zip(parts, causes, strict=True) if x]
 
 
+def _used(table: Table | LakeTable | None) -> set[str]:
+    return {part.path.partition("/")[0] for part in table.manifest.parts} if table else set()
+
+
+def _is_tidy(lake: "Lake", key: Name, seen: surveys.Seen | None) -> bool:
+    """Whether one request shows that the table needs every folder that it has."""
+    if not seen or not seen.number:
+        return False
+    with contextlib.suppress(StorageError):
+        return seen.names - {manifest.FOLDER} <= _used(lake.open(key, True, seen.number))
+    return False
+
+
 def _abandoned(lake: "Lake", key: Name, silence: float) -> Iterator[Leftover]:
     # In this order: a lease is there before a run's folder, and until after its manifest.
     url = f"{lake.url}/{key.folder}"
@@ -81,7 +95,7 @@ def _abandoned(lake: "Lake", key: Name, silence: float) -> Iterator[Leftover]:
     if (killed := unfinished.hidden(lake, key)) and any(alive):
         return  # its load has begun again, and replaces it
     number = x.manifest.number if (x := table or killed) else 0
-    used = {part.path.partition("/")[0] for part in table.manifest.parts} if table else set()
+    used = _used(table)
     for run, is_alive in zip(runs, alive, strict=True):
         if is_alive or run[0].lstrip("_") in used:
             continue
@@ -111,9 +125,12 @@ def clean(lake: "Lake", older_than: float = 24, dry_run: bool = False) -> list[L
     keys, silence = lake.all(), older_than * 3600
     with files.explained(f"clean {lake.url}"):
         dead = [x for x in leases.runs(lake.url) if leases.is_alive(lake.url, x, silence) is False]
-        found = [
-            x for some in lake.map(lambda y: list(_abandoned(lake, y, silence)), keys) for x in some
-        ]
+        seen = surveys.survey(lake, keys)
+
+        def leftovers(key: Name) -> list[Leftover]:
+            return [] if _is_tidy(lake, key, seen.get(key)) else [*_abandoned(lake, key, silence)]
+
+        found = [x for some in lake.map(leftovers, keys) for x in some]
         found += _scratch(lake, silence)
         copies = [run for run in leases.runs(lake.url) if run.startswith(COPYING)]
         if any(leases.is_alive(lake.url, run, silence) for run in copies):

@@ -73,6 +73,7 @@ READINGS[_UNSWAPPED] = (
 )
 # Made without `pa.array` and `pa.scalar`, which import pandas.
 _MISSING, _NULL = frames.array(list(MISSING), pa.string()), pa.nulls(1, pa.string())[0]
+_FRACTION = re.compile(r"-?[0-9]+\.([0-9][0-9]?|[0-9]{4,})")  # which no other reading takes
 _ORDERS = {"dmy": "%d-%m", "mdy": "%m-%d"}
 
 
@@ -136,6 +137,15 @@ def _orders(found: set[str]) -> set[str]:
 def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
     """The readings that take every value. An empty column has all."""
     head = present(column[:64])
+    # Compiling a pattern costs as much as trying it on a thousand cells, and these two are usual.
+    first = head.drop_null()[:8].to_pylist()
+    if any(map(_FRACTION.fullmatch, first)):
+        is_number = "number." in among and pc.all(fits(present(column), "number.")).as_py()
+        return {"number."} if is_number else set()
+    if first and all(x.isdigit() for x in first):
+        counts = pc.match_substring_regex(present(column), r"^(0|[1-9]\d{0,14})$")
+        if pc.all(counts).as_py():
+            return {x for x in (*NUMBERS, "wholes") if x in among}
     if pc.any(fits(head, "number.")).as_py():  # a wide table cannot afford to try every reading
         among = [x for x in (*NUMBERS, "wholes") if x in among]
     found = {x for x in among if pc.all(fits(head, x), min_count=0).as_py()}

@@ -228,6 +228,19 @@ def test_a_sort_spills_and_many_small_partitions_share_files(lake, tmp_path):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.parametrize("key", ["word", "-word", "n", "own"])
+def test_a_sort_is_the_same_in_memory_and_in_duckdb(lake, monkeypatch, key):
+    query = """SELECT nullif('aAbé'[range % 5] || range % 3, '0') word, nullif(range % 7, 2) n,
+        md5(range::VARCHAR) own FROM range(20000)"""
+    column, way = key.lstrip("-"), "DESC" * key.startswith("-")
+    expected = duckdb.sql(f"SELECT {column} FROM ({query}) ORDER BY 1 {way}").fetchall()
+    monkeypatch.setattr(writing, "SMALL_SORT_ROWS", 10)
+    for held in 100, 20_000:
+        monkeypatch.setattr(writing, "HELD_ROWS", held)
+        table = lake.save(query, f"project.t{held}", sort=[key])
+        assert [(x,) for x in table.to_arrow()[column].to_pylist()] == expected
+
+
 WORDS = st.none() | st.text("aAbB_é", max_size=3) | st.just("b" * 70 + "a") | st.just("b" * 71)
 NUMBERS = st.none() | st.integers(-3, 3)
 

@@ -54,3 +54,18 @@ def test_a_changed_range_in_the_manifest_is_noticed(tmp_path):
     path.write_text(text.replace('"last"', '"lass"'))
     with pytest.raises(ow.StorageError, match="checksum"):
         lake.table("project.t")
+
+
+@pytest.mark.parametrize("count", [1, 30])
+def test_either_end_gives_each_row_once_from_two_orders_or_in_one_pass(
+    tmp_path, monkeypatch, count
+):
+    monkeypatch.setattr(wanted, "MANY_KEYS", 100)
+    rows = [{"a": i % 31, "b": i % 37} for i in range(31 * 37)]
+    layout = Layout([["a"], ["b"]], group_rows=16)
+    table = ow.Lake(tmp_path).save(pa.Table.from_pylist(rows), "project.t", layout=layout)
+    where = [{"a": range(count)}, {"b": range(count), "a": slice(0, 30)}]
+    pieces = lookup.plan(table, lookup.tests_of(table, where))
+    assert lookup.size(pieces) <= (len(rows) if count > 1 else 100)
+    expected = [x for x in rows if min(x.values()) < count]
+    assert sorted(table.read(where).to_pylist(), key=str) == sorted(expected, key=str)

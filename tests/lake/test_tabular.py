@@ -6,13 +6,14 @@ import io
 from unittest import mock
 
 import openpyxl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omicwb.errors import InputError
 from omicwb.lake.sequences import blocks
-from omicwb.lake.tabular import read_ids, read_table, text
+from omicwb.lake.tabular import headers, read_ids, read_table, text, values
 from support import outside
 
 CLEAN = "gene,level,reads,day\nTP53,1.5,1200,2024-01-15\nNA,2345.25,3,2024-02-20\n"
@@ -353,3 +354,13 @@ def test_a_bare_list_reads_as_one_with_a_remark(tmp_path_factory, lines):
             return read_ids(path)
 
     assert read("\n".join(lines)) == read("\n".join([*lines, "# the end"]))
+
+
+@given(st.lists(st.sampled_from(["NA", "0", "07", "12", "1.5", "1.234", "1,5", "9" * 16, "x"])))
+def test_the_quick_ways_to_type_a_column_agree_with_every_pattern(cells):
+    column = pa.array(cells * 300, pa.string())
+    filled = pa.array([x for x in cells if x != "NA"], pa.string())
+    assert values.present(column).drop_null().to_pylist() == filled.to_pylist() * 300
+    expected = {x for x in values.NUMBERS if all(values.fits(filled, x).to_pylist())}
+    assert values.readings(column, values.NUMBERS) == expected
+    assert not any(x[-1].isdigit() for x in headers.MISSING)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import omicwb as ow
-from omicwb.lake import files, leases, trees
+from omicwb.lake import files, leases, surveys, trees
 from omicwb.lake.commit import Commit
 from omicwb.lake.layout import Layout
 from omicwb.lake.writing import write_sorted
@@ -59,6 +59,30 @@ def test_a_killed_writer_shows_nothing_and_only_then_is_cleaned(lake):
     assert (run.bytes, "scratch" in scratch.path) == (5, True)
     assert trees.files_under(lake.url) == before
     assert lake.save(ROWS, "master.x", version=2).rows == 2
+
+
+def test_many_tables_on_s3_are_listed_and_cleaned_from_few_requests(bucket, monkeypatch):
+    """Pages end within folders, one of which has more files than a page."""
+    lake, names = ow.Lake(bucket), ["a", "a0", "a_b", "b", "big", "c", "d", "e"]
+    for name in names:
+        lake.save(ROWS, f"project.{name}")
+    lake.save(ROWS, "project.b", mode="append")
+    for at in range(8):
+        files.write_bytes(f"{lake.path('project.big')}/notes/{at}", b"")
+    assert files.read_bytes(f"{lake.path('project.big')}/notes/0") == b""
+    with pytest.raises(ZeroDivisionError), lake.writer("project.d", mode="append") as failed:
+        raise ZeroDivisionError
+    files.write_bytes(f"{failed.destination.folder}/late", b"123")
+    listed, leftovers = lake.ls(), lake.clean(dry_run=True)
+    monkeypatch.setattr(surveys, "PAGE_KEYS", 7)
+    monkeypatch.setattr(surveys, "TABLES_PER_PAGE", 1)
+    seen = {key.name: x.number for key, x in surveys.survey(lake, lake.all()).items()}
+    assert seen == {"a": 1, "a0": 1, "a_b": 1, "c": 1, "d": 1, "e": 1}
+    monkeypatch.setattr(surveys, "PAGE_KEYS", 11)
+    assert surveys.survey(lake, lake.all())[lake["project.b"].key].number == 2
+    assert lake.ls().equals(listed) and list(listed["table"]) == [f"project.{x}" for x in names]
+    assert lake.clean() == leftovers == [(failed.destination.folder, 3)]
+    assert lake.verify(progress=False) == []
 
 
 def test_clean_spares_an_append_that_others_have_overtaken(lake):

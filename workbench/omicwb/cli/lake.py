@@ -27,12 +27,6 @@ def _columns(flag: str, help: str, *name: str) -> Any:
     return click.option(flag, *name, metavar="COLUMN,...", multiple=True, callback=split, help=help)
 
 
-def _rows(rows: Sequence[Sequence[Any]], *names: str) -> None:
-    import pyarrow as pa
-
-    show.show(pa.table({name: [row[at] for row in rows] for at, name in enumerate(names)}))
-
-
 @click.group()
 def lake() -> None:
     """Load, query and look after a data lake."""
@@ -78,9 +72,12 @@ def sql(
 @options.force
 def ls(pattern: str | None, lake: str | None, output: str | None, force: bool) -> None:
     """List tables: all, or those of a zone, a namespace, a name or a glob."""
-    from omicwb.lake.reports import listing
+    from omicwb.lake.reports import LISTED, entries, listing
 
-    show.show(listing(ow.Lake(lake), pattern), output, force)
+    if output:
+        show.show(listing(ow.Lake(lake), pattern), output, force)
+    else:
+        show.few(LISTED, [[*map(x.get, LISTED)] for x in entries(ow.Lake(lake), pattern)])
 
 
 def _outline(value: Any, whole: bool = False) -> Iterator[str]:
@@ -141,6 +138,7 @@ def show_table(table: str, lake: str | None, taxon: int | None, as_json: bool) -
 @options.scratch
 @options.force
 @options.quiet
+@options.without_pandas
 def save(source: str, name: str, lake: str | None, **settings: Any) -> None:
     """Store SOURCE as the table NAME, such as project.my_genes.
 
@@ -189,7 +187,7 @@ def rm(name: str, lake: str | None, **settings: Any) -> None:
 def verify(pattern: str | None, lake: str | None, **settings: Any) -> None:
     """Check every file against its checksum, and list the faults."""
     if faults := ow.Lake(lake).verify(pattern, **settings):
-        _rows(faults, "table", "fault")
+        show.few(["table", "fault"], faults)
         damaged = ", ".join(dict.fromkeys(fault.table for fault in faults[:MOST_LISTED]))
         raise StorageError(f"there is damage in {damaged}; `omicwb lake restore` can mend it")
     if settings["progress"]:
@@ -197,7 +195,7 @@ def verify(pattern: str | None, lake: str | None, **settings: Any) -> None:
 
 
 def _report(outcomes: Sequence[Any]) -> None:
-    _rows(outcomes, "table", "status", "note")
+    show.few(["table", "status", "note"], outcomes)
     if failed := [outcome for outcome in outcomes if outcome.status == "failed"]:
         raise StorageError(f"{len(failed)} not copied, first {failed[0].table}: {failed[0].note}")
 
@@ -241,4 +239,4 @@ def restore(lake: str | None, **settings: Any) -> None:
 @click.option("--dry-run", is_flag=True, help="Only list what would go.")
 def clean(lake: str | None, older_than: float, dry_run: bool) -> None:
     """Remove the files that killed writers left."""
-    _rows(ow.Lake(lake).clean(older_than, dry_run), "path", "bytes")
+    show.few(["path", "bytes"], ow.Lake(lake).clean(older_than, dry_run))

@@ -3,7 +3,7 @@
 import itertools
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
@@ -43,20 +43,38 @@ def show(
             export.write_text(sys.stdout.buffer, schema, batches, format or "tsv")
 
 
+def few(names: Sequence[str], rows: Sequence[Sequence[str | int | None]]) -> None:
+    """As `show`, for texts and whole numbers in hand. It needs no Arrow, which is slow to load."""
+    texts = [["" if x is None else str(x) for x in row] for row in rows]
+    if sys.stdout.isatty():
+        _print(
+            names, texts, [any(isinstance(x[at], int) for x in rows) for at in range(len(names))]
+        )
+    else:
+        import csv
+
+        csv.writer(sys.stdout, delimiter="\t", lineterminator="\n").writerows([names, *texts])
+
+
 def _align(schema: Any, batches: Iterable[Any]) -> None:
     import pyarrow as pa
 
     from omicwb.lake.export import as_text
 
+    columns = ([as_text(column).to_pylist() for column in batch.columns] for batch in batches)
+    numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+    rows = (row for some in columns for row in zip(*some, strict=True))
+    _print(schema.names, rows, [any(test(x) for test in numeric) for x in schema.types])
+
+
+def _print(names: Sequence[str], texts: Iterable[Sequence[str]], numeric: Sequence[bool]) -> None:
     def cells(row: Iterable[str]) -> list[str]:
         return [re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda x: repr(x[0])[1:-1], cell) for cell in row]
 
-    columns = ([as_text(column).to_pylist() for column in batch.columns] for batch in batches)
-    rows = map(cells, (row for some in columns for row in zip(*some, strict=True)))
-    first = [cells(schema.names), *itertools.islice(rows, MEASURED_ROWS)]
+    rows = map(cells, texts)
+    first = [cells(names), *itertools.islice(rows, MEASURED_ROWS)]
     widths = [min(max(map(len, column)), WIDEST) for column in zip(*first, strict=True)]
-    numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
-    pads = [str.rjust if any(test(x) for test in numeric) else str.ljust for x in schema.types]
+    pads = [str.rjust if x else str.ljust for x in numeric]
     for row in itertools.chain(first, rows):
         print("  ".join(pad(x, n) for pad, x, n in zip(pads, row, widths, strict=True)).rstrip())
 

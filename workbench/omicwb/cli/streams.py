@@ -131,6 +131,7 @@ def windows(
 @stream.command()
 @click.argument("name")
 @options.lake
+@options.without_pandas
 def status(name: str, lake: str | None) -> None:
     """Count a stream's rows and late rows, and give its times and its watermark."""
     from omicwb.polystore.streams import snapshot
