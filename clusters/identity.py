@@ -13,18 +13,17 @@ import omicwb
 @functools.cache
 def software() -> str:
     """Installs from git share a version number, so the sources are part of the answer."""
-    from importlib.metadata import version
+    from dask import __version__ as version  # type: ignore[attr-defined]
 
-    root = Path(omicwb.__file__).parent
-    digests = [
-        hashlib.sha256(Path(folder, name).read_bytes()).digest()
-        for folder, _, names in os.walk(root, followlinks=True)
-        for name in names
-        if name.endswith(".py")
-    ]
+    digests = []
+    for folder, inner, names in os.walk(os.path.dirname(omicwb.__file__), followlinks=True):
+        inner[:] = set(inner) - {"__pycache__"}
+        for name in (name for name in names if name.endswith(".py")):
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                digests.append(hashlib.sha256(file.read()).digest())
     build = hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:10]
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    return f"omicwb {omicwb.__version__} (build {build}), Dask {version('dask')}, Python {python}"
+    return f"omicwb {omicwb.__version__} (build {build}), Dask {version}, Python {python}"
 
 
 def machine() -> str:

@@ -16,7 +16,7 @@ import omicwb as ow
 import tables
 from omicwb.cli import main
 from omicwb.clusters.runner import Runner
-from omicwb.kmers import aligning
+from omicwb.kmers import placing
 from omicwb.kmers.rows import Rows
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.walking import plan_walks
@@ -57,7 +57,7 @@ def test_any_expression_equals_the_naive_result(tmp_path_factory, kind, chance, 
     operands = [simulated(folder, chance, kind, name) for name in "abcd"]
     for depth in 1, 3:
         expression, counts = random_expression(chance, operands, depth)
-        with tables.shrunk(chance), mock.patch.object(aligning, "place_rows") as shuffle:
+        with tables.shrunk(chance), mock.patch.object(placing, "place_rows") as shuffle:
             check(expression.save(folder / "out", force=True, threads=threads), counts)
         shuffle.assert_not_called()
 
@@ -163,7 +163,7 @@ def test_another_ordering_is_repartitioned_only_when_it_must_be(three, tmp_path)
     with sizes(**TINY):
         b = count_bytes(tmp_path, fasta(sequences), 21, ordering="frequency")
         both = (b | a).save(tmp_path / "both")
-        with mock.patch.object(aligning, "place_rows") as shuffle:
+        with mock.patch.object(placing, "place_rows") as shuffle:
             twice = (b | b).save(tmp_path / "twice")
     check(both, tables.combine("union", "sum", [x, y]))
     check(twice, {kmer: 2 * n for kmer, n in y.items()})

@@ -15,6 +15,7 @@ _SPARED = {
     "jinja2": {"dask.widgets.widgets"},  # reprs for notebooks
     "psutil": {"dask.system"},  # the cores, which `os` also knows
     "scipy": {"dask.array.chunk_types", "dask.array.fft"},
+    **{f"pyarrow._{x}": {"pyarrow.fs"} for x in ("azurefs", "gcsfs", "hdfs", "s3fs")},
 }
 _hidden: list[str] = []
 

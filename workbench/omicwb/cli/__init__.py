@@ -38,7 +38,7 @@ def _load(names: Iterable[str]) -> dict[str, click.Command]:
 class _Root(click.Group):
     """Imports only the command that is run."""
 
-    commands = property(lambda _: _load(MODULES), lambda *_: None)  # type: ignore[assignment]
+    commands = property(lambda _: _load(MODULES), lambda *_: None)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         return _load([name])[name] if name in MODULES else None

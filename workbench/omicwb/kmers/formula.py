@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from omicwb.kernels import rules
 from omicwb.kmers.index import LARGEST_COUNT, join
 from omicwb.kmers.rows import Rows
@@ -50,10 +52,11 @@ class Formula:
         ]
         if len(many) == 1:
             [rows] = many
-            kept = (
-                (self.least <= rows.counts) & (rows.counts <= self.most) if self.limited else None
-            )
-            return rows if kept is None else rows[kept]
+            if not self.limited:
+                return rows
+            # Taking by number is twice as fast as by a mask.
+            kept = np.flatnonzero((self.least <= rows.counts) & (rows.counts <= self.most))
+            return replace(rows[kept], order=rows.order)
         operation, rule = OPERATIONS[self.operation], RULES[self.rule]
         if operation == rules.INTERSECT and rule in (rules.MIN, rules.MAX):
             many.sort(key=len)

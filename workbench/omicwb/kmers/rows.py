@@ -129,7 +129,7 @@ _PARQUET_OPTIONS: dict[str, Any] = {
     "compression": {"kmer": "none", "count": "snappy"},
     "use_dictionary": False,
     "write_statistics": False,
-    "write_batch_size": 1 << 14,
+    "write_batch_size": 1 << 20,  # a whole page, whose buffer is otherwise copied as it grows
     "data_page_size": 4 << 20,
     "max_rows_per_page": 1 << 20,
 }
