@@ -22,6 +22,7 @@ from omicwb.clusters.progress import advance
 from omicwb.clusters.tasks import never_repeat
 from omicwb.errors import InputError
 from omicwb.lake import files, sealed
+from omicwb.lake.sequences import mapped
 from omicwb.lake.sequences.sources import STDIN, Source
 
 if sys.version_info >= (3, 14):
@@ -94,6 +95,22 @@ class Raw(io.RawIOBase):
             return self._fetch(size)
         data, self._unread = self._unread[:size], self._unread[size:]
         return data + self._fetch(size - len(data))
+
+    def lend(self, size: int) -> Generator[Any, None, None]:
+        """The rest, in blocks that last only until the next is asked for."""
+        if self._unread:
+            yield self.read(len(self._unread))
+        if not self._is_pipe and not files.is_remote(self.source.url):
+            stop = self._stop if self._stop is not None else self.source.size or 0
+            with contextlib.closing(
+                mapped.views(self._file.fileno(), self.position, stop, size)
+            ) as views:
+                for view in views:
+                    self.position += len(view)
+                    advance(len(view) if self._report else 0)
+                    yield view
+            self._file.seek(self.position)
+        yield from plain(self, size)
 
     def readinto(self, buffer: Any) -> int:
         data = self.read(len(buffer))

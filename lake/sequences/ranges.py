@@ -78,9 +78,13 @@ def share_out(
     return tasks + small
 
 
-def text_of(piece: Piece, start: int, stop: int, size: int, report: bool = False) -> Blocks:
-    with Raw(piece.source, start, stop, report) as raw:
-        yield from blocks.inflate(raw, "gzip" if piece.bgzf else None, size)
+def text_of(piece: Piece, start: int, stop: int, size: int, is_body: bool = False) -> Blocks:
+    """A piece's body counts as progress, and its blocks are only lent."""
+    with Raw(piece.source, start, stop, is_body) as raw:
+        if is_body and not piece.bgzf:
+            yield from raw.lend(size)
+        else:
+            yield from blocks.inflate(raw, "gzip" if piece.bgzf else None, size)
         if piece.bgzf and stop == piece.source.size:
             blocks.check_bgzf_end(raw)
 

@@ -41,7 +41,7 @@ class ReadOptions:
 def open_text(
     source: Source, options: ReadOptions, whole_records: bool = False
 ) -> Iterator[tuple[int | None, Iterator[bytes]]]:
-    """A source as blocks of FASTA or FASTQ, and its record marker: None if it is blank."""
+    """A source's record marker, or None if it is blank, and its FASTA or FASTQ in lent blocks."""
     with contextlib.ExitStack() as stack:
         raw = stack.enter_context(blocks.Raw(source, report=True))
         text = blocks.whole(raw, options.block_size, options.spare_thread)
@@ -69,6 +69,8 @@ def open_text(
                 f"{source.name}, line {head[: head.index(marker)].count(10) + 1}: not FASTA or"
                 f" FASTQ, since it starts with {start!a} and not with '>' or '@'"
             )
+        if not blocks.codec_of(raw.head) and not raw.head.startswith(alignments.MAGIC):
+            text = stack.enter_context(contextlib.closing(raw.lend(options.block_size)))
         yield marker, chain([head], text)
         if blocks.BGZF_HEADER.match(raw.head):
             blocks.check_bgzf_end(raw)
@@ -120,7 +122,7 @@ class Reader:
     def _range(self, marker: int) -> Chunks:
         piece, size = self._piece, self._options.block_size
         first, last = ranges.find_edge(piece, piece.start), ranges.find_edge(piece, piece.stop)
-        body = ranges.text_of(piece, first.offset, last.offset, size, report=True)
+        body = ranges.text_of(piece, first.offset, last.offset, size, is_body=True)
         after = ranges.text_of(piece, last.offset, piece.source.size or 0, min(size, 1 << 14))
         with contextlib.closing(body), contextlib.closing(after):
             near = blocks.take(after, last.skip)
