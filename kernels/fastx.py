@@ -45,6 +45,23 @@ def skip_range(text: Bytes, at: int, low: int, high: int) -> int:
 
 
 @step
+def is_line(text: Bytes, at: int, length: int, fold: int, low: int, high: int) -> bool:
+    """Whether a line of just this length starts here, with each byte `| fold` within low..high.
+
+    Testing a guess is quicker than a search: the CPU runs ahead without waiting for the answer.
+    """
+    last = at + length - STRIDE
+    if length < STRIDE or at + length >= len(text) or text[at + length] != LINE_FEED:
+        return False
+    # The subtraction wraps, which puts the allowed bytes above all others.
+    least = (load(text, last, 8, STRIDE) | fold) - (high + 1)
+    while at < last:
+        least = smaller(least, (load(text, at, 8, STRIDE) | fold) - (high + 1))
+        at += STRIDE
+    return not least < 255 - high + low
+
+
+@step
 def skip_title(text: Bytes, at: int) -> int:
     """The next line end, or a zero byte, which only damage puts there."""
     at = skip_range(text, at, RETURN + 1, 255)
@@ -123,7 +140,7 @@ def walk(
     """
     mode, marker, filled = state[L.MODE], state[L.MARKER], state[L.FILLED]
     letters, qualities = state[L.LETTERS], state[L.QUALITIES]
-    at, end, fault = 0, len(text), 0
+    at, end, fault, run = 0, len(text), 0, 0
     while at < end:
         if mode == L.BETWEEN:
             if is_blank(text[at]) or is_mark(text[at]):
@@ -158,7 +175,10 @@ def walk(
 
         if mode == L.LINE_START or mode == L.SEQUENCE:
             while True:
-                run = copy_letters(text, at, out, filled)
+                if is_line(text, at, run, 32, 97, 122):
+                    copy_range(text, at, at + run, out, filled)
+                else:
+                    run = copy_letters(text, at, out, filled)
                 at += run
                 filled += run
                 letters += run
@@ -192,7 +212,8 @@ def walk(
                 break
 
         if mode == L.PLUS:
-            at = skip_title(text, at)
+            is_bare = at + 1 < end and load(text, at, 16, 1) == LINE_FEED << 8 | PLUS_SIGN
+            at = at + 1 if is_bare else skip_title(text, at)
             if at == end:
                 break
             if text[at] == 0:
@@ -202,7 +223,9 @@ def walk(
             mode = L.QUALITY if letters else L.BETWEEN
 
         if mode == L.QUALITY:
-            stop = skip_range(text, at, 33, 126)
+            stop = at + letters - qualities
+            if not is_line(text, at, stop - at, 0, 33, 126):
+                stop = skip_range(text, at, 33, 126)
             if qualities + stop - at > letters:
                 fault = L.UNEQUAL_LENGTHS
                 break

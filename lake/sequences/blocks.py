@@ -103,7 +103,7 @@ class Raw(io.RawIOBase):
         if not self._is_pipe and not files.is_remote(self.source.url):
             stop = self._stop if self._stop is not None else self.source.size or 0
             with contextlib.closing(
-                mapped.views(self._file.fileno(), self.position, stop, size)
+                mapped.views(self._file.fileno(), self.position, stop, 4 * size)
             ) as views:
                 for view in views:
                     self.position += len(view)
