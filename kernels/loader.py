@@ -11,7 +11,7 @@ import ctypes
 import fcntl
 import functools
 import hashlib
-import importlib.metadata
+import importlib.util
 import json
 import logging
 import os
@@ -23,6 +23,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
 log = logging.getLogger("omicwb")
@@ -84,8 +85,9 @@ def _fingerprint() -> bytes:
     digest = hashlib.sha256()
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
-    versions = [importlib.metadata.version(name) for name in ("numba", "llvmlite")]
-    digest.update(repr((versions, llvm.get_process_triple(), _cpu())).encode())
+    numba: Any = importlib.util.find_spec("numba")  # its metadata would take 15 ms to find
+    digest.update(Path(numba.origin).with_name("_version.py").read_bytes())
+    digest.update(repr((llvmlite.__version__, llvm.get_process_triple(), _cpu())).encode())
     return digest.digest()
 
 
@@ -105,7 +107,11 @@ def cache_folder() -> Path | None:
 
 @functools.cache
 def _announce() -> None:
-    log.warning("Compiling kernels for this machine. It takes a few seconds, and is done once.")
+    text = "Compiling kernels for this machine. The first use of each feature takes a few seconds."
+    if "ipykernel" in sys.modules:
+        print(text, flush=True)  # a notebook shows stderr as a red alarm
+    else:
+        log.warning(text)
 
 
 def _compile(module: str, variant: str) -> bytes:

@@ -100,8 +100,9 @@ class Raw(io.RawIOBase):
         """The rest, in blocks that last only until the next is asked for."""
         if self._unread:
             yield self.read(len(self._unread))
-        if not self._is_pipe and not files.is_remote(self.source.url):
+        if isinstance(self._file, io.FileIO) and not self._is_pipe:
             stop = self._stop if self._stop is not None else self.source.size or 0
+            # With no copy to keep in the cache, larger blocks only save calls.
             with contextlib.closing(
                 mapped.views(self._file.fileno(), self.position, stop, 4 * size)
             ) as views:

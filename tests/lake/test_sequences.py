@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import itertools
 import lzma
 import os
 import re
@@ -14,8 +15,10 @@ from hypothesis import strategies as st
 
 import naive
 import omicwb as ow
+from omicwb.errors import InputError
 from omicwb.lake.sequences import ranges
 from omicwb.lake.sequences.blocks import zstd
+from omicwb.lake.sequences.parser import FASTQ, Parser
 from omicwb.lake.sequences.reader import Reader, ReadOptions
 from omicwb.lake.sequences.sources import Piece, find_sources
 from support import TINY, count_bytes, counts_of, dna, fasta, fastq, outside, reads, sizes
@@ -271,3 +274,21 @@ def test_missing_inputs(tmp_path, name, message):
 
 def test_a_name_that_looks_like_a_glob(tmp_path):
     assert counts_of(count_bytes(tmp_path, fasta(SEQUENCES), 21, "lane [1] *.fa")) == EXPECTED
+
+
+@pytest.mark.parametrize("length", [32, 33, 64, 100])
+@pytest.mark.parametrize(("line", "allowed"), [(1, b"-.*~?"), (3, bytes(range(33, 127)))])
+def test_lines_as_long_as_the_last_are_still_checked(length, line, allowed):
+    first = fastq([dna(length)])
+    for at, byte in itertools.product([0, 1, 31, length // 2, length - 1], range(256)):
+        lines = [bytearray(text) for text in first.split(b"\n")]
+        lines[line][at] = byte
+        parser = Parser("reads", FASTQ)
+        is_sound = byte in allowed or bytes([byte]).isalpha()
+        if not is_sound:
+            with pytest.raises(InputError):
+                parser.feed(first + b"\n".join(lines))
+                parser.finish()
+        else:
+            parser.feed(first + b"\n".join(lines))
+            assert parser.letters[length + 2 : parser.filled].tobytes() == lines[1]
