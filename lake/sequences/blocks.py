@@ -23,6 +23,7 @@ from omicwb.clusters.tasks import never_repeat
 from omicwb.errors import InputError
 from omicwb.lake import files, sealed
 from omicwb.lake.sequences import mapped
+from omicwb.lake.sequences.sources import BLOCK_SIZE as BLOCK_SIZE
 from omicwb.lake.sequences.sources import STDIN, Source
 
 if sys.version_info >= (3, 14):
@@ -32,7 +33,6 @@ else:
 
 Blocks = Generator[bytes, None, None]
 
-BLOCK_SIZE = 1 << 19
 BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00", re.DOTALL)
 BGZF_BLOCK = 1 << 16
 _SLICE = 1 << 15  # the end of each stream copies the rest of a slice, and streams can be tiny

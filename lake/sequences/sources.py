@@ -10,6 +10,7 @@ from omicwb.errors import InputError, UsageError
 from omicwb.lake import files
 
 STDIN = "-"
+BLOCK_SIZE = 1 << 19
 _PACKED = ".gz", ".bgz", ".bz2", ".xz", ".zst"
 _COMPRESSED = *_PACKED, ".bam", ".cram"
 

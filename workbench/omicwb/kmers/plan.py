@@ -9,7 +9,7 @@ import numpy as np
 from omicwb.kernels.layout import KEY_BITS
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.spill import Shuffle, Stretch
-from omicwb.lake.sequences.blocks import BLOCK_SIZE
+from omicwb.lake.sequences.sources import BLOCK_SIZE
 
 MIB = 1 << 20
 MOST_TASKS_PER_THREAD = 10
