@@ -47,7 +47,7 @@ def _check_pattern(holders: list[Origin], function: str, pattern: str) -> None:
         )
 
 
-def _kept(other: Origin) -> Iterator[Any]:
+def kept(other: Origin) -> Iterator[Any]:
     """A saved column, but for rows that the query's filters drop in any letter case."""
     table, column, scope, source = other
     where = [dict(choice) for choice in scope.needs(source, table.schema)]
@@ -58,11 +58,9 @@ def _kept(other: Origin) -> Iterator[Any]:
     return (x[0] for x in lookup.read(table, lookup.plan(table, tests), table.select([column])))
 
 
-def _texts_in(other: Origin | Given) -> Iterator[Any]:
-    """All the texts of a column, unless a loader has given them their official spelling."""
-    if isinstance(other, Origin) and (other.table.kind != "table" or other.table.role):
-        return
-    for values in other.values() if isinstance(other, Given) else _kept(other):
+def texts_in(column: Iterable[Any]) -> Iterator[Any]:
+    """The pieces of a column in one type, or none if it is not of text."""
+    for values in column:
         if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
             values = pc.list_flatten(values)
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
@@ -105,9 +103,13 @@ def _check_join(holders: list[Origin], other: Origin | Given) -> None:
     if isinstance(other, Origin):
         holders = [x for x in holders if x.table.key != other.table.key]
         holders = [x for x in holders if not (is_lower(x) and is_lower(other))]
+        if other.table.kind != "table" or other.table.role:  # a loader's ids are spelled officially
+            return
+    if not holders:
+        return
     kinds = {is_lower(x): x for x in holders}
     found: dict[bool, list[Any]] = {x: [] for x in kinds}
-    for texts in _texts_in(other) if holders else ():
+    for texts in texts_in(other.values(holders) if isinstance(other, Given) else kept(other)):
         for lower, holder in kinds.items():
             found[lower].append(_suspects(holder, texts))
     matched, missed = set(), []
@@ -164,7 +166,14 @@ def check(found: list[Comparison], respelled: Container[int]) -> None:
     for left, right, _ in (x for x in found if not x.pattern):
         for ours, theirs in (left, right), (right, left):
             _check_pieces(ours, theirs, respelled)
-            for other in (x for x in theirs if isinstance(x, Origin | Given)):
+    check_joins(found, Origin | Given)
+
+
+def check_joins(found: Iterable[Comparison], kinds: Any) -> None:
+    """Where ids are compared with a column of these `kinds`."""
+    for left, right, _ in (x for x in found if not x.pattern):
+        for ours, theirs in (left, right), (right, left):
+            for other in (x for x in theirs if isinstance(x, kinds)):
                 _check_join(holders_in(ours), other)
 
 

@@ -47,10 +47,13 @@ class Text(NamedTuple):
 
 
 class Given(NamedTuple):
-    """A column of the user's own table or file. `values` reads all of it, as arrays."""
+    """A column of the user's own table or file. `values` reads it as arrays.
+
+    It may leave out what cannot be, in another letter case, an id of the columns that it is given.
+    """
 
     column: str
-    values: Callable[[], Iterator[Any]]
+    values: Callable[[list[Origin]], Iterator[Any]]
 
 
 class Piece(NamedTuple):

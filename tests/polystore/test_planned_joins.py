@@ -12,7 +12,7 @@ import omicwb as ow
 import servers
 from omicwb.errors import UsageError
 from omicwb.polystore import spool
-from omicwb.polystore.planning import signatures
+from omicwb.polystore.planning import signatures, spelled
 from planned import check, every_plan
 
 TEXTS = ["'a'", "'A'", "'B'", "'b'", "'é'", "'a '", "''", "'a\\b'", "'it''s'", "'_z'"]
@@ -65,6 +65,11 @@ def lake(postgres_server, tmp_path_factory):
             *(f"INSERT INTO {table} VALUES {row}" for row in rows),
         ]
     script.append("CREATE VIEW lowered AS SELECT id, lower(s) AS s FROM a WHERE s <> 'é'")
+    script.append("CREATE TABLE raised AS SELECT * FROM a WHERE s NOT IN ('a', 'b')")
+    script.append(
+        "CREATE TABLE late AS SELECT id, CASE id WHEN 3000 THEN 'a' ELSE 'B' END AS s"
+        " FROM generate_series(1, 3000) id"
+    )
     servers.psql(address, ";".join([*script, "ANALYZE"]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLANNED_DB", address)
@@ -196,8 +201,11 @@ EVERY = ["pull", "keys", "postgres"]
         ("SELECT x.id FROM lab.a x, lab.a y WHERE x.k = 1 AND y.id = 2", ["pull", "postgres"]),
         ("SELECT id FROM lab.a WHERE k = 1 UNION ALL SELECT k FROM lab.a", ["pull"]),
         ("SELECT a.id FROM lab.a, project.b WHERE a.k = b.k AND lower(b.s) = 'a'", EVERY),
-        ("SELECT a.id FROM lab.a JOIN project.genes g ON a.s = g.s WHERE g.s = 'b'", EVERY),
-        ("SELECT a.id FROM lab.a JOIN project.genes USING (s) WHERE s = 'b'", ["pull", "keys"]),
+        ("SELECT a.id FROM lab.raised a JOIN project.genes g ON a.s = g.s WHERE g.s = 'b'", EVERY),
+        (
+            "SELECT a.id FROM lab.raised a JOIN project.genes USING (s) WHERE s = 'b'",
+            ["pull", "keys"],
+        ),
         ("SELECT a.id FROM lab.a ANTI JOIN project.b ON a.k = b.k AND a.n = 1", ["pull"]),
         ("SELECT id FROM lab.a WHERE k NOT IN (SELECT v FROM project.genes)", ["pull"]),
         ("SELECT id FROM bdcast(lab.a, T) WHERE k IN (SELECT v FROM project.genes)", EVERY[:2]),
@@ -243,6 +251,16 @@ def test_ids_in_another_case_are_refused_and_not_lost(lake, items):
     text = f"bdrel(SELECT {items} FROM lab.lowered JOIN project.genes USING (s))"
     with pytest.raises(UsageError, match=r"has a where project\.genes has A"):
         ow.polystore.query(lake, text).arrow()
+
+
+@pytest.mark.parametrize("most", [0, 100])
+def test_an_id_in_another_case_far_down_a_linked_table(lake, monkeypatch, most):
+    monkeypatch.setattr(spelled, "MOST_ASKED", most)
+    text = "bdrel(SELECT count(*) FROM lab.late l JOIN project.genes g ON g.s = {})"
+    with pytest.raises(UsageError, match=r"has a where project\.genes has A"):
+        ow.polystore.query(lake, text.format("l.s")).arrow()
+    for test, count in ("upper(l.s)", 3000), ("l.s WHERE l.id < 3000", 2999):
+        assert ow.polystore.query(lake, text.format(test)).fetchall() == [(count,)]
 
 
 def test_a_cast_that_joins_postgresql_runs_once(lake):

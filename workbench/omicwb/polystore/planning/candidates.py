@@ -63,11 +63,12 @@ def of(scope: Scope, tree: syntax.Node | None, outer: Cast | None, context: Cont
 
 
 def _linked(scope: Scope, tree: syntax.Node, outer: Cast | None, context: Context) -> Candidates:
-    from omicwb.polystore.planning import joins, offload
+    from omicwb.polystore.planning import joins, offload, spelled
 
     query = joins.Query(scope, tree, outer, context)
     pulls, keyed = ({x: query.pulled(x, keys) for x in query.remote} for keys in (False, True))
     query.check_ids()
+    spelled.check(query, pulls)
     plans = {"pull": query.finished([y.cast(x) for x, y in pulls.items()])}
     if any(x.sent for x in keyed.values()):
         plans["keys"] = query.finished([y.cast(x) for x, y in keyed.items()])
