@@ -8,6 +8,7 @@ import fuzzing
 from fuzzing.annotation import HMMER2, INTERPRO, library
 from fuzzing.sequences import bam_record
 from omicwb.errors import OmicwbError
+from omicwb.kmers.spectra import read_spectrum
 from omicwb.lake.tabular import read_table
 from support import zipped
 
@@ -85,3 +86,9 @@ def test_what_once_failed_agrees_with_its_oracle(name, data, tmp_path):
 def test_tabs_in_cells_and_marks_of_joined_files_change_nothing(tmp_path):
     (path := tmp_path / "a.csv").write_text("id,note\na,x\ty\n\ufeffb,z\tw\n", "utf-8")
     assert read_table(path).columns.to_pydict() == {"id": ["a", "b"], "note": ["x\ty", "z\tw"]}
+
+
+@pytest.mark.parametrize("cells", ["12,000 81", "12.000 81", "12000.000 81.000", "1.2e4 81"])
+def test_a_mark_in_a_histogram_parts_thousands_unless_all_have_one(cells, tmp_path):
+    (path := tmp_path / "a.hist").write_text("1\t{}\n2\t{}\n".format(*cells.split()))
+    assert read_spectrum(path, 21).rows == {1: 12000, 2: 81}

@@ -68,8 +68,11 @@ class Rows:
     def column(self, *aliases: str) -> list[str | None]:
         return list(self.columns[self._need(*aliases)].to_pylist())
 
-    def numbers(self, *aliases: str) -> pa.Array:
-        """A column as int64 or float64. Anything but a number or a missing value is an error."""
+    def numbers(self, *aliases: str, whole: bool = False) -> pa.Array:
+        """A column as int64 or float64. Anything but a number or a missing value is an error.
+
+        If its numbers should be `whole`, a mark parts thousands, unless all end as `7.000` does.
+        """
         name, separator = self._need(*aliases), self.layout.separator
         among = {x: set(values.NUMBERS) - _ruled_out(self.layout, x) for x in self.names}
         found = {x: values.readings(self._text(x), among[x]) for x in self.names}
@@ -78,6 +81,8 @@ class Rows:
         if mark == ",?" and "number." not in found[name]:
             mark = ","  # it is known to hold numbers, and so no lists
         reading = values.choose(found[name], mark, separator)
+        if whole and not pc.all(pc.match_substring_regex(column, "[.,]000$")).as_py():
+            reading = min(found[name] & {"integer.", "integer,"}, default=reading)
         if reading in values.NUMBERS or values.present(column).null_count == len(column):
             return values.convert(column, reading if reading in values.NUMBERS else "integer")
         row = pc.index(values.fits(values.present(column), "number."), False).as_py()

@@ -32,9 +32,10 @@ def _land(name, path, **given):
     with (
         mock.patch.object(checking, "check", checked),
         mock.patch.object(landing, "_write_lines", written),
-        mock.patch.object(landing.spill, "write", lambda _, kept, keys: list(kept)),
+        mock.patch.object(landing.spill, "write", lambda _, kept, *more: list(kept)),
     ):
-        landing.land_here(job, [source], 1)
+        for piece in landing._pieces(job, source):
+            landing.land(job, *piece)
     return sound, records
 
 

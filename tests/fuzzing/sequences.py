@@ -19,6 +19,7 @@ from omicwb.lake.sequences import blocks, ranges
 from omicwb.lake.sequences.reader import Reader, ReadOptions
 from omicwb.lake.sequences.records import read_records
 from omicwb.lake.sequences.sources import Piece, byte_ranges
+from support import fasta, fastq, reads
 
 KMER = "ACGTTGCAAGGCTTAACCGGA"
 FASTA = f">a b\n{KMER * 2}\nacgn-*\r\n\n>empty\n>c\n{KMER}".encode()
@@ -54,11 +55,19 @@ def _letters(pieces, options):
     return b"".join(bytes(x[:size]) for piece in pieces for x, size in Reader(piece, options))
 
 
-@target(FASTA, FASTQ)
+# A line of 32 bytes or more that is as long as the one before has a quick way.
+EVEN = [
+    *(fasta(reads(2, 4 * width), width) for width in (32, 60)),
+    *(fastq(reads(4, length)) for length in (33, 100)),
+    fastq(reads(2, 120), 40).replace(b"\n", b"\r\n"),
+]
+
+
+@target(FASTA, FASTQ, *EVEN)
 def sequences(data, path):
     if blocks.codec_of(data) or data.startswith((b"BAM", b"CRAM")):
         return
-    source, size = source_of(path), (3, 41, 4096)[len(data) % 3]
+    source, size = source_of(path), (3 + len(data) // 20, 150, 4096, 4096)[sum(data) % 4]
     options = ReadOptions(block_size=size)
     letters = outcome(_letters, [Piece(source)], options)
     if data[:1] in (b">", b"@"):

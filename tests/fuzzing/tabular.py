@@ -60,7 +60,10 @@ def written_tables(data, path):
     if quick := cells.regular(piece, layout):
         slow = cells.gather(text.records(piece, ",", True, faults := []), layout, faults)
         assert (quick.columns, list(quick.lines), []) == (slow.columns, list(slow.lines), faults)
-    words = [f"x{x}x" for x in re.sub("[\r\0]", "", data.decode(errors="ignore")).split("|")]
+    words = [
+        f"x{x}x"
+        for x in re.sub("[\r\0]|\n[\r\0]*\ufeff+", "", data.decode(errors="ignore")).split("|")
+    ]
     rows = [[f"s{at}", *words[at : at + 2]] for at in range(0, len(words) - 1, 2)]
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=",\t;"[len(data) % 3]).writerows([["id", "b", "c"], *rows])

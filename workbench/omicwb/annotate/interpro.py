@@ -130,7 +130,14 @@ class InterPro:
             texts = (*names, found.represents, *more)
             "".join(x for x in texts if x is not None).encode()  # or a writer would fail on it
             return found
-        except (AttributeError, TypeError, ValueError, LookupError):
+        except (
+            AttributeError,
+            TypeError,
+            ValueError,
+            LookupError,
+            OverflowError,
+            sqlite3.ProgrammingError,
+        ):
             file = self.files["entries.json"]
             raise file.damaged(f"it or a file beside it misdescribes {accession}") from None
 

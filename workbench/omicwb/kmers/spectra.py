@@ -62,7 +62,7 @@ def _read_file(path: files.PathLike) -> Iterable[tuple[str, Any, Any]]:
     columns = (
         list(map(int, cells))
         if all(cell and cell.isdecimal() and len(cell) < 20 for cell in cells)
-        else rows.numbers(name).to_pylist()
+        else rows.numbers(name, whole=True).to_pylist()
         for name, cells in rows.columns.to_pydict().items()
     )
     return zip(places, *columns, strict=True)
@@ -76,8 +76,9 @@ def _of_rows(name: str, k: int | None, given: Iterable[tuple[str, Any, Any]]) ->
             if [count, n] != pair or not 0 <= min(pair) <= max(pair) < 1 << 63:
                 raise ValueError
         except (TypeError, ValueError, OverflowError):
+            said = " and ".join("a missing value" if x is None else str(x) for x in pair)
             raise InputError(
-                f"{place}: a histogram has two whole numbers to a row, not {pair[0]} and {pair[1]}"
+                f"{place}: a histogram has two whole numbers to a row, not {said}"
             ) from None
         if count in rows:
             raise InputError(
