@@ -1,4 +1,4 @@
-"""The best ungapped score of proteins against profiles, with one profile in each SIMD lane.
+"""The best ungapped score of proteins against profiles, with profiles side by side in SIMD lanes.
 
 This is the score by which HMMER's first filter turns away most pairs. Scores are signed bytes,
 kept so that -128 stands for zero: saturation then restarts a diagonal at no cost.
@@ -66,9 +66,13 @@ def sweep(tile: Bytes, protein: Bytes, edge: Bytes, zero: Bits, best: Bits) -> B
 
 
 @kernel
-def best_scores(tiles: Bytes, residues: Bytes, starts: Ints, edge: Bytes, out: Bytes) -> int:
-    """Fill `out[protein, lane]`, given `tiles[tile, letter, column, lane]`.
+def best_scores(
+    tiles: Bytes, cuts: Ints, resets: Bytes, residues: Bytes, starts: Ints, edge: Bytes, out: Bytes
+) -> int:
+    """Fill `out[protein, stretch, lane]`, given `tiles[tile, letter, column, lane]`.
 
+    A stretch is the tiles between two `cuts`. `resets[stretch, lane]` is -128 where a lane's
+    profile gives way to another after the stretch, and 0 where its best score is kept.
     `residues` count from A. `edge` needs a vector for each residue of the longest protein.
     """
     lanes = local(8, LANES)
@@ -79,7 +83,11 @@ def best_scores(tiles: Bytes, residues: Bytes, starts: Ints, edge: Bytes, out: B
         protein, best = view(residues, starts[number], starts[number + 1]), zero
         for at in range(len(protein)):
             store(edge, at * LANES, zero)
-        for at in range(0, len(tiles), LETTERS * ROW):
-            best = sweep(view(tiles, at, at + LETTERS * ROW), protein, edge, zero, best)
-        store(out, number * LANES, best ^ zero)
+        for stretch in range(len(cuts) - 1):
+            for tile in range(cuts[stretch], cuts[stretch + 1]):
+                at = tile * LETTERS * ROW
+                best = sweep(view(tiles, at, at + LETTERS * ROW), protein, edge, zero, best)
+            store(out, (number * (len(cuts) - 1) + stretch) * LANES, best ^ zero)
+            reset = load(resets, stretch * LANES, 8, LANES)
+            best = add(add(best, reset), reset)
     return 0

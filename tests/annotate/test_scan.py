@@ -67,9 +67,14 @@ def test_screen_loses_nothing(tmp_path):
         block = easel.DigitalSequenceBlock(AMINO, [targets[i] for i in chosen])
         return pipeline.search_hmm(hmm, block).__getstate__()["pipeline"][f"n_past_{stage}"]
 
-    for hmm in hmms:
-        tiles = screen.tiles_of([screen.scores_of(hmm)]).ravel()
-        (spare,) = sieve.passing(tiles, np.array([screen.bars_of(hmm)]))
+    screened = []
+    for group in screen.packed([hmm.M for hmm in hmms]):
+        some, slots = [hmms[x] for x in group], [*group.values()]
+        tiles = screen.tiles_of([*map(screen.scores_of, some)], slots).ravel()
+        bars = np.array([*map(screen.bars_of, some)])
+        screened += zip(some, sieve.passing(tiles, np.array(slots), bars), strict=True)
+    assert sorted(x.name for x, _ in screened) == sorted(x.name for x in hmms)
+    for hmm, spare in screened:
         kept = {i for some, _ in sieve.groups(hmm, spare, 25) for i in some}
         assert past("msv", hmm, np.flatnonzero(spare < 0)) == 0
         assert past("bias", hmm, set(range(len(targets))) - kept) == 0

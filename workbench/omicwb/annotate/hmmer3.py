@@ -4,6 +4,7 @@ A library is indexed once on each machine. A search reads one group of models at
 index, so its memory does not depend on the size of the library.
 """
 
+import functools
 import gc
 import io
 import json
@@ -12,7 +13,6 @@ import mmap
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,10 +33,10 @@ if TYPE_CHECKING:
 log = logging.getLogger("omicwb")
 
 LONGEST = 100_000
-_INDEX_FORMAT = 3
-_WINDOW = 2048  # models that are sorted by length together, so that a group's lanes end evenly
+_INDEX_FORMAT = 4
+_WINDOW = 2048  # models that are packed together, so that a group's lanes end evenly
 _LARGE_FILE = 100 << 20
-_LARGE_BATCH = 200_000
+_LONG_SEARCH = 100_000_000  # residues times models
 _AMINO = easel.Alphabet.amino()
 
 
@@ -138,12 +138,10 @@ def _build(source: DataFile, folder: Path) -> None:
     with (folder / "models").open("wb") as models, (folder / "tiles").open("wb") as tiles:
 
         def flush() -> None:
-            window.sort(key=lambda model: -len(model[0]))
-            for at in range(0, len(window), screen.LANES):
-                scores, bars, places = zip(*window[at : at + screen.LANES], strict=True)
-                groups.append(
-                    ((tiles.tell(), tiles.write(screen.tiles_of(scores).data)), bars, places)
-                )
+            for group in screen.packed([len(model[0]) for model in window]):
+                scores, bars, places = zip(*(window[x] for x in group), strict=True)
+                size = tiles.write(screen.tiles_of(scores, slots := [*group.values()]).data)
+                groups.append((size, slots, bars, places))
             window.clear()
 
         for hmm in _read(source, original):
@@ -160,7 +158,7 @@ def _build(source: DataFile, folder: Path) -> None:
 
 
 def index(source: DataFile) -> Path:
-    name = f"{source.sha256[:32]}-{_INDEX_FORMAT}-{screen.LANES}-{version('pyhmmer')}"
+    name = f"{source.sha256[:32]}-{_INDEX_FORMAT}-{screen.LANES}-{pyhmmer.__version__}"
     return cache.derived(name, lambda folder: _build(source, folder))
 
 
@@ -192,31 +190,37 @@ def search(library: "Library", proteins: Sequence[str]) -> list[list[Hit]]:
         raise ValueError(f"it has {longest:,} residues, and HMMER takes at most {LONGEST:,}")
     folder = index(library.files["models"])
     groups = json.loads((folder / "groups").read_text())
-    count, residues = sum(len(group[2]) for group in groups), sum(map(len, proteins))
+    count, residues = sum(len(group[1]) for group in groups), sum(map(len, proteins))
     check_whole(library, {*json.loads((folder / "names").read_text())}, count)
-    texts = (easel.TextSequence(name=str(i), sequence=x) for i, x in enumerate(proteins))
-    targets = np.fromiter((text.digitize(_AMINO) for text in texts), object)
+
+    @functools.cache
+    def target(number: int) -> Any:
+        return easel.TextSequence(name=str(number), sequence=proteins[number]).digitize(_AMINO)
+
     sieve, pipelines = screen.Screen(proteins), {}
     hits: list[list[Hit]] = [[] for _ in proteins]
     with (folder / "models").open("rb") as models, (folder / "tiles").open("rb") as tiles:
-        for done, ((_, size), bars, places) in enumerate(groups):
-            spare = sieve.passing(np.frombuffer(tiles.read(size), np.int8), np.array(bars))
-            for lane in np.flatnonzero(spare.max(axis=1) >= 0):
-                models.seek(places[lane][0])
-                with plan7.HMMFile(io.BytesIO(models.read(places[lane][1]))) as file:
+        for done, (size, slots, bars, places) in enumerate(groups):
+            spare = sieve.passing(
+                np.frombuffer(tiles.read(size), np.int8), np.array(slots), np.array(bars)
+            )
+            for at in np.flatnonzero(spare.max(axis=1) >= 0):
+                models.seek(places[at][0])
+                with plan7.HMMFile(io.BytesIO(models.read(places[at][1]))) as file:
                     hmm = next(file)
                 options = library.search_options(hmm, count)
                 if (key := tuple(options.items())) not in pipelines:
                     pipelines[key] = plan7.Pipeline(_AMINO, **options)
                 pipeline, least = pipelines[key], screen.least_score(hmm, options)
                 profile = hmm.to_profile(pipeline.background).to_optimized()
-                for chosen, pipeline.F3 in sieve.groups(hmm, spare[lane], least):
-                    block = easel.DigitalSequenceBlock(_AMINO, targets[chosen])
+                for chosen, pipeline.F3 in sieve.groups(hmm, spare[at], least):
+                    block = easel.DigitalSequenceBlock(_AMINO, map(target, chosen.tolist()))
                     for found in pipeline.search_hmm(profile, block).reported:
                         hits[int(found.name)] += _hits(library, hmm, found)
                     pipeline.clear()
             # pyhmmer's hits form cycles, which hold on to profiles and matrices that Python's
             # collector cannot weigh. Left to itself, it lets hundreds of megabytes pile up.
-            gc.collect(2 if not done and residues > _LARGE_BATCH else 0)
+            # A full collection stops all threads, so only long searches get one.
+            gc.collect(2 if not done and residues * count > _LONG_SEARCH else 0)
             advance(residues * (done + 1) // len(groups) - residues * done // len(groups))
     return hits

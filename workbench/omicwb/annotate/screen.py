@@ -6,6 +6,7 @@ be loaded. Every rounding here favours the pair, and HMMER judges those that are
 beginning, so its hits never change.
 """
 
+import bisect
 import math
 import platform
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,10 @@ from omicwb.kernels.loader import load
 
 LANES = 32 if platform.machine() == "x86_64" else 16
 TILE, LETTERS = 12, 26
+Slot = tuple[int, int, int]
+"""A model's lane, its first tile, and the tile after its last."""
 
+_LEAST_LANES = 4  # with fewer of them filled, the kernel costs more than HMMER's own filter
 _SCALE = 3 / math.log(2)  # the filter counts thirds of a bit
 _PASSING = 0.02  # the P-value that passes: HMMER's F1
 _DOUBT = 0.01  # far above the error of HMMER's single precision
@@ -59,13 +63,30 @@ def bars_of(hmm: Any) -> tuple[float, float]:
     return float(_cost(2 / (hmm.M * (hmm.M + 1.0))) + _cost(0.5)), 3 * bits
 
 
-def tiles_of(models: Sequence[NDArray[np.int8]]) -> NDArray[np.int8]:
-    """Up to `LANES` models, as `[tile, letter, column, lane]`."""
-    count = -(-max(map(len, models)) // TILE)
-    table = np.full((count * TILE, LETTERS, LANES), -128, np.int8)
-    for lane, scores in enumerate(models):
-        table[: len(scores), :, lane] = scores
-    return table.reshape(count, TILE, LETTERS, LANES).transpose(0, 2, 1, 3).copy()
+def packed(lengths: Sequence[int]) -> Iterator[dict[int, Slot]]:
+    """Groups of models, by their numbers. Short ones fill the lanes up to a group's longest."""
+    left = sorted((-(-length // TILE), number) for number, length in enumerate(lengths))
+    while left:
+        depth, used, group = left[-1][0], [0] * LANES, {}
+        while fitting := bisect.bisect(left, (depth - (first := min(used)) + 1, -1)):
+            (size, number), lane = left.pop(fitting - 1), used.index(first)
+            used[lane] += size
+            group[number] = lane, first, used[lane]
+        yield group
+
+
+def tiles_of(models: Sequence[NDArray[np.int8]], slots: Sequence[Slot]) -> NDArray[np.int8]:
+    """A group as `[tile, letter, column, lane]`, or nothing if HMMER alone is quicker.
+
+    A diagonal may run on from one model into the next, which only favours the pair.
+    """
+    depth = max(stop for *_, stop in slots)
+    if sum(stop - first for _, first, stop in slots) < _LEAST_LANES * depth:
+        return np.zeros(0, np.int8)
+    table = np.full((depth * TILE, LETTERS, LANES), -128, np.int8)
+    for scores, (lane, first, _) in zip(models, slots, strict=True):
+        table[first * TILE :][: len(scores), :, lane] = scores
+    return table.reshape(depth, TILE, LETTERS, LANES).transpose(0, 2, 1, 3).copy()
 
 
 class Screen:
@@ -76,17 +97,27 @@ class Screen:
         self._starts = np.append(0, lengths.cumsum())
         self._residues = np.frombuffer("".join(proteins).encode(), np.uint8) - ord("A")
         self._edge = np.empty(lengths.max() * LANES, np.uint8)
-        self._best = np.empty((len(proteins), LANES), np.uint8)
         self._flank = _cost(3 / (lengths + 3))
         null = lengths * np.log(lengths / (lengths + 1)) - np.log(lengths + 1)
         self._level = self._flank + _SCALE * (null + 3) - 10 * _DOUBT
         self._diagonals = load("diagonals", words=LANES // 8).best_scores
         self._composition = load("composition").bias_odds
 
-    def passing(self, tiles: NDArray[np.int8], bars: NDArray[np.float64]) -> NDArray[np.float64]:
+    def passing(
+        self, tiles: NDArray[np.int8], slots: NDArray[np.int64], bars: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
         """For each model of a group and each protein, the bits to spare; below 0 if it fails."""
-        self._diagonals(tiles, self._residues, self._starts, self._edge, self._best.ravel())
-        gain = self._best.T[: len(bars)] - bars[:, :1] - self._flank
+        if not len(tiles):
+            return np.full((len(bars), len(self._flank)), np.inf)
+        lane, first, stop = slots.T
+        cuts = np.array([*sorted({*first.tolist()}), stop.max()])
+        stretch, resets = cuts.searchsorted(stop) - 1, np.zeros((len(cuts) - 1, LANES), np.int8)
+        resets[stretch, lane] = -128
+        best = np.empty((len(self._flank), *resets.shape), np.uint8)
+        self._diagonals(
+            tiles, cuts, resets.ravel(), self._residues, self._starts, self._edge, best.ravel()
+        )
+        gain = best[:, stretch, lane].T - bars[:, :1] - self._flank
         # A diagonal that repays its entry can be chained to others, which only HMMER scores.
         return np.where(gain >= 1, np.inf, (gain - bars[:, 1:] - self._level) / 3)
 

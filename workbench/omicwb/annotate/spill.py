@@ -26,12 +26,19 @@ class Piles(Generic[T]):
         self._folder = files.on_disk(folder) or tempfile.gettempdir()
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=self._folder)  # noqa: SIM115
         self._places: dict[int, array[int]] = defaultdict(lambda: array("q"))
+        self._newest: tuple[int, list[T]] | None = None
         weakref.finalize(self, self._file.close)
 
     def __len__(self) -> int:
-        return max(self._places, default=-1) + 1
+        return max([*self._places, self._newest[0] if self._newest else -1]) + 1
 
     def put(self, pile: int, items: list[T]) -> None:
+        """The newest list is kept as it is, so a small input is never pickled."""
+        if self._newest:
+            self._write(*self._newest)
+        self._newest = pile, items
+
+    def _write(self, pile: int, items: list[T]) -> None:
         with files.explained(f"write in {self._folder}", SCRATCH_REMEDY):
             os.makedirs(self._folder, exist_ok=True)
             data = pickle.dumps(items, pickle.HIGHEST_PROTOCOL)
@@ -53,6 +60,8 @@ class Piles(Generic[T]):
             self._file.seek(place)
             sealed.check(f"in {self._folder}", crc32(data := self._file.read(size)) == checksum)
             yield from pickle.loads(data)
+        if self._newest and self._newest[0] == pile:
+            yield from self._newest[1]
 
     def __iter__(self) -> Iterator[T]:
         return (item for pile in range(len(self)) for item in self.get(pile))
