@@ -85,7 +85,7 @@ def _unmatched(holder: Origin, suspects: Any) -> Any:
     folded, pieces, alike = pc.ascii_upper(suspects), values_in(holder), []
     while True:
         # Each `is_in` hashes all the suspects, so it is given as many ids.
-        some, size = [], 0
+        some, size = list[Any](), 0
         while size < len(suspects) and (piece := next(pieces, None)) is not None:
             some += getattr(piece, "chunks", [piece])
             size += len(piece)

@@ -54,11 +54,11 @@ class OwnColumns:
             return None
         return [Given(x, functools.partial(read, rows, at)) for at, x in enumerate(names)]
 
-    def _of_table(self, table: Any, at: int, _: Any) -> Iterator[Any]:
-        return (batch[at] for batch in table.to_batches())
+    def _of_table(self, rows: Any, at: int, _: Any) -> Iterator[Any]:
+        return (batch[at] for batch in rows.to_batches())
 
-    def _of_file(self, relation: Any, at: int, _: Any) -> Iterator[Any]:
-        if "VARCHAR" in str(relation.types[at]):
-            column = relation.project(f"#{at + 1}")
+    def _of_file(self, rows: Any, at: int, _: Any) -> Iterator[Any]:
+        if "VARCHAR" in str(rows.types[at]):
+            column = rows.project(f"#{at + 1}")
             with engine.streaming(self._connection, column, frames.BATCH_ROWS) as (_, batches):
                 yield from (batch[0] for batch in batches)

@@ -327,7 +327,7 @@ def test_own_models_by_evalue(tmp_path):
     path, inputs = write_models(tmp_path / "m.hmm", cutoff=None), {"p": DOMAINS["alpha"]}
     assert rows(ow.annotate.scan(inputs, path), "library", "accession") == [("m", "SIM1")]
     assert not rows(ow.annotate.scan(inputs, path, options={"m": {"evalue": 1e-99}}), "id")
-    with pytest.raises(ow.InputError, match="alpha has no trusted cutoff"):
+    with pytest.raises(ow.InputError, match="beta has no trusted cutoff"):
         ow.annotate.scan(inputs, {"ncbifam": path})
 
 

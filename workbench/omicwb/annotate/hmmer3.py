@@ -13,6 +13,7 @@ import mmap
 import re
 import struct
 from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -158,7 +159,7 @@ def _build(source: DataFile, folder: Path) -> None:
 
 
 def index(source: DataFile) -> Path:
-    name = f"{source.sha256[:32]}-{_INDEX_FORMAT}-{screen.LANES}-{pyhmmer.__version__}"
+    name = f"{source.sha256[:32]}-{_INDEX_FORMAT}-{screen.LANES}-{version('pyhmmer')}"
     return cache.derived(name, lambda folder: _build(source, folder))
 
 

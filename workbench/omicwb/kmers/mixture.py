@@ -155,7 +155,8 @@ def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Mode
             counts = np.arange(trough, reach, stride)
             shape = Model(k, 1, 2 * model.coverage, model.overdispersion, model.length, 0)
             second, left = shape.expected(counts), kmers[counts] - model.expected(counts)
-            model = replace(model, duplicated=model.duplicated + left @ second / (second @ second))
+            missed = float(left @ second / (second @ second))
+            model = replace(model, duplicated=model.duplicated + missed)
         if model.shared < LEAST_SHARED and least < model.duplicated + model.shared < 1:
             # Copies in unrelated haplotypes make the same second peak as a little that is shared.
             rate = 1 - (model.duplicated + model.shared) ** (1 / k)
