@@ -75,7 +75,8 @@ def merged(block: Block, names: Sequence[str], ids: Collection[str]) -> Block:
     starts = np.flatnonzero(first)
     chosen = order[starts]
     if "score" in block.arrays and len(starts) < block.rows:
-        scores = texts.take(block.values["score"], order).fill_null(-np.inf).to_numpy()
+        scores = block.values["score"]
+        scores = (scores.fill_null(-np.inf) if scores.null_count else scores).to_numpy().take(order)
         if ((scores[1:] > scores[:-1]) & ~first[1:]).any():  # repeats mostly agree
             groups = first.cumsum(dtype=np.int32) - 1
             better = scores == np.maximum.reduceat(scores, starts)[groups]
