@@ -2,14 +2,12 @@
 
 import contextlib
 import hashlib
-import http.client
 import io
-import urllib.error
-import urllib.request
 from base64 import b64encode
 from collections.abc import Generator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from isal.isal_zlib import crc32
@@ -19,6 +17,9 @@ from omicwb.clusters.progress import advance
 from omicwb.clusters.tasks import never_repeat
 from omicwb.errors import InputError, StorageError
 from omicwb.lake import files
+
+if TYPE_CHECKING:
+    import urllib.request
 
 WEB = ("http://", "https://", "ftp://")
 _CHOICES = "datasets", "fields", "format", "genesymbols", "organisms", "query", "resources", "types"
@@ -44,7 +45,9 @@ def _storable(url: str) -> str:
     return files.redact(url) + f"?{query}" * bool(query)
 
 
-def _request(url: str) -> urllib.request.Request:
+def _request(url: str) -> "urllib.request.Request":
+    import urllib.request
+
     parts = urlsplit(url)
     login, _, host = parts.netloc.rpartition("@")
     if parts.scheme == "ftp" or not login:
@@ -59,6 +62,10 @@ def _request(url: str) -> urllib.request.Request:
 
 def _from_web(url: str) -> Generator[bytes, None, None]:
     """A fault that may pass is a StorageError, so that the task is tried again."""
+    import http.client
+    import urllib.error
+    import urllib.request
+
     name = files.redact(url)
     try:
         with urllib.request.urlopen(_request(url), timeout=PATIENCE) as reply:

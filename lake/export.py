@@ -68,6 +68,8 @@ def infinities(column: Any) -> dict[int, str]:
 
 def as_text(column: pa.Array) -> pa.Array:
     """Missing values are empty, lists are joined by `|`, and anything deeper is JSON."""
+    if len(column) > 64 and frames.has_one_list(column):
+        return pa.repeat(as_text(column[:1])[0], len(column))
     kind = frames.stored_schema(pa.schema([("x", column.type)])).field(0).type
     column = column if column.type == kind else column.cast(kind)
     if pa.types.is_list(kind) and not pa.types.is_nested(kind.value_type):

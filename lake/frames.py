@@ -56,6 +56,27 @@ def sql_type(name: str) -> pa.DataType:
     return pa.type_for_alias(aliases.get(name, name.lower()))
 
 
+def is_constant(column: Any) -> bool:
+    """Comparing memory is ten times as fast as comparing values."""
+    return bool(column[1:].equals(column[:-1]))
+
+
+def has_one_list(column: Any) -> bool:
+    """Whether every row has the same list of texts or of whole numbers."""
+    kind = pa.types.is_list(column.type) and column.type.value_type
+    if not kind or not (pa.types.is_integer(kind) or pa.types.is_string(kind)):
+        return False
+    if not len(column) or column.null_count or not is_constant(column[:64]):
+        return False
+    import pyarrow.compute as pc
+
+    # Comparing lists is ten times as slow as comparing their lengths and items.
+    items, size = pc.list_flatten(column), len(column[0])
+    return is_constant(pc.list_value_length(column)) and (
+        not size or bool(items[size:].equals(items[:-size]))
+    )
+
+
 def repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
     if pa.types.is_list(kind) and value is not None:  # which `pa.repeat` builds slowly
         offsets = pa.py_buffer(np.arange(count + 1, dtype=np.int32) * len(value))
@@ -148,6 +169,11 @@ def to_pandas(rows: pa.Table, nullable: bool = False) -> "pd.DataFrame":
                 f"{name} has an infinite time, which pandas cannot hold; select it as text, or as"
                 f" CASE WHEN isfinite({name}) THEN {name} END"
             )
+    # pandas would get an array for each row, and a network has several such columns.
+    shared = [at for at, x in enumerate(rows.columns) if len(x) > 1000 and has_one_list(x)]
+    firsts = {at: rows[at][:1].to_numpy() for at in shared}
+    for at in shared:
+        rows = rows.set_column(at, rows.schema.names[at], pa.nulls(len(rows)))
     try:
         frame = rows.to_pandas()
     except (pa.ArrowNotImplementedError, ValueError) as error:  # a UNION, or the year 20000
@@ -156,6 +182,9 @@ def to_pandas(rows: pa.Table, nullable: bool = False) -> "pd.DataFrame":
                 to_pandas(rows.select([at]))
             raise
         raise InputError(f"pandas cannot hold {names[0]} ({error}); cast it to VARCHAR") from None
+    for at, first in firsts.items():
+        first[0].flags.writeable = False
+        frame.isetitem(at, first.repeat(len(rows)))
     for at, column in enumerate(rows.columns):
         whole, truth = pa.types.is_integer(column.type), pa.types.is_boolean(column.type)
         if (whole or truth) and (nullable or column.null_count):

@@ -30,16 +30,11 @@ FEW_PARTITIONS = 64  # beyond this many files, small partitions share one
 TRIAL_GROUPS = 8
 
 
-def _is_constant(column: pa.ChunkedArray) -> bool:
-    """Comparing memory is ten times as fast as comparing values."""
-    return bool(column[1:].equals(column[:-1]))
-
-
 def _changes(rows: pa.Table, columns: list[str]) -> list[int]:
     """Where a row's partition is not that of the row before it."""
     changed = np.zeros(max(len(rows) - 1, 0), bool)
     for column in map(rows.column, columns if len(rows) > 1 else ()):
-        if _is_constant(column):
+        if frames.is_constant(column):
             continue
         missing = column.is_null()
         differ = pc.or_kleene(
@@ -204,21 +199,11 @@ def _constants(rows: pa.Table, same: set[str]) -> dict[str, Any]:
     """Those that JSON spells exactly and briefly."""
     found = {}
     for name, column in zip(rows.column_names, rows.columns, strict=True):
-        if pa.types.is_list(column.type) and ranges.has_ranges(column.type.value_type):
-            is_same = _is_constant(column[:64]) and _has_one_list(column)
-        else:
-            is_same = name in same or (column.type == pa.bool_() and _is_constant(column))
+        is_flag = column.type == pa.bool_() and frames.is_constant(column)
+        is_same = name in same or is_flag or frames.has_one_list(column)
         if is_same and not column.null_count and len(str(column[0].as_py())) <= ranges.LONGEST:
             found[name] = column[0].as_py()
     return found
-
-
-def _has_one_list(column: pa.ChunkedArray) -> bool:
-    """Comparing lists is ten times as slow as comparing their lengths and items."""
-    items, size = pc.list_flatten(column), len(column[0].as_py() or ())
-    return _is_constant(pc.list_value_length(column)) and (
-        not size or bool(items[size:].equals(items[:-size]))
-    )
 
 
 def _write(
@@ -228,7 +213,11 @@ def _write(
     groups = [rows[at : at + group] for at in range(0, len(rows), group)]
     counts, sizes, ends = [1] * len(groups), iter(map(len, groups)), None
     more = {}
-    same = {x.name for x in rows.schema if ranges.has_ranges(x.type) and _is_constant(rows[x.name])}
+    same = {
+        x.name
+        for x in rows.schema
+        if ranges.has_ranges(x.type) and frames.is_constant(rows[x.name])
+    }
     # Tools that read a table's folder skip names with `_`, and so see each row once.
     folder = f"_order-{order}/" if order else ""
     with write_file(destination, f"{folder}{name}.{layout.format}") as sink:

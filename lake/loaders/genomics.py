@@ -22,7 +22,6 @@ from omicwb.lake.loaders.loader import (
 )
 from omicwb.lake.loaders.ontology import as_read
 from omicwb.lake.loaders.schemas import FEATURES, GENOME, VARIANTS
-from omicwb.lake.sequences.records import read_records
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import text
 from omicwb.lake.tabular.cells import Cells
@@ -34,6 +33,8 @@ _NUMBERS = Kind(r"\d{1,18}(,\d{1,18})*,?", "numbers with commas between them")
 
 def _chunks(source: Source) -> Iterator[Cells]:
     seen, step = set(), max(text.PIECE_BYTES // CHUNK, 1) * CHUNK
+    from omicwb.lake.sequences.records import read_records  # which loads the kernels
+
     for records in read_records(source):
         held, size = [], 0
         for name, sequence in zip(records.ids().to_pylist(), records.sequences, strict=True):
