@@ -30,6 +30,7 @@ FORMATS = ("tsv", "csv", "jsonl", "parquet", "orc", "xlsx")
 SHEET_ROWS, CELL_LETTERS = 1_048_575, 32_767
 BLOCK_CELLS = 1 << 17  # whose text stays in the cache
 _ALIASES = {"txt": "tsv", "tab": "tsv", "": "tsv", "ndjson": "jsonl", "pq": "parquet"}
+_PLAIN = {pa.string(), pa.bool_(), pa.float64(), pa.float32(), pa.int64(), pa.int32(), pa.int8()}
 _MAGIC = {"parquet": b"PAR1", "orc": b"ORC", "xlsx": b"PK", "jsonl": b"{"}
 
 Batches = Iterable[pa.RecordBatch]
@@ -102,8 +103,7 @@ def _block(batch: pa.RecordBatch, separator: str) -> Any:
     """Arrow's writer is the faster, but quotes every text or none."""
     from pyarrow import csv
 
-    is_plain = pa.types.is_integer, pa.types.is_floating, pa.types.is_string, pa.types.is_boolean
-    cells = [x if any(test(x.type) for test in is_plain) else as_text(x) for x in batch.columns]
+    cells = [x if x.type in _PLAIN else as_text(x) for x in batch.columns]
     options = csv.WriteOptions(
         include_header=False, batch_size=len(batch), delimiter=separator, quoting_style="none"
     )

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,18 +12,15 @@ import pyarrow.compute as pc
 
 from omicwb.clusters.ahead import map_ahead
 from omicwb.errors import InputError
-from omicwb.lake import engine, files, frames, ranges
+from omicwb.lake import encoding, engine, files, frames, ordering, ranges
 from omicwb.lake.groups import read_groups
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination, Sink, write_file
+from omicwb.lake.parts import Destination, write_file
 from omicwb.lake.table import PartFile
 
 PART_BYTES = 64 << 20  # in memory, where a part waits for a thread to write it
 SORT_MEMORY = 1 << 30
-SMALL_SORT_ROWS = 200_000  # below this, Arrow has sorted before DuckDB has started
-HELD_ROWS = 1 << 20  # and below this, if the key is one whole number or rank
-SAMPLE_ROWS = 1 << 14
 SMALL_PARTITION_ROWS = 1024
 FEW_PARTITIONS = 64  # beyond this many files, small partitions share one
 TRIAL_GROUPS = 8
@@ -69,104 +65,6 @@ def _cut(batches: Iterable[pa.RecordBatch], layout: Layout, order: int) -> Itera
                 held, made = list(filter(len, held)), made + 1
     if count:
         yield pa.Table.from_batches(held)
-
-
-def _with_dictionaries(rows: pa.Table, same: set[str]) -> pa.Table:
-    """Arrow's writer would hash every row of a constant text.
-
-    Such a file cannot store Arrow's schema, so all its types must be Parquet's own.
-    """
-    kinds = [x.value_type if pa.types.is_list(x) else x for x in rows.schema.types]
-    if not all(re.fullmatch(r"string|bool|double|int\d+", str(kind)) for kind in kinds):
-        return rows
-    zeros = pa.Array.from_buffers(pa.int32(), len(rows), [None, pa.py_buffer(bytes(4 * len(rows)))])
-    for i, (name, column) in enumerate(zip(rows.column_names, rows.columns, strict=True)):
-        if name in same and pa.types.is_string(column.type) and not column.null_count:
-            coded = pa.DictionaryArray.from_arrays(zeros, column[:1].combine_chunks(), safe=False)
-            rows = rows.set_column(i, name, coded)
-    return rows
-
-
-def _hardly_repeats(sample: pa.ChunkedArray, rows: int) -> bool:
-    """Whether most of `rows` fractions differ. Of K values, n * n / 2K repeat among the first n."""
-    if sample.type != pa.float64():
-        return False
-    return bool(len(sample) ** 2 > rows * (len(sample) - len(sample.unique())) * 2)
-
-
-def _write_parquet(
-    sink: Sink, rows: pa.Table, group: int, indexed: list[str], same: set[str]
-) -> int:
-    """Returns the bytes that follow the last group."""
-    import pyarrow.parquet as pq
-
-    # A dictionary of values that hardly repeat is slow to write and to read. One number
-    # throughout is compressed faster than it is hashed.
-    sample = rows[:1024]
-    unique = [
-        field.name
-        for field in sample.schema
-        if ranges.has_ranges(field.type)
-        and (
-            pa.types.is_integer(field.type)
-            if field.name in same
-            else pc.count_distinct(sample[field.name]).as_py() > len(sample) / 8
-        )
-    ]
-    unique += [
-        x.name for x in sample.schema if _hardly_repeats(sample[x.name], min(group, len(rows)))
-    ]
-    nested = any(pa.types.is_nested(field.type) for field in sample.schema)
-    plain = [x.name for x in sample.schema if not pa.types.is_nested(x.type)]
-    lists = [f"{x.name}.list.element" for x in sample.schema if nested and x.name not in plain]
-    file = pa.BufferOutputStream()  # which, unlike the sink, takes small writes without the GIL
-    rows = _with_dictionaries(rows, same)
-    with pq.ParquetWriter(
-        file,
-        rows.schema,
-        store_schema=rows.schema == sample.schema,
-        compression="zstd",
-        compression_level=1,
-        use_dictionary=[*(name for name in plain if name not in unique), *lists],
-        write_statistics=indexed or plain,
-        write_page_checksum=True,
-        write_batch_size=1 << 13,
-    ) as writer:
-        writer.write_table(rows, row_group_size=group)
-        end = file.tell()
-    return sink.write(file.getvalue()) - int(end)
-
-
-def _write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]]:
-    """Returns how many groups each stripe took, and where each ends but the last."""
-    from pyarrow import orc
-
-    # ORC tries a dictionary for every text or for none. Only a few repeated values gain by it.
-    sample = groups[0][:1024]
-    texts = (x for x in sample.columns if x.type == pa.string())
-    repeats = any(1 < pc.count_distinct(x).as_py() <= len(sample) / 8 for x in texts)
-    counts, ends = [0], []
-    file = pa.BufferOutputStream()  # which, unlike the sink, takes small writes without the GIL
-    # The least stripe size ends a stripe after each write, unless it has compressed to nothing.
-    with orc.ORCWriter(
-        file,
-        stripe_size=1,
-        batch_size=len(groups[0]),
-        row_index_stride=len(groups[0]),
-        compression="zstd",
-        dictionary_key_size_threshold=0.5 * repeats,
-    ) as writer:
-        for rows in groups:
-            for column in (x for x in rows.columns if pa.types.is_timestamp(x.type)):
-                column.cast(pa.timestamp("ns", column.type.tz))  # as which ORC's are read back
-            before = max(file.tell(), len(b"ORC"))
-            writer.write(rows.combine_chunks())
-            counts[-1] += 1
-            if file.tell() > before:
-                counts.append(0)
-                ends.append(file.tell())
-    sink.write(file.getvalue())
-    return list(filter(None, counts)), ends
 
 
 def _ranges(
@@ -223,9 +121,11 @@ def _write(
     with write_file(destination, f"{folder}{name}.{layout.format}") as sink:
         try:
             if layout.format == "orc":
-                counts, ends = _write_orc(sink, groups)
+                counts, ends = encoding.write_orc(sink, groups)
             else:
-                more["footer"] = _write_parquet(sink, rows, group, layout.columns(order), same)
+                more["footer"] = encoding.write_parquet(
+                    sink, rows, group, layout.columns(order), same
+                )
         except (pa.ArrowNotImplementedError, pa.ArrowTypeError, pa.ArrowInvalid) as error:
             raise InputError(f"{layout.format} cannot hold a column: {error}") from None
     properties = ranges.describe(
@@ -283,50 +183,6 @@ def write_ordered(
         )
 
 
-def _sort_key(column: pa.ChunkedArray, folded: bool) -> Any:
-    """Texts that repeat are sorted as their ranks."""
-    if column.type != pa.string():
-        return column
-    column = pc.ascii_upper(column) if folded else column
-    if 2 * len(column[:SAMPLE_ROWS].unique()) > SAMPLE_ROWS:
-        return column
-    coded = pc.dictionary_encode(frames.whole(column))
-    return pc.rank(coded.dictionary).take(coded.indices)
-
-
-def _sort_in_memory(rows: pa.Table, layout: Layout, order: int) -> pa.Table | None:
-    """None where DuckDB is the faster, even with its start."""
-    if len(rows) >= SMALL_SORT_ROWS and (len(layout.orders[order]) > 1 or len(rows) > HELD_ROWS):
-        return None
-    keys = [_sort_key(rows[x], x in layout.ids) for x in layout.columns(order)]
-    if len(rows) >= SMALL_SORT_ROWS and not pa.types.is_integer(keys[0].type):
-        return None
-    ways = ["descending" if x[0] == "-" else "ascending" for x in layout.orders[order]]
-    names = list(map(str, range(len(keys))))
-    sort_keys = list(zip(names, ways, strict=True))
-    return rows.take(pc.sort_indices(pa.Table.from_arrays(keys, names), sort_keys))
-
-
-def _held(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Any:
-    """A table if the rows are few, and otherwise still their batches."""
-    first, count, size = list[pa.RecordBatch](), 0, 0
-    for batch in batches:
-        first.append(batch)
-        count, size = count + len(batch), size + batch.nbytes
-        if count > HELD_ROWS or size > PART_BYTES:
-            return itertools.chain(iter(first), batches)
-    return pa.Table.from_batches([frames.conform(x, schema) for x in first], schema)
-
-
-def _order_by(schema: pa.Schema, layout: Layout, order: int) -> str:
-    terms = []
-    for term, column in zip(layout.orders[order], layout.columns(order), strict=True):
-        folded = column in layout.ids and schema.field(column).type == pa.string()
-        value = f"upper({engine.identifier(column)})" if folded else engine.identifier(column)
-        terms.append(value + " DESC" * (term != column))
-    return ", ".join(terms)
-
-
 def write_table(
     destination: Destination,
     number: int,
@@ -348,7 +204,7 @@ def write_table(
                 raise InputError(f"cannot sort or partition by {name}, which holds {kind}")
 
         if any(layout.orders) and not isinstance(data, pa.Table):
-            data = batches = _held(schema, batches)
+            data = batches = ordering.held(schema, batches)
 
         def source() -> Iterator[pa.RecordBatch]:
             """A stream can be read once, so a later order is sorted from the first one's parts."""
@@ -362,22 +218,17 @@ def write_table(
 
         for order in range(len(layout.orders)):
             with contextlib.ExitStack() as stack:
-                rows: Any = source()
-                if not layout.orders[order]:
-                    pass
-                elif isinstance(data, pa.Table) and (
-                    (done := _sort_in_memory(frames.conform(data, schema), layout, order))
-                    is not None
-                ):
-                    rows = done
-                else:
+                rows: Any = None if layout.orders[order] else source()
+                if rows is None and isinstance(data, pa.Table):
+                    rows = ordering.in_memory(frames.conform(data, schema), layout, order)
+                if rows is None:
                     stream = frames.Stream(schema, source)
                     stack.enter_context(stream.blamed())
                     sorter = engine.connect(threads, memory or SORT_MEMORY, scratch)
                     connection = stack.enter_context(sorter)
                     connection.register("source", stream)
                     query = connection.sql(
-                        f"FROM source ORDER BY {_order_by(schema, layout, order)}"
+                        f"FROM source ORDER BY {ordering.order_by(schema, layout, order)}"
                     )
                     ordered = stack.enter_context(
                         engine.streaming(connection, query, frames.BATCH_ROWS)

@@ -32,9 +32,9 @@ _NUMBERS = Kind(r"\d{1,18}(,\d{1,18})*,?", "numbers with commas between them")
 
 
 def _chunks(source: Source) -> Iterator[Cells]:
-    seen, step = set(), max(text.PIECE_BYTES // CHUNK, 1) * CHUNK
     from omicwb.lake.sequences.records import read_records  # which loads the kernels
 
+    seen, step = set(), max(text.PIECE_BYTES // CHUNK, 1) * CHUNK
     for records in read_records(source):
         held, size = [], 0
         for name, sequence in zip(records.ids().to_pylist(), records.sequences, strict=True):

@@ -28,7 +28,7 @@ from omicwb.lake.tabular.text import Fault
 
 LEFT_OUT = "left_out"
 FRAME_BYTES = 1 << 17  # up to which zstd uses smaller tables, and is a third faster
-HELD_BYTES = 96 << 20
+HELD_BYTES = 96 << 20  # of blocks that skip the spill, unless the files alone are larger
 REJECTS = pa.schema(
     {"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "text": pa.string()}
 )
@@ -210,7 +210,7 @@ def land_stored(job: Job, url: str) -> Landed:
 def land_all(job: Job, sources: Sequence[Source], runner: Runner) -> Landed:
     graph, size = Graph(), sum(source.size or 0 for source in sources)
     if runner.client is None:
-        room = min(HELD_BYTES, runner.task_memory // 4)
+        room = min(HELD_BYTES, runner.task_memory // 4) * (size <= HELD_BYTES)
         task = graph.add(land_here, job, sources, runner.threads, room)
         [results] = runner.run(graph, [task], "Reading", size, "B")
     else:

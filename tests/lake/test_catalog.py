@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pyarrow import orc
 
 import omicwb as ow
-from omicwb.lake import writing
+from omicwb.lake import ordering, writing
 from omicwb.lake.layout import Layout
 
 FORMATS = ["parquet", "orc"]
@@ -234,9 +234,9 @@ def test_a_sort_is_the_same_in_memory_and_in_duckdb(lake, monkeypatch, key):
         md5(range::VARCHAR) own FROM range(20000)"""
     column, way = key.lstrip("-"), "DESC" * key.startswith("-")
     expected = duckdb.sql(f"SELECT {column} FROM ({query}) ORDER BY 1 {way}").fetchall()
-    monkeypatch.setattr(writing, "SMALL_SORT_ROWS", 10)
+    monkeypatch.setattr(ordering, "SMALL_SORT_ROWS", 10)
     for held in 100, 20_000:
-        monkeypatch.setattr(writing, "HELD_ROWS", held)
+        monkeypatch.setattr(ordering, "HELD_ROWS", held)
         table = lake.save(query, f"project.t{held}", sort=[key])
         assert [(x,) for x in table.to_arrow()[column].to_pylist()] == expected
 

@@ -1,3 +1,4 @@
+import csv
 import datetime
 import gzip
 import random
@@ -16,7 +17,7 @@ from pyarrow import orc
 
 import omicwb as ow
 import support
-from omicwb.lake import views
+from omicwb.lake import export, views
 from omicwb.lake.layout import Layout
 from omicwb.lake.parts import write_file
 
@@ -403,3 +404,21 @@ def test_sherlocks_folders_are_registered_where_they_lie(lake, tmp_path, place, 
     (folder / "_delta_log" / "0.json").write_text("{}")
     with pytest.raises(ow.InputError, match="Delta table"):
         lake.register(folder, "project.x")
+
+
+def test_lists_and_quotes_survive_a_long_result(tmp_path, monkeypatch):
+    """Each block picks its own way to be written, and equal lists are spelled and held once."""
+    monkeypatch.setattr(export, "BLOCK_CELLS", 1)
+    result = ow.Lake(tmp_path).sql("""SELECT if(range = 1500, 'a\t"b', 'a') t, ['x', 'y'] same,
+        if(range = 2500, [1], [1, 1]) nearly, []::INT[] none, nullif(range % 3, 0) / 2 half
+        FROM range(3000)""")
+    rows = result.fetchall()
+    result.write(tmp_path / "t.tsv")
+    with open(tmp_path / "t.tsv", newline="") as file:
+        assert list(csv.reader(file, delimiter="\t"))[1:] == [
+            [t, *("|".join(map(str, x)) for x in lists), f"{half:g}" if half else ""]
+            for t, *lists, half in rows
+        ]
+    frame = result.df()
+    for at in 1, 2, 3:
+        assert [list(x) for x in frame.iloc[:, at]] == [row[at] for row in rows]

@@ -105,7 +105,8 @@ def test_coded_and_plain_pieces_of_several_species_are_merged_alike(tiny, lake, 
     lines = ["{}.{} {}.{} {}\n".format(*a, *b, n) for a, b, n in rows]
     lines.insert(2000, "nameless 9606.b0001 5\n")
     content = "protein1 protein2 combined_score\n" + "".join(lines)
-    table = load("string-links", content, name="links", allow_rejects=True)
+    packed = gzip.compress(content.encode())  # so small that the first blocks stay in memory
+    table = load("string-links", packed, name="links", allow_rejects=True)
     best = {}
     for a, b, n in sorted(rows, key=lambda row: row[2]):
         a, b = (b, a) if a[1] > b[1] else (a, b)
