@@ -75,7 +75,11 @@ stage = progress.Progress("Counting", 6, " samples", True)
 earlier.run(stage.add, 2)
 """
     count = "x = 1\now.kmers.count('absent.fq', 21)"
-    _, gone, left, [error] = notebooks.outputs(setup, bar + "stage.close()", bar, count)
+    notices = "from omicwb.kernels import loader\nloader._announce()\nprogress.announce('Resuming')"
+    _, gone, left, [error], said = notebooks.outputs(
+        setup, bar + "stage.close()", bar, count, notices
+    )
+    assert {x["name"] for x in said} == {"stdout"} and "Compiling kernels" in said[0]["text"]
     assert [x["data"]["text/html"] for x in gone] == [""]
     assert '<progress value="2" max="6">' in left[0]["data"]["text/html"]
     assert "2/6" in left[0]["data"]["text/plain"]

@@ -24,7 +24,7 @@ PAGES = [x for x in DOCS if x not in ("CHANGELOG.md", "docs/benchmarks.md")]
 """One is about old releases, and the other's commands take minutes and gigabytes."""
 TESTS = "".join(x.read_text() for x in ROOT.glob("tests/**/*.py"))
 CALLS = re.findall(r'run_console\("([^"]+)", "([^"]*)"', TESTS)
-NEEDS_A_SERVER = r"fetch\b|://|slurm|pbs|torque|sge|lsf|allocation|--submit"
+NEEDS_A_SERVER = r"fetch[ (-]|://|slurm|pbs|torque|sge|lsf|allocation|--submit"
 NOT_SNIPPETS = {
     "docs/api.md": r"(?m)^\| `\w+\(.*?\)`|^    .*",  # signatures, taken from the code
     "docs/commands.md": r"(?m)^\| `-.*?`|^    .*",
