@@ -1,5 +1,6 @@
 """What outsider.py makes of docs/format.md, set beside what went in, or what omicwb reads."""
 
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -159,8 +160,9 @@ def test_a_new_array_of_several_chunks_with_a_coordinate(tmp_path):
     ]
 
 
-def test_the_released_text():
-    lake, text = POLYSTORE / "text-1", ow.polystore.text
+def test_the_released_text(tmp_path):
+    # A query with a cast writes its times into the lake.
+    lake, text = shutil.copytree(POLYSTORE / "text-1", tmp_path / "lake"), ow.polystore.text
     folder = lake / "project/project/log"
     assert read_rows(folder) == ow.polystore.query(lake, "bdrel(FROM project.log)").arrow()
     found = outsider.search_text(folder, "blooms")
