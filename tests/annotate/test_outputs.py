@@ -300,3 +300,20 @@ def test_fetch(mirror, lake, tmp_path, capsys):
     (row,) = matches.to_arrow().to_pylist()
     assert (row["library"], row["interpro"], row["go_terms"]) == ("Pfam", "IPR1", "GO:1|GO:2")
     assert matches.libraries[0].version == "37.3"
+
+
+def test_a_terminal_gets_the_main_columns_and_a_pipe_all(tmp_path, models, capsys, monkeypatch):
+    command = [
+        "annotate",
+        str(write_fasta(tmp_path / "p.faa", proteins(4))),
+        "-l",
+        str(models["sim"]),
+    ]
+    assert main(command) == 0
+    piped = capsys.readouterr().out.splitlines()
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert main(command) == 0
+    seen = capsys.readouterr().out.splitlines()
+    assert len(piped[0].split("\t")) == 24 and len(seen) == len(piped) == 5
+    assert seen[0].split() == ["id", "accession", "name", "start", "end", "evalue"]
+    assert seen[1].split()[:3] == ["p1", "SIM1", "alpha"] and max(map(len, seen)) <= 80

@@ -21,6 +21,7 @@ from omicwb.annotate import job, orfs, screen
 from omicwb.annotate import proteins as reading
 from omicwb.annotate.libraries import find
 from omicwb.annotate.libraries.base import Library
+from omicwb.annotate.spill import Piles
 from omicwb.cli import main
 from support import ROOT, dna, outside, run_examples
 
@@ -310,3 +311,16 @@ def test_missing_ids_are_numbered(models, kind):
     matches = ow.annotate.scan(pd.DataFrame(columns, dtype=kind), models)
     assert [name for name, _ in found(matches)] == ["a", "sequence_1_2", "sequence_1_3"]
     assert matches.summary.empty == 1
+
+
+def test_damage_to_the_drivers_piles_is_an_error(tmp_path):
+    piles = Piles(tmp_path)
+    for pile, item in (0, "MKV"), (1, "other"), (0, "MKL"):
+        piles.put(pile, [item])
+    assert list(piles) == ["MKV", "MKL", "other"]
+    piles._file.seek(0)
+    damaged = piles._file.read().replace(b"MKV", b"MKA")
+    piles._file.seek(0)
+    piles._file.write(damaged)
+    with pytest.raises(ow.StorageError, match="is damaged"):
+        list(piles)

@@ -25,13 +25,14 @@ def test_only_the_file_as_it_was_written_passes(tmp_path, size, read):
 
 
 @pytest.mark.parametrize("size", [0, 1, sealed.PAGE, 2 * sealed.PAGE + 7])
-def test_a_copy_is_read_by_any_range(tmp_path, size):
-    data, url = random.Random(0).randbytes(size), str(tmp_path / "a")
+@pytest.mark.parametrize("place", ["tmp_path", "bucket"])
+def test_a_copy_is_read_by_any_range(request, place, size):
+    data, url = random.Random(0).randbytes(size), f"{request.getfixturevalue(place)}/a"
     with sealed.writing_pages(url) as file:
         file.write(data[:5]), file.write(data[5:])
     source = sources.Source(0, url, "a", size, is_sealed=True)
     for start, stop in (0, None), (size // 3, size // 2), (size - size // 9, size), (size, None):
-        with blocks.Raw(source, start, stop) as raw:
+        with blocks.Raw(source, start, stop, report=True) as raw:
             assert raw.read(size + 1) == data[start:stop]
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError, StorageError
@@ -71,7 +71,7 @@ def checksum(url: str) -> str:
             if stamp and len(known := note.read_text()) == 64:
                 return known
         with files.open_read(url, sequential=True) as file:
-            digest = hashlib.file_digest(file, "sha256")  # type: ignore[arg-type]
+            digest = hashlib.file_digest(cast(Any, file), "sha256")
     if stamp:
         with contextlib.suppress(OSError):
             note.parent.mkdir(0o700, exist_ok=True)
