@@ -92,17 +92,22 @@ def process(*words: object, rounds: int = 3) -> float:
     return median(lambda: run(*words), rounds)
 
 
+def _signal(group: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError):  # it has just ended
+        os.killpg(group, number)
+
+
 def shell(command: str, folder: Path | None = None, limit: float = 3600) -> str:
     """What it prints. Raises `TimeoutError` past the limit, and `ChildProcessError` if it fails."""
     words, pipe = ["bash", "-eo", "pipefail", "-c", command], subprocess.PIPE
     with subprocess.Popen(words, cwd=folder, stdout=pipe, stderr=pipe, process_group=0) as child:
         # The timeout of `communicate` would poll, and add up to 50 ms to the time.
-        timer = threading.Timer(limit, os.killpg, [child.pid, signal.SIGKILL])
+        timer = threading.Timer(limit, _signal, [child.pid, signal.SIGKILL])
         timer.start()
         try:
             out, error = child.communicate()
         except BaseException:
-            os.killpg(child.pid, signal.SIGINT)
+            _signal(child.pid, signal.SIGINT)
             raise
         finally:
             is_late = timer.finished.is_set()
