@@ -143,9 +143,10 @@ def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
         is_number = "number." in among and pc.all(fits(present(column), "number.")).as_py()
         return {"number."} if is_number else set()
     if first and all(x.isdigit() for x in first):
-        counts = pc.match_substring_regex(present(column), r"^(0|[1-9]\d{0,14})$")
-        if pc.all(counts).as_py():
-            return {x for x in (*NUMBERS, "wholes") if x in among}
+        counts = present(column)
+        if pc.all(pc.match_substring_regex(counts, r"^(0|[1-9]\d{0,17})$")).as_py():
+            is_exact = pc.max(pc.binary_length(counts)).as_py() <= 15  # as a fraction too
+            return {x for x in (*NUMBERS[: 5 if is_exact else 3], "wholes") if x in among}
     if pc.any(fits(head, "number.")).as_py():  # a wide table cannot afford to try every reading
         among = [x for x in (*NUMBERS, "wholes") if x in among]
     found = {x for x in among if pc.all(fits(head, x), min_count=0).as_py()}

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from omicwb.biology import ids as spelling
 from omicwb.biology.arrays import (
     among,
+    codes,
     concat,
     distinct,
     mask,
@@ -41,8 +42,10 @@ def _nodes(mapper: Mapper, edges: pa.Table, queries: pa.Table, steps: list[pa.Ar
             "id_type": concat(edges[f"{x}_type"] for x in ENDS),
         }
     )
-    ids = _ends(edges)
-    nodes = ends.take(pc.index_in(ids, ends["id"]))
+    code, ids = codes(ends["id"])
+    first = np.empty(len(ids), np.int64)
+    first[code[::-1]] = np.arange(len(code))[::-1]
+    nodes = ends.take(first)
     lonely = queries.filter(
         ~among(queries["row"], queries["row"].filter(among(queries["id"], ids)))
     )
