@@ -27,7 +27,6 @@ from omicwb.biology.mapping import Mapper, certain
 from omicwb.biology.sources import Names, Place, Sources, check_choice, check_count
 from omicwb.biology.statistics import benjamini_hochberg, upper_tail
 from omicwb.errors import InputError, UsageError, as_list, some_of
-from omicwb.lake.tabular.ids import split
 
 NAMESPACES = {"P": "biological_process", "F": "molecular_function", "C": "cellular_component"}
 _SHORT = {"bp": "P", "mf": "F", "cc": "C"} | {name: x for x, name in NAMESPACES.items()}
@@ -35,6 +34,8 @@ _TERM_COLUMNS = ["id", "name", "namespace", "alt_ids", "obsolete", "replaced_by"
 
 
 def _annotations(sources: Sources, namespace: str | None, excluded: list[str]) -> pa.Table:
+    from omicwb.lake.tabular.ids import split
+
     columns = ["id", "id_type", "symbol", "go_id", "negated", "evidence", "aspect"]
     rows = pa.concat_tables(sources.read(x, None, columns) for x in sources.need("go_annotations"))
     unwanted = texts(split(" ".join(excluded).upper()))

@@ -13,8 +13,6 @@ from omicwb.biology.arrays import Index, Mask, concat, mask, taken, texts, whole
 from omicwb.errors import UsageError
 from omicwb.lake.keys import holding
 from omicwb.lake.loaders.schemas import ID_SHAPES, ID_TYPES
-from omicwb.lake.tabular import headers, read_ids
-from omicwb.lake.tabular.ids import split
 
 SHAPES = ID_SHAPES | {"entrez": r"\d+", "hgnc": r"HGNC:\d+"}
 # Types too loosely shaped to be detected, and too large to search for every unknown name.
@@ -78,7 +76,12 @@ DATE = (
     r"|(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-./]\d\d?[-./]\d\d(\d\d)?)([ T][\d:.]+)?)$"
 )
 MAYBE_DATE = rf"(?i)^((3[6-9]|4\d)\d{{3}}|({_MONTH})[-./ ]\d)$"
-MISSING = [x.upper() for x in headers.MISSING]
+
+
+def missing() -> list[str]:
+    from omicwb.lake.tabular import headers  # the readers are slow to load, and `tissue` needs none
+
+    return [x.upper() for x in headers.MISSING]
 
 
 def type_name(name: str) -> str:
@@ -88,6 +91,9 @@ def type_name(name: str) -> str:
 
 def given(ids: Any) -> pa.Array:
     """A list, a column, a text of ids, or the Path of a list, as text."""
+    from omicwb.lake.tabular import read_ids
+    from omicwb.lake.tabular.ids import split
+
     if isinstance(ids, str):
         ids = split(ids) or [ids]
     if isinstance(ids, os.PathLike):

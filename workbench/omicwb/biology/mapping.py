@@ -86,7 +86,7 @@ class _Search:
         if not len(rows := rows[self.best[rows] > _SYNONYM]):
             return
         # R's NA is also an alias of XK. Only an official symbol, such as the fly's nan, is a gene.
-        missing = among(pc.ascii_upper(self.keys.take(rows)), texts(spelling.MISSING))
+        missing = among(pc.ascii_upper(self.keys.take(rows)), texts(spelling.missing()))
         self.best[rows[missing]], self.status[rows[missing]] = _NONE, EMPTY
         self.try_as("synonym", rows[~missing])
 
