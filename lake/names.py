@@ -53,7 +53,7 @@ def version_word(version: object) -> str:
 
 
 def taxon_number(taxon: object) -> int:
-    if not re.fullmatch(r"[1-9][0-9]{0,9}", str(taxon)):
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", str(taxon)):
         raise UsageError(f"--taxon must be an NCBI taxon number, such as 9606, not {taxon!r}")
     return int(str(taxon))
 

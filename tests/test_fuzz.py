@@ -5,6 +5,7 @@ import random
 import pytest
 
 import fuzzing
+import omicwb as ow
 from fuzzing.annotation import HMMER2, INTERPRO, library
 from fuzzing.sequences import bam_record
 from omicwb.errors import OmicwbError
@@ -46,6 +47,8 @@ REFUSED = [
     ("cluster_profiles", b'[a]\nkind = "slurm"\nwalltime = "%sh"' % LONG, "must be like"),
 ]
 READ = [
+    ("option_values", b"2147483648"),
+    ("idmapping", b"P04637\t\t\t\t\t:A" + b"\t" * 16 + b"\n"),
     ("tissues", b"A1\tA1\tBTO:1\tSkin\tinf\n"),
     ("secondary", b"ID   P53\nAC   ;\n//\n"),
     ("loaded_tables", b"id,l\nvarchar,[]double\na,1e999\n"),
@@ -92,3 +95,11 @@ def test_tabs_in_cells_and_marks_of_joined_files_change_nothing(tmp_path):
 def test_a_mark_in_a_histogram_parts_thousands_unless_all_have_one(cells, tmp_path):
     (path := tmp_path / "a.hist").write_text("1\t{}\n2\t{}\n".format(*cells.split()))
     assert read_spectrum(path, 21).rows == {1: 12000, 2: 81}
+
+
+@pytest.mark.parametrize("remark", ["", "# second\n"])
+def test_the_headers_of_joined_files_are_no_rows(remark, tmp_path):
+    path, header = tmp_path / "a.csv", "source,target,n\n"
+    path.write_text(f"{header}TP53,MDM2,1\n{remark}{header}source,ATM,2\n")
+    assert read_table(path).typed()["n"].to_pylist() == [1, 2]
+    assert ow.Lake(tmp_path / "lake").load("sif", path, version=1, taxon=9606).rows == 2

@@ -94,7 +94,7 @@ def _mapping_layout(loader: Loader, sources: Sequence[Source], options: Options)
         columns={"accession": Column(ACCESSION), **columns},
         read=ByPosition(preamble="UniProtKB.AC\t", quoted=True),
         convert=f"""SELECT DISTINCT 'uniprot' from_id_type, accession from_id, kind to_id_type,
-            CASE WHEN kind = 'pdb' THEN split_part(id, ':', 1)
+            CASE WHEN kind = 'pdb' THEN regexp_extract(id, '.[^:]*')
                 WHEN kind SIMILAR TO '(ensembl|refseq).*' THEN {unversioned("id")} ELSE id END
             to_id, taxon tax_id FROM ({_SELECTED_LINKS}) WHERE id NOT IN ('', '-')""",
     )

@@ -86,8 +86,10 @@ def _read(loader: Loader, source: Source, options: Options) -> Opened:
             if unread := [x for x, y in zip(row, names, strict=True) if x and y not in _HEADER]:
                 said = "%s: sif does not read the columns %s; `table` loads every column"
                 log.warning(said, source.name, ", ".join(unread))
-            layout = headers.with_titles(Layout(tuple(names), separator), rows[:at])
-            return layout, chain([first.from_line(line + 1)], pieces)
+            layout = Layout(tuple(names), separator, heading=tuple(row))
+            return headers.with_titles(layout, rows[:at]), chain(
+                [first.from_line(line + 1)], pieces
+            )
     layout = Layout(("source", "middle", "target"), separator, separator in ",;", comment="#")
     return layout, (cells.regular(x, layout) or _edges(x, layout) for x in chain([first], pieces))
 

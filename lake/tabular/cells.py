@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from omicwb.lake import frames
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import headers, text
 from omicwb.lake.tabular.headers import JSON, Layout
@@ -81,7 +82,19 @@ def regular(piece: Text, layout: Layout) -> Cells | None:
     if all(column.null_count for column in columns):
         filled = np.any([x.is_valid().to_numpy(zero_copy_only=False) for x in columns], axis=0)
         table, lines = table.filter(filled), lines[filled]
-    return Cells(table, lines)
+    return _without_headers(Cells(table, lines), layout)
+
+
+def _without_headers(cells: Cells, layout: Layout) -> Cells:
+    if len(layout.heading) != len(layout.names) or not len(cells.lines):
+        return cells
+    again = np.ones(len(cells.lines), bool)
+    for column, name in zip(cells.columns.columns, layout.heading, strict=True):
+        same = pc.equal(column, frames.array([name], pa.string())[0]) if name else column.is_null()
+        if not pc.any(same).as_py():
+            return cells
+        again &= same.fill_null(False).to_numpy()
+    return replace(cells, columns=cells.columns.filter(~again), lines=cells.lines[~again])
 
 
 def _trimmed(column: pa.Array) -> pa.Array:
@@ -106,7 +119,8 @@ def gather(rows: Iterable[Record], layout: Layout, faults: list[Fault]) -> Cells
             kept.append(row if len(row) == width else (row + [""] * width)[:width])
             lines.append(line)
     columns = [pa.array([row[i] or None for row in kept], pa.string()) for i in range(width)]
-    return Cells(pa.table(columns, layout.names), np.array(lines, np.int64), faults)
+    table = pa.table(columns, layout.names)
+    return _without_headers(Cells(table, np.array(lines, np.int64), faults), layout)
 
 
 def cut(piece: Piece, layout: Layout) -> Cells:

@@ -38,6 +38,8 @@ class Layout:
     """The keys that JSON gives a string for."""
     pointed: frozenset[str] = frozenset()
     """The columns in which a workbook has fractions, so that a point is surely a decimal mark."""
+    heading: tuple[str, ...] = ()
+    """The header as it is written, which files that were joined have more than once."""
     aside: tuple[Fault, ...] = ()
     """The titles above the table."""
 
@@ -185,12 +187,13 @@ def find_header(
         first = (n for n, x in rows[:at] if not is_remark(x) and sum(map(bool, x)) > 1)
         names = tuple(f"column{i + 1}" for i in range(width))
         return Layout(names, separator, start=next(first, line + is_remark(row)), header=False)
+    heading = tuple(row) if len(row) > 1 and not any(map(is_number, row)) else ()
     row = [re.sub(r"^#\s*(?=\w)", "", row[0]), *row[1:]]
     if below and all(len(x) == len(row) + 1 for x in below) and any(x[-1] for x in below):
         row = ["", *row]  # R leaves its row names without a column name
     # A name may have line breaks, which are lines of a text but not rows of a workbook.
     start = next((n for n, _ in head if n > line), line + 1 + sum(x.count("\n") for x in row))
-    return Layout(unique(row), separator, start=start)
+    return Layout(unique(row), separator, start=start, heading=heading)
 
 
 def unique(row: list[str]) -> tuple[str, ...]:

@@ -74,6 +74,7 @@ READINGS[_UNSWAPPED] = (
 # Made without `pa.array` and `pa.scalar`, which import pandas.
 _MISSING, _NULL = frames.array(list(MISSING), pa.string()), pa.nulls(1, pa.string())[0]
 _FRACTION = re.compile(r"-?[0-9]+\.([0-9][0-9]?|[0-9]{4,})")  # which no other reading takes
+_WORDED = re.compile(r"(?i)(?!true|false|inf)[a-z]", re.ASCII)
 _ORDERS = {"dmy": "%d-%m", "mdy": "%m-%d"}
 
 
@@ -137,8 +138,10 @@ def _orders(found: set[str]) -> set[str]:
 def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
     """The readings that take every value. An empty column has all."""
     head = present(column[:64])
-    # Compiling a pattern costs as much as trying it on a thousand cells, and these two are usual.
+    # Compiling a pattern costs as much as trying it on a thousand cells, and these are usual.
     first = head.drop_null()[:8].to_pylist()
+    if any(map(_WORDED.match, first)):
+        return set()
     if any(map(_FRACTION.fullmatch, first)):
         is_number = "number." in among and pc.all(fits(present(column), "number.")).as_py()
         return {"number."} if is_number else set()

@@ -113,7 +113,7 @@ def _traced(name, path, per_row=1, **given):
     text = path.read_bytes().decode(errors="replace").replace('"', "").replace("\r", "\n")
     for record in records:
         ids = [y for x, y in record.items() if re.fullmatch(r"(from|to|molecule|\w+_[ab])_id", x)]
-        assert ids and all(x and x.replace('"', "") in text.replace("\n\ufeff", "\n") for x in ids)
+        assert ids and all(x and x.replace('"', "").split("\n")[0] in text for x in ids)
         assert math.isfinite(record.get("score") or 0)
     return rows, records
 

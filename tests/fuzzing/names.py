@@ -1,13 +1,15 @@
-"""What is read from a name alone: an id's type and version, and a file's sample and mate."""
+"""What is read from a name alone: an id's type, a file's sample and mate, and options' values."""
 
 import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzing import target
+from fuzzing import outcome, target
 from omicwb.biology import ids
+from omicwb.clusters import resources
 from omicwb.kmers import naming
+from omicwb.lake import names
 from omicwb.lake.sequences.sources import Source
 
 
@@ -34,3 +36,13 @@ def file_names(data, path):
         Source(0, "", name := data.decode(errors="replace")[:255].replace("\n", " "), 1)
     )
     assert found.whole.startswith(found.stem) and found.whole in name and found.mate in (0, 1, 2)
+
+
+@target("1.5 GB", "800MiB", "master.hpa_23", "2025-03-16", "9606")
+def option_values(data, path):
+    """What becomes a part of a path cannot leave its folder."""
+    text = data.decode(errors="replace")
+    assert type(outcome(resources.size_in_bytes, text) or 0) is int
+    assert 0 < (outcome(names.taxon_number, text) or 1) < 1 << 31
+    words = *(outcome(names.split, text) or ()), outcome(names.version_word, text) or "a"
+    assert all(re.fullmatch(r"\w+", x, re.ASCII) for x in words)

@@ -12,6 +12,7 @@ import pysam
 import naive
 from fuzzing import outcome, source_of, target
 from omicwb.kernels import rules
+from omicwb.kmers import queries
 from omicwb.kmers.dumps import Dump
 from omicwb.kmers.kff import Decoder
 from omicwb.kmers.spec import Spec
@@ -227,3 +228,13 @@ def cram(data, path):
     _same_reads(
         path, lambda: [(a, b.encode(), c, None if d == "*" else d.encode()) for a, b, c, d in reads]
     )
+
+
+@target(f"{KMER}\n{KMER.lower()}\n", f'Hits\nkmer,count\n"{KMER}",3\n# a\n>b\n{KMER[::-1]}\t9\n')
+def kmer_lists(data, path):
+    """No k-mer that has a line of its own is passed over, and none is made up."""
+    if not blocks.codec_of(data):
+        lines = queries._read_list(Spec.checked(21, "dna", False), source_of(path))
+        found = [bytes(x[:21]) for x in lines]
+        assert all(x in data for x in found)
+        assert set(re.findall(rb"(?m)^[ACGT]{21}$", data)) <= set(found)
