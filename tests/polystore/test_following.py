@@ -175,6 +175,7 @@ def test_real_cruises_equal_pandas(stream, path, cruise, monkeypatch):
     hours = expected.set_index("date").select_dtypes("number").resample("1h")
     found = stream.tumble("1h").set_index("window_start")[list(hours.mean())]
     means = hours.mean()[hours.size() > 0]
+    means.index = means.index.as_unit("us")  # pandas 2 reads nanoseconds
     pd.testing.assert_frame_equal(found, means, check_names=False, check_freq=False)
 
 
