@@ -387,3 +387,12 @@ def test_the_stored_format(tmp_path):
 
 def test_the_manual(tmp_path):
     support.run_examples("docs/streams.md", tmp_path)
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Pacific/Honolulu"])
+def test_nanoseconds_fall_in_the_right_window(lake, zone):
+    hour = 3600 * 10**9
+    ticks = pa.array([-1, 0, hour - 1, hour], pa.timestamp("ns", zone))
+    (stream := Stream(lake, NAME)).append(pa.table({"time": ticks, "n": [1, 2, 4, 8]}))
+    assert stream.tumble("1h", "sum(n) AS n")["n"].tolist() == [1, 6, 8]
+    assert stream.slide("90min", "1h", "sum(n) AS n")["n"].tolist() == [3, 14, 8]

@@ -19,6 +19,11 @@ from omicwb.polystore.streams.times import FIRST, LAST, ArgumentError
 MOST_OVERLAP = 10_000
 
 
+def _floored(number: str, step: int) -> str:
+    """DuckDB's remainder is negative before 1970."""
+    return f"({number} - ({number} % {step} + {step}) % {step})"
+
+
 @dataclass(frozen=True, repr=False)
 class Windows(Readable):
     """Each window of `size` that begins at a multiple of `step` and meets `start` up to `end`.
@@ -64,9 +69,10 @@ class Windows(Readable):
         source, size, step = self.source, self.size, self.step
         first = (self.start - size) // step * step + step
         last = (self.end - 1) // step * step
-        # The newest window that holds a row. DuckDB's remainder is negative before 1970.
-        at = f"epoch_us({engine.identifier(source.time)})"
-        start = f"{at} - ({at} % {step} + {step}) % {step}"
+        time = engine.identifier(source.time)
+        is_fine = source.schema.field(source.time).type.unit == "ns"  # no epoch_us if it has a zone
+        at = f"({_floored(f'epoch_ns({time})', 1000)} // 1000)" if is_fine else f"epoch_us({time})"
+        start = _floored(at, step)  # the newest window that holds a row
         overlap = -(-size // step)
         rows = (
             f"SELECT *, {start} AS _window_start FROM ({source.select(views, first, last + size)})"
