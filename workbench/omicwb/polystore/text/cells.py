@@ -31,7 +31,7 @@ class Bound(NamedTuple):
 
 
 def _whole(value: Any, what: str) -> int | None:
-    if value is not None and not re.fullmatch(r"\s*[+-]?[0-9]{1,20}\s*", str(value)):
+    if value is not None and not re.fullmatch(r"(?a)\s*[+-]?[0-9]{1,20}\s*", str(value)):
         raise UsageError(f"{what}, so a range cannot end at {value!r}")
     return None if value is None else int(value)
 
