@@ -17,6 +17,7 @@ LONG = b"9" * 4400
 TEXT, BINARY = library(False), library(True)
 BED = b"chr1\t10\t90\ta\t5\t-\t10\t90\t0\t2\t%s\t%s\n"
 REFUSED = [
+    ("sfl", b"time,x\n20/05/2018,1\n6/5/2018,2\n", "order of day and month is in doubt"),
     ("bdtext", b"{op: scan, table: p.log, range: {start: ['\x1f4']}}", "cannot end at"),
     ("workbooks", b"sa|l1e999|n1", "not a readable workbook"),
     ("bam", bam_record(4, b"\n", b"A", b"()"), "name is damaged"),

@@ -77,7 +77,8 @@ def _event_times(cells: Rows, name: str) -> pa.Array:
     reading = values.choose(found, "", cells.layout.separator)
     if reading and reading != "text" and not values.present(column).null_count:
         return fitting.event_times(values.convert(column, reading), name)
-    kind = None
+    kind, is_unordered = None, any(x.startswith(("%d-%m", "%m-%d")) for x in found)
+    cause = ", as the order of day and month is in doubt" * (is_unordered and not reading)
     for row, cell in enumerate(column.to_pylist()):
         with contextlib.suppress(InputError):
             zoned = fitting.event_times(column[row : row + 1], name).type
@@ -85,8 +86,8 @@ def _event_times(cells: Rows, name: str) -> pa.Array:
                 continue
         raise cells.error(
             row,
-            f"{cell or ''!r} in column {name} is not a time like the stream's; write each like"
-            " 2018-06-25T20:00:00Z, all with a zone or all without",
+            f"{cell or ''!r} in column {name} is not a time like the stream's{cause}; write each"
+            " like 2018-06-25T20:00:00Z, all with a zone or all without",
         )
     return column
 
