@@ -92,7 +92,6 @@ A, OUT, FILE = "ow.kmers.open('{d}/a.kmers')", "-o {o}/out.tsv", "'{o}/out.tsv'"
 GRID, CRUISE = "xr.open_dataset('{here}/grid.nc')", "read_csv('{here}/cruise.sfl', delim='\t')"
 STREAM, IDS = "store.streams.Stream", "SELECT column0 FROM read_csv('{here}/%s.txt', header=false)"
 TO_TSV = ".to_dataframe().to_csv('out.tsv', sep='\\t')"
-WIDE = "lake/project/project/wide/*/*.parquet"
 SOME = "SELECT * FROM project.long WHERE site < 3"
 HEAT = "aggregate(filter(project.grid, rain > 20), avg(heat), lat, lon)"
 FTS5 = """db.execute('CREATE VIRTUAL TABLE t USING fts5(x)')
