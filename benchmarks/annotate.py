@@ -19,11 +19,10 @@ from pyhmmer import plan7
 
 import inputs
 import timing
-from kmers import Racer
 from omicwb.annotate import hmmer3
 from omicwb.annotate.hits import Hit
 from omicwb.annotate.libraries import find
-from timing import CORES
+from timing import CORES, Racer
 
 OMICWB = f"{timing.OMICWB} annotate -q"
 HMMER = "-Z 61295632 --cut_ga --noali -o /dev/null"

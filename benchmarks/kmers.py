@@ -9,62 +9,20 @@ median is reported. A peer is dropped from a case if it fails, or takes twice as
 
 import argparse
 import json
-import os
 import shlex
 import shutil
-import signal
-import statistics
 import struct
 import subprocess
 import sys
-import threading
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import inputs
 import timing
+from timing import Racer
 
 OMICWB = f"{timing.OMICWB} kmers"
 MAPREDUCE = shlex.join([sys.executable, str(Path(__file__).resolve().with_name("mapreduce.py"))])
-
-
-@dataclass
-class Racer:
-    """A shell command that is run in an empty folder, and how to learn its distinct k-mers."""
-
-    name: str
-    command: str
-    distinct: Callable[[Path], int]
-    rounds: int = 99
-    seconds: list[float] = field(default_factory=list)
-    peak_mb: float = 0
-    note: str = ""
-
-    def run(self, folder: Path, limit: float) -> int | None:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        os.sync()
-        start = time.perf_counter()
-        # GNU time, because a child of this process would inherit its peak memory.
-        command = ["time", "-f%M", "-opeak", "bash", "-eo", "pipefail", "-c", self.command]
-        quiet = subprocess.DEVNULL
-        process = subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet, process_group=0)
-        timer = threading.Timer(limit, os.killpg, [process.pid, signal.SIGKILL])
-        timer.start()
-        status, elapsed = process.wait(), time.perf_counter() - start
-        timer.cancel()
-        if status:
-            self.note = f"over {limit:.0f} s" if elapsed >= limit else "failed"
-            return None
-        self.seconds.append(elapsed)
-        self.peak_mb = max(self.peak_mb, int((folder / "peak").read_text()) * 1024 / 1e6)
-        return self.distinct(folder)
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.seconds)
 
 
 def _json(command: str, folder: Path) -> dict:

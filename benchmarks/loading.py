@@ -14,7 +14,7 @@ from pathlib import Path
 
 import lake_inputs
 import timing
-from kmers import Racer
+from timing import Racer
 
 SCRIPT = Path(__file__).resolve().with_name("line_by_line.py")
 

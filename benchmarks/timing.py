@@ -5,6 +5,7 @@ import contextlib
 import importlib
 import os
 import shlex
+import shutil
 import signal
 import statistics
 import subprocess
@@ -12,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
@@ -121,3 +123,35 @@ def shell(command: str, folder: Path | None = None, limit: float = 3600) -> str:
 
 def omicwb(*words: object) -> str:
     return shell(f"{OMICWB} {shlex.join(map(str, words))}")
+
+
+@dataclass
+class Racer:
+    """A shell command that is run in an empty folder, and how to count its results."""
+
+    name: str
+    command: str
+    distinct: Callable[[Path], int]
+    rounds: int = 99
+    seconds: list[float] = field(default_factory=list)
+    peak_mb: float = 0
+    note: str = ""
+
+    def run(self, folder: Path, limit: float) -> int | None:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        os.sync()
+        # GNU time, because a child of this process would inherit its peak memory.
+        words = ["command", "time", "-f%M", "-opeak", "bash", "-eo", "pipefail", "-c", self.command]
+        try:
+            elapsed = seconds(shell, f"{shlex.join(words)} &> /dev/null", folder, limit)
+        except (TimeoutError, ChildProcessError) as error:
+            self.note = f"over {limit:.0f} s" if isinstance(error, TimeoutError) else "failed"
+            return None
+        self.seconds.append(elapsed)
+        self.peak_mb = max(self.peak_mb, int((folder / "peak").read_text()) * 1024 / 1e6)
+        return self.distinct(folder)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)

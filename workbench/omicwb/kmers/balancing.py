@@ -13,7 +13,8 @@ from omicwb.kernels import layout as L
 from omicwb.kmers import orderings
 from omicwb.kmers.orderings import Ordering
 from omicwb.kmers.spec import Spec
-from omicwb.kmers.surveys import chunks, sample_frequencies, survey
+from omicwb.kmers.splitting import chunks
+from omicwb.kmers.surveys import sample_frequencies, survey
 from omicwb.lake.files import PathLike
 from omicwb.lake.scratch import default_parent, reaching, scratch_folder
 from omicwb.lake.sequences.reader import ReadOptions

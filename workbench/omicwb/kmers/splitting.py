@@ -1,5 +1,6 @@
 """The tasks that turn sequences into spill files of super-mers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,6 +42,30 @@ def refuse_protein(name: str, sample: bytes) -> None:
         raise InputError(f"{name} holds proteins, not DNA; count it with --alphabet protein")
 
 
+def chunks(
+    pieces: list[Piece],
+    options: ReadOptions,
+    spec: Spec,
+    read: list[tuple[int, int, int]] | None = None,
+) -> Iterator[tuple[NDArray[np.uint8], int]]:
+    """What `Reader` yields, unless DNA begins like proteins. `read` gains `Split.read`'s rows."""
+    for piece in pieces:
+        reader, name = Reader(piece, options), piece.source.name
+        sample, is_sampling = b"", spec.alphabet == "dna" and piece.start == 0
+        for letters, size in reader:
+            if is_sampling:
+                sample += letters[options.overlap if sample else 0 : size][
+                    :SAMPLE_LETTERS
+                ].tobytes()
+                if not (is_sampling := len(sample) < SAMPLE_LETTERS):
+                    refuse_protein(name, sample[:SAMPLE_LETTERS])
+            yield letters, size
+        if is_sampling:
+            refuse_protein(name, sample)
+        if read is not None:
+            read.append((piece.source.number, reader.records, reader.symbols))
+
+
 def split_pieces(
     pieces: list[Piece], spec: Spec, options: ReadOptions, sizes: Sizes, receipt: Receipt
 ) -> Split:
@@ -48,7 +73,7 @@ def split_pieces(
     if done := receipt.read():
         advance(sum(piece.stop - piece.start or piece.source.size or 0 for piece in pieces))
         return Split(Shuffle.decode(level, receipt, done[0]), *done[1:])
-    read = []
+    read: list[tuple[int, int, int]] = []
     spill = SpillWriter(spec, level, receipt.prefix, sizes.run_records)
     if spec.tally_size:
         kernel = spec.kernels("tally").tally
@@ -56,37 +81,13 @@ def split_pieces(
         settings = [spec.k, spec.m, spec.canonical, counts, work]
     else:
         kernel, *settings = spec.cutter()
-    for piece in pieces:
-        reader = Reader(piece, options)
-        sampler = Sampler(piece.source.name, spec.alphabet == "dna" and piece.start == 0)
-        for letters, size in reader:
-            sampler.add(letters[:size], options.overlap)
-            spill.fill(kernel, letters, size, *settings)
-        sampler.judge()
-        read.append((piece.source.number, reader.records, reader.symbols))
+    for letters, size in chunks(pieces, options, spec, read):
+        spill.fill(kernel, letters, size, *settings)
     if spec.tally_size:
         spill.fill(spec.kernels("tally").empty_tally, *settings[:-1])
     shuffle = spill.close()
     receipt.write([shuffle.encode(), spill.kmers, read])
     return Split(shuffle, spill.kmers, read)
-
-
-class Sampler:
-    """Gathers the first letters of a file that should be DNA."""
-
-    def __init__(self, name: str, wanted: bool) -> None:
-        self._name, self._wanted, self._sample = name, wanted, b""
-
-    def add(self, letters: NDArray[np.uint8], overlap: int) -> None:
-        if self._wanted:
-            self._sample += letters[overlap if self._sample else 0 :][:SAMPLE_LETTERS].tobytes()
-            if len(self._sample) >= SAMPLE_LETTERS:
-                self.judge()
-
-    def judge(self) -> None:
-        if self._wanted:
-            refuse_protein(self._name, self._sample[:SAMPLE_LETTERS])
-        self._wanted = False
 
 
 def check_source(source: Source, options: ReadOptions) -> None:

@@ -1,6 +1,6 @@
 """Passes over the input that only add up numbers, such as the sample of m-mers for an ordering."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.kmers import ranks
 from omicwb.kmers.spec import Spec
-from omicwb.kmers.splitting import Sampler
+from omicwb.kmers.splitting import chunks
 from omicwb.lake.sequences.ranges import Unsplittable, share_out
-from omicwb.lake.sequences.reader import Reader, ReadOptions
+from omicwb.lake.sequences.reader import ReadOptions
 from omicwb.lake.sequences.sources import Piece, Source
 
 Ints = NDArray[np.int64]
@@ -20,17 +20,6 @@ Ints = NDArray[np.int64]
 WINDOW = 2000  # letters that are sampled together
 SAMPLED_SHARE = 0.01
 LEAST_SAMPLE = 1 << 23  # bytes of text; 1% of less would miss most m-mers
-
-
-def chunks(
-    pieces: list[Piece], options: ReadOptions, spec: Spec
-) -> Iterator[tuple[NDArray[np.uint8], int]]:
-    for piece in pieces:
-        sampler = Sampler(piece.source.name, spec.alphabet == "dna" and piece.start == 0)
-        for letters, size in Reader(piece, options):
-            sampler.add(letters[:size], options.overlap)
-            yield letters, size
-        sampler.judge()
 
 
 def survey(
