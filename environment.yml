@@ -23,7 +23,7 @@ dependencies:
   - numpy>=2.0
   - pandas>=2.2.2
   - psutil>=5.9
-  - pyarrow>=23
+  - pyarrow>=24
   - pypdf>=5.1
   - python-isal>=1.7
   - python-zlib-ng>=0.5
