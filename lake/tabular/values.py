@@ -5,7 +5,6 @@ import json
 import logging
 import re
 from collections.abc import Collection, Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 from omicwb.errors import UsageError
 from omicwb.lake import frames
 from omicwb.lake.tabular.headers import MISSING
+from omicwb.lake.tabular.swaps import look_swapped
 
 log = logging.getLogger("omicwb")
 
@@ -97,40 +97,6 @@ def fits(column: pa.Array, reading: str) -> pa.Array:
     return pc.match_substring_regex(column, f"^({READINGS[reading]})$")
 
 
-def _turns(dates: list[tuple[int, int, int]]) -> int:
-    """How often they go against their general direction."""
-    falls = sum(a > b for a, b in pairwise(dates))
-    return min(falls, sum(a < b for a, b in pairwise(dates)))
-
-
-def _style(days: list[str]) -> list[set[str]]:
-    """The signs that part these dates, and whether their small numbers have a zero before them."""
-    text = " ".join(days)
-    return [set(re.findall(r"([-/.])\d+[-/.]", text)), set(re.findall(r"\b(0?)\d[-/.]", text))]
-
-
-def _look_swapped(dates: pa.Array) -> bool:
-    """A spreadsheet of the other custom swaps day and month wherever both are 12 or less.
-
-    It may write those dates in its own style. Swapped back, they may put the column in order, or
-    fall into the months of the others.
-    """
-    days = pc.unique(pc.replace_substring_regex(dates.drop_null(), " .*", "")).to_pylist()
-    parts = [[*map(int, re.split("[-/.]", x))] for x in days]
-    is_day_first = any(a > 12 for a, _, _ in parts)
-    parts = parts if is_day_first else [[b, a, year] for a, b, year in parts]
-    high, low = ([x for x, y in zip(days, parts, strict=True) if (y[0] > 12) == z] for z in (1, 0))
-    if any(a and b and not a & b for a, b in zip(_style(high), _style(low), strict=True)):
-        return True
-    back = [(y, m, d) if d > 12 else (y, d, m) for d, m, y in parts]
-    if high and len(back) > 5 and _turns([(y, m, d) for d, m, y in parts]) > 3 * _turns(back):
-        return True
-    sure = {(month, year) for day, month, year in parts if day > 12}
-    votes = [(d, ((d, y) in sure) - ((m, y) in sure)) for d, m, y in parts if d <= 12]
-    swapped, kept = ([day for day, x in votes if x == vote] for vote in (1, -1))
-    return len({*swapped}) > 1 and len(swapped) >= max(5, 5 * len(kept), len(votes) / 3)
-
-
 def _orders(found: set[str]) -> set[str]:
     return {x[:5] for x in found} & {*_ORDERS.values()}
 
@@ -161,7 +127,7 @@ def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
             convert(values, reading)
         except pa.ArrowInvalid:
             found.remove(reading)
-    if _UNSWAPPED in found and _orders(found) and _look_swapped(values):
+    if _UNSWAPPED in found and _orders(found) and look_swapped(values):
         found.remove(_UNSWAPPED)
     return found
 
