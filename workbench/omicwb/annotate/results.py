@@ -196,7 +196,7 @@ class Matches:
         places = [self.schema.names.index(column) for column in columns]
         rows = [[row[at] for at in places] for row in itertools.islice(self._rows(), 11)]
         frame = pd.DataFrame(rows[:10], columns=columns, dtype=object).dropna(axis=1, how="all")
-        table = frame.fillna("").map(str).to_html(index=False) if rows else ""
+        table = frame.map(str).mask(frame.isna(), "").to_html(index=False) if rows else ""
         more = "<p>These are the first 10 rows; <code>.to_pandas()</code> has all.</p>"
         return f"<pre>{html.escape(str(self.summary))}</pre>{table}{more * (len(rows) > 10)}"
 
