@@ -25,6 +25,8 @@ CORES = len(os.sched_getaffinity(0))
 PYTHON = shlex.quote(sys.executable)
 OMICWB_WORDS = sys.executable, "-m", "omicwb"
 OMICWB = shlex.join(OMICWB_WORDS)
+# Containers often set this, and it doubles the time of a peer in Python that writes line by line.
+os.environ.pop("PYTHONUNBUFFERED", None)
 
 
 def absolute(text: str | Path) -> Path:
