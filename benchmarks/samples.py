@@ -105,7 +105,9 @@ def sets() -> None:
         Path("pairs").mkdir()
         with inputs.get(Path(), "mixture.fq").open("rb") as reads:
             for sample, mate in itertools.product(range(12), (1, 2)):
-                text = b"".join(itertools.islice(reads, 400_000))
+                lines = list(itertools.islice(reads, 400_000))
+                lines[::4] = (b"@read%d/%d\n" % (at, mate) for at in range(100_000))
+                text = b"".join(lines)
                 Path(f"pairs/s{sample}_R{mate}.fq.gz").write_bytes(gzip.compress(text, 1))
 
     def one_by_one() -> None:
