@@ -80,3 +80,8 @@ def cluster(s3_server):
 def client(cluster):
     with cluster.get_client() as client:
         yield client
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on ids, and gzip and zip bytes hold the time at which they were made."""
+    return argname if isinstance(val, bytes) else None
