@@ -10,7 +10,7 @@ import pytest
 
 import omicwb as ow
 from annotating import proteins, write_fasta
-from omicwb.annotate import job, libraries
+from omicwb.annotate import job, libraries, lookup
 from omicwb.annotate.libraries.own import Own
 from omicwb.cli import main
 from omicwb.lake.writer import Writer
@@ -175,3 +175,21 @@ def test_a_bad_request_fails_before_the_search(models, lake, monkeypatch, capsys
     assert main(["annotate", "old.png", "-l", f"sim={models['sim']}", *words.split()])
     assert message in capsys.readouterr().err
     assert not ow.Lake(lake).exists("annotate.attempts")
+
+
+def test_a_commit_holds_a_bounded_number_of_proteins(models, lake, monkeypatch):
+    expected = ow.annotate.scan(PROTEINS, models, use_lookup=False).to_arrow()
+    held, append = [], lookup.Lookup.append
+
+    def counted(self, name, *more):
+        append(self, name, *more)
+        if name == lookup.MATCHES:
+            held.append(table(lake, "matches").md5.nunique())
+
+    monkeypatch.setattr(lookup.Lookup, "append", counted)
+    monkeypatch.setattr(job, "COMMIT_PROTEINS", 5)
+    monkeypatch.setattr(job, "LEAST_RESIDUES", 1)
+    monkeypatch.setattr(Own, "BATCH_RESIDUES", 1)  # one protein a batch
+    assert ow.annotate.scan(PROTEINS, models).to_arrow() == expected
+    assert held == [5, 10, 15, 20, 24]
+    assert len(table(lake, "attempts")) == 24

@@ -19,6 +19,20 @@ TRIES = 3
 MOST_FAILURES = 1000
 CHECKPOINT = 60.0  # seconds, or a twentieth of the time so far, so that commits stay few
 LEAST_RESIDUES = 2000
+COMMIT_PROTEINS = 1 << 18  # a commit holds each one's MD5 in memory, to meet other runs' commits
+
+
+def _commits(names: Iterable[str]) -> Iterator[list[str]]:
+    """Steps' files in their order, in groups that end once they have `COMMIT_PROTEINS`."""
+    group, proteins = [], 0
+    for name in names:
+        group.append(name)
+        proteins += Step.sequences_in(name)
+        if proteins >= COMMIT_PROTEINS:
+            yield group
+            group, proteins = [], 0
+    if group:
+        yield group
 
 
 class Job:
@@ -112,7 +126,7 @@ class Job:
         with files.explained(f"read {self._folder}"):
             names = sorted(set(files.names_in(self._folder)) - self._stored)
             for ending, table in (".rows", lookup.MATCHES), (".attempt", lookup.ATTEMPTS):
-                if new := [name for name in names if name.endswith(ending)]:
+                for new in _commits(name for name in names if name.endswith(ending)):
                     urls = [f"{self._folder}/{name}" for name in new]
                     self._store.append(table, urls, sealed.read)
                     self._stored.update(new)

@@ -36,6 +36,10 @@ class Step:
         """Names sort as the proteins' keys and checksums do."""
         return f"{self.key}-{self.batch:09d}-{self.first:09d}-{self.sequences}-{self.attempt}"
 
+    @staticmethod
+    def sequences_in(name: str) -> int:
+        return int(name.split("-")[-2])
+
     def pieces(self) -> list["Step"]:
         cuts = [self.first + self.sequences * i // PIECES for i in range(PIECES + 1)]
         pairs = itertools.pairwise(cuts)
