@@ -1,8 +1,11 @@
 """Failing batches are tried again, narrowed, and never cost the other results."""
 
+import gc
+import math
 import os
 import sys
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
@@ -10,7 +13,7 @@ import pytest
 
 import omicwb as ow
 from annotating import proteins, write_fasta
-from omicwb.annotate import job, libraries, lookup
+from omicwb.annotate import hmmer3, job, libraries, lookup
 from omicwb.annotate.libraries.own import Own
 from omicwb.cli import main
 from omicwb.lake.writer import Writer
@@ -193,3 +196,23 @@ def test_a_commit_holds_a_bounded_number_of_proteins(models, lake, monkeypatch):
     assert ow.annotate.scan(PROTEINS, models).to_arrow() == expected
     assert held == [5, 10, 15, 20, 24]
     assert len(table(lake, "attempts")) == 24
+
+
+def test_short_searches_free_cycles_that_have_grown_old(models, monkeypatch):
+    class Cycle:
+        pass
+
+    cycle = Cycle()
+    cycle.itself, alive = cycle, weakref.ref(cycle)
+    gc.collect()
+    del cycle
+    gc.disable()
+    try:
+        monkeypatch.setattr(hmmer3, "_COLLECT_SECONDS", math.inf)
+        ow.annotate.scan(PROTEINS, models, use_lookup=False)
+        assert alive()
+        monkeypatch.setattr(hmmer3, "_COLLECT_SECONDS", 0)
+        ow.annotate.scan(PROTEINS, models, use_lookup=False)
+        assert not alive()
+    finally:
+        gc.enable()

@@ -12,6 +12,7 @@ import logging
 import mmap
 import re
 import struct
+import time
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -37,7 +38,8 @@ LONGEST = 100_000
 _INDEX_FORMAT = 4
 _WINDOW = 2048  # models that are packed together, so that a group's lanes end evenly
 _LARGE_FILE = 100 << 20
-_LONG_SEARCH = 100_000_000  # residues times models
+_COLLECT_SECONDS = 3.0
+_collected = time.monotonic()
 _AMINO = easel.Alphabet.amino()
 
 
@@ -185,6 +187,18 @@ def _hits(library: "Library", hmm: Any, found: Any) -> Iterator[Hit]:
         )
 
 
+def _collect() -> None:
+    """pyhmmer's hits form cycles, which hold profiles and matrices that the collector cannot weigh.
+
+    Left to itself, it lets hundreds of megabytes pile up. Cycles that outlive a young collection
+    need a full one, which stops all threads, and so comes only now and then.
+    """
+    global _collected
+    if is_due := time.monotonic() - _collected > _COLLECT_SECONDS:
+        _collected = time.monotonic()
+    gc.collect(2 if is_due else 0)
+
+
 def search(library: "Library", proteins: Sequence[str]) -> list[list[Hit]]:
     """The raw hits of each protein. Progress is counted in residues."""
     if (longest := max(map(len, proteins))) > LONGEST:
@@ -219,9 +233,6 @@ def search(library: "Library", proteins: Sequence[str]) -> list[list[Hit]]:
                     for found in pipeline.search_hmm(profile, block).reported:
                         hits[int(found.name)] += _hits(library, hmm, found)
                     pipeline.clear()
-            # pyhmmer's hits form cycles, which hold on to profiles and matrices that Python's
-            # collector cannot weigh. Left to itself, it lets hundreds of megabytes pile up.
-            # A full collection stops all threads, so only long searches get one.
-            gc.collect(2 if not done and residues * count > _LONG_SEARCH else 0)
+            _collect()
             advance(residues * (done + 1) // len(groups) - residues * done // len(groups))
     return hits
