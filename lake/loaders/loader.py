@@ -15,20 +15,16 @@ from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import cells, headers, text
 from omicwb.lake.tabular.cells import Piece
 from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.tabular.options import TableOptions
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(TableOptions):
     """What a user may say about the files. SQL sees the first three as `$taxon` and so on."""
 
     taxon: int | None = None
     to_taxon: int | None = None
     id_type: str | None = None
-    sheet: str | None = None
-    header: bool = True
-    decimal: str | None = None
-    dates: str | None = None
-    text: Sequence[str] = ()
     sort: Sequence[str] = ()
 
 
@@ -69,7 +65,9 @@ Opened = tuple[Layout, Iterator[Piece]]
 def by_header(loader: "Loader", source: Source, options: Options) -> Opened:
     """A table as anyone may have saved it, with its columns in any order."""
     names = {x: [x, *filter(None, y.aliases.split("|"))] for x, y in loader.columns.items()}
-    layout, pieces = cells.open_table(source, True, [*chain(*names.values())], options.sheet)
+    layout, pieces = cells.open_table(
+        source, replace(options, header=True), [*chain(*names.values())]
+    )
     found = {headers.find(layout.names, names[name]): name for name in reversed(names)}
     for name, column in loader.columns.items():
         if column.required and not headers.find(layout.names, names[name]) and layout.names:

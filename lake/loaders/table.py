@@ -53,7 +53,7 @@ def _margined(
 
 def _open(source: Source, options: Options, warn: bool = False) -> tuple[Opened, list[str] | None]:
     """The pieces of a table, and the types that it declares, if any."""
-    layout, pieces = cells.open_table(source, options.header, (), options.sheet, warn)
+    layout, pieces = cells.open_table(source, options, (), warn)
     first, *second = islice(pieces, 2)
     first = cells.cut(first, layout)
     types = [str(x[0].as_py()).lower() for x in first.columns.columns] if len(first.lines) else []
@@ -136,7 +136,7 @@ def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Load
         raise UsageError(f"column {min(unfit)} holds lists; --sort by another")
     if types:
         return _declared(loader, known, types)
-    found |= {_column(x, known): set() for x in options.text}
+    found |= {_column(x, known): set() for x in (known if "*" in options.text else options.text)}
     readings = values.decide(
         sources[0].name, found, layout.separator, options.decimal, options.dates
     )
@@ -152,6 +152,6 @@ LOADERS = [
         "FROM rows",
         _read,
         adapt=_survey,
-        takes=["header", "decimal", "dates", "text", "sort"],
+        takes=["header", "skip", "decimal", "dates", "text", "sort"],
     )
 ]

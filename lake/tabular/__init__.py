@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import InputError, UsageError
 from omicwb.lake import files
 from omicwb.lake.sequences.sources import Source, find_sources
+from omicwb.lake.tabular.options import TableOptions
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from omicwb.lake.tabular.batches import TypedRows
     from omicwb.lake.tabular.rows import Rows
 
 
@@ -28,22 +32,32 @@ def _source(path: files.PathLike) -> tuple[Source, str | None]:
     return source, sheet
 
 
-def read_table(
-    path: files.PathLike,
-    *,
-    header: bool | None = True,
-    sheet: str | None = None,
-    expect: Sequence[str] = (),
-) -> "Rows":
+def locate(path: files.PathLike, **options: Any) -> tuple[Source, TableOptions]:
+    """Find the one file that a path names, and check the options that go with it."""
+    source, sheet = _source(path)
+    return source, TableOptions(**options | {"sheet": options.get("sheet") or sheet})
+
+
+def read_table(path: files.PathLike, *, expect: Sequence[str] = (), **options: Any) -> "Rows":
     """Read CSV, TSV, a workbook or JSON Lines whole, compressed or not, from a path, URL or `-`.
 
-    Titles, comments and empty rows are left out. `expect` has names that the header may hold.
-    With `header=None` the first row is a header if it has one of them, or names numbers.
+    `expect` has names that the caller needs the header to hold. `options` are `TableOptions`.
     """
     from omicwb.lake.tabular import rows
 
-    source, named = _source(path)
-    return rows.read(source, header, expect, sheet or named)
+    return rows.read(*locate(path, **options), expect)
+
+
+def stream_table(
+    path: files.PathLike, *, scratch: str | None = None, **options: Any
+) -> "AbstractContextManager[TypedRows]":
+    """Open a table as `read_table` does, to read typed batches of it in bounded memory.
+
+    A pipe is first copied to a file in `scratch`.
+    """
+    from omicwb.lake.tabular import batches
+
+    return batches.stream(*locate(path, **options), scratch)
 
 
 def read_ids(path: files.PathLike, column: str | None = None) -> list[str]:

@@ -18,6 +18,7 @@ from omicwb.lake import frames
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import headers, text
 from omicwb.lake.tabular.headers import JSON, Layout
+from omicwb.lake.tabular.options import TableOptions
 from omicwb.lake.tabular.text import Fault, Record, Text
 
 log = logging.getLogger("omicwb")
@@ -185,12 +186,12 @@ def _with_doubts(name: str, rows: Sequence[Record], layout: Layout, warn: bool) 
 
 def open_table(
     source: Source,
-    header: bool | None,
+    options: TableOptions,
     expect: Sequence[str] = (),
-    sheet: str | None = None,
     warn: bool = True,
 ) -> tuple[Layout, Iterator[Piece]]:
     """A table's layout, and the pieces below its header. Workbooks and JSON are read whole."""
+    header, sheet = options.header, options.sheet
     head, data = text.peek(text.content(source))
     if head.startswith(text.WORKBOOK):
         rows = text.sheet_records(source.name, b"".join(data), sheet)

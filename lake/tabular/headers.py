@@ -180,7 +180,7 @@ def find_header(
     line, row = rows[at]
     below = [cells for _, cells in rows[at + 1 :]]
     if header is None:
-        named = is_remark(row) or _names_numbers(row, below)
+        named = is_remark(row) or not looks_like_data(row, below)
         header = bool(hits[min(at, 29)]) or named
     if not header:
         # With no header to end them, only rows of one cell can be told to be titles.

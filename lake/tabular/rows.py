@@ -16,6 +16,7 @@ from omicwb.lake import frames
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import cells, headers, margins, text, values
 from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.tabular.options import TableOptions
 
 T = TypeVar("T")
 MANY_CELLS = 1 << 18
@@ -120,8 +121,8 @@ def candidates(layout: Layout, name: str) -> set[str]:
     return set(values.READINGS) - _ruled_out(layout, name)
 
 
-def read(source: Source, header: bool | None, expect: Sequence[str], sheet: str | None) -> Rows:
-    layout, pieces = cells.open_table(source, header, expect, sheet)
+def read(source: Source, options: TableOptions, expect: Sequence[str]) -> Rows:
+    layout, pieces = cells.open_table(source, options, expect)
     whole = cells.join(list(_on_threads(lambda piece: cells.cut(piece, layout), pieces)))
     text.refuse(source.name, whole.faults)
     if not layout.names:

@@ -60,10 +60,7 @@ def _report(tables: "Sequence[LakeTable]") -> None:
 @click.option("--licence", metavar="TEXT", help="Terms of use, to keep with the table.")
 @click.option("--id-type", help="sif, bed: the type of the ids, such as entrez.")
 @click.option("--to-taxon", type=int, help="oma: the species of the second column.")
-@click.option("--header/--no-header", default=True, help="table: whether a row names the columns.")
-@click.option("--decimal", metavar=".|,", help="table: the decimal mark.")
-@click.option("--dates", metavar="dmy|mdy", help="table: the order of dates such as 3/4/10.")
-@click.option("--text", metavar="COLUMN", multiple=True, help="table: keep a column as text.")
+@options.table
 @_columns("--sort", "table: sort by these.")
 @options.threads
 @options.memory

@@ -21,6 +21,27 @@ quiet = click.option(
 lake = click.option(
     "--lake", metavar="URL", envvar="OMICWB_LAKE", show_envvar=True, help="A folder or s3:// URL."
 )
+header = click.option(
+    "--header/--no-header",
+    default=None,
+    help="Whether the first row names the columns.  [default: as the file shows]",
+)
+skip = click.option("--skip", type=int, metavar="N", help="Lines above the table, to leave out.")
+text = click.option(
+    "--text",
+    metavar="[COLUMN]",
+    multiple=True,
+    is_flag=False,
+    flag_value="*",
+    help="Keep a column as it is written; without a name, every column.",
+)
+decimal = click.option("--decimal", metavar=".|,", help="The decimal mark.")
+dates = click.option("--dates", metavar="dmy|mdy", help="The order of dates such as 3/4/10.")
+
+
+def table(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options of a command that reads a user's table: the fields of `TableOptions`."""
+    return header(skip(text(decimal(dates(command)))))
 
 
 def _submit(where: str, sizes: dict[str, Any]) -> None:
