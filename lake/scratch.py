@@ -1,5 +1,10 @@
-"""Scratch folders: private, removed on success, and kept only for a run that can resume."""
+"""Scratch folders: private, removed on success, and kept only for a run that can resume.
 
+Whoever makes one also clears its parent of what killed runs left. A temporary folder's name says
+which process made it, and when, so this works from the moment that the folder exists.
+"""
+
+import atexit
 import contextlib
 import functools
 import hashlib
@@ -7,11 +12,15 @@ import logging
 import os
 import re
 import shutil
+import sys
 import tempfile
+import threading
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from omicwb.clusters import identity
 from omicwb.errors import DiskFullError, OmicwbError, StorageError
 from omicwb.lake import files, leases, receipts
 
@@ -23,7 +32,17 @@ log = logging.getLogger("omicwb")
 KEPT_DAYS = 7
 MOST_CHECKED = 8
 _PREFIX = "_omicwb-scratch-"
-_NAME = re.compile(_PREFIX + r"(?P<output>[0-9a-f]{12})(?P<work>-[0-9a-f]{20})?(?P<old>-old)?")
+_RESUMABLE = re.compile(_PREFIX + r"(?P<output>[0-9a-f]{12})-[0-9a-f]{20}(?P<old>-old)?")
+_TEMPORARY = re.compile(
+    _PREFIX + r"(?P<machine>[0-9a-f]{12})-(?P<pid>\d+)-(?P<made>\d+)-[0-9a-f]{8}(-old)?"
+)
+
+HEARTBEAT = 3600.0  # seconds between the signs of life in a temporary folder
+LONGEST_SILENCE = 24 * HEARTBEAT  # of a run on another machine, whose job may only be suspended
+_HEARTBEAT_FILE = "_heartbeat"
+
+_held: dict[int, set[str]] = {}
+"""The temporary folders in use, by process id, since a fork does not own its parent's."""
 
 
 def default_parent(
@@ -76,36 +95,126 @@ def _making(parent: str) -> contextlib.AbstractContextManager[None]:
     return files.explained(f"make a scratch folder in {parent}", "choose another with --scratch")
 
 
-def new_folder(parent: files.PathLike | None) -> str:
-    """Make a private folder in `parent`, or else in the system's temporary folder."""
+def new_name(parent: files.PathLike | None, owner: int | None = None) -> str:
+    """Name a temporary folder in `parent`, or else in the system's, for `hold` or `held` to make.
+
+    Later runs remove it once the process `owner`, by default this one, has ended.
+    """
     parent = files.resolve(parent or tempfile.gettempdir())
-    folder = f"{parent}/_omicwb-{uuid.uuid4().hex[:12]}"
-    with _making(parent):
-        files.make_folder(folder, private=True)
-    return folder
+    maker = f"{_this_machine()}-{owner or os.getpid()}"
+    return f"{parent}/{_PREFIX}{maker}-{int(time.time())}-{uuid.uuid4().hex[:8]}"
+
+
+@functools.cache
+def _this_machine() -> str:
+    return _digest(identity.machine(), 12)
+
+
+def _beat(folder: str) -> None:
+    files.write_bytes(f"{folder}/{_HEARTBEAT_FILE}", str(int(time.time())).encode())
+
+
+def _keep_beating(folders: set[str]) -> None:
+    while True:
+        time.sleep(HEARTBEAT)
+        for folder in list(folders):
+            with contextlib.suppress(Exception):  # it has just been removed, or its disk is full
+                _beat(folder)
+
+
+def hold(folder: str) -> None:
+    """Make a folder that `new_name` named, and show other machines that it is in use."""
+    _sweep(os.path.dirname(folder))
+    files.make_folder(folder, private=True)
+    if files.is_remote(folder):  # where a folder exists only if it holds something
+        _beat(folder)
+    first: set[str] = set()
+    folders = _held.setdefault(os.getpid(), first)
+    folders.add(folder)
+    if folders is first:
+        threading.Thread(
+            target=_keep_beating, args=[folders], name="omicwb-heartbeat", daemon=True
+        ).start()
+
+
+def release(folder: str) -> None:
+    """Remove a folder, if this process holds it."""
+    folders = _held.get(os.getpid(), set())
+    if folder in folders:
+        folders.discard(folder)
+        with contextlib.suppress(StorageError), files.explained(f"remove {folder}"):
+            files.remove_tree(folder)
+
+
+@contextlib.contextmanager
+def held(folder: str) -> Iterator[str]:
+    """Have a folder that `new_name` named for the length of a block. The name may be used again."""
+    with _making(os.path.dirname(folder)):
+        hold(folder)
+    try:
+        yield folder
+    finally:
+        release(folder)
+
+
+def new_folder(parent: files.PathLike | None) -> str:
+    """Choose the place of a table that is kept until Python exits."""
+    # A pool's process may return the table to its parent, which then needs it for longer.
+    multiprocessing = sys.modules.get("multiprocessing")
+    pool_owner = multiprocessing and multiprocessing.parent_process()
+    folder = new_name(parent, pool_owner.pid if pool_owner else None)
+    with _making(os.path.dirname(folder)):
+        hold(folder)
+    if not pool_owner:
+        atexit.register(release, folder)
+    return f"{folder}/table"
 
 
 def is_temporary(url: str) -> bool:
-    """Whether `new_folder` made it."""
-    return bool(re.search(r"/_omicwb-[0-9a-f]{12}$", url))
+    """Whether `new_folder` chose it."""
+    return bool(_TEMPORARY.fullmatch(os.path.basename(os.path.dirname(url))))
 
 
-def _is_abandoned(folder: str, name: re.Match[str], own: re.Match[str]) -> bool:
+def has_lost_owner(folder: str, silence: float = LONGEST_SILENCE) -> bool:
+    """Tell whether this is a temporary folder of a dead run, or of a silent one elsewhere."""
+    name = _TEMPORARY.fullmatch(os.path.basename(folder))
+    if name is None:
+        return False
+    if name["machine"] == _this_machine():
+        return int(name["pid"]) != os.getpid() and not identity.is_running(int(name["pid"]))
+    heard_at = int(name["made"])
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        heard_at = int(files.read_bytes(f"{folder}/{_HEARTBEAT_FILE}"))
+    return time.time() > heard_at + max(silence, 2 * HEARTBEAT)
+
+
+def _will_not_resume(folder: str, is_superseded: bool) -> bool:
+    """`is_superseded` says that this run makes the same output from other inputs or options."""
     idle = leases.idle_time(folder)
     if idle is None:
         # On a disk, a folder is there a moment before its lease.
-        return files.is_remote(folder) or name["output"] == own["output"]
-    awaits_rerun = name["work"] and name["output"] != own["output"]
-    return idle > (KEPT_DAYS * 86400 if awaits_rerun else 0)
+        return files.is_remote(folder) or is_superseded
+    return idle > (0 if is_superseded else KEPT_DAYS * 86400)
 
 
-def _sweep(parent: str, own_name: str) -> None:
+def _sweep(parent: str, own_name: str = "") -> None:
     """Remove what dead runs left, except for other outputs' recent work."""
-    own = _NAME.fullmatch(own_name)
-    for name in filter(None, map(_NAME.fullmatch, files.names_in(parent))):
-        folder = f"{parent}/{name[0]}"
-        with contextlib.suppress(OSError):  # such as another user's
-            if own and name[0] != own_name and (name["old"] or _is_abandoned(folder, name, own)):
+    own = _RESUMABLE.fullmatch(own_name)
+    try:
+        names = [x for x in files.names_in(parent) if x.startswith(_PREFIX) and x != own_name]
+    except PermissionError:
+        return
+    for name in names:
+        folder = f"{parent}/{name}"
+        with contextlib.suppress(OSError):
+            if _is_foreign(folder):
+                continue
+            if found := _RESUMABLE.fullmatch(name):
+                is_superseded = own is not None and own["output"] == found["output"]
+                is_dead = bool(found["old"]) or _will_not_resume(folder, is_superseded)
+            else:
+                is_dead = has_lost_owner(folder)
+            if is_dead:
                 files.remove_tree(folder)
 
 
@@ -122,26 +231,28 @@ def _is_foreign(folder: str) -> bool:
 def scratch_folder(
     parent: files.PathLike | None, output: str | None = None, work: object = None
 ) -> Iterator[str]:
-    """With an `output`, and `work` that says all that decides it, a rerun gets the same folder.
+    """Have a private folder in `parent`, or else in the system's, for the length of a block.
 
+    With an `output`, and `work` that says all that decides it, a rerun gets the same folder.
     That folder outlives an interrupt or a passing fault, if it holds finished work.
     """
     parent = files.resolve(parent or tempfile.gettempdir())
     name = f"{_PREFIX}{_digest((os.getuid(), output), 12)}-{_digest(work, 20)}"
-    resumable = output is not None and work is not None and not _is_foreign(f"{parent}/{name}")
-    name = name if resumable else _PREFIX + uuid.uuid4().hex[:12]
     folder = f"{parent}/{name}"
+    if output is None or work is None or _is_foreign(folder):
+        with held(new_name(parent)) as folder:
+            yield folder
+        return
     try:
         with contextlib.ExitStack() as stack:
             with _making(parent):
                 files.make_folder(folder, private=True)
                 stack.enter_context(leases.leased(folder))
-                with contextlib.suppress(PermissionError):
-                    _sweep(parent, name)
+                _sweep(parent, name)
             yield folder
     except BaseException as error:
         with contextlib.suppress(StorageError), files.explained(f"remove {folder}"):
-            _after_failure(folder, str(output), error) if resumable else files.remove_tree(folder)
+            _after_failure(folder, output, error)
         raise
     files.remove_tree(folder)
 
