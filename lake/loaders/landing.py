@@ -139,7 +139,7 @@ def _for_master(records: Iterable[Block], job: Job, landed: Landed) -> Iterator[
             block = block.select([x for x in block.values if x != LEFT_OUT])
         for name, groups in schema.listed.items():
             landed.distinct[name].update(*map(block.distinct, groups))
-        block = _lesser_first(block) if schema == INTERACTIONS else block
+        block = _lesser_first(block) if schema.name == INTERACTIONS.name else block
         yield from block.split(schema.partition)
 
 

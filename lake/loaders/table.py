@@ -152,6 +152,6 @@ LOADERS = [
         "FROM rows",
         _read,
         adapt=_survey,
-        takes=["header", "skip", "decimal", "dates", "text", "sort"],
+        takes=["header", "skip", "suspect_rows", "decimal", "dates", "text", "sort"],
     )
 ]

@@ -22,6 +22,8 @@ class TableOptions:
     """The decimal mark, `.` or `,`."""
     dates: str | None = None
     """The order of a date such as 3/4/10, `dmy` or `mdy`."""
+    suspect_rows: str | None = None
+    """Whether to `keep` or `drop` rows that look like units or totals. Else it is an error."""
     sheet: str | None = None
     """The sheet of a workbook, which `book.xlsx#SHEET` names too."""
 
@@ -34,3 +36,5 @@ class TableOptions:
             raise UsageError(f"--decimal must be . or , and not {self.decimal!r}")
         if self.dates not in (None, "dmy", "mdy"):
             raise UsageError(f"--dates must be dmy or mdy, and not {self.dates!r}")
+        if self.suspect_rows not in (None, "keep", "drop"):
+            raise UsageError(f"--suspect-rows must be keep or drop, and not {self.suspect_rows!r}")

@@ -37,11 +37,16 @@ text = click.option(
 )
 decimal = click.option("--decimal", metavar=".|,", help="The decimal mark.")
 dates = click.option("--dates", metavar="dmy|mdy", help="The order of dates such as 3/4/10.")
+suspect_rows = click.option(
+    "--suspect-rows",
+    metavar="keep|drop",
+    help="What to do with rows that look like units or totals.  [default: stop]",
+)
 
 
 def table(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options of a command that reads a user's table: the fields of `TableOptions`."""
-    return header(skip(text(decimal(dates(command)))))
+    return header(skip(text(decimal(dates(suspect_rows(command))))))
 
 
 def _submit(where: str, sizes: dict[str, Any]) -> None:
