@@ -1,5 +1,6 @@
 """Copy tables from one lake to another. A backup is itself a lake."""
 
+import contextlib
 import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ConflictError, StorageError, UsageError
-from omicwb.lake import files, leases, manifest, timings, trees, unfinished, upkeep, writer
+from omicwb.lake import files, leases, manifest, removal, timings, trees, unfinished, upkeep, writer
 from omicwb.lake.names import ZONES, Name
 from omicwb.lake.parts import Sink
 from omicwb.lake.table import PartFile, Table
@@ -57,8 +58,14 @@ def _manifest_at(url: str, number: int) -> manifest.Manifest | None:
 
 def _descends(table: Table, copy: manifest.Manifest) -> bool:
     """Whether `copy` is a commit of the table that `force` stored under another number."""
-    earlier = (_manifest_at(table.url, x) for x in range(table.manifest.number, 0, -1))
-    return any(x and replace(x, number=copy.number, operation="replace") == copy for x in earlier)
+    for number in range(table.manifest.number, 0, -1):
+        with contextlib.suppress(FileNotFoundError, manifest.DamagedManifestError):
+            head = manifest.read_head(table.url, number)
+            if head.provenance == copy.provenance:
+                earlier = manifest.whole(table.url, head)
+                if replace(earlier, number=copy.number, operation="replace") == copy:
+                    return True
+    return False
 
 
 def _copy_table(
@@ -98,6 +105,7 @@ def _copy_table(
 
 
 def _withdraw_killed(lake: "Lake", key: Name) -> None:
+    removal.finish_killed(lake, key)
     with files.explained(f"copy {key}"):
         killed = unfinished.hidden(lake, key)
         if killed and not leases.is_alive(lake.url, killed.provenance["run"], 0):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from omicwb.clusters.ahead import map_ahead
 from omicwb.errors import StorageError, UsageError
-from omicwb.lake import files, manifest, names, unfinished
+from omicwb.lake import files, manifest, names, unfinished, versions
 from omicwb.lake.names import Name
 from omicwb.lake.stored import LakeTable
 
@@ -102,15 +102,34 @@ class Lake:
             self._master[key] = table
         return table
 
+    def _newest_of(self, series: list[Name]) -> LakeTable | None:
+        """Open the newest version of one name and species, or refuse if none is clearly that."""
+        likeliest = next(filter(None, map(self.open, series)), None)
+        if likeliest is None:
+            return None
+        rivals = [
+            key
+            for key in series[series.index(likeliest.key) + 1 :]
+            if not versions.is_newer(likeliest.key.version, key.version)
+            and unfinished.is_table(self, key)
+        ]
+        if not rivals:
+            return likeliest
+        for key in rivals:
+            if all(versions.is_newer(key.version, x.version) for x in [likeliest.key, *rivals]):
+                return self.open(key)
+        raise UsageError(
+            f"cannot tell which is newer, {likeliest.id} or {rivals[0].id}; name one in full, or"
+            " add a version that is clearly the newest"
+        )
+
     def _newest(self, keys: list[Name], taxon: Taxon) -> list[LakeTable]:
         wanted = None if taxon is None else names.taxon_number(taxon)
         series: dict[tuple[str, int], list[Name]] = {}
         for key in keys:
             if wanted is None or key.taxon in (wanted, None):
                 series.setdefault((key.name, key.taxon or 0), []).append(key)
-        newest = self.map(
-            lambda one: next(filter(None, map(self.open, series[one])), None), sorted(series)
-        )
+        newest = self.map(self._newest_of, [series[one] for one in sorted(series)])
         return list(filter(None, newest))
 
     def tables(self, name: str, version: object = None, taxon: Taxon = None) -> list[LakeTable]:

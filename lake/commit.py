@@ -18,9 +18,8 @@ from typing import Literal, Self
 
 import omicwb
 from omicwb.errors import ConflictError, StorageError
-from omicwb.lake import files, manifest
+from omicwb.lake import files, guards, manifest, permissions
 from omicwb.lake.manifest import Manifest
-from omicwb.lake.outputs import refuse_inside_table
 from omicwb.lake.parts import Destination
 
 Mode = Literal["create", "replace", "append"]
@@ -28,26 +27,61 @@ Mode = Literal["create", "replace", "append"]
 RUN = re.compile(r"_?data-(\d+)-[0-9a-f]{12}(-old)?")
 
 
-class Commit:
-    """A context in which to write parts to `destination`, and then `publish` them."""
+def _run_of(content: Manifest) -> str | None:
+    return content.provenance.get("run")
 
-    def __init__(self, table: files.PathLike, mode: Mode = "create") -> None:
+
+class Commit:
+    """A context in which to write parts to `destination`, and then `publish` them.
+
+    Only an object of the same kind is replaced. Giving the `kind` has that checked before the work.
+    """
+
+    def __init__(
+        self, table: files.PathLike, mode: Mode = "create", kind: str | None = None
+    ) -> None:
         self.url, self._name = files.resolve(table), files.redact(os.fspath(table))
         self._local = not files.is_remote(self.url)
-        refuse_inside_table(self.url)
         with files.explained(f"write {self._name}"):
             self._existed = files.exists(self.url)
             number = manifest.current_number(self.url)
             self._base = self._read(number, mode) if number else None
+            self._check_place(is_taken=number > 0)
+            if not number and files.exists(f"{self.url}/{manifest.FOLDER}/{manifest.REMOVED}"):
+                raise ConflictError(
+                    f"{self._name} is being removed; wait, or finish that with `omicwb lake rm`"
+                )
             if self._existed and not number and not self._holds_only_runs(mode):
                 raise ConflictError(
                     f"{self._name} exists and is not an omicwb table; choose another name"
                 )
         if number and mode == "create":
             raise self._taken()
+        if kind and mode == "replace":
+            self._check_kind(kind)
         self.on_conflict: Callable[[], None] = lambda: None
         """Called when another append has come first. It may raise, to give this one up."""
         self._aim(number, "create" if mode == "replace" and not number else mode)
+
+    def _check_place(self, is_taken: bool) -> None:
+        """Keep a path from getting round the rules of a lake."""
+        guards.refuse_inside_table(self.url)
+        zone = guards.fixed_zone_of(self.url)
+        if zone and (is_taken or zone != "master"):
+            raise ConflictError(
+                f"{self._name} is in the {zone} zone of a lake, whose tables never change;"
+                " choose a name outside it"
+            )
+        owner = self._base.provenance.get("owner") if self._base and self._base.name else None
+        if owner not in (None, guards.user()):
+            raise ConflictError(f"{self._name} belongs to {owner}; choose another name")
+
+    def _check_kind(self, kind: str) -> None:
+        if self._base and self._base.kind != kind:
+            raise ConflictError(
+                f"{self._name} is of the kind {self._base.kind}, not {kind}, so --force does not"
+                " replace it; choose another name, or remove it yourself"
+            )
 
     def _aim(self, number: int, operation: str) -> None:
         """At the manifest that follows `number`."""
@@ -61,7 +95,7 @@ class Commit:
     def _read(self, number: int, mode: Mode) -> Manifest | None:
         """Only an append needs the content; anything else may go over a damaged manifest."""
         try:
-            return manifest.read(self.url, number)
+            return manifest.read_head(self.url, number)
         except manifest.DamagedManifestError:
             if mode == "append":
                 raise
@@ -87,10 +121,16 @@ class Commit:
     def __enter__(self) -> Self:
         with files.explained(f"write {self._name}"):
             files.make_folder(self.destination.folder)
+        if self._base and self._base.parts:
+            old_run = self._base.parts[-1].path.partition("/")[0]
+            permissions.inherit(f"{self.url}/{old_run}", self.destination.folder)
         return self
 
     def publish(self, content: Manifest) -> Manifest:
-        """Make `content` the table or, when appending, add its parts to the table."""
+        """Make `content` the table or, when appending, add its parts to the table.
+
+        Returns the manifest as it is stored, which after an append may lack the earlier parts.
+        """
         provenance = {
             "software": f"omicwb {omicwb.__version__}",
             "python": platform.python_version(),
@@ -101,12 +141,13 @@ class Commit:
             content, operation=self._operation, provenance=content.provenance | provenance
         )
         with files.explained(f"write {self._name}"):
+            self._check_base()
+            if self._operation == "replace":
+                self._check_kind(content.kind)
+                self._check_inputs(content)
             files.make_folder(f"{self.url}/{manifest.FOLDER}")
             if self._local:
-                for name in files.names_in(self.destination.folder):
-                    if name.endswith(files.DRAFT):  # from a worker that was killed
-                        files.remove(f"{self.destination.folder}/{name}")
-                os.rename(self.destination.folder, f"{self.url}/{self._run}")
+                self._reveal_run()
             self._sync(self._run, "")
             while True:
                 final = replace(self._on_base(content), number=self._number)
@@ -114,7 +155,7 @@ class Commit:
                     break
                 if self._operation != "append":
                     raise self._lost()
-                self._base = manifest.read(self.url, self._number)
+                self._base = manifest.read_head(self.url, self._number)
                 if self._base.operation != "append":
                     raise self._lost()
                 self.on_conflict()
@@ -123,7 +164,50 @@ class Commit:
             self._sync(manifest.FOLDER)
             if self._operation in ("create", "replace"):
                 self._remove_other_runs()
+        # The commit stands whatever befalls these, and later ones take up what is left.
+        with contextlib.suppress(Exception):
+            if final.operation == "append" and final.number >= manifest.BUNDLE:
+                manifest.note_newest(self.url, final.number)
+            if final.number % manifest.BUNDLE == manifest.LOOSE:
+                manifest.bundle(self.url)
         return final
+
+    def _check_base(self) -> None:
+        """Refuse to build on a table that was removed, or made anew, since this run began."""
+        number = self._number - 1
+        if not number:
+            return
+        if manifest.current_number(self.url) >= number:
+            base = self._read(number, "replace")
+            if not (base and self._base) or _run_of(base) == _run_of(self._base):
+                return
+        raise ConflictError(f"{self._name} was removed as this run wrote to it; run again")
+
+    def _check_inputs(self, content: Manifest) -> None:
+        """Refuse to replace a table by rows made from it, if it has gained rows since."""
+        for used in content.provenance.get("inputs", ()):
+            number = used.get("commit") if isinstance(used, dict) else None
+            if not isinstance(number, int) or not 0 < number < self._number - 1:
+                continue
+            read = self._read(number, "replace") if manifest.exists(self.url, number) else None
+            if not read or _run_of(read) != used.get("run"):
+                continue  # it is another table
+            later = (self._read(x, "replace") for x in range(self._number - 1, number, -1))
+            if any(not x or x.operation in ("append", "revise") for x in later):
+                raise ConflictError(
+                    f"rows were appended to {self._name} after it was read, and replacing it"
+                    " would lose them; read it again, and save that"
+                )
+
+    def _reveal_run(self) -> None:
+        """Give the run's folder on a disk its final name."""
+        folder = self.destination.folder
+        for name in files.names_in(folder):
+            if name.endswith(files.DRAFT):  # from a worker that was killed
+                files.remove(f"{folder}/{name}")
+        if self._base and self._base.parts:
+            permissions.inherit_within(f"{self.url}/{self._base.parts[-1].path}", folder)
+        os.rename(folder, f"{self.url}/{self._run}")
 
     def _on_base(self, content: Manifest) -> Manifest:
         base = self._base
@@ -133,7 +217,7 @@ class Commit:
             raise StorageError(
                 f"cannot append to {self._name}: its kind, properties or columns differ"
             )
-        return replace(content, parts=base.parts + content.parts)
+        return manifest.appended(self.url, base, content)
 
     def _sync(self, *folders: str) -> None:
         if self._local and self.destination.durable:
@@ -158,7 +242,7 @@ class Commit:
         with files.explained(f"write {self._name}"):
             taken = manifest.exists(self.url, self._number)
             winner = self._read(self._number, "replace") if taken else None
-        if winner and winner.provenance.get("run") == self._run:
+        if winner and _run_of(winner) == self._run:
             return
         for folder in {self.destination.folder, f"{self.url}/{self._run}"}:
             files.remove_tree(folder)

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import re
 from base64 import b64encode
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -40,8 +41,8 @@ class Download:
 
 def _storable(url: str) -> str:
     """Without secrets, but with the parts of a query that are known to only choose data."""
-    pairs = urlsplit(url).query.split("&") if url.startswith(WEB) else []
-    query = "&".join(x for x in pairs if x.partition("=")[0] in _CHOICES)
+    pairs = re.split("[&;]", urlsplit(url).query) if url.startswith(WEB) else []
+    query = "&".join(x for x in pairs if "=" in x and x.partition("=")[0] in _CHOICES)
     return files.redact(url) + f"?{query}" * bool(query)
 
 
@@ -66,7 +67,7 @@ def _from_web(url: str) -> Generator[bytes, None, None]:
     import urllib.error
     import urllib.request
 
-    name = files.redact(url)
+    name = files.redact(url.replace(" ", "%20"))
     try:
         with urllib.request.urlopen(_request(url), timeout=PATIENCE) as reply:
             size, promised = 0, reply.headers.get("content-length")
@@ -80,6 +81,10 @@ def _from_web(url: str) -> Generator[bytes, None, None]:
         raise kind(
             f"cannot download {name}: the server says {error.code} {error.reason};"
             " check the address, or try later"
+        ) from None
+    except (UnicodeError, http.client.InvalidURL):  # whose text quotes the address, token and all
+        raise InputError(
+            f"cannot download {name}: it is not a valid address; write a space as %20"
         ) from None
     except (OSError, ValueError, http.client.HTTPException) as error:
         cause = files.redact(str(getattr(error, "reason", error)))

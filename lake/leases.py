@@ -19,13 +19,13 @@ LONGEST_SLEEP = 7 * 86400  # of a process on this machine; after that, its id ma
 
 
 @contextlib.contextmanager
-def _renewed(url: str) -> Iterator[None]:
+def _renewed(url: str, **notes: str) -> Iterator[None]:
     """After a failure the lease says when it ended, if its folder is still there."""
     ended = threading.Event()
 
     def write(pid: int | None) -> None:
         lease = {"version": 1, "machine": identity.machine(), "pid": pid, "time": time.time()}
-        files.write_bytes(url, json.dumps(lease).encode())
+        files.write_bytes(url, json.dumps(lease | notes).encode())
 
     def renew() -> None:
         while not ended.wait(RENEWAL):
@@ -80,8 +80,8 @@ def runs(lake: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def held(lake: str, run: str) -> Iterator[None]:
-    """For a run that writes to a lake. The lease is kept apart, as readers list its folder.
+def held(lake: str, run: str, folder: str = "") -> Iterator[None]:
+    """Hold the lease of a run that writes to a lake's `folder`, apart from what readers list.
 
     A store has no folder to take away from a failed run's last tasks. So there its lease stays,
     marked as ended, and tells `clean` whose files those are.
@@ -96,8 +96,18 @@ def held(lake: str, run: str) -> Iterator[None]:
         stack.push(release)
         with files.explained(f"write to the lake {lake}"):
             files.make_folder(f"{lake}/{WRITERS}")
-            stack.enter_context(_renewed(path_of(lake, run)))
+            stack.enter_context(_renewed(path_of(lake, run), folder=folder))
         yield
+
+
+def is_written(lake: str, folder: str) -> bool:
+    """Tell whether a living run holds a lease for the table in `folder`."""
+    for run in runs(lake):
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            lease = json.loads(files.read_bytes(path_of(lake, run)))
+            if lease.get("folder") == folder and is_alive(lake, run, 0):
+                return True
+    return False
 
 
 def is_alive(lake: str, run: str, silence: float) -> bool | None:

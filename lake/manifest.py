@@ -1,5 +1,8 @@
 """The numbered JSON files that say what a table is. The highest number is current.
 
+An append's manifest lists only the table's last parts, and follows an earlier one for the rest.
+Each manifest in that chain has at least twice the parts of the next, so the chain stays short.
+
 An object with many commits packs its old manifests into bundles, so that finding the current one
 takes a short listing, and still no number is used twice.
 """
@@ -8,15 +11,18 @@ import contextlib
 import json
 import re
 import zlib
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from omicwb.errors import StorageError, refuse_newer
-from omicwb.lake import files
+from omicwb.lake import files, permissions
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # that of a manifest which follows another; any other is of version 1
 FOLDER = "_manifests"
+REMOVED = "removed"  # a file among the manifests that voids them all
 BUNDLE = 64
+LOOSE = 8  # the newest manifests are never bundled
+FEW_PARTS = 16  # an append lists this many again, rather than follow their manifest
 
 
 class DamagedManifestError(StorageError):
@@ -46,9 +52,14 @@ class Manifest:
     provenance: dict[str, Any] = field(default_factory=dict)
     operation: str = "create"
     number: int = 1
+    follows: dict[str, Any] | None = None
+    """The `number` and `run` of the manifest whose parts come first. `read` leaves none."""
 
     def encode(self) -> bytes:
         content = {"format": "omicwb", "format_version": FORMAT_VERSION, **vars(self)}
+        if not self.follows:
+            content["format_version"] = 1
+            del content["follows"]
         content["parts"] = [vars(part) for part in self.parts]
         content["crc32"] = _checksum(content)
         if self.kind != "table":
@@ -84,6 +95,8 @@ def _bundle_of(table: str, number: int) -> str:
 
 
 def numbers_of(names: list[str]) -> list[int]:
+    if REMOVED in names:
+        return []
     return sorted(int(name[:-5]) for name in names if re.fullmatch(r"\d{8,}\.json", name))
 
 
@@ -108,7 +121,7 @@ def _bundled(table: str, number: int) -> bytes:
         return gzip.decompress(packed).split(b"\n")[number % BUNDLE]
     except (gzip.BadGzipFile, EOFError, zlib.error, IndexError):
         path = files.redact(_bundle_of(table, number))
-        raise DamagedManifestError(f"{path} is damaged; restore it, or remove it") from None
+        raise DamagedManifestError(f"{path} is damaged; restore the table") from None
 
 
 def _stored(table: str, number: int) -> bytes:
@@ -129,6 +142,7 @@ def create(table: str, content: Manifest, durable: bool) -> bool:
     path, data = path_of(table, content.number), content.encode()
     if not files.create(path, data, durable):
         return False
+    permissions.inherit(path_of(table, content.number - 1), path)
     # A slow writer finds the name free again once its first holder is bundled.
     if _bundled(table, content.number) in (b"", data.strip()):
         return True
@@ -141,7 +155,7 @@ def bundle(table: str) -> None:
     import gzip
 
     *older, newest = _loose(table) or [0]
-    older = [x for x in older if x // BUNDLE < (newest - 8) // BUNDLE]
+    older = [x for x in older if x // BUNDLE < (newest - LOOSE) // BUNDLE]
     for first in sorted({x - x % BUNDLE for x in older}):
         lines = [b""] * BUNDLE
         present = [x for x in range(first, first + BUNDLE) if x in older]
@@ -149,6 +163,7 @@ def bundle(table: str) -> None:
             lines[number - first] = _stored(table, number).strip()
         files.make_folder(f"{table}/{FOLDER}/older")
         files.create(_bundle_of(table, first), gzip.compress(b"\n".join(lines), 3), durable=True)
+        permissions.inherit(path_of(table, newest), _bundle_of(table, first))
         if not files.is_remote(table):
             files.sync_folder(f"{table}/{FOLDER}/older")
         for number in present:
@@ -166,17 +181,22 @@ def copy_history(source: str, target: str, first: int, stop: int) -> None:
             number += BUNDLE - number % BUNDLE
             continue
         with contextlib.suppress(FileNotFoundError, DamagedManifestError):
-            files.create(path_of(target, number), read(source, number).encode())
+            files.create(path_of(target, number), read_head(source, number).encode())
         number += 1
 
 
-def read(table: str, number: int) -> Manifest:
-    path = path_of(table, number)
+def _damaged(table: str, number: int, cause: object) -> DamagedManifestError:
+    path = files.redact(path_of(table, number))
+    return DamagedManifestError(f"{path} is damaged ({cause}); restore it, or make the table again")
+
+
+def _decode(table: str, number: int, text: bytes) -> Manifest:
     try:
-        content = json.loads(text := _stored(table, number))
+        content = json.loads(text)
         refuse_newer(table, content["format_version"], FORMAT_VERSION)
         if not _matches(content, text):
             raise ValueError("its checksum does not match")
+        content.setdefault("follows", None)
         content["parts"] = [Part(**part) for part in content["parts"]]
         if any(
             not re.fullmatch(r"(\w[\w.=-]*/)*\w[\w.=-]*", part.path) for part in content["parts"]
@@ -184,6 +204,58 @@ def read(table: str, number: int) -> Manifest:
             raise ValueError("it lists a file outside the table")
         return Manifest(**{item.name: content[item.name] for item in fields(Manifest)})
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise DamagedManifestError(
-            f"{files.redact(path)} is damaged ({error}); restore it, or make the table again"
-        ) from None
+        raise _damaged(table, number, error) from None
+
+
+def read_head(table: str, number: int) -> Manifest:
+    """Read one manifest as it is stored. Unlike `read`, it may lack the table's earlier parts."""
+    return _decode(table, number, _stored(table, number))
+
+
+def _followed(table: str, later: Manifest) -> Manifest | None:
+    """Read the manifest that `later` follows, if any."""
+    if not later.follows:
+        return None
+    number, run = later.follows["number"], later.follows["run"]
+    # A slow writer's manifest can stand for a moment in the place of one that is bundled.
+    for fetch in _stored, _bundled:
+        with contextlib.suppress(FileNotFoundError):
+            earlier = _decode(table, number, text) if (text := fetch(table, number)) else None
+            if earlier and earlier.provenance.get("run") == run and earlier.number < later.number:
+                return earlier
+    raise _damaged(table, number, "it is missing, and lists some of the table's files")
+
+
+def whole(table: str, head: Manifest) -> Manifest:
+    """Give `head` the parts of all the manifests that it follows."""
+    parts, link = head.parts, head
+    while earlier := _followed(table, link):
+        parts, link = earlier.parts + parts, earlier
+    return replace(head, parts=parts, follows=None)
+
+
+def read(table: str, number: int) -> Manifest:
+    """Read a table as of one commit, with all its parts."""
+    return whole(table, read_head(table, number))
+
+
+def appended(table: str, base: Manifest, added: Manifest) -> Manifest:
+    """Make the manifest that has the parts of `base` and then those of `added`."""
+    parts = added.parts
+    link: Manifest | None = base
+    while link and len(link.parts) < max(2 * len(parts), FEW_PARTS):
+        parts, link = link.parts + parts, _followed(table, link)
+    follows = {"number": link.number, "run": link.provenance.get("run")} if link else None
+    return replace(added, parts=parts, follows=follows)
+
+
+def note_newest(table: str, number: int) -> None:
+    """Record the newest number apart from its manifest, so that the loss of that one would show."""
+    files.write_bytes(f"{table}/{FOLDER}/newest", str(number).encode())
+
+
+def is_noted_newest(table: str, number: int) -> bool:
+    try:
+        return files.read_bytes(f"{table}/{FOLDER}/newest") == str(number).encode()
+    except FileNotFoundError:
+        return False

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from omicwb.errors import UsageError
+from omicwb.lake import versions
 
 ZONES = ("raw", "landing", "master", "project")
 _TAKEN_BY_SQL = ("main", "memory", "temp", "system", "information_schema", "pg_catalog")
@@ -96,10 +97,9 @@ class Name:
         return f"{self.namespace}.{self.word}"
 
     @property
-    def age(self) -> tuple[list[tuple[int, str]], str]:
-        """Sorts versions naturally: 9 before 10, 2020_9_30 before 2020_10_04, 11 before v12."""
-        runs = re.findall(r"\d+|[a-z]+", re.sub(r"^v_?(?=\d)", "", self.version))
-        return [(int(run), "") if run.isdigit() else (-1, run) for run in runs], self.version
+    def age(self) -> tuple[object, ...]:
+        """A key that sorts versions from old to new."""
+        return versions.age(self.version)
 
     def __str__(self) -> str:
         return self.id + (f" (taxon {self.taxon})" if self.taxon else "")

@@ -35,9 +35,6 @@ class Revision(Writer):
     def publish(self, content: Manifest) -> Manifest:
         old, now = self._old, time.time()
         self._check_parts([x for x in content.parts if x.path.startswith(f"{self._run}/")])
-        with files.explained(f"write {self._name}"):
-            if not manifest.exists(self.url, old.number):  # removed before this run's lease began
-                raise self._lost()
         # The mark is an earlier commit. Once it is old, nobody reads what even it did not list.
         number, since = old.provenance.get("mark", (old.number, now))
         due = now - since > GRACE
@@ -45,13 +42,10 @@ class Revision(Writer):
         labels = {x: getattr(old, x) for x in ("name", "version", "taxon")}
         provenance = old.provenance | content.provenance | {"mark": mark}
         final = Commit.publish(self, replace(content, provenance=provenance, **labels))
-        # The commit stands whatever befalls these, and the next ones take up what is left.
+        # The commit stands whatever befalls this, and the next ones take up what is left.
         with contextlib.suppress(Exception):
             if due:
                 self._sweep(manifest.read(self.url, number), final)
-        with contextlib.suppress(Exception):
-            if final.number % manifest.BUNDLE == 8:
-                manifest.bundle(self.url)
         return final
 
     def _sweep(self, marked: Manifest, final: Manifest) -> None:

@@ -13,19 +13,25 @@ from omicwb.errors import InputError, UsageError
 from omicwb.lake import files, frames, sets, trees, writing
 from omicwb.lake.commit import Mode
 from omicwb.lake.layout import Layout
+from omicwb.lake.lineage import lineage as lineage
 from omicwb.lake.manifest import Part
 from omicwb.lake.names import Name, refuse_loaded_zone
 from omicwb.lake.parts import Destination, write_file
 from omicwb.lake.scratch import scratch_folder
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.table import PartFile, Table
-from omicwb.lake.writer import Writer
+from omicwb.lake.writer import Writer, head_of
 
 if TYPE_CHECKING:
     from omicwb.lake.catalog import Lake, Taxon
 
 TABLE = re.compile(r"[a-z]\w*\.[a-z]\w*")
 QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|pivot|unpivot|summarize)[\s(*])", re.I)
+
+
+def is_query(text: str) -> bool:
+    """Tell a query from the name of a file, which may begin as one does: `from 2024.tsv`."""
+    return bool(QUERY.match(text)) and not os.path.lexists(text)
 
 
 def save(
@@ -64,7 +70,7 @@ def save(
         raise UsageError("give --force to replace a table or --append to add to it, not both")
     limits: dict[str, Any] = {"threads": threads, "memory": memory, "scratch": scratch}
     layout, provenance = layout or Layout([sort], partition, ids, format), dict(provenance or {})
-    if isinstance(data, str) and QUERY.match(data):
+    if isinstance(data, str) and is_query(data):
         data = lake.sql(data, taxon=taxon, **limits)
     elif isinstance(data, str | os.PathLike):
         is_table = isinstance(data, str) and TABLE.fullmatch(data) and not os.path.exists(data)
@@ -72,7 +78,7 @@ def save(
             data = lake.sql('FROM "{}"."{}"'.format(*str(data).split(".")), taxon=taxon, **limits)
         else:
             provenance["source"] = files.redact(files.resolve(data))
-            old = lake.open(Name.of(name, version, taxon)) if mode == "append" else None
+            old = head_of(lake, Name.of(name, version, taxon)) if mode == "append" else None
             texts = [x.name for x in old.schema if x.type == pa.string()] if old else []
             data = read_path(data, texts, provenance, decimal, dates)
     with lake.writer(name, version, taxon, "replace" if force else mode, owner) as writer:
@@ -81,7 +87,7 @@ def save(
         ) is not None:
             return table
         provenance |= lineage(data)
-        old = lake.open(writer.key) if mode == "append" else None
+        old = writer.base if mode == "append" else None
         fit = None
         if old:
             if old.kind != "table" or "location" in old.properties:
@@ -134,14 +140,6 @@ def read_path(
     if not table.manifest.kind.startswith("kmer"):
         raise UsageError(f"{files.redact(table.url)} holds no k-mers; save a query of it instead")
     return table
-
-
-def lineage(data: Any) -> dict[str, Any]:
-    if isinstance(data, LakeTable):
-        return {"inputs": [data.reference]}
-    if frames.is_from(data, "pandas"):
-        return dict(data.attrs.get("omicwb", {}))
-    return dict(getattr(data, "provenance", {})) if frames.is_from(data, "omicwb") else {}
 
 
 def _is_kept(given: Any, stored: Any) -> bool:

@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, NamedTuple
 from omicwb.clusters.progress import advance
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ConflictError, StorageError, UsageError
-from omicwb.lake import commit, files, leases, manifest, surveys, timings, trees, unfinished
+from omicwb.lake import (
+    commit,
+    files,
+    leases,
+    manifest,
+    removal,
+    surveys,
+    timings,
+    trees,
+    unfinished,
+)
 from omicwb.lake.names import Name
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.table import PartFile, Table
@@ -86,6 +96,10 @@ def _is_tidy(lake: "Lake", key: Name, seen: surveys.Seen | None) -> bool:
 def _abandoned(lake: "Lake", key: Name, silence: float) -> Iterator[Leftover]:
     # In this order: a lease is there before a run's folder, and until after its manifest.
     url = f"{lake.url}/{key.folder}"
+    if removal.has_begun(lake, key):
+        if removal.was_killed(lake, key):
+            yield Leftover(url, sum(file.size for file in trees.files_under(url).values()))
+        return
     runs = [run for run in map(commit.RUN.fullmatch, files.names_in(url)) if run]
     alive = [leases.is_alive(lake.url, run[0].lstrip("_"), silence) for run in runs]
     try:
@@ -144,7 +158,11 @@ def clean(lake: "Lake", older_than: float = 24, dry_run: bool = False) -> list[L
                     unfinished.withdraw(table)
                 else:  # its lease is what hides it
                     dead = [x for x in dead if x != table.provenance["run"]]
+            half_removed = {f"{lake.url}/{key.folder}": key for key in keys}
             for leftover in found:
+                if leftover.path in half_removed:
+                    removal.finish_killed(lake, half_removed[leftover.path])
+                    continue
                 files.remove_tree(leftover.path)
                 if files.exists(leftover.path):
                     raise StorageError(f"cannot remove {leftover.path}; check its permissions")

@@ -1,8 +1,7 @@
 """A commit into a lake, under the rules of its zone."""
 
 import contextlib
-import getpass
-import os
+import functools
 import sys
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import replace
@@ -10,7 +9,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from omicwb.errors import ConflictError, StorageError, UsageError, refuse_loss
-from omicwb.lake import files, leases, manifest, names, timings, unfinished
+from omicwb.lake import files, guards, leases, manifest, names, removal, timings, unfinished
 from omicwb.lake.commit import RUN, Commit, Mode
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Manifest, Part
@@ -23,13 +22,6 @@ if TYPE_CHECKING:
     from omicwb.lake.catalog import Lake, Taxon
 
 T = TypeVar("T", bound=Sized)
-
-
-def _user() -> str:
-    try:
-        return os.environ.get("OMICWB_OWNER") or getpass.getuser()
-    except (KeyError, OSError):  # a container may have no name for its user
-        return str(os.getuid())
 
 
 def _clash(new: Name, old: Name) -> str | None:
@@ -55,17 +47,38 @@ def unclaimed(lake: "Lake", key: Name) -> list[str]:
     # In this order: a writer gives up its lease after its commit, or after removing its folder.
     url = f"{lake.url}/{key.folder}"
     number = manifest.current_number(url)
+    if number >= manifest.BUNDLE and manifest.is_noted_newest(url, number):
+        return []  # which spares an append the listing of all the runs before it
     runs = [x for x in map(RUN.fullmatch, files.names_in(url)) if x and x[0][0] != "_"]
     runs = [x for x in runs if int(x[1]) > number and leases.is_alive(lake.url, x[0], 0) is None]
     number = manifest.current_number(url) if runs else number
+    if runs and removal.has_begun(lake, key):
+        return []
     return [x[0] for x in runs if int(x[1]) > number and files.exists(f"{url}/{x[0]}")]
 
 
-def _check_owner(table: LakeTable, owner: str) -> None:
-    if table.owner not in (None, owner):
-        raise ConflictError(
-            f"{table.key} belongs to {table.owner}; to act for them, give --owner {table.owner}"
-        )
+def head_of(lake: "Lake", key: Name) -> LakeTable | None:
+    """Open a table for its columns and properties alone, at a cost that its parts do not raise."""
+    url = f"{lake.url}/{key.folder}"
+    with files.explained(f"read {url}"):
+        if not (number := manifest.current_number(url)):
+            return None
+        table = LakeTable(key, url, manifest.read_head(url, number))
+        return None if unfinished.awaits_master(lake, table) else table
+
+
+class _Appended(LakeTable):
+    """What an append returns. Its earlier parts are read only if someone asks for them."""
+
+    _head: Manifest
+
+    def __init__(self, key: Name, url: str, head: Manifest) -> None:
+        vars(self).update(key=key, url=url, _head=head)
+
+    @functools.cached_property
+    def manifest(self) -> Manifest:  # type: ignore[override]
+        with files.explained(f"read {self.url}"):
+            return manifest.whole(self.url, self._head)
 
 
 def remove(lake: "Lake", name: str, taxon: "Taxon", owner: str | None) -> None:
@@ -82,7 +95,9 @@ def remove(lake: "Lake", name: str, taxon: "Taxon", owner: str | None) -> None:
             key
             for key in lake.folders(namespace)
             if word in (key.name, key.word) and wanted in (None, key.taxon)
-            if manifest.current_number(f"{lake.url}/{key.folder}") or unclaimed(lake, key)
+            if manifest.current_number(f"{lake.url}/{key.folder}")
+            or removal.has_begun(lake, key)
+            or unclaimed(lake, key)
         ]
         if not keys:
             raise lake.missing(name, taxon=taxon)
@@ -90,18 +105,10 @@ def remove(lake: "Lake", name: str, taxon: "Taxon", owner: str | None) -> None:
             raise UsageError(f"name the version to remove, as in {keys[0].id}")
         if len(exact) > 1:
             raise UsageError(f"{name} is {' and '.join(map(str, exact))}; choose one with --taxon")
-        url = f"{lake.url}/{exact[0].folder}"
         with contextlib.suppress(manifest.DamagedManifestError):
-            if table := lake.open(exact[0]):
-                _check_owner(table, owner or _user())
-        # An append that outlived the table would commit a list of files that are gone.
-        runs = {x.lstrip("_") for x in files.names_in(url)} & {*leases.runs(lake.url)}
-        if any(leases.is_alive(lake.url, run, 0) for run in runs):
-            raise ConflictError(f"another run is writing {exact[0]}; remove it afterwards")
-        for folder in f"{url}/{manifest.FOLDER}", url:
-            files.remove_tree(folder)
-        if files.exists(url):
-            raise StorageError(f"cannot remove all of {exact[0]}; check its permissions")
+            if table := head_of(lake, exact[0]):
+                guards.check_owner(str(table.key), table.manifest, owner or guards.user())
+        removal.remove(lake, exact[0])
 
 
 class Writer(Commit):
@@ -120,24 +127,39 @@ class Writer(Commit):
             raise UsageError(f"mode must be create, replace or append, not {mode!r}")
         self.lake, self.key = lake, Name.of(name, version, taxon)
         self._version = None if version is None else str(version)
-        self._owner = owner or _user()
+        self._owner = owner or guards.user()
         if self.key.namespace == "master" and version is None:
             raise UsageError(f"a table in master needs a version; give {name} one with --version")
         self._check_name()
         try:
-            old = lake.open(self.key, fresh=True)
+            old = head_of(lake, self.key)
         except manifest.DamagedManifestError:
             if mode != "replace" or self.key.namespace == "master":
                 raise
             old = None
         if old:
             self._check_change(old, mode)
+        else:
+            removal.finish_killed(lake, self.key)
         if mode != "replace" or self.key.namespace == "master":
             self._check_manifests()
         if self.key.namespace == "master":
             mode = "create"
         super().__init__(f"{lake.url}/{self.key.folder}", mode)
         self._name, self._lease = str(self.key), contextlib.ExitStack()
+
+    @property
+    def base(self) -> LakeTable | None:
+        """The table that this commit changes, for its columns and properties but not its rows."""
+        return LakeTable(self.key, self.url, self._base) if self._base else None
+
+    def _check_place(self, is_taken: bool) -> None:
+        """A lake's own writers follow the rules of its zones by name."""
+        if not is_taken:
+            guards.refuse_inside_table(self.url)
+
+    def _check_kind(self, kind: str) -> None:
+        """A name in a lake may be given to an object of another kind."""
 
     def counted(self, batches: Iterable[T]) -> Iterator[T]:
         """Rows for the parts. `finish` then refuses unless the parts hold as many."""
@@ -193,11 +215,11 @@ class Writer(Commit):
         if mode == "append":
             self._owner = old.owner or self._owner
         elif names.zone_of(self.key.namespace) == "project":
-            _check_owner(old, self._owner)
+            guards.check_owner(str(old.key), old.manifest, self._owner)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(leases.held(self.lake.url, self.destination.final_name))
+            stack.enter_context(leases.held(self.lake.url, self._run, self.key.folder))
             super().__enter__()
             self._lease = stack.pop_all()
         return self
@@ -244,4 +266,5 @@ class Writer(Commit):
             properties["role"] = role
         content = Manifest(kind, columns, list(parts), properties, provenance=provenance or {})
         self._check_rows(LakeTable(self.key, self.url, content))
-        return LakeTable(self.key, self.url, self.publish(content))
+        final = self.publish(content)
+        return (_Appended if final.follows else LakeTable)(self.key, self.url, final)

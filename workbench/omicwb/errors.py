@@ -21,11 +21,28 @@ _RENAMED = {
 """Any other option has its own name in Python."""
 
 
+_WEB = "http", "https", "ftp"
+# A quote before another URL ends one, as in ['https://a','https://b'].
+_URL = re.compile(r"(https?|ftp|)://((?:(?!['\"]\w+://)\S)*)", re.IGNORECASE)
+_LOGIN = re.compile(r"[^/?#]*@|[^/:?#]*:(?!\d+(?:[/?#]|$))[^@]*@")
+
+
+def _without_secrets(url: re.Match[str]) -> str:
+    scheme, rest = url[1], url[2]
+    if login := _LOGIN.match(rest):
+        rest = rest[login.end() :]
+    # In a store, these signs may be part of a name or a glob, so only settings are dropped.
+    if mark := re.search(r"[?;#]", rest):
+        tail = re.match(r"[^'\"]*(?:['\"]\w[^'\"]*)*", rest[mark.start() :])
+        if tail and (scheme.lower() in _WEB or "=" in tail[0]):
+            rest = rest[: mark.start()] + rest[mark.start() + tail.end() :]
+    return f"{scheme}://{rest}"
+
+
 def redact(text: str) -> str:
-    """`text` without the passwords and signatures that URLs and addresses in it may carry."""
+    """Drop the passwords, tokens and signatures that URLs and addresses in `text` may carry."""
     text = re.sub(r"\bpassword=('+[^']*'+|[^\s'\"]+)", "password=...", text)
-    text = re.sub(r"://([^/\s]*|[^/\s:]*:[^\s@]*)@", "://", text)
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
+    return _URL.sub(_without_secrets, text)
 
 
 def _is_ours(frame: FrameType) -> bool:
