@@ -1,12 +1,17 @@
 """The rows of one part as a Parquet or an ORC file."""
 
+import itertools
 import re
+from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.lake import ranges
+from omicwb.lake import checks, ranges
 from omicwb.lake.parts import Sink
+
+ORC_SPAN = 1 << 14  # Arrow does not tell where the columns of a stripe lie
 
 
 def _with_dictionaries(rows: pa.Table, same: set[str]) -> pa.Table:
@@ -30,6 +35,21 @@ def _hardly_repeats(sample: pa.ChunkedArray, rows: int) -> bool:
     if sample.type != pa.float64():
         return False
     return bool(len(sample) ** 2 > rows * (len(sample) - len(sample.unique())) * 2)
+
+
+def _chunk_ends(footer: Any) -> Iterator[int]:
+    """The offset after each column chunk of a Parquet file that Arrow wrote."""
+    end = len(b"PAR1")
+    for group in map(footer.row_group, range(footer.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            end += chunk.total_compressed_size
+            yield end
+
+
+def store_parquet(sink: Sink, data: pa.Buffer, footer: Any) -> None:
+    """Write a Parquet file so that each column of each group can be verified alone."""
+    *ends, footer_start = [0, *_chunk_ends(footer)]
+    sink.write(data, [*checks.cuts_between([*ends, footer_start]), footer_start])
 
 
 def write_parquet(
@@ -59,6 +79,7 @@ def write_parquet(
     lists = [f"{x.name}.list.element" for x in sample.schema if nested and x.name not in plain]
     file = pa.BufferOutputStream()  # which, unlike the sink, takes small writes without the GIL
     rows = _with_dictionaries(rows, same)
+    footers: list[Any] = []
     with pq.ParquetWriter(
         file,
         rows.schema,
@@ -69,10 +90,12 @@ def write_parquet(
         write_statistics=indexed or plain,
         write_page_checksum=True,
         write_batch_size=1 << 13,
+        metadata_collector=footers,
     ) as writer:
         writer.write_table(rows, row_group_size=group)
         end = file.tell()
-    return sink.write(file.getvalue()) - int(end)
+    store_parquet(sink, file.getvalue(), footers[0])
+    return sink.size - int(end)
 
 
 def write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]]:
@@ -103,5 +126,7 @@ def write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]]
             if file.tell() > before:
                 counts.append(0)
                 ends.append(file.tell())
-    sink.write(file.getvalue())
+    data = file.getvalue()
+    stripes = itertools.pairwise([0, *ends, len(data)])
+    sink.write(data, [cut for start, stop in stripes for cut in range(start, stop, ORC_SPAN)])
     return list(filter(None, counts)), ends

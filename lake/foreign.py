@@ -76,7 +76,8 @@ def _survey(url: str, given_ids: Sequence[str] | None) -> _Survey:
                 advance(0)
         except pa.ArrowException as error:
             raise InputError(f"{files.redact(url)} is damaged: {error}") from None
-    size, checksum = measure(url)
+    tally = measure(url)
+    size, checksum = tally.size, tally.crc32
     advance(size)
     return _Survey(format, schema, size, checksum, ranges.describe(sizes, found), capitals)
 

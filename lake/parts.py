@@ -3,17 +3,18 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from isal.isal_zlib import crc32
-
 from omicwb.lake import files
+from omicwb.lake.checks import Tally
 from omicwb.lake.manifest import Part
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+MEASURED_SPAN = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -25,19 +26,19 @@ class Destination:
     durable: bool
 
 
-class Sink:
+class Sink(Tally):
     """Measures and checksums the bytes on their way to the file at `url`."""
 
     closed = False
 
     def __init__(self, file: BinaryIO, url: str, path: str) -> None:
+        super().__init__()
         self._file, self.url, self._path = file, url, path
-        self.size = self.crc32 = 0
 
-    def write(self, data: Any) -> int:
+    def write(self, data: Any, cuts: Iterable[int] = ()) -> int:
+        """`cuts` are the offsets in `data` at which a reader is likely to start or stop."""
         self._file.write(data)
-        self.size += len(data)
-        self.crc32 = crc32(data, self.crc32)
+        self.add(data, cuts)
         return len(data)
 
     def flush(self) -> None:
@@ -47,7 +48,7 @@ class Sink:
         """Libraries close what they write to, but the file is `write_file`'s to close."""
 
     def part(self, rows: int = 0, **properties: Any) -> Part:
-        return Part(self._path, self.size, rows, self.crc32, properties)
+        return Part(self._path, self.size, rows, self.crc32, self.properties() | properties)
 
 
 @contextlib.contextmanager
@@ -62,13 +63,15 @@ def write_file(destination: Destination, name: str) -> Iterator[Sink]:
             yield Sink(file, url, f"{destination.final_name}/{name}")
 
 
-def measure(url: str) -> tuple[int, int]:
-    """The size and checksum of a file."""
-    size = checksum = 0
+def measure(url: str, copy: BinaryIO | None = None) -> Tally:
+    """Read a file for its size and checksums, and write it to `copy` if there is one."""
+    tally = Tally()
     with files.explained(f"read {url}"), files.open_read(url, sequential=True) as file:
-        while block := file.read(1 << 20):
-            size, checksum = size + len(block), crc32(block, checksum)
-    return size, checksum
+        while block := file.read(4 * MEASURED_SPAN):
+            tally.add(block, range(MEASURED_SPAN, len(block), MEASURED_SPAN))
+            if copy:
+                copy.write(block)
+    return tally
 
 
 class PartWriter:

@@ -1,40 +1,80 @@
-"""Parts on an object store, as DuckDB reads them."""
+"""Give DuckDB the parts of a table, verified. It checks no checksum itself, not even Parquet's."""
 
+import contextlib
 import datetime
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from omicwb.lake import files
-from omicwb.lake.groups import Fetched
+from omicwb.errors import StorageError
+from omicwb.lake.checked import CheckedFile
 from omicwb.lake.table import PartFile
 
+PROTOCOL = "lake"
 
-class KnownFiles(AbstractFileSystem):
-    """Answers from the manifest what s3fs would ask the store three times for each read."""
+_numbers = itertools.count()
+_served: dict[str, tuple[PartFile, list[StorageError]]] = {}
+"""By path, each part that a running query may read, and the failures of that query's reads."""
 
-    protocol = "lake"
+
+class _ServedFiles(AbstractFileSystem):
+    """Opens the served parts, and answers from the manifest what s3fs would ask the store."""
+
+    protocol = PROTOCOL
     cachable = False
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._files: dict[str, PartFile] = {}
-
-    def add(self, file: PartFile) -> str:
-        path = f"{len(self._files)}/{file.part.path}"
-        self._files[path] = file
-        return f"{self.protocol}://{path}"
+    def _find(self, path: str) -> tuple[PartFile, list[StorageError]]:
+        try:
+            return _served[self._strip_protocol(path)]
+        except KeyError:
+            raise FileNotFoundError(path) from None
 
     def info(self, path: str, **options: Any) -> dict[str, Any]:
-        if (name := self._strip_protocol(path)) not in self._files:
-            raise FileNotFoundError(path)
-        return {"name": name, "type": "file", "size": self._files[name].part.bytes}
+        file, _ = self._find(path)
+        return {"name": self._strip_protocol(path), "type": "file", "size": file.part.bytes}
 
     def modified(self, path: str) -> datetime.datetime:
         return datetime.datetime.fromtimestamp(0, datetime.UTC)
 
-    def _open(self, path: str, *args: Any, **options: Any) -> Any:
-        file = self._files[self._strip_protocol(path)]
-        if ".jsonl" in file.part.path:
-            return files.open_read(file.url, sequential=True)
-        return Fetched(file.url, file.part.bytes)
+    def _open(self, path: str, mode: str = "rb", *args: Any, **options: Any) -> CheckedFile:
+        if mode != "rb":
+            raise PermissionError(f"{path} can only be read")
+        file, failures = self._find(path)
+        try:
+            return CheckedFile(file.url, file.part, failures)
+        except StorageError as error:
+            failures.append(error)
+            raise
+
+
+def attach(connection: Any) -> None:
+    """Let a connection read the URLs that `served` gives."""
+    if not connection.filesystem_is_registered(PROTOCOL):
+        connection.register_filesystem(_ServedFiles())
+
+
+@contextlib.contextmanager
+def served(connection: Any, parts: Iterable[PartFile]) -> Iterator[list[str]]:
+    """Give the URLs by which a query reads `parts`. Leaving raises any failure to read them."""
+    attach(connection)
+    failures: list[StorageError] = []
+    paths = {f"{next(_numbers)}/{file.part.path}": (file, failures) for file in parts}
+    _served.update(paths)
+    try:
+        yield [f"{PROTOCOL}://{path}" for path in paths]
+    except Exception:
+        if failures:
+            raise failures[0] from None
+        raise
+    finally:
+        for path in paths:
+            del _served[path]
+
+
+class KnownFiles(_ServedFiles):  # until views.py uses `served`
+    def add(self, file: PartFile) -> str:
+        path = f"{next(_numbers)}/{file.part.path}"
+        _served[path] = file, []
+        return f"{PROTOCOL}://{path}"

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from omicwb.errors import StorageError
-from omicwb.lake import files, manifest
+from omicwb.lake import checked, files, manifest
 from omicwb.lake.manifest import Manifest, Part
+from omicwb.lake.parts import measure
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
+
+_verified: set[tuple[object, ...]] = set()
 
 
 @dataclass(frozen=True)
@@ -22,34 +25,41 @@ class PartFile:
     part: Part
 
     def damaged(self, cause: object) -> StorageError:
-        return StorageError(
-            files.redact(f"{self.url} is damaged ({cause}); restore the table or make it again")
-        )
+        return checked.damaged(self.url, cause)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[checked.CheckedFile]:
+        """Open the file for Arrow, with every read verified."""
+        import pyarrow as pa
+
+        failures: list[StorageError] = []
+        try:
+            with checked.CheckedFile(self.url, self.part, failures) as source:
+                yield source
+        except (pa.ArrowException, OSError) as error:
+            raise (failures[0] if failures else self.damaged(error)) from None
 
     @contextlib.contextmanager
     def open(self) -> Iterator["pq.ParquetFile"]:
-        import pyarrow as pa
+        """Open a Parquet part, with every read verified."""
         import pyarrow.parquet as pq
 
-        with files.explained(
-            f"read {self.url}", "the table was damaged, or replaced since it was opened"
-        ):
-            source = (
-                files.open_read(self.url)
-                if files.is_remote(self.url)
-                else pa.OSFile(os.fsencode(self.url))
-            )
-            try:
-                with source:
-                    yield pq.ParquetFile(source, pre_buffer=files.is_remote(self.url))
-            except pa.ArrowException as error:
-                raise self.damaged(error) from None
+        with self.reading() as source:
+            yield pq.ParquetFile(source, pre_buffer=source.is_remote)
 
     def verify(self) -> None:
-        from omicwb.lake.parts import measure
+        """Read the whole file, and raise unless it is what was committed."""
+        tally = measure(self.url)
+        if (tally.size, tally.crc32) != (self.part.bytes, self.part.crc32):
+            raise self.damaged(checked.MISMATCH)
 
-        if measure(self.url) != (self.part.bytes, self.part.crc32):
-            raise self.damaged("its checksum does not match")
+    def verify_once(self) -> None:
+        """Verify a file that a library opens itself, unless done since it was last written."""
+        with files.explained(f"read {self.url}", checked.REMEDY):
+            state = self.url, self.part.crc32, files.stamp(self.url)
+        if state not in _verified:
+            self.verify()
+            _verified.add(state)
 
 
 @dataclass(frozen=True)

@@ -116,9 +116,9 @@ def _write(
         for x in rows.schema
         if ranges.has_ranges(x.type) and frames.is_constant(rows[x.name])
     }
-    # Tools that read a table's folder skip names with `_`, and so see each row once.
-    folder = f"_order-{order}/" if order else ""
-    with write_file(destination, f"{folder}{name}.{layout.format}") as sink:
+    # Other tools must see each row once. Some skip names with `_`, and some go by the extension.
+    path = f"_order-{order}/{name}.sorted" if order else f"{name}.{layout.format}"
+    with write_file(destination, path) as sink:
         try:
             if layout.format == "orc":
                 counts, ends = encoding.write_orc(sink, groups)

@@ -104,11 +104,9 @@ class CellReader:
         rows = Rows.from_arrow(self.spec, table)
         column = table["sample"].combine_chunks().dictionary_encode()
         numbers = {name: i for i, name in enumerate(self.names)}
-        known = [numbers.get(name, len(numbers)) for name in column.dictionary.to_pylist()]
+        known = [numbers[name] for name in column.dictionary.to_pylist()]
         indices: NDArray[Any] = np.from_dlpack(column.indices)
         samples = np.array(known, np.uint32)[indices]
-        if _checksum(rows, samples) != block.crc32:
-            raise block.file.damaged(f"row group {block.number} fails its checksum")
         starts = np.flatnonzero(np.r_[True, rows.kmers[1:] != rows.kmers[:-1], True])
         return Grouped(rows.kmers[starts[:-1]], starts, samples, rows.counts)
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from omicwb.kernels.layout import PADDING
 from omicwb.kmers.spec import Spec
+from omicwb.lake import checked, files
 from omicwb.lake.manifest import Part
 from omicwb.lake.parts import Destination, PartWriter, write_part
 from omicwb.lake.table import PartFile
@@ -20,6 +22,7 @@ from omicwb.lake.table import PartFile
 if TYPE_CHECKING:
     import pyarrow as pa
 
+WORTH_VERIFYING = 0.25  # the share of a part's groups whose orders repay reading all of it
 FOOTER_KEY = "omicwb.row_groups"
 ORDER_KEY = "omicwb.row_order"
 
@@ -178,8 +181,10 @@ def _groups(file: PartFile, parquet: Any) -> list[Group]:
     try:
         listing = json.loads(parquet.metadata.metadata[FOOTER_KEY.encode()])
         groups = [Group(int(first, 16), int(last, 16), *rest) for first, last, *rest in listing]
-        edges = [place_range(file.part)[0], *(group.last + 1 for group in groups)]
-        if sum(g.rows for g in groups) != file.part.rows or [g.first for g in groups] != edges[:-1]:
+        first, last = place_range(file.part)
+        starts = [*(group.first for group in groups), last + 1]
+        is_gapless = not groups or starts == [first, *(group.last + 1 for group in groups)]
+        if not is_gapless or sum(group.rows for group in groups) != file.part.rows:
             raise ValueError("it is not the file that the manifest lists")
     except (ValueError, KeyError, TypeError) as error:
         raise file.damaged(error) from None
@@ -197,19 +202,50 @@ def _orders(file: PartFile, parquet: Any) -> list[int]:
     return orders
 
 
+@contextlib.contextmanager
+def _open(file: PartFile) -> Iterator[Any]:
+    """Open a part. One whose manifest has no spans is verified by its groups' own checksums.
+
+    That spares a look-up the reading of the whole part.
+    """
+    if checked.has_spans(file.part):
+        with file.open() as parquet:
+            yield parquet
+        return
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    is_remote = files.is_remote(file.url)
+    with files.explained(f"read {file.url}", checked.REMEDY):
+        source = files.open_read(file.url) if is_remote else pa.OSFile(os.fsencode(file.url))
+        try:
+            with source:
+                yield pq.ParquetFile(source, pre_buffer=is_remote)
+        except (pa.ArrowException, UnicodeDecodeError) as error:
+            raise file.damaged(error) from None
+
+
 def list_groups(file: PartFile) -> list[Group]:
-    with file.open() as parquet:
+    with _open(file) as parquet:
         return _groups(file, parquet)
 
 
 def read_groups(spec: Spec, file: PartFile, numbers: Iterable[int] | None = None) -> Iterator[Rows]:
-    """Row groups of a part, one by one, each checked against its checksum."""
-    with file.open() as parquet:
+    """Read row groups of a part, one by one, each verified."""
+    with _open(file) as parquet:
         groups, orders = _groups(file, parquet), _orders(file, parquet)
         if not parquet.schema_arrow.equals(spec.schema):
             raise file.damaged("its columns are not those of the manifest")
-        for number in range(len(groups)) if numbers is None else numbers:
+        numbers = range(len(groups)) if numbers is None else list(numbers)
+        is_verified = checked.has_spans(file.part)
+        if not is_verified and any(orders):
+            # Only the whole file's checksum covers the orders, which merely save time.
+            if len(numbers) >= WORTH_VERIFYING * len(groups):
+                file.verify_once()
+            else:
+                orders = [0] * len(groups)
+        for number in numbers:
             rows = Rows.from_arrow(spec, parquet.read_row_group(number, use_threads=False))
-            if rows.checksum() != groups[number].crc32:
+            if not is_verified and rows.checksum() != groups[number].crc32:
                 raise file.damaged(f"row group {number} fails its checksum")
             yield replace(rows, order=orders[number])

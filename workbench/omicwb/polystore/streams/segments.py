@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.lake import frames
+from omicwb.lake import encoding, frames
 from omicwb.lake.manifest import Part
 from omicwb.lake.parts import Destination, write_file
 from omicwb.polystore.streams import times
@@ -78,6 +78,7 @@ def _write(destination: Destination, number: int, rows: pa.Table, time: str) -> 
     file = pa.BufferOutputStream()
     # Readings hardly repeat or compress, and a small segment is soon written again.
     texts = [x.name for x in rows.schema if pa.types.is_string(x.type)]
+    footers: list[Any] = []
     pq.write_table(
         rows,
         file,
@@ -86,10 +87,11 @@ def _write(destination: Destination, number: int, rows: pa.Table, time: str) -> 
         use_dictionary=texts,
         write_statistics=len(rows) > GROUP_ROWS,
         write_page_checksum=True,
+        metadata_collector=footers,
     )
     # Not a name that tools pick up from a folder, which also holds segments since merged.
     with write_file(destination, f"_{number}.segment") as sink:
-        sink.write(file.getvalue())
+        encoding.store_parquet(sink, file.getvalue(), footers[0])
     at = times.micros(rows[time])
     groups = [at[x : x + GROUP_ROWS] for x in range(0, len(at), GROUP_ROWS)]
     described: dict[str, Any] = {

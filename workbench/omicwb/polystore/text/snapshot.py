@@ -88,7 +88,10 @@ class Snapshot(Corpus):
 
     def index(self) -> sqlite3.Connection:
         file = self.stored.all_parts[1]
-        return _copied(file, self._scratch) if files.is_remote(file.url) else _unchanging(file.url)
+        if files.is_remote(file.url):
+            return _copied(file, self._scratch)
+        file.verify_once()
+        return _unchanging(file.url)
 
     def __repr__(self) -> str:
         return f"<Text {self.stored.key}: {self.stored.rows:,} rows>"
