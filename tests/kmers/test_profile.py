@@ -43,11 +43,58 @@ def test_published_results(name):
     assert not found.warnings
 
 
-def test_without_a_cutoff_the_catch_all_row_is_left_out_and_named():
-    found = ow.kmers.profile(support.outside("spectra/ara_F1_21.hist"), 21)
-    assert found.genome_size == pytest.approx(151_978_519, rel=0.005)
+def test_the_last_row_counts_unless_the_cutoff_leaves_it_out():
+    path = support.outside("spectra/ara_F1_21.hist")
+    below = ow.kmers.profile(path, 21, max_count=1_000_001)
+    assert below.genome_size == pytest.approx(151_978_519, rel=0.005)
+    found = ow.kmers.profile(path, 21)
+    last_row = 134 * 1_000_001 / (2 * found.coverage)
+    assert found.genome_size == pytest.approx(below.genome_size + last_row, abs=2)
     assert found.max_count is None
     assert "1000001" in found.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "k", "ploidy", "size"),
+    [("hugegenome", 31, 2, 5.88e9), ("inputk21", 21, 2, 4.60e6), ("inputk21", 21, 1, 4.60e6)],
+)
+def test_sizes_of_genomescope_2(name, k, ploidy, size):
+    found = ow.kmers.profile(support.outside(f"spectra/{name}.hist"), k, ploidy=ploidy)
+    assert found.genome_size == pytest.approx(size, rel=0.03)
+    assert found.heterozygosity < 0.002
+
+
+@pytest.mark.parametrize("ploidy", [1, 2])
+@pytest.mark.parametrize("fall", [0.55, 0.7, 0.8])
+def test_slowly_falling_errors_are_no_peak(ploidy, fall):
+    rows = peaks((80, 300_000))
+    rows |= {count: int(400_000 * fall**count) for count in range(1, 40)}
+    found = ow.kmers.profile(rows, 21, ploidy=ploidy)
+    assert found.genome_size == pytest.approx(300_000, rel=0.02)
+
+
+@pytest.mark.parametrize("times", [2, 3, 4])
+@pytest.mark.parametrize(("ploidy", "heterozygosity"), [(1, 0), (2, 0.01)])
+def test_reads_counted_several_times(times, ploidy, heterozygosity):
+    rows = simulated(20, heterozygosity, 300_000, ploidy)
+    once = ow.kmers.profile(rows, 21, ploidy=ploidy)
+    found = ow.kmers.profile({times * c: n for c, n in rows.items()}, 21, ploidy=ploidy)
+    assert found.genome_size == pytest.approx(300_000, rel=0.02)
+    assert found.heterozygosity == pytest.approx(heterozygosity, rel=0.05)
+    assert found.error_rate == pytest.approx(once.error_rate, rel=0.05)
+    assert f"multiples of {times}" in found.warnings[0]
+
+
+def test_a_haploid_with_a_shoulder_gets_its_size():
+    found = ow.kmers.profile(peaks((36, 300_000), (18, 40_000)), 21, ploidy=1)
+    assert found.genome_size == pytest.approx(320_000, rel=0.01)
+    assert "--ploidy 2" in found.warnings[0]
+
+
+def test_a_refusal_is_json_too(tmp_path, capsys):
+    (tmp_path / "h").write_text("1 900\n2 80\n3 7\n")
+    assert main(["kmers", "profile", str(tmp_path / "h"), "-k21", "--json"]) == 1
+    assert "no coverage peak" in json.loads(capsys.readouterr().out)["error"]
 
 
 @pytest.mark.parametrize("coverage", [10, 35, 1200])
@@ -67,10 +114,11 @@ def test_a_hint_chooses_the_peak():
     assert ow.kmers.profile(rows, 21, coverage=15).genome_size == pytest.approx(4e6, rel=0.02)
 
 
-def test_two_readings_get_no_number_and_each_hint_works():
+def test_two_readings_are_both_given_and_each_hint_works():
     rows = simulated(30, 0.06)
-    with pytest.raises(ow.InputError, match=r"two ways.*--coverage 30;.*--coverage 15\n"):
-        ow.kmers.profile(rows, 21)
+    found = ow.kmers.profile(rows, 21)
+    assert (found.genome_size, found.alternative_size) == pytest.approx((2e6, 4e6), rel=0.02)
+    assert "add --coverage 15; to confirm this one, --coverage 30" in found.warnings[0]
     assert ow.kmers.profile(rows, 21, coverage=30).heterozygosity == pytest.approx(0.06, rel=0.1)
 
 
@@ -88,22 +136,19 @@ def duplicated(share, heterozygosity, coverage=30, size=200_000, k=21):
 @pytest.mark.parametrize("heterozygosity", [0, 0.003, 0.09, 0.14])
 def test_a_size_is_right_or_said_to_be_in_doubt(share, heterozygosity):
     rows = duplicated(share, heterozygosity)
-    try:
-        found = ow.kmers.profile(rows, 21)
-        size = found.genome_size
-        assert pytest.approx(2e5, rel=0.03) in (size, found.alternative_size)
-    except ow.InputError as error:
-        size, doubt = 0, str(error)
-        assert "ambiguous" in doubt and "--coverage 30" in doubt
+    found = ow.kmers.profile(rows, 21)
+    size = found.genome_size
+    assert pytest.approx(2e5, rel=0.03) in (size, found.alternative_size)
     if size != pytest.approx(2e5, rel=0.03):
         assert ow.kmers.profile(rows, 21, coverage=30).genome_size == pytest.approx(2e5, rel=0.03)
 
 
 @pytest.mark.parametrize(("k", "heterozygosity"), [(21, 0.19), (21, 0.25), (31, 0.14), (31, 0.19)])
-def test_haplotypes_that_share_little_are_not_one_genome_of_twice_the_size(k, heterozygosity):
+def test_haplotypes_that_share_little_are_the_other_reading(k, heterozygosity):
     rows = simulated(30, heterozygosity, 300_000, k=k)
-    with pytest.raises(ow.InputError, match="For a heterozygous one, add --coverage 30;"):
-        ow.kmers.profile(rows, k)
+    found = ow.kmers.profile(rows, k)
+    assert found.alternative_size == pytest.approx(3e5, rel=0.02)
+    assert "add --coverage 30;" in found.warnings[0]
     found = ow.kmers.profile(rows, k, coverage=30)
     assert found.genome_size == pytest.approx(3e5, rel=0.02) and found.alternative is None
     assert found.heterozygosity == pytest.approx(heterozygosity, rel=0.05)

@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 
 ROUNDS, ROUND_SHIFT = 4, 5
 MOST_ROWS = 400  # a spectrum of very high coverage is fitted at evenly spaced counts
+LEAST_COVERAGE = 4.5  # a peak below this cannot be told from errors
 CLOSE_SCORES = 0.2
 CLEARLY_LOWER = 0.01  # in heterozygosity
 LEAST_SHARED = 0.02  # of a haplotype's k-mers. With fewer, the haplotypes are two genomes.
@@ -69,9 +70,23 @@ class Model:
         return np.where(np.cumsum(ended) > 0, 0, np.maximum(excess, 0))
 
 
+def _first_count(kmers: Floats) -> int:
+    """Find where a search for troughs and peaks may begin.
+
+    Errors that fall slowly rise at first when weighed by their count, and that is no peak.
+    """
+    count = int(np.argmax(kmers > 0))
+    while count + 1 < len(kmers):
+        here, after = kmers[count : count + 2]
+        if not count * here / (count + 1) < after < here:
+            break
+        count += 1
+    return count
+
+
 def find_peak(kmers: Floats) -> int | None:
     """The count that rises most above the lowest point before it, if any clearly does."""
-    first = int(np.argmax(kmers > 0))
+    first = _first_count(kmers)
     counts = np.arange(first, len(kmers))
     # Means over a window that widens with the count, so that a lone repeat is no peak.
     low, high = counts - counts // 20, np.minimum(counts + counts // 20 + 1, len(kmers))
@@ -90,7 +105,7 @@ def find_peak(kmers: Floats) -> int | None:
 def peak_below(kmers: Floats, model: Model) -> tuple[int, float] | None:
     """A peak among what the model takes for errors, and how many k-mers it has."""
     errors = model.errors(kmers)
-    if not errors.any() or (peak := find_peak(errors)) is None:
+    if not errors.any() or (peak := find_peak(errors)) is None or peak < LEAST_COVERAGE:
         return None
     return peak, float(errors[trough_before(errors, peak) :].sum())
 
@@ -105,7 +120,7 @@ def around_double(kmers: Floats, model: Model, peak: float) -> tuple[bool, float
 
 
 def trough_before(kmers: Floats, count: float) -> int:
-    first = int(np.argmax(kmers > 0))
+    first = _first_count(kmers)
     counts = np.arange(first, min(max(int(count), first) + 1, len(kmers)))
     return int(counts[np.argmin(counts * kmers[counts])])
 

@@ -24,11 +24,6 @@ class Spectrum:
     catch_all: int | None = None
     """The last count, if its row holds all higher counts too."""
 
-    @property
-    def has_errors(self) -> bool:
-        """Whether the rarest k-mers were kept."""
-        return 1 in self.rows
-
 
 def _of_table(table: KmerTable, k: int | None) -> Spectrum:
     name = files.redact(table.path)
