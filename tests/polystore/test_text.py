@@ -222,6 +222,88 @@ def docx(body):
     return zipped({"[Content_Types].xml": "<Types/>", "word/document.xml": document})
 
 
+def typeset(operators):
+    """A PDF of one page, with these text operators."""
+    import pypdf
+    from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+    def entries(**given):
+        return DictionaryObject({NameObject(f"/{x}"): y for x, y in given.items()})
+
+    writer, content = pypdf.PdfWriter(), DecodedStreamObject()
+    page = writer.add_blank_page(600, 800)
+    font = entries(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Courier"))
+    page[NameObject("/Resources")] = entries(Font=entries(F=font))
+    content.set_data(f"BT /F 10 Tf 12 TL 50 700 Td {operators} ET".encode())
+    page.replace_contents(content)
+    writer.write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def found_in(tmp_path, reports):
+    """Load the reports, and give a function that lists those that match some words."""
+    (tmp_path / "in").mkdir()
+    for name, data in reports.items():
+        (tmp_path / "in" / name).write_bytes(data)
+    text.load(tmp_path / "lake", tmp_path / "in", "project.r")
+    return lambda words: text.search(tmp_path / "lake", "project.r", words)
+
+
+def test_words_broken_at_a_line_end_are_found(tmp_path):
+    reports = {
+        "a.pdf": typeset("(Few dia-) Tj (toms, many nitrogen-) ' (fixing cells) '"),
+        "b.txt": b"Few dia- \r\n  toms, many nitrogen-\r\nfixing cells",
+        "c.md": "Few dia\xad\ntoms, many nitrogen\u2010\n\ufb01xing cells".encode(),
+    }
+    search = found_in(tmp_path, reports)
+    for words in '"few diatoms"', "nitrogen", "fixing many", '"many nitrogen-fixing cells"':
+        assert sorted(search(words)["path"]) == list(reports), words
+    assert all(x.startswith("Few [diatoms], many") for x in search("diatoms")["snippet"])
+    assert all("[nitrogen]" in x for x in search("nitrogen")["snippet"])
+    terms = text.terms(tmp_path / "lake", "project.r").set_index("term")["count"]
+    assert terms["many"] == terms["diatoms"] == 3
+
+
+def test_words_beside_superscripts_are_found(tmp_path):
+    pieces = [
+        "NO3 in blooms",
+        "12,13",
+        " of diatoms",
+        "a",
+        " took ",
+        "14",
+        "C, 10",
+        "6",
+        " per m",
+        "2",
+    ]
+
+    def written(plain, raised):
+        return "".join((raised if at % 2 else plain).format(x) for at, x in enumerate(pieces))
+
+    def placed(operators):
+        left, page = 50, ""
+        for at, piece in enumerate(pieces):
+            size, baseline = (6, 704) if at % 2 else (10, 700)
+            page += operators.format(size, left, baseline) + f" ({piece}) Tj "
+            left += 0.6 * size * len(piece)
+        return typeset(page)
+
+    raised_run = '<r><rPr><vertAlign val="superscript"/></rPr><t>{}</t></r>'
+    reports = {
+        "lifted.pdf": typeset(written("0 Ts ({}) Tj ", "4 Ts ({}) Tj ")),
+        "moved.pdf": placed("/F {0} Tf 1 0 0 1 {1} {2} Tm"),
+        "page.html": written("{}", "<sup>{}</sup>").replace("O3", "O<sub>3</sub>").encode(),
+        "plain.txt": "NO₃ in blooms¹²,¹³ of diatoms took ¹⁴C, 10⁶ per m²".encode(),
+        "scaled.pdf": placed("/F 1 Tf {0} 0 0 {0} {1} {2} Tm"),
+        "word.docx": docx(written("<r><t>{}</t></r>", raised_run)),
+    }
+    search = found_in(tmp_path, reports)
+    for words in "NO3", "blooms", "diatoms", "14C", "¹⁴C", "10", "10⁶", '"per m2"', "m²":
+        assert sorted(search(words)["path"]) == list(reports), words
+    assert search("106").empty
+
+
 def test_every_file_of_a_folder_is_loaded_or_named(tmp_path, caplog):
     good = {
         "plain.TXT": "\ufeffNO3 rose\r\nat Curac\u0327ao".encode(),

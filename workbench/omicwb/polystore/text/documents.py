@@ -1,7 +1,6 @@
 """The words of one report, whichever program saved it."""
 
 import io
-import logging
 import os
 import re
 import unicodedata
@@ -13,6 +12,7 @@ from xml.etree import ElementTree
 
 from omicwb.errors import InputError
 from omicwb.lake.sequences.sources import unpacked_name
+from omicwb.polystore.text import pdf, spelling
 
 LARGEST = 256 << 20
 """Bytes of one file, or of one part of it when unpacked."""
@@ -48,6 +48,8 @@ def _html(data: bytes, encoding: str) -> Document:
 
     warnings.filterwarnings("ignore", module=__name__)  # its advice is for programmers
     page = BeautifulSoup(data, "html.parser")
+    for raised in page.find_all("sup"):
+        raised.string = spelling.superscript(raised.get_text())
     for block in page.find_all(_BLOCKS.split()):  # NO<sub>3</sub> is one word; two cells are two
         block.insert(0, "\n")
         block.append("\n")
@@ -55,10 +57,7 @@ def _html(data: bytes, encoding: str) -> Document:
 
 
 def _pdf(data: bytes, encoding: str) -> Document:
-    import pypdf
-
-    logging.getLogger("pypdf").setLevel(logging.ERROR)  # it reports each flaw that it gets past
-    pages = [page.extract_text() for page in pypdf.PdfReader(io.BytesIO(data)).pages]
+    pages = pdf.pages(data)
     blank = [str(number) for number, page in enumerate(pages, 1) if not page.strip()]
     if len(blank) == len(pages):
         raise InputError("it has no text, and may be a scan; run OCR on it")
@@ -78,6 +77,10 @@ def _docx(data: bytes, encoding: str) -> Document:
         root = ElementTree.fromstring(archive.read(part))
         for twin in root.findall(".//{*}Fallback") + root.findall(".//{*}moveFrom"):
             twin.clear()
+        for run in root.iterfind(".//{*}rPr/{*}vertAlign/../.."):
+            if "superscript" in run.findall("{*}rPr/{*}vertAlign")[0].attrib.values():
+                for element in run.iterfind("{*}t"):
+                    element.text = spelling.superscript(element.text or "")
         for element in root.iter():
             tag = element.tag.rpartition("}")[2]
             pieces.append(element.text or "" if tag == "t" else _WORD_GAPS.get(tag, ""))

@@ -5,8 +5,7 @@ import itertools
 import logging
 import re
 import sqlite3
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ import pyarrow as pa
 from omicwb.errors import StorageError, UsageError
 from omicwb.lake import frames
 from omicwb.lake.engine import identifier, literal
+from omicwb.polystore.text import spelling
 
 log = logging.getLogger("omicwb")
 
@@ -27,15 +27,6 @@ PENDING_BYTES = 8 << 20
 TOKENIZER = "unicode61 remove_diacritics 2"
 _MARKED = re.compile("\x02([^\x03]*)")
 _PHRASE = re.compile(r'(?:["\u201c]([^"\u201c\u201d]*)["\u201d]|([^\s*]+))(\*?)')
-# What typesetters put in a word, and nobody types: ligatures, subscripts and soft hyphens.
-_PLAIN = {
-    x: unicodedata.normalize("NFKC", chr(x))
-    for x in (*range(0xFB00, 0xFB07), *range(0x2080, 0x208A))
-} | {0xAD: ""}
-
-
-def _plain(text: str) -> str:
-    return text.translate(_PLAIN) if text and not text.isascii() else text
 
 
 class SearchError(UsageError):
@@ -48,16 +39,20 @@ def expression(words: str, syntax: str) -> str:
         raise UsageError(f"the syntax is one of {', '.join(SYNTAXES)}, not {syntax!r}")
     if len(words) > LONGEST_SEARCH:
         raise SearchError(f"a search has at most {LONGEST_SEARCH:,} letters")
-    words = _plain(words)
     if syntax == "fts5":
-        return words
+        return spelling.likely(words)
     found = _PHRASE.findall(words.replace("\0", " "))
     if signs := [word for _, word, _ in found if word in ("AND", "OR", "NOT")]:
         log.warning("%s is searched for as a word; it is an operator in the syntax fts5", signs[0])
-    phrases = [identifier(x + y) + star for x, y, star in found if re.search(r"[^\W_]", x + y)]
+    phrases = [_any_spelling(x + y, star) for x, y, star in found if re.search(r"[^\W_]", x + y)]
     if not phrases:
         raise SearchError("there is nothing to search for; give words, of letters or digits")
-    return (" OR " if syntax == "any" else " ").join(phrases)
+    return (" OR " if syntax == "any" else " AND ").join(phrases)
+
+
+def _any_spelling(phrase: str, star: str) -> str:
+    spellings = (identifier(x) + star for x in spelling.searched(phrase))
+    return f"({' OR '.join(spellings)})"
 
 
 @contextlib.contextmanager
@@ -99,8 +94,10 @@ class Words:
         settings = ", ".join([*self._names, f"tokenize={literal(self.tokenizer)}", *options])
         connection.execute(f"CREATE VIRTUAL TABLE words USING fts5({settings})")
 
-    def _insert(self, connection: sqlite3.Connection, rows: Any, first: int = 1) -> None:
-        columns = [map(_plain, rows[name].to_pylist()) for name in self.columns]
+    def _insert(
+        self, connection: sqlite3.Connection, rows: Any, first: int, spell: Callable[[str], str]
+    ) -> None:
+        columns = [[x and spell(x) for x in rows[name].to_pylist()] for name in self.columns]
         connection.executemany(
             f"INSERT INTO words(rowid, {', '.join(self._names)}) VALUES (?{', ?' * len(columns)})",
             zip(itertools.count(first), *columns),
@@ -117,7 +114,7 @@ class Words:
             )
             first = 1
             for batch in batches:
-                self._insert(connection, batch, first)
+                self._insert(connection, batch, first, spelling.indexed)
                 first += len(batch)
             connection.commit()
             failing.pop_all()
@@ -127,26 +124,42 @@ class Words:
         self, rows: Any, query: str, size: int, marks: Sequence[str], of: int
     ) -> list[str]:
         """For rows that match, from an index of just them. `of` is a column, or -1 for the best."""
+        found: dict[int, str] = {}
+        # The words of other readings are shown only where the match is among them.
+        for spell in spelling.likely, spelling.indexed, str:
+            if len(found) < len(rows):
+                found = self._snippets(rows, spell, query, size, marks, of) | found
+        return [found.get(row, "") for row in range(1, len(rows) + 1)]
+
+    def _snippets(
+        self,
+        rows: Any,
+        spell: Callable[[str], str],
+        query: str,
+        size: int,
+        marks: Sequence[str],
+        of: int,
+    ) -> dict[int, str]:
         length = " + ".join(f"ifnull(length({name}), 0)" for name in self._names)
         places = range(len(self.columns)) if of < 0 else [of]
         highlights = ", ".join(f"highlight(words, {at}, char(2), char(3))" for at in places)
         with explained(), contextlib.closing(connect(":memory:")) as connection:
             self._create(connection)
-            self._insert(connection, rows)
+            self._insert(connection, rows, 1, spell)
             # `snippet` compares each match with every other, which a long text cannot afford.
             found = connection.execute(
                 f"SELECT CASE WHEN {length} < {LONG_TEXT} THEN snippet(words, ?, ?, ?, '...', ?)"
                 " END, rowid FROM words(?) ORDER BY rowid",
                 (of, *marks, size, query),
             )
-            texts = []
+            texts = {}
             for text, row in found:
                 if text is None:
                     marked = connection.execute(
                         f"SELECT {highlights} FROM words(?) WHERE rowid = ?", (query, row)
                     ).fetchone()
                     text = _passage(max((x or "" for x in marked), key=_matches), size, marks)
-                texts.append(" ".join(text.split()))
+                texts[row] = " ".join(text.split())
             return texts
 
 
