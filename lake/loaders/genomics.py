@@ -1,5 +1,6 @@
 """A genome, and what lies along it. Every position counts from 1, and ranges include both ends."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +10,6 @@ from omicwb.errors import InputError
 from omicwb.lake.loaders.loader import (
     INTEGER,
     NUMBER,
-    POSITION,
     ByPosition,
     Column,
     Kind,
@@ -28,7 +28,20 @@ from omicwb.lake.tabular.cells import Cells
 from omicwb.lake.tabular.headers import Layout
 
 CHUNK = 4096  # letters in a row of a genome
-_NUMBERS = Kind(r"\d{1,18}(,\d{1,18})*,?", "numbers with commas between them")
+# R writes 100000 as 1e+05. A spreadsheet's 1.23E+08 has been rounded, and is no position.
+_WHOLE = r"\d{1,15}(\.0*)?|\d(\.\d{1,14})?e\+?(0?\d|1[0-4])|\d(\.0*)?E\+?(0?\d|1[0-4])"
+_POSITION = Kind(_WHOLE, "a position", pa.float64())
+_POSITIONS = Kind(f"({_WHOLE})(, ?({_WHOLE}))*,?", "numbers with commas between them")
+
+_TRACK_LINE = re.compile(rb"^(track|browser)[ \t]++[a-z].*", re.MULTILINE)
+_SPACED_LINE = re.compile(
+    rb"""^(?:
+        (?![^\t\n]++\t\ *+\d\S*+\ *+\t\ *+\d\S*+\ *+(?:\t|$))  # tabs do not set its positions apart
+        | (?=\S++\ ++\d\S*+\ ++\d)                           # spaces do
+        | (?=(?:\S++\t){3}\S++\ ++[-.\d]++\ ++[-+.*]\s)      # they part its name, score and strand
+    ).+""",
+    re.MULTILINE | re.VERBOSE,
+)
 
 
 def _chunks(source: Source) -> Iterator[Cells]:
@@ -67,13 +80,35 @@ def _read_genome(loader: Loader, source: Source, options: Options) -> Opened:
     return Layout(tuple(GENOME.columns)), _chunks(source)
 
 
+def _with_tabs(piece: text.Text) -> text.Text:
+    """Put tabs between BED's fields. Where tabs part them already, a name keeps its spaces."""
+    data = piece.data
+    if b"track" in data or b"browser" in data:
+        data = _TRACK_LINE.sub(b"", data)
+    if b"\t" not in data and b"  " not in data and b"\n " not in b"\n" + data:
+        data = data.replace(b" ", b"\t")
+    elif b" " in data or b"\t\t" in data:
+        data = _SPACED_LINE.sub(lambda line: b"\t".join(line[0].split()), data)
+    return text.Text(piece.first, data)
+
+
+def _read_bed(loader: Loader, source: Source, options: Options) -> Opened:
+    above = r"$|(t?rack|browser)[ \t]|chr(om\w*)?[ \t]+[a-z]"
+    layout, pieces = ByPosition(above, least=3, comment="#")(loader, source, options)
+    return layout, (_with_tabs(x) if isinstance(x, text.Text) else x for x in pieces)
+
+
 def _list(column: str) -> str:
-    return rf"try_cast(regexp_extract_all({column}, '\d+') AS BIGINT[])"
+    return f"regexp_extract_all({column}, '[^, ]+')::DOUBLE[]"
+
+
+def _has_fraction(*lists: str) -> str:
+    return f"len(list_filter(list_concat({', '.join(lists)}), lambda x: x % 1 > 0)) > 0"
 
 
 _NAME = f"""{unversioned("name")} entity_id,
     coalesce($id_type, {shape("name", skip="uniprot")}) entity_id_type,
-    nullif(strand, '.') strand, score"""
+    if(strand IN ('+', '-'), strand, NULL) strand, score"""
 
 LOADERS = [
     Loader(
@@ -82,7 +117,7 @@ LOADERS = [
         VARIANTS,
         {
             "chr": Column(),
-            "location": Column(POSITION),
+            "location": Column(_POSITION),
             "id": Column(),
             "reference": Column(Kind("[A-Za-z]+", "a run of bases")),
             "alt": Column(),
@@ -90,6 +125,7 @@ LOADERS = [
         """SELECT chr, location, nullif(unnest(split(id, ';')), '.') snp_id, reference, alt
             FROM (SELECT * REPLACE (nullif(unnest(split(alt, ',')), '.') AS alt) FROM rows)""",
         ByPosition(least=5, comment="#"),
+        checks={"its location is not a whole number": "location % 1 > 0"},
     ),
     Loader("genome", "A genome's FASTA", GENOME, {}, as_read, _read_genome),
     Loader(
@@ -98,15 +134,15 @@ LOADERS = [
         FEATURES,
         {
             "chr": Column(),
-            "start": Column(POSITION),
-            "stop": Column(POSITION),
+            "start": Column(_POSITION),
+            "stop": Column(_POSITION),
             "name": optional(),
             "score": optional(NUMBER),
-            "strand": optional(Kind("[-+.]", "+, - or .")),
+            "strand": optional(Kind("[-+.*?]", "+, - or .")),
             **{x: optional() for x in ("thick_start", "thick_end", "colour")},
             "blocks": optional(INTEGER),
-            "sizes": optional(_NUMBERS),
-            "starts": optional(_NUMBERS),
+            "sizes": optional(_POSITIONS),
+            "starts": optional(_POSITIONS),
         },
         f"""WITH named AS (SELECT chr, start, stop, {_NAME}, blocks,
                 {_list("sizes")} sizes, {_list("starts")} starts FROM rows),
@@ -119,8 +155,11 @@ LOADERS = [
             start + starts[i] + sizes[i] + 1, start + starts[i + 1], 'intron',
             if(strand = '-', blocks - i, i) FROM parts
             WHERE starts[i + 1] > starts[i] + sizes[i]""",
-        ByPosition(r"$|(t?rack|browser)[ \t]|chr(om\w*)?\t\D", least=3, comment="#", spaces=True),
+        _read_bed,
         checks={
+            "a position is not a whole number": _has_fraction(
+                "[start, stop]", _list("sizes"), _list("starts")
+            ),
             "it ends before it starts": "stop < start",
             "its blocks are out of order": f"{_list('starts')} != list_sort({_list('starts')})",
             "a block ends after it does": f"""start + list_max(list_transform(

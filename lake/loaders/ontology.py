@@ -23,53 +23,104 @@ Term = dict[str, Any]
 _LISTS = {
     "is_a": "direct_parents",
     "alt_id": "alt_ids",
-    "xref": "xrefs",
     "replaced_by": "replaced_by",
 }
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
-_BEFORE_COMMENT = re.compile(r"(.*?)(\s+\{[^{}]*=[^{}]*\})?(\s+!\s.*)?")
+_PART_OF = ("part_of", "BFO:0000050")
+_IN_QUOTES = r'"((?:[^"\\]|\\.)*+)"'
+_QUOTED = re.compile(_IN_QUOTES)
+_MODIFIERS = rf'\{{(?:[^{{}}"\\=]|\\.)++=(?:[^{{}}"\\]|\\.|{_IN_QUOTES})*+\}}'
+# Escapes are matched so that the signs in them are passed over.
+_END_OF_TEXT = re.compile(rf"\\.|(?P<end>(?<!\S)!|(?<!\S){_MODIFIERS}\s*+(?:!|$))")
+_END_OF_XREF = re.compile(rf'\\.|(?P<end>"|(?<!\S)!|{_MODIFIERS}\s*+(?:!|$))')
+_ID = re.compile(r"(?:[^\s!{\\]|\\.)*+")
+_CONDITION = re.compile(r"\s*+\{(?:[^{}]*[ ,])?gci_relation\s*=")
 _GO_TERM = Kind(r"GO:\d{7}", "a GO term, such as GO:0005515")
 
 
 def _unescaped(value: str) -> str:
+    if "\\" not in value:
+        return value
     return re.sub(r"\\(.)", lambda x: {"n": "\n", "t": "\t", "W": " "}.get(x[1], x[1]), value)
 
 
+def _before(end: re.Pattern[str], value: str) -> str:
+    """Give a value without the description, modifiers and comment that follow it."""
+    stop = next((x.start() for x in end.finditer(value) if x["end"]), len(value))
+    return _unescaped(value[:stop]).strip()
+
+
+def _first_id(value: str) -> tuple[str, str]:
+    """Split off the id that begins a value."""
+    end = found.end() if (found := _ID.match(value)) else 0
+    return _unescaped(value[:end]), value[end:].lstrip()
+
+
+def _text(value: str) -> tuple[str, str]:
+    """Split off the text that begins a definition or a synonym."""
+    if quoted := _QUOTED.match(value):
+        return _unescaped(quoted[1]), value[quoted.end() :].lstrip()
+    return _before(_END_OF_TEXT, value), ""
+
+
 def _note(term: Term, tag: str, value: str) -> None:
-    if tag == "relationship" and value.startswith(("part_of ", "BFO:0000050 ")):
-        tag, value = "is_a", value.split(None, 1)[1]
+    word, rest = _first_id(value)
+    if tag == "relationship" and word in _PART_OF:
+        tag = "is_a"
+        word, rest = _first_id(rest)
     if tag in _LISTS:
         # A link with gci_ qualifiers holds only in some species or context.
-        if "gci_relation=" not in value:
-            term[_LISTS[tag]].append(value.split()[0])
-    elif tag in ("id", "name", "namespace"):
-        term[tag] = _unescaped(_BEFORE_COMMENT.fullmatch(value)[1])  # type: ignore[index]
+        if word and not _CONDITION.match(rest):
+            term[_LISTS[tag]].append(word)
+    elif tag in ("xref", "xref_analog", "xref_unknown"):
+        if xref := _before(_END_OF_XREF, value):
+            term["xrefs"].append(xref)
+    elif tag == "id":
+        term["id"] = _before(_END_OF_TEXT, value) if rest[:1].isalnum() else word
+    elif tag in ("name", "namespace"):
+        term[tag] = _before(_END_OF_TEXT, value)
     elif tag == "is_obsolete":
-        term["obsolete"] = value.startswith("true")
-    elif tag in ("def", "synonym") and (quoted := _QUOTED.match(value)):
-        if tag == "def":
-            term["definition"] = _unescaped(quoted[1])
-        elif "EXACT" in value[quoted.end() :].split()[:1]:
-            term["synonyms"].append(_unescaped(quoted[1]))
+        term["obsolete"] = word.lower() == "true"
+    elif tag == "def":
+        term["definition"] = _text(value)[0]
+    elif tag in ("synonym", "exact_synonym"):
+        synonym, scope = _text(value)
+        if tag == "exact_synonym" or re.match(r"EXACT\b", scope):
+            term["synonyms"].append(synonym)
+
+
+def _lines(source: Source, faults: list[text.Fault]) -> Iterator[tuple[int, str]]:
+    """Give each line that is no comment, with its number. A last backslash continues a line."""
+    begun: list[str] = []
+    number = 0
+    for piece in text.pieces(source.name, text.content(source), quoted=False):
+        for number, line in enumerate(piece.lines(faults), piece.first):
+            if not begun and line.lstrip().startswith("!"):
+                continue
+            backslashes = len(line) - len(line.rstrip("\\"))
+            if backslashes % 2:
+                begun.append(line[:-1])
+            else:
+                yield number - len(begun), "".join([*begun, line]).strip()
+                begun = []
+    yield number, "".join(begun).strip()
 
 
 def _terms(source: Source, faults: list[text.Fault]) -> Iterator[Term]:
     term: Term | None = None
     namespace = None
-    for piece in text.pieces(source.name, text.content(source), quoted=False):
-        for number, line in enumerate(map(str.strip, piece.lines(faults)), piece.first):
-            tag, colon, value = line.partition(":")
-            if line.startswith("["):
-                term = None
-                if line == "[Term]":
-                    term = defaultdict(list, line=number, obsolete=False, namespace=namespace)
-                    yield term
-            elif line and line[0] != "!" and not (colon and re.fullmatch(r"[\w-]+", tag)):
-                faults.append((number, "it is not of the form `tag: value`", line))
-            elif tag == "default-namespace":
-                namespace = value.strip()
-            elif term is not None and value.strip():
-                _note(term, tag, value.strip())
+    for number, line in _lines(source, faults):
+        tag, colon, value = map(str.strip, line.partition(":"))
+        if line.startswith("["):
+            term = None
+            if re.match(r"\[\s*term\s*\]", line, re.IGNORECASE):
+                term = defaultdict(list, line=number, obsolete=False, namespace=namespace)
+                yield term
+        elif line and not (colon and re.fullmatch(r"[\w-]+", tag)):
+            faults.append((number, "it is not of the form `tag: value`", line))
+        elif tag == "default-namespace":
+            namespace = _before(_END_OF_TEXT, value)
+        elif term is not None and value:
+            _note(term, tag, value)
 
 
 def _relate(terms: dict[str, Term]) -> None:
@@ -95,7 +146,7 @@ def _read_obo(loader: Loader, source: Source, options: Options) -> Opened:
     faults: list[text.Fault] = []
     terms: dict[str, Term] = {}
     for term in list(_terms(source, faults)):
-        if "id" not in term:
+        if not term.get("id"):
             faults.append((term["line"], "the term has no id", "[Term]"))
         elif (first := terms.setdefault(term["id"], term)) is not term:
             for tag, value in term.items():  # OBO lets a term be told in several stanzas

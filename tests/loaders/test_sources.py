@@ -303,6 +303,71 @@ def test_bed(real, load):
         load("bed", "chr1|>1|>2\nchr1|>5|>2\n")
 
 
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("chr1\t1e+05\t1.5e+07\ta b\t0\t*", "a b"),
+        ("chr1\t100000.0\t15000000\ta\t.\t.", "a"),
+        ("chr1 1E5 15000000 a 0 *", "a"),
+        ("chr1  100000 \t15000000\t\ta", "a"),
+        ("chr1 100000 15000000\t7\t0\t.", "7"),
+        ("chr1\t100000\t15000000\ta 0 .", "a"),
+        ("chr1\t100000\t15000000 a", "a"),
+        ("track name=second\nchr1\t100000\t15000000\t\t0", None),
+    ],
+)
+def test_bed_as_scripts_write_it(load, line, name):
+    table = load("bed", f"chr2\t0\t5\tfirst one\t0\t+\n{line}\n")
+    assert sorted(tuples(table, "chr", "start", "end", "entity_id", "strand")) == [
+        ("chr1", 100_001, 15_000_000, name, None),
+        ("chr2", 1, 5, "first one", "+"),
+    ]
+
+
+def test_positions_with_exponents_are_exact_or_refused(load):
+    table = load("bed", "chr1 0 3e+05 a 0 + 0 0 0 2 1e+05,10, 0,2e+05,\n")
+    assert {(1, 100_000), (200_001, 200_010)} < {*tuples(table, "start", "end")}
+    assert tuples(load("dbsnp", "1\t1.2e+07\trs1\tA\tC\n"), "location") == [(12_000_000,)]
+    for position, cause in ("1.25e+01", "not a whole number"), ("1.23E+08", "not a position"):
+        with pytest.raises(InputError, match=cause):
+            load("bed", f"chr1\t1\t{position}\n")
+
+
+def test_obo_escapes_modifiers_and_comments_in_every_tag(load):
+    source = r"""default-namespace: parts ! of cells
+[Term] ! the only one
+id: X:a\ b{by="me"}!note
+name: 5\! N-{2-yl} \
+wall {by="a } or a !"} ! note
+def: "A \"wall\" ! of {a=b}" [X:9 "why"] {by="me"}
+synonym: "coat\, outer" EXACT[] ! note
+synonym: "shell" RELATED [] ! EXACT
+alt_id: X:\(2\)! note
+replaced_by: X:3{by="me"}
+is_obsolete: true! note
+is_a: X:4 ! not gci_relation=
+is_a: X:5 {gci_filler="T:1", gci_relation="part_of"}
+relationship: part_of   X:6!note
+xref: W:Wall_\(cell\) "a ! page" {by="me"}
+xref: KEGG COMPOUND:C1 ! note
+xref: url:http\://a.example/#!/b{by="me"}
+"""
+    [term] = load("obo", source).to_arrow().to_pylist()
+    expected = {
+        "id": "X:a b",
+        "name": "5! N-{2-yl} wall",
+        "namespace": "parts",
+        "definition": 'A "wall" ! of {a=b}',
+        "synonyms": ["coat, outer"],
+        "alt_ids": ["X:(2)"],
+        "replaced_by": ["X:3"],
+        "obsolete": True,
+        "direct_parents": ["X:4", "X:6"],
+        "xrefs": ["KEGG COMPOUND:C1", "W:Wall_(cell)", "url:http://a.example/#!/b"],
+    }
+    assert {name: term[name] for name in expected} == expected
+
+
 def test_oma(real):
     table = real("oma", "formats/oma_human_mouse.tsv", taxon=9606, to_taxon=10090)
     found = Counter(tuples(table, "from_tax_id", "from_id", "to_id", "orthology_type"))
