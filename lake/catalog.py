@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 Taxon = int | str | None
+Fits = Callable[[LakeTable], bool]
 
 
 class MissingTableError(StorageError):
@@ -102,10 +103,10 @@ class Lake:
             self._master[key] = table
         return table
 
-    def _newest_of(self, series: list[Name]) -> LakeTable | None:
+    def _newest_of(self, series: list[Name], fits: Fits) -> LakeTable | None:
         """Open the newest version of one name and species, or refuse if none is clearly that."""
         likeliest = next(filter(None, map(self.open, series)), None)
-        if likeliest is None:
+        if likeliest is None or not fits(likeliest):
             return None
         rivals = [
             key
@@ -119,17 +120,18 @@ class Lake:
             if all(versions.is_newer(key.version, x.version) for x in [likeliest.key, *rivals]):
                 return self.open(key)
         raise UsageError(
-            f"cannot tell which is newer, {likeliest.id} or {rivals[0].id}; name one in full, or"
-            " add a version that is clearly the newest"
+            f"cannot tell which is newer, {likeliest.id} or {rivals[0].id}; name one in full"
         )
 
-    def _newest(self, keys: list[Name], taxon: Taxon) -> list[LakeTable]:
+    def _newest(
+        self, keys: list[Name], taxon: Taxon, fits: Fits = lambda _: True
+    ) -> list[LakeTable]:
         wanted = None if taxon is None else names.taxon_number(taxon)
         series: dict[tuple[str, int], list[Name]] = {}
         for key in keys:
             if wanted is None or key.taxon in (wanted, None):
                 series.setdefault((key.name, key.taxon or 0), []).append(key)
-        newest = self.map(self._newest_of, [series[one] for one in sorted(series)])
+        newest = self.map(lambda one: self._newest_of(series[one], fits), sorted(series))
         return list(filter(None, newest))
 
     def tables(self, name: str, version: object = None, taxon: Taxon = None) -> list[LakeTable]:
@@ -183,8 +185,12 @@ class Lake:
     ) -> list[LakeTable]:
         """The newest version of each name and species. Tables of no one species fit any `taxon`."""
         spaces = [x for x in self.namespaces() if zone in (x, names.zone_of(x))]
-        newest = [table for space in spaces for table in self._newest(self.folders(space), taxon)]
-        return [x for x in newest if role in (None, x.role) and kind in (None, x.kind)]
+
+        def fits(table: LakeTable) -> bool:
+            return role in (None, table.role) and kind in (None, table.kind)
+
+        newest = (self._newest(self.folders(space), taxon, fits) for space in spaces)
+        return [table for tables in newest for table in tables if fits(table)]
 
     def all(self, pattern: str | None = None) -> list[Name]:
         """The folders of a zone, a namespace, a table in all its versions, or a glob of ids."""

@@ -13,7 +13,6 @@ from omicwb.lake.layout import Layout
 SMALL_SORT_ROWS = 200_000  # below this, Arrow has sorted before DuckDB has started
 HELD_ROWS = 1 << 20  # and below this, if the key is one whole number or rank
 SAMPLE_ROWS = 1 << 14
-HELD_BYTES = 64 << 20
 
 
 def _sort_key(column: pa.ChunkedArray, folded: bool) -> Any:
@@ -40,13 +39,13 @@ def in_memory(rows: pa.Table, layout: Layout, order: int) -> pa.Table | None:
     return rows.take(pc.sort_indices(pa.Table.from_arrays(keys, names), sort_keys))
 
 
-def held(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Any:
+def held(schema: pa.Schema, batches: Iterator[pa.RecordBatch], most_bytes: int) -> Any:
     """A table if the rows are few, and otherwise still their batches."""
     first, count, size = list[pa.RecordBatch](), 0, 0
     for batch in batches:
         first.append(batch)
         count, size = count + len(batch), size + batch.nbytes
-        if count > HELD_ROWS or size > HELD_BYTES:
+        if count > HELD_ROWS or size > most_bytes:
             return itertools.chain(iter(first), batches)
     return pa.Table.from_batches([frames.conform(x, schema) for x in first], schema)
 

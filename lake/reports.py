@@ -77,11 +77,16 @@ def _lineage(lake: "Lake", table: LakeTable, seen: set[Name]) -> list[Any]:
     return found
 
 
+def _without_checks(properties: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in properties.items() if key != "checks"}
+
+
 def _origin(lake: "Lake", table: LakeTable, seen: set[Name]) -> dict[str, Any]:
     origin = {x: y for x, y in table.provenance.items() if x not in ("run", "python", "owner")}
     if table.kind not in ROW_KINDS:
         origin["files"] = [
-            {"file": files.redact(file.url), "bytes": file.part.bytes} | file.part.properties
+            {"file": files.redact(file.url), "bytes": file.part.bytes}
+            | _without_checks(file.part.properties)
             for file in table.all_parts[:100]
         ]
     return origin | {"inputs": _lineage(lake, table, seen)}

@@ -1,16 +1,17 @@
 """Store what a user has in hand as a table of a lake."""
 
+import contextlib
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files, frames, sets, trees, writing
+from omicwb.lake import files, frames, sets, tabular, trees, writing
 from omicwb.lake.commit import Mode
 from omicwb.lake.layout import Layout
 from omicwb.lake.lineage import lineage as lineage
@@ -20,7 +21,8 @@ from omicwb.lake.parts import Destination, write_file
 from omicwb.lake.scratch import scratch_folder
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.table import PartFile, Table
-from omicwb.lake.writer import Writer, head_of
+from omicwb.lake.tabular.options import TableOptions
+from omicwb.lake.writer import Writer
 
 if TYPE_CHECKING:
     from omicwb.lake.catalog import Lake, Taxon
@@ -31,7 +33,9 @@ QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|pivot|unpivot|summar
 
 def is_query(text: str) -> bool:
     """Tell a query from the name of a file, which may begin as one does: `from 2024.tsv`."""
-    return bool(QUERY.match(text)) and not os.path.lexists(text)
+    if not QUERY.match(text):
+        return False
+    return not os.path.lexists(tabular.split_sheet(text)[0])
 
 
 def save(
@@ -55,43 +59,44 @@ def save(
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: files.PathLike | None = None,
-    decimal: str | None = None,
-    dates: str | None = None,
     progress: bool = True,
+    **reading: Any,
 ) -> LakeTable:
     """Store rows, k-mers, a query, a table's name, or the path of a file or of k-mers.
 
     `sort`, `partition`, `ids` and `format` are a short way to give a `layout`.
     `force` replaces a table, and `mode="append"` adds rows to one, in the layout that it has.
-    `decimal` and `dates` (dmy or mdy) settle what a file leaves in doubt.
+    `header`, `skip`, `text`, `decimal`, `dates` and `suspect_rows` settle what a file leaves in
+    doubt.
     """
     refuse_loaded_zone(name)
     if force and mode == "append":
         raise UsageError("give --force to replace a table or --append to add to it, not both")
     limits: dict[str, Any] = {"threads": threads, "memory": memory, "scratch": scratch}
     layout, provenance = layout or Layout([sort], partition, ids, format), dict(provenance or {})
-    if isinstance(data, str) and is_query(data):
-        data = lake.sql(data, taxon=taxon, **limits)
-    elif isinstance(data, str | os.PathLike):
-        is_table = isinstance(data, str) and TABLE.fullmatch(data) and not os.path.exists(data)
-        if is_table and str(data).partition(".")[0] in lake.namespaces():
-            data = lake.sql('FROM "{}"."{}"'.format(*str(data).split(".")), taxon=taxon, **limits)
-        else:
+    reading_options = TableOptions(**reading)
+    with contextlib.ExitStack() as stack:
+        mode = "replace" if force else mode
+        writer = lake.writer(name, version, taxon, mode, owner)
+        old = writer.base if mode == "append" else None
+        if old and (old.kind != "table" or "location" in old.properties):
+            raise UsageError(f"{old.key} takes no more rows; save them under another name")
+        if query := _query_for(lake, data):
+            data = lake.sql(query, taxon=taxon, **limits)
+        elif isinstance(data, str | os.PathLike):
             provenance["source"] = files.redact(files.resolve(data))
-            old = head_of(lake, Name.of(name, version, taxon)) if mode == "append" else None
+            # Rows that join a text column are not taken for numbers, which would respell them.
             texts = [x.name for x in old.schema if x.type == pa.string()] if old else []
-            data = read_path(data, texts, provenance, decimal, dates)
-    with lake.writer(name, version, taxon, "replace" if force else mode, owner) as writer:
+            reading |= {"text": [*reading_options.text, *texts]}
+            data = stack.enter_context(opened(data, provenance, scratch, **reading))
+        stack.enter_context(writer)
         if (
             table := _copy_kmers(writer, data, layout, mode, progress=progress, **limits)
         ) is not None:
             return table
         provenance |= lineage(data)
-        old = writer.base if mode == "append" else None
         fit = None
         if old:
-            if old.kind != "table" or "location" in old.properties:
-                raise UsageError(f"{old.key} takes no more rows; save them under another name")
             layout = old.layout if layout == Layout() else layout
             role, properties = role or old.role, properties or old.properties
             fit = functools.partial(_fit, old.key, old.schema)
@@ -111,35 +116,60 @@ def save(
         )
 
 
+def _query_for(lake: "Lake", data: Any) -> str | None:
+    """Give the SQL that `data` is, or that reads the table which it names. A file comes first."""
+    if not isinstance(data, str) or os.path.lexists(data):
+        return None
+    if TABLE.fullmatch(data) and data.partition(".")[0] in lake.namespaces():
+        return 'FROM "{}"."{}"'.format(*data.split("."))
+    return data if is_query(data) else None
+
+
+def _kmers_in(path: files.PathLike) -> Table | sets.TableSet:
+    if sets.is_set(path):
+        return sets.TableSet.open(path)
+    if not (table := sets.committed(url := files.resolve(path))):
+        raise UsageError(f"{files.redact(url)} is a folder; name a file, or use `lake register`")
+    if not table.manifest.kind.startswith("kmer"):
+        raise UsageError(f"{files.redact(url)} holds no k-mers; save a query of it instead")
+    return table
+
+
+@contextlib.contextmanager
+def opened(
+    path: files.PathLike,
+    provenance: dict[str, Any],
+    scratch: files.PathLike | None = None,
+    **reading: Any,
+) -> Iterator[Any]:
+    """Open a folder of k-mers, a Parquet file, or a table as people save them.
+
+    The lines of a table that are not rows are noted in `provenance`.
+    """
+    with files.explained(f"read {os.fspath(path)}"):
+        is_folder = files.is_folder(url := files.resolve(path))
+    if is_folder:
+        yield _kmers_in(path)
+    elif url.lower().endswith(".parquet"):
+        yield [url]
+    else:
+        with tabular.stream_table(path, scratch=files.on_disk(scratch), **reading) as rows:
+            provenance |= {"set_aside": rows.aside} if rows.aside else {}
+            yield rows.batches
+
+
 def read_path(
     path: files.PathLike,
     texts: list[str],
     provenance: dict[str, Any],
-    decimal: str | None,
-    dates: str | None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    **reading: Any,
 ) -> Any:
-    """A folder of k-mers, a Parquet file, or a table as people save them.
-
-    The columns in `texts` are not taken for numbers or dates, which would respell them.
-    """
-    with files.explained(f"read {os.fspath(path)}"):
-        is_folder = files.is_folder(url := files.resolve(path))
-    if url.lower().endswith(".parquet") and not is_folder:
-        return [url]
-    if not is_folder:
-        from omicwb.lake.tabular import read_table
-
-        rows = read_table(path)
-        typed = rows.typed(decimal, dates, warn=True)
-        provenance |= {"set_aside": rows.aside} if rows.aside else {}
-        return pa.table({x: (rows.columns if x in texts else typed)[x] for x in rows.names})
-    if sets.is_set(path):
-        return sets.TableSet.open(path)
-    if not (table := sets.committed(url)):
-        raise UsageError(f"{files.redact(url)} is a folder; name a file, or use `lake register`")
-    if not table.manifest.kind.startswith("kmer"):
-        raise UsageError(f"{files.redact(table.url)} holds no k-mers; save a query of it instead")
-    return table
+    """Read into memory the rows that `opened` would stream."""
+    reading = {"text": texts, "decimal": decimal, "dates": dates} | reading
+    with opened(path, provenance, **reading) as data:
+        return data.read_all() if isinstance(data, pa.RecordBatchReader) else data
 
 
 def _is_kept(given: Any, stored: Any) -> bool:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +15,7 @@ from omicwb.lake import (
     leases,
     manifest,
     removal,
+    scratch,
     surveys,
     timings,
     trees,
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from omicwb.lake.catalog import Lake
 
 COPYING = "copy"  # begins the name of the lease of a backup or a restore
-_SCRATCH = re.compile(r"_omicwb-scratch-[0-9a-f]{12}")
 
 
 class Fault(NamedTuple):
@@ -129,7 +128,7 @@ def _scratch(lake: "Lake", silence: float) -> Iterator[Leftover]:
     for name in files.names_in(lake.url):
         folder = f"{lake.url}/{name}"
         with contextlib.suppress(PermissionError):  # another user's
-            if _SCRATCH.fullmatch(name) and leases.idle_time(folder, silence):
+            if scratch.has_lost_owner(folder, silence):
                 yield Leftover(folder, sum(x.size for x in trees.files_under(folder).values()))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from omicwb.clusters import resources
 from omicwb.clusters.ahead import map_ahead
 from omicwb.errors import InputError
 from omicwb.lake import encoding, engine, files, frames, ordering, ranges
@@ -20,6 +21,7 @@ from omicwb.lake.parts import Destination, write_file
 from omicwb.lake.table import PartFile
 
 PART_BYTES = 64 << 20  # in memory, where a part waits for a thread to write it
+PART_COPIES = 4  # how many times its size a part may take, until its memory is reused
 SORT_MEMORY = 1 << 30
 SMALL_PARTITION_ROWS = 1024
 FEW_PARTITIONS = 64  # beyond this many files, small partitions share one
@@ -41,7 +43,9 @@ def _changes(rows: pa.Table, columns: list[str]) -> list[int]:
     return [int(at) + 1 for at in np.flatnonzero(changed)]
 
 
-def _cut(batches: Iterable[pa.RecordBatch], layout: Layout, order: int) -> Iterator[pa.Table]:
+def _cut(
+    batches: Iterable[pa.RecordBatch], layout: Layout, order: int, part_bytes: int
+) -> Iterator[pa.Table]:
     """The rows of each part."""
     group, most = layout.sizes
     held: list[pa.RecordBatch] = []
@@ -57,7 +61,7 @@ def _cut(batches: Iterable[pa.RecordBatch], layout: Layout, order: int) -> Itera
             if start < stop:
                 held.append(batch[start:stop])
                 count, size = count + stop - start, size + held[-1].nbytes
-            while count >= most or size >= PART_BYTES:
+            while count >= most or size >= part_bytes:
                 rows = pa.Table.from_batches(held)
                 taken = min(most, count - count % group or count)
                 yield rows[:taken]
@@ -158,6 +162,7 @@ def write_ordered(
     order: int = 0,
     threads: int = 1,
     exact: bool = False,
+    part_bytes: int | None = None,
 ) -> list[Part]:
     """Write rows that are in one of the layout's orders. Each task of a run has its `number`.
 
@@ -177,10 +182,22 @@ def write_ordered(
             name = f"part-{number:06d}-{piece[0]:04d}"
             return _write(destination, name, piece[1], layout, order, exact)
 
-        pieces = enumerate(_cut(stored, layout, order))
+        pieces = enumerate(_cut(stored, layout, order, part_bytes or PART_BYTES))
         return list(
             map_ahead(write, pieces, threads, threads) if threads > 1 else map(write, pieces)
         )
+
+
+def _sizes(threads: int, memory: int | str | None) -> tuple[int, int]:
+    """Choose how many threads write parts, and the bytes of a part, so that they fit `memory`."""
+    writers = min(threads, 4)
+    if memory is None:
+        return writers, PART_BYTES
+    spare = resources.size_in_bytes(memory) - resources.PROCESS_MEMORY
+    spare = max(spare, resources.LEAST_TASK_MEMORY)
+    writers = max(min(writers, spare // (PART_COPIES * PART_BYTES)), 1)
+    # One more part waits for a writer, and another is being gathered.
+    return writers, min(PART_BYTES, spare // (PART_COPIES * (writers + 2)))
 
 
 def write_table(
@@ -195,7 +212,7 @@ def write_table(
     """Write every order of the rows. A sort that outgrows `memory` spills to `scratch`."""
     data, parts = frames.in_memory(data), list[Part]()
     threads = threads or len(os.sched_getaffinity(0))
-    writers = min(threads, 4)
+    writers, part_bytes = _sizes(threads, memory)
     with frames.reading(data) as (given, batches):
         schema = frames.stored_schema(given, layout.format)
         layout.check(schema.names)
@@ -204,7 +221,7 @@ def write_table(
                 raise InputError(f"cannot sort or partition by {name}, which holds {kind}")
 
         if any(layout.orders) and not isinstance(data, pa.Table):
-            data = batches = ordering.held(schema, batches)
+            data = batches = ordering.held(schema, batches, part_bytes)
 
         def source() -> Iterator[pa.RecordBatch]:
             """A stream can be read once, so a later order is sorted from the first one's parts."""
@@ -234,7 +251,9 @@ def write_table(
                         engine.streaming(connection, query, frames.BATCH_ROWS)
                     )[1]
                     rows = (frames.conform(batch, schema) for batch in ordered)
-                parts += write_ordered(destination, number, rows, layout, order, writers)
+                parts += write_ordered(
+                    destination, number, rows, layout, order, writers, part_bytes=part_bytes
+                )
     return schema, parts
 
 

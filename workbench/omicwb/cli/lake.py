@@ -130,8 +130,7 @@ def show_table(table: str, lake: str | None, taxon: int | None, as_json: bool) -
     help="How the table is stored.",
 )
 @click.option("--append", "mode", flag_value="append", default="create", help="Add the rows.")
-@click.option("--decimal", metavar=".|,", help="The decimal mark, if a file leaves it in doubt.")
-@click.option("--dates", metavar="dmy|mdy", help="The order of dates, likewise.")
+@options.table
 @owner
 @options.threads
 @options.memory

@@ -105,7 +105,7 @@ def load(
     alphabet = Spec.checked(1 if k is None else k, alphabet, canonical).alphabet
     runner, sources = Runner.current(threads, memory, progress), find_sources(inputs)
     with (
-        Commit(output, "replace" if force else "create") as commit,
+        Commit(output, "replace" if force else "create", "kmers") as commit,
         scratch_folder(default_parent(scratch, commit.url, runner)) as folder,
     ):
         sources = spooled(sources, folder, runner)
