@@ -21,8 +21,8 @@ def array() -> None:
 @click.option("--schema", help="The dimensions, such as '[station, depth]'.")
 @click.option("--variable", "variables", metavar="NAME", multiple=True, help="Load only this.")
 @click.option("--group", metavar="PATH", help="The group of a NetCDF 4 file or a Zarr store.")
-@click.option("--decimal", metavar=".|,", help="The decimal mark, if a table leaves it in doubt.")
-@click.option("--dates", metavar="dmy|mdy", help="The order of dates, likewise.")
+@click.option("--encoding", help="Of NetCDF's text, if it is not UTF-8 and does not say.")
+@options.table
 @version
 @taxon
 @owner

@@ -91,8 +91,9 @@ def _column(name: str, variable: xr.Variable, nulls: xr.Variable | None) -> pa.A
         return _converted(name, variable.values, _type(name, variable), mask)
     # Python's objects and pandas's own types say what they are.
     values = variable.to_index() if variable.ndim == 1 else variable.values.ravel()
-    if len(values) and frames.is_from(values[0], "cftime"):
-        values = [x.isoformat(" ") for x in values]
+    first = next((x for x in values if x is not None and x == x), None)
+    if frames.is_from(first, "cftime"):
+        values = [x.isoformat(" ") if frames.is_from(x, "cftime") else None for x in values]
     try:
         found = pa.array(values, mask=mask, from_pandas=True)
     except (pa.ArrowException, TypeError) as error:

@@ -5,6 +5,7 @@ and `scratch`.
 """
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, time
@@ -79,9 +80,11 @@ def open(
     return to_xarray(engine.open(Lake(lake).table(name, version, taxon)), lazy=True)
 
 
-def read(paths: Paths, variables: Names = (), group: str | None = None) -> "xr.Dataset":
+def read(
+    paths: Paths, variables: Names = (), group: str | None = None, encoding: str | None = None
+) -> "xr.Dataset":
     """NetCDF files or a Zarr store, where they lie."""
-    return scan(keeping.opened(keeping.paths_of(paths), as_list(variables), group, {}))
+    return scan(keeping.opened(keeping.paths_of(paths), as_list(variables), group, {}, encoding))
 
 
 def save(
@@ -92,8 +95,7 @@ def save(
     *,
     variables: Names = (),
     group: str | None = None,
-    decimal: str | None = None,
-    dates: str | None = None,
+    encoding: str | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: files.PathLike | None = None,
@@ -102,11 +104,14 @@ def save(
 ) -> LakeTable:
     """Store an xarray object, a k-mer matrix, a table, or files, as an array.
 
-    `decimal` and `dates` are as in `Lake.save`.
-    `options` are `force`, `version`, `taxon` and `owner`.
+    `encoding` is that of NetCDF's text. `options` are `force`, `version`, `taxon` and `owner`,
+    and those that `Lake.save` takes for a table's file, such as `header` and `text`.
     """
     from omicwb.lake.saving import lineage
+    from omicwb.lake.tabular.options import TableOptions
 
+    known = [field.name for field in dataclasses.fields(TableOptions)]
+    table_options = {x: options.pop(x) for x in known if x in options}
     if keeping.is_array_query(data) and data.lake.url == Lake(lake).url:
         stored: LakeTable = data.save(name, "array", schema, **options)
         return stored
@@ -117,7 +122,9 @@ def save(
         if not isinstance(data, str | os.PathLike | list | tuple):
             return keeping.array_of(data, means, schema)
         paths = keeping.paths_of(data)
-        found = keeping.opened(paths, as_list(variables), group, provenance, (decimal, dates))
+        found = keeping.opened(
+            paths, as_list(variables), group, provenance, encoding, **table_options
+        )
         return keeping.array_of(found, means, schema)
 
     with means.stack:

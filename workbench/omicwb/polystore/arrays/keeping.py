@@ -54,26 +54,29 @@ def opened(
     variables: Sequence[str],
     group: str | None,
     provenance: dict[str, Any],
-    spelling: tuple[str | None, str | None] = (None, None),
+    encoding: str | None = None,
+    **table_options: Any,
 ) -> Any:
-    """NetCDF, Zarr, a folder that omicwb wrote, or rows. `spelling` is `decimal` and `dates`."""
+    """NetCDF, Zarr, a folder that omicwb wrote, or rows. `table_options` are for rows."""
     urls = list(map(files.resolve, paths))
     provenance["source"] = files.redact(urls[0]) if len(urls) == 1 else [*map(files.redact, urls)]
     with files.explained(f"read {paths[0]}", kind=InputError):
         is_array = _is_array(urls[0])
         table = sets.committed(urls[0]) if files.is_folder(urls[0]) else None
     if is_array and not table:
-        from omicwb.polystore.arrays.outside import open_files
+        from omicwb.polystore.arrays.outside import Choices, open_files
 
-        return open_files(urls, variables, group)
-    if len(urls) > 1 or variables or group:
-        raise UsageError("several files, --variable and --group are only for NetCDF and Zarr")
+        return open_files(urls, Choices(variables, group, encoding))
+    if len(urls) > 1 or variables or group or encoding:
+        raise UsageError(
+            "several files, --variable, --group and --encoding are only for NetCDF and Zarr"
+        )
     if table:
         key = Name("project", os.path.basename(table.url), "", None)
         return engine.open(LakeTable(key, table.url, table.manifest))
     from omicwb.lake.saving import read_path
 
-    return read_path(paths[0], [], provenance, *spelling)
+    return read_path(paths[0], provenance, **table_options)
 
 
 def reshaped(array: Array, schema: str | None, means: Means) -> Array:
