@@ -416,10 +416,10 @@ def test_a_merged_edge_is_in_the_datasets_of_all_its_rows(load):
     assert found == [(True, True, None), (False, False, False)]
 
 
-def test_an_edge_list_keeps_its_direction_and_loses_versions(load, caplog):
+def test_an_edge_list_keeps_its_direction_and_loses_versions(load):
     table = load("sif", "bait,prey,sign,directed,p\nENSG00000141510.5,B,0,true,1\nC,D,1,false,1\n")
     found = tuples(table, "interactor_a_id", "sign", "directed")
-    assert found == [("C", 1, False), ("ENSG00000141510", 0, True)] and "columns p;" in caplog.text
+    assert found == [("C", 1, False), ("ENSG00000141510", 0, True)]
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,9 @@ def read(
     paths: Paths, variables: Names = (), group: str | None = None, encoding: str | None = None
 ) -> "xr.Dataset":
     """NetCDF files or a Zarr store, where they lie."""
-    return scan(keeping.opened(keeping.paths_of(paths), as_list(variables), group, {}, encoding))
+    means = Means()
+    found = keeping.opened(keeping.paths_of(paths), as_list(variables), group, {}, means, encoding)
+    return keeping.array_of(found, means).to_xarray()
 
 
 def save(
@@ -123,7 +125,7 @@ def save(
             return keeping.array_of(data, means, schema)
         paths = keeping.paths_of(data)
         found = keeping.opened(
-            paths, as_list(variables), group, provenance, encoding, **table_options
+            paths, as_list(variables), group, provenance, means, encoding, **table_options
         )
         return keeping.array_of(found, means, schema)
 

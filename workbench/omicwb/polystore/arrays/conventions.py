@@ -165,6 +165,7 @@ def decoded(raw: xr.Dataset, is_netcdf: bool, encoding: str | None = None) -> xr
             if variable.dtype.kind in "iuf":
                 raw[name], masks[name] = _missing(variable, is_netcdf)
             elif variable.dtype.kind == "S" or (is_netcdf and variable.dtype.kind in "OU"):
+                variable.encoding.pop("dtype", None)  # or xarray decodes it, as ASCII
                 declared = variable.attrs.pop("_Encoding", "UTF-8")
                 encodings[name] = encoding or declared
         dataset = xr.decode_cf(raw)

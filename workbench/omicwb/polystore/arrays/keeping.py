@@ -54,6 +54,7 @@ def opened(
     variables: Sequence[str],
     group: str | None,
     provenance: dict[str, Any],
+    means: Means,
     encoding: str | None = None,
     **table_options: Any,
 ) -> Any:
@@ -74,9 +75,10 @@ def opened(
     if table:
         key = Name("project", os.path.basename(table.url), "", None)
         return engine.open(LakeTable(key, table.url, table.manifest))
-    from omicwb.lake.saving import read_path
+    from omicwb.lake import saving
 
-    return read_path(paths[0], provenance, **table_options)
+    rows = saving.opened(paths[0], provenance, means.scratch, **table_options)
+    return means.stack.enter_context(rows)
 
 
 def reshaped(array: Array, schema: str | None, means: Means) -> Array:
