@@ -1,16 +1,19 @@
 """Cytoscape's simple interaction format, and edge lists with a header."""
 
-import logging
-import re
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from omicwb.errors import InputError
+from omicwb.lake.loaders import edge_lists
 from omicwb.lake.loaders.blocks import Block, query
 from omicwb.lake.loaders.interactions import ends
 from omicwb.lake.loaders.loader import (
+    NUMBER,
     TRUTH,
     Column,
     Loader,
@@ -24,8 +27,6 @@ from omicwb.lake.loaders.schemas import ID_SHAPES, INTERACTIONS
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import cells, headers, text
 from omicwb.lake.tabular.headers import Layout
-
-log = logging.getLogger("omicwb")
 
 # What a relation says: whether the edge is directed, and its sign. Any other says neither.
 _RELATIONS = {
@@ -41,24 +42,8 @@ _CODES = "p[pr]|[rcgm][clpm]"  # Cytoscape's. GC, CP and Cp are genes.
 _IS_SIF = f"""(lower(middle) SIMILAR TO '{_WORDS}|{_CODES}'
     OR (middle SIMILAR TO '[a-z][a-z_ -]{{5,}}' AND source != lower(source)))"""
 _WEIGHT = r"[-+]?(\d*[.,]\d+|\d+e-?\d+)(e[-+]?\d+)?"
-_ADVICE = "give an edge list a header, as in source, target, weight"
-_END = "(node|protein|gene|participant|interactor)"
-_HEADER = {
-    "source": f"(source|from|bait)(node|id)?|{_END}[1a](id)?",
-    "relation": "(interaction|relation|edge)(type)?|relationship|type|sign|effect",
-    "target": f"(target|to|prey)(node|id)?|{_END}[2b](id)?",
-    "directed": "(is)?directed",
-}
-
-
-def _named(row: list[str]) -> list[str]:
-    """The row's cells as our names, if it is a header."""
-    names = [
-        next((x for x, y in _HEADER.items() if re.fullmatch(y, headers.plain(cell))), "")
-        for cell in row
-    ]
-    unique = [x if x and names.index(x) == i else f"unread {i}" for i, x in enumerate(names)]
-    return unique if {"source", "target"} <= set(names) else []
+_AS_WRITTEN = {"written_source": "source", "written_target": "target"}
+_ADVICE = "give an edge list the header source, target, score, or say --header if it has another"
 
 
 def _edges(piece: text.Text, layout: Layout) -> cells.Cells:
@@ -74,27 +59,48 @@ def _edges(piece: text.Text, layout: Layout) -> cells.Cells:
 
 
 def _read(loader: Loader, source: Source, options: Options) -> Opened:
-    """A line is a node, or a source, a relation and targets. Tabs part them if there are any."""
+    """With no header, a line is a node, or a source, a relation and targets."""
+    rows, separator = edge_lists.top_rows(source, options)
+    if opened := edge_lists.open_edge_list(source, options, rows):
+        return opened
+    if separator is None:
+        raise InputError(f"{source.name} is a workbook; {_ADVICE}")
     pieces = text.pieces(source.name, text.content(source), quoted=False)
-    first = next(pieces, text.Text(1, b""))
-    top = headers.head_of(first)
-    separator = "\t" if b"\t" in first.data else headers.find_separator(top)
-    separator = separator if separator in "\t,;" else " "
-    rows = list(text.records(top, separator, True, []))
-    for at, (line, row) in enumerate(rows):
-        if line < 20 and (names := _named(row)):
-            if unread := [x for x, y in zip(row, names, strict=True) if x and y not in _HEADER]:
-                said = "%s: sif does not read the columns %s; `table` loads every column"
-                log.warning(said, source.name, ", ".join(unread))
-            layout = Layout(tuple(names), separator, heading=tuple(row))
-            return headers.with_titles(layout, rows[:at]), chain(
-                [first.from_line(line + 1)], pieces
-            )
+    first = next(pieces, text.Text(1, b"")).from_line((options.skip or 0) + 1)
     layout = Layout(("source", "middle", "target"), separator, separator in ",;", comment="#")
     return layout, (cells.regular(x, layout) or _edges(x, layout) for x in chain([first], pieces))
 
 
-def _convert(rows: pa.Table, options: Options) -> Iterator[Block]:
+def _with_own_columns(loader: Loader, sources: Sequence[Source], options: Options) -> Loader:
+    """Keep an edge list's other columns as text. Rows that differ in them are not merged."""
+    names = dict.fromkeys(x for source in sources for x in _read(loader, source, options)[0].names)
+    own = [x for x in names if x.startswith(edge_lists.OWN)]
+    if not own:
+        return loader
+    taken = [*INTERACTIONS.columns, *loader.columns, "left_out", *_AS_WRITTEN]
+    # The columns of an interactor change places with it, and so none of these may pass for one.
+    bare = [x.removeprefix(edge_lists.OWN).replace("interactor_", "interactor ") for x in own]
+    stored = headers.unique([*dict.fromkeys(taken), *bare])[-len(own) :]
+    # An undirected pair may be stored the other way round, and `logFC of source` must stay true.
+    kept = dict(zip(stored, own, strict=True)) | _AS_WRITTEN
+    return replace(
+        loader,
+        schema=replace(INTERACTIONS, identity=(*INTERACTIONS.identity, *stored)),
+        columns={**loader.columns, **dict.fromkeys(own, optional())},
+        convert=functools.partial(_convert, kept=kept),
+    )
+
+
+def _meaning(column: str, part: int) -> str:
+    """SQL for what a relation says of the direction (part 0) or sign (1), or null."""
+    cases = (f"WHEN lower({column}) SIMILAR TO '{x}' THEN {y[part]}" for x, y in _RELATIONS.items())
+    return f"CASE {' '.join(cases)} END"
+
+
+def _convert(
+    rows: pa.Table, options: Options, kept: Mapping[str, str] | None = None
+) -> Iterator[Block]:
+    """`kept` has the columns to add, each with the column of `rows` that it copies."""
     # Symbols such as P2RY12 have the shape of an accession, so the ids vote.
     nodes = pa.chunked_array(rows["source"].chunks + rows["target"].chunks).unique()
     fits = pc.match_substring_regex(nodes, f"^{ID_SHAPES['uniprot']}$", ignore_case=True)
@@ -105,14 +111,16 @@ def _convert(rows: pa.Table, options: Options) -> Iterator[Block]:
     kind = shape(spelled, "if({id} SIMILAR TO '[0-9]+', NULL, 'symbol')", skip)
     both = f"""{unversioned(spelled)} interactor_{{end}}_id,
         coalesce($id_type, {kind}) interactor_{{end}}_id_type"""
-    cases = {f"WHEN lower(relation) SIMILAR TO '{x}' THEN": y for x, y in _RELATIONS.items()}
-    directed, sign = (" ".join(f"{x} {y[i]}" for x, y in cases.items()) for i in (0, 1))
     sql = f"""SELECT {ends(both, "source", "target")},
-        coalesce(directed, CASE {directed} ELSE false END) directed,
-        CASE {sign} ELSE 0 END sign, list_filter([relation], lambda x: x NOTNULL) evidence,
+        coalesce(directed, {_meaning("effect", 0)}, {_meaning("relation", 0)}, false) directed,
+        coalesce({_meaning("effect", 1)}, {_meaning("relation", 1)}, 0) sign, score,
+        list_filter([relation, effect], lambda x: x NOTNULL) evidence,
         if(target IS NULL, 'a node with no edge', NULL) left_out
         FROM (SELECT * REPLACE (coalesce(relation, middle) AS relation) FROM rows)"""
-    yield Block.of(query(sql, rows, id_type=options.id_type))
+    edges = query(sql, rows, id_type=options.id_type)
+    for name, column in (kept or {}).items():
+        edges = edges.append_column(name, rows[column])
+    yield Block.of(edges)
 
 
 LOADERS = [
@@ -126,6 +134,8 @@ LOADERS = [
             "middle": optional(),  # with no header, it is only presumed to be the relation
             "target": optional(),
             "directed": optional(TRUTH),
+            "effect": optional(),
+            "score": optional(NUMBER),
         },
         _convert,
         _read,
@@ -143,6 +153,7 @@ LOADERS = [
                 AND (middle IN (SELECT source FROM rows) OR {shape("middle")} NOTNULL)"""
             ),
         },
-        takes=["id_type"],
+        adapt=_with_own_columns,
+        takes=["id_type", "header", "skip", "text"],
     )
 ]

@@ -1,85 +1,227 @@
-"""A list of ids, as people type, paste or export one. Needs no Arrow."""
+"""Read a list of ids, as people type, paste or export one. A line in doubt stays in the list."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from omicwb.errors import InputError
+from omicwb.lake import files, tabular
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import headers, text, titles
+from omicwb.lake.tabular.options import TableOptions
+from omicwb.lake.tabular.text import Record
+from omicwb.lake.tabular.titles import Known
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
 # Dates stay whole, so that they can be flagged, and so does a place such as chr1:10,019.
 _WHOLE = rf"\d\d?\.? {_MONTH}|{_MONTH} \d\d?|[\d-]{{10}} [\d:]{{8}}|[\w.]+:\d{{1,3}}(?:,\d{{3}})+"
 _ID = re.compile(rf"(?:{_WHOLE})(?![^\s,;])|[^\s,;]+")
+_QUOTES = "'\"\u2018\u2019\u201c\u201d\u200b"
 # A list as Python or R writes it.
 _LITERAL = re.compile(r"\s*(?:\[(?!\d+\] )|c?\()([^\[\]{}]*)[\])]\s*")
+_PRINTED_OR_FASTA = re.compile(r" *\[1\] |(sp|tr)\|[\w|-]+(\n|$)")
+_ROW_NUMBER = re.compile(r'(?m)^ *"?(\d{1,9})[.):]?"?[ \t,;]+(?=[^\s,;])')
+_MOST_TITLES = 5
+_SAMPLE = 100  # rows, which show how a file is laid out
+
+
+def _without_row_numbers(lines: str) -> str:
+    """Remove the numbers 1, 2, 3 (or 0, 1, 2) from the starts of lines that have more on them."""
+    numbers = [int(x) for x in _ROW_NUMBER.findall(lines)]
+    counts = (list(range(first, first + len(numbers))) for first in (0, 1))
+    return _ROW_NUMBER.sub("", lines) if len(numbers) > 1 and numbers in counts else lines
+
+
+def _words(line: str) -> list[str]:
+    return [word for cell in _ID.findall(line) if (word := cell.strip(_QUOTES))]
 
 
 def split(pasted: str) -> list[str]:
-    """The ids of a text, without the quotes, brackets and row numbers of Python and R."""
-    pasted = inner[1] if (inner := _LITERAL.fullmatch(pasted)) else pasted
-    pasted = re.sub(r"(?m)^ *\[\d+\]\s", "", pasted) if "[" in pasted else pasted
-    found = _ID.findall(pasted) if re.search(r"[^\S\n]|[,;]", pasted) else pasted.split()
-    return [x for cell in found if (x := cell.strip("'\"\u2018\u2019\u201c\u201d\u200b"))]
+    """Give the ids of a text, without the quotes, brackets and row numbers of Python and R."""
+    if literal := _LITERAL.fullmatch(pasted):
+        return _words(literal[1])
+    return _words(_without_row_numbers(re.sub(r"(?m)^ *\[\d+\]\s", "", pasted)))
 
 
-def read(source: Source, sheet: str | None) -> list[str]:
-    head, data = text.peek(text.content(source))
-    if head.startswith(text.WORKBOOK):
-        rows, separator = text.sheet_records(source.name, b"".join(data), sheet), "\t"
-    elif head.lstrip().startswith(b"{"):
-        raise InputError(f"{source.name} is JSON; name the key that holds the ids with --column")
+def read_ids(
+    path: files.PathLike,
+    column: str | None = None,
+    known: Known = titles.nothing_known,
+    **options: Any,
+) -> list[str]:
+    """Read the ids of a list or of a table's column, in order and with their repeats.
+
+    `known` tells which words the lake has as ids. `options` are `TableOptions`.
+    """
+    source, settings = tabular.locate(path, **options)
+    if column is None:
+        found = _read(source, settings, known)
     else:
-        whole = text.Text(1, b"".join(x.data for x in text.pieces(source.name, data, False)))
-        pasted = whole.data.decode(errors="replace")
-        if _LITERAL.fullmatch(pasted) or re.match(r" *\[1\] |(sp|tr)\|[\w|-]+(\n|$)", pasted):
-            return split(pasted)
-        if ids := titles.bare_list(pasted):
-            return ids
-        faults: list[text.Fault] = []
-        separator = headers.find_separator(headers.head_of(whole))
-        rows = list(text.records(whole, separator, True, faults))
-        text.refuse(source.name, faults)
-    filled = {line for line, row in rows[:200] if any(row)}
-    rows = [x for x in rows if any(x[1]) and not headers.is_remark(x[1]) and x[1][0][:4] != "sep="]
-    # Words above the header are a title.
-    for at, (_, row) in enumerate(rows[1:6], 1):
-        worded = all(" " in x[0] or len(x) > len(row) for _, x in rows[:at])
-        narrow = all(not any(x[1:]) for _, x in rows[:at]) and len(row) > 1
-        grouped = at == 1 < len(row) and all(x.istitle() and x.isalpha() for x in rows[0][1] if x)
-        grouped = grouped and not any(map(titles.names_ids, rows[0][1]))
-        if (worded or narrow or grouped) and any(map(titles.names_ids, row)):
-            _tell(source, rows[:at], "a title")
-            rows = rows[at:]
-            break
-    top = rows[0][1] if rows else []
-    named = [i for i, cell in enumerate(top) if titles.names_ids(cell)]
-    # Among spaces, `TP53 tumor protein p53` has a column's name, and is no header.
-    is_sentence = (
-        separator == " " and named and named[0] > 0 and re.fullmatch(r"[A-Z]+\d\w*", top[0])
-    )
-    if len(named) > 1 or is_sentence or (not named and _is_table(rows)):
-        raise InputError(
-            f"{source.name} is a table that begins {', '.join(top[:5])}; name the column of ids"
+        cells = tabular.read_table(path, expect=[column], **options).column(column)
+        found = [cell for cell in cells if cell]
+    if not found:
+        raise InputError(f"{source.name} holds no ids; write one to a line")
+    return found
+
+
+def _read(source: Source, options: TableOptions, known: Known) -> list[str]:
+    head, data = text.peek(text.content(source))
+    first_line = (options.skip or 0) + 1
+    if head.startswith(text.WORKBOOK):
+        rows = text.sheet_records(source.name, b"".join(data), options.sheet)
+        return _Reader(source.name, options, known, "\t").ids(rows[first_line - 1 :])
+    if head.lstrip().startswith(b"{"):
+        raise InputError(f"{source.name} is JSON; name the key that holds the ids with --column")
+    content = b"".join(piece.data for piece in text.pieces(source.name, data, False))
+    whole = text.Text(1, content).from_line(first_line)
+    pasted = whole.data.decode(errors="replace")
+    if _LITERAL.fullmatch(pasted) or _PRINTED_OR_FASTA.match(pasted):
+        return split(pasted)
+    faults: list[text.Fault] = []
+    separator = headers.find_separator(headers.head_of(whole))
+    rows = list(text.records(whole, separator, True, faults))
+    text.refuse(source.name, faults)
+    return _Reader(source.name, options, known, separator).ids(rows)
+
+
+def _filled(row: Sequence[str]) -> list[str]:
+    return [cell for cell in row if cell]
+
+
+def _is_table(rows: Sequence[Record]) -> bool:
+    """Ids that are written several to a line seldom fill every line alike."""
+    sample = [row for _, row in rows[:_SAMPLE]]
+    if len(sample) < 2 or len({len(row) for row in sample}) > 1:
+        return False
+    return len({i for row in sample for i, cell in enumerate(row) if cell}) > 1
+
+
+def _has_row_names(top: list[str], below: Sequence[Record]) -> bool:
+    """R and pandas leave the column of row names without a name, or without a header cell."""
+    sample = [row for _, row in below[:_SAMPLE]]
+    if not sample or not all(row[0].isdecimal() for row in sample):
+        return False
+    if all(len(row) == len(top) + 1 for row in sample) and any(row[-1] for row in sample):
+        return True
+    return not top[0] and all(len(row) == len(top) for row in sample)
+
+
+class _Reader:
+    """Finds the ids among the rows of one file."""
+
+    def __init__(self, name: str, options: TableOptions, known: Known, separator: str) -> None:
+        self._name, self._header, self._known = name, options.header, known
+        self._may_have_titles = options.skip is None and options.header is not False
+        self._joint = " " if separator == " " else ", "
+
+    def ids(self, records: Sequence[Record]) -> list[str]:
+        rows = [
+            (line, row)
+            for line, row in records
+            if any(row) and not headers.is_remark(row) and not row[0].startswith("sep=")
+        ]
+        if self._may_have_titles:
+            count = self._count_titles(rows, {line for line, row in records[:_SAMPLE] if any(row)})
+            self._set_aside(rows[:count], "a title")
+            rows = rows[count:]
+        if not rows:
+            return []
+        (line, top), below = rows[0], rows[1:]
+        if self._header is False:
+            return self._listed(rows)
+        if _has_row_names(top, below):
+            return self._beside_row_names(top, below)
+        is_header = self._header or self._is_header(top, below)
+        if is_header is None:
+            raise InputError(
+                f"{self._name}, line {line:,}: {_filled(top)[0]} could be a header or an id; say"
+                " --header or --no-header"
+            )
+        if not is_header:
+            if below and len(_filled(top)) > 1 and any(map(titles.may_name_ids, top)):
+                raise self._needs_column(top)
+            return self._listed(rows)
+        if len(_filled(top)) > 1 and any(len(_filled(row)) > 1 for _, row in below[:_SAMPLE]):
+            return self._named_column(top, below)
+        if not self._header:
+            self._set_aside(rows[:1], "the header")
+        return self._listed(below)
+
+    def _line(self, row: Sequence[str]) -> str:
+        return row[0] if len(row) == 1 else self._joint.join(_filled(row))
+
+    def _set_aside(self, rows: Sequence[Record], reason: str) -> None:
+        headers.told(self._name, ((line, reason, self._line(row)) for line, row in rows))
+
+    def _needs_column(self, top: Sequence[str]) -> InputError:
+        return InputError(
+            f"{self._name} is a table that begins {', '.join(top[:5])}; name the column of ids"
             " with --column, or give a file of ids alone"
         )
-    if named and len(rows) > 2 and headers.TOTAL.fullmatch(rows[-1][1][0]):
-        _tell(source, [rows.pop()], "a row of totals")
-    if named and len(top) > 1:
-        return [row[named[0]] for _, row in rows[1:] if any(row[named[0] : named[0] + 1])]
-    rows = rows[bool(named) :]
-    glue = " " if separator == " " else ","
-    listed = {n for n, x in rows[:20] if not re.search(r"[^\s,;]\s+[^\s,;]", glue.join(x))}
-    lines = titles.lines_of(source.name, [(n, split(" ".join(x))) for n, x in rows], listed, filled)
-    _tell(source, [x for x in rows if x[0] in lines], "a title")
-    return split("\n".join(cell for line, row in rows if line not in lines for cell in row))
 
+    def _is_header(self, row: Sequence[str], below: Sequence[Record]) -> bool | None:
+        if len(cells := _filled(row)) > 1:
+            return bool(below) and titles.heads_table(cells, self._known)
+        ids = [cell for _, others in below[:_SAMPLE] for cell in _filled(others)]
+        return titles.heads_list(cells[0], ids, self._known)
 
-def _tell(source: Source, rows: list[text.Record], reason: str) -> None:
-    headers.told(source.name, ((line, reason, " ".join(row).strip()) for line, row in rows))
+    def _count_titles(self, rows: Sequence[Record], filled_lines: set[int]) -> int:
+        """Count the rows at the top that stand above a header, or are phrases above a gap."""
+        top = rows[: _MOST_TITLES + 1]
+        if len(top) < 2:
+            return 0
+        lines = [self._line(row) for _, row in top]
+        phrases = titles.phrases(lines, self._known)
+        count = 0
+        for at, (_, row) in enumerate(top):
+            are_phrases = phrases.issuperset(lines[:at])
+            is_below_gap = at > 0 and top[at - 1][0] + 1 not in filled_lines
+            heads_columns = len(_filled(row)) > 1 and _is_table(rows[at:])
+            is_set_apart = are_phrases or is_below_gap or heads_columns
+            if is_set_apart and self._is_header(row, rows[at + 1 : at + _SAMPLE]):
+                # Lists that were joined have their header again, below ids.
+                above = [x for line in lines[:at] if line not in phrases for x in _words(line)]
+                holds_ids = bool(above) and any(self._known(above).values())
+                return count if holds_ids else at
+            if are_phrases and is_below_gap:
+                count = at
+        return count
 
+    def _beside_row_names(self, top: list[str], below: Sequence[Record]) -> list[str]:
+        """Read a table whose rows are named by numbers, which may also be Entrez ids."""
+        names = top if top[0] else top[1:]
+        rows = [(line, row[1:]) for line, row in below]
+        if len(names) > 1:
+            return self._named_column(names, rows)
+        ids = [row[0] for _, row in rows if any(row[:1])]
+        numbers = [row[0] for _, row in below]
+        counts = ([str(first + i) for i in range(len(numbers))] for first in (0, 1))
+        if numbers not in counts and all(map(headers.is_number, ids)):
+            raise self._needs_column(top)
+        return ids
 
-def _is_table(rows: list[text.Record]) -> bool:
-    """Ids that are written several to a line seldom fill every line alike."""
-    if len(rows) < 2 or len({len(row) for _, row in rows[:100]}) > 1:
-        return False
-    return len({i for _, row in rows[:100] for i, cell in enumerate(row) if cell}) > 1
+    def _named_column(self, top: Sequence[str], below: Sequence[Record]) -> list[str]:
+        named = [i for i, cell in enumerate(top) if titles.may_name_ids(cell)]
+        # R's read.csv calls a column of row numbers X, and pandas leaves it without a name.
+        named = [i for i in named if top[i].lower() not in ("x", "v1")]
+        if len(named) != 1:
+            raise self._needs_column(top)
+        column = named[0]
+        if all(len(row) == len(top) + 1 and row[-1] for _, row in below[:_SAMPLE]):
+            column += 1  # R gives its row names no header cell
+        return [row[column] for _, row in below if len(row) > column and row[column]]
+
+    def _listed(self, rows: Sequence[Record]) -> list[str]:
+        """Read rows that hold only ids. A phrase stays whole, and so is reported as unmapped."""
+        lines = [self._line(row) for _, row in rows]
+        whole = "\n".join(lines)
+        if not re.search(r"[^\w.:\n-]", whole):
+            return whole.split()
+        if (unnumbered := _without_row_numbers(whole)) != whole:
+            lines = unnumbered.split("\n")
+            if all(len(_words(line)) > 1 for line in lines[:_SAMPLE]):
+                raise self._needs_column(rows[0][1])
+        elif _is_table(rows):
+            raise self._needs_column(rows[0][1])
+        phrases = titles.phrases(lines, self._known) if len(lines) > 1 else set()
+        return [x for line in lines for x in ([line] if line in phrases else _words(line))]

@@ -127,6 +127,7 @@ def test_a_gene_counts_once(lake):
 
 
 RENAMED = "P00001 Gene_Name NEW\nP00002 Gene_Name NEW\nP00002 Gene_Synonym OLD"
+ONE_GENE = "P00001 GeneID 1\nP00002 GeneID 1"
 ALIAS = "P00002 Gene_Name NEW\nP00002 Gene_Synonym OLD"
 
 
@@ -146,7 +147,8 @@ def annotate(load, lake, names):
         # The mapping lacks the product of NEW, but knows its gene.
         ("P00001:OLD P00002:NEW", "P00001 GeneID 1\nP00003 GeneID 1\nP00003 Gene_Name NEW", 1),
         ("P00001:OLD P00002:NEW", f"{ALIAS}\nP00001 GeneID 1\nP00002 GeneID 2", 2),
-        ("P00001:New P00002:NEW", "P00002 Gene_Name NEW", 1),
+        ("P00001:New P00002:NEW", "P00001 Gene_Name NEW\nP00002 Gene_Name NEW\n" + ONE_GENE, 1),
+        ("P00001:New P00002:NEW", "P00002 Gene_Name NEW", 2),
         ("P00001: P00002:NEW", "P00001 Gene_Name NEW", 1),
         ("P00002:OLD P00002:NEW", None, 1),
         # Twins that share a protein, of which only fragments are annotated.
@@ -199,7 +201,8 @@ def test_two_symbols_that_may_be_one_gene_are_never_two_hits(load, empty, links)
     with pytest.raises(ow.InputError, match=r"OLD and NEW, which may be one gene.*Keep one"):
         ow.biology.enrich(empty, ["OLD", "NEW"], propagate=False)
     found = ow.biology.enrich(empty, ["NEW"], propagate=False)
-    assert list(found["hits"]) == [1] and "OLD and NEW" in found.attrs["notes"][-1]
+    assert found[["hits", "term_size", "background_size"]].values.tolist() == [[1, 1, 2]]
+    assert "OLD and NEW" in found.attrs["notes"][-1]
 
 
 def test_a_product_under_two_accessions_counts_once(load, empty):

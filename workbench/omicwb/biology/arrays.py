@@ -46,6 +46,12 @@ def among(values: Any, allowed: Any) -> Mask:
     return mask(pc.is_in(values, whole(allowed)))
 
 
+def in_any_case(values: Any, names: Any) -> pa.Array:
+    """Give the distinct `values` that are among `names`, whatever their letter case."""
+    values = values.unique()
+    return values.filter(among(pc.ascii_upper(values), pc.ascii_upper(names)))
+
+
 def codes(values: Any) -> tuple[Index, pa.Array]:
     """Each value's place among the distinct ones, and those."""
     coded = pc.dictionary_encode(whole(values), null_encoding="encode")

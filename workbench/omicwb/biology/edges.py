@@ -10,17 +10,20 @@ import pyarrow.compute as pc
 from omicwb.biology import ids as spelling
 from omicwb.biology.arrays import (
     Index,
+    Mask,
     among,
     codes,
     concat,
     distinct,
     flattened,
+    in_any_case,
     mask,
     replaced,
     same,
     texts,
     whole,
 )
+from omicwb.biology.links import GENE_TYPES, HUBS
 from omicwb.biology.mapping import Mapper
 from omicwb.biology.merging import ENDS, A, B, merge, renamed
 from omicwb.biology.sources import SECONDARY, check_choice
@@ -68,10 +71,6 @@ class Interactions:
         check_choice("complexes", complexes, ["keep", "expand", "drop"])
         if sign is not None:
             check_choice("sign", str(sign).lower(), list(SIGNS))
-        if min_score is not None and not 0 <= min_score <= 1:
-            raise UsageError(
-                f"the least score is {min_score:g}; scores run from 0 to 1, so 700 is 0.7"
-            )
         self._mapper, self._sources = mapper, mapper.sources
         self._min_score, self._complexes = min_score, complexes
         self._sign = None if sign is None else SIGNS[str(sign).lower()]
@@ -87,6 +86,20 @@ class Interactions:
                 mapper.need_route(main, self.id_type, why)
         self._losses: dict[str, list[pa.Table]] = {}
         self._remarks: dict[str, set[str]] = {}
+        self._sources.spellers.append(self.spellings)
+        if min_score is not None and not 0 <= min_score <= 1:
+            self._check_scale(min_score)
+
+    def _check_scale(self, min_score: float) -> None:
+        """Scores run from 0 to 1, except in an edge list that has a scale of its own."""
+        for table, _ in self._tables:
+            scores = self._sources.read(table, None, ["score"])["score"]
+            is_outside = pc.or_(pc.less(scores, 0), pc.greater(scores, 1))
+            if np.isnan(min_score) or not pc.any(is_outside).as_py():
+                raise UsageError(
+                    f"the least score is {min_score:g}; the scores of {table.id} run from 0 to 1,"
+                    " so 700 is 0.7"
+                )
 
     def _types_of(self, table: "LakeTable") -> list[str]:
         types = table.properties.get("id_types")
@@ -165,14 +178,14 @@ class Interactions:
             edges = renamed(edges, old.take(place[merged]), new.filter(merged), "uniprot")
         for kind in sorted(kinds & set(_PREFERRED) - {self.id_type}):
             old = _ids_of(edges, kind)
-            place, new = self._mapper.convert(old, self.id_type, kind)
-            # A gene's dozens of unreviewed fragments would multiply each of its edges.
-            if self.id_type == "uniprot":
-                keep = self._mapper.links.preferred(place, new)
-                place, new = place[keep], new.filter(keep)
+            place, new = self._proteins(old, kind)
+            is_mapped = np.bincount(place, minlength=len(old)) > 0
+            is_twin = self._share_protein(place, new, kind)
+            place, new = place[~is_twin], new.filter(~is_twin)
             count = np.bincount(place, minlength=len(old))
             for which, what in (
-                (count == 0, f"no {self.id_type} id, and stay as they are"),
+                (~is_mapped, f"no {self.id_type} id, and stay as they are"),
+                (is_mapped & (count == 0), "a protein of several genes, and stay as they are"),
                 (count > 1, f"several {self.id_type} ids, and each has their edges"),
             ):
                 told = self._remarks.setdefault(f"of {table.id} map to {what}", set())
@@ -184,8 +197,38 @@ class Interactions:
         """How the tables spell those of `ids` that they have in any case."""
         where = [{end: AnyCase(ids)} for end in ENDS]
         found = [self._sources.read(table, where, ENDS) for table, _ in self._tables]
-        ends = concat(rows[end] for rows in found for end in ENDS).unique()
-        return ends.filter(among(pc.ascii_upper(ends), pc.ascii_upper(ids)))
+        return in_any_case(concat(rows[end] for rows in found for end in ENDS), ids)
+
+    def _share_protein(self, place: Index, proteins: pa.Array, kind: str) -> Mask:
+        """Whether each gene, of the type `kind`, has a protein that is another gene's too."""
+        if kind not in GENE_TYPES or self.id_type not in HUBS:
+            return np.zeros(len(place), bool)
+        kinds = (kind,) if kind != "ensembl_gene" else ("symbol", "entrez")
+        return np.isin(place, place[self._mapper.links.shared(self.id_type, proteins, kinds)])
+
+    def twins(self, ids: pa.Array, source: str | None) -> pa.Table:
+        """Find the nodes that keep a gene's id, as their protein is another gene's too.
+
+        Gives the `row` of each of `ids` that stands for one, and the node's `id` and `id_type`.
+        """
+        found = [pa.table({"row": np.zeros(0, np.int64), "id": texts([]), "id_type": texts([])})]
+        kinds = {x for _, types in self._tables for x in types if x in GENE_TYPES}
+        for kind in sorted(kinds & set(_PREFERRED)) if self.id_type in HUBS else ():
+            row, genes = self._mapper.convert(ids, kind, source)
+            place, proteins = self._proteins(genes, kind)
+            twin = np.unique(place[self._share_protein(place, proteins, kind)])
+            columns = {"row": row[twin], "id": genes.take(twin), "id_type": same(kind, len(twin))}
+            found.append(pa.table(columns))
+        return pa.concat_tables(found)
+
+    def _proteins(self, ids: pa.Array, kind: str) -> tuple[Index, pa.Array]:
+        """As `Mapper.convert`, to the type of the nodes."""
+        place, new = self._mapper.convert(ids, self.id_type, kind)
+        if self.id_type != "uniprot":
+            return place, new
+        # A gene's dozens of unreviewed fragments would multiply each of its edges.
+        keep = self._mapper.links.preferred(place, new)
+        return place[keep], new.filter(keep)
 
     def touching(self, nodes: pa.Array | None, both: bool = False) -> pa.Table:
         """The edges with one end in `nodes`, or `both`; or with None, all of them."""

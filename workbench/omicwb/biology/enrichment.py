@@ -1,21 +1,20 @@
 """GO terms that are over-represented in a list."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import genes
-from omicwb.biology import ids as spelling
 from omicwb.biology.arrays import (
     among,
     codes,
     concat,
     flattened,
     gathered,
+    in_any_case,
     mask,
-    numbers,
     ordered,
     pairs,
     replaced,
@@ -23,9 +22,10 @@ from omicwb.biology.arrays import (
     whole,
 )
 from omicwb.biology.graphs import Network
-from omicwb.biology.mapping import Mapper, certain
+from omicwb.biology.mapping import Mapper
 from omicwb.biology.sources import Names, Place, Sources, check_choice, check_count
 from omicwb.biology.statistics import benjamini_hochberg, upper_tail
+from omicwb.biology.units import Units
 from omicwb.errors import InputError, UsageError, as_list, some_of
 
 NAMESPACES = {"P": "biological_process", "F": "molecular_function", "C": "cellular_component"}
@@ -107,97 +107,8 @@ def _implied(
     return np.concatenate(places), concat(found)
 
 
-class _Units:
-    """What is counted: the annotation table's own products, or their genes."""
-
-    def __init__(
-        self, mapper: Mapper, annotations: pa.Table, by: str | None, ids: pa.Array
-    ) -> None:
-        check_choice("by", by, [None, "gene", "product"])
-        counts = annotations["id_type"].value_counts().to_pylist()
-        commonest = max(counts, key=lambda x: x["counts"])["values"] if counts else None
-        self._mapper, self._kind = mapper, spelling.type_name(commonest or "uniprot")
-        self._rows = replaced(annotations, symbol=genes.symbols(mapper, annotations, self._kind))
-        # One gene may have dozens of accessions, which must not count as dozens of hits.
-        if by is None:
-            kinds = spelling.detect(spelling.bare(ids))
-            own = among(spelling.bare(ids), annotations["id"]).sum()
-            by = "product" if 2 * max(own, len(kinds.get(self._kind, ()))) > len(ids) else "gene"
-        self.by = by
-        self.code, self.names, self._doubts = (
-            (*genes.products(mapper, annotations["id"], self._kind), np.zeros((0, 2), np.int64))
-            if by == "product"
-            else genes.genes(mapper, self._rows, self._kind)
-        )
-
-    def check_distinct(self, study: Any, everything: Any) -> None:
-        """Two genes of the list that may be one would be a hit too many."""
-
-        def among_them(chosen: Any) -> list[str]:
-            doubts = self._doubts[chosen[self._doubts].all(1)]
-            return [" and ".join(self.names.take(pair).to_pylist()) for pair in doubts]
-
-        if twice := among_them(study):
-            raise InputError(
-                f"the list has {some_of(twice)}, which may be one gene under an old and a new"
-                " symbol, or two: the mapping links the names, but lacks the gene ids that would"
-                " tell. Keep one symbol of each pair, or load the whole mapping of the"
-                " annotations' release with `omicwb lake load uniprot-idmapping`"
-            )
-        if apart := among_them(everything):
-            self._mapper.sources.note(
-                f"the mapping cannot tell if these are one gene or two, and the background has"
-                f" them as two: {some_of(apart)}"
-            )
-
-    def _look_up(self, ids: pa.Array, column: str, fold: bool) -> tuple[Any, Any]:
-        stored = self._rows[column]
-        if fold:
-            ids, stored = pc.ascii_upper(ids), pc.ascii_upper(stored)
-        place, row = pairs(ids, stored)
-        return place, self.code[row]
-
-    def _choose(self, place: Any, unit: Any) -> Any:
-        """An id may lead to a read-through or a twin too. It counts as the most annotated gene."""
-        if self.by == "product":
-            return unit
-        size = np.bincount(self.code)[unit]
-        order = np.lexsort((unit, -size, place))
-        return unit[order[np.diff(place[order], prepend=-1) > 0]]
-
-    def of(self, ids: pa.Array, source: str | None, what: str) -> Any:
-        """Which units `ids` are. The annotations' own ids and symbols need no mapping table."""
-        ids = ids.filter(pc.not_equal(spelling.bare(ids), "")).unique()
-        chosen, lost = np.zeros(len(self.names), bool), len(ids)
-        tries = [("id", True, False), ("symbol", False, False), ("id", True, True)]
-        # An accession with no annotation of its own still names its gene.
-        tries += [("symbol", False, True)] * (self.by == "gene") + [("symbol", True, False)]
-        for column, fold, mapped in tries:
-            if not len(ids) or (mapped and not self._mapper.sources.of("mapping")):
-                continue
-            if not mapped:
-                row, keys = np.arange(len(ids)), spelling.parents(spelling.bare(ids))
-            elif column == "symbol":
-                row, keys = self._mapper.convert(
-                    ids, "symbol", source and spelling.type_name(source)
-                )
-            else:
-                rows = certain(self._mapper.resolve(ids, self._kind, source, what))
-                row, keys = numbers(rows["row"]), whole(rows["output"])
-            place, unit = self._look_up(keys, column, fold)
-            place = row[place]
-            chosen[self._choose(place, unit)] = True
-            ids = ids.filter(np.bincount(place, minlength=len(ids)) == 0)
-        if len(ids):
-            self._mapper.sources.note(
-                f"{len(ids):,} of the {lost:,} {what} have no annotation, and are left out:"
-                f" {some_of(ids.to_pylist())}"
-            )
-        return chosen
-
-
-def _members(ids: Any) -> pa.Array:
-    return whole(ids.node_rows["id"]) if isinstance(ids, Network) else spelling.given(ids)
+def _members(mapper: Mapper, ids: Any) -> pa.Array:
+    return whole(ids.node_rows["id"]) if isinstance(ids, Network) else mapper.given(ids)
 
 
 def enrich(
@@ -236,18 +147,22 @@ def enrich(
         sources.notes += ids.notes
         # Its nodes may be the many accessions of a few genes.
         by = by or "gene"
-    annotations, ids = _annotations(sources, namespace, as_list(exclude_evidence)), _members(ids)
-    units = _Units(Mapper(sources), annotations, by, ids)
+    annotations = _annotations(sources, namespace, as_list(exclude_evidence))
+    sources.spellers.append(functools.partial(in_any_case, annotations["symbol"]))
+    mapper = Mapper(sources)
+    ids = _members(mapper, ids)
+    units = Units(mapper, annotations, by, ids)
+    annotations = units.annotations
     study, everything = units.of(ids, from_type, "ids"), np.ones(len(units.names), bool)
     if background is not None:
-        everything = units.of(_members(background), from_type, "background ids")
+        everything = units.of(_members(mapper, background), from_type, "background ids")
         if outside := units.names.filter(study & ~everything).to_pylist():
             sources.note(
                 f"{len(outside):,} ids are not in the background, and are left out:"
                 f" {some_of(outside)}"
             )
         study &= everything
-    units.check_distinct(study, everything)
+    units.check_distinct(study)
     if not study.any():
         raise InputError(
             "none of the ids is annotated and in the background; check the species, and load"
@@ -264,9 +179,9 @@ def enrich(
     )
     members = has @ implies
     unit, hit = members[study].nonzero()
-    counted = members if everything.all() else members[everything]
+    counted = units.background(everything, study) @ members
     sizes, hits = (np.bincount(x, minlength=len(terms)) for x in (counted.indices, hit))
-    total, drawn = int(everything.sum()), int(study.sum())
+    total, drawn = counted.shape[0], int(study.sum())
     tested = (sizes >= min_size) & (sizes <= (max_size or total))
     p, fdr = np.ones(len(terms)), np.ones(len(terms))
     some_hit = tested & (hits > 0)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from omicwb.biology import anatomy
 from omicwb.biology import ids as spelling
-from omicwb.biology.arrays import Index, among, codes, numbers, replaced, texts
+from omicwb.biology.arrays import Index, among, codes, concat, in_any_case, numbers, replaced, texts
 from omicwb.biology.mapping import Mapper
 from omicwb.biology.sources import Sources
 from omicwb.errors import UsageError
@@ -28,6 +28,11 @@ class Expression:
         self.sources, self._min_score = sources, min_score
         self.table: LakeTable
         self.table, self.names = anatomy.find(sources, name, descendants)
+        sources.spellers.append(self._spellings)
+
+    def _spellings(self, names: pa.Array) -> pa.Array:
+        rows = self.sources.read(self.table, None, ["molecule_id", "molecule_name"])
+        return in_any_case(concat(column.unique() for column in rows.columns), names)
 
     def _expressed(self, rows: pa.Table) -> pa.Table:
         """A threshold replaces the source's own call."""

@@ -6,7 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.arrays import Index, among, codes, mask, numbers, pairs, spread, whole
+from omicwb.biology.arrays import (
+    Index,
+    among,
+    codes,
+    join,
+    mask,
+    numbers,
+    pairs,
+    spread,
+    texts,
+    whole,
+)
 from omicwb.biology.mapping import Mapper, certain
 
 # Ids that outlast a change of symbol, the most trusted first.
@@ -51,6 +62,34 @@ def symbols(mapper: Mapper, rows: pa.Table, kind: str) -> pa.Array:
     return pc.coalesce(found, whole(rows["id"]))
 
 
+def with_twins(mapper: Mapper, rows: pa.Table, kind: str) -> tuple[pa.Table, pa.Array]:
+    """Give a protein's annotations to each of its genes, and list the symbols of such genes.
+
+    GO annotates P69905 once, under HBA1, and it is HBA2's protein as much.
+    """
+    if kind != "uniprot":
+        return rows, texts([])
+    ids = whole(rows["id"]).unique()
+    ids = ids.filter(mapper.links.shared(kind, ids, ["symbol"]))
+    if not len(ids):
+        return rows, texts([])
+    hits = mapper.links.step(kind, "symbol", ids)
+    # A table that has one symbol for the protein may be older, and have an outdated one.
+    is_twin = mask(pc.equal(hits["table"], _fullest_table(hits)))
+    twins = pa.table({"product": ids.take(hits["row"]), "symbol": hits["output"]}).filter(is_twin)
+    others = rows.filter(~among(rows["id"], ids))
+    rows = pa.concat_tables([others, join(rows, "id", twins, "product")])
+    return rows, whole(twins["symbol"]).unique()
+
+
+def _fullest_table(hits: pa.Table) -> Index:
+    """For each hit, the number of the table that has the most hits for its input."""
+    row, table = numbers(hits["row"]), numbers(hits["table"])
+    counts = np.zeros((row.max() + 1, table.max() + 1), np.int64)
+    np.add.at(counts, (row, table), 1)
+    return np.asarray(counts.argmax(1)[row])
+
+
 def _commonest(symbol: Index, values: pa.Array, size: int) -> pa.Array:
     """For each of `size` symbols, the value that most of its products have."""
     known = mask(values.is_valid())
@@ -85,7 +124,7 @@ def _own_genes(mapper: Mapper, names: pa.Array, asked: Index) -> Index:
         rows = mapper.map(names.take(asked), to, "symbol")
         rows = rows.filter(pc.and_(pc.equal(rows["match"], "exact"), rows["output"].is_valid()))
         row, sole = numbers(rows["row"]), mask(pc.equal(rows["status"], "mapped"))
-        found[asked[row]] = len(names) + row
+        found[asked[row]] = len(names) + asked[row]
         found[asked[row[sole]]] = codes(rows["output"].filter(sole))[0]
     return found
 
@@ -136,13 +175,16 @@ def _merged(gene_ids: Index, links: list[Index]) -> Index:
     return leader
 
 
-def genes(mapper: Mapper, rows: pa.Table, kind: str) -> tuple[Index, pa.Array, Index]:
+def genes(
+    mapper: Mapper, rows: pa.Table, kind: str, twins: pa.Array
+) -> tuple[Index, pa.Array, Index]:
     """As `codes` of the symbols, but those of one gene are one, named by its current symbol.
 
     Symbols are of one gene if their products have one gene id, or if they name one product; but
-    not if the mapping has a gene for each. Names alone need two witnesses, an alias and the
-    products' symbol in the mapping: TRAC is an alias of NCOR2, and NPIPA9's products were once
-    put under NPIPA5. Pairs of genes that one witness alone would join are returned too.
+    not if they are `twins` or the mapping has a gene for each. Names alone need two witnesses,
+    an alias and the products' symbol in the mapping: TRAC is an alias of NCOR2, and NPIPA9's
+    products were once put under NPIPA5. Pairs of genes that one witness alone would join are
+    returned too.
     """
     symbol, names = codes(rows["symbol"])
     product, ids = products(mapper, rows["id"], kind)
@@ -160,6 +202,8 @@ def genes(mapper: Mapper, rows: pa.Table, kind: str) -> tuple[Index, pa.Array, I
     keys, everyone = list(map(_numbered, [*gene_ids, current])), np.arange(len(names))
     links = [*(_sharing(everyone, x) for x in keys), _sharing(owner, product)]
     own = _own_genes(mapper, names, np.unique(np.concatenate(links)))
+    is_twin = among(names, twins)
+    own[is_twin] = len(names) + np.flatnonzero(is_twin)
     unnamed = among(names, rows["id"])
     vouched = mask(pc.equal(pc.ascii_upper(names), pc.ascii_upper(current)))
     vouched = (vouched | mask(pc.equal(stated, official))) & (own < len(names))

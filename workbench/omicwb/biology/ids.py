@@ -1,16 +1,13 @@
 """What an id says by its own spelling: its type, its version, or that it was once a symbol."""
 
 import datetime
-import os
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology.arrays import Index, Mask, concat, mask, taken, texts, whole
-from omicwb.errors import UsageError
 from omicwb.lake.keys import holding
 from omicwb.lake.loaders.schemas import ID_SHAPES, ID_TYPES
 
@@ -87,36 +84,6 @@ def missing() -> list[str]:
 def type_name(name: str) -> str:
     name = name.strip().lower().replace(" ", "_")
     return _OTHER_NAMES.get(name, name.replace("-", "_"))
-
-
-def given(ids: Any) -> pa.Array:
-    """A list, a column, a text of ids, or the Path of a list, as text."""
-    from omicwb.lake.tabular import read_ids
-    from omicwb.lake.tabular.ids import split
-
-    if isinstance(ids, str):
-        ids = split(ids) or [ids]
-    if isinstance(ids, os.PathLike):
-        ids = read_ids(ids)
-    if hasattr(ids, "columns"):
-        names = list(getattr(ids, "column_names", ids.columns))
-        if len(names) != 1:
-            raise UsageError("the ids are a table; give one of its columns, or use map_table")
-        ids = ids[names[0]]
-    if not hasattr(ids, "__iter__"):
-        ids = [ids]
-    if isinstance(ids, set | frozenset):
-        ids = sorted(ids, key=str)
-    if not isinstance(ids, list | pa.Array | pa.ChunkedArray) and not hasattr(ids, "dtype"):
-        ids = list(ids)
-    try:
-        values = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids)
-        # pandas holds whole numbers as floats if any is missing.
-        if pa.types.is_floating(values.type):
-            values = pc.if_else(pc.is_nan(values), None, values).cast(pa.int64())
-        return whole(values.cast(pa.string()))
-    except (pa.ArrowException, OverflowError):
-        return texts([None if x is None or str(x) in ("nan", "<NA>") else str(x) for x in ids])
 
 
 def _rewrite(ids: pa.Array, signs: bytes, pattern: str, replacement: str) -> pa.Array:

@@ -1,6 +1,7 @@
 """Id types as a graph whose edges are a lake's mapping tables, and walks along it."""
 
 import itertools
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,12 +14,16 @@ from omicwb.biology.arrays import (
     Index,
     Mask,
     among,
+    codes,
+    concat,
+    distinct,
     mask,
     numbers,
     ranks,
     replaced,
     same,
     spread,
+    starts,
     taken,
     texts,
     whole,
@@ -32,10 +37,24 @@ if TYPE_CHECKING:
 
 # A route passes only through proteins. A shared symbol or structure would join different genes.
 HUBS = ("uniprot", "ensembl_protein", "string_protein")
+# A gene has one id of each of these types, so a protein that has several is of several genes.
+_ONE_PER_GENE = ("symbol", "hgnc", "entrez", "flybase", "mgi", "rgd", "sgd", "zfin")
+GENE_TYPES = (*_ONE_PER_GENE, "ensembl_gene", "ensemblgenome", "wormbase", "locus_name")
 HITS = pa.schema(
-    {"row": pa.int64(), "found": pa.string(), "output": pa.string(), "via": pa.string()}
+    {
+        "row": pa.int64(),  # the place of an input
+        "found": pa.string(),  # how the table spells it
+        "output": pa.string(),  # where it leads, if at all
+        "via": pa.string(),  # the last protein on the way
+        "shared": pa.string(),  # a protein on the way from gene to gene that several genes have
+    }
 )
-"""The place of an input, how the table spells it, where it leads if at all, and through what."""
+
+
+def hits_of(**columns: Any) -> pa.Table:
+    """Make a table of `HITS`, with nulls in the columns that are not given."""
+    nothing = same(None, len(columns["row"]))
+    return pa.table([columns.get(name, nothing) for name in HITS.names], schema=HITS)
 
 
 class _Link(NamedTuple):
@@ -85,17 +104,52 @@ class Links:
         return found
 
     def _read(self, a: str, b: str, keys: pa.Array) -> pa.Table:
-        """The rows of distinct `keys`, as `found`, `output` and `PLACE`."""
+        """Read the rows of distinct `keys`, as `found`, `output` and `PLACE`.
+
+        `table` numbers each row's table, and `caseless` says that it has lost the ids' case.
+        """
         wanted, found = (Stems if a == "uniprot" else AnyCase)(keys, placed=True), []
-        for table, where, start, end in self._tables[a, b]:
+        for number, (table, where, start, end) in enumerate(self._tables.get((a, b), ())):
             rows = self.sources.read(table, where | {start: wanted}, [start, end, PLACE])
             lower = table.properties.get("lower_case", ())
             columns = [
                 pc.ascii_upper(rows[x]) if x in lower and kind in spelling.SHAPES else rows[x]
                 for x, kind in ((start, a), (end, b))
             ]
-            found.append(pa.table([*columns, rows[PLACE]], ["found", "output", PLACE]))
+            columns += [rows[PLACE], np.full(len(rows), number), np.full(len(rows), start in lower)]
+            found.append(pa.table(columns, ["found", "output", PLACE, "table", "caseless"]))
         return pa.concat_tables(found)
+
+    def spellings(self, kind: str, ids: pa.Array) -> pa.Array:
+        """Find every spelling that any table has for some ids, unless it has lost their case."""
+        keys = pc.ascii_upper(ids).drop_null().unique()
+        ends = [b for a, b in self._tables if a == kind and len(keys)]
+        found = (self._read(kind, end, keys) for end in ends)
+        return concat(rows["found"].filter(pc.invert(rows["caseless"])) for rows in found).unique()
+
+    def _without_other_genes(self, kind: str, rows: pa.Table, ids: pa.Array) -> pa.Table:
+        """If any table has the fly's `dl`, then `dl` is not `Dl` in a table that has only that."""
+        typed = ids.take(rows["row"])
+        in_other_case = mask(pc.not_equal(rows["found"], typed)) & ~mask(rows["caseless"])
+        if not in_other_case.any():
+            return rows
+        known = self.spellings(kind, typed.filter(in_other_case))
+        return rows.filter(~(in_other_case & among(typed, known)))
+
+    def shared(self, hub: str, proteins: pa.Array, kinds: Sequence[str] = _ONE_PER_GENE) -> Mask:
+        """Whether each protein is of several genes, by its ids of `kinds` in any one table.
+
+        Tables are not compared, as those of two ages have two symbols for a renamed gene.
+        """
+        entries = pc.ascii_upper(spelling.parents(proteins) if hub == "uniprot" else proteins)
+        key, keys = codes(entries.fill_null(""))
+        is_shared = np.zeros(len(keys), bool)
+        for kind in kinds:
+            if kind in _ONE_PER_GENE and (hub, kind) in self._tables and len(keys):
+                rows = distinct(self._read(hub, kind, keys), PLACE, "table", "output")
+                repeated = ~starts(rows, [PLACE, "table"])
+                is_shared[numbers(rows[PLACE])[repeated]] = True
+        return is_shared[key]
 
     def step(self, a: str, b: str, ids: pa.Array) -> pa.Table:
         """Follow one link. An id's own spelling or isoform hides the others, if it is there."""
@@ -105,6 +159,9 @@ class Links:
         rows = self._read(a, b, keys)
         row, place = spread(key, numbers(rows[PLACE]), len(keys))
         rows = replaced(rows.drop_columns(PLACE).take(place), row=row)
+        if not accessions and a not in spelling.SHAPES:
+            rows = self._without_other_genes(a, rows, ids)
+            row = numbers(rows["row"])
         if (np.diff(row) > 0).all():
             return rows
         if accessions:
@@ -142,7 +199,8 @@ class Links:
     def _walk(self, route: tuple[str, ...], ids: pa.Array) -> tuple[pa.Table, pa.Table]:
         """The hits that reach the end, and those that made the first step."""
         hits = begun = self.step(route[0], route[1], ids)
-        hits = replaced(hits, via=same(None, len(hits)))
+        hits = hits_of(row=hits["row"], found=hits["found"], output=hits["output"])
+        joins_genes = route[0] in (*GENE_TYPES, "synonym") and route[-1] in GENE_TYPES
         if route[0] == "uniprot" and self._reviewed:
             hits = hits.filter(self.is_reviewed(whole(hits["found"])))
         for a, b in zip(route[1:], [*route[2:], None], strict=True):
@@ -150,31 +208,44 @@ class Links:
                 hits = hits.filter(self.is_reviewed(whole(hits["output"])))
             if b is None or not len(hits):
                 break
-            onward = self.step(a, b, whole(hits["output"]))
+            proteins = whole(hits["output"])
+            if joins_genes:
+                is_shared = self.shared(a, proteins, (route[0], route[-1]))
+                hits = replaced(hits, shared=pc.if_else(is_shared, proteins, hits["shared"]))
+            onward = self.step(a, b, proteins)
             hits = hits.take(onward["row"])
             hits = replaced(hits, via=hits["output"], output=onward["output"])
         return hits, begun
 
     def follow(self, source: str, to: str, ids: pa.Array) -> pa.Table:
-        """`HITS` for the `ids` known as `source`. Each takes its first route that leads on."""
+        """Give `HITS` for the `ids` known as `source`. Each takes its first route that leads on.
+
+        HBA1 and HBA2 share a protein, which leads to both genes. So a gene reaches a gene through
+        such a protein only if no other protein and no other route leads on.
+        """
         found, left = [HITS.empty_table()], np.arange(len(ids))
+        doubtful = [HITS.empty_table()]
         for route in self.routes(source, to):
             if not len(left):
                 break
             if source == to:
-                hits = begun = self.step(source, route[1], ids.take(left))
-                hits = replaced(hits, output=hits["found"], via=same(None, len(hits)))
+                begun = self.step(source, route[1], ids.take(left))
+                hits = hits_of(row=begun["row"], found=begun["found"], output=begun["found"])
                 if to == "uniprot" and self._reviewed:
                     hits = hits.filter(self.is_reviewed(whole(hits["output"])))
             else:
                 hits, begun = self._walk(route, taken(ids, left))
-            done = np.zeros(len(left), bool)
+            hits = replaced(hits, row=left[numbers(hits["row"])])
+            if hits["shared"].null_count < len(hits):
+                doubtful.append(hits.filter(hits["shared"].is_valid()))
+                hits = hits.filter(hits["shared"].is_null())
+            done = np.zeros(len(ids), bool)
             done[numbers(hits["row"])] = True
+            begun = replaced(begun, row=left[numbers(begun["row"])])
             stuck = begun.filter(~done[numbers(begun["row"])])
-            stuck = replaced(stuck, via=stuck["output"], output=same(None, len(stuck)))
-            for rows in hits, stuck:
-                found.append(replaced(rows, row=left[numbers(rows["row"])]).select(HITS.names))
-            left = left[~done]
+            found += [hits, hits_of(row=stuck["row"], found=stuck["found"], via=stuck["output"])]
+            left = left[~done[left]]
+        found += [rows.filter(np.isin(numbers(rows["row"]), left)) for rows in doubtful]
         hits = pa.concat_tables(found)
         if to == "uniprot":
             return replaced(hits, output=pc.ascii_upper(spelling.parents(hits["output"])))

@@ -1,5 +1,6 @@
 """Decide what each id is, and what it maps to."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology import ids as spelling
+from omicwb.biology import lists
 from omicwb.biology.arrays import (
     Index,
     Mask,
@@ -16,13 +18,13 @@ from omicwb.biology.arrays import (
     distinct,
     mask,
     numbers,
+    pairs,
     replaced,
-    same,
     taken,
     texts,
     whole,
 )
-from omicwb.biology.links import HITS, Links
+from omicwb.biology.links import HITS, Links, hits_of
 from omicwb.biology.sources import SECONDARY, Sources, check_choice
 from omicwb.errors import InputError, UsageError, some_of
 from omicwb.lake.keys import holding
@@ -81,8 +83,32 @@ class _Search:
             hits = self.links.follow(kind, self.to, taken(self.keys, rows))
             self._keep(replaced(hits, row=rows[numbers(hits["row"])]), kind)
 
+    def _add_spellings(self, rows: Index) -> None:
+        """Count the symbols that are in tables off the route, so that no other gene stands in."""
+        keys = self.keys.take(rows)
+        stored = self.links.spellings("symbol", keys)
+        place, match = pairs(pc.ascii_upper(keys), pc.ascii_upper(stored))
+        found = hits_of(row=rows[place], found=stored.take(match))
+        # A table that has lost its case leads on from another spelling, and is not overruled.
+        hits = pa.concat_tables(self.hits)
+        leading = hits["row"].filter(hits["output"].is_valid())
+        is_exact = mask(pc.equal(found["found"], keys.take(place)))
+        self._keep(found.filter(~(is_exact & among(found["row"], leading))), "symbol")
+
+    def keep_cases_apart(self) -> None:
+        """A network that has both `Dl` and `dl` has two genes, though the mapping has one."""
+        is_name = np.array([x not in spelling.SHAPES for x in self.type_names])[self.types]
+        rows = np.flatnonzero(is_name & np.isin(self.best, [_CASE, _SYNONYM_CASE]))
+        stored = self.links.sources.spellings(self.keys.take(rows))
+        for row, name in zip(rows.tolist(), self.keys.take(rows).to_pylist(), strict=True):
+            spellings = stored.get(name.upper(), set())
+            if len(spellings) > 1:
+                self.best[row] = _NONE
+                self.notes[row] = f"ids differ only by case: {some_of(sorted(spellings))}"
+
     def try_as_name(self, rows: Index) -> None:
         self.try_as("symbol", rows)
+        self._add_spellings(rows[self.best[rows] != _EXACT])
         if not len(rows := rows[self.best[rows] > _SYNONYM]):
             return
         # R's NA is also an alias of XK. Only an official symbol, such as the fly's nan, is a gene.
@@ -95,7 +121,7 @@ class _Search:
         keys = self.keys.take(rows)
         output = pc.ascii_upper(keys) if self.to in spelling.SHAPES else keys
         output = spelling.parents(output) if self.to == "uniprot" else output
-        self._keep(pa.table([rows, keys, output, same(None, len(rows))], schema=HITS), self.to)
+        self._keep(hits_of(row=rows, found=keys, output=output), self.to)
 
     def flag_dates(self, rows: Index, sure: bool) -> None:
         """What may also be a gene's name or number is a date only if a symbol fits."""
@@ -115,9 +141,16 @@ class _Search:
                     f"; candidates: {', '.join(found)}" if found else ""
                 )
 
+    def _flag_shared(self, hits: pa.Table, several: Mask) -> None:
+        """A protein of several genes does not tell which of their ids belong together."""
+        hits = hits.filter(hits["shared"].is_valid())
+        for row, protein in zip(hits["row"].to_pylist(), hits["shared"].to_pylist(), strict=True):
+            self.status[row] = AMBIGUOUS if several[row] else self.status[row]
+            self.notes[row] = f"linked only by {protein}, a protein of several genes"
+
     def _flag_ambiguous(self, hits: pa.Table, several: Mask) -> None:
         """An old name, or a name in another case, may be that of several genes."""
-        doubt = np.flatnonzero(several & (self.best >= _SYNONYM))
+        doubt = np.flatnonzero(several & (self.best >= _SYNONYM) | (self.best == _CASE))
         doubt = doubt[[self.type_names[x] == "symbol" for x in self.types[doubt]]]
         hits = hits.filter(np.isin(numbers(hits["row"]), doubt))
         names: dict[int, set[str]] = {row: set() for row in doubt.tolist()}
@@ -164,15 +197,17 @@ class _Search:
         best = numbers(hits["rank"]) == self.best[row]
         leads = best & mask(hits["output"].is_valid())
         has_output = np.bincount(row[leads], minlength=len(self.ids)) > 0
+        matched = hits.filter(best)
         hits = taken(hits, np.flatnonzero(leads | best & ~has_output[row]))
         lost = np.flatnonzero(self.best == _NONE)
-        blank = pa.table([lost, *[same(None, len(lost))] * 3], schema=HITS)
+        blank = hits_of(row=lost)
         rows = pa.concat_tables([hits.select(HITS.names), blank]).drop_columns("found")
         rows = distinct(rows, "row", "output", then=["via"])
         row = numbers(rows["row"])
         several = np.bincount(row, minlength=len(self.ids)) > 1
         self.status[has_output] = np.where(several[has_output], MULTIPLE, MAPPED)
-        self._flag_ambiguous(hits, several)
+        self._flag_shared(hits, several)
+        self._flag_ambiguous(matched, several)
         self.best[self._note_collisions() & (self.best == _EXACT)] = _VERSION
         self._note_dead_ends(np.flatnonzero((self.best != _NONE) & ~has_output))
         note = np.zeros(len(self.ids), np.int64)
@@ -249,7 +284,21 @@ class Mapper:
                     search.try_as_name(search.unknown(rows[:0] if source else rows))
                 elif kind == "entrez" and not source:
                     search.flag_dates(search.unknown(rows), sure=False)
+        search.keep_cases_apart()
         return search.result(self.keep == "unique")
+
+    def known(self, words: Sequence[str]) -> dict[str, bool]:
+        """Give the words that the lake has as names, each with whether it has it as written."""
+        names = texts(words)
+        official = self.links.spellings("symbol", names).to_pylist()
+        official += [x for some in self.sources.spellings(names).values() for x in some]
+        aliases = self.links.spellings("synonym", names).to_pylist()
+        as_written, in_any_case = set(official), {x.upper() for x in official + aliases}
+        return {word: word in as_written for word in words if word.upper() in in_any_case}
+
+    def given(self, ids: Any) -> pa.Array:
+        """Read a user's ids, in any of their forms."""
+        return lists.given(ids, self.known)
 
     def convert(self, ids: Any, to: str, source: str | None = None) -> tuple[Index, pa.Array]:
         """The place of each id that maps, once for each output, and the outputs. No guesses."""
@@ -274,7 +323,7 @@ class Mapper:
         lacking = "unmapped" in rows["status"].unique().to_pylist() and not self.links.types
         for status, cause in (
             ("unmapped", f"map to no {to} id" + ", as the lake has no mapping table" * lacking),
-            ("ambiguous", "name several genes"),
+            ("ambiguous", "could be any of several genes"),
             ("date", "are symbols that a spreadsheet made dates of"),
         ):
             if lost := rows["input"].filter(pc.equal(rows["status"], status)).unique().to_pylist():

@@ -57,11 +57,18 @@ def _nodes(mapper: Mapper, edges: pa.Table, queries: pa.Table, steps: list[pa.Ar
     step = np.zeros(len(nodes), np.int64)
     for number, reached in enumerate(steps, 1):
         step[among(nodes["id"], reached)] = number
+    # Of several inputs that are one node, it is named after the one that is spelled as it is.
+    queries = queries.take(np.argsort(~mask(queries["is_exact"]), kind="stable"))
     nodes = replaced(
         nodes,
         input=queries["input"].take(pc.index_in(nodes["id"], whole(queries["id"]))),
         step=step,
     )
+    placed = queries["input"].filter(among(queries["id"], nodes["id"])).unique()
+    if hidden := placed.filter(~among(placed, nodes["input"])).to_pylist():
+        mapper.sources.note(
+            f"{len(hidden):,} of the ids are the same node as another of them: {some_of(hidden)}"
+        )
     return ordered(nodes, "step", "id")
 
 
@@ -94,6 +101,9 @@ def _translated(
             f"{len(split):,} nodes map to several {to} ids, and each has their edges:"
             f" {some_of(split)}"
         )
+    target, _ = codes(new)
+    if joined := old.filter(np.bincount(target)[target] > 1).unique().to_pylist():
+        sources.note(f"{len(joined):,} nodes share a {to} id, and are joined: {some_of(joined)}")
     edges = renamed(edges, old, new, to)
     changed = replaced(nodes.take(numbers(found["row"])), id=new, id_type=same(to, len(new)))
     nodes = distinct(pa.concat_tables([stay, changed]), "id", then=["step"])
@@ -140,6 +150,7 @@ def network(
             sources.note(f"{lost:,} of the tissue's {len(genes):,} genes map to no {kind} id")
         if kind == "symbol":
             allowed = concat([allowed, mapper.old_names(allowed)[1]])
+        allowed = concat([allowed, interactions.twins(whole(genes["molecule_id"]), None)["id"]])
 
     def read(nodes: pa.Array | None, both: bool = False) -> pa.Table:
         edges = interactions.touching(nodes, both)
@@ -147,7 +158,7 @@ def network(
             return edges
         return edges.filter(among(edges[A], allowed) & among(edges[B], allowed))
 
-    queries = nodes_of(mapper, interactions, spelling.given([] if ids is None else ids), from_type)
+    queries = nodes_of(mapper, interactions, mapper.given([] if ids is None else ids), from_type)
     seen = frontier = whole(queries["id"]).unique()
     parts, steps = list[pa.Table](), list[pa.Array]()
     for _ in range(0 if ids is None else neighbours):

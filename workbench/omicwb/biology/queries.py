@@ -5,11 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology import ids as spelling
-from omicwb.biology.arrays import among, join, mask, numbers, replaced, same, whole
+from omicwb.biology.arrays import among, codes, join, mask, numbers, replaced, same, whole
 from omicwb.biology.edges import Interactions
 from omicwb.biology.mapping import Mapper, certain
 
-_COLUMNS = ["input", "id", "id_type", "row"]
+_COLUMNS = ["input", "id", "id_type", "row", "is_exact"]
 
 
 def _as_stored(mapper: Mapper, interactions: Interactions, rows: pa.Table) -> pa.Table:
@@ -22,10 +22,17 @@ def _as_stored(mapper: Mapper, interactions: Interactions, rows: pa.Table) -> pa
     rows = pa.concat_tables(names)
     stored = interactions.spellings(whole(rows["id"]).drop_null())
     known = pa.table({"key": pc.ascii_upper(stored), "id": stored})
-    rows = join(replaced(rows, key=pc.ascii_upper(rows["id"])), "key", known, "key")
+    rows = join(
+        replaced(rows, key=pc.ascii_upper(rows["id"]), name=rows["id"]), "key", known, "key"
+    )
+    # Where the tables have both `Dl` and `dl`, only the very spelling is the node.
+    key, keys = codes(known["key"])
+    has_variants = among(rows["key"], keys.filter(np.bincount(key) > 1))
+    rows = rows.filter(~has_variants | mask(pc.equal(rows["id"], rows["name"])))
     exact = mask(pc.equal(rows["id"], rows["typed"]))
     folded = mask(pc.equal(rows["key"], pc.ascii_upper(rows["typed"])))
     folded &= ~among(rows["row"], rows["row"].filter(exact))
+    folded &= ~among(rows["id"], rows["id"].filter(exact))  # a list with both spellings
     if not symbols:
         return rows.filter(exact | folded)
     # A name counts only if the mapping does not give it to another gene.
@@ -39,6 +46,7 @@ def _as_stored(mapper: Mapper, interactions: Interactions, rows: pa.Table) -> pa
         ~among(rows["row"], rows["row"].filter(keep)) & mask(rows["output"].is_valid())
     )
     ends = [mapper.links.follow("symbol", "uniprot", whole(rest[x])) for x in ("id", "output")]
+    ends = [x.filter(~mapper.links.shared("uniprot", whole(x["output"]))) for x in ends]
     a, b = (set(zip(x["row"].to_pylist(), x["output"].to_pylist(), strict=True)) for x in ends)
     renamed = np.unique(np.array([row for row, protein in a & b if protein], np.int64))
     return pa.concat_tables([rows.filter(keep), rest.take(renamed)])
@@ -58,6 +66,13 @@ def nodes_of(
     output = pc.if_else(ambiguous, None, rows["output"])
     types = pc.if_else(output.is_valid(), same(kind, len(rows)), None)
     rows = replaced(rows, output=output, typed=typed, id=pc.coalesce(output, typed), id_type=types)
+    rows = replaced(rows, is_exact=pc.equal(rows["match"], "exact"))
+    twins = interactions.twins(ids, source and spelling.type_name(source))
+    if len(twins):
+        theirs = rows.take(pc.index_in(twins["row"], whole(rows["row"])))
+        columns = {"id": twins["id"], "output": twins["id"], "id_type": twins["id_type"]}
+        rows = pa.concat_tables([rows, replaced(theirs, **columns)])
+        output = rows["output"]
     by_name = mask(output.is_null()) | mask(pc.equal(rows["match"], "secondary"))
     if not (by_name := by_name | (kind == "symbol")).any():
         return rows.select(_COLUMNS)

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -81,6 +81,8 @@ class Sources:
         self.taxon, self._told = taxon, taxon is not None
         self.used: dict[tuple[str, int | None], LakeTable] = {}
         self.notes: list[str] = []
+        # How the analysis' own tables spell those of some names that they have in any case.
+        self.spellers: list[Callable[[pa.Array], pa.Array]] = []
         self._chosen: dict[str, list[LakeTable]] = {}
         for name in dict.fromkeys(as_list(tables)):
             table = self.lake.table(name if "." in name else f"master.{name}", taxon=taxon)
@@ -198,6 +200,14 @@ class Sources:
             return list(found)
         rows = self.read(table, None, columns).group_by(columns).aggregate([])
         return list(zip(*(rows[x].to_pylist() for x in columns), strict=True))
+
+    def spellings(self, names: pa.Array) -> dict[str, set[str]]:
+        """For each name in capitals, its spellings in the network, tissues or annotations."""
+        found: dict[str, set[str]] = {}
+        for speller in self.spellers if len(names) else ():
+            for name in speller(names).to_pylist():
+                found.setdefault(name.upper(), set()).add(name)
+        return found
 
     def note(self, text: str) -> None:
         """Tell of anything left out or lost."""

@@ -34,6 +34,9 @@ def _with_interactors(mapper: Mapper, genes: pa.Table, min_score: float | None) 
     if kind == "symbol":
         place, old = mapper.old_names(whole(proteins[kind]))
         proteins = pa.concat_tables([proteins, replaced(proteins.take(place), symbol=old)])
+    twins = interactions.twins(whole(genes["molecule_id"]), None)
+    twins = pa.table({"molecule_id": genes["molecule_id"].take(twins["row"]), kind: twins["id"]})
+    proteins = pa.concat_tables([proteins, twins])
     edges = interactions.merged([interactions.touching(whole(proteins[kind]).unique())])
     mirrored = edges.filter(pc.not_equal(edges[A], edges[B]))
     ends = pa.concat_tables(
@@ -98,7 +101,7 @@ def tissue(
     mapper, expression = Mapper(sources), Expression(sources, name, descendants, min_score)
     genes, ranking = expression.genes(), ["-score", "molecule_id"]
     if among is not None:
-        genes = _among(mapper, genes, spelling.given(among))
+        genes = _among(mapper, genes, mapper.given(among))
     if only:
         genes = expression.only_here(genes)
     if specific or min_tau is not None:

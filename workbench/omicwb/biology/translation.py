@@ -48,16 +48,16 @@ def map_ids(
     `attrs["tables"]` lists the tables that were read. `arrow` gives an Arrow table instead.
     """
     sources = Sources(lake, taxon, tables)
-    rows = translate(sources, spelling.given(ids), to, from_type, to_taxon, keep)
+    rows = translate(sources, Mapper(sources).given(ids), to, from_type, to_taxon, keep)
     return sources.result(rows.drop_columns("row"), arrow)
 
 
-def _open(table: Any, columns: list[str]) -> tuple[Any, list[Any]]:
+def _open(table: Any, columns: list[str], options: dict[str, Any]) -> tuple[Any, list[Any]]:
     """A DataFrame or an Arrow table, and what it calls `columns`."""
     if isinstance(table, str | os.PathLike):
         from omicwb.lake.tabular import read_table
 
-        read = read_table(table, expect=columns)
+        read = read_table(table, expect=columns, **options)
         table, columns = read.columns, [read.find(x) or x for x in columns]
     names = list(table.column_names if isinstance(table, pa.Table) else table.columns)
     for column in columns or [""]:
@@ -79,17 +79,19 @@ def map_table(
     to_taxon: int | None = None,
     tables: Names = None,
     arrow: bool = False,
+    **options: Any,
 ) -> Any:
     """Map a column of a DataFrame, an Arrow table or a file; or both columns of a network.
 
     Each column X gains `X_<to>` and `X_status` at the right. No row is dropped, and a row is
-    repeated for each output. A file's cells stay text. The options are those of `map_ids`.
+    repeated for each output. A file's cells stay text. `options` such as `header` and `skip`
+    say how a file is laid out; the others are those of `map_ids`.
     """
     sources = Sources(lake, taxon, tables)
-    table, columns = _open(table, list(dict.fromkeys(as_list(column))))
+    table, columns = _open(table, list(dict.fromkeys(as_list(column))), options)
     place, added = np.arange(len(table)), dict[str, Any]()
     for name in columns:
-        rows = translate(sources, spelling.given(table[name]), to, from_type, to_taxon, keep)
+        rows = translate(sources, Mapper(sources).given(table[name]), to, from_type, to_taxon, keep)
         ours, theirs = spread(place, numbers(rows["row"]), len(table))
         place, added = place[ours], {key: values.take(ours) for key, values in added.items()}
         added[f"{name}_{spelling.type_name(to)}"] = rows["output"].take(theirs)

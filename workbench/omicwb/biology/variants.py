@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from omicwb.biology import ids as spelling
+from omicwb.biology import lists
 from omicwb.biology.arrays import numbers
 from omicwb.biology.sources import Names, Place, Sources, check_count
 from omicwb.errors import UsageError
@@ -127,7 +127,7 @@ def snp(
     if flank > MOST_FLANK:
         raise UsageError(f"--flank is {flank:,}, and the limit is {MOST_FLANK:,}")
     sources = Sources(lake, taxon, tables)
-    genome, inputs = _Genome(sources), spelling.given(ids).to_pylist()
+    genome, inputs = _Genome(sources), lists.given(ids, lambda words: {}).to_pylist()
     keys = [(x or "").strip() for x in inputs]
     variants: dict[str, list[dict[str, Any]]] = {}
     for key in keys:

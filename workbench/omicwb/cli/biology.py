@@ -1,5 +1,6 @@
 """`omicwb map`, `tissue`, `network`, `enrich` and `snp`."""
 
+import dataclasses
 import json
 import os
 import sys
@@ -31,6 +32,7 @@ id_list = _all_of(
     click.argument("ids", metavar="[ID]...", nargs=-1),
     click.option("--ids", "id_file", metavar="FILE", help="A list or table of ids; - is stdin."),
     click.option("--column", metavar="NAME", multiple=True, help="The file's column of ids."),
+    options.table,
 )
 from_type = click.option(
     "--from", "from_type", metavar="TYPE", help="The type of the ids.  [default: detected]"
@@ -64,24 +66,26 @@ shared = _all_of(
 )
 
 
-def _read(path: str | None, column: tuple[str, ...] = ()) -> list[str] | None:
-    if path is None:
-        return None
-    from omicwb.lake.tabular import read_ids
+def _layout(settings: dict[str, Any]) -> dict[str, Any]:
+    """Take the options that say how a file is laid out from the others."""
+    from omicwb.lake.tabular.options import TableOptions
 
-    return [x for name in column or [None] for x in read_ids(path, name)]
+    names = [field.name for field in dataclasses.fields(TableOptions)]
+    return {name: settings.pop(name) for name in names if name in settings}
 
 
-def _ids(settings: dict[str, Any], needed: bool = True) -> list[str]:
+def _ids(settings: dict[str, Any], needed: bool = True) -> Any:
+    """Take the ids that were typed, and the file that was named, from the settings."""
     from omicwb.lake.tabular.ids import split
 
     typed, path, column = (settings.pop(x) for x in ("ids", "id_file", "column"))
+    layout = _layout(settings)
     if len(typed) == 1 and "." in typed[0] and os.path.isfile(typed[0]):
         raise click.UsageError(f"{typed[0]} is a file; write --ids before it")
-    ids = split("\n".join(typed)) + (_read(path, column) or [])
-    if bool(ids) != needed:
+    ids = split("\n".join(typed))
+    if bool(ids or path) != needed:
         raise click.UsageError("name some ids, or --ids FILE" if needed else "--all takes no ids")
-    return ids
+    return ids if path is None else ow.biology.IdFile(path, column, also=ids, **layout)
 
 
 def _say_used(rows: Any) -> None:
@@ -140,9 +144,10 @@ def map_ids(table: str | None, listing: bool, **settings: Any) -> None:
 @click.option("--min-score", type=float, help="The level that counts as expressed.")
 @click.option("--among", metavar="FILE", help="Only the genes in this list of ids.")
 @click.option("--column", metavar="NAME", multiple=True, help="That file's column of ids.")
+@options.table
 @click.option("--to", metavar="TYPE", help="Add each gene's ids of this type.")
 @click.option("--interactors", is_flag=True, help="One row for each of a gene's edges.")
-@click.option("--min-interaction-score", type=float, help="Only edges from this score up (0 to 1).")
+@click.option("--min-interaction-score", type=float, help="Only edges from this score up.")
 @click.option("--list", "listing", is_flag=True, help="List the tissues, and stop.")
 @shared
 def tissue(name: tuple[str, ...], listing: bool, among: str | None, **settings: Any) -> None:
@@ -152,7 +157,8 @@ def tissue(name: tuple[str, ...], listing: bool, among: str | None, **settings: 
     elif not name:
         raise click.UsageError("name a tissue; --list shows them")
     else:
-        settings["among"] = _read(among, settings.pop("column"))
+        column, layout = settings.pop("column"), _layout(settings)
+        settings["among"] = among and ow.biology.IdFile(among, column, **layout)
         _run(ow.biology.tissue, settings, " ".join(name))
 
 
@@ -168,7 +174,7 @@ def tissue(name: tuple[str, ...], listing: bool, among: str | None, **settings: 
     help="Steps to take from the ids.  [default: 0, the edges among them]",
 )
 @click.option("--among-neighbours", is_flag=True, help="Also the edges among the outermost nodes.")
-@click.option("--min-score", type=float, help="Only edges from this score up (0 to 1).")
+@click.option("--min-score", type=float, help="Only edges from this score up.")
 @click.option("--sign", metavar="SIGN", help="Only activation (1), inhibition (-1) or none (0).")
 @click.option("--tissue", metavar="NAME", help="Only edges with both ends expressed there.")
 @descendants
@@ -246,17 +252,17 @@ def network(
 @shared
 def enrich(neighbours: int | None, background: str | None, **settings: Any) -> None:
     """Print the over-represented GO terms of a list or its network."""
-    column = settings["column"]
-    ids: Any = _ids(settings)
+    if background is not None:
+        # --column may be meant for --ids alone.
+        settings["background"] = ow.biology.IdFile(
+            background, settings["column"], or_list=True, **_layout(dict(settings))
+        )
+    ids = _ids(settings)
     if neighbours is not None:
         where = {x: settings[x] for x in ("lake", "taxon", "tables")}
         ids = ow.biology.network(
             ids=ids, neighbours=neighbours, from_type=settings.pop("from_type"), **where
         )
-    try:
-        settings["background"] = _read(background, column)
-    except ow.InputError:  # --column may be meant for --ids alone
-        settings["background"] = _read(background)
     _run(ow.biology.enrich, settings, ids)
 
 

@@ -1,0 +1,90 @@
+"""Find the header of an edge list, and what each of its columns means."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from omicwb.errors import InputError
+from omicwb.lake.loaders.loader import Opened, Options
+from omicwb.lake.sequences.sources import Source
+from omicwb.lake.tabular import cells, headers, text
+from omicwb.lake.tabular.options import EVERY_COLUMN
+
+OWN = "own "
+"""Begins the name of a column that means nothing to the loader, and is kept as it is."""
+
+_LAST_HEADER_LINE = 20
+_END = "(node|protein|gene|participant|interactor)"
+# For each role, the names that its column may have, the likeliest first.
+_ROLES = {
+    "source": [f"(source|from|bait)(node|id)?|{_END}[1a](id)?"],
+    "target": [f"(target|to|prey)(node|id)?|{_END}[2b](id)?"],
+    "relation": ["(interaction|relation|edge)(type)?|relationship|type"],
+    "effect": ["sign|effect"],
+    "directed": ["(is)?directed"],
+    "score": ["score", "(combined|confidence|interaction|edge)score", "confidence|(edge)?weight"],
+}
+
+
+def top_rows(source: Source, options: Options) -> tuple[list[text.Record], str | None]:
+    """Read a file's first rows, and its separator: a tab if it has any, or None in a workbook."""
+    content = text.content(source)
+    try:
+        head, data = text.peek(content)
+        if head.startswith(text.WORKBOOK):
+            rows = text.sheet_records(source.name, b"".join(data), options.sheet)
+            return rows[options.skip or 0 :][: headers.HEAD_LINES], None
+        first = next(text.pieces(source.name, data, quoted=False), text.Text(1, b""))
+    finally:
+        content.close()
+    first = first.from_line((options.skip or 0) + 1)
+    top = headers.head_of(first)
+    separator = "\t" if b"\t" in first.data else headers.find_separator(top)
+    separator = separator if separator in "\t,;" else " "
+    return list(text.records(top, separator, True, [])), separator
+
+
+def _named(role: str, names: Sequence[str]) -> list[str]:
+    return [x for pattern in _ROLES[role] for x in names if re.fullmatch(pattern, headers.plain(x))]
+
+
+def _holds_words(name: str, heading: list[str], below: Sequence[text.Record]) -> bool:
+    """A `confidence` of high or low is no score."""
+    if name not in heading:
+        return False
+    from_right = heading.index(name) - len(heading)  # as R's row names have no header cell
+    values = [row[from_right] for _, row in below if len(row) >= len(heading)]
+    values = [x for x in values if x and x not in headers.MISSING]
+    return bool(values) and not any(map(headers.is_number, values))
+
+
+def open_edge_list(source: Source, options: Options, rows: list[text.Record]) -> Opened | None:
+    """Open a file whose top `rows` have a header, with each column named after its role."""
+    if options.header is False:
+        return None
+    for at, (_, heading) in enumerate(rows[:_LAST_HEADER_LINE]):
+        ends = _named("source", heading)[:1] + _named("target", heading)[:1]
+        if len(ends) == 2:
+            below = rows[at + 1 :]
+            break
+    else:
+        if not options.header:
+            return None
+        ends, heading, below = [], [], []
+    layout, pieces = cells.open_table(source, replace(options, header=True), ends)
+    heading, below = (heading, below) if ends else (list(layout.names), rows)
+    roles = {}
+    for role in _ROLES:
+        names = _named(role, layout.names)
+        if role == "score":
+            as_text = layout.names if EVERY_COLUMN in options.text else options.text
+            names = [x for x in names if not headers.find(as_text, [x])]
+            names = [x for x in names if not _holds_words(x, heading, below)]
+        roles.update(dict.fromkeys(names[:1], role))
+    if not ends:
+        if len(layout.names) < 2:
+            raise InputError(f"{source.name} has one column, and an edge list needs two")
+        others = [x for x in layout.names if roles.get(x) in (None, "source", "target")]
+        roles = {x: role for x, role in roles.items() if x not in others}
+        roles.update(zip(others, ("source", "target"), strict=False))
+    return replace(layout, names=tuple(roles.get(x, OWN + x) for x in layout.names)), pieces
