@@ -102,6 +102,19 @@ def mask_low_quality(text: Bytes, at: int, stop: int, out: Bytes, to: int, floor
 
 
 @step
+def widen_score_range(text: Bytes, at: int, stop: int, state: Ints) -> None:
+    """Make the state's range of quality bytes cover `text[at:stop]`. It nearly always does."""
+    if at < stop and state[L.HIGHEST_SCORE] == 0:
+        state[L.LOWEST_SCORE] = state[L.HIGHEST_SCORE] = text[at]
+    while at < stop:
+        at = skip_range(text, at, state[L.LOWEST_SCORE], state[L.HIGHEST_SCORE])
+        if at < stop and text[at] < state[L.LOWEST_SCORE]:
+            state[L.LOWEST_SCORE] = text[at]
+        elif at < stop:
+            state[L.HIGHEST_SCORE] = text[at]
+
+
+@step
 def pass_byte(text: Bytes, at: int, state: Ints) -> int:
     if text[at] == LINE_FEED:
         state[L.LINE_FEEDS] += 1
@@ -233,6 +246,7 @@ def walk(
                 copy_range(text, at, stop, scores, filled - letters + qualities)
             elif quality_floor:
                 mask_low_quality(text, at, stop, out, filled - letters + qualities, quality_floor)
+                widen_score_range(text, at, stop, state)
             qualities += stop - at
             at = stop
             if at == end:

@@ -37,5 +37,6 @@ BUCKET, OFFSET, WIDTH, BIN_BITS, ROWS, STAMP, RECORD_STAMP = range(7)
 MODE, MARKER, FILLED, RECORDS, LETTERS, QUALITIES, LINE_FEEDS, RETURNS = range(8)
 CULPRIT = 8  # the byte at fault
 SHORT_RECORD = 9  # the last record whose first quality line was shorter than its sequence
+LOWEST_SCORE, HIGHEST_SCORE = 10, 11  # of the quality bytes, if there is a floor; 0 before any
 BETWEEN, TITLE, LINE_START, SEQUENCE, PLUS, QUALITY, AFTER_QUALITY = range(7)
 NOT_A_RECORD, BAD_TITLE, BAD_LETTER, BAD_QUALITY, UNEQUAL_LENGTHS = range(1, 6)

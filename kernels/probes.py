@@ -23,6 +23,7 @@ from omicwb.kernels.stored import put_number
 from omicwb.kernels.variant import BITS
 
 TAB, LINE_FEED, SPACE, DOT, SLASH, COLON, UNDERSCORE, ZERO = b"\t\n ./:_0"
+BASE_A, BASE_C, BASE_G, BASE_T, BASE_N = b"ACGTN"
 
 
 @step
@@ -203,23 +204,54 @@ def name_length(titles: Bytes, start: int, end: int) -> int:
     return at - start
 
 
+@step
+def is_mate_number(byte: int) -> bool:
+    return 0 < byte - ZERO <= 3
+
+
+@step
+def is_base(byte: int) -> bool:
+    return byte == BASE_A or byte == BASE_C or byte == BASE_G or byte == BASE_T or byte == BASE_N
+
+
+@step
+def are_mates(titles: Bytes, one: int, others: Bytes, two: int, size: int, loose: int) -> bool:
+    """Compare two names of `size` bytes, which start at `one` and `two`."""
+    at = 0
+    while at < size and titles[one + at] == others[two + at]:
+        at += 1
+    if at == size:
+        return True
+    if at < 2 or not is_mate_number(titles[one + at]) or not is_mate_number(others[two + at]):
+        return False
+    joint = titles[one + at - 1]
+    is_loose_joint = joint == DOT or joint == COLON or joint == UNDERSCORE
+    if joint != SLASH and not (loose > 0 and is_loose_joint):
+        return False
+    # In PacBio's m64/1/ccs and SRA's SRR7.1.2, or before a digit, the number is that of a read.
+    if at + 1 < size and (titles[one + at + 1] == joint or 0 <= titles[one + at + 1] - ZERO <= 9):
+        return False
+    for i in range(at + 1, size):
+        # Each mate may have a UMI of its own.
+        is_umi = joint == SLASH and is_base(titles[one + i]) and is_base(others[two + i])
+        if titles[one + i] != others[two + i] and not is_umi:
+            return False
+    return True
+
+
 @kernel
 def match_names(
     titles: Bytes, offsets: Ints, others: Bytes, other_offsets: Ints, loose: int, alike: Bytes
 ) -> int:
-    """Whether names differ by no more than /1 and /2 or, if `loose`, .1 and .2 and the like."""
+    """Whether names differ by no more than /1 and /2 or, if `loose`, .1 and .2 and the like.
+
+    A suffix, such as a UMI, may follow that number.
+    """
     for read in range(len(alike)):
         one, two = offsets[read], other_offsets[read]
         size = name_length(titles, one, offsets[read + 1])
-        same = size == name_length(others, two, other_offsets[read + 1])
-        if same and size > 2:
-            joint = titles[one + size - 2]
-            ends = 0 < titles[one + size - 1] - ZERO <= 3 and 0 < others[two + size - 1] - ZERO <= 3
-            is_loose = (joint == DOT) | (joint == COLON) | (joint == UNDERSCORE)
-            size -= ends and (joint == SLASH or (loose > 0 and is_loose))
-        for i in range(size if same else 0):
-            same &= titles[one + i] == others[two + i]
-        alike[read] = int(same)
+        same_size = size == name_length(others, two, other_offsets[read + 1])
+        alike[read] = int(same_size and are_mates(titles, one, others, two, size, loose))
     return 0
 
 

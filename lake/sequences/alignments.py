@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from omicwb.errors import InputError
-from omicwb.lake.sequences.blocks import BGZF_HEADER, Blocks, Raw
+from omicwb.lake.sequences.blocks import Blocks, Raw
 
 MAGIC = (b"BAM\x01", b"CRAM")
 _SECONDARY_OR_SUPPLEMENTARY = 0x900
@@ -94,9 +94,7 @@ def read_alignments(
             remedy = _NEEDS_REFERENCE if is_cram else ""
             raise InputError(f"{name}: {cause}; the file is damaged or cut short{remedy}") from None
         pouring.result()
-    lacks_bam_end = BGZF_HEADER.match(raw.head) and not raw.tail.endswith(bytes(8))
-    lacks_cram_end = is_cram and raw.head[4] >= 3 and not raw.tail.endswith(_CRAM_END)
-    if lacks_bam_end or lacks_cram_end:
+    if is_cram and raw.head[4] >= 3 and not raw.tail.endswith(_CRAM_END):
         raise InputError(
             f"{name}, byte {raw.position:,}: the end marker is missing, so the file is cut short;"
             " copy or download it again"

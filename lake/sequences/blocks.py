@@ -23,8 +23,9 @@ from omicwb.clusters.tasks import never_repeat
 from omicwb.errors import InputError
 from omicwb.lake import files, sealed
 from omicwb.lake.sequences import mapped
+from omicwb.lake.sequences.sources import BGZF_HEADER as BGZF_HEADER
 from omicwb.lake.sequences.sources import BLOCK_SIZE as BLOCK_SIZE
-from omicwb.lake.sequences.sources import STDIN, Source
+from omicwb.lake.sequences.sources import STDIN, Source, warn_if_cut
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -33,10 +34,8 @@ else:
 
 Blocks = Generator[bytes, None, None]
 
-BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00", re.DOTALL)
 BGZF_BLOCK = 1 << 16
 _SLICE = 1 << 15  # the end of each stream copies the rest of a slice, and streams can be tiny
-_NEARLY_FULL_BGZF_BLOCK = 0xFF00 - 512
 # ISA-L is tuned for x86. On Arm, zlib-ng inflates FASTQ about 1.5 times as fast.
 _GZIP: Any = igzip if platform.machine() == "x86_64" else gzip_ng
 _CORRUPTION: Any = OSError, isal_zlib.IsalError, zlib_ng.error, lzma.LZMAError, zstd.ZstdError
@@ -49,7 +48,7 @@ class Raw(io.RawIOBase):
         self, source: Source, start: int = 0, stop: int | None = None, report: bool = False
     ) -> None:
         self.position, self._stop, self._report = start, stop, report
-        self.source, self.tail = source, b""
+        self.source, self.head, self.tail = source, b"", b""
         self._is_pipe, self._abandoned = source.size is None, False
         if self._is_pipe:
             never_repeat()
@@ -65,6 +64,7 @@ class Raw(io.RawIOBase):
             )
             if start:
                 self._file.seek(start)
+        self._must_check_end = not source.is_end_checked and not start
         self.head = self._fetch(32)
         self._unread = self.head
 
@@ -87,6 +87,9 @@ class Raw(io.RawIOBase):
         data = b"".join(chunks)
         self.position += len(data)
         self.tail = (self.tail + data[-32:])[-32:]
+        if size > 0 and self._must_check_end:  # the file has ended
+            self._must_check_end = False
+            warn_if_cut(self.source.name, self.head or data, self.tail)
         advance(len(data) if self._report else 0)
         return data
 
@@ -205,17 +208,7 @@ def inflate(raw: Raw, codec: str | None, size: int) -> Blocks:
 
 
 def check_bgzf_end(raw: Raw) -> None:
-    """Refuse BGZF that was cut between two blocks.
-
-    Illumina's bcl2fastq writes no empty end block, so its absence proves nothing. But a cut
-    file ends on a full block, and a whole one seldom does.
-    """
-    if _NEARLY_FULL_BGZF_BLOCK <= int.from_bytes(raw.tail[-4:], "little") <= BGZF_BLOCK:
-        raise InputError(
-            f"{raw.source.name}, byte {raw.position:,}: the BGZF data ends on a full block with no"
-            " end marker, so it looks cut short; copy it again or, if it is whole, pipe it"
-            " through `gzip -dc`"
-        )
+    """Do nothing: `find_sources` and `Raw` check the end. This goes with its last caller."""
 
 
 def whole(raw: Raw, size: int, overlap: bool = False) -> Blocks:

@@ -27,11 +27,13 @@ def is_collection(inputs: Any) -> bool:
 
 
 def _are_paths(inputs: Any) -> bool:
-    """A pandas column of file names is a list of files. No sequence has a file's dot or slash."""
+    """A pandas column of file names is a list of files. No sequence has a dot or slash inside."""
     if getattr(inputs, "ndim", 0) != 1 or hasattr(inputs, "dask") or not len(inputs):
         return False
     first = next(iter(inputs))
-    return isinstance(first, os.PathLike) or (isinstance(first, str) and bool({*"./"} & {*first}))
+    return isinstance(first, os.PathLike) or (
+        isinstance(first, str) and bool({*"./"} & {*first[:-1]})
+    )
 
 
 def _columns(names: Iterable[Any]) -> tuple[Any, Any]:

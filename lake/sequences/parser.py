@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
 from omicwb.kernels.loader import load
+from omicwb.lake.sequences.qualities import ScoreRange
 
 FASTA, FASTQ = b">@"
-PHRED_OFFSET = 33
 
 _CAUSES = {
     L.NOT_A_RECORD: "the next record starts with {byte}, not '{marker}'; mend or remove that line",
@@ -38,14 +38,17 @@ def _with_room(array: NDArray[Any], used: int, more: int) -> NDArray[Any]:
 
 
 class Parser:
-    """Turns blocks of text into `letters[:filled]`: each sequence after a line feed."""
+    """Turns blocks of text into `letters[:filled]`: each sequence after a line feed.
 
-    def __init__(self, name: str, marker: int, mode: int = L.BETWEEN, min_quality: int = 0) -> None:
+    With a `floor`, a letter whose quality byte is lower becomes `*`.
+    """
+
+    def __init__(self, name: str, marker: int, mode: int = L.BETWEEN, floor: int = 0) -> None:
         self.name, self.marker = name, marker
         self.letters = np.empty(L.PADDING, np.uint8)
         self._kernels = load("fastx")
-        self._floor = min_quality and min_quality + PHRED_OFFSET
-        self._state = np.zeros(L.SHORT_RECORD + 1, np.int64)
+        self._floor = floor
+        self._state = np.zeros(L.HIGHEST_SCORE + 1, np.int64)
         self._state[[L.MARKER, L.MODE]] = marker, mode
         self._dropped = 0
 
@@ -70,6 +73,14 @@ class Parser:
         """The letters that are final. A quality filter holds back the unfinished record."""
         waiting = self._floor and self.mode != L.BETWEEN
         return self.filled - int(self._state[L.LETTERS]) if waiting else self.filled
+
+    @property
+    def score_range(self) -> ScoreRange:
+        """That of the qualities since `forget_scores`. Only a parser with a floor notes them."""
+        return ScoreRange(int(self._state[L.LOWEST_SCORE]), int(self._state[L.HIGHEST_SCORE]))
+
+    def forget_scores(self) -> None:
+        self._state[[L.LOWEST_SCORE, L.HIGHEST_SCORE]] = 0
 
     def drop(self, count: int) -> None:
         filled = self.filled

@@ -15,9 +15,9 @@ from omicwb.errors import InputError
 from omicwb.kernels import layout as L
 from omicwb.lake import files
 from omicwb.lake.sequences import blocks
-from omicwb.lake.sequences.blocks import BGZF_BLOCK, BGZF_HEADER, Blocks, Raw
+from omicwb.lake.sequences.blocks import BGZF_BLOCK, Blocks, Raw
 from omicwb.lake.sequences.parser import FASTA, FASTQ, Parser, marker_of
-from omicwb.lake.sequences.sources import Piece, Source, byte_ranges
+from omicwb.lake.sequences.sources import BGZF_HEADER, Piece, Source, byte_ranges
 
 _FIRST_LOOK = 1 << 14
 _LONGEST_LOOK = 1 << 24
@@ -85,8 +85,6 @@ def text_of(piece: Piece, start: int, stop: int, size: int, is_body: bool = Fals
             yield from raw.lend(size)
         else:
             yield from blocks.inflate(raw, "gzip" if piece.bgzf else None, size)
-        if piece.bgzf and stop == piece.source.size:
-            blocks.check_bgzf_end(raw)
 
 
 def _next_member(source: Source, offset: int) -> int:

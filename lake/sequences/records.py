@@ -103,13 +103,14 @@ def read_records(
     """The records of a source in order. A batch is never empty, and a record is never cut."""
     with (
         files.explained(f"read {source.name}", kind=InputError),
-        open_text(source, options, whole_records=True) as (marker, text),
+        open_text(source, options, whole_records=True) as text,
     ):
-        if marker is None:
+        if text.marker is None:
             return
-        parser, first = WholeParser(source.name, marker, batch_bytes + 2 * options.block_size), 0
+        parser = WholeParser(source.name, text.marker, batch_bytes + 2 * options.block_size)
+        first = 0
         while True:
-            if block := next(filter(None, text), b""):
+            if block := next(filter(None, text.blocks), b""):
                 parser.feed(block)
             else:
                 parser.finish()

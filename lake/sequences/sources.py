@@ -1,16 +1,23 @@
 """Find the inputs, and share them out among tasks."""
 
 import io
+import logging
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from omicwb.clusters.ahead import map_ahead
-from omicwb.errors import InputError, UsageError
+from omicwb.errors import InputError, UsageError, some_of
 from omicwb.lake import files
+
+log = logging.getLogger("omicwb")
 
 STDIN = "-"
 BLOCK_SIZE = 1 << 19
+BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00", re.DOTALL)
+_BGZF_HEADER_BYTES = 16
+_EMPTY_BLOCK_END = bytes(8)  # the checksum and the length of no text
 _PACKED = ".gz", ".bgz", ".bz2", ".xz", ".zst"
 _COMPRESSED = *_PACKED, ".bam", ".cram"
 
@@ -29,6 +36,8 @@ class Source:
     size: int | None
     is_sealed: bool = False
     """Whether this is our own copy in scratch, made of `sealed` pages."""
+    is_end_checked: bool = False
+    """Whether `warn_if_cut` has seen it. If not, whoever reads it to its end calls that."""
 
     @property
     def likely_text_size(self) -> int:
@@ -59,6 +68,59 @@ def _names(item: str) -> list[str]:
     raise InputError(files.redact(f"no file matches {item}"))
 
 
+def warn_if_cut(name: str, head: bytes, tail: bytes) -> None:
+    """Warn of BGZF without its empty last block. Only that shows a cut between two blocks."""
+    if BGZF_HEADER.match(head) and not tail.endswith(_EMPTY_BLOCK_END):
+        log.warning(
+            "%s has no BGZF end marker, so it may be cut short. Illumina's bcl2fastq writes none;"
+            " for any other file, compare its checksum with the original's.",
+            name,
+        )
+
+
+def _with_end_checked(source: Source) -> Source:
+    """Check a file's end in the user's own process, as a worker's warning would not be seen."""
+    if source.size is None:
+        return source
+    if source.size >= _BGZF_HEADER_BYTES:
+        head, tail = bytearray(_BGZF_HEADER_BYTES), bytearray(len(_EMPTY_BLOCK_END))
+        with files.explained(f"read {source.name}", kind=InputError):
+            files.read_ranges([(source.url, 0, memoryview(head))])
+            if BGZF_HEADER.match(head):
+                files.read_ranges([(source.url, source.size - len(tail), memoryview(tail))])
+        warn_if_cut(source.name, bytes(head), bytes(tail))
+    return replace(source, is_end_checked=True)
+
+
+def file_identity(source: Source) -> Hashable:
+    """What is equal for all names of one file, hard links and a redirected stdin included."""
+    if files.is_remote(source.url):
+        return source.url.replace("s3a://", "s3://", 1)
+    with files.explained(f"read {source.name}", kind=InputError):
+        status = os.stat(0 if source.url == STDIN else source.url)
+    # Some network and FUSE file systems number no files.
+    return (status.st_dev, status.st_ino) if status.st_ino else source.url
+
+
+def each_once(sources: Iterable[Source]) -> list[Source]:
+    """Keep the first name of each file, and number the files afresh."""
+    firsts: dict[Hashable, Source] = {}
+    repeats = []
+    for source in sources:
+        identity = file_identity(source)
+        if (first := firsts.get(identity)) is None:
+            firsts[identity] = replace(source, number=len(firsts))
+        elif first.size is None and source.size is None:
+            raise UsageError("a pipe can be read only once, but one is given twice")
+        elif first.name == source.name:
+            repeats.append(source.name)
+        else:
+            repeats.append(f"{source.name} (which is {first.name})")
+    if repeats:
+        log.warning("Named more than once, and read once: %s.", some_of(repeats))
+    return list(firsts.values())
+
+
 def _source(numbered: tuple[int, str]) -> Source:
     number, name = numbered
     if name == STDIN:
@@ -73,21 +135,20 @@ def _source(numbered: tuple[int, str]) -> Source:
     return Source(number, url, name, size)
 
 
-def find_sources(inputs: files.PathLike | Iterable[files.PathLike]) -> list[Source]:
-    """Paths, URLs, globs and `-`, in order. A file named twice is read twice."""
+def find_sources(
+    inputs: files.PathLike | Iterable[files.PathLike], check_ends: bool = True
+) -> list[Source]:
+    """Find the files of paths, URLs, globs and `-`, in order, and each only once."""
     names: list[str] = []
     for item in [inputs] if isinstance(inputs, str | bytes | os.PathLike | io.IOBase) else inputs:
         if not isinstance(item, str | os.PathLike):
             raise UsageError(f"an input must be a path, a URL or a glob, not {type(item).__name__}")
         with files.explained(f"read {os.fspath(item)}", kind=InputError):
             names += _names(os.fspath(item))
-    sources = list(map_ahead(_source, enumerate(names), 16, 64))
+    sources = each_once(map_ahead(_source, enumerate(names), 16, 64))
     if not sources:
         raise UsageError("no input was given")
-    pipes = [source.url for source in sources if source.size is None]
-    if len(set(pipes)) < len(pipes):
-        raise UsageError("a pipe can be read only once, but one is given twice")
-    return sources
+    return list(map_ahead(_with_end_checked, sources, 16, 64)) if check_ends else sources
 
 
 def byte_ranges(whole: Piece, count: int) -> Iterator[Piece]:

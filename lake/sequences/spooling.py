@@ -23,7 +23,7 @@ def _copy(pipe: Source, url: str) -> Source:
         sealed.writing_pages(url) as copy,
     ):
         shutil.copyfileobj(raw, copy, 1 << 20)
-    return replace(pipe, url=url, size=raw.position, is_sealed=True)
+    return replace(pipe, url=url, size=raw.position, is_sealed=True, is_end_checked=True)
 
 
 def spooled(sources: list[Source], folder: str, runner: Runner) -> list[Source]:

@@ -194,5 +194,6 @@ def query_proteins(data, path):
         for codon, residue in zip(re.findall("...", bases), protein.sequence, strict=True):
             assert residue == CODONS.get(codon, residue) != "*"
     if found and not found[0].orf:
+        letters = [re.sub(r"\.$", "*", x) for x in letters]
         kept = [x.rstrip("*").replace("*", "X") for x in letters if x.strip("*")]
         assert [x.sequence for x in found] == kept

@@ -87,7 +87,8 @@ def sequences(data, path):
     assert letters == b"".join(b"\n" + x[1] for x in found)
     if data[:1] == b"@":
         kept = (bytes(x if q >= 53 else 42 for x, q in zip(*r[1:], strict=True)) for r in found)
-        masked = _letters([Piece(source)], ReadOptions(min_quality=20, block_size=size))
+        options = ReadOptions(min_quality=20, block_size=size, encoding="33")
+        masked = _letters([Piece(source)], options)
         assert masked == b"".join(b"\n" + x for x in kept)
 
 
@@ -234,7 +235,7 @@ def cram(data, path):
 def kmer_lists(data, path):
     """No k-mer that has a line of its own is passed over, and none is made up."""
     if not blocks.codec_of(data):
-        lines = queries._read_list(Spec.checked(21, "dna", False), source_of(path))
-        found = [bytes(x[:21]) for x in lines]
+        batches = queries._read_list(Spec.checked(21, "dna", False), source_of(path))
+        found = [bytes(x[:21]) for lines in batches for x in lines]
         assert all(x in data for x in found)
         assert set(re.findall(rb"(?m)^[ACGT]{21}$", data)) <= set(found)

@@ -136,12 +136,48 @@ def test_a_rerun_loses_neither_metadata_nor_samples_whose_reads_are_gone():
     assert (list(count(moved)), count(moved).missing) == (["a", "b"], [])
 
 
-def test_samples_are_added_and_dropped_only_by_force():
-    count()
+def test_force_replaces_only_the_samples_named():
+    before = runs(count())
     assert list(count({"A": "a_R1.fq.gz"})) == ["A", "a", "b", "c"]
     assert len({name.lower() for name in os.listdir("set")}) == 5
-    assert list(count({"b": "a_R1.fq.gz"}, force=True)) == ["b"]
-    assert sorted(os.listdir("set")) == ["_samples", "b.kmers"]
+    tables = count({"b": ["a_R1.fq.gz", "a_R2.fq.gz"]}, force=True)
+    assert list(tables) == ["A", "a", "b", "c"]
+    assert counts(tables)["b"] == EXPECTED["a"]
+    assert [runs(tables)[x] == before[x] for x in "abc"] == [True, False, True]
+    assert tables.metadata.loc["b", "ph"] == 1.5
+    with pytest.raises(ow.ConflictError, match=r"k 21, not 19.*including A"):
+        count(k=19, force=True)
+    assert runs(ow.kmers.open("set")) == runs(tables)
+
+
+def test_a_file_of_two_samples_is_refused():
+    os.link("a_R1.fq.gz", "linked.fq.gz")
+    for second in "a_R1.fq.gz", "linked.fq.gz", "*_R1.fq.gz":
+        with pytest.raises(ow.InputError, match="a file of both a and b"):
+            count({"a": "a_R1.fq.gz", "b": second})
+    assert counts(count({"a": ["a_R1.fq.gz", "a_*"]})) == {"a": EXPECTED["a"]}
+
+
+def test_samples_are_named_after_links_and_not_their_targets():
+    count()
+    for link, target in ("colon.kmers", "set/a.kmers"), ("liver.kmers", "set/b.kmers"):
+        os.symlink(target, link)
+    for given in ["colon.kmers", "liver.kmers/"], [ow.kmers.open("colon.kmers"), "l*.kmers"]:
+        assert ow.kmers.compare(given).samples == ["colon", "liver"]
+    os.symlink("set", "study")
+    assert ow.kmers.compare("study", "set").samples == ["a", "b", "c"]
+    for job, sample in ("job1", "colon"), ("job2", "liver"):
+        put(f"{job}/reads.fq.gz", READS[:2])
+        os.symlink(job, sample)
+    tables = ow.kmers.count_samples(["colon/*.gz", "liver/*.gz"], 21, "other", by="name")
+    assert list(tables) == ["colon", "liver"]
+    assert tables["colon"].provenance["inputs"][0]["name"] == "colon/reads.fq.gz"
+
+
+def test_a_table_that_two_paths_give_is_added_once():
+    count()
+    total = ow.kmers.union("set", "set/a.kmers", "set/[ab].kmers").save("sum").stats().total
+    assert total == sum(sum(x.values()) for x in EXPECTED.values())
 
 
 def test_an_interrupted_recount_mixes_no_old_table_in(monkeypatch):
@@ -210,6 +246,8 @@ def test_lanes_and_paths_beside_the_sheet():
         ("sample,sample_id,r1\na,S1,x\na,S2,y\n", "line 3: a has the sample_id S2 here and S1"),
         ("sample,r1,BioSample\na,x,SAMN1\na,y,SAMN2\n", "line 3: .* may be two samples"),
         ("sample,r1,PatientID\na,x,1\na,y,\na,z,2\n", "line 4: .* may be two samples"),
+        ("sample,r1,tissue\na,x,gut\na,y,liver\n", "line 3: a has the tissue liver here and gut"),
+        ("sample,r1,library_strategy\na,x,WGS\na,y,RNA-Seq\n", "lane_library_strategy"),
         ("sample,r1,r2\na,x,./x\n", "line 2: a has ./x twice"),
         ("sample,r1\na,a_R1.fq.gz\n", "both beside the sheet and here"),
     ],
@@ -328,8 +366,9 @@ def test_each_record():
     assert tables.metadata.loc["chr2"].to_dict() == {"description": "of x", "length": 100}
     assert runs(count("all.fa", by="record")) == runs(tables)
     assert not list(Path().rglob("_omicwb*"))
+    shutil.copy("all.fa", "copy.fa")
     with pytest.raises(ow.InputError, match=r"record 1: .* is in all.fa, record 1 too"):
-        count(["all.fa", "all.fa"], by="record")
+        count(["all.fa", "copy.fa"], by="record")
     with pytest.raises(ow.InputError, match="for FASTA"):
         count("a_R1.fq.gz", by="record")
 

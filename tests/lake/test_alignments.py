@@ -82,11 +82,13 @@ def test_cram_without_its_reference(aligned, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("aligned", ["bam"], indirect=True)
-def test_bam_cut_after_a_full_block_is_never_taken_for_whole(aligned):
+def test_bam_with_no_end_marker_is_counted_with_a_warning(aligned, caplog):
     path, _ = aligned
+    whole = ow.kmers.count(path, 21).stats()
+    assert not caplog.text
     data = gzip.decompress(path.read_bytes())
     path.write_bytes(
         naive.bgzf(data[:-65000], end_marker=False) + naive.bgzf(data[-65000:], end_marker=False)
     )
-    with pytest.raises(ow.InputError, match="end marker is missing"):
-        ow.kmers.count(path, 21)
+    assert ow.kmers.count(path, 21).stats() == whole
+    assert "no BGZF end marker" in caplog.text

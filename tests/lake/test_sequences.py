@@ -196,10 +196,13 @@ def test_damaged_compression(tmp_path, any_sizes, codec, damage):
 
 
 @pytest.mark.parametrize("piece_bytes", [50_000, 10**7])
-def test_bgzf_cut_between_blocks(tmp_path, piece_bytes):
-    data = naive.bgzf(fasta([dna(400_000)], 60)[: 4 * 0xFF00], end_marker=False)
-    with sizes(piece_bytes=piece_bytes), pytest.raises(ow.InputError, match="no end marker"):
-        count_bytes(tmp_path, data, 21)
+@pytest.mark.parametrize("end_marker", [True, False])
+def test_bgzf_warns_once_if_it_has_no_end_marker(tmp_path, piece_bytes, end_marker, caplog):
+    text = fasta([dna(400_000)], 60)[: 4 * 0xFF00]
+    with sizes(piece_bytes=piece_bytes):
+        table = count_bytes(tmp_path, naive.bgzf(text, end_marker=end_marker), 21)
+    assert table.stats().total == len(b"".join(text.splitlines()[1:])) - 20
+    assert caplog.text.count("no BGZF end marker") == (not end_marker)
 
 
 @settings(max_examples=150)

@@ -115,6 +115,8 @@ class Input:
             for number, (title, letters) in enumerate(rows, batch.first + 1):
                 name, description = [*title.decode(errors="replace").split(None, 1), "", ""][:2]
                 description, text = description.rstrip(), letters.decode().upper()
+                if self.kind == "protein" and text.endswith("."):  # gffread's way to write a stop
+                    text = text[:-1] + "*"
                 self.records += 1
                 if not text.strip("*"):
                     self.empty.add(name or f"record {number}")

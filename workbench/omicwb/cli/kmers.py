@@ -11,6 +11,8 @@ import omicwb as ow
 from omicwb.cli import kmer_options, options, show
 from omicwb.errors import redact
 
+SHEET_OPTIONS = "header", "skip", "text", "decimal", "dates", "suspect_rows"
+
 table_argument = click.argument("table")
 
 
@@ -41,6 +43,11 @@ def _open(table: str) -> "ow.kmers.KmerTable":
 @kmer_options.min_count
 @kmer_options.max_count
 @click.option("--min-quality", type=int, default=0, help="A base of lower quality ends a k-mer.")
+@click.option(
+    "--phred",
+    type=click.Choice(["33", "64", "solexa"], case_sensitive=False),
+    help="How FASTQ qualities are written.  [default: told from each file]",
+)
 @click.option("--reference", metavar="FASTA", help="The reference of a CRAM input.")
 @click.option(
     "--ordering",
@@ -49,6 +56,7 @@ def _open(table: str) -> "ow.kmers.KmerTable":
     show_default=True,
     help="Of minimizers; also lexicographic, signature, frequency and universal-frequency.",
 )
+@options.table
 @options.job
 def count(
     inputs: tuple[str, ...],
@@ -63,13 +71,18 @@ def count(
     INPUT is a FASTA, FASTQ, BAM or CRAM file, compressed or not; a glob; a URL; or - for
     standard input.
     """
+    sheet_options = {name: settings.pop(name) for name in SHEET_OPTIONS}
     ways = {"sheet": samples is not None, "name": per_sample, "record": per_record}
     if sum(ways.values()) > 1:
         raise click.UsageError("give only one of --samples, --per-sample and --per-record")
     if bool(inputs) == ways["sheet"]:
         raise click.UsageError("give either INPUT, which is - for a pipe, or --samples SHEET")
+    if samples is None and any(value not in (None, ()) for value in sheet_options.values()):
+        raise click.UsageError("the options for reading a table need --samples SHEET")
     for by in filter(ways.get, ways):
-        tables = ow.kmers.count_samples(inputs or samples, by=by, at_once=at_once, **settings)
+        tables = ow.kmers.count_samples(
+            inputs or samples, by=by, at_once=at_once, **sheet_options, **settings
+        )
         show.remark(f"The set has {len(tables):,} samples.", settings["progress"])
         return
     if at_once is not None:
@@ -80,8 +93,8 @@ def count(
         f"Stored {stats.distinct:,} distinct of {stats.total:,} {stats.k}-mers in the folder"
         f" {redact(settings['output'])}. `omicwb kmers dump` prints them."
     )
-    if len(inputs) > 1:
-        text += f"\nThe {len(inputs):,} inputs are added up; --per-sample keeps samples apart."
+    if (counted := len(table.provenance["inputs"])) > 1:
+        text += f"\nThe {counted:,} inputs are added up; --per-sample keeps samples apart."
     show.remark(text, settings["progress"])
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
@@ -112,9 +113,16 @@ def count_samples(
     min_count: int = 1,
     max_count: int | None = None,
     min_quality: int = 0,
+    phred: int | str | None = None,
     reference: files.PathLike | None = None,
     ordering: str = "random",
     at_once: int | None = None,
+    header: bool | None = None,
+    skip: int | None = None,
+    text: str | Sequence[str] = (),
+    decimal: str | None = None,
+    dates: str | None = None,
+    suspect_rows: str | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: files.PathLike | None = None,
@@ -124,7 +132,7 @@ def count_samples(
     """Count each sample into a table of its own. Run again, this counts only the missing ones.
 
     A bad sample stops no other. Once the rest are done, `SamplesError` names it. The other
-    arguments are those of `count`.
+    arguments are those of `count` and, from `header` to `suspect_rows`, those that read a table.
 
     Args:
         samples: A sheet or a DataFrame with columns `sample`, `r1`, `r2` and any others, or a
@@ -133,14 +141,14 @@ def count_samples(
         by: `sheet`; `name`, to infer samples and pairs from the names of files; or `record`,
             for a sample of each FASTA record.
         at_once: How many samples are counted at a time. By default, enough to fill the threads.
-        force: Count every sample again, and drop those that `samples` lacks.
+        force: Count these samples again. The set's other samples stay.
     """
     if by not in ("sheet", "name", "record"):
         raise UsageError(f"by must be sheet, name or record, not {by!r}")
     if at_once is not None:
         at_once = whole_number("--at-once", at_once, 1, MOST_AT_ONCE)
     spec = Spec.checked(k, alphabet, canonical, ordering)
-    request = Request.checked(spec, min_count, max_count, min_quality, reference)
+    request = Request.checked(spec, min_count, max_count, min_quality, reference, phred)
     runner = Runner.current(threads, memory, progress)
     with contextlib.ExitStack() as stack:
         if by == "record":
@@ -149,11 +157,20 @@ def count_samples(
                 default_parent(scratch, files.resolve(output), runner),
             )
             entries = naming.by_record(sources, stack.enter_context(scratch_folder(parent)))
+        elif by == "name":
+            entries = naming.by_name(find_sources(samples, check_ends=False))
         else:
-            entries = (
-                read_sheet(samples) if by == "sheet" else naming.by_name(find_sources(samples))
+            entries = read_sheet(
+                samples,
+                header=header,
+                skip=skip,
+                text=text,
+                decimal=decimal,
+                dates=dates,
+                suspect_rows=suspect_rows,
             )
         found = list(map_ahead(indexing.find, entries, 8, 64))
+        indexing.refuse_shared_files(found)
         index = indexing.write_index(output, request, found, force)
         missing = [sample for sample in found if sample.entry.name not in index.members]
         failures = {sample.entry.name: sample.error for sample in missing if sample.error}
@@ -161,7 +178,7 @@ def count_samples(
             for name, error in list(failures.items())[:MOST_LISTED]:
                 log.warning("Skipping sample %s: %s", name, error)
             failures |= _count_all(request, waiting, index, runner, scratch, at_once)
-    finished = KmerSet(TableSet.open(output, warn=False))
+    finished = KmerSet(TableSet.open(output, warn=False), output)
     if not failures:
         return finished
     failures = {name: failures[name] for name in finished.missing if name in failures}

@@ -1,6 +1,5 @@
 """`count`: check the request, run it, and commit the table."""
 
-import atexit
 import contextlib
 import logging
 import os
@@ -20,6 +19,7 @@ from omicwb.lake import files, manifest
 from omicwb.lake.commit import Commit
 from omicwb.lake.scratch import default_parent, new_folder, reaching, scratch_folder
 from omicwb.lake.sequences.collections import as_sources, is_collection
+from omicwb.lake.sequences.qualities import checked_encoding
 from omicwb.lake.sequences.reader import ReadOptions
 from omicwb.lake.sequences.sources import Source, find_sources
 from omicwb.lake.sequences.spooling import spooled
@@ -39,6 +39,7 @@ class Request:
     max_count: int | None = None
     min_quality: int = 0
     reference: str | None = None
+    encoding: str | None = None
 
     @classmethod
     def checked(
@@ -48,6 +49,7 @@ class Request:
         max_count: int | None,
         min_quality: int,
         reference: files.PathLike | None,
+        phred: int | str | None,
     ) -> "Request":
         min_count = whole_number("--min-count", min_count, 1, LARGEST_COUNT)
         if max_count is not None:
@@ -57,7 +59,7 @@ class Request:
             reference = files.resolve(reference)
             if not os.path.isfile(reference):
                 raise InputError(f"--reference {files.redact(reference)} is not a local file")
-        return cls(spec, min_count, max_count, min_quality, reference)
+        return cls(spec, min_count, max_count, min_quality, reference, checked_encoding(phred))
 
 
 def count(
@@ -70,6 +72,7 @@ def count(
     min_count: int = 1,
     max_count: int | None = None,
     min_quality: int = 0,
+    phred: int | str | None = None,
     reference: files.PathLike | None = None,
     ordering: str = "random",
     threads: int | None = None,
@@ -93,7 +96,9 @@ def count(
         canonical: Whether a k-mer and its reverse complement count as one. They do for DNA.
         min_count: Leave out k-mers seen fewer times.
         max_count: Leave out k-mers seen more times. No count is ever clipped.
-        min_quality: A base with a lower Phred+33 score ends a k-mer.
+        min_quality: A base with a lower Phred score ends a k-mer.
+        phred: How FASTQ qualities are written: `33`, `64` or `solexa`. By default, each file's
+            own qualities tell.
         reference: The FASTA file that a CRAM input was compressed against.
         ordering: Of minimizers: `random`, `lexicographic`, `signature`, `frequency` or
             `universal-frequency`. All give the same counts.
@@ -105,13 +110,12 @@ def count(
         progress: Report on stderr when the run is long.
     """
     spec = Spec.checked(k, alphabet, canonical, ordering)
-    request = Request.checked(spec, min_count, max_count, min_quality, reference)
+    request = Request.checked(spec, min_count, max_count, min_quality, reference, phred)
     runner = Runner.current(threads, memory, progress)
     sources = None if is_collection(inputs) else find_sources(inputs)
     is_temporary = output is None
     if output is None:
         output = new_folder(default_parent(scratch, None, runner))
-        atexit.register(files.remove_tree, output)
     if sources is not None:
         return count_sources(sources, request, runner, output, scratch, force, not is_temporary)
     with scratch_folder(default_parent(scratch, files.resolve(output), runner)) as folder:
@@ -133,7 +137,13 @@ def count_sources(
     resume = resume and len(urls) == len(sources)
     urls += [request.reference] if request.reference else []
     stamps = Stamps(urls)
-    options = ReadOptions(spec.k - 1, request.min_quality, request.reference, runner.threads > 1)
+    options = ReadOptions(
+        spec.k - 1,
+        request.min_quality,
+        request.reference,
+        runner.threads > 1,
+        encoding=request.encoding,
+    )
     with contextlib.ExitStack() as stack:
         commit = stack.enter_context(Commit(output, "replace" if force else "create"))
         pending, newest = commit.destination.folder, _newest(commit.url)
@@ -144,7 +154,8 @@ def count_sources(
                 copies = scratch_folder(commit.url if parent == pending else parent)
                 sources = spooled(sources, stack.enter_context(copies), runner)
             spec = sample_frequencies(spec, sources, options, reaching(runner, urls))
-        work = (spec.properties, kept, request.min_quality, urls, stamps.values) if resume else None
+        quality = request.min_quality, request.encoding
+        work = (spec.properties, kept, quality, urls, stamps.values) if resume else None
         folder, sizes, threads = stack.enter_context(
             workspace(
                 sources, spec, runner, parent, commit.url, work if parent != pending else None
@@ -167,6 +178,7 @@ def count_sources(
                 "min_count": request.min_count,
                 "max_count": request.max_count,
                 "min_quality": request.min_quality,
+                **({"phred": request.encoding} if request.encoding else {}),
             },
             "inputs": _account_for(sources, split.read),
             "kmers_seen": split.kmers,
@@ -177,7 +189,7 @@ def count_sources(
         log.warning("%s has no %d-mers, so the table is empty.", name, spec.k)
     elif not counted.histogram:
         log.warning("No k-mer has a count within the limits, so the table is empty.")
-    return KmerTable(Table(commit.url, final))
+    return KmerTable(Table(commit.url, final), output)
 
 
 def _newest(table: str) -> int:

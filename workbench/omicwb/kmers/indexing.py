@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import zlib
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from omicwb.lake import files, sets
 from omicwb.lake.commit import Commit
 from omicwb.lake.manifest import Manifest
 from omicwb.lake.sequences.blocks import codec_of
-from omicwb.lake.sequences.sources import Source, find_sources
+from omicwb.lake.sequences.sources import Source, file_identity, find_sources
 from omicwb.lake.sets import TableSet
 
 log = logging.getLogger("omicwb")
@@ -57,11 +58,22 @@ def _mark(source: Source, whole: bool) -> str:
 def find(entry: Entry) -> Found:
     try:
         sources = find_sources(entry.inputs)
-        if len({source.url for source in sources}) < len(sources):
-            raise InputError("two of its names or globs give the same file; list each file once")
         return Found(entry, sources, sorted(_mark(x, entry.label is not None) for x in sources))
     except OmicwbError as error:
         return Found(entry, [], [], error)
+
+
+def refuse_shared_files(found: list[Found]) -> None:
+    """Refuse a file that two samples name. That is nearly always a slip in a copied row."""
+    owners: dict[Hashable, str] = {}
+    for sample in found:
+        for source in sample.sources:
+            owner = owners.setdefault(file_identity(source), sample.entry.name)
+            if owner != sample.entry.name:
+                raise InputError(
+                    f"{source.name} is a file of both {owner} and {sample.entry.name}; list each"
+                    " file once, and pool samples afterwards with `omicwb kmers union`"
+                )
 
 
 def _folder(name: str, taken: set[str]) -> str:
@@ -83,15 +95,17 @@ def _open_old(url: str, name: str) -> TableSet | None:
     return None
 
 
-def _check_unchanged(
-    old: TableSet, settings: dict[str, Any], found: list[Found], name: str
-) -> None:
+def _check_settings(old: TableSet, settings: dict[str, Any], kept: list[str], name: str) -> None:
+    """Refuse to put samples beside `kept` ones that were counted in another way."""
     for key, value in settings.items():
-        if old.members and (before := old.manifest.properties[key]) != value:
+        if kept and (before := old.manifest.properties[key]) != value:
             raise ConflictError(
                 f"{name} was counted with {key} {before}, not {value}; choose another name, or"
-                " count every sample again with --force"
+                f" count every sample again with --force, including {some_of(kept)}"
             )
+
+
+def _check_unchanged(old: TableSet, found: list[Found], name: str) -> None:
     samples = old.samples
     changed = [
         samples[x.entry.name]
@@ -108,7 +122,7 @@ def _check_unchanged(
         raise ConflictError(
             f"the files of {some_of([x['name'] for x in changed])} are not those that were counted;"
             f" delete {some_of([x['folder'] for x in changed])} in {name} to count them again, or"
-            " count every sample again with --force"
+            " name only them, with --force"
         )
 
 
@@ -120,7 +134,10 @@ def _names(found: Found) -> list[str]:
 def write_index(
     output: files.PathLike, request: Request, found: list[Found], force: bool
 ) -> TableSet:
-    """Finished samples stay, unless `force`. Then each old table is kept until its new one."""
+    """Add `found` to the index. With `force` they are to be counted again; others stay.
+
+    An old table is kept until its new one is committed.
+    """
     url, name = files.resolve(output), files.redact(os.fspath(output))
     old, spec = _open_old(url, name), request.spec
     settings = {
@@ -128,23 +145,27 @@ def write_index(
         **{key: getattr(request, key) for key in ("min_count", "max_count", "min_quality")},
         "ordering": spec.ordering.name,
     }
+    listed = {each.entry.name for each in found}
+    done = [x for x in old.members if not (force and x in listed)] if old else []
+    if old:
+        _check_settings(old, settings, done, name)
     if old and not force:
-        _check_unchanged(old, settings, found, name)
+        _check_unchanged(old, found, name)
     if old and force and (lost := [x for x in found if x.error and x.entry.name in old.members]):
         raise ConflictError(
             f"{some_of([x.entry.name for x in lost])} cannot be counted again, so {name} is left"
             f" as it is: {lost[0].error}"
         )
     before = old.samples if old else {}
-    done = old.members if old and not force else {}
+    finished = set(done)
     with files.explained(f"write {name}"):
         taken = {x.lower() for x in [*files.names_in(url), *(x["folder"] for x in before.values())]}
     samples = {}
     for each in found:
         sample, earlier = each.entry.name, before.get(each.entry.name)
-        if earlier and sample in done:
-            # File names and dicts carry no metadata, which must not erase a sheet's.
-            metadata = each.entry.metadata or earlier["metadata"]
+        # File names and dicts carry no metadata, which must not erase a sheet's.
+        metadata = each.entry.metadata or (earlier["metadata"] if earlier else {})
+        if earlier and sample in finished:
             samples[sample] = earlier | {"inputs": _names(each), "metadata": metadata}
             continue
         folder = earlier["folder"] if earlier else _folder(sample, taken)
@@ -154,16 +175,28 @@ def write_index(
             "folder": folder,
             "inputs": _names(each),
             "marks": each.marks,
-            "metadata": each.entry.metadata,
+            "metadata": metadata,
             "replaces": table and table.manifest.provenance["run"],
         }
-    if unlisted := [sample for sample in done if sample not in samples]:
+    # A sample whose recount was interrupted is not finished, but still has its old table.
+    unlisted = [
+        sample
+        for sample, earlier in before.items()
+        if sample not in listed
+        and (sample in finished or sets.committed(f"{url}/{earlier['folder']}"))
+    ]
+    if unlisted:
         remedy = "To drop a sample, delete its table and run this again."
         log.warning("%s also keeps %s, counted earlier. %s", name, some_of(unlisted), remedy)
         samples |= {sample: before[sample] for sample in unlisted}
+        if listed <= before.keys():
+            samples = {sample: samples[sample] for sample in before if sample in samples}
     properties = {"version": sets.VERSION, **settings, "samples": list(samples.values())}
     if old is None or properties != old.manifest.properties:
         with Commit(f"{url}/{sets.INDEX}", "replace") as commit:
+            current = sets.committed(commit.url)
+            if (current and current.manifest) != (old and old.manifest):
+                raise ConflictError(f"another run has just changed {name}; run this again")
             provenance = {"operation": "kmers.count_samples"}
             commit.publish(Manifest(sets.KIND, [], [], properties, provenance=provenance))
         for sample in before.keys() - samples.keys():

@@ -45,9 +45,9 @@ def _encoded(text: Any) -> bytes:
     raise UsageError(f"a k-mer or a sequence must be text, not {text!r}")
 
 
-def _refusal(spec: Spec, kmer: Any, number: int, total: int) -> UsageError:
+def _refusal(spec: Spec, kmer: Any, number: int, is_alone: bool) -> UsageError:
     text = _encoded(kmer)
-    name = f"{text[:300].decode('latin-1')!r}" + f" (k-mer {number + 1:,})" * (total > 1)
+    name = f"{text[:300].decode('latin-1')!r}" + f" (k-mer {number + 1:,})" * (not is_alone)
     if len(text) != spec.k:
         remedy = "; for each k-mer of a sequence, use --sequences or counts_along"
         return BadKmerError(
@@ -66,8 +66,8 @@ def as_list(texts: Any) -> list[Any]:
     return texts if isinstance(texts, list) else list(texts)
 
 
-def as_lines(spec: Spec, kmers: Iterable[Any]) -> NDArray[np.uint8]:
-    """A row for each k-mer: its letters and a line feed."""
+def as_lines(spec: Spec, kmers: Iterable[Any], before: int = 0) -> NDArray[np.uint8]:
+    """A row for each k-mer: its letters and a line feed. `before` k-mers were asked earlier."""
     texts = as_list(kmers)
     try:
         joined = "\n".join(texts).encode("ascii", "replace")
@@ -76,7 +76,7 @@ def as_lines(spec: Spec, kmers: Iterable[Any]) -> NDArray[np.uint8]:
     text = np.frombuffer(joined + b"\n" * bool(texts), np.uint8)
     if len(text) != len(texts) * (spec.k + 1) or (text[spec.k :: spec.k + 1] != 10).any():
         number = next(i for i, kmer in enumerate(texts) if len(kmer) != spec.k)
-        raise _refusal(spec, texts[number], number, len(texts))
+        raise _refusal(spec, texts[number], before + number, before + len(texts) == 1)
     return text.reshape(-1, spec.k + 1)
 
 
@@ -108,31 +108,36 @@ def _fill(counts: Counts, asked: Rows, parts: list[PartFile], runner: Runner) ->
         counts[numbers] = found
 
 
-def _batch_size(spec: Spec, runner: Runner) -> int:
-    return runner.task_memory // (3 * spec.stored_bytes + 48)
+def batch_size(spec: Spec, runner: Runner, more_bytes: int = 0) -> int:
+    """How many k-mers to look up at once, if the caller holds `more_bytes` for each."""
+    return runner.task_memory // (3 * spec.stored_bytes + 48 + more_bytes)
 
 
-def pack(spec: Spec, lines: NDArray[np.uint8], start: int, stop: int) -> Rows:
+def pack(spec: Spec, lines: NDArray[np.uint8], start: int, stop: int, before: int = 0) -> Rows:
     """Some of `as_lines` as tables store them, each with its number as its count."""
     some, settings = lines[start:stop], (spec.k, spec.canonical, letter_codes(spec.alphabet))
     packed, kernel = Rows.blank(spec, len(some)), spec.kernels("reading").pack_kmers
     good = kernel(some.ravel(), spec.k + 1, *settings, packed.stored, len(some))
     if good < len(some):
-        raise _refusal(spec, some[good, :-1].tobytes(), start + good, len(lines))
+        raise _refusal(
+            spec, some[good, :-1].tobytes(), before + start + good, before + len(lines) == 1
+        )
     return Rows(spec, packed.kmers[:-1], np.arange(start, start + good))
 
 
-def look_up(spec: Spec, parts: list[PartFile], lines: NDArray[np.uint8], runner: Runner) -> Counts:
-    counts, step = np.zeros(len(lines), np.int64), _batch_size(spec, runner)
+def look_up(
+    spec: Spec, parts: list[PartFile], lines: NDArray[np.uint8], runner: Runner, before: int = 0
+) -> Counts:
+    counts, step = np.zeros(len(lines), np.int64), batch_size(spec, runner)
     for at in range(0, len(lines), step):
-        _fill(counts, pack(spec, lines, at, at + step), parts, runner)
+        _fill(counts, pack(spec, lines, at, at + step, before), parts, runner)
     return counts
 
 
 def along(spec: Spec, parts: list[PartFile], sequences: list[Any], runner: Runner) -> list[Counts]:
     texts = [b"".join(_encoded(sequence).split()) for sequence in sequences]
     text = np.frombuffer(b"\n".join(texts), np.uint8)
-    counts, step = np.zeros(len(text), np.int64), _batch_size(spec, runner)
+    counts, step = np.zeros(len(text), np.int64), batch_size(spec, runner)
     settings = spec.k, spec.canonical, letter_codes(spec.alphabet)
     for at in range(0, len(text), step):
         some = text[at : at + step + spec.k - 1]

@@ -28,6 +28,7 @@ _MATES = (
 )
 # After the mate's number, these tell the parts of a sample apart, and not its versions.
 _PARTS = r"^[PU]$|[._-]((un)?paired|L00\d|00\d|val_[12])(?![^._-])"
+_MATE_NUMBER = re.compile(r"/[123]([^\d/].*)?$|[.:_-][123]$")
 _LANE = r"(?<=.)_L00\d$"
 
 
@@ -55,6 +56,11 @@ def _parse(source: Source) -> _File:
     return _File(source, whole, whole)
 
 
+def pair_name(read_name: str) -> str:
+    """A read's name without its mate's number, and without a suffix such as a UMI after that."""
+    return _MATE_NUMBER.sub("", read_name)
+
+
 def _first_read(source: Source) -> tuple[bool, str] | None:
     """Whether a file is FASTQ, and the name that its first read shares with its mate."""
     from omicwb.lake.sequences.records import read_records
@@ -63,7 +69,7 @@ def _first_read(source: Source) -> tuple[bool, str] | None:
     with contextlib.suppress(InputError), contextlib.closing(read_records(source, options, 1)) as x:
         for records in x:
             name = records.ids()[0].as_py()
-            return records.qualities is not None, re.sub(r"[/._-][12]$", "", name)
+            return records.qualities is not None, pair_name(name)
     return None  # counting names the fault
 
 
@@ -116,9 +122,14 @@ def _are_reads(fasta: Source) -> bool:
         return len(next(batches).sequences[0].as_py()) <= 600
 
 
+def _path(source: Source) -> str:
+    """The path as the user gave it. A URL's name will not do, as it lacks any password."""
+    return source.url if files.is_remote(source.name) else source.name
+
+
 def by_name(sources: list[Source]) -> list[Entry]:
     """Mates and lanes join; any other file is a sample of its own."""
-    parsed = [_parse(source) for source in {source.url: source for source in sources}.values()]
+    parsed = [_parse(source) for source in sources]
     beside = r"_I[12]_\d{3}$|\.(md5|fai|gzi|bai|crai)$"
     if indexes := [file for file in parsed if re.search(beside, file.whole)]:
         shown = some_of([file.source.name for file in indexes])
@@ -152,7 +163,7 @@ def by_name(sources: list[Source]) -> list[Entry]:
         raise InputError(f"{some_of(lone)} has no second mate; add it, or {_USE_A_SHEET}")
     names = [name for _, name in groups]
     if len(set(names)) == 1 < len(names):  # as a/reads.fq and b/reads.fq
-        names = [os.path.basename(files.resolve(folder or ".")) for folder, _ in groups]
+        names = [os.path.basename(os.path.abspath(folder)) for folder, _ in groups]
     if twice := [name for name, uses in Counter(names).items() if uses > 1]:
         raise InputError(f"several folders have files of {some_of(twice)}; {_USE_A_SHEET}")
     # Illumina's software puts a sample's row number before the lane or the read.
@@ -162,7 +173,7 @@ def by_name(sources: list[Source]) -> list[Entry]:
     ]
     names = short if len(set(short)) == len(short) else names
     return [
-        Entry(name, [file.source.url for file in group])
+        Entry(name, [_path(file.source) for file in group])
         for name, group in zip(names, groups.values(), strict=True)
     ]
 

@@ -18,4 +18,4 @@ def open(path: PathLike) -> Any:
         from omicwb.kmers.matrices import KmerMatrix
 
         return KmerMatrix(table)
-    return KmerTable(table)
+    return KmerTable(table, path)

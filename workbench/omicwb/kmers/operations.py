@@ -91,8 +91,12 @@ class Expression(Operand):
         return KmerTable(Table(commit.url, manifest))
 
 
-def _operands(things: Iterable[Any]) -> list[Expression]:
-    """One for each table or expression. A list, a glob or a set stands for all its tables."""
+def _operands(things: Iterable[Any], named: set[str] | None = None) -> list[Expression]:
+    """One for each table or expression. A list, a glob or a set stands for all its tables.
+
+    A table that several paths, globs or sets give is taken once. `named` has those so far.
+    """
+    named = set() if named is None else named
     found = []
     for thing in things:
         if isinstance(thing, Expression):
@@ -100,9 +104,12 @@ def _operands(things: Iterable[Any]) -> list[Expression]:
         elif isinstance(thing, KmerTable):
             found.append(Expression(Formula("union", "sum", (0,)), [thing]))
         elif isinstance(thing, list | tuple):
-            found += _operands(thing)
+            found += _operands(thing, named)
         else:
-            found += _operands(tables_of([thing]).values())
+            for table in tables_of([thing]).values():
+                if table.path not in named:
+                    named.add(table.path)
+                    found += _operands([table])
     return found
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from omicwb.errors import InputError, UsageError
 from omicwb.kmers.export import refuse_inputs
+from omicwb.kmers.naming import pair_name
 from omicwb.kmers.rewriting import Mates, columns_of
 from omicwb.kmers.spec import Spec
 from omicwb.lake import files
@@ -21,7 +22,6 @@ from omicwb.lake.sequences.sources import Source
 
 Flags = NDArray[np.bool_]
 
-_MATE_ENDING = re.compile(r"(?<=[/.:_])[123]$")
 _NUMBERED_MATE = re.compile(rb"[SED]RR\d+\.\d+\.[123]")
 """As from `fastq-dump -I`. In other names, .1 and .2 may be two reads or two isoforms."""
 
@@ -93,7 +93,7 @@ def _refuse_mates(sources: list[Source]) -> None:
         if source.size:
             with contextlib.closing(read_records(source, batch_bytes=1)) as batches:
                 for records in islice(batches, 1):
-                    name = _MATE_ENDING.sub("1", records[:1].ids()[0].as_py())
+                    name = pair_name(records[:1].ids()[0].as_py())
                     if (mate := seen.setdefault(name, source)) is not source:
                         raise UsageError(
                             f"{mate.name} and {source.name} start with the same read name, as mates"

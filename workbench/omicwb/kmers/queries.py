@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,32 +12,94 @@ from numpy.typing import NDArray
 from omicwb.clusters.runner import Runner
 from omicwb.errors import InputError
 from omicwb.kernels.layout import PADDING
+from omicwb.kernels.rules import NO_CODE
 from omicwb.kmers import export, lookup
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.table import KmerTable
 from omicwb.lake.files import PathLike, redact
-from omicwb.lake.sequences.blocks import open_blocks, unmarked
+from omicwb.lake.sequences.blocks import open_blocks, take, unmarked
 from omicwb.lake.sequences.sources import Source, find_sources
 
+Lines = NDArray[np.uint8]
+
 LONGEST_HEADER = 2000
+LONGEST_LINE = 1 << 24
 _HEADER = re.compile(rb'(?:.*\n){0,10}?[ "]*(k[-_ ]?mers?|sequences?)\b.*\n', re.I)
 """A row that names the column, and any titles above it."""
+_COMMENT = re.compile(rb"[#>][^\r\n]*")
 _GAPS = bytes.maketrans(b',;"', b"   ")
 
 
-def _read_list(spec: Spec, source: Source) -> NDArray[np.uint8]:
-    """The k-mers of a file, without any titles, comments, or numbers such as a dump's counts."""
-    with open_blocks(source) as stream:
-        text = unmarked(source.name, b"".join(stream))
+def _without_header(spec: Spec, text: bytes) -> bytes:
+    """Cut off a row that names the column, and any titles above it, unless they hold a k-mer."""
     header = _HEADER.match(text[:LONGEST_HEADER])
-    if header and (spec.alphabet == "dna" or len(header[1]) != spec.k):
-        text = text[header.end() :]
+    if not header:
+        return text
+    codes = lookup.letter_codes(spec.alphabet)
+    for line in header[0].translate(_GAPS).splitlines():
+        word = next(iter(line.split()), b"")
+        if len(word) == spec.k and NO_CODE not in codes[list(word)]:
+            return text
+    return text[header.end() :]
+
+
+def _whole_words(name: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Cut text at line ends or, in a long line with no comment, between words."""
+    rest = b""
+    for block in blocks:
+        text = rest + block
+        end = 1 + max(text.rfind(b"\n"), text.rfind(b"\r"))
+        if not end and not _COMMENT.search(text):
+            end = 1 + max(map(text.rfind, b" \t,;"))
+        rest = text[end:]
+        if len(rest) > LONGEST_LINE:
+            raise InputError(f"{name} has a line of over 16 MB; give a k-mer on each line")
+        yield text[:end]
+    yield rest
+
+
+def _kmers_in(spec: Spec, text: bytes, before: int) -> Lines:
+    """The k-mers of some text, without any comments, or numbers such as a dump's counts."""
     lines, width = np.frombuffer(text, np.uint8), spec.k + 1
     is_even = len(lines) % width == 0 and (lines[spec.k :: width] == 10).all()
     if is_even and np.count_nonzero(lines < ord("A")) == len(lines) // width:
         return lines.reshape(-1, width)
-    words = re.sub(rb"[#>][^\r\n]*", b"", text).translate(_GAPS).split()
-    return lookup.as_lines(spec, [word for word in words if not word.isdigit()])
+    words = _COMMENT.sub(b"", text).translate(_GAPS).split()
+    return lookup.as_lines(spec, [word for word in words if not word.isdigit()], before)
+
+
+def _read_list(spec: Spec, source: Source) -> Iterator[Lines]:
+    """Read the k-mers of a file, a block at a time."""
+    before = 0
+    with open_blocks(source) as stream:
+        head = _without_header(spec, unmarked(source.name, take(stream, LONGEST_HEADER)))
+        for text in _whole_words(source.name, chain([head], stream)):
+            lines = _kmers_in(spec, text, before)
+            before += len(lines)
+            yield lines
+
+
+def _batches(spec: Spec, kmers: Sequence[str], sources: list[Source], size: int) -> Iterator[Lines]:
+    """All that is asked, in batches of up to `size` k-mers. Each reuses the last one's memory."""
+    batch, filled = np.empty((size, spec.k + 1), np.uint8), 0
+    listed = (lines for source in sources for lines in _read_list(spec, source))
+    for lines in chain([lookup.as_lines(spec, kmers)], listed):
+        while len(lines):
+            if filled == size:
+                yield batch
+                filled = 0
+            taken, lines = lines[: size - filled], lines[size - filled :]
+            batch[filled : filled + len(taken)] = taken
+            filled += len(taken)
+    yield batch[:filled]
+
+
+def _write(spec: Spec, lines: Lines, counts: lookup.Counts, sink: Any) -> None:
+    step = export.TEXT_BYTES // (spec.k + 22)
+    text, write = np.empty(export.TEXT_BYTES + PADDING, np.uint8), spec.kernels("stored")
+    for at in range(0, len(lines), step):
+        size = write.format_asked(lines[at:].ravel(), counts[at : at + step], spec.k, text)
+        sink.write(text[:size].data)
 
 
 def write_counts(
@@ -51,18 +114,13 @@ def write_counts(
     spec, runner = table._spec, Runner.current(**settings)
     sources = [] if listed is None else find_sources(listed)
     export.refuse_inputs(sources, output)
+    size = lookup.batch_size(spec, runner, more_bytes=spec.k + 1)
     with export.open_text(output, force) as sink:
         try:
-            lines = np.concatenate(
-                [lookup.as_lines(spec, kmers), *(_read_list(spec, s) for s in sources)]
-            )
-            counts = lookup.look_up(spec, table._table.parts, lines, runner)
+            for number, lines in enumerate(_batches(spec, kmers, sources, size)):
+                counts = lookup.look_up(spec, table._table.parts, lines, runner, number * size)
+                _write(spec, lines, counts, sink)
         except lookup.BadKmerError as error:
             if listed is None:
                 raise
             raise InputError(f"{redact(os.fspath(listed))}: {error}") from None
-        step = export.TEXT_BYTES // (spec.k + 22)
-        text, write = np.empty(export.TEXT_BYTES + PADDING, np.uint8), spec.kernels("stored")
-        for at in range(0, len(lines), step):
-            size = write.format_asked(lines[at:].ravel(), counts[at : at + step], spec.k, text)
-            sink.write(text[:size].data)

@@ -4,7 +4,7 @@ import html
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -24,7 +24,7 @@ Tables: TypeAlias = "_Item | Iterable[_Item] | Mapping[str, KmerTable | files.Pa
 
 def open_set(path: files.PathLike) -> "KmerSet":
     """Open a set of samples. This reads only manifests, and warns of unfinished samples."""
-    return KmerSet(TableSet.open(path))
+    return KmerSet(TableSet.open(path), path)
 
 
 def metadata_frame(metadata: Mapping[str, Metadata]) -> "pd.DataFrame":
@@ -36,7 +36,8 @@ def metadata_frame(metadata: Mapping[str, Metadata]) -> "pd.DataFrame":
 class KmerSet(Mapping[str, KmerTable]):
     """The finished samples' tables by name, in the order of their sheet."""
 
-    def __init__(self, tables: TableSet) -> None:
+    def __init__(self, tables: TableSet, path: files.PathLike | None = None) -> None:
+        self._given_path = tables.url if path is None else os.fspath(path)
         self._set, properties = tables, tables.manifest.properties
         self.path, self.missing = tables.url, tables.missing
         self.k: int = properties["k"]
@@ -44,7 +45,8 @@ class KmerSet(Mapping[str, KmerTable]):
         self.canonical: bool = properties["canonical"]
 
     def __getitem__(self, sample: str) -> KmerTable:
-        return KmerTable(self._set.members[sample])
+        table = self._set.members[sample]
+        return KmerTable(table, os.path.join(self._given_path, os.path.basename(table.url)))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._set.members)
@@ -65,7 +67,7 @@ class KmerSet(Mapping[str, KmerTable]):
         """Some of the samples, in the order given."""
         names = known_samples(samples, self, self.path)
         members = {name: self._set.members[name] for name in names}
-        chosen = KmerSet(TableSet(self.path, self._set.manifest, members))
+        chosen = KmerSet(TableSet(self.path, self._set.manifest, members), self._given_path)
         chosen.missing = []
         return chosen
 
@@ -92,6 +94,7 @@ class Sample:
     name: str
     table: KmerTable
     metadata: Metadata
+    is_from_path: bool = False
 
 
 def _paths(pattern: str) -> list[str]:
@@ -106,15 +109,16 @@ def _paths(pattern: str) -> list[str]:
 def _samples(item: Any) -> Iterator[Sample]:
     if isinstance(item, str | os.PathLike):
         for path in _paths(os.fspath(item)):
-            yield from _samples(open_set(path) if is_set(path) else KmerTable(Table.open(path)))
+            opened = open_set(path) if is_set(path) else KmerTable(Table.open(path), path)
+            yield from (replace(x, is_from_path=True) for x in _samples(opened))
     elif isinstance(item, KmerTable):
-        yield Sample(os.path.basename(item.path).removesuffix(".kmers"), item, {})
+        yield Sample(os.path.basename(item._given_path).removesuffix(".kmers"), item, {})
     elif isinstance(item, KmerSet):
         yield from (Sample(name, item[name], row) for name, row in item._set.metadata.items())
     elif isinstance(item, Mapping):
         for name, table in item.items():
-            opened = table if isinstance(table, KmerTable) else KmerTable(Table.open(table))
-            yield Sample(str(name), opened, {})
+            one = table if isinstance(table, KmerTable) else KmerTable(Table.open(table), table)
+            yield Sample(str(name), one, {})
     elif isinstance(item, Iterable) and not isinstance(item, bytes):
         for inner in item:
             yield from _samples(inner)
@@ -122,18 +126,28 @@ def _samples(item: Any) -> Iterator[Sample]:
         raise UsageError(f"give saved k-mer tables, sets or their paths, not {type(item).__name__}")
 
 
+def _without_repeats(samples: Iterable[Sample]) -> Iterator[Sample]:
+    """Leave out a table that an earlier path or glob has given under the same name."""
+    seen = set()
+    for sample in samples:
+        key = sample.table.path, os.path.basename(sample.table._given_path)
+        if not (sample.is_from_path and key in seen):
+            yield sample
+        seen.add(key)
+
+
 def samples_of(tables: "Tables | Iterable[Tables]") -> list[Sample]:
     """Samples that would share a name are named by their paths instead."""
-    samples, seen = list(_samples(tables)), Counter[str]()
+    samples, seen = list(_without_repeats(_samples(tables))), Counter[str]()
     uses = Counter(sample.name for sample in samples)
-    paths = [files.redact(s.table.path).split("/") for s in samples if uses[s.name] > 1]
+    paths = [files.redact(s.table._given_path).split("/") for s in samples if uses[s.name] > 1]
     levels = zip(*(path[:-1] for path in paths), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     named = []
     for sample in samples:
         name = sample.name
         if uses[name] > 1:
-            name = "/".join(files.redact(sample.table.path).split("/")[shared:])
+            name = "/".join(files.redact(sample.table._given_path).split("/")[shared:])
             name = name.removesuffix(".kmers")
         seen[name] += 1
         name += f" ({seen[name]})" * (seen[name] > 1)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from omicwb.errors import InputError, UsageError, some_of
+from omicwb.errors import InputError, UsageError
 from omicwb.lake import files
 
 log = logging.getLogger("omicwb")
@@ -32,14 +32,13 @@ _ENDS = "", "_read", "_reads", "_absolute_filepath"
 FIRST = *(x.replace("#", "1") for x in _MATES), *(f"forward{x}" for x in _ENDS), "fwd"
 SECOND = *(x.replace("#", "2") for x in _MATES), *(f"reverse{x}" for x in _ENDS), "rev"
 SINGLE = "file", "files", "path", "reads", "fastq", "fasta", "filename"
-PER_LANE = "lane", "run", "flowcell"
 NO_FILE = "", "-", "na", "n/a", "none", "nan", "null"
-_SOURCES = "(bio ?)?samples?|specimen|subject|patient|donor|individual|participant|isolate|strain"
-_IDENTITY = re.compile(rf"^({_SOURCES}) ?(id|no|number)?$|\b(id|name|accession|alias|identifier)\b")
-_TECHNICAL = re.compile(
-    r"\b(lane|run|flow ?cell|lib(rary)?|experiment|read ?group|rg|file|fastq|index|i[57]|barcode"
-    r"|batch|instrument|plate|well|unit|seq|tech|submission|sra)"
+_PER_LANE = re.compile(
+    r"lane\b.*|(seq(uencing)? (batch|date)|(seq(uencing)? )?(run|flow ?cell|lane)|lib(rary)?|unit"
+    r"|read ?group|rg|platform unit|instrument|index|i[57]|barcode|md5)"
+    r"( ?(id|name|no|number|accession|date|\d+))?"
 )
+"""The columns that describe one lane or library of a sample, and not the sample."""
 _RUN = re.compile(r"[SED]R[RX]\d+")  # a run or a library in the read archives
 _READS = re.compile(r"\.f(ast)?q(\.\w+)?$", re.I)
 
@@ -78,10 +77,11 @@ def _located(cell: str, folder: str | None, refuse: Callable[[str], InputError])
     return path
 
 
-def _identifies(column: str) -> bool:
-    """Whether it names a sample or its source, and not a lane, a library or a file of one."""
+def _is_per_lane(column: str, value: Any) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", column).lower().strip()
-    return not _TECHNICAL.search(words) and _IDENTITY.search(words) is not None
+    return bool(
+        _PER_LANE.fullmatch(words) or _RUN.fullmatch(str(value)) or _READS.search(str(value))
+    )
 
 
 def _merged(entries: dict[str, Entry], lanes: dict[str, list[dict[str, Any]]]) -> list[Entry]:
@@ -92,9 +92,7 @@ def _merged(entries: dict[str, Entry], lanes: dict[str, list[dict[str, Any]]]) -
             name: list(dict.fromkeys(row[column] for row in rows if row[column] is not None))
             for name, rows in lanes.items()
         }
-        differing = [name for name, found in values.items() if len(found) > 1]
-        if differing and not column.lower().startswith(PER_LANE):
-            log.warning("The rows of %s differ in %s; all are kept.", some_of(differing), column)
+        differing = any(len(found) > 1 for found in values.values())
         for name, found in values.items():
             joined = ";".join(map(str, found)) if differing else next(iter(found), None)
             entries[name].metadata[column] = joined if found else None
@@ -125,8 +123,7 @@ def _from_columns(
                 )
             log.warning("Only %s and %s are counted; %s is metadata.", first, second, column)
     entries: dict[str, Entry] = {}
-    owners: dict[str, str] = {}
-    identities: dict[tuple[str, str], str] = {}
+    traits: dict[tuple[str, str], Any] = {}
     lanes: dict[str, list[dict[str, Any]]] = {}
     for row, label in enumerate(text[sample]):
         if label == "#q2:types":  # QIIME 2's second header
@@ -141,33 +138,30 @@ def _from_columns(
                 path = _located(cell, folder, functools.partial(error, row))
                 if files.resolve(path) in map(files.resolve, entry.inputs):
                     raise error(row, f"{label} has {files.redact(cell)} twice; list each file once")
-                if (owner := owners.setdefault(files.resolve(path), label)) != label:
-                    log.warning("%s is in both %s and %s.", files.redact(cell), owner, label)
                 entry.inputs.append(path)
-        for column in filter(_identifies, others):
-            cell = text[column][row]
-            if (
-                cell
-                and not _RUN.fullmatch(cell)
-                and (known := identities.setdefault((label, column), cell)) != cell
-            ):
+        metadata = {column: _plain(typed[column][row]) for column in others}
+        for column, value in metadata.items():
+            if value is None or _is_per_lane(column, value):
+                continue
+            if (known := traits.setdefault((label, column), value)) != value:
                 raise error(
                     row,
-                    f"{label} has the {column} {cell} here and {known} above, so these may be two"
+                    f"{label} has the {column} {value} here and {known} above, so these may be two"
                     f" samples. Give each its own {sample}; or, to count them as one, call the"
                     f" column lane_{column}",
                 )
-        lanes.setdefault(label, []).append({x: _plain(typed[x][row]) for x in others})
+        lanes.setdefault(label, []).append(metadata)
     if not entries:
         raise InputError(f"{name} lists no samples")
     return _merged(entries, lanes)
 
 
-def read_sheet(sheet: Any) -> list[Entry]:
+def read_sheet(sheet: Any, **options: Any) -> list[Entry]:
+    """Read the samples of a sheet. `options` are those of `read_table`."""
     if isinstance(sheet, str | os.PathLike):
         from omicwb.lake.tabular import read_table, split_sheet
 
-        rows = read_table(sheet, expect=SAMPLE[:3] + FIRST[:2])
+        rows = read_table(sheet, expect=SAMPLE[:3] + FIRST[:2], **options)
         path = split_sheet(sheet)[0]
         folder = os.path.dirname(path) if files.is_remote(path) or os.path.isfile(path) else ""
         columns = rows.columns.to_pydict(), rows.typed().to_pydict()

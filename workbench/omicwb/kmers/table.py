@@ -3,6 +3,7 @@
 Its totals come from the manifest, so whatever reads rows is imported only where it is used.
 """
 
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from omicwb.errors import StorageError, whole_number
 from omicwb.kmers.operand import Operand
 from omicwb.kmers.searchable import Searchable
 from omicwb.kmers.spec import PLACES, Spec
-from omicwb.lake.files import PathLike, redact
+from omicwb.lake.files import PathLike, is_remote, redact
 from omicwb.lake.manifest import Manifest, Part
 from omicwb.lake.table import Table
 
@@ -56,10 +57,14 @@ def describe(
     return Manifest(KIND, columns, parts, properties, provenance=provenance)
 
 
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path.removeprefix("file://")))
+
+
 def open(path: PathLike) -> "KmerTable":
     """Open a k-mer table in a folder or at a URL. This reads only its manifest."""
     try:
-        return KmerTable(Table.open(path))
+        return KmerTable(Table.open(path), path)
     except StorageError:
         from omicwb.lake.sets import is_set
 
@@ -72,7 +77,10 @@ def open(path: PathLike) -> "KmerTable":
 class KmerTable(Operand, Searchable):
     """K-mers and counts, as of one commit. Rows come in storage order unless sorted."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, path: PathLike | None = None) -> None:
+        given = table.url if path is None else os.fspath(path)
+        # A sample is named after this, so links in it are not followed.
+        self._given_path = table.url if is_remote(table.url) else _absolute(given)
         self._table, self._properties = table, table.manifest.properties
         if table.manifest.kind != KIND:
             raise StorageError(f"{self._name} holds {table.manifest.kind}, not k-mers")
