@@ -99,7 +99,9 @@ def titles(text):
 
 
 def test_host_removal_keeps_pairs_together(host, tmp_path):
-    args = "r1.fq r2.fq r1.fq r2.fq --mode drop -o 1.fq.gz -o 2.fq"
+    for mate in 1, 2:
+        (tmp_path / f"lane{mate}.fq").write_bytes((tmp_path / f"r{mate}.fq").read_bytes())
+    args = "r1.fq r2.fq lane1.fq lane2.fq --mode drop -o 1.fq.gz -o 2.fq"
     assert main(["kmers", "filter", host.path, *args.split()]) == 0
     one = gzip.decompress((tmp_path / "1.fq.gz").read_bytes()).decode()
     assert titles(one) == titles((tmp_path / "2.fq").read_text()) == [*range(1, 40, 2)] * 2

@@ -27,7 +27,7 @@ def test_look_ups_equal_the_naive_counts(tmp_path_factory, kind, chance):
         asked += [naive.reverse_complement(kmer).lower().replace("t", "u") for kmer in asked[::2]]
     asked += asked[::3]
     expected = [tables.along(counts, sequence, kind) for sequence in sequences]
-    with mock.patch.object(lookup, "_batch_size", return_value=chance.choice([333, 10**6])):
+    with mock.patch.object(lookup, "batch_size", return_value=chance.choice([333, 10**6])):
         assert table[asked].tolist() == [tables.along(counts, x, kind)[0] for x in asked]
         assert [found.tolist() for found in table.counts_along(sequences)] == expected
 

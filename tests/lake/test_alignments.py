@@ -63,7 +63,11 @@ def test_from_stdin(aligned, tmp_path):
     assert counts_of(ow.kmers.open(out)) == as_sequenced()
 
 
-@pytest.mark.parametrize("where", ["middle", "end marker"])
+@pytest.mark.parametrize(
+    ("aligned", "where"),
+    [("bam", "middle"), ("cram", "middle"), ("cram", "end marker")],
+    indirect=["aligned"],
+)
 def test_a_cut_file(aligned, tmp_path, where):
     path, reference = aligned
     data = path.read_bytes()

@@ -14,7 +14,7 @@ from omicwb.kmers.resuming import Stamps, workspace
 from omicwb.kmers.spec import Spec
 from omicwb.kmers.stages import Job
 from omicwb.kmers.surveys import sample_frequencies
-from omicwb.kmers.table import KmerTable, describe
+from omicwb.kmers.table import KIND, KmerTable, describe
 from omicwb.lake import files, manifest
 from omicwb.lake.commit import Commit
 from omicwb.lake.scratch import default_parent, new_folder, reaching, scratch_folder
@@ -145,7 +145,7 @@ def count_sources(
         encoding=request.encoding,
     )
     with contextlib.ExitStack() as stack:
-        commit = stack.enter_context(Commit(output, "replace" if force else "create"))
+        commit = stack.enter_context(Commit(output, "replace" if force else "create", kind=KIND))
         pending, newest = commit.destination.folder, _newest(commit.url)
         parent = default_parent(scratch, commit.url, runner, otherwise=pending)
         if spec.ordering.name in SAMPLED:

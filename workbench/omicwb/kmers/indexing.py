@@ -11,7 +11,7 @@ from typing import Any
 from omicwb.errors import ConflictError, InputError, OmicwbError, some_of
 from omicwb.kmers.counting import Request
 from omicwb.kmers.sheets import Entry
-from omicwb.lake import files, sets
+from omicwb.lake import files, guards, sets
 from omicwb.lake.commit import Commit
 from omicwb.lake.manifest import Manifest
 from omicwb.lake.sequences.blocks import codec_of
@@ -86,6 +86,8 @@ def _folder(name: str, taken: set[str]) -> str:
 
 
 def _open_old(url: str, name: str) -> TableSet | None:
+    if zone := guards.fixed_zone_of(url):
+        raise ConflictError(f"{name} is in the {zone} zone of a lake; choose a name outside it")
     if sets.is_set(url):
         return TableSet.open(url, warn=False)
     with files.explained(f"write {name}"):

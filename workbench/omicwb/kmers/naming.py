@@ -28,7 +28,7 @@ _MATES = (
 )
 # After the mate's number, these tell the parts of a sample apart, and not its versions.
 _PARTS = r"^[PU]$|[._-]((un)?paired|L00\d|00\d|val_[12])(?![^._-])"
-_MATE_NUMBER = re.compile(r"/[123]([^\d/].*)?$|[.:_-][123]$")
+_MATE_NUMBER = re.compile(r"/[123]([^\d/].*)?$|[._-][123]$")
 _LANE = r"(?<=.)_L00\d$"
 
 

@@ -13,7 +13,7 @@ from omicwb.kmers.formula import RULES, Formula
 from omicwb.kmers.index import LARGEST_COUNT
 from omicwb.kmers.operand import Operand
 from omicwb.kmers.sets import tables_of
-from omicwb.kmers.table import KmerTable, describe
+from omicwb.kmers.table import KIND, KmerTable, describe
 from omicwb.kmers.walking import Walk, plan_walks
 from omicwb.kmers.writing import TableWriter, Written
 from omicwb.lake.commit import Commit
@@ -68,7 +68,7 @@ class Expression(Operand):
     ) -> KmerTable:
         """Store the result as a table. Only tables of unlike orderings need `scratch` space."""
         runner, graph = Runner.current(threads, memory, progress), Graph()
-        with Commit(output, "replace" if force else "create") as commit:
+        with Commit(output, "replace" if force else "create", kind=KIND) as commit:
             destination = commit.destination
             pending = [destination.folder] * (not is_remote(commit.url))
             runner = reaching(runner, [*pending, *(table.files[0] for table in self.tables)])

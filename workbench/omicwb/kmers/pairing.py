@@ -93,7 +93,8 @@ def _refuse_mates(sources: list[Source]) -> None:
         if source.size:
             with contextlib.closing(read_records(source, batch_bytes=1)) as batches:
                 for records in islice(batches, 1):
-                    name = pair_name(records[:1].ids()[0].as_py())
+                    # As in `_alike`, a colon may stand before the mate's number.
+                    name = pair_name(records[:1].ids()[0].as_py().replace(":", "."))
                     if (mate := seen.setdefault(name, source)) is not source:
                         raise UsageError(
                             f"{mate.name} and {source.name} start with the same read name, as mates"
