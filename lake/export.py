@@ -1,10 +1,12 @@
 """Write rows to a user's file, in the format of its extension."""
 
 import contextlib
+import decimal
 import functools
 import io
 import itertools
 import json
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +17,7 @@ import pyarrow.compute as pc
 
 from omicwb.clusters.ahead import map_ahead
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files, frames
+from omicwb.lake import files, formulas, frames, scratch
 from omicwb.lake.keys import holding
 from omicwb.lake.outputs import (
     check_output,
@@ -27,7 +29,8 @@ from omicwb.lake.outputs import (
 )
 
 FORMATS = ("tsv", "csv", "jsonl", "parquet", "orc", "xlsx")
-SHEET_ROWS, CELL_LETTERS = 1_048_575, 32_767
+SHEET_ROWS, SHEET_COLUMNS, CELL_LETTERS = 1_048_575, 16_384, 32_767
+SHEET_DIGITS = 15  # Excel rounds a number that has more
 BLOCK_CELLS = 1 << 17  # whose text stays in the cache
 _ALIASES = {"txt": "tsv", "tab": "tsv", "": "tsv", "ndjson": "jsonl", "pq": "parquet"}
 _PLAIN = {pa.string(), pa.bool_(), pa.float64(), pa.float32(), pa.int64(), pa.int32(), pa.int8()}
@@ -104,6 +107,8 @@ def _block(batch: pa.RecordBatch, separator: str) -> Any:
     from pyarrow import csv
 
     cells = [x if x.type in _PLAIN else as_text(x) for x in batch.columns]
+    if separator == ",":
+        cells = [formulas.escape(x) if x.type == pa.string() else x for x in cells]
     options = csv.WriteOptions(
         include_header=False, batch_size=len(batch), delimiter=separator, quoting_style="none"
     )
@@ -122,7 +127,10 @@ def lines(schema: pa.Schema, batches: Batches, separator: str = "\t") -> Iterato
     step = max(BLOCK_CELLS // max(len(schema), 1), 1024)
     rest = (x[at : at + step] for x in batches for at in range(0, len(x), step))
     first = next(rest, None)  # so that a query which fails at once prints no header
-    names = _quoted(frames.array(schema.names, pa.string()), separator).to_pylist()
+    header = frames.array(schema.names, pa.string())
+    if separator == ",":
+        header = formulas.escape(header)
+    names = _quoted(header, separator).to_pylist()
     yield f"{separator.join(names)}\n".encode()
     if first is not None:
         threads = min(len(os.sched_getaffinity(0)), 4)
@@ -170,45 +178,65 @@ def _write_columns(file: BinaryIO, schema: pa.Schema, batches: Batches, format: 
             writer.write(pa.Table.from_batches([frames.conform(batch, schema)], schema))
 
 
+class _ExactFloat(float):
+    """XlsxWriter formats numbers with 16 digits, and some need 17."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(self).upper()
+
+
+def _sheet_value(value: Any) -> Any:
+    """Turn a number that a sheet would lose or round into text."""
+    if isinstance(value, float):
+        if math.isnan(value):
+            return "NaN"
+        if math.isinf(value):
+            return "Inf" if value > 0 else "-Inf"
+        return _ExactFloat(value)
+    if isinstance(value, int) and abs(value) >= 10**SHEET_DIGITS:
+        return str(value)
+    if isinstance(value, decimal.Decimal):
+        text = f"{value:f}"
+        digits = text.replace(".", "").strip("-0")
+        if len(digits) > SHEET_DIGITS or abs(value) >= 10**SHEET_DIGITS:
+            return text
+    return value
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
+    if not isinstance(value, str) or not value:
+        failed = sheet.write(row, column, value)
+    elif value.startswith("<r>") and value.endswith("</r>"):
+        # XlsxWriter would copy this into the file as XML, but escapes the runs of a rich text.
+        failed = sheet.write_rich_string(row, column, value[0], value[1:-1], value[-1])
+    else:
+        failed = sheet.write_string(row, column, value)
+    if failed:
+        raise InputError(
+            f"row {row:,} does not fit a sheet, which holds {SHEET_ROWS:,} rows, {SHEET_COLUMNS:,}"
+            f" columns and {CELL_LETTERS:,} letters in a cell; write .tsv or .parquet"
+        )
+
+
+def _sheet_rows(batches: Batches) -> Iterator[tuple[Any, ...]]:
+    kept = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+    for batch in batches:
+        columns = [x if any(test(x.type) for test in kept) else as_text(x) for x in batch.columns]
+        yield from zip(*(column.to_pylist() for column in columns), strict=True)
+
+
 def _write_sheet(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
     import xlsxwriter
 
-    # Text stays text: no cell becomes a formula or a link.
-    book = xlsxwriter.Workbook(
-        packed := io.BytesIO(),
-        {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False},
-    )
-    with book:
-        sheet, done = book.add_worksheet(), 0
-
-        def put(row: Iterable[Any]) -> None:
-            for at, value in enumerate(map(_finite, row)):
-                if isinstance(value, int) and abs(value) >= 10**15:  # Excel would round it
-                    value = str(value)
-                if isinstance(value, str) and value:
-                    failed = sheet.write_string(done, at, value)
-                else:
-                    failed = sheet.write(done, at, value)
-                if failed:
-                    raise InputError(
-                        f"row {done:,} does not fit a sheet, which holds {SHEET_ROWS:,} rows and"
-                        f" {CELL_LETTERS:,} letters in a cell; write .tsv or .parquet"
-                    )
-
-        put(schema.names)
-        for batch in batches:
-            kept = (
-                pa.types.is_integer,
-                pa.types.is_floating,
-                pa.types.is_boolean,
-                pa.types.is_decimal,
-            )
-            columns = [
-                x if any(test(x.type) for test in kept) else as_text(x) for x in batch.columns
-            ]
-            for row in zip(*(column.to_pylist() for column in columns), strict=True):
-                done += 1
-                put(row)
+    packed = io.BytesIO()
+    with (
+        scratch.scratch_folder(None) as folder,
+        xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder}) as book,
+    ):
+        sheet = book.add_worksheet()
+        for number, row in enumerate(itertools.chain([schema.names], _sheet_rows(batches))):
+            for column, value in enumerate(row):
+                _write_cell(sheet, number, column, _sheet_value(value))
     file.write(packed.getbuffer())
 
 
