@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import re
+import stat
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, cast
@@ -14,6 +15,7 @@ from omicwb.errors import redact as redact
 PathLike = str | os.PathLike[str]
 
 DRAFT = ".draft"  # ends the name of a local file that is still being written
+_ACCESS_LIST = "system.posix_acl_access"
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
@@ -40,14 +42,19 @@ def resolve(path: PathLike) -> str:
     return url.rstrip("/") if is_remote(url) else os.path.realpath(os.path.expanduser(url))
 
 
-def _remote(url: str) -> Any:
+def store(url: str, **options: Any) -> Any:
+    """Give the fsspec file system that holds a URL."""
     import fsspec
 
     try:
-        # A cached listing would hide another writer's commit.
-        return fsspec.core.url_to_fs(url, use_listings_cache=False)[0]
+        return fsspec.core.url_to_fs(url, **store_options(url), **options)[0]
     except (ImportError, ValueError) as error:
         raise UsageError(redact(f"{url}: {error}")) from None
+
+
+def store_options(url: str) -> dict[str, Any]:
+    """Give the settings of `store`, for a library that opens a URL itself."""
+    return {"use_listings_cache": False}  # a cached listing would hide another writer's commit
 
 
 @contextlib.contextmanager
@@ -64,7 +71,7 @@ def explained(
         if result and isinstance(error, BrokenPipeError):
             raise
         if not isinstance(error, OSError) and not type(error).__module__.startswith(
-            ("botocore", "aiohttp")
+            ("botocore", "aiobotocore", "aiohttp")
         ):
             raise
         cause = getattr(error, "strerror", None) or str(error)
@@ -78,17 +85,17 @@ def explained(
 
 
 def exists(url: str) -> bool:
-    return bool(_remote(url).exists(url)) if is_remote(url) else os.path.lexists(url)
+    return bool(store(url).exists(url)) if is_remote(url) else os.path.lexists(url)
 
 
 def is_folder(url: str) -> bool:
-    return bool(_remote(url).isdir(url)) if is_remote(url) else os.path.isdir(url)
+    return bool(store(url).isdir(url)) if is_remote(url) else os.path.isdir(url)
 
 
 def size(url: str) -> int | None:
     """The size of a file, or None for a pipe."""
     if is_remote(url):
-        return int(_remote(url).size(url))
+        return int(store(url).size(url))
     status = os.stat(url)
     return status.st_size if os.path.isfile(url) else None
 
@@ -96,9 +103,8 @@ def size(url: str) -> int | None:
 def stamp(url: str) -> tuple[object, ...]:
     """Changes whenever a file is written. Its last item may also change when the file does not."""
     if is_remote(url):
-        store = _remote(url)
-        info = store.info(url)
-        return info["size"], info.get("ETag") or store.ukey(url), str(info.get("LastModified"))
+        info = store(url).info(url)
+        return info["size"], info.get("ETag") or store(url).ukey(url), str(info.get("LastModified"))
     status = os.stat(url)
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -106,7 +112,7 @@ def stamp(url: str) -> tuple[object, ...]:
 def reach(url: str) -> None:
     """Raise unless this machine sees the file or folder."""
     if is_remote(url):
-        _remote(url).info(url)
+        store(url).info(url)
     else:
         # Opening the parent makes an NFS client forget that a new name was absent.
         with contextlib.suppress(OSError):
@@ -119,14 +125,14 @@ def expand(pattern: str) -> list[str]:
         import glob
 
         return sorted(glob.glob(os.path.expanduser(pattern), recursive=True))
-    store = _remote(pattern)
-    return sorted(map(store.unstrip_protocol, store.glob(pattern)))
+    holder = store(pattern)
+    return sorted(map(holder.unstrip_protocol, holder.glob(pattern)))
 
 
 def names_in(folder: str) -> list[str]:
     try:
         if is_remote(folder):
-            paths = _remote(folder).ls(folder, detail=False)
+            paths = store(folder).ls(folder, detail=False)
             return [name for path in paths if (name := path.rsplit("/", 1)[-1])]
         return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
@@ -152,11 +158,11 @@ def remove_tree(folder: str) -> None:
         if _is_s3(folder):
             from omicwb.lake.transfers import remove_prefix
 
-            remove_prefix(_remote(folder), folder)
+            remove_prefix(store(folder), folder)
             return
         if is_remote(folder):
-            for path in _remote(folder).find(folder):
-                _remote(folder).rm_file(path)
+            for path in store(folder).find(folder):
+                store(folder).rm_file(path)
             return
         parent, name = os.path.split(folder)
         hidden = os.path.join(parent, f"_{name.lstrip('_').removesuffix('-old')}-old")
@@ -166,7 +172,7 @@ def remove_tree(folder: str) -> None:
 
 def remove(url: str) -> None:
     with contextlib.suppress(FileNotFoundError):
-        _remote(url).rm_file(url) if is_remote(url) else os.unlink(url)
+        store(url).rm_file(url) if is_remote(url) else os.unlink(url)
 
 
 def open_read(
@@ -177,7 +183,7 @@ def open_read(
         from omicwb.lake.transfers import ReadAhead
 
         cache = (ReadAhead.name, {"first": first, "stop": stop}) if sequential else ("none", {})
-        file: BinaryIO = _remote(url).open(url, "rb", cache_type=cache[0], cache_options=cache[1])
+        file: BinaryIO = store(url).open(url, "rb", cache_type=cache[0], cache_options=cache[1])
         return file
     return open(url, "rb", buffering=0)
 
@@ -185,7 +191,7 @@ def open_read(
 def read_bytes(url: str) -> bytes:
     if _is_s3(url):  # in one request, where opening it would first ask its size
         try:
-            return bytes(_remote(url).cat_file(url, start=0))
+            return bytes(store(url).cat_file(url, start=0))
         except OSError as error:
             if "InvalidRange" not in str(error.__cause__):  # as for an empty file
                 raise
@@ -198,7 +204,7 @@ def read_ranges(requests: Sequence[tuple[str, int, memoryview]]) -> None:
     if requests and is_remote(requests[0][0]):
         urls, starts, buffers = map(list, zip(*requests, strict=True))
         ends = [start + len(buffer) for start, buffer in zip(starts, buffers, strict=True)]
-        replies = _remote(urls[0]).cat_ranges(urls, starts, ends, on_error="return")
+        replies = store(urls[0]).cat_ranges(urls, starts, ends, on_error="return")
         for url, buffer, reply in zip(urls, buffers, replies, strict=True):
             if isinstance(reply, Exception) and not _is_past_the_end(reply):
                 raise reply
@@ -218,6 +224,29 @@ def _is_past_the_end(error: Exception) -> bool:
     return isinstance(error, FileNotFoundError) or "InvalidRange" in str(error.__cause__)
 
 
+def keep_access(old: str, new: str) -> None:
+    """Give a local file or folder the owner and permissions of the one it replaces, if any."""
+    try:
+        status = os.stat(old)
+    except FileNotFoundError:
+        return
+    mode = stat.S_IMODE(status.st_mode)
+    with contextlib.suppress(OSError):  # only root may give a file away
+        os.chown(new, status.st_uid, -1)
+    with contextlib.suppress(OSError):
+        os.chown(new, -1, status.st_gid)
+    if os.stat(new).st_gid != status.st_gid:
+        # Another group gets no more than everyone had.
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    if hasattr(os, "setxattr"):
+        with contextlib.suppress(OSError):  # it may have inherited a list from its folder
+            os.removexattr(new, _ACCESS_LIST)
+        with contextlib.suppress(OSError):
+            os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST))
+    if stat.S_IMODE(os.stat(new).st_mode) != mode:  # some disks have one mode, and refuse chmod
+        os.chmod(new, mode)
+
+
 def _draft_of(path: str) -> str:
     return os.path.join(os.path.dirname(path), f"_omicwb-{uuid.uuid4().hex}{DRAFT}")
 
@@ -228,7 +257,7 @@ def open_write(url: str, durable: bool = False) -> Iterator[BinaryIO]:
     if _is_s3(url):
         from omicwb.lake.transfers import Upload
 
-        upload = Upload(_remote(url), url)
+        upload = Upload(store(url), url)
         try:
             yield cast(BinaryIO, upload)
             upload.finish()
@@ -237,7 +266,7 @@ def open_write(url: str, durable: bool = False) -> Iterator[BinaryIO]:
             raise
         return
     if is_remote(url):
-        file = _remote(url).open(url, "wb", block_size=16 << 20, autocommit=False)
+        file = store(url).open(url, "wb", block_size=16 << 20, autocommit=False)
         try:
             with file:
                 yield file
@@ -268,7 +297,7 @@ def write_bytes(url: str, data: bytes) -> None:
 def copy(source: str, target: str) -> None:
     """Within one store or one disk, and with no bytes moved if that can be. Neither may change."""
     if is_remote(source):
-        _remote(source).cp_file(source, target)
+        store(source).cp_file(source, target)
         return
     draft = _draft_of(target)
     try:
@@ -285,7 +314,7 @@ def create(url: str, data: bytes, durable: bool = False) -> bool:
     """Write a small file only if it is absent. Of racing writers, just one gets True."""
     if is_remote(url):
         try:
-            _remote(url).pipe_file(url, data, mode="create")
+            store(url).pipe_file(url, data, mode="create")
         except OSError:
             # Servers name a refusal differently, and a lost reply may hide a success.
             if not exists(url):

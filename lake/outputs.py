@@ -5,20 +5,13 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from omicwb.errors import ConflictError
-from omicwb.lake import files, manifest
+from omicwb.lake import files, scratch
+from omicwb.lake.guards import refuse_inside_table as refuse_inside_table
 
 CODECS = "gz", "bz2", "xz", "zst"
-
-
-def refuse_inside_table(url: str) -> None:
-    """Tools that read a table's folder would take any other file in it for data."""
-    for folder in () if files.is_remote(url) else Path(url).parents:
-        if os.path.isdir(folder / manifest.FOLDER):
-            raise ConflictError(f"{url} is inside the table {folder}; choose a name outside it")
 
 
 def _is_stream(name: str) -> bool:
@@ -57,6 +50,25 @@ def check_output(path: files.PathLike, force: bool, is_ours: Callable[[BinaryIO]
 
 
 @contextlib.contextmanager
+def _replacing(url: str) -> Iterator[BinaryIO]:
+    """Write a file in a private folder beside its place, and move it there once it is whole."""
+    if files.is_remote(url):
+        with files.open_write(url) as file:
+            yield file
+        return
+    folder = scratch.new_name(os.path.dirname(url))
+    draft = f"{folder}/output{files.DRAFT}"
+    try:
+        scratch.hold(folder)
+        with open(draft, "xb") as file:
+            files.keep_access(url, draft)
+            yield file
+        os.replace(draft, url)
+    finally:
+        scratch.release(folder)
+
+
+@contextlib.contextmanager
 def open_output(
     path: files.PathLike, force: bool, is_ours: Callable[[BinaryIO], bool]
 ) -> Iterator[BinaryIO]:
@@ -64,7 +76,7 @@ def open_output(
     url, name = files.resolve(path), files.redact(os.fspath(path))
     with (
         files.explained(f"write {name}", result=not files.is_remote(url)),
-        open(name, "ab") if _is_stream(name) else files.open_write(url) as file,
+        open(name, "ab") if _is_stream(name) else _replacing(url) as file,
     ):
         yield file
 

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ from omicwb.annotate.wholeness import check_whole
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
 from omicwb.lake import sealed
+from omicwb.lake.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from omicwb.annotate.libraries.base import Library
@@ -135,7 +135,7 @@ def search(library: "Library", proteins: Sequence[str], evalue: float) -> list[l
     hits: list[list[Hit]] = []
     for at in range(0, len(proteins), _PER_RUN):
         some = proteins[at : at + _PER_RUN]
-        with tempfile.NamedTemporaryFile("w+", suffix=".faa") as fasta:
+        with scratch_folder(None) as scratch, open(f"{scratch}/proteins.faa", "w+") as fasta:
             # HMMER2 has no letters for pyrrolysine, or for "leucine or isoleucine".
             fasta.write(records := "".join(f">p\n{re.sub('[JO]', 'X', x)}\n" for x in some))
             fasta.flush()

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import json
 import logging
 import os
 import signal
@@ -67,6 +68,14 @@ def cli() -> None:
     """A workbench for omics data."""
 
 
+def _refuse(message: str, args: Sequence[str]) -> None:
+    """Print why a command failed, and under --json also where a script reads the result."""
+    click.echo(f"omicwb: {message}", err=True)
+    if "--json" in args:
+        with contextlib.suppress(OSError):  # stdout may be what failed
+            click.echo(json.dumps({"error": message}))
+
+
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command. Returns 1 for bad data, 2 for bad usage and 130 for an interrupt."""
     args = tuple(sys.argv[1:] if args is None else args)
@@ -82,13 +91,13 @@ def main(args: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 0
     except OSError as error:
-        click.echo(f"omicwb: {error.filename or 'stdout'}: {error.strerror or error}", err=True)
+        _refuse(f"{error.filename or 'stdout'}: {error.strerror or error}", args)
         return 1
     except OmicwbError as error:
-        click.echo(f"omicwb: {error}", err=True)
+        _refuse(str(error), args)
         return 2 if isinstance(error, UsageError) else 1
     except MemoryError:
-        click.echo("omicwb: out of memory; set --memory to what the job has", err=True)
+        _refuse("out of memory; set --memory to what the job has", args)
         return 1
     except KeyboardInterrupt as interrupt:
         with contextlib.suppress(OSError):  # the terminal may be what was lost

@@ -22,9 +22,9 @@ from omicwb.clusters.runner import Graph, Runner
 from omicwb.kmers.cells import Block, CellReader
 from omicwb.kmers.lookup import as_lines, pack
 from omicwb.kmers.rows import Rows
-from omicwb.lake import files
-from omicwb.lake.outputs import check_replaceable, refuse_inside_table
-from omicwb.lake.scratch import reaching
+from omicwb.lake import files, scratch
+from omicwb.lake.guards import refuse_inside_table
+from omicwb.lake.outputs import check_replaceable
 from omicwb.lake.trees import files_under
 
 if TYPE_CHECKING:
@@ -141,13 +141,18 @@ def to_xarray(matrix: "KmerMatrix", reader: CellReader, kmers: Iterable[str] | N
     return dataset.assign_coords(kmer=text.astype(object))
 
 
+def _options(url: str) -> dict[str, Any] | None:
+    return files.store_options(url) if files.is_remote(url) else None
+
+
 def _write_chunk(chunk: _Chunk, url: str, at: int) -> None:
     import zarr
 
     kmers, counts = chunk.read()
     with files.explained(f"write {url}"):
         for name, values in ("kmer", chunk.spell(kmers)), ("count", counts):
-            zarr.open_array(f"{url}/{name}", mode="r+")[at : at + chunk.size] = values
+            array = zarr.open_array(f"{url}/{name}", mode="r+", storage_options=_options(url))
+            array[at : at + chunk.size] = values
     advance(chunk.size)
 
 
@@ -178,37 +183,46 @@ def to_zarr(
     url, name = files.resolve(output), files.redact(os.fspath(output))
     check_free(output, force)
     chunks = _chunks(matrix, reader, kmers)
+    is_remote = files.is_remote(url)
     with files.explained(f"write {name}"):
         # S3 cannot rename, so there only a replacement is worth a draft.
-        draft = url if files.is_remote(url) and not files.exists(url) else _beside(url)
+        is_direct = is_remote and not files.exists(url)
+        folder = scratch.new_name(os.path.dirname(url))
+        draft = url if is_direct else f"{folder}/new.zarr"
         try:
+            if not is_direct:
+                scratch.hold(folder)
             _dataset(matrix, chunks, stored=True).to_zarr(
-                draft, compute=False, zarr_format=3, consolidated=False
+                draft,
+                compute=False,
+                zarr_format=3,
+                consolidated=False,
+                storage_options=_options(url),
             )
             _move_root(draft, ROOT, HIDDEN_ROOT)
             graph, step, total = Graph(), chunks[0].size, sum(chunk.size for chunk in chunks)
             writes = [graph.add(_write_chunk, x, draft, i * step) for i, x in enumerate(chunks)]
-            reaching(runner, [draft]).run(graph, writes, "Writing", total, " k-mers")
+            scratch.reaching(runner, [draft]).run(graph, writes, "Writing", total, " k-mers")
             _move_root(draft, HIDDEN_ROOT, ROOT)
-            if draft == url:
+            if is_direct:
                 return
             check_free(output, force)
-            if not files.is_remote(url):
-                return _rename_over(draft, url)
+            if not is_remote:
+                _rename_over(draft, url, f"{folder}/old.zarr")
         except BaseException:
-            files.remove_tree(draft)
+            if is_direct:
+                files.remove_tree(draft)
+            scratch.release(folder)
             raise
     try:
-        with files.explained(f"write {name}"):
-            _copy_over(draft, url)
+        if is_remote:
+            with files.explained(f"write {name}"):
+                _copy_over(draft, url)
     except BaseException:
-        log.warning("%s was not replaced. The new store is whole at %s.", name, files.redact(draft))
+        message = "%s was not replaced. The new store is whole at %s, until the next run there."
+        log.warning(message, name, files.redact(draft))
         raise
-    files.remove_tree(draft)
-
-
-def _beside(url: str) -> str:
-    return f"{os.path.dirname(url)}/_omicwb-{uuid.uuid4().hex[:12]}.zarr"
+    scratch.release(folder)
 
 
 def _move_root(store: str, old: str, new: str) -> None:
@@ -216,8 +230,12 @@ def _move_root(store: str, old: str, new: str) -> None:
     files.remove(f"{store}/{old}")
 
 
-def _rename_over(draft: str, url: str) -> None:
-    old = _beside(url)
+def _rename_over(draft: str, url: str, old: str) -> None:
+    """Move the store at `url` to `old`, and give its place and its permissions to `draft`."""
+    for folder, _, names in os.walk(draft, topdown=False):
+        for name in names:
+            files.keep_access(f"{url}/{ROOT}", f"{folder}/{name}")
+        files.keep_access(url, folder)
     try:
         with contextlib.suppress(FileNotFoundError):
             os.rename(url, old)
@@ -226,7 +244,6 @@ def _rename_over(draft: str, url: str) -> None:
         if os.path.exists(old) and not os.path.exists(url):
             os.rename(old, url)
         raise
-    files.remove_tree(old)
 
 
 def _copy_over(draft: str, url: str) -> None:

@@ -1,6 +1,5 @@
 """`matrix`: store the counts of many samples together, by k-mer."""
 
-import atexit
 import contextlib
 import logging
 import math
@@ -108,9 +107,8 @@ def matrix(
         )
     if output is None:
         output = new_folder(default_parent(scratch, None, runner))
-        atexit.register(files.remove_tree, output)
     with (
-        Commit(output, "replace" if force else "create") as commit,
+        Commit(output, "replace" if force else "create", kind=KIND) as commit,
         aligned([sample.table for sample in samples], runner, scratch) as placed,
     ):
         # A run's folder on S3 exists only once it holds a part.
