@@ -27,7 +27,10 @@ def _partition(share: tuple[LakeTable, Any], columns: Columns = None) -> "pd.Dat
     table, piece = share
     # Dask asks for no columns when it wants only the number of rows.
     schema = table.select(columns or table.schema.names[: 1 if columns is not None else None])
-    rows = lookup.read_piece(piece, table, schema) if piece else table.to_arrow(schema.names)
+    if piece:
+        rows = lookup.read_piece(piece, table, schema)
+    else:
+        rows = table.to_arrow(schema.names) if table.manifest.parts else frames.empty(schema)
     return frames.to_pandas(rows, nullable=True)[schema.names if columns is None else columns]
 
 

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import UsageError, as_list
@@ -93,8 +94,17 @@ class LakeTable:
         return Layout.decode(self.properties.get("layout", {}))
 
     @functools.cached_property
-    def all_parts(self) -> list[PartFile]:
+    def _committed_parts(self) -> list[PartFile]:
         return Table(self.url, self.manifest).parts
+
+    @property
+    def all_parts(self) -> list[PartFile]:
+        """The committed parts or, for a registered folder, the files that it has now."""
+        if "location" not in self.properties:
+            return self._committed_parts
+        from omicwb.lake.registered import current_parts
+
+        return Table(self.url, replace(self.manifest, parts=current_parts(self.manifest))).parts
 
     def parts(self, order: int = 0) -> list[PartFile]:
         return [
@@ -173,7 +183,13 @@ class LakeTable:
         from omicwb.lake import frames
 
         found = list(filter(len, self._tables(where, columns, fold, keep=bool(where))))
-        return pa.concat_tables(found) if found else frames.empty(self.select(columns))
+        rows = pa.concat_tables(found) if found else frames.empty(self.select(columns))
+        return rows.replace_schema_metadata(self._lineage)
+
+    @property
+    def _lineage(self) -> dict[str, str]:
+        """Schema metadata by which `save` knows which commit some rows were read from."""
+        return {"omicwb.inputs": json.dumps([self.reference])}
 
     def distinct(self, column: str) -> list[Any]:
         """A column's values, in order. Those of a partition column come from the manifest."""
@@ -200,8 +216,8 @@ class LakeTable:
         """A stream of Arrow batches."""
         import pyarrow as pa
 
-        with self.reading(columns) as opened:
-            return pa.RecordBatchReader.from_batches(*opened)
+        with self.reading(columns) as (schema, batches):
+            return pa.RecordBatchReader.from_batches(schema.with_metadata(self._lineage), batches)
 
     def to_arrow(self, columns: Columns = None) -> "pa.Table":
         """As `to_pandas`."""
@@ -211,7 +227,9 @@ class LakeTable:
         """All rows, in memory."""
         from omicwb.lake import frames
 
-        return frames.to_pandas(self.to_arrow(columns))
+        frame = frames.to_pandas(self.to_arrow(columns))
+        frame.attrs["omicwb"] = {"inputs": [self.reference]}
+        return frame
 
     def to_dask(self, columns: Columns = None, where: "Where" = None) -> "dd.DataFrame":
         """A lazy DataFrame, in partitions of up to a million rows. `where` is as in `read`."""

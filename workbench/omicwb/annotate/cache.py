@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import hashlib
+import logging
 import os
 import shutil
 import time
@@ -15,9 +16,16 @@ from omicwb.clusters.progress import advance
 from omicwb.errors import InputError, StorageError
 from omicwb.kernels.loader import cache_folder
 from omicwb.lake import files
+from omicwb.lake.parts import measure
 from omicwb.lake.sequences.blocks import open_blocks
 from omicwb.lake.sequences.sources import Source
+from omicwb.lake.table import PartFile
 
+log = logging.getLogger("omicwb")
+
+_CHECKSUMS = "checksums"
+_sound: set[object] = set()
+"""The stamps of the files of each folder that this process has verified."""
 _REMEDY = "set OMICWB_CACHE to a folder with room"
 _SETTLED = 2.0  # seconds. A file that changed since may change again within one tick of its clock.
 
@@ -28,10 +36,45 @@ def folder(name: str) -> Path:
     return kernels.parent / name
 
 
+def _checksums(path: Path) -> bytes:
+    """List the name, size and checksum of each file that was built in a folder."""
+    built = sorted(file for file in path.iterdir() if file.name != _CHECKSUMS)
+    tallies = {file.name: measure(str(file)) for file in built}
+    return "".join(f"{name} {x.size} {x.crc32}\n" for name, x in tallies.items()).encode()
+
+
+def _is_sound(path: Path) -> bool:
+    """Whether a folder is as it was built. A process reads it again only if it has changed."""
+    try:
+        state = frozenset((file, files.stamp(str(file))) for file in path.iterdir())
+        if state in _sound or (path / _CHECKSUMS).read_bytes() == _checksums(path):
+            _sound.add(state)
+    except (OSError, StorageError):
+        return False
+    return state in _sound
+
+
+def _build_in_place(path: Path, build: Callable[[Path], None]) -> None:
+    draft = Path(f"{path}.draft-{os.urandom(8).hex()}")
+    draft.mkdir()
+    try:
+        build(draft)
+        (draft / _CHECKSUMS).write_bytes(_checksums(draft))
+        for written in draft.iterdir():
+            files.sync_folder(str(written))
+        with contextlib.suppress(OSError):
+            draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def derived(name: str, build: Callable[[Path], None]) -> Path:
-    """A folder that `build` fills, unless it is there. One process builds while others wait."""
+    """Give a folder that `build` has filled, and build it if it is absent or damaged.
+
+    One process builds while others wait.
+    """
     path = folder("libraries") / name
-    if path.exists():
+    if _is_sound(path):
         return path
     with files.explained(f"write {path}", _REMEDY):
         path.parent.mkdir(0o700, exist_ok=True)
@@ -41,17 +84,13 @@ def derived(name: str, build: Callable[[Path], None]) -> Path:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 for abandoned in path.parent.glob(f"{name}.draft-*"):
                     shutil.rmtree(abandoned, ignore_errors=True)
-            if not path.exists():
-                draft = Path(f"{path}.draft-{os.urandom(8).hex()}")
-                draft.mkdir()
-                try:
-                    build(draft)
-                    for written in draft.iterdir():
-                        files.sync_folder(str(written))
-                    with contextlib.suppress(OSError):
-                        draft.rename(path)
-                finally:
-                    shutil.rmtree(draft, ignore_errors=True)
+            if not _is_sound(path):
+                if (path / _CHECKSUMS).exists():
+                    log.warning("The index %s is damaged, and is built again.", path)
+                files.remove_tree(str(path))
+                _build_in_place(path, build)
+    if not _is_sound(path):
+        raise StorageError(f"{path} is damaged and cannot be built again; {_REMEDY}")
     return path
 
 
@@ -62,21 +101,40 @@ def _stamp(url: str) -> str | None:
     return f"{url} {stamp}" if is_settled else None
 
 
+def _digest(url: str) -> str:
+    with (
+        files.explained(f"read {url}", kind=InputError),
+        files.open_read(url, sequential=True) as file,
+    ):
+        return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
+
+
 def checksum(url: str) -> str:
     """The SHA-256 of a file. It is read again only if it has been touched."""
     with files.explained(f"read {url}", kind=InputError):
         stamp = _stamp(url)
         note = folder("checksums") / hashlib.sha256(ascii(stamp).encode()).hexdigest()
         with contextlib.suppress(OSError):
-            if stamp and len(known := note.read_text()) == 64:
+            # A note holds the digest twice, so that damage shows.
+            known, _, again = note.read_text(errors="replace").partition(" ")
+            if stamp and known and known == again:
                 return known
-        with files.open_read(url, sequential=True) as file:
-            digest = hashlib.file_digest(cast(Any, file), "sha256")
+        digest = _digest(url)
     if stamp:
         with contextlib.suppress(OSError):
             note.parent.mkdir(0o700, exist_ok=True)
-            note.write_text(digest.hexdigest())
-    return digest.hexdigest()
+            note.write_text(f"{digest} {digest}")
+    return digest
+
+
+def verify(file: PartFile) -> None:
+    """Verify a library's file in a lake, once for each content that `checksum` finds it to have."""
+    note = folder("checksums") / f"{checksum(file.url)}-{file.part.crc32:08x}"
+    if not note.exists():
+        file.verify()
+        with contextlib.suppress(OSError):
+            note.parent.mkdir(0o700, exist_ok=True)
+            note.touch()
 
 
 @dataclass(frozen=True)
@@ -100,7 +158,7 @@ class DataFile:
             for block in stream:
                 advance(0)
                 yield block
-        if checksum(self.url) != self.sha256:
+        if _digest(self.url) != self.sha256:
             raise InputError(f"{self} changed during the run, or differs among the machines")
 
     def copy_to(self, path: Path) -> None:

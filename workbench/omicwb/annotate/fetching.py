@@ -33,6 +33,8 @@ def fetched(lake: Lake, name: str) -> tuple[str, str | None] | None:
     """The folder and version of the newest download."""
     for table in lake.tables(f"raw.{name}"):
         if table.provenance.get("operation") == "annotate.fetch":
+            for file in table.parts():
+                cache.verify(file)
             return table.files[0].rpartition("/")[0], table.version
     return None
 

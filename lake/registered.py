@@ -1,0 +1,260 @@
+"""The parts of a registered folder, whose files other tools may add, rewrite or remove."""
+
+import functools
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple, cast
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omicwb.clusters.progress import advance
+from omicwb.errors import InputError
+from omicwb.lake import files, frames, ranges
+from omicwb.lake.manifest import Manifest, Part
+from omicwb.lake.parts import measure
+
+log = logging.getLogger("omicwb")
+
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_REMEDY = "register the folder again"
+
+
+class Listed(NamedTuple):
+    """A data file. Its `stamp` changes whenever it is written.
+
+    It was `modified` when its bytes were written, and `changed` then or when it was put in place.
+    """
+
+    size: int
+    stamp: str
+    modified: float
+    changed: float
+
+
+class Survey(NamedTuple):
+    """What reading a file has shown. `with_capitals` are its id columns that have any."""
+
+    format: str
+    schema: pa.Schema
+    part: Part
+    with_capitals: set[str]
+
+
+def _listed(url: str, info: dict[str, Any]) -> Listed:
+    if files.is_remote(url):
+        modified = info["LastModified"].timestamp()
+        return Listed(info["size"], str(info.get("ETag", modified)), modified, modified)
+    size, modified_ns, changed_ns = cast(tuple[int, int, int], files.stamp(url))
+    return Listed(size, f"{modified_ns} {changed_ns}", modified_ns / 1e9, changed_ns / 1e9)
+
+
+def _is_hidden(path: str) -> bool:
+    return any(re.match(r"[_.][^=]*$", word) for word in path.split("/"))
+
+
+def data_files(folder: str, only: str | None = None) -> dict[str, Listed]:
+    """List the files of a folder that are not hidden, empty or markers, or `only` the one."""
+    import fsspec
+
+    store, root = fsspec.core.url_to_fs(folder, use_listings_cache=False)
+    with files.explained(f"read {folder}/{only or ''}", kind=InputError):
+        if only:
+            return {only: _listed(f"{folder}/{only}", store.info(f"{root}/{only}"))}
+        under = store.find(root, detail=True)
+        infos = {path.removeprefix(f"{root}/"): under[path] for path in sorted(under)}
+        if any("_delta_log" in path.split("/") for path in infos):
+            raise InputError(
+                f"{files.redact(folder)} is a Delta table, whose folder also holds deleted rows;"
+                " export it as plain Parquet"
+            )
+        found = {
+            path: _listed(f"{folder}/{path}", info)
+            for path, info in infos.items()
+            if info["size"] and not path.endswith("/") and not _is_hidden(path)
+        }
+    if not found:
+        raise InputError(f"{files.redact(folder)} has no Parquet or ORC files")
+    return found
+
+
+def id_columns(schema: pa.Schema, given: Sequence[str] | None) -> list[str]:
+    texts = [field.name for field in schema if field.type == pa.string()]
+    return [x for x in texts if (re.search("(^|_)id$", x) if given is None else x in given)]
+
+
+def _open(url: str, file: Any) -> tuple[str, pa.Schema, Iterator[Any]]:
+    """Tell the format by content, as Hive and Presto give their files no extension."""
+    import pyarrow.parquet as pq
+    from pyarrow import orc
+
+    magic = file.read(4)
+    if magic == b"PAR1":
+        parquet = pq.ParquetFile(file, page_checksum_verification=True)
+        groups = map(parquet.read_row_group, range(parquet.num_row_groups))
+        return "parquet", parquet.schema_arrow, groups
+    if magic.startswith(b"ORC"):
+        reader = orc.ORCFile(file)
+        return "orc", reader.schema, map(reader.read_stripe, range(reader.nstripes))
+    raise InputError(
+        f"{files.redact(url)} is neither Parquet nor ORC; move it away, or read it with"
+        " `omicwb lake load table`"
+    )
+
+
+def survey(folder: str, path: str, listed: Listed, given_ids: Sequence[str] | None) -> Survey:
+    """Read a file for its checksums, and for the ranges by which queries skip its groups."""
+    url = f"{folder}/{path}"
+    sizes, found, capitals = [], defaultdict(list), set[str]()
+    with files.explained(f"read {url}"), files.open_read(url, sequential=True) as file:
+        try:
+            format, schema, groups = _open(url, file)
+            schema = frames.stored_schema(schema)
+            ids = id_columns(schema, given_ids)
+            for rows in (frames.conform(rows, schema) for rows in groups):
+                sizes.append(len(rows))
+                for name in (field.name for field in schema if ranges.has_ranges(field.type)):
+                    found[name].append(ranges.measure(rows[name], name in ids))
+                for name in set(ids) - capitals:
+                    if pc.any(pc.not_equal(pc.utf8_lower(rows[name]), rows[name])).as_py():
+                        capitals.add(name)
+                advance(0)
+        except pa.ArrowException as error:
+            raise InputError(f"{files.redact(url)} is damaged: {error}") from None
+    tally = measure(url)
+    if data_files(folder, path)[path].stamp != listed.stamp:
+        raise InputError(f"{files.redact(url)} changed while it was read; try again")
+    properties = ranges.describe(sizes, found) | tally.properties()
+    properties |= {"file": path, "stamp": listed.stamp}
+    return Survey(
+        format, schema, Part("", tally.size, sum(sizes), tally.crc32, properties), capitals
+    )
+
+
+def partitions(paths: list[str], inside: Sequence[str]) -> pa.Table | None:
+    """Take each file's values from folders like `tax_id=9606`, unless it has that column."""
+    pairs = [[x.split("=", 1) for x in path.split("/")[:-1] if "=" in x] for path in paths]
+    values = [{unquote(key): unquote(value) for key, value in some} for some in pairs]
+    for path, own in zip(paths, values, strict=True):
+        if own.keys() != values[0].keys():
+            raise InputError(
+                f"{paths[0]} and {path} are not partitioned alike; register each alone"
+            )
+    columns = {}
+    for key in (key for key in values[0] if key not in inside):
+        texts = pa.array([None if x[key] == HIVE_NULL else x[key] for x in values], pa.string())
+        whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", x) for x in texts.drop_null().to_pylist())
+        columns[key] = texts.cast(pa.int64()) if whole else texts
+    return pa.table(columns) if columns else None
+
+
+def placed(parts: Sequence[Part], keys: pa.Table | None) -> list[Part]:
+    """Number surveyed parts, and give each its row of `keys` as constant columns."""
+    found = []
+    for number, part in enumerate(parts):
+        constants = keys[number : number + 1].to_pylist()[0] if keys else {}
+        bounds = part.properties["ranges"] | {key: [x, x] for key, x in constants.items()}
+        properties = part.properties | {"constants": constants, "ranges": bounds}
+        found.append(replace(part, path=f"elsewhere-{number}", properties=properties))
+    return found
+
+
+def _time_of(content: Manifest) -> float:
+    return datetime.fromisoformat(content.provenance["time"]).timestamp()
+
+
+def _is_unchanged(content: Manifest, part: Part, listed: Listed) -> bool:
+    if "stamp" in part.properties:
+        return part.bytes == listed.size and part.properties["stamp"] == listed.stamp
+    return part.bytes == listed.size and listed.changed < _time_of(content)
+
+
+def _has_only_newer_siblings(folder: str, name: str, time: float) -> bool:
+    """Whether other files with the extension of `name` lie beside it, all written since `time`."""
+    extension = os.path.splitext(name)[1]
+    with files.explained(f"read {folder}", kind=InputError):
+        siblings = [
+            data_files(folder, other)[other]
+            for other in files.names_in(folder)
+            if other != name and not _is_hidden(other) and os.path.splitext(other)[1] == extension
+            if not files.is_folder(f"{folder}/{other}")
+        ]
+    return bool(siblings) and all(sibling.modified >= time for sibling in siblings)
+
+
+def _files_of(content: Manifest) -> dict[str, Listed]:
+    location, first = content.properties["location"], content.parts[0].properties["file"]
+    if "is_folder" in content.properties:
+        return data_files(location, None if content.properties["is_folder"] else first)
+    if len(content.parts) > 1 or "/" in first:
+        return data_files(location)
+    # This manifest does not say whether a file was registered, or a folder with only that file.
+    if _has_only_newer_siblings(location, first, _time_of(content)):
+        raise InputError(
+            f"{files.redact(location)} has gained files since {first} was registered; register"
+            " that file or the folder again"
+        )
+    return data_files(location, first)
+
+
+@functools.lru_cache(1 << 14)
+def _survey_again(folder: str, path: str, listed: Listed, ids: tuple[str, ...]) -> Survey:
+    return survey(folder, path, listed, ids)
+
+
+@functools.cache
+def _warn_of_change(folder: str) -> None:
+    log.warning(
+        "Reading the files in %s that changed since it was registered. Register it again, and"
+        " queries will start sooner.",
+        files.redact(folder),
+    )
+
+
+def _changed_part(content: Manifest, inside: pa.Schema, path: str, listed: Listed) -> Part:
+    location, layout = content.properties["location"], content.properties["layout"]
+    _warn_of_change(location)
+    found = _survey_again(location, path, listed, tuple(layout["ids"]))
+    url = files.redact(f"{location}/{path}")
+    if (found.format, found.schema) != (layout["format"], inside):
+        raise InputError(f"{url} has another format or columns than were registered; {_REMEDY}")
+    if columns := found.with_capitals & set(content.properties.get("lower_case", ())):
+        raise InputError(
+            f"{url} has capitals in {min(columns)}, which was registered as lower case; {_REMEDY}"
+        )
+    return found.part
+
+
+def current_parts(content: Manifest) -> list[Part]:
+    """List a registered folder's parts as they are now. Files that have changed are read anew."""
+    listing = _files_of(content)
+    unchanged = {
+        path: part
+        for part in content.parts
+        if (path := part.properties["file"]) in listing
+        if _is_unchanged(content, part, listing[path])
+    }
+    if len(unchanged) == len(listing) == len(content.parts):
+        return content.parts
+    schema = frames.decode_schema(content.properties["arrow_schema"])
+    added = pa.schema(map(schema.field, content.properties["constant_columns"]))
+    inside = pa.schema([field for field in schema if field.name not in added.names])
+    parts = [
+        unchanged.get(path) or _changed_part(content, inside, path, listed)
+        for path, listed in listing.items()
+    ]
+    keys = partitions(list(listing), inside.names)
+    found = keys.schema if keys else pa.schema([])
+    # Numbers may stand in a column of text, but no text in one of numbers.
+    if found.names != added.names or any(
+        new.type not in (old.type, pa.int64()) for new, old in zip(found, added, strict=True)
+    ):
+        location = files.redact(content.properties["location"])
+        raise InputError(f"{location} has other partitions than were registered; {_REMEDY}")
+    return placed(parts, keys.cast(added) if keys else None)
