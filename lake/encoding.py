@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from omicwb.lake import checks, ranges
 from omicwb.lake.parts import Sink
 
-ORC_SPAN = 1 << 14  # Arrow does not tell where the columns of a stripe lie
+ORC_SPAN = 1 << 13  # Arrow does not tell where the columns of a stripe lie
 
 
 def _with_dictionaries(rows: pa.Table, same: set[str]) -> pa.Table:

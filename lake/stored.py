@@ -107,11 +107,7 @@ class LakeTable:
         return Table(self.url, replace(self.manifest, parts=current_parts(self.manifest))).parts
 
     def parts(self, order: int = 0) -> list[PartFile]:
-        return [
-            file
-            for file in self.all_parts
-            if file.part.properties.get("order", 0) == order and "aside" not in file.part.properties
-        ]
+        return _of_order(self.all_parts, order)
 
     @property
     def files(self) -> list[str]:
@@ -122,6 +118,11 @@ class LakeTable:
     def rows(self) -> int:
         """How many rows it has."""
         return sum(file.part.rows for file in self.parts())
+
+    @property
+    def committed_rows(self) -> int:
+        """How many rows it had when committed. A registered folder may have changed since."""
+        return sum(file.part.rows for file in _of_order(self._committed_parts, 0))
 
     @property
     def bytes(self) -> int:
@@ -238,12 +239,20 @@ class LakeTable:
         return partitions.to_dask(self, columns, where)
 
     def __repr__(self) -> str:
-        size = f"{self.rows:,} rows" if self.kind in ROW_KINDS else self.kind
+        size = f"{self.committed_rows:,} rows" if self.kind in ROW_KINDS else self.kind
         return f"<LakeTable {self.key}: {size}>"
 
     def _repr_html_(self) -> str:
         columns = ((x["name"], x["type"]) for x in self.manifest.columns[:50])
         return facts(repr(self)[1:-1], columns)
+
+
+def _of_order(parts: list[PartFile], order: int) -> list[PartFile]:
+    return [
+        file
+        for file in parts
+        if file.part.properties.get("order", 0) == order and "aside" not in file.part.properties
+    ]
 
 
 def _lines(table: LakeTable, schema: "pa.Schema") -> Iterator["pa.Table"]:

@@ -10,6 +10,7 @@ import itertools
 import json
 import re
 import sqlite3
+import struct
 import unicodedata
 import zlib
 from collections import Counter
@@ -37,6 +38,14 @@ def manifest_of(folder):
     return manifest
 
 
+def check_spans(data, checks):
+    start = previous = 0
+    for length, checksum in struct.iter_unpack("<II", checks):
+        assert zlib.crc32(data[start : start + length], previous) == checksum
+        start, previous = start + length, checksum
+    assert start == len(data)
+
+
 def parts_of(folder, manifest):
     for part in manifest["parts"]:
         own, path = part["properties"], folder / part["path"]
@@ -44,6 +53,8 @@ def parts_of(folder, manifest):
             path = Path(manifest["properties"]["location"], own["file"])
         data = path.read_bytes()
         assert (len(data), zlib.crc32(data)) == (part["bytes"], part["crc32"])
+        if "checks" in own:
+            check_spans(data, base64.b64decode(own["checks"]))
         yield part, pa.BufferReader(data)
 
 

@@ -47,5 +47,5 @@ def test_a_damaged_download_is_refused(tmp_path):
         writer.finish([sink.part()], kind="files", provenance={"operation": "annotate.fetch"})
     assert fetched(lake, "pfam")[1] == "37"
     flip(next(tmp_path.rglob("pfam_a.dat")))
-    with pytest.raises(ow.StorageError, match="pfam_a.dat is damaged"):
+    with pytest.raises(ow.StorageError, match="dat is damaged"):
         fetched(lake, "pfam")

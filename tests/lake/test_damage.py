@@ -163,8 +163,11 @@ def test_matrices(tmp_path):
         x: count_bytes(tmp_path, fasta([dna(2000, seed)]), 21, x) for seed, x in enumerate("ab")
     }
     matrix = ow.kmers.matrix(samples, output=tmp_path / "matrix")
-    reader = lambda: ow.kmers.open(tmp_path / "matrix").to_xarray().compute().to_dict()  # noqa: E731
-    assert_right_or_refused(max(matrix.files, key=files.size), [reader], 6)
+
+    def read():
+        return ow.kmers.open(tmp_path / "matrix").to_xarray().compute().to_dict()
+
+    assert_right_or_refused(max(matrix.files, key=files.size), [read], 6)
 
 
 @pytest.mark.parametrize("part", [0, 1], ids=["rows", "index"])
@@ -182,7 +185,7 @@ def test_texts(tmp_path, part):
 def test_streams(tmp_path):
     lake = ow.Lake(tmp_path)
     rows = simulated().append_column("time", pa.array(range(ROWS), pa.timestamp("s")))
-    ow.polystore.streams.open(lake, "project.readings", time="time").append(rows)
+    ow.polystore.streams.Stream(lake, "project.readings", time="time").append(rows)
     readers = [lambda: lake.sql("FROM project.readings ORDER BY gene").fetchall()]
     assert_right_or_refused(lake["project.readings"].files[0], readers)
 
