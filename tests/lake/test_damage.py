@@ -209,7 +209,7 @@ def test_a_look_up_on_s3_fetches_a_small_share(bucket, monkeypatch, format):
     monkeypatch.setattr(files, "read_ranges", counted)
     monkeypatch.setattr(files, "open_read", None)
     assert len(table.read({"gene": "G123456"})) == 1
-    assert 0 < sum(fetched) < table.bytes / 25
+    assert 0 < sum(fetched) < table.bytes / 20  # ORC has 25 stripes
 
 
 @pytest.mark.parametrize("format", FORMATS)
