@@ -39,13 +39,27 @@ def top_rows(source: Source, options: Options) -> tuple[list[text.Record], str |
         content.close()
     first = first.from_line((options.skip or 0) + 1)
     top = headers.head_of(first)
-    separator = "\t" if b"\t" in first.data else headers.find_separator(top)
-    separator = separator if separator in "\t,;" else " "
+    separator = headers.find_separator(top)
+    if separator in ",;":
+        rows = list(text.records(top, separator, True, []))
+        if _header_at(rows) is not None:  # so any tab is within a cell
+            return rows, separator
+    separator = "\t" if b"\t" in first.data else separator if separator in ",;" else " "
     return list(text.records(top, separator, True, [])), separator
 
 
 def _named(role: str, names: Sequence[str]) -> list[str]:
     return [x for pattern in _ROLES[role] for x in names if re.fullmatch(pattern, headers.plain(x))]
+
+
+def _ends(row: Sequence[str]) -> list[str]:
+    return _named("source", row)[:1] + _named("target", row)[:1]
+
+
+def _header_at(rows: Sequence[text.Record]) -> int | None:
+    """Find the row that names both a source and a target."""
+    top = enumerate(rows[:_LAST_HEADER_LINE])
+    return next((at for at, (_, row) in top if len(_ends(row)) == 2), None)
 
 
 def _holds_words(name: str, heading: list[str], below: Sequence[text.Record]) -> bool:
@@ -62,17 +76,12 @@ def open_edge_list(source: Source, options: Options, rows: list[text.Record]) ->
     """Open a file whose top `rows` have a header, with each column named after its role."""
     if options.header is False:
         return None
-    for at, (_, heading) in enumerate(rows[:_LAST_HEADER_LINE]):
-        ends = _named("source", heading)[:1] + _named("target", heading)[:1]
-        if len(ends) == 2:
-            below = rows[at + 1 :]
-            break
-    else:
-        if not options.header:
-            return None
-        ends, heading, below = [], [], []
+    at = _header_at(rows)
+    if at is None and not options.header:
+        return None
+    ends = [] if at is None else _ends(rows[at][1])
     layout, pieces = cells.open_table(source, replace(options, header=True), ends)
-    heading, below = (heading, below) if ends else (list(layout.names), rows)
+    heading, below = (list(layout.names), rows) if at is None else (rows[at][1], rows[at + 1 :])
     roles = {}
     for role in _ROLES:
         names = _named(role, layout.names)

@@ -1,6 +1,7 @@
 """Cytoscape's simple interaction format, and edge lists with a header."""
 
 import functools
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -8,7 +9,7 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.errors import InputError
+from omicwb.errors import InputError, some_of
 from omicwb.lake.loaders import edge_lists
 from omicwb.lake.loaders.blocks import Block, query
 from omicwb.lake.loaders.interactions import ends
@@ -27,6 +28,8 @@ from omicwb.lake.loaders.schemas import ID_SHAPES, INTERACTIONS
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import cells, headers, text
 from omicwb.lake.tabular.headers import Layout
+
+log = logging.getLogger("omicwb")
 
 # What a relation says: whether the edge is directed, and its sign. Any other says neither.
 _RELATIONS = {
@@ -91,6 +94,16 @@ def _with_own_columns(loader: Loader, sources: Sequence[Source], options: Option
     )
 
 
+def _tell_of_near_twins(nodes: pa.Array) -> None:
+    """`Dl` and `dl` are two genes, but `ATM` and `atm.` are likelier a slip."""
+    keys = pc.utf8_rtrim(pc.utf8_upper(pc.utf8_normalize(nodes, "NFKD")), ".")
+    counts = keys.value_counts()
+    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    if twins := sorted(nodes.filter(pc.is_in(keys, repeated)).to_pylist(), key=str.upper):
+        said = "ids that differ only in letter case or in how they are written stay apart: %s"
+        log.warning(said, some_of(twins))
+
+
 def _meaning(column: str, part: int) -> str:
     """SQL for what a relation says of the direction (part 0) or sign (1), or null."""
     cases = (f"WHEN lower({column}) SIMILAR TO '{x}' THEN {y[part]}" for x, y in _RELATIONS.items())
@@ -108,6 +121,8 @@ def _convert(
     if pc.mean(fits).as_py() > 0.5:
         accession = f"upper({{id}}) SIMILAR TO '{ID_SHAPES['uniprot']}'"
         spelled, skip = f"if({accession}, upper({{id}}), {{id}})", ""
+    else:
+        _tell_of_near_twins(nodes.drop_null())
     kind = shape(spelled, "if({id} SIMILAR TO '[0-9]+', NULL, 'symbol')", skip)
     both = f"""{unversioned(spelled)} interactor_{{end}}_id,
         coalesce($id_type, {kind}) interactor_{{end}}_id_type"""

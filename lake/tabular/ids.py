@@ -21,6 +21,7 @@ _QUOTES = "'\"\u2018\u2019\u201c\u201d\u200b"
 _LITERAL = re.compile(r"\s*(?:\[(?!\d+\] )|c?\()([^\[\]{}]*)[\])]\s*")
 _PRINTED_OR_FASTA = re.compile(r" *\[1\] |(sp|tr)\|[\w|-]+(\n|$)")
 _ROW_NUMBER = re.compile(r'(?m)^ *"?(\d{1,9})[.):]?"?[ \t,;]+(?=[^\s,;])')
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _MOST_TITLES = 5
 _SAMPLE = 100  # rows, which show how a file is laid out
 
@@ -112,6 +113,7 @@ class _Reader:
     def __init__(self, name: str, options: TableOptions, known: Known, separator: str) -> None:
         self._name, self._header, self._known = name, options.header, known
         self._may_have_titles = options.skip is None and options.header is not False
+        self._suspect_rows = options.suspect_rows
         self._joint = " " if separator == " " else ", "
 
     def ids(self, records: Sequence[Record]) -> list[str]:
@@ -206,10 +208,26 @@ class _Reader:
         named = [i for i in named if top[i].lower() not in ("x", "v1")]
         if len(named) != 1:
             raise self._needs_column(top)
-        column = named[0]
+        column, below = named[0], self._without_totals(below)
         if all(len(row) == len(top) + 1 and row[-1] for _, row in below[:_SAMPLE]):
             column += 1  # R gives its row names no header cell
         return [row[column] for _, row in below if len(row) > column and row[column]]
+
+    def _without_totals(self, rows: Sequence[Record]) -> Sequence[Record]:
+        """A count in a table's row of totals would pass for an Entrez id."""
+        if len(rows) < 2 or self._suspect_rows == "keep":
+            return rows
+        line, last = rows[-1]
+        label = _filled(last)[0] if any(last) else ""
+        if not _TOTAL.fullmatch(label) or self._known([label]):
+            return rows
+        if self._suspect_rows is None:
+            raise InputError(
+                f"{self._name}, line {line:,}: this looks like a row of totals; say"
+                " --suspect-rows drop, or --suspect-rows keep"
+            )
+        self._set_aside(rows[-1:], "a row of totals")
+        return rows[:-1]
 
     def _listed(self, rows: Sequence[Record]) -> list[str]:
         """Read rows that hold only ids. A phrase stays whole, and so is reported as unmapped."""

@@ -19,7 +19,7 @@ _COLUMN_NAME = re.compile(f"x|v1|({_COLUMN_WORDS})+")
 _LONGEST_COLUMN_NAME = 60
 _SULFATASE = ("IDS", "Ids")  # a gene of humans and mice, even in a lake that lacks it
 _DATABASE_ID = re.compile(r"\d+|(ENS[A-Z]*|[A-Z]{2}_|[A-Z]+:)[\d.]+|[A-Z]\d[A-Z\d]{3}\d[A-Z\d-]*")
-_PLAIN_WORD = re.compile(r"\(?[^\W\d_][a-z\u00df-\u00ff]+(-[a-z]+)?[).:]?")
+_PLAIN_WORD = re.compile(r"\(?[^\W\d_][a-z\u00df-\u00ff\u0300-\u036f]+(-[a-z]+)?[).:]?")
 
 
 def nothing_known(words: Sequence[str]) -> Mapping[str, bool]:

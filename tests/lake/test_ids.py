@@ -92,6 +92,14 @@ def test_options_settle_a_first_line(read):
     assert read("IDS\nTP53\n", header=True) == read("A\nB\nTP53\n", skip=2) == ["TP53"]
 
 
+def test_a_row_of_totals_is_never_guessed(read):
+    table = "rank;gene\n1;TP53\n2;ATM\nTotal;2\n"
+    with pytest.raises(InputError, match=r"line 4: .* --suspect-rows"):
+        read(table)
+    assert read(table, suspect_rows="drop") == ["TP53", "ATM"]
+    assert read(table, suspect_rows="keep") == ["TP53", "ATM", "2"]
+
+
 def test_ids_in_a_table_need_their_column(read):
     for content in (
         "gene\tprotein\nTP53\tP04637\n",
