@@ -120,10 +120,13 @@ class Links:
             found.append(pa.table(columns, ["found", "output", PLACE, "table", "caseless"]))
         return pa.concat_tables(found)
 
-    def spellings(self, kind: str, ids: pa.Array) -> pa.Array:
-        """Find every spelling that any table has for some ids, unless it has lost their case."""
+    def spellings(self, kind: str, ids: pa.Array, but: Sequence[str] = ()) -> pa.Array:
+        """Find every spelling that any table has for some ids, unless it has lost their case.
+
+        The links to the types in `but` are not read.
+        """
         keys = pc.ascii_upper(ids).drop_null().unique()
-        ends = [b for a, b in self._tables if a == kind and len(keys)]
+        ends = [b for a, b in self._tables if a == kind and b not in but and len(keys)]
         found = (self._read(kind, end, keys) for end in ends)
         return concat(rows["found"].filter(pc.invert(rows["caseless"])) for rows in found).unique()
 

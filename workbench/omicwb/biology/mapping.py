@@ -83,10 +83,12 @@ class _Search:
             hits = self.links.follow(kind, self.to, taken(self.keys, rows))
             self._keep(replaced(hits, row=rows[numbers(hits["row"])]), kind)
 
-    def _add_spellings(self, rows: Index) -> None:
+    def _add_spellings(self, rows: Index, searched: list[str]) -> None:
         """Count the symbols that are in tables off the route, so that no other gene stands in."""
         keys = self.keys.take(rows)
-        stored = self.links.spellings("symbol", keys)
+        stored = self.links.spellings("symbol", keys, but=searched)
+        if not len(stored):
+            return
         place, match = pairs(pc.ascii_upper(keys), pc.ascii_upper(stored))
         found = hits_of(row=rows[place], found=stored.take(match))
         # A table that has lost its case leads on from another spelling, and is not overruled.
@@ -108,7 +110,9 @@ class _Search:
 
     def try_as_name(self, rows: Index) -> None:
         self.try_as("symbol", rows)
-        self._add_spellings(rows[self.best[rows] != _EXACT])
+        searched = [route[1] for route in self.links.routes("symbol", self.to)]
+        self._add_spellings(rows[self.best[rows] == _CASE], [])
+        self._add_spellings(rows[self.best[rows] == _NONE], searched)
         if not len(rows := rows[self.best[rows] > _SYNONYM]):
             return
         # R's NA is also an alias of XK. Only an official symbol, such as the fly's nan, is a gene.
