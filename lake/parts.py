@@ -14,6 +14,7 @@ from omicwb.lake.manifest import Part
 if TYPE_CHECKING:
     import pyarrow as pa
 
+UNCOMMITTED = ".uncommitted"
 MEASURED_SPAN = 1 << 16
 
 
@@ -24,6 +25,17 @@ class Destination:
     folder: str
     final_name: str
     durable: bool
+
+    def url_of(self, name: str) -> str:
+        """Where the file `name` lies until the run is committed."""
+        return f"{self.folder}/{name}"
+
+    def reveal(self) -> None:
+        """Give a local run's finished files their own names, just before its commit."""
+        for folder, _, names in os.walk(self.folder):
+            for name in names:
+                if name.endswith(UNCOMMITTED):
+                    os.rename(f"{folder}/{name}", f"{folder}/{name.removesuffix(UNCOMMITTED)}")
 
 
 class Sink(Tally):
@@ -55,7 +67,7 @@ class Sink(Tally):
 def write_file(destination: Destination, name: str) -> Iterator[Sink]:
     """Any file of a run. Writing it again replaces it."""
     name = "/".join(re.sub(r"^\W|[^\w.=-]", "_", word, flags=re.A) for word in name.split("/"))
-    url = f"{destination.folder}/{name}"
+    url = destination.url_of(name)
     with files.explained(f"write {url}"):
         if "/" in name and os.path.isdir(destination.folder):
             files.make_folder(url.rpartition("/")[0])
