@@ -8,15 +8,13 @@ from omicwb.lake import files
 
 
 def inherit(model: str, path: str) -> None:
-    """Give `path` the group and mode of `model`, if both are on a disk that has such things."""
+    """Give `path` the permissions of `model`, if both are on a disk that has such things."""
     if files.is_remote(path):
         return
     with contextlib.suppress(OSError):
-        old = os.stat(model)
-        with contextlib.suppress(OSError):  # this user may not be in that group
-            os.chown(path, -1, old.st_gid)
-        writable = stat.S_IRWXU if stat.S_ISDIR(old.st_mode) else 0
-        os.chmod(path, stat.S_IMODE(old.st_mode) | writable)
+        files.keep_access(model, path)
+        if os.path.isdir(path):  # which is yet to be filled, and one day emptied
+            os.chmod(path, stat.S_IMODE(os.stat(path).st_mode) | stat.S_IRWXU)
 
 
 def inherit_within(model: str, folder: str) -> None:

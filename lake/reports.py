@@ -25,7 +25,7 @@ def _summary(table: LakeTable) -> dict[str, Any]:
         "taxon": table.taxon,
         "kind": table.layout.format if table.kind == "table" else table.kind,
         "role": table.role,
-        "rows": table.rows if table.kind in ROW_KINDS else None,
+        "rows": table.committed_rows if table.kind in ROW_KINDS else None,
         "bytes": table.bytes,
         "owner": table.owner,
         "time": table.provenance.get("time"),

@@ -27,9 +27,7 @@ def _seen(paths: list[list[str]]) -> Seen:
 
 def _scan(url: str, wanted: list[str]) -> Iterator[tuple[str, Seen]]:
     """A folder that runs over the end of a page is skipped, as it may have a million files."""
-    import fsspec
-
-    store = fsspec.core.url_to_fs(url, use_listings_cache=False)[0]
+    store = files.store(url)
     bucket, root, _ = store.split_path(url)
     after, last = min(f"{x}/" for x in wanted)[:-1], max(f"{x}/" for x in wanted)
     for _ in range(len(wanted) // TABLES_PER_PAGE):

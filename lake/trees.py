@@ -15,9 +15,8 @@ class File(NamedTuple):
 
 def files_under(folder: str) -> dict[str, File]:
     """By path within the folder."""
-    import fsspec
-
-    store, root = fsspec.core.url_to_fs(folder, use_listings_cache=False)
+    store = files.store(folder)
+    root = store._strip_protocol(folder)
     return {
         path.removeprefix(f"{root}/"): File(
             info["size"], info["mtime"] if "mtime" in info else info["LastModified"].timestamp()

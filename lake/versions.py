@@ -95,10 +95,11 @@ def _numbers(words: list[str]) -> Reading:
 def _readings(version: str) -> dict[str, Reading]:
     """Give each thing that a version could mean, with its most significant word first."""
     words = _words(version)
-    if dates := _dates(words):
-        return dates
-    if len(words) in (2, 3) and words[0].isalpha() and _is_year(words[-1]):  # Q4 2023
+    is_season = len(words) in (2, 3) and words[0].isalpha() and not any(map(_month, words))
+    if is_season and _is_year(words[-1]):  # as in Q4 2023
         words = [words[-1], *words[:-1]]
+    elif dates := _dates(words):
+        return dates
     count = len(list(itertools.takewhile(str.isdigit, words)))
     while count > 1 and not int(words[count - 1]):  # 2.0rc1 comes before 2
         count -= 1

@@ -77,6 +77,8 @@ READS = {
     "query": lambda lake: lake.sql("FROM project.t WHERE n > 0"),
     "pandas": lambda lake: lake.sql("FROM project.t").df().query("n > 0"),
     "table": lambda lake: lake.table("project.t"),
+    "table in pandas": lambda lake: lake.table("project.t").to_pandas(),
+    "table in Arrow": lambda lake: lake.table("project.t").to_arrow(),
     "dask": lambda lake: lake.table("project.t").to_dask().query("n > 0"),
 }
 

@@ -24,7 +24,9 @@ _RENAMED = {
 _WEB = "http", "https", "ftp"
 # A quote before another URL ends one, as in ['https://a','https://b'].
 _URL = re.compile(r"(https?|ftp|)://((?:(?!['\"]\w+://)\S)*)", re.IGNORECASE)
-_LOGIN = re.compile(r"[^/?#]*@|[^/:?#]*:(?!\d+(?:[/?#]|$))[^@]*@")
+_USER = r"[^/:?#]*:(?!\d+(?:[/?#]|$))"  # and not a host with its port
+# People do not escape a password, which may hold an @, or else a slash.
+_LOGIN = re.compile(rf"{_USER}[^/=]*@|[^/?#]*@|{_USER}[^@]*@")
 
 
 def _without_secrets(url: re.Match[str]) -> str:

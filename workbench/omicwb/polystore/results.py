@@ -11,6 +11,7 @@ import pyarrow as pa
 from omicwb.errors import UsageError, redact
 from omicwb.lake import files, frames
 from omicwb.lake.catalog import Lake, Taxon
+from omicwb.lake.lineage import lineage
 from omicwb.lake.sql import Readable
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore import executor, islands, language, planner
@@ -55,7 +56,9 @@ class Result(Readable):
 
     def _note(self, context: Context) -> None:
         self.tables = list({table.key: table for table in context.used}.values())
-        self._inputs[:] = [table.reference for table in self.tables]
+        inputs = [table.reference for table in self.tables]
+        given = (x for data in self._given.values() for x in lineage(data).get("inputs", ()))
+        self._inputs[:] = inputs + [x for x in given if x not in inputs]
         self.steps = executor.steps(context)
 
     @contextlib.contextmanager
@@ -185,8 +188,6 @@ def cast(
     xarray object. Returns a Dataset for an array and otherwise a DataFrame. With `name`, stores it
     in the lake instead, and `options` may include `force` and `version`.
     """
-    from omicwb.lake import saving
-
     if to not in (targets := (*language.TARGETS, "postgres")):
         raise UsageError(f"cannot cast to {to!r}; choose from {', '.join(targets)}")
     limits: list[str] = ["threads", "memory", "scratch"]
@@ -200,7 +201,7 @@ def cast(
     else:
         result = Result(Lake(lake), type(data).__name__, Stored("data"), {"data": data}, settings)
         if name is not None and (hasattr(data, "provenance") or frames.is_from(data, "pandas")):
-            options["provenance"] = saving.lineage(data) | options.get("provenance", {})
+            options["provenance"] = lineage(data) | options.get("provenance", {})
     if name is not None:
         if result.lake.url != Lake(lake).url:
             return cast(lake, result.batches(), to, schema, name=name, **settings, **options)
