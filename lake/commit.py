@@ -207,6 +207,7 @@ class Commit:
                 files.remove(f"{folder}/{name}")
         if self._base and self._base.parts:
             permissions.inherit_within(f"{self.url}/{self._base.parts[-1].path}", folder)
+        self.destination.reveal()
         os.rename(folder, f"{self.url}/{self._run}")
 
     def _on_base(self, content: Manifest) -> Manifest:

@@ -198,7 +198,7 @@ class Writer(Commit):
 
     def _check_parts(self, parts: list[Part]) -> None:
         """`clean` may have taken this writer for dead, as after a day's sleep."""
-        urls = {f"{self.destination.folder}/{part.path.partition('/')[2]}" for part in parts}
+        urls = {self.destination.url_of(part.path.partition("/")[2]) for part in parts}
         with files.explained(f"write {self.key}"):
             for folder in {url.rpartition("/")[0] for url in urls}:
                 urls -= {f"{folder}/{name}" for name in files.names_in(folder)}

@@ -230,7 +230,7 @@ def write_table(
                 yield from (frames.conform(batch, schema) for batch in rows)
                 return
             for part in (x for x in parts if not x.properties["order"]):
-                file = PartFile(f"{destination.folder}/{part.path.partition('/')[2]}", part)
+                file = PartFile(destination.url_of(part.path.partition("/")[2]), part)
                 yield from read_groups(file, None, schema, layout.format).to_batches()
 
         for order in range(len(layout.orders)):

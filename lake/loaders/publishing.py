@@ -40,7 +40,7 @@ def place(folder: str, part: Part, destination: Destination, name: str) -> Part:
     """Bring a finished file from scratch into a table."""
     source, name = folder + part.path, re.sub(r"^\W|[^\w.=-]", "_", name[-200:], flags=re.ASCII)
     try:
-        os.link(source, f"{destination.folder}/{name}")
+        os.link(source, destination.url_of(name))
     except OSError:
         with write_file(destination, name) as sink, files.open_read(source, True) as file:
             shutil.copyfileobj(file, sink, 1 << 20)

@@ -166,7 +166,7 @@ def test_a_writer_whose_files_were_cleaned_replaces_nothing(lake):
     with pytest.raises(ow.StorageError, match="were removed"):  # noqa: SIM117
         with lake.writer("project.x", mode="replace") as writer:
             parts = write_sorted(writer.destination, 0, ROWS[:1], Layout())
-            files.remove(f"{writer.destination.folder}/{parts[0].path.partition('/')[2]}")
+            files.remove(writer.destination.url_of(parts[0].path.partition("/")[2]))
             writer.finish(parts, ROWS.schema)
     assert lake.table("project.x").to_arrow() == ROWS
 
