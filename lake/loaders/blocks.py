@@ -1,5 +1,6 @@
 """Rows on their way through a load. A column that is the same in every row is held once."""
 
+import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class Block:
         columns = zip(table.column_names, table.columns, strict=True)
         return cls({name: _once(x.combine_chunks()) for name, x in columns}, len(table))
 
-    @property
+    @functools.cached_property
     def arrays(self) -> dict[str, pa.Array]:
         return {name: x for name, x in self.values.items() if isinstance(x, pa.Array)}
 
@@ -103,10 +104,13 @@ class Block:
 def _filled(fixed: list[str], cells: list[pa.Array], rows: int) -> Iterator[Any]:
     """Each row's cells between the `fixed` texts. A coded cell is spelled once for all its rows."""
     words, picks = list[pa.Array](), list[Any]()
+    count = 0
 
     def add(some: pa.Array, numbers: Any) -> None:
-        picks.append(np.broadcast_to(numbers + sum(map(len, words)), rows))
+        nonlocal count
+        picks.append(np.broadcast_to(numbers + count, rows))
         words.append(some)
+        count += len(some)
 
     before = fixed[0]
     for array, after in zip(cells, fixed[1:], strict=True):

@@ -18,7 +18,10 @@ def _converted(cells: pa.Array, kind: Kind) -> pa.Array:
     if kind == TRUTH:
         return pc.match_substring_regex(cells, "^[1tT]")
     typed = (cells.cast(pa.float64()) if kind.type == pa.int32() else cells).cast(kind.type)
-    return pc.if_else(pc.is_finite(typed), typed, None) if kind == NUMBER else typed  # as 1e999
+    if kind != NUMBER or values.out_of_range(cells) is None:
+        return typed
+    is_lost = [values.is_out_of_range(cell or "") for cell in cells.to_pylist()]
+    return pc.if_else(pa.array(is_lost), None, typed)
 
 
 def _typed(cells: pa.Array, column: Column, separator: str) -> pa.Array:
@@ -56,11 +59,12 @@ def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[
     def rows_of(wrong: Any) -> list[int]:
         return list(np.flatnonzero(wrong.fill_null(False).to_numpy(zero_copy_only=False)).tolist())
 
+    places = {name: at for at, name in reversed(list(enumerate(layout.names)))}
     for name, column in loader.columns.items():
-        if name not in layout.names:
+        if name not in places:
             columns[name] = pa.nulls(len(given), column.kind.type)
             continue
-        cells = given.column(layout.names.index(name)).combine_chunks()
+        cells = given.column(places[name]).combine_chunks()
         columns[name] = typed = _typed(cells, column, separator)
         if column.required and cells.null_count:
             causes = dict.fromkeys(rows_of(cells.is_null()), f"{name} is empty") | causes
@@ -68,6 +72,8 @@ def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[
             filled = (cells if column.required else values.present(cells)).is_valid()
             for row in rows_of(pc.and_(filled, typed.is_null())):
                 cause = f"{name} is {cells[row].as_py()[:60]!r}, which is not {column.kind.noun}"
+                if column.kind == NUMBER and values.is_out_of_range(cells[row].as_py()):
+                    cause += " that can be held: it is too small or too large"
                 causes.setdefault(row, cause)
     table = pa.table(columns)
     if loader.checks:

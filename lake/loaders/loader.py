@@ -65,9 +65,11 @@ Opened = tuple[Layout, Iterator[Piece]]
 def by_header(loader: "Loader", source: Source, options: Options) -> Opened:
     """A table as anyone may have saved it, with its columns in any order."""
     names = {x: [x, *filter(None, y.aliases.split("|"))] for x, y in loader.columns.items()}
-    layout, pieces = cells.open_table(
-        source, replace(options, header=True), [*chain(*names.values())]
-    )
+    expect = [*chain(*names.values())]
+    layout, pieces = cells.open_table(source, replace(options, header=True), expect)
+    if layout.separator == headers.JSON:
+        layout, whole = cells.gathered(source.name, layout, (cells.cut(x, layout) for x in pieces))
+        pieces = iter([whole])
     found = {headers.find(layout.names, names[name]): name for name in reversed(names)}
     for name, column in loader.columns.items():
         if column.required and not headers.find(layout.names, names[name]) and layout.names:
@@ -95,7 +97,7 @@ class ByPosition:
         pieces = text.pieces(source.name, text.content(source), self.quoted)
         first = next(pieces, text.Text(1, b""))
         comment = re.escape(self.comment or "\n")
-        above = re.compile(rf"(?:(?:{comment}|{self.preamble}).*\n)*".encode(), re.I | re.M)
+        above = re.compile(rf"(?:(?:{comment}|{self.preamble}).*\n)*+".encode(), re.I | re.M)
         start = 1 + above.match(first.data)[0].count(b"\n")  # type: ignore[index]
         names, first = tuple(loader.columns), first.from_line(start)
         separator = " " if self.spaces and b"\t" not in first.data else "\t"

@@ -82,7 +82,7 @@ def write(
         for block in blocks:
             batch = pa.record_batch({name: texts.compact(x) for name, x in block.arrays.items()})
             stored = tuple(batch.schema.names)
-            constants = {x: y for x, y in block.values.items() if x not in stored}
+            constants = {x: y for x, y in block.values.items() if x not in block.arrays}
             spread = (np.arange(block.rows / SAMPLE_STEP) + 1) * GOLDEN % 1
             few = block.select(sampled)[(spread * block.rows).astype(np.int64)]
             few |= {name: few.column(name) for name in few.arrays}

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,7 +24,7 @@ from omicwb.lake.loaders.loader import (
 )
 from omicwb.lake.loaders.schemas import Schema
 from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, headers, margins, rows, values
+from omicwb.lake.tabular import batches, cells, headers, margins, values
 
 # Sherlock's tables give each column's type in their second row; `[]int` is a list.
 _DECLARED = {
@@ -35,52 +35,28 @@ _DECLARED = {
 _FINITE = r"[-+]?(\d{1,18}(\.\d*)?|\.\d+)([eE](-\d+|\+?0*(1?\d|2[0-8])?\d))?"  # unlike 1e999
 
 
-def _margined(
-    source: Source, options: Options, layout: headers.Layout, pieces: Iterator[cells.Piece]
-) -> Iterator[cells.Piece]:
-    """The pieces of a large table, without its totals."""
-
-    def earlier(count: int) -> Iterator[pa.Table]:
-        again = _open(source, options)[0][1]
-        yield from (cells.cut(piece, layout).columns for piece in islice(again, count))
-
-    last, count = next(pieces), 0
-    for piece in pieces:
-        yield last
-        last, count = piece, count + 1
-    yield margins.without_totals(cells.cut(last, layout), layout, earlier(count))
-
-
-def _open(source: Source, options: Options, warn: bool = False) -> tuple[Opened, list[str] | None]:
-    """The pieces of a table, and the types that it declares, if any."""
-    layout, pieces = cells.open_table(source, options, (), warn)
-    first, *second = islice(pieces, 2)
-    first = cells.cut(first, layout)
+def _open(source: Source, options: Options) -> tuple[Opened, list[str] | None]:
+    """Give the pieces of a table, and the types that it declares, if any."""
+    layout, pieces = cells.open_table(source, options)
+    first = cells.cut(next(pieces), layout)
     types = [str(x[0].as_py()).lower() for x in first.columns.columns] if len(first.lines) else []
     if types and all(x.removeprefix("[]") in _DECLARED for x in types):
         first = replace(first, columns=first.columns[1:], lines=first.lines[1:])
-        return (layout, chain([first], second, pieces)), types
-    first = margins.without_units(first, layout)
-    if second:
-        return (layout, _margined(source, options, layout, chain([first], second, pieces))), None
-    first = margins.without_empty_columns(margins.without_totals(first, layout))
-    return (replace(layout, names=tuple(first.columns.column_names)), iter([first])), None
+        return (layout, chain([first], pieces)), types
+    return (layout, margins.settled(source.name, layout, chain([first], pieces), options)), None
 
 
 def _read(loader: Loader, source: Source, options: Options) -> Opened:
-    return _open(source, options, warn=True)[0]
+    return _open(source, options)[0]
 
 
 def _converted(readings: Mapping[str, str], table: pa.Table, options: Options) -> Iterator[Block]:
-    columns = {}
-    for name in table.column_names:
-        column, reading = table[name].combine_chunks(), readings[name]
-        if reading.startswith("[]"):
-            items = pc.split_pattern_regex(column, r"\s*,\s*").fill_null([])
-            columns[name] = items.cast(pa.list_(_DECLARED[reading[2:]].type))
-        else:
-            columns[name] = values.convert(column, reading)
-    yield Block.of(pa.table(columns))
+    lists = {name: word[2:] for name, word in readings.items() if word.startswith("[]")}
+    block = Block.of(batches.typed(table, {**readings, **dict.fromkeys(lists, "text")}))
+    for name, word in lists.items():
+        items = pc.split_pattern_regex(table[name].combine_chunks(), r"\s*,\s*").fill_null([])
+        block |= {name: items.cast(pa.list_(_DECLARED[word].type))}
+    yield block
 
 
 def _declared(loader: Loader, names: Sequence[str], types: Sequence[str]) -> Loader:
@@ -94,12 +70,6 @@ def _declared(loader: Loader, names: Sequence[str], types: Sequence[str]) -> Loa
     return replace(loader, columns=columns, convert=functools.partial(_converted, readings))
 
 
-def _column(name: str, known: Sequence[str]) -> str:
-    if found := headers.find(known, [name]):
-        return found
-    raise UsageError(f"there is no column {name!r}; there are {', '.join(known)}")
-
-
 def _form(layout: headers.Layout, types: list[str] | None) -> object:
     """What the files of one table must share."""
     names = () if layout.separator == headers.JSON else layout.names
@@ -107,7 +77,7 @@ def _form(layout: headers.Layout, types: list[str] | None) -> object:
 
 
 def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Loader:
-    found: dict[str, set[str]] = {}
+    survey = batches.Survey(options)
     (layout, pieces), types = _open(sources[0], options)
     for source in sources:
         (own, pieces), told = _open(source, options) if source.number else ((layout, pieces), types)
@@ -116,18 +86,15 @@ def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Load
                 f"{source.name} has other columns or separators than {sources[0].name};"
                 " load it on its own"
             )
-        for piece in (cells.cut(piece, own) for piece in pieces if not types):
-            for name in piece.columns.column_names:
-                among, column = rows.candidates(own, name), piece.columns[name].combine_chunks()
-                among &= found.get(name, among)
-                found[name] = values.readings(column, among)
-                if "number." in among and not found[name]:
-                    values.tell_stray(source.name, name, column, piece.lines)
+        for piece in () if types else pieces:
+            survey.add(source.name, own, cells.cut(piece, own))
+    headers.tell_if_unnamed(sources[0].name, layout, options)
+    found = survey.found
     known = list(found) or layout.names
     stem = re.sub(r"[^a-z0-9]+", "_", os.path.basename(sources[0].name).lower().split(".")[0])
     loader = replace(
         loader,
-        schema=Schema("table", {}, tuple(_column(x, known) for x in options.sort)),
+        schema=Schema("table", {}, tuple(headers.column_named(x, known) for x in options.sort)),
         table=(stem if stem[:1].isalpha() else f"table_{stem}").rstrip("_")[:80],
     )
     lists = {x for x, y in zip(known, types or (), strict=False) if y[0] == "["}
@@ -136,10 +103,7 @@ def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Load
         raise UsageError(f"column {min(unfit)} holds lists; --sort by another")
     if types:
         return _declared(loader, known, types)
-    found |= {_column(x, known): set() for x in (known if "*" in options.text else options.text)}
-    readings = values.decide(
-        sources[0].name, found, layout.separator, options.decimal, options.dates
-    )
+    readings = survey.decide(sources[0].name, layout)
     return replace(loader, convert=functools.partial(_converted, readings))
 
 

@@ -1,18 +1,60 @@
 """Read a table of any size in two passes: one finds its types, and one gives its rows."""
 
 import contextlib
-import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
 from omicwb.errors import InputError
-from omicwb.lake import frames
+from omicwb.lake import files, frames
+from omicwb.lake.scratch import scratch_folder
 from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, headers, rows, text, values
+from omicwb.lake.tabular import cells, headers, margins, rows, text, values
+from omicwb.lake.tabular.cells import Cells
+from omicwb.lake.tabular.headers import Layout
 from omicwb.lake.tabular.options import TableOptions
+
+PIECE_BYTES = 2 << 20  # of text, of which a few copies are in memory at once
+
+
+@dataclass
+class Survey:
+    """What the pieces of a table have shown of its columns so far."""
+
+    options: TableOptions
+    found: dict[str, set[str]] = field(default_factory=dict)
+    """The readings that fit every value. A column with neither a name nor a value is not here."""
+    order: dict[str, None] = field(default_factory=dict)
+
+    def add(self, name: str, layout: Layout, piece: Cells) -> None:
+        layout = replace(layout, strings=layout.strings | piece.strings)
+        table = piece.columns
+        self.order |= dict.fromkeys(table.column_names)
+        for place, (heading, column) in enumerate(
+            zip(table.column_names, table.columns, strict=True)
+        ):
+            if margins.is_unnamed(heading, place) and column.null_count == len(column):
+                continue
+            among = rows.candidates(layout, heading)
+            among &= self.found.get(heading, among)
+            self.found[heading] = values.readings(column := frames.whole(column), among)
+            if "number." in among and not self.found[heading] and not self.options.text:
+                values.tell_stray(name, heading, column, piece.lines)
+
+    def decide(self, name: str, layout: Layout) -> dict[str, str]:
+        found = {x: self.found[x] for x in self.order if x in self.found}
+        values.text_columns(self.options, list(found))  # refuses a name that is not there
+        return values.decide(name, found, layout.separator, self.options)
+
+
+def typed(table: pa.Table, chosen: Mapping[str, str]) -> pa.Table:
+    """Convert a piece's columns by the readings chosen. One that JSON leaves out is missing."""
+    given = dict(zip(table.column_names, table.columns, strict=True))
+    blank = pa.nulls(len(table), pa.string())
+    columns = [values.convert(frames.whole(given.get(x, blank)), y) for x, y in chosen.items()]
+    return pa.table(columns, headers.unique(list(chosen)))
 
 
 @dataclass(frozen=True)
@@ -28,34 +70,35 @@ def _rereadable(source: Source, scratch: str | None) -> Iterator[Source]:
     if source.size:
         yield source
         return
-    with tempfile.NamedTemporaryFile(dir=scratch) as copy:
-        copy.writelines(text.content(source))
-        copy.flush()
-        yield replace(source, url=copy.name, size=copy.tell())
+    with scratch_folder(scratch) as folder:
+        url, size = f"{folder}/table", 0
+        with files.explained(f"write {url}"), files.open_write(url) as copy:
+            for block in text.content(source):
+                copy.write(block)
+                size += len(block)
+        yield replace(source, url=url, size=size)
 
 
 @contextlib.contextmanager
 def stream(source: Source, options: TableOptions, scratch: str | None) -> Iterator[TypedRows]:
+    """Check a whole table and find its types, and then give its rows as they are asked for."""
     with _rereadable(source, scratch) as source:
-        layout, pieces = cells.open_table(source, options)
-        if not layout.names:
-            raise InputError(f"{source.name} is empty; save or export it again")
-        found = {name: rows.candidates(layout, name) for name in layout.names}
+
+        def read() -> tuple[Layout, Iterator[Cells]]:
+            layout, pieces = cells.open_table(source, options, piece_bytes=PIECE_BYTES)
+            pieces = margins.settled(source.name, layout, pieces, options)
+            return layout, (cells.cut(piece, layout) for piece in pieces)
+
+        layout, pieces = read()
+        survey, aside = Survey(options), list(layout.aside)
         for piece in pieces:
-            piece = cells.cut(piece, layout)
             text.refuse(source.name, piece.faults)
-            for name in layout.names:
-                found[name] = values.readings(frames.whole(piece.columns[name]), found[name])
-        found |= {name: set() for name in options.text if name in found}
-        chosen = values.decide(source.name, found, layout.separator, options.decimal, options.dates)
-
-        def typed(table: pa.Table) -> pa.RecordBatch:
-            return pa.record_batch(
-                {x: values.convert(frames.whole(table[x]), y) for x, y in chosen.items()}
-            )
-
-        schema = typed(cells.gather([], layout, []).columns).schema
-        again = cells.open_table(source, options, warn=False)[1]
-        batches = (typed(cells.cut(piece, layout).columns) for piece in again)
-        aside = headers.told(source.name, layout.aside)
-        yield TypedRows(pa.RecordBatchReader.from_batches(schema, batches), aside)
+            survey.add(source.name, layout, piece)
+            aside += piece.aside
+        if not survey.found:
+            raise InputError(f"{source.name} is empty; save or export it again")
+        headers.tell_if_unnamed(source.name, layout, options)
+        chosen = survey.decide(source.name, layout)
+        batches = (x for piece in read()[1] for x in typed(piece.columns, chosen).to_batches())
+        reader = pa.RecordBatchReader.from_batches(typed(pa.table({}), chosen).schema, batches)
+        yield TypedRows(reader, headers.told(source.name, aside))

@@ -1,7 +1,7 @@
 """Open a table of any format, and cut its pieces into columns of text."""
 
+import codecs
 import json
-import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,14 +14,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from omicwb.errors import InputError
 from omicwb.lake import frames
 from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import headers, text
+from omicwb.lake.tabular import headers, signatures, text, values, workbooks
 from omicwb.lake.tabular.headers import JSON, Layout
 from omicwb.lake.tabular.options import TableOptions
 from omicwb.lake.tabular.text import Fault, Record, Text
 
-log = logging.getLogger("omicwb")
+_JSON_START = re.compile(rb'(?:\s*+(?:```|#|//).*)*+\s*+(?:\[\s*+)?\{\s*+"')
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Cells:
     faults: list[Fault] = field(default_factory=list)
     aside: list[Fault] = field(default_factory=list)
     """Rows that are not data, such as one of totals."""
+    strings: frozenset[str] = frozenset()
+    """The keys that JSON gives a string for."""
 
 
 Piece = Text | Cells
@@ -144,6 +147,8 @@ def join(parts: Sequence[Cells]) -> Cells:
         pa.concat_tables([x.columns for x in parts], promote_options="default").combine_chunks(),
         np.concatenate([x.lines for x in parts]),
         [fault for x in parts for fault in x.faults],
+        [row for x in parts for row in x.aside],
+        frozenset().union(*(x.strings for x in parts)),
     )
 
 
@@ -153,13 +158,19 @@ def _json_cell(value: Any) -> str | None:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _json_cells(piece: Text, strings: set[str]) -> Cells:
+def _json_number(written: str) -> float | str:
+    return written if values.is_out_of_range(written) else float(written)
+
+
+def _json_cells(piece: Text) -> Cells:
     faults: list[Fault] = []
+    strings: set[str] = set()
+    decode = json.JSONDecoder(parse_float=_json_number).decode
     rows, lines, absent = [], [], {"", *headers.MISSING}
     for number, line in enumerate(piece.lines(faults), piece.first):
         if line.strip() and not line.startswith(("```", "#", "//")):
             try:
-                given = {key.strip(): x for key, x in json.loads(line).items()}
+                given = {key.strip(): x for key, x in decode(line).items()}
                 row = {key: _json_cell(x) or None for key, x in given.items()}
                 if "\\ud" in line.lower():
                     json.dumps(row, ensure_ascii=False).encode()  # refuses half a surrogate pair
@@ -171,50 +182,75 @@ def _json_cells(piece: Text, strings: set[str]) -> Cells:
             lines.append(number)
     names = dict.fromkeys(chain.from_iterable(rows))
     columns = {x: pa.array([row.get(x) for row in rows], pa.string()) for x in names}
-    return Cells(pa.table(columns), np.array(lines, np.int64), faults)
+    return Cells(pa.table(columns), np.array(lines, np.int64), faults, [], frozenset(strings))
 
 
-def _with_doubts(name: str, rows: Sequence[Record], layout: Layout, warn: bool) -> Layout:
-    """What was taken for a title or a header might have been data."""
-    above = [(n, row) for n, row in rows if n < layout.start and any(row)]
-    last = above.pop() if layout.header and above else None
-    below = [x for n, x in rows if n >= layout.start]
-    if warn and last and headers.looks_like_data(layout.names, below):
-        log.warning("%s, line %d: taken as the header, though it looks like data", name, last[0])
-    return headers.with_titles(layout, above)
+def gathered(name: str, layout: Layout, pieces: Iterable[Cells]) -> tuple[Layout, Cells]:
+    """Join all the pieces of a table. Only then are the columns of JSON Lines known."""
+    whole = join(list(pieces))
+    if layout.separator != JSON:
+        return layout, whole
+    names = headers.unique(whole.columns.column_names)
+    text.refuse(name, [] if names else whole.faults)
+    whole = replace(whole, columns=whole.columns.rename_columns(names))
+    return replace(layout, names=names, strings=whole.strings), whole
+
+
+def _open_workbook(
+    name: str, data: bytes, options: TableOptions, expect: Sequence[str]
+) -> tuple[Layout, Iterator[Piece]]:
+    rows = workbooks.records(name, data, options.sheet)[options.skip :]
+    top = next((at for at, (_, row) in enumerate(rows) if any(row)), 0)
+    layout = headers.find_header(name, rows[top : top + headers.HEAD_LINES], "\t", options, expect)
+    rows = [
+        (line, [x.value if type(x) is workbooks.Covered else x for x in row])
+        for line, row in rows
+        if line >= layout.start and any(row) and not headers.is_comment(row, len(row))
+    ]
+    cells = (pair for _, row in rows for pair in zip(layout.names, row, strict=False))
+    pointed = frozenset(name for name, cell in cells if type(cell) is workbooks.Fraction)
+    return replace(layout, pointed=pointed), iter([gather(rows, layout, [])])
+
+
+def _below(lines: int, pieces: Iterator[Text]) -> Iterator[Text]:
+    for piece in pieces:
+        piece = piece if piece.first > lines else piece.from_line(lines + 1)
+        if piece.data:
+            yield piece
 
 
 def open_table(
     source: Source,
     options: TableOptions,
     expect: Sequence[str] = (),
-    warn: bool = True,
+    piece_bytes: int | None = None,
 ) -> tuple[Layout, Iterator[Piece]]:
-    """A table's layout, and the pieces below its header. Workbooks and JSON are read whole."""
-    header, sheet = options.header, options.sheet
+    """Find a table's layout, and give the pieces below its header. A workbook is read whole.
+
+    The layout of JSON Lines has only the names of its first piece.
+    """
     head, data = text.peek(text.content(source))
     if head.startswith(text.WORKBOOK):
-        rows = text.sheet_records(source.name, b"".join(data), sheet)
-        layout = headers.find_header(rows[: headers.HEAD_LINES], "\t", header, expect)
-        layout = _with_doubts(source.name, rows[: headers.HEAD_LINES], layout, warn)
-        rows = rows[layout.start - 1 :]
-        cells = (pair for _, row in rows for pair in zip(layout.names, row, strict=False))
-        pointed = frozenset(name for name, cell in cells if type(cell) is text.Fraction)
-        return replace(layout, pointed=pointed), iter([gather(rows, layout, [])])
-    if re.match(rb'(\xef\xbb\xbf)?\s*((```|#|//).*\s+)*(\[\s*)?\{\s*"', head):
-        strings: set[str] = set()
-        whole = join([_json_cells(x, strings) for x in text.pieces(source.name, data, False)])
-        names = headers.unique(whole.columns.column_names)
-        text.refuse(source.name, [] if names else whole.faults)
-        whole = replace(whole, columns=whole.columns.rename_columns(names))
-        return Layout(names, JSON, strings=frozenset(strings)), iter([whole])
-    pieces = text.pieces(source.name, data, quoted=True)
+        return _open_workbook(source.name, b"".join(data), options, expect)
+    if head.startswith(b"%PDF"):  # whose binary parts would pass for damage
+        signatures.refuse_other_formats(source.name, head)
+    is_json = _JSON_START.match(head.removeprefix(codecs.BOM_UTF8))
+    pieces = _below(options.skip or 0, text.pieces(source.name, data, not is_json, piece_bytes))
     first = next(pieces, Text(1, b""))
+    if _JSON_START.match(first.data):
+        cells = _json_cells(first)
+        text.refuse(source.name, [] if cells.columns.num_columns else cells.faults)
+        layout = Layout(tuple(cells.columns.column_names), JSON)
+        return layout, chain([cells], map(_json_cells, pieces))
+    signatures.refuse_other_formats(source.name, first.data)
     top = headers.head_of(first)
     separator = headers.find_separator(top)
     faults: list[Fault] = []
     rows = list(text.records(top, separator, True, faults))
-    layout = headers.find_header(rows, separator, header, expect)
-    layout = _with_doubts(source.name, rows, layout, warn)
+    try:
+        layout = headers.find_header(source.name, rows, separator, options, expect)
+    except InputError:
+        text.refuse(source.name, faults)  # which may be why the header is in doubt
+        raise
     text.refuse(source.name, [x for x in faults if x[0] < layout.start or not layout.names])
-    return layout, chain([first.from_line(layout.start)], pieces)
+    return layout, chain([first.from_line(max(layout.start, first.first))], pieces)

@@ -7,17 +7,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from omicwb.errors import InputError, UsageError
+from omicwb.lake.tabular import evidence
+from omicwb.lake.tabular.evidence import MISSING as MISSING
+from omicwb.lake.tabular.evidence import is_number as is_number
+from omicwb.lake.tabular.options import TableOptions
 from omicwb.lake.tabular.text import NO_SEPARATOR, Fault, Record, Text, records
 
 log = logging.getLogger("omicwb")
 
 HEAD_LINES = 200
+HEAD_BYTES = 1 << 20
 JSON = "json"  # the separator of a layout whose cells came from JSON
-MISSING = ["NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "-", ".", "#N/A"]
-MISSING += ["nd", "ND", "n.d."]
-"""Missing values among numbers and dates. In a column of text they stay text."""
+HEADER_WITHIN = 60  # rows from the top
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
-_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,\s]*|[.,]\d+)([eE][-+]?\d+)?")
+_RULE = re.compile(r"#? ?:?[-=]{3,}:?")
+_LEADING_REMARKS = re.compile(rb"(?:\"?#.*\n|\n)*+")
 # A spreadsheet's error, a rank or a colour.
 _HASHED_VALUE = re.compile(r"#([A-Z/0]+[!?]|N/A|\d+$|[\dA-Fa-f]{6}$)")
 
@@ -39,7 +44,7 @@ class Layout:
     pointed: frozenset[str] = frozenset()
     """The columns in which a workbook has fractions, so that a point is surely a decimal mark."""
     heading: tuple[str, ...] = ()
-    """The header as it is written, which files that were joined have more than once."""
+    """The header as it is written, if it is surely one. Files that were joined repeat it."""
     aside: tuple[Fault, ...] = ()
     """The titles above the table."""
 
@@ -49,7 +54,7 @@ def aside(line: int, reason: str, row: Sequence[str], layout: Layout) -> Fault:
 
 
 def with_titles(layout: Layout, above: Iterable[Record]) -> Layout:
-    rows = [(n, x) for n, x in above if any(x) and not is_remark(x) and x[0][:4] != "sep="]
+    rows = [(n, x) for n, x in above if _says_something(x) and not is_remark(x)]
     return replace(layout, aside=tuple(aside(n, "a title", x, layout) for n, x in rows))
 
 
@@ -73,8 +78,11 @@ def find(names: Sequence[str], aliases: Sequence[str]) -> str | None:
     return next(exact, None) or next(near, None)
 
 
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+def column_named(name: str, names: Sequence[str]) -> str:
+    """Find the column that an option names."""
+    if found := find(names, [name]):
+        return found
+    raise UsageError(f"there is no column {name!r}; there are {', '.join(names[:50])}")
 
 
 def is_remark(cells: list[str]) -> bool:
@@ -88,9 +96,18 @@ def is_comment(cells: list[str], width: int) -> bool:
     return len(cells) == 1 < width or re.search(r"\s|^#$|^##|^`", cells[0]) is not None
 
 
+def _says_something(row: list[str]) -> bool:
+    """Tell a row from an empty line, a rule of dashes, and Excel's note of the separator."""
+    is_rule = all(_RULE.fullmatch(cell) for cell in row if cell)
+    return not is_rule and not row[0].startswith("sep=")
+
+
 def head_of(text: Text) -> Text:
-    data = text.data[: 1 << 20] if b"\n" in text.data[: 1 << 20] else text.data
-    return Text(text.first, b"\n".join(data.split(b"\n", HEAD_LINES)[:-1]) + b"\n")
+    """Take the comments at the top of a text, and the first lines below them."""
+    remarks = _LEADING_REMARKS.match(text.data)[0]  # type: ignore[index]
+    rest = text.data[len(remarks) :]
+    lines = rest[: rest.find(b"\n") + HEAD_BYTES].split(b"\n", HEAD_LINES)[:-1]
+    return Text(text.first, remarks + b"\n".join(lines) + b"\n")
 
 
 def find_separator(head: Text) -> str:
@@ -127,76 +144,193 @@ def _numbers_in(rows: Sequence[list[str]]) -> set[int]:
     return {i for i, count in counts.items() if count * 2 > len(rows)}
 
 
-def _names_numbers(row: list[str], below: Sequence[list[str]]) -> bool:
-    numeric = _numbers_in(below)
-    return any(row[i] for i in numeric if i < len(row)) and not any(map(is_number, row))
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
 
 
-def looks_like_data(row: Sequence[str], below: Sequence[list[str]]) -> bool:
-    if not any(map(is_number, row)):  # which spares a wide table a look at every cell
-        return False
-    numeric = _numbers_in(below)
-    return bool(numeric) and all(i < len(row) and is_number(row[i]) for i in numeric)
+@dataclass(frozen=True)
+class _Head:
+    """The first rows of a table, but for its comments and empty lines."""
 
+    name: str
+    separator: str
+    lines: list[int]
+    rows: list[list[str]]
+    width: int
 
-def _header_at(rows: list[Record], width: int) -> int:
-    """The first row that is no comment, title, export detail or row of group names."""
-    cells = [row for _, row in rows]
-    used = len({i for row in cells if not is_remark(row) for i, x in enumerate(row) if x})
-    for at, row in enumerate(cells[:-1]):
-        filled, below = sum(map(bool, row)), cells[at + 1 :]
-        if is_remark(row):
-            last = len(row) == width > 1 and filled > 1 and not is_remark(below[0])
-            if last and not _names_numbers(below[0], below[1:]):
+    def below(self, at: int) -> list[list[str]]:
+        return self.rows[at + 1 :]
+
+    def doubt(self, at: int, cause: str) -> InputError:
+        shown = ", ".join(filter(None, self.rows[at][:6]))[:60]
+        return InputError(f"{self.name}, line {self.lines[at]:,}: {shown!r} {cause}")
+
+    def has_gap_below(self, at: int) -> bool:
+        return at + 1 < len(self.lines) and self.lines[at + 1] > self.lines[at] + 1
+
+    def has_row_names(self, row: list[str], below: list[list[str]]) -> bool:
+        """R leaves its row names without a column name."""
+        return all(len(x) == len(row) + 1 for x in below) and any(x[-1] for x in below)
+
+    def is_header(self, row: list[str], below: list[list[str]]) -> bool | None:
+        return evidence.is_header(["", *row] if self.has_row_names(row, below) else row, below)
+
+    def may_be_title(self, at: int) -> bool:
+        """A title fills one cell above rows that fill more. Spaces cut it into any number."""
+        row = self.rows[at]
+        if self.separator == " " and len(row) not in (self.width, self.width - 1):
+            return not all(map(is_number, row))
+        is_name = not row[0] and len(row) == 2  # beside the row names of pandas
+        return _filled(row) == 1 and not is_name and any(_filled(x) > 1 for x in self.below(at))
+
+    def is_surely_title(self, at: int) -> bool:
+        """With no header below it, a title must be shaped unlike a row that lacks its values."""
+        row = self.rows[at]
+        is_phrase = len(row) != self.width and " " in " ".join(row)
+        return self.has_gap_below(at) or is_phrase
+
+    def later_header(self, first: int) -> int | None:
+        """Find a header under rows that are no plain titles, such as an instrument's settings."""
+        fullest = _filled(self.rows[first])
+        for at, row in list(enumerate(self.rows))[first + 1 : HEADER_WITHIN]:
+            is_fuller, below = _filled(row) > fullest, self.below(at)
+            is_apart = self.has_gap_below(at - 1) or _filled(self.rows[at - 1]) == 1 < fullest
+            fullest = max(fullest, _filled(row))
+            if row == self.rows[first] or not (is_fuller or is_apart) or not below:
+                continue
+            if evidence.names_values(row, below):
                 return at
-            continue
-        fuller = sum(map(bool, below[0])) > filled and not any(map(is_number, below[0]))
-        sparse = filled * 2 <= used and any(sum(map(bool, x)) > filled for x in below[:10])
-        if sparse and (fuller or row[0] or used > 2):
-            continue
-        # Details such as `Exported, today` fill a narrow table, but an empty row follows them.
-        gaps = [i for i in range(at + 1, len(rows))[:6] if rows[i][0] > rows[i - 1][0] + 1]
-        after = cells[gaps[0] :] if gaps and filled <= 2 else [[]]
-        if _names_numbers(after[0], after[1:]) and not set(after[0]) & set(MISSING):
-            return gaps[0]
-        return at
-    return len(rows) - 1
+            if is_fuller and is_apart and evidence.is_header(row, below):
+                return at
+        return None
+
+
+def _expected_header(rows: Sequence[Record], expect: Sequence[str], first: int) -> Record | None:
+    """Find the row with most of the names that the caller needs.
+
+    A single name could be a value, so it counts only down to `first`, the table's first line.
+    """
+    wanted, best, most = set(map(plain, expect)), None, 0.0
+    for line, row in rows if wanted else ():
+        hits = len(wanted.intersection(map(plain, row)))
+        score = hits - is_remark(row) / 2
+        if score > most and (hits > 1 or line <= first) and line < first + HEADER_WITHIN:
+            best, most = (line, row), score
+    return best
+
+
+def _commented_header(head: _Head, remarks: Sequence[Record], at: int) -> Record | None:
+    """Find the last comment above the data, if it has a cell for each column and is no prose."""
+    above = [x for x in remarks if x[0] < head.lines[at]]
+    if not above or not len(row := above[-1][1]) == head.width > 1 or _filled(row) < 2:
+        return None
+    if head.separator != "\t" and any(" " in cell.lstrip("# ") for cell in row[:2]):
+        return None
+    return above[-1]
+
+
+def _first_row(head: _Head, options: TableOptions) -> int:
+    """Find the first row below the titles, or refuse if rows of several cells are above it."""
+    if options.skip is not None:
+        return 0
+    first = next(at for at in range(len(head.rows)) if not head.may_be_title(at))
+    if options.header is False or (later := head.later_header(first)) is None:
+        return first
+    row = head.rows[first]
+    is_alone = all(_filled(x) == 1 for x in head.rows[first + 1 : later])
+    is_narrower = _filled(row) == 1 or _filled(row) < _filled(head.rows[later])
+    is_wording = (_filled(row) > 1 or " " in row[0]) and not any(map(evidence.is_value, row))
+    if is_alone and is_narrower and is_wording:  # the names of groups of columns, or a title
+        return later
+    raise head.doubt(
+        later,
+        f"looks like a header, but there are rows above it; give --skip {head.lines[later] - 1}"
+        " to leave them out, or --skip 0 to read them",
+    )
+
+
+def _find_start(
+    head: _Head, remarks: Sequence[Record], options: TableOptions, expect: Sequence[str]
+) -> tuple[Record, bool]:
+    """Find the row with which a table begins, and whether it is a header."""
+    records = list(zip(head.lines, head.rows, strict=True))
+    if expect and options.header is not False:
+        first = next(x for at, x in enumerate(head.lines) if not head.may_be_title(at))
+        rows = sorted([*remarks, *records]) if options.skip is None else records[:1]
+        if named := _expected_header(rows, expect, first):
+            return named, True
+    at = _first_row(head, options)
+    shown = head.is_header(head.rows[at], head.below(at))
+    commented = _commented_header(head, remarks, at)
+    if commented and options.header is not False and not shown:
+        if head.is_header(commented[1], head.rows[at:]) is False:
+            raise head.doubt(at, "is below a comment that looks like a row; give --no-header")
+        return commented, True
+    if options.header or (shown and options.header is None):
+        return records[at], True
+    # With no header below them, what looked like titles could be rows, or a header with gaps.
+    if unsure := [x for x in range(at) if not head.is_surely_title(x)]:
+        at = unsure[0]
+        is_r_header = head.has_row_names(head.rows[at], head.below(at))
+        shown = (is_r_header and head.is_header(head.rows[at], head.below(at))) or None
+    if expect and shown is None and any(map(is_number, head.rows[at])):
+        shown = False  # the names that the caller needs are no numbers
+    if options.header is None and shown is None:
+        raise head.doubt(
+            at,
+            "could be a header or a row; give --header or --no-header"
+            + ", and --skip N for any titles" * bool(unsure),
+        )
+    return records[at], bool(shown) and options.header is None
 
 
 def find_header(
-    head: Sequence[Record], separator: str, header: bool | None, expect: Sequence[str]
+    name: str,
+    top: Sequence[Record],
+    separator: str,
+    options: TableOptions,
+    expect: Sequence[str] = (),
 ) -> Layout:
-    """`expect` has names that the header may hold. Without a header, names are column1, ..."""
-    rows = [(line, row) for line, row in head if any(row) and not row[0].startswith("sep=")]
-    data = [row for _, row in rows if not is_remark(row)]
-    if not rows or (not data and len(rows[-1][1]) < 2):
+    """Find where a table's data begins, and what its columns are called.
+
+    `expect` has names that the caller needs. Without a header, names are column1, column2...
+    """
+    said = [(line, row) for line, row in top if _says_something(row)]
+    remarks = [x for x in said if is_remark(x[1])]
+    data = [x for x in said if not is_remark(x[1])]
+    if not data and (not remarks or len(remarks[-1][1]) < 2):
         return Layout((), separator, header=False)
-    width = Counter(len(row) for row in reversed(data or [rows[-1][1]])).most_common(1)[0][0]
-    wanted = set(map(plain, expect))
-    hits = [len(wanted & set(map(plain, row))) for _, row in rows[:30]]
-    at = _header_at(rows, width)
-    if max(hits) > hits[min(at, 29)] and (max(hits) > 1 or hits.index(max(hits)) < at):
-        at = hits.index(max(hits))
-    line, row = rows[at]
-    below = [cells for _, cells in rows[at + 1 :]]
-    if header is None:
-        named = is_remark(row) or not looks_like_data(row, below)
-        header = bool(hits[min(at, 29)]) or named
-    if not header:
-        # With no header to end them, only rows of one cell can be told to be titles.
-        first = (n for n, x in rows[:at] if not is_remark(x) and sum(map(bool, x)) > 1)
+    if data:
+        lines, rows = [line for line, _ in data], [row for _, row in data]
+        width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+        head = _Head(name, separator, lines, rows, width)
+        (line, row), is_header = _find_start(head, remarks, options, expect)
+    else:
+        (line, row), is_header = remarks[-1], True
+    titles = [x for x in top if x[0] < line]
+    if not is_header:
         names = tuple(f"column{i + 1}" for i in range(width))
-        return Layout(names, separator, start=next(first, line + is_remark(row)), header=False)
-    heading = tuple(row) if len(row) > 1 and not any(map(is_number, row)) else ()
-    row = [re.sub(r"^#\s*(?=\w)", "", row[0]), *row[1:]]
-    if below and all(len(x) == len(row) + 1 for x in below) and any(x[-1] for x in below):
-        row = ["", *row]  # R leaves its row names without a column name
+        return with_titles(Layout(names, separator, start=line, header=False), titles)
+    below = [cells for number, cells in data if number > line]
+    is_sure = options.header or expect or evidence.names_values(row, below)
+    heading = tuple(row) if is_sure and len(row) > 1 and not any(map(is_number, row)) else ()
+    names = (re.sub(r"^#\s*+(?=\w)", "", row[0]), *row[1:])
+    if below and head.has_row_names(row, below):
+        names = ("", *names)
     # A name may have line breaks, which are lines of a text but not rows of a workbook.
-    start = next((n for n, _ in head if n > line), line + 1 + sum(x.count("\n") for x in row))
-    return Layout(unique(row), separator, start=start, heading=heading)
+    after = [(number, cells) for number, cells in top if number > line]
+    start = after[0][0] if after else line + 1 + sum(x.count("\n") for x in row)
+    if after and any(after[0][1]) and not _says_something(after[0][1]):
+        start += 1  # a rule under the header
+    return with_titles(Layout(unique(names), separator, start=start, heading=heading), titles)
 
 
-def unique(row: list[str]) -> tuple[str, ...]:
+def tell_if_unnamed(name: str, layout: Layout, options: TableOptions) -> None:
+    if layout.names and not layout.header and options.header is None:
+        log.warning("%s has no header, so its columns are column1, column2 and so on", name)
+
+
+def unique(row: Sequence[str]) -> tuple[str, ...]:
     """SQL ignores case, so names must differ in more than that."""
     names: dict[str, str] = {}
     for i, cell in enumerate(row, 1):

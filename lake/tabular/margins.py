@@ -1,89 +1,101 @@
-"""Rows at the edges of a table that are not data: units under its header, and totals at its end."""
+"""Rows at the edges of a table that may not be data: units under its header, totals at its end.
 
-import math
+They would spoil a column's type or its sum, but only the user knows what they are.
+"""
+
 import re
-from collections.abc import Iterable
-from itertools import chain, takewhile
+from collections.abc import Iterator
+from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from omicwb.lake.tabular import headers, values
-from omicwb.lake.tabular.cells import Cells
+from omicwb.errors import InputError
+from omicwb.lake.tabular import cells, evidence, headers
+from omicwb.lake.tabular.cells import Cells, Piece
 from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.tabular.options import TableOptions
 
-_MEAN = re.compile(r"(mean|average|avg):?", re.IGNORECASE)
+_SUMMARY = re.compile(rf"{headers.TOTAL.pattern}|(mean|average|avg):?", re.IGNORECASE)
 MOST_SUMMARIES = 3
+ROWS_SEEN = 20
 
 
-def _numbers(column: pa.ChunkedArray) -> pa.Array | None:
-    column = column.combine_chunks()
-    found = values.readings(column, ("number.", "number,"))
-    return values.convert(column, max(found)) if found else None
+def _rows(table: pa.Table) -> list[list[str]]:
+    columns = (column.to_pylist() for column in table.columns)
+    return [[cell or "" for cell in row] for row in zip(*columns, strict=True)]
 
 
-def _row(table: pa.Table, at: int) -> list[str]:
-    return [column[at].as_py() or "" for column in table.columns]
-
-
-def _without(piece: Cells, rows: range, reason: str, layout: Layout) -> Cells:
-    aside = [
-        headers.aside(int(piece.lines[x]), reason, _row(piece.columns, x), layout) for x in rows
-    ]
-    rest = slice(rows.start) if rows.stop == len(piece.lines) else slice(rows.stop, None)
-    return Cells(piece.columns[rest], piece.lines[rest], piece.faults, piece.aside + aside)
-
-
-def without_units(first: Cells, layout: Layout) -> Cells:
-    """They are words or dashes, all above numbers, after an empty cell."""
-    if not layout.header or len(first.lines) < 3:
-        return first
-    row = _row(first.columns, 0)
-    if row[0] or set(row) <= {"", *headers.MISSING} - {"-"}:
-        return first
-    is_units = all(
-        not headers.is_number(cell.lstrip("<>=")) and _numbers(column[1:]) is not None
-        for cell, column in zip(row, first.columns.columns, strict=True)
-        if cell
+def _settle(
+    name: str, piece: Cells, rows: range, what: str, layout: Layout, options: TableOptions
+) -> Cells:
+    """Do with a piece's first or last `rows` what the user said, or else ask."""
+    if not rows or options.suspect_rows == "keep":
+        return piece
+    found = zip(
+        piece.lines[rows].tolist(), _rows(piece.columns[rows.start : rows.stop]), strict=True
     )
-    return _without(first, range(1), "a row of units", layout) if is_units else first
-
-
-def without_totals(last: Cells, layout: Layout, earlier: Iterable[pa.Table] = ()) -> Cells:
-    """They are labelled as a sum or a mean, and are one in some column.
-
-    The `earlier` pieces of the table are read only if there is such a label.
-    """
-    table, end = last.columns, len(last.lines)
-    labels = (next(filter(None, _row(table, x)), "") for x in range(end)[::-1][:MOST_SUMMARIES])
-    named = list(takewhile(lambda x: headers.TOTAL.fullmatch(x) or _MEAN.fullmatch(x), labels))
-    if not named or layout.separator == headers.JSON:
-        return last
-    start = end - len(named)
-    sums, counts = [0.0] * table.num_columns, [0] * table.num_columns
-    for some in chain(earlier, [table[:start]]):
-        for i, numbers in enumerate(map(_numbers, some.columns)):
-            sums[i] += math.nan if numbers is None else pc.sum(numbers, min_count=0).as_py()
-            counts[i] += pc.count(numbers).as_py() if numbers is not None else 0
-
-    def agrees(row: int, is_mean: bool) -> bool:
-        stated = (_numbers(column[row : row + 1]) for column in table.columns)
-        return any(
-            math.isclose(total / count, said, rel_tol=1e-2)  # a mean is rounded
-            if is_mean
-            else math.isclose(total, said, rel_tol=1e-4)
-            for total, count, cell in zip(sums, counts, stated, strict=True)
-            if count > 1 and cell is not None and (said := cell[0].as_py())
+    aside = [headers.aside(line, what, row, layout) for line, row in found]
+    if options.suspect_rows is None:
+        line, _, text = aside[0]
+        raise InputError(
+            f"{name}, line {line:,}: {text[:60]!r} looks like {what}; say what to do with"
+            " --suspect-rows keep or --suspect-rows drop"
         )
+    rest = slice(rows.start) if rows.start else slice(rows.stop, None)
+    return replace(
+        piece, columns=piece.columns[rest], lines=piece.lines[rest], aside=piece.aside + aside
+    )
 
-    if all(agrees(end - i, bool(_MEAN.fullmatch(x))) for i, x in enumerate(named, 1)):
-        return _without(last, range(start, end), "a row of totals or means", layout)
-    return last
+
+def without_units(name: str, first: Cells, layout: Layout, options: TableOptions) -> Cells:
+    """Settle a first row that has words or dashes above numbers, and nothing else."""
+    if not layout.header or len(first.lines) < 2:
+        return first
+    seen = range(min(first.columns.num_columns, evidence.COLUMNS_SEEN))
+    row, *below = _rows(first.columns.select(seen)[:ROWS_SEEN])
+    filled = [(cell, [x[i] for x in below]) for i, cell in enumerate(row) if cell]
+    is_units = len(row) > 1 and all(
+        not evidence.is_value(cell) and evidence.holds_values(column) for cell, column in filled
+    )
+    is_missing = set(row) <= {"", *evidence.MISSING} - {"-"}
+    rows = range(is_units and not is_missing)
+    return _settle(name, first, rows, "a row of units", layout, options)
+
+
+def _is_summary(row: list[str]) -> bool:
+    label, *others = filter(None, row)
+    return bool(_SUMMARY.fullmatch(label)) and any(map(evidence.is_number, others))
+
+
+def _without_totals(name: str, last: Cells, layout: Layout, options: TableOptions) -> Cells:
+    start = end = len(last.lines)
+    ending = _rows(last.columns[max(end - MOST_SUMMARIES, 1) :])
+    while ending and _is_summary(ending.pop()):
+        start -= 1
+    return _settle(name, last, range(start, end), "a row of totals or means", layout, options)
+
+
+def settled(
+    name: str, layout: Layout, pieces: Iterator[Piece], options: TableOptions
+) -> Iterator[Piece]:
+    """Give the pieces of a user's table, with its rows of units and totals settled."""
+    if layout.separator == headers.JSON or not layout.names:
+        yield from pieces
+        return
+    last: Piece = without_units(name, cells.cut(next(pieces), layout), layout, options)
+    for piece in pieces:
+        yield last
+        last = piece
+    yield _without_totals(name, cells.cut(last, layout), layout, options)
+
+
+def is_unnamed(name: str, place: int) -> bool:
+    return name == f"column{place + 1}"
 
 
 def without_empty_columns(whole: Cells) -> Cells:
-    """Those that have neither a name nor a value."""
+    """Leave out the columns that have neither a name nor a value."""
     table = whole.columns
-    unnamed = [x for i, x in enumerate(table.column_names, 1) if x == f"column{i}"]
-    empty = [x for x in unnamed if table[x].null_count == len(table)]
-    return Cells(table.drop_columns(empty), whole.lines, whole.faults, whole.aside)
+    named = enumerate(zip(table.column_names, table.columns, strict=True))
+    kept = [i for i, (name, x) in named if not is_unnamed(name, i) or x.null_count < len(x)]
+    return replace(whole, columns=table.select(kept))

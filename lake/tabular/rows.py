@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,7 +36,8 @@ class Rows:
     lines: NDArray[np.int64]
     layout: Layout
     aside: list[dict[str, Any]]
-    """The titles and the rows of units or totals, as a table's provenance keeps them."""
+    """The lines that were not read as rows, as a table's provenance keeps them."""
+    options: TableOptions = field(default_factory=TableOptions)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -78,7 +79,7 @@ class Rows:
         among = {x: set(values.NUMBERS) - _ruled_out(self.layout, x) for x in self.names}
         found = {x: values.readings(self._text(x), among[x]) for x in self.names}
         column = self._text(name)
-        mark = values.decimal_mark(found, separator)
+        mark = self.options.decimal or values.decimal_mark(found, separator)
         if mark == ",?" and "number." not in found[name]:
             mark = ","  # it is known to hold numbers, and so no lists
         reading = values.choose(found[name], mark, separator)
@@ -86,6 +87,9 @@ class Rows:
             reading = min(found[name] & {"integer.", "integer,"}, default=reading)
         if reading in values.NUMBERS or values.present(column).null_count == len(column):
             return values.convert(column, reading if reading in values.NUMBERS else "integer")
+        if (row := values.out_of_range(column)) is not None:
+            cause = "is too small or too large to be held as a number"
+            raise self.error(row, f"{column[row].as_py()!r} in column {name} {cause}")
         row = pc.index(values.fits(values.present(column), "number."), False).as_py()
         cause = "is not a number; correct it"
         if reading is None and found[name]:
@@ -97,12 +101,12 @@ class Rows:
         self, decimal: str | None = None, dates: str | None = None, warn: bool = False
     ) -> pa.Table:
         """With numbers, truth values and dates wherever a whole column can only be that."""
+        said = self.options
+        options = replace(said, decimal=decimal or said.decimal, dates=dates or said.dates)
         found = self.each(lambda x: values.readings(self._text(x), candidates(self.layout, x)))
-        for name in (x for x in found if warn and not found[x]):
+        for name in (x for x in found if warn and not found[x] and not options.text):
             values.tell_stray(self.name, name, self._text(name), self.lines)
-        chosen = values.decide(
-            self.name if warn else None, found, self.layout.separator, decimal, dates
-        )
+        chosen = values.decide(self.name if warn else None, found, self.layout.separator, options)
         return pa.table(self.each(lambda x: values.convert(self._text(x), chosen[x])))
 
 
@@ -123,12 +127,13 @@ def candidates(layout: Layout, name: str) -> set[str]:
 
 def read(source: Source, options: TableOptions, expect: Sequence[str]) -> Rows:
     layout, pieces = cells.open_table(source, options, expect)
-    whole = cells.join(list(_on_threads(lambda piece: cells.cut(piece, layout), pieces)))
+    pieces = margins.settled(source.name, layout, pieces, options)
+    cut = _on_threads(lambda piece: cells.cut(piece, layout), pieces)
+    found, whole = cells.gathered(source.name, layout, cut)
     text.refuse(source.name, whole.faults)
-    if not layout.names:
+    if not found.names:
         raise InputError(f"{source.name} is empty; save or export it again")
-    whole = margins.without_totals(margins.without_units(whole, layout), layout)
-    aside = headers.told(source.name, [*layout.aside, *whole.aside])
-    return Rows(
-        source.name, margins.without_empty_columns(whole).columns, whole.lines, layout, aside
-    )
+    aside = headers.told(source.name, [*found.aside, *whole.aside])
+    columns = margins.without_empty_columns(whole).columns
+    values.text_columns(options, columns.column_names)  # refuses a name that is not there
+    return Rows(source.name, columns, whole.lines, found, aside, options)

@@ -3,14 +3,12 @@
 import codecs
 import contextlib
 import csv
-import io
 import re
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
@@ -88,13 +86,15 @@ def content(source: Source) -> Generator[bytes, None, None]:
             blocks.check_bgzf_end(raw)
 
 
-def pieces(name: str, data: Iterator[bytes], quoted: bool) -> Iterator[Text]:
+def pieces(
+    name: str, data: Iterator[bytes], quoted: bool, size: int | None = None
+) -> Iterator[Text]:
     """Cut at line ends, and outside quotes if cells may be `quoted`."""
     first, rest = 1, blocks.unmarked(name, blocks.take(data, 4))
     if b"\0\0" in rest[:512] or rest.startswith(b"PAR1"):
         raise InputError(f"{name} is not text; give a table as CSV, TSV, xlsx or JSON Lines")
     while True:
-        wanted = len(rest) + PIECE_BYTES
+        wanted = len(rest) + min(size or PIECE_BYTES, PIECE_BYTES)
         rest = blocks.take(chain([rest] if rest else [], data), wanted)
         if not (last := (end := len(rest)) < wanted):
             end = rest.rfind(b"\n") + 1 or rest.rfind(b"\r", 0, -1) + 1
@@ -174,7 +174,7 @@ def records(text: Text, separator: str, quoted: bool, faults: list[Fault]) -> It
                 yield text.first + at, []
             else:  # text after a closing quote, which makes the quotes a part of the cell
                 end = re.escape(separator)
-                cell = rf' *(?:"((?:[^"]|"")*)" *|([^{end}]*)){end}'
+                cell = rf' *+(?:"((?:[^"]|"")*+)" *|([^{end}]*+)){end}'
                 found = re.findall(cell, lines[at].strip(" ") + separator)
                 yield text.first + at, [(x.replace('""', '"') or y).strip() for x, y in found]
             at += 1
@@ -184,45 +184,6 @@ def refuse(name: str, faults: list[Fault]) -> None:
     if faults:
         line, cause, _ = min(faults)
         raise InputError(f"{name}, line {line:,}: {cause}")
-
-
-class Fraction(str):
-    """The text of a workbook's number that is not whole."""
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else Fraction(value)
-    return str(getattr(value, "value", value)).strip()  # an error, as in CSV, is its text
-
-
-def sheet_records(name: str, data: bytes, sheet: str | None) -> list[Record]:
-    """The rows of a workbook's only visible sheet with data, or of the one named."""
-    import python_calamine as calamine
-
-    try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        shown = calamine.SheetVisibleEnum.Visible
-        names = [
-            x.name
-            for x in book.sheets_metadata
-            if (x.name == sheet if sheet else x.visible == shown)
-            and x.typ == calamine.SheetTypeEnum.WorkSheet
-        ]
-        sheets = (book.get_sheet_by_name(x, load_merged_cells=False) for x in names)
-        filled = [x for x in sheets if x.height]
-        if len(filled) > 1 or (sheet and not names):
-            raise InputError(
-                f"{name} has the sheets {', '.join(book.sheet_names)}; choose one as"
-                f" '{name}#{book.sheet_names[0]}'"
-            )
-        if not filled:
-            return []
-        rows: Any = filled[0].to_python(skip_empty_area=False, preserve_errors=True)
-    except (calamine.CalamineError, OverflowError) as error:
-        raise InputError(f"{name} is not a readable workbook ({error}); save it again") from None
-    left = filled[0].start[1] if filled[0].start else 0
-    return [(line, list(map(_cell, row[left:]))) for line, row in enumerate(rows, 1)]
 
 
 def peek(data: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:

@@ -3,17 +3,19 @@
 import contextlib
 import json
 import logging
+import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.errors import UsageError
 from omicwb.lake import frames
-from omicwb.lake.tabular.headers import MISSING
+from omicwb.lake.tabular import headers
+from omicwb.lake.tabular.evidence import MISSING
+from omicwb.lake.tabular.options import EVERY_COLUMN, TableOptions
 from omicwb.lake.tabular.swaps import look_swapped
 
 log = logging.getLogger("omicwb")
@@ -25,7 +27,7 @@ def _number(mark: str, thousands: str, fraction: bool = True) -> str:
     whole = rf"(0|[1-9]\d{{0,{digits - 1}}}|[1-9]\d{{0,2}}([{thousands}' \pZ]\d{{3}}){{1,4}})"
     if not fraction:
         return rf"[-+\x{{2212}}]?{whole}"
-    body = rf"({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?[012]?\d{{1,2}}|[eE]-\d+)?"
+    body = rf"({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?"
     return rf"[-+\x{{2212}}]?({body}|(?i:inf|infinity))"
 
 
@@ -66,6 +68,10 @@ READINGS |= {
 }
 # Never chosen: it shows that numbers with a comma could be lists of whole numbers.
 READINGS["wholes"] = r"(0|[1-9]\d*)(,(0|[1-9]\d*))*"
+# Never chosen: it shows that numbers could be codes, such as the well 1E3 or the clone 2310009E13.
+# Programs write an exponent with a sign or after a fraction.
+READINGS["codes"] = r"\d+([eE]\d+)?"
+_SIGNS = "wholes", "codes"
 # Never chosen: dates in digits, in whichever order. `readings` drops it if some look swapped.
 _UNSWAPPED = "%either"
 READINGS[_UNSWAPPED] = (
@@ -97,12 +103,40 @@ def fits(column: pa.Array, reading: str) -> pa.Array:
     return pc.match_substring_regex(column, f"^({READINGS[reading]})$")
 
 
+def is_out_of_range(written: str) -> bool:
+    """Tell whether a number would become 0 or infinite as a double, as 3.2e-412 would."""
+    digits = re.sub(r"[^\d.eE+-]", "", written.replace(",", "."))
+    try:
+        value = abs(float(digits))
+    except ValueError:
+        return False
+    is_zero = not re.search("[1-9]", digits.lower().partition("e")[0])
+    return value == math.inf or (value == 0 and not is_zero)
+
+
+def out_of_range(column: pa.Array) -> int | None:
+    """Find the first of a column's numbers that a double cannot hold."""
+    letters = bytes(column.buffers()[2] or b"")
+    if b"e" not in letters and b"E" not in letters and b"0" * 300 not in letters:
+        return None
+    extreme = pc.match_substring_regex(column, r"[eE][-+]?0*([2-9]|1\d)\d\d|0000000000000000000")
+    rows = pc.indices_nonzero(extreme)
+    pairs = zip(rows.to_pylist(), column.take(rows).to_pylist(), strict=True)
+    return next((row for row, cell in pairs if is_out_of_range(cell)), None)
+
+
 def _orders(found: set[str]) -> set[str]:
     return {x[:5] for x in found} & {*_ORDERS.values()}
 
 
 def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
-    """The readings that take every value. An empty column has all."""
+    """Find the readings that take every value, and lose none. An empty column has all."""
+    found = _fitting(column, among)
+    is_fraction = "integer" not in found and found & {"number.", "number,"}
+    return set() if is_fraction and out_of_range(column) is not None else found
+
+
+def _fitting(column: pa.Array, among: Collection[str]) -> set[str]:
     head = present(column[:64])
     # Compiling a pattern costs as much as trying it on a thousand cells, and these are usual.
     first = head.drop_null()[:8].to_pylist()
@@ -115,14 +149,14 @@ def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
         counts = present(column)
         if pc.all(pc.match_substring_regex(counts, r"^(0|[1-9]\d{0,17})$")).as_py():
             is_exact = pc.max(pc.binary_length(counts)).as_py() <= 15  # as a fraction too
-            return {x for x in (*NUMBERS[: 5 if is_exact else 3], "wholes") if x in among}
+            return {x for x in (*NUMBERS[: 5 if is_exact else 3], *_SIGNS) if x in among}
     if pc.any(fits(head, "number.")).as_py():  # a wide table cannot afford to try every reading
-        among = [x for x in (*NUMBERS, "wholes") if x in among]
+        among = [x for x in (*NUMBERS, *_SIGNS) if x in among]
     found = {x for x in among if pc.all(fits(head, x), min_count=0).as_py()}
     # Finding the distinct values costs more than one test of them all.
     values = present(pc.unique(column) if found - {"number."} else column) if found else head
     found = {x for x in found if pc.all(fits(values, x), min_count=0).as_py()}
-    for reading in found - {*NUMBERS, *LISTS, "wholes", _UNSWAPPED}:
+    for reading in found - {*NUMBERS, *LISTS, *_SIGNS, _UNSWAPPED}:
         try:
             convert(values, reading)
         except pa.ArrowInvalid:
@@ -158,7 +192,7 @@ def choose(found: set[str], mark: str, separator: str, dates: str | None = None)
     """A column's reading, "text", or None where it could be two things, as 1,234 can."""
     if found == {_UNSWAPPED}:
         return None
-    is_swapped, found = _UNSWAPPED not in found, found - {"wholes", _UNSWAPPED}
+    is_swapped, found = _UNSWAPPED not in found, found - {*_SIGNS, _UNSWAPPED}
     if mark == "." or (separator == "json" and mark != ","):
         found = found - {"integer,", "number,"}
     if not found or {"time", "%d-%b-%Y"} <= found:  # only a column with no value fits both
@@ -179,20 +213,24 @@ def choose(found: set[str], mark: str, separator: str, dates: str | None = None)
     return next((x for x in READINGS if x in found), None)
 
 
+def text_columns(options: TableOptions, names: Sequence[str]) -> list[str]:
+    """Find the columns that the user wants kept as text."""
+    if EVERY_COLUMN in options.text:
+        return list(names)
+    return [headers.column_named(name, names) for name in options.text]
+
+
 def decide(
-    name: str | None,
-    found: Mapping[str, set[str]],
-    separator: str,
-    decimal: str | None = None,
-    dates: str | None = None,
+    name: str | None, found: Mapping[str, set[str]], separator: str, options: TableOptions
 ) -> dict[str, str]:
-    """Each column's reading. With the file's `name`, a doubt is told."""
-    if decimal not in (None, ".", ","):
-        raise UsageError(f"--decimal must be . or , and not {decimal!r}")
-    if dates not in (None, *_ORDERS):
-        raise UsageError(f"--dates must be dmy or mdy, and not {dates!r}")
-    mark = decimal or decimal_mark(found, separator)
+    """Choose each column's reading. With the file's `name`, a doubt is told."""
+    kept = set(found) if EVERY_COLUMN in options.text else set()
+    kept |= {headers.find(list(found), [x]) or x for x in options.text}
+    found = {x: set() if x in kept else y for x, y in found.items()}
+    mark, dates = options.decimal or decimal_mark(found, separator), options.dates
     chosen = {x: choose(y, mark, separator, dates) for x, y in found.items()}
+    coded = {x for x, y in found.items() if "codes" in y and "number." in y and "integer" not in y}
+    chosen |= dict.fromkeys(() if options.decimal else coded)
     for column in (x for x in chosen if name and not chosen[x]):
         doubt = "the order or the century of its dates is in doubt; give --dates dmy or mdy"
         if found[column] == {_UNSWAPPED}:
@@ -211,18 +249,24 @@ def decide(
             doubt = (
                 "its marks could part decimals, thousands or a list; for numbers, give --decimal"
             )
+        if column in coded:
+            doubt = "values such as 1E3 could be codes; for numbers, give --decimal ."
         log.warning("%s: column %s stays text, as %s", name, column, doubt)
     return {x: y or "text" for x, y in chosen.items()}
 
 
 def tell_stray(name: str, heading: str, column: pa.Array, lines: Any) -> None:
-    """Name the first cell that is not a number, if most are."""
-    if pc.any(fits(column[:64], "number.")).as_py():
-        numbers = fits(present(column), "number.")
-        if 0.6 < pc.mean(numbers).as_py() < 1:
-            row = pc.index(numbers, False).as_py()
-            said = "%s, line %s: column %s stays text, as %r is not a number"
-            log.warning(said, name, f"{lines[row]:,}", heading, column[row].as_py()[:60])
+    """Name the first cell that cannot be held as a number, if most can."""
+    if not pc.any(fits(column[:64], "number.")).as_py():
+        return
+    numbers = fits(present(column), "number.")
+    if (share := pc.mean(numbers).as_py()) == 1:
+        row, cause = out_of_range(column), "is too small or too large for a number"
+    else:
+        row, cause = pc.index(numbers, False).as_py(), "is not a number"
+    if share > 0.6 and row is not None:
+        said = "%s, line %s: column %s stays text, as %r %s"
+        log.warning(said, name, f"{lines[row]:,}", heading, column[row].as_py()[:60], cause)
 
 
 def convert(column: pa.Array, reading: str) -> pa.Array:

@@ -1,19 +1,21 @@
-import contextlib
 import csv
 import datetime
 import gzip
 import io
+import struct
+import zipfile
 from unittest import mock
 
 import openpyxl
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+import xlsxwriter
+from hypothesis import given
 from hypothesis import strategies as st
 
 from omicwb.errors import InputError
 from omicwb.lake.sequences import blocks
-from omicwb.lake.tabular import headers, read_ids, read_table, text, values
+from omicwb.lake.tabular import headers, read_table, stream_table, text, values
 from support import outside
 
 CLEAN = "gene,level,reads,day\nTP53,1.5,1200,2024-01-15\nNA,2345.25,3,2024-02-20\n"
@@ -50,10 +52,12 @@ def saved(tmp_path):
         "sep=,\n" + CLEAN,
         f"```csv\n{CLEAN}```\n",
         "Results of May,,,\n,,,\n" + CLEAN,
-        "Exported by,Ana\nRows,2\n\n" + CLEAN,
         "Gene,Measures,,\n" + CLEAN,
-        CLEAN.replace("day\n", "day\n,TPM,-,\n"),
-        CLEAN + "Total,2346.75,1203,\n",
+        "# a setting\r\n" * 300 + CLEAN,
+        "#" + CLEAN.replace("day\n", "day\n#----,-----,-----,---\n"),
+        CLEAN.replace("day\n", "day\n---,---,---,---\n"),
+        CLEAN.replace("NA,", "gene,level,reads,day\nNA,"),
+        "Results of May\n" + CLEAN.replace(",", " "),
         CLEAN.replace("1200", '"1,200"')
         .replace("2024-01-15", "1/15/2024")
         .replace("2024-02-20", "2/20/2024"),
@@ -64,6 +68,8 @@ def saved(tmp_path):
 )
 def test_a_table_as_people_save_it(saved, content):
     assert read_table(saved(content)).typed().to_pydict() == EXPECTED
+    with stream_table(saved(content)) as table:
+        assert table.batches.read_all().to_pydict() == EXPECTED
 
 
 def test_a_workbook(tmp_path):
@@ -77,7 +83,7 @@ def test_a_workbook(tmp_path):
     book.save(path)
     with pytest.raises(InputError, match="has the sheets Sheet, Ids"):
         read_table(path)
-    assert read_ids(f"{path}#Ids") == ["TP53"]
+    assert read_table(f"{path}#Ids", header=False).column("column1") == ["TP53"]
 
 
 @pytest.mark.parametrize(
@@ -85,6 +91,11 @@ def test_a_workbook(tmp_path):
     [
         ["007", "12"],
         ["T", "F"],
+        ["1E3", "12"],
+        ["2310009E13", "4930556E24"],
+        ["3.2e-412", "0.01"],
+        ["0.5", "0." + "0" * 400 + "1"],
+        ["1.5", "123456789012345e299"],
         ["12345678901234567890", "1"],
         ["1,234", "12"],
         ["01/02/2024", "03/04/2024"],
@@ -150,64 +161,6 @@ def test_cells_survive_any_cut(tmp_path_factory, rows, separator):
     with mock.patch.object(text, "PIECE_BYTES", 1), mock.patch.object(blocks, "BLOCK_SIZE", 37):
         table = read_table(path).columns
     assert [list(row.values()) for row in table.to_pylist()] == rows
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "TP53\r\n C3orf70 \r\n\r\n2-Sep\r\nTP53",
-        "TP53, C3orf70; 2-Sep TP53\n",
-        "TP53,C3orf70,2-Sep\nTP53\n",
-        "['TP53', 'C3orf70',\n '2-Sep', 'TP53']\n",
-        'c("TP53", "C3orf70", "2-Sep", "TP53")',
-        '[1] "TP53"  "C3orf70"\n[3] "2-Sep" "TP53"\n',
-        "\u201cTP53\u201d, \u2018C3orf70\u2019, 2-Sep, TP53",
-        '"x"\n"TP53"\n"C3orf70"\n"2-Sep"\n"TP53"\n',
-        "Details,Values\ngene,fold\nTP53,1\nC3orf70,2\n2-Sep,3\nTP53,4\n",
-        "# hits\nGene symbol\nTP53\nC3orf70\n2-Sep\nTP53\n",
-        "My top hits\n\nTP53\nC3orf70\n2-Sep\nTP53\n",
-        "Liver vs colon\n\nTP53\nC3orf70\n2-Sep\nTP53\n",
-        "My top hits\nTP53\nC3orf70\n2-Sep\nTP53\n",
-        "MDM2 targets\nTP53, C3orf70, 2-Sep, TP53\n",
-        "Upregulated\nTP53\nC3orf70\n\nCluster_2\n2-Sep\nLiver:\nTP53\n",
-        "Liver\nrank;gene\n1;TP53\n2;C3orf70\n3;2-Sep\n4;TP53\nTotal;4\n",
-        "rank;gene\n1;TP53\n2;C3orf70\n3;2-Sep\n4;TP53\n",
-    ],
-)
-def test_ids_as_people_list_them(saved, content):
-    assert read_ids(saved(content)) == ["TP53", "C3orf70", "2-Sep", "TP53"]
-
-
-def test_a_title_is_never_taken_for_ids_nor_an_id_for_a_title(saved):
-    assert read_ids(saved("Apoptosis\nP04637\nQ00987\n")) == ["P04637", "Q00987"]
-    for ids in "Id1 Degs1 DEGS", "up top for", "Kras Myc TP53", "p53 7157 4193", "TOP1 SET REST":
-        assert read_ids(saved(ids.replace(" ", "\n"))) == read_ids(saved(ids)) == ids.split()
-    assert read_ids(saved("Hypoxia\nHIF1A\nC3orf70\n")) == ["HIF1A", "C3orf70"]
-    for ids in (
-        "Trp53 Mdm2 Atm\nBrca1\nKras",
-        "Kras, Myc\n\nJun\nAtm",
-        "atm,egfr\nTP53\nMDM2",
-        "Selenop\nKras\nMyc",
-        "Atm\n\nKras\n\nMyc\n\nJun",
-        "dnaA\ngroup_12\ngyrB\ngroup_13\ngroup_14\nrecA",
-    ):
-        assert read_ids(saved(ids)) == ids.replace(",", " ").split()
-    with pytest.raises(InputError, match="give a file of ids alone"):
-        read_ids(saved("TP53 tumor protein p53\nBAX BCL2 associated X\n"))
-    for top in "Liver vs colon", "atm egfr", "Genes: ATM", "UPREGULATED IN LIVER":
-        with pytest.raises(InputError, match=r"line 1: .* could be a title or ids"):
-            read_ids(saved(f"{top}\nTP53\nMDM2\n"))
-
-
-@pytest.mark.parametrize("ids", ["TP53 2-Sep MDM2 C3orf70 ATM", "7157 4193 472", "Trp53 Kras Myc"])
-def test_one_word_above_a_list_is_a_title_or_a_doubt(saved, ids):
-    lines = ids.replace(" ", "\n")
-    assert read_ids(saved(f"ATM\n# a remark\n{lines}")) == ["ATM", *ids.split()]
-    for top in "Liver\n", "BRAIN\n", "tumour\n\n":
-        assert read_ids(saved(top + lines)) == ids.split()
-    for top in ["ILEUM\n\n"] + ["Ileum\n", "aged\n"] * ("Kras" not in ids):
-        with pytest.raises(InputError, match=r"line 1: .* could be a title or ids"):
-            read_ids(saved(top + lines))
 
 
 @pytest.mark.parametrize(
@@ -293,15 +246,6 @@ def test_commas_among_tabs_are_decimal_if_shown_or_said(saved):
     assert read_table(saved("x\ty\n1,2\t3\n")).typed(",").to_pylist() == [{"x": 1.2, "y": 3}]
 
 
-def test_ids_in_a_table_need_their_column(saved):
-    path = saved("gene\tprotein\nTP53\tP04637\n")
-    with pytest.raises(InputError, match="--column"):
-        read_ids(path)
-    assert read_ids(path, "Protein") == ["P04637"]
-    assert read_ids(saved("ID1\nID2\n2 Sep\n")) == ["ID1", "ID2", "2 Sep"]
-    assert read_ids(saved("1 2 7157 MARCH1 9")) == ["1", "2", "7157", "MARCH1", "9"]
-
-
 @pytest.mark.parametrize(
     ("content", "x"),
     [
@@ -322,38 +266,220 @@ def test_no_row_or_value_is_lost(saved, content, x):
     assert read_table(saved(content)).typed()["x"].to_pylist() == x
 
 
-def test_a_doubtful_header_is_told(saved, caplog):
-    read_table(saved("id,,,\na,1,2,3\nb,4,5,6\n"))
-    assert "line 1: set aside" in caplog.text and "line 2: taken as the header" in caplog.text
-
-
-@settings(max_examples=60)
-@given(
-    st.lists(
-        st.sampled_from(
-            [
-                "gene_id",
-                "TP53",
-                "Gapdh",
-                "Kinases",
-                "HGNC:5",
-                "Cluster_2",
-                "hits:",
-                "Total",
-                "7",
-                "",
-            ]
-        ),
-        max_size=6,
-    )
+@pytest.mark.parametrize(
+    "content",
+    [
+        "gene,tissue\nTP53,colon\nMDM2,liver\n",
+        "Gene,Tissue\nTrp53,colon\nKras,liver\n",
+        "SYMBOL,ENSEMBL\nTP53,ENSG00000141510\nATM,ENSG00000149311\n",
+        "sample,condition\ns1,control\ns2,treated\n",
+        "gene1,gene2\nTP53,MDM2\nATM,C3orf70\n",
+        "name,file\nliver,liver.fq\ncolon,colon.fq\n",
+        ",n\nTP53,5\nATM,7\n",
+        ",2019,2020,2021\nTP53,5,1,2\nATM,7,1,2\n",
+        "gene,mean,sd,50\nTP53,5,1,2\nATM,7,1,2\n",
+        "# Screen of May, second plate\ngene,tissue\nTP53,colon\nMDM2,liver\n",
+        "#name,city\nana,paris\nbo,rome\n",
+        "Screen\ngene,tissue\nTP53,colon\nMDM2,liver\n",
+        "My hits\n\ngene\nTP53\nMDM2\n",
+        '"x"\n"TP53"\t1\n"ATM"\t2\n',
+    ],
 )
-def test_a_bare_list_reads_as_one_with_a_remark(tmp_path_factory, lines):
-    def read(text):
-        (path := tmp_path_factory.mktemp("ids") / "ids.txt").write_text(text)
-        with contextlib.suppress(InputError):
-            return read_ids(path)
+def test_a_header_that_shows_itself_is_taken(saved, content):
+    rows = read_table(saved(content))
+    assert rows.layout.header and rows.lines.tolist() == [content.count("\n") - x for x in (1, 0)]
 
-    assert read("\n".join(lines)) == read("\n".join([*lines, "# the end"]))
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "q1\ts1\t98.5\t120\t1e-50\nq2\ts7\t91.0\t100\t2e-30\n",
+        "chr1\t10\t50\nchr2\t60\t90\n",
+        "1 900\n2 40\n",
+        "TP53,3\nMDM2,4\n",
+    ],
+)
+def test_a_first_row_like_the_others_is_data(saved, content):
+    rows = read_table(saved(content))
+    assert rows.names[0] == "column1" and rows.lines.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "TP53\tMDM2\nATM\tCHEK2\nCHEK2\tTP53\n",
+        "IDS\tATM\nTP53\tMDM2\nBRCA1\tCHEK2\n",
+        "C3orf70\tATM\nTP53\tMDM2\nBAX\tCHEK2\n",
+        "Kras,Myc\nTrp53,Mdm2\nBrca1,Chek2\n",
+        "liver,colon\nbrain,heart\nlung,skin\n",
+        "gene,0,6\nTP53,1,2\nATM,3,4\n",
+        "400,410,420\n0.1,0.5,0.2\n0.3,0.1,0.2\n",
+        "X,100\n1,200\n2,300\n",
+        "id,,\na,1,2\nb,4,5\n",
+    ],
+)
+def test_a_first_row_that_could_be_either_is_asked_about(saved, content):
+    with pytest.raises(InputError, match=r"line 1: .*--header or --no-header"):
+        read_table(saved(content))
+    assert len(read_table(saved(content), header=False)) == 3
+    assert len(read_table(saved(content), header=True, skip=0)) == 2
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Exported by,Ana\nRows,2\n\n",
+        "[Run],,,\nDate,2024-05-01,,\nCycles,151,,\n,,,\n[Data],,,\n",
+        "Date,2024-05-01,,\nOperator,Ana,,\n",
+        "id,a,b,c\nx,1,2,3\n\n",
+    ],
+)
+def test_rows_above_a_header_are_left_out_only_when_told(saved, above):
+    path, lines = saved(above + CLEAN), above.count("\n")
+    with pytest.raises(InputError, match=f"looks like a header.*--skip {lines} "):
+        read_table(path)
+    assert read_table(path, skip=lines).typed().to_pydict() == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [(CLEAN.replace("day\n", "day\n,TPM,-,\n"), 2), (CLEAN + "Total,2346.75,1203,\n", 4)],
+)
+def test_units_and_totals_are_asked_about(saved, content, line):
+    with pytest.raises(InputError, match=f"line {line}: .*--suspect-rows"):
+        read_table(saved(content))
+    assert len(read_table(saved(content), suspect_rows="keep")) == 3
+    rows = read_table(saved(content), suspect_rows="drop")
+    assert rows.typed().to_pydict() == EXPECTED and rows.aside[0]["line"] == line
+
+
+def test_numbers_that_only_look_odd_are_numbers(saved):
+    path = saved("p,n,code\n4.9e-324,1e+05,1E3\n-nan,3,2E3\n0e-400,2,7\n")
+    assert read_table(path).typed().to_pydict() == {
+        "p": [5e-324, None, 0],
+        "n": [100_000, 3, 2],
+        "code": ["1E3", "2E3", "7"],
+    }
+    assert read_table(path, decimal=".").typed()["code"].to_pylist() == [1000, 2000, 7]
+    assert read_table(path, text="N").typed()["n"].to_pylist() == ["1e+05", "3", "2"]
+    assert set(read_table(path, text="*").typed().schema.types) == {pa.string()}
+    tiny = saved('{"p": 3.2e-412}\n{"p": 0.5}\n')
+    assert read_table(tiny).typed()["p"].to_pylist() == ["3.2e-412", "0.5"]
+    with pytest.raises(InputError, match=r"line 1: .*too small"):
+        read_table(tiny).numbers("p")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "n,code\n" + "1,12\n" * 300 + "2.5,007\n",
+        '{"n": 1, "code": 12}\n' * 300 + '{"n": 2.5, "code": "7", "more": true}\n',
+    ],
+)
+def test_batches_have_the_types_of_the_whole_file(saved, content):
+    path = saved(content)
+    whole = read_table(path).typed()
+    with mock.patch.object(text, "PIECE_BYTES", 600), mock.patch.object(blocks, "BLOCK_SIZE", 37):
+        with stream_table(path) as table:
+            batches = list(table.batches)
+    assert len(batches) > 1 and pa.Table.from_batches(batches) == whole
+    assert whole.schema.types[:2] == [pa.float64(), pa.string()]
+
+
+@pytest.mark.parametrize(
+    ("content", "format"),
+    [
+        ("LOCUS       AB000001     30 bp    DNA\nDEFINITION  Simulated.\n", "GenBank"),
+        ("ID   X56734; SV 1; linear\nXX\nAC   X56734;\n", "EMBL"),
+        (">one, of two\nACGT\n>two\nACGT\n", "FASTA"),
+        ("@r 1\nACGT\n+\nIIII\n", "FASTQ"),
+        ("HEADER    HYDROLASE      01-JAN-20   1ABC\nTITLE     A MODEL\n", "PDB"),
+        ("ATOM      1  N   MET A   1\nATOM      2  CA  MET A   1\n", "PDB"),
+        ("data_1ABC\n#\n_entry.id 1ABC\n", "mmCIF"),
+        ("\n<!DOCTYPE html>\n<p>Not found</p>\n", "HTML"),
+        ("format-version: 1.2\n\n[Term]\nid: GO:1\n", "OBO"),
+        ("((a:1,b:2):1,c:3);\n", "Newick"),
+    ],
+)
+def test_other_formats_are_no_tables(saved, content, format):
+    with pytest.raises(InputError, match=f"is {format}.*not a table"):
+        read_table(saved(content), header=False)
+
+
+def test_merged_cells_fill_the_data_and_leave_a_title_whole(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["Mice of May"], ["group", "start", "end"], ["fed", 20], [None, 21, 25]:
+        book.active.append(row)
+    for cells in "A1:C1", "A3:A4", "B3:C3":
+        book.active.merge_cells(cells)
+    book.save(path := tmp_path / "book.xlsx")
+    expected = {"group": ["fed", "fed"], "start": [20, 21], "end": [20, 25]}
+    assert read_table(path).typed().to_pydict() == expected
+
+
+def ods(rows):
+    spaces = " ".join(
+        f'xmlns:{x}="urn:oasis:names:tc:opendocument:xmlns:{x}:1.0"'
+        for x in ("office", "table", "text")
+    )
+    body = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in rows)
+    sheet = (
+        f'<office:spreadsheet><table:table table:name="S">{body}</table:table></office:spreadsheet>'
+    )
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        content = f"<office:body>{sheet}</office:body>"
+        archive.writestr("content.xml", f"<office:document {spaces}>{content}</office:document>")
+    return file.getvalue()
+
+
+def test_merged_cells_and_formulas_of_ods(saved):
+    def cell(word, more=""):
+        kind = 'office:value-type="string"'
+        return f"<table:table-cell {kind} {more}><text:p>{word}</text:p></table:table-cell>"
+
+    rows = [
+        [cell("group"), cell("gene")],
+        [cell("fed", 'table:number-rows-spanned="2"'), cell("TP53")],
+        ["<table:covered-table-cell/>", cell("ATM")],
+    ]
+    assert read_table(saved(ods(rows))).column("group") == ["fed", "fed"]
+    rows.append([cell("x"), '<table:table-cell table:formula="of:=1+1"/>'])
+    with pytest.raises(InputError, match="row 4: a formula has no stored result"):
+        read_table(saved(ods(rows)))
+
+
+def test_formulas_need_their_results(tmp_path):
+    def written(*results):
+        with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_column(0, 0, ["n", 3])
+            sheet.write(0, 1, "doubled")
+            sheet.write_formula(1, 1, "=A2*2", None, *results)
+        return path
+
+    assert read_table(written(6)).typed().to_pylist() == [{"n": 3, "doubled": 6}]
+    with pytest.raises(InputError, match="cell B2: a formula has no stored result"):
+        read_table(written())  # which stores 0
+    openpyxl.load_workbook(path := written(6)).save(path)  # which drops the result
+    with pytest.raises(InputError, match="cell B2: a formula has no stored result"):
+        read_table(path)
+
+
+def test_odd_zip_time_stamps_and_passwords(saved):
+    book = openpyxl.Workbook()
+    for row in ["gene", "n"], ["TP53", 3]:
+        book.active.append(row)
+    book.save(sound := io.BytesIO())
+    with zipfile.ZipFile(sound) as source, zipfile.ZipFile(odd := io.BytesIO(), "w") as target:
+        for member in source.infolist():
+            content = source.read(member)
+            member.extra = struct.pack("<HHBI", 0x5455, 5, 7, 0) + struct.pack("<HH", 0x000A, 0)
+            target.writestr(member, content)
+    assert read_table(saved(odd.getvalue())).typed().to_pylist() == [{"gene": "TP53", "n": 3}]
+    with pytest.raises(InputError, match="protected by a password"):
+        read_table(saved(text.WORKBOOK[1] + bytes(600) + "EncryptedPackage".encode("utf-16-le")))
 
 
 @given(st.lists(st.sampled_from(["NA", "0", "07", "12", "1.5", "1.234", "1,5", "9" * 16, "x"])))

@@ -166,12 +166,15 @@ def test_a_malformed_row_fails_with_its_line_or_is_kept(tiny, lake, load):
 def test_titles_units_and_totals_are_kept_and_counted(tiny, lake, load, tmp_path, count):
     edges = {1: "Cruise of May", 3: ",m", count + 4: f"Total,{2 * count}", count + 5: "Mean,2"}
     rows = [edges[1], "cast,depth", edges[3], *(f"c{i},2" for i in range(count))]
-    table = load("table", "\n".join([*rows, edges[count + 4], edges[count + 5]]))
+    content = "\n".join([*rows, edges[count + 4], edges[count + 5]])
+    with pytest.raises(InputError, match=r"line 3: .*--suspect-rows"):
+        load("table", content)
+    table = load("table", content, suspect_rows="drop")
     assert table.provenance["counts"]["set_aside"] == 4
-    for made in table, lake.save(tmp_path / "input.txt", "project.casts"):
+    for made in table, lake.save(tmp_path / "input.txt", "project.casts", suspect_rows="drop"):
         assert made.to_arrow()["depth"].to_pylist() == [2] * count
         assert {x["line"]: x["text"] for x in lake.show(made.id)["lineage"]["set_aside"]} == edges
-    assert load("table", "\n".join([*rows, "Total,1"])).rows == count + 1
+    assert load("table", content, suspect_rows="keep").rows == count + 3
     assert (
         load("sif", "My net\nsource,target\nA,B\n").provenance["set_aside"][0]["text"] == "My net"
     )
