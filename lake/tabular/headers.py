@@ -180,6 +180,8 @@ class _Head:
         row = self.rows[at]
         if self.separator == " " and len(row) not in (self.width, self.width - 1):
             return not all(map(is_number, row))
+        if self.width == 1 and " " in row[0] and self.has_gap_below(at):
+            return bool(self.is_header(self.rows[at + 1], self.below(at + 1)))
         is_name = not row[0] and len(row) == 2  # beside the row names of pandas
         return _filled(row) == 1 and not is_name and any(_filled(x) > 1 for x in self.below(at))
 
@@ -187,7 +189,8 @@ class _Head:
         """With no header below it, a title must be shaped unlike a row that lacks its values."""
         row = self.rows[at]
         is_phrase = len(row) != self.width and " " in " ".join(row)
-        return self.has_gap_below(at) or is_phrase
+        is_apart = self.has_gap_below(at) and not self.has_gap_below(at + 1)
+        return is_phrase or (is_apart and self.width > 1)
 
     def later_header(self, first: int) -> int | None:
         """Find a header under rows that are no plain titles, such as an instrument's settings."""
@@ -220,13 +223,19 @@ def _expected_header(rows: Sequence[Record], expect: Sequence[str], first: int) 
 
 
 def _commented_header(head: _Head, remarks: Sequence[Record], at: int) -> Record | None:
-    """Find the last comment above the data, if it has a cell for each column and is no prose."""
+    """Find a header that is written as the last comment above the row `at`."""
     above = [x for x in remarks if x[0] < head.lines[at]]
     if not above or not len(row := above[-1][1]) == head.width > 1 or _filled(row) < 2:
         return None
-    if head.separator != "\t" and any(" " in cell.lstrip("# ") for cell in row[:2]):
+    names, first, below = [row[0].lstrip("# "), *row[1:]], head.rows[at], head.below(at)
+    is_prose = head.separator != "\t" and " " in names[0]
+    if is_prose or evidence.names_values(first, below):
         return None
-    return above[-1]
+    shown = evidence.is_header(names, head.rows[at:])
+    if shown is False:
+        raise head.doubt(at, "is below a comment that looks like a row; give --skip N")
+    is_attached = not row[0].startswith("# ")
+    return above[-1] if is_attached or (shown and not head.is_header(first, below)) else None
 
 
 def _first_row(head: _Head, options: TableOptions) -> int:
@@ -260,13 +269,10 @@ def _find_start(
         if named := _expected_header(rows, expect, first):
             return named, True
     at = _first_row(head, options)
-    shown = head.is_header(head.rows[at], head.below(at))
-    commented = _commented_header(head, remarks, at)
-    if commented and options.header is not False and not shown:
-        if head.is_header(commented[1], head.rows[at:]) is False:
-            raise head.doubt(at, "is below a comment that looks like a row; give --no-header")
+    if options.header is not False and (commented := _commented_header(head, remarks, at)):
         return commented, True
-    if options.header or (shown and options.header is None):
+    shown = head.is_header(head.rows[at], head.below(at))
+    if options.header is not False and (shown or (options.header and shown is None)):
         return records[at], True
     # With no header below them, what looked like titles could be rows, or a header with gaps.
     if unsure := [x for x in range(at) if not head.is_surely_title(x)]:
@@ -281,7 +287,7 @@ def _find_start(
             "could be a header or a row; give --header or --no-header"
             + ", and --skip N for any titles" * bool(unsure),
         )
-    return records[at], bool(shown) and options.header is None
+    return records[at], bool(shown) if options.header is None else options.header
 
 
 def find_header(

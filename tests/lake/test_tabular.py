@@ -137,7 +137,7 @@ def test_headers(saved):
         ('a\tb\tc\n1\t2\t"\n3\t4\tx\n5\t6\t"\n', "line 2: a quote is opened"),
         (b"a,b\n1,2\n\xe9,3\n", "line 3: the text is not UTF-8"),
         ('{"a": 1}\n[1]\n', "line 2: it is not one JSON object"),
-        ("a,b\nx,1\ny,many\n", "line 3: 'many' in column b is not a number"),
+        ("a,b\nx,1\ny,many\nz,2\n", "line 3: 'many' in column b is not a number"),
         ("a\tb\nx\t1,234\n", "line 2: .*decimal or a thousands"),
         ("a,c\n1,2\n", "has no column b"),
         ("\n", "is empty"),
@@ -263,7 +263,7 @@ def test_commas_among_tabs_are_decimal_if_shown_or_said(saved):
     ],
 )
 def test_no_row_or_value_is_lost(saved, content, x):
-    assert read_table(saved(content)).typed()["x"].to_pylist() == x
+    assert read_table(saved(content), header=True).typed()["x"].to_pylist() == x
 
 
 @pytest.mark.parametrize(
