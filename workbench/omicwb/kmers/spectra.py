@@ -40,7 +40,7 @@ def _read_file(path: files.PathLike) -> Iterable[tuple[str, Any, Any]]:
 
     from omicwb.lake.tabular import read_table
 
-    rows = read_table(path, header=None)
+    rows = read_table(path, expect=["count"])
     if len(rows.names) != 2:
         raise InputError(
             f"{rows.name} is no histogram: it must have two columns, the count and how many k-mers"

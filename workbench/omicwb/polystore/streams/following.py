@@ -14,6 +14,7 @@ from isal.isal_zlib import crc32
 from omicwb.errors import InputError, UsageError
 from omicwb.lake import files
 from omicwb.lake.tabular import cells, headers, margins, text
+from omicwb.lake.tabular.options import TableOptions
 from omicwb.lake.tabular.text import Text
 from omicwb.polystore.streams import lines, repeats
 from omicwb.polystore.streams.appending import Batch
@@ -90,13 +91,16 @@ class Follower:
         top = headers.head_of(next(source))
         separator = headers.find_separator(top)
         rows = list(text.records(top, separator, True, []))
-        return headers.find_header(rows, separator, True, stream.schema.names if stream else ())
+        expect = stream.schema.names if stream else ()
+        return headers.find_header(self.name, rows, separator, TableOptions(header=True), expect)
 
     def _rows(
         self, piece: Text, layout: headers.Layout, stream: Snapshot | None, before: int
     ) -> tuple[pa.Table | None, int | None]:
         """The rows above the first bad line, and that line. It is an error once it comes first."""
-        found, stop = margins.without_units(cells.cut(piece, layout), layout), None
+        found, stop = cells.cut(piece, layout), None
+        if piece.first == layout.start:
+            found = margins.without_units(self.name, found, layout, TableOptions())
         headers.told(self.name, found.aside)
         found = margins.without_empty_columns(found)
         read = Lines(self.name, found.columns, found.lines, layout, [])
