@@ -7,7 +7,7 @@ from dataclasses import replace
 from omicwb.errors import InputError
 from omicwb.lake.loaders.loader import Opened, Options
 from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, headers, text
+from omicwb.lake.tabular import cells, headers, text, workbooks
 from omicwb.lake.tabular.options import EVERY_COLUMN
 
 OWN = "own "
@@ -32,7 +32,7 @@ def top_rows(source: Source, options: Options) -> tuple[list[text.Record], str |
     try:
         head, data = text.peek(content)
         if head.startswith(text.WORKBOOK):
-            rows = text.sheet_records(source.name, b"".join(data), options.sheet)
+            rows = workbooks.records(source.name, b"".join(data), options.sheet)
             return rows[options.skip or 0 :][: headers.HEAD_LINES], None
         first = next(text.pieces(source.name, data, quoted=False), text.Text(1, b""))
     finally:

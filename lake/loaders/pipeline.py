@@ -15,19 +15,20 @@ from omicwb.lake import files, names, tabular
 from omicwb.lake import scratch as scratches
 from omicwb.lake.catalog import Lake, Taxon
 from omicwb.lake.download import WEB, download
-from omicwb.lake.loaders import landing, mapping, master, registry
+from omicwb.lake.loaders import landing, mapping, master, registry, releases
 from omicwb.lake.loaders.landing import Landed
-from omicwb.lake.loaders.loader import Loader, Options
+from omicwb.lake.loaders.loader import Loader, Options, by_header
 from omicwb.lake.loaders.publishing import Staged, publish
 from omicwb.lake.manifest import Part
-from omicwb.lake.sequences.sources import Source, find_sources
+from omicwb.lake.sequences.sources import Source, each_once, find_sources
 from omicwb.lake.stored import LakeTable
 
 REVISION = 1  # of what the loaders make of a file
 
 
 def _find(inputs: Iterable[Any]) -> tuple[list[Source], str | None]:
-    sources, sheet = [], None
+    sources: list[Source] = []
+    sheet = None
     for item in (y for x in inputs for y in (x if isinstance(x, list | tuple) else [x])):
         if isinstance(item, str) and item.startswith(WEB):
             sources.append(Source(0, item, files.redact(item), None))
@@ -38,6 +39,8 @@ def _find(inputs: Iterable[Any]) -> tuple[list[Source], str | None]:
             raise UsageError(f"load takes files or URLs; store a {type(item).__name__} with `save`")
     if not sources:
         raise UsageError("no file or URL was given")
+    downloads = {x.url: x for x in sources if x.url.startswith(WEB)}
+    sources = [*each_once(x for x in sources if x.url not in downloads), *downloads.values()]
     return [replace(x, number=i) for i, x in enumerate(sources)], sheet
 
 
@@ -64,7 +67,7 @@ def _stage(
 def _options(loader: Loader, given: dict[str, Any]) -> Options:
     given = {x: y for x, y in given.items() if y not in (None, (), [], getattr(Options(), x, None))}
     for name, value in given.items():
-        if name not in ("taxon", "sheet", *loader.takes):
+        if name not in ("taxon", "sheet", *loader.takes, *["skip"] * (loader.read is by_header)):
             raise UsageError(f"{loader.name} has no option --{name.replace('_', '-')}")
         if name.endswith("taxon"):
             given[name] = names.taxon_number(value)
@@ -160,6 +163,8 @@ def load(
         notes = {"loader": loader.name, "loader_revision": REVISION, "options": said}
         notes |= {x: y for x, y in {"licence": licence, "md5": md5}.items() if y}
         label = name or registry.table_name(loader), version, _taxon(loader, options, landed)
+        if name is None:
+            releases.check_same_data(lake, loader.name, label, [x.properties["url"] for x in raw])
         return publish(
             lake, label, loader.schema, format, Staged(folder, raw, landed), runner, notes
         )

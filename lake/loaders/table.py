@@ -24,9 +24,8 @@ from omicwb.lake.loaders.loader import (
 )
 from omicwb.lake.loaders.schemas import Schema
 from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import batches, cells, headers, margins, values
+from omicwb.lake.tabular import batches, cells, evidence, headers, margins, values
 
-# Sherlock's tables give each column's type in their second row; `[]int` is a list.
 _DECLARED = {
     "varchar": TEXT,
     "int": replace(INTEGER, pattern=r"-?\d{1,18}", type=pa.int64()),
@@ -40,7 +39,7 @@ def _open(source: Source, options: Options) -> tuple[Opened, list[str] | None]:
     layout, pieces = cells.open_table(source, options)
     first = cells.cut(next(pieces), layout)
     types = [str(x[0].as_py()).lower() for x in first.columns.columns] if len(first.lines) else []
-    if types and all(x.removeprefix("[]") in _DECLARED for x in types):
+    if types and evidence.declares_types(types):
         first = replace(first, columns=first.columns[1:], lines=first.lines[1:])
         return (layout, chain([first], pieces)), types
     return (layout, margins.settled(source.name, layout, chain([first], pieces), options)), None

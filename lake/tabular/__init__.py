@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from omicwb.errors import InputError, UsageError
+from omicwb.errors import UsageError
 from omicwb.lake import files
 from omicwb.lake.sequences.sources import Source, find_sources
 from omicwb.lake.tabular.options import TableOptions
@@ -24,17 +24,12 @@ def split_sheet(path: files.PathLike) -> tuple[str, str | None]:
     return (book, sheet) if is_book and not os.path.exists(name) else (name, None)
 
 
-def _source(path: files.PathLike) -> tuple[Source, str | None]:
+def locate(path: files.PathLike, **options: Any) -> tuple[Source, TableOptions]:
+    """Find the one file that a path names, and check the options that go with it."""
     name, sheet = split_sheet(path)
     source, *others = find_sources(name)
     if others:
         raise UsageError(f"{files.redact(name)} matches several files; name one")
-    return source, sheet
-
-
-def locate(path: files.PathLike, **options: Any) -> tuple[Source, TableOptions]:
-    """Find the one file that a path names, and check the options that go with it."""
-    source, sheet = _source(path)
     return source, TableOptions(**options | {"sheet": options.get("sheet") or sheet})
 
 
@@ -58,16 +53,3 @@ def stream_table(
     from omicwb.lake.tabular import batches
 
     return batches.stream(*locate(path, **options), scratch)
-
-
-def read_ids(path: files.PathLike, column: str | None = None) -> list[str]:
-    """The ids of a list or of a table's column, in order and with their repeats."""
-    from omicwb.lake.tabular import ids
-
-    if column is None:
-        found = ids.read(*_source(path))
-    else:
-        found = list(filter(None, read_table(path, header=None, expect=[column]).column(column)))
-    if not found:
-        raise InputError(f"{files.redact(os.fspath(path))} holds no ids; write one to a line")
-    return found

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from omicwb.errors import InputError
-from omicwb.lake import frames
+from omicwb.lake import formulas, frames
 from omicwb.lake.sequences.sources import Source
 from omicwb.lake.tabular import headers, signatures, text, values, workbooks
 from omicwb.lake.tabular.headers import JSON, Layout
@@ -128,8 +128,17 @@ def gather(rows: Iterable[Record], layout: Layout, faults: list[Fault]) -> Cells
 
 
 def cut(piece: Piece, layout: Layout) -> Cells:
+    """Cut a piece into its cells, unless that is done."""
     if isinstance(piece, Cells):
         return piece
+    cells = _cut(piece, layout)
+    if layout.escaped and b"'" in piece.data:
+        columns = [formulas.unescape(column) for column in cells.columns.columns]
+        return replace(cells, columns=pa.table(columns, layout.names))
+    return cells
+
+
+def _cut(piece: Text, layout: Layout) -> Cells:
     if layout.names and (cells := regular(piece, layout)):
         return cells
     if len(piece.data) > 1 << 16 and not (layout.quoted and b'"' in piece.data):
@@ -137,7 +146,7 @@ def cut(piece: Piece, layout: Layout) -> Cells:
         middle = piece.data.rfind(b"\n", 0, len(piece.data) // 2) + 1
         if middle:
             second = Text(piece.first + piece.data.count(b"\n", 0, middle), piece.data[middle:])
-            return join([cut(x, layout) for x in (Text(piece.first, piece.data[:middle]), second)])
+            return join([_cut(x, layout) for x in (Text(piece.first, piece.data[:middle]), second)])
     faults: list[Fault] = []
     return gather(text.records(piece, layout.separator, layout.quoted, faults), layout, faults)
 
@@ -253,4 +262,7 @@ def open_table(
         text.refuse(source.name, faults)  # which may be why the header is in doubt
         raise
     text.refuse(source.name, [x for x in faults if x[0] < layout.start or not layout.names])
+    if separator == "," or (separator == text.NO_SEPARATOR and ".csv" in source.name.lower()):
+        names = headers.unique([formulas.unescape_cell(name) for name in layout.names])
+        layout = replace(layout, names=names, escaped=True)
     return layout, chain([first.from_line(max(layout.start, first.first))], pieces)

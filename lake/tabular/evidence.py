@@ -83,12 +83,13 @@ def _stands_out(cell: str, column: Sequence[str]) -> bool:
     if not _has_small_letter(cell):
         return cell.isupper() and all(x.islower() for x in column)
     is_category = len(column) >= FEWEST_TO_REPEAT and min(Counter(column).values()) > 1
+    is_mostly_mixed = cell.isalpha() and 2 * sum(x.isalpha() for x in column) < len(column)
     return (
         not any(map(_has_small_letter, column))
         or all(x[0].isupper() != cell[0].isupper() for x in column)
         or (not _has_sign(cell) and all(map(_has_sign, column)))
         or (not _has_space(cell) and all(map(_has_space, column)))
-        or (is_category and cell.islower())
+        or (cell.islower() and (is_category or (_has_word(cell) and is_mostly_mixed)))
     )
 
 
@@ -113,6 +114,11 @@ def _is_series(cells: Sequence[str]) -> bool:
     return is_counting or (len(cells) > 2 and is_ordered)
 
 
+def declares_types(row: Row) -> bool:
+    """Sherlock's tables give each column's type in their second row; `[]int` is a list."""
+    return all(x.lower().removeprefix("[]") in ("varchar", "int", "double") for x in row)
+
+
 def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     """Tell a header (True) from a row of data (False). None says that it could be either."""
     columns = _columns(row, below)
@@ -120,7 +126,7 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     above_words = [(x, column) for x, column in columns if x and not holds_values(column)]
     values = [x for x in above_values if is_value(x)]
     names = len(above_values) - len(values)
-    if names > len(values):
+    if names > len(values) or (below and declares_types(below[0])):
         return True
     if not any(column for _, column in columns):  # no rows to compare with
         if any(map(is_value, row)):

@@ -47,6 +47,8 @@ class Layout:
     """The header as it is written, if it is surely one. Files that were joined repeat it."""
     aside: tuple[Fault, ...] = ()
     """The titles above the table."""
+    escaped: bool = False
+    """Whether it is CSV, in which an apostrophe keeps text from being run as a formula."""
 
 
 def aside(line: int, reason: str, row: Sequence[str], layout: Layout) -> Fault:

@@ -7,7 +7,7 @@ from typing import Any
 from omicwb.errors import InputError
 from omicwb.lake import files, tabular
 from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import headers, text, titles
+from omicwb.lake.tabular import headers, text, titles, workbooks
 from omicwb.lake.tabular.options import TableOptions
 from omicwb.lake.tabular.text import Record
 from omicwb.lake.tabular.titles import Known
@@ -69,7 +69,7 @@ def _read(source: Source, options: TableOptions, known: Known) -> list[str]:
     head, data = text.peek(text.content(source))
     first_line = (options.skip or 0) + 1
     if head.startswith(text.WORKBOOK):
-        rows = text.sheet_records(source.name, b"".join(data), options.sheet)
+        rows = workbooks.records(source.name, b"".join(data), options.sheet)
         return _Reader(source.name, options, known, "\t").ids(rows[first_line - 1 :])
     if head.lstrip().startswith(b"{"):
         raise InputError(f"{source.name} is JSON; name the key that holds the ids with --column")

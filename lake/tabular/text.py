@@ -82,8 +82,6 @@ def content(source: Source) -> Generator[bytes, None, None]:
                     f"{source.name} cannot be unzipped ({error}); copy or download it again"
                 ) from None
         yield from data
-        if blocks.BGZF_HEADER.match(raw.head):
-            blocks.check_bgzf_end(raw)
 
 
 def pieces(

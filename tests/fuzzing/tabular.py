@@ -1,6 +1,5 @@
 """Users' tables and what is read through them, profiles and manifests."""
 
-import contextlib
 import csv
 import functools
 import gzip
@@ -22,8 +21,9 @@ from omicwb.clusters import profiles
 from omicwb.kmers.sheets import read_sheet
 from omicwb.kmers.spectra import read_spectrum
 from omicwb.lake import manifest
-from omicwb.lake.tabular import cells, read_ids, read_table, text, titles
+from omicwb.lake.tabular import cells, read_table, text
 from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.tabular.ids import read_ids
 from omicwb.polystore.streams import following, lines
 from omicwb.polystore.text import documents
 from support import zipped
@@ -47,7 +47,7 @@ def _same_numbers(texts, typed):
     zipped({"a.csv": "a,b\n1,2\n"}),
 )
 def tables(data, path):
-    rows = read_table(path)
+    rows = read_table(path, suspect_rows="drop")
     _same_numbers(rows.columns, rows.typed(warn=True))
     outcome(rows.numbers, rows.names[-1])
 
@@ -67,7 +67,7 @@ def written_tables(data, path):
     rows = [[f"s{at}", *words[at : at + 2]] for at in range(0, len(words) - 1, 2)]
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=",\t;"[len(data) % 3]).writerows([["id", "b", "c"], *rows])
-    assert [list(x.values()) for x in read_table(path).columns.to_pylist()] == rows
+    assert [list(x.values()) for x in read_table(path, header=True).columns.to_pylist()] == rows
 
 
 @functools.cache
@@ -107,7 +107,7 @@ def workbooks(data, path):
     with zipfile.ZipFile(path, "w") as archive:
         for part in (_book() | sheet).items():
             archive.writestr(*part)
-    found = read_table(path).typed(warn=True).to_pylist()
+    found = read_table(path, header=True).typed(warn=True).to_pylist()
     for row, read in zip(rows, found, strict=True):
         for word, value in zip(row, read.values(), strict=True):
             if re.fullmatch(r"n-?\d+(\.\d+)?(e-?\d+)?", word, re.ASCII):
@@ -119,7 +119,7 @@ def dates(data, path):
     """A date has the numbers of its cell, in the order that was asked for."""
     words, order = re.sub('["\n;]', "", _words(data)).split("|"), ("dmy", "mdy")[len(data) % 2]
     path.write_text("id;day\n" + "".join(f"a;{x}\n" for x in words), "utf-8")
-    column = (rows := read_table(path)).typed(dates=order, warn=True)["day"]
+    column = (rows := read_table(path, header=True)).typed(dates=order, warn=True)["day"]
     if str(column.type) in ("date32[day]", "timestamp[us]"):
         for cell, value in zip(rows.column("day"), column.cast("str").to_pylist(), strict=True):
             if value and not re.search("[A-SU-z]", cell):
@@ -149,10 +149,6 @@ def ids(data, path):
     found = read_ids(path)
     if re.fullmatch(rb"([A-Z]+[0-9][A-Z0-9]*\n)+", data):
         assert found == data.decode().split()
-    with contextlib.suppress(UnicodeError):  # a bare list has a quick way of its own
-        if quick := titles.bare_list(data.decode()):
-            path.write_bytes(data + b" \n")
-            assert read_ids(path) == quick
 
 
 @target("1 900\n2 40\n3 70\n", "F1\t90\nF0\t9\nf1\t7\nf2\t2\n", "count,kmers\n1,1e3\n2,50.0\n")

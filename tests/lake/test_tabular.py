@@ -353,6 +353,12 @@ def test_units_and_totals_are_asked_about(saved, content, line):
     assert rows.typed().to_pydict() == EXPECTED and rows.aside[0]["line"] == line
 
 
+def test_text_that_was_escaped_for_a_spreadsheet_reads_back(saved):
+    content = "'=note,n\n'=1+1,1\n'quoted',2\n"
+    assert read_table(saved(content)).columns["=note"].to_pylist() == ["=1+1", "'quoted'"]
+    assert read_table(saved(content.replace(",", "\t"))).column("'=note")[0] == "'=1+1"
+
+
 def test_numbers_that_only_look_odd_are_numbers(saved):
     path = saved("p,n,code\n4.9e-324,1e+05,1E3\n-nan,3,2E3\n0e-400,2,7\n")
     assert read_table(path).typed().to_pydict() == {
