@@ -385,9 +385,12 @@ def test_numbers_that_only_look_odd_are_numbers(saved):
 def test_batches_have_the_types_of_the_whole_file(saved, content):
     path = saved(content)
     whole = read_table(path).typed()
-    with mock.patch.object(text, "PIECE_BYTES", 600), mock.patch.object(blocks, "BLOCK_SIZE", 37):
-        with stream_table(path) as table:
-            batches = list(table.batches)
+    with (
+        mock.patch.object(text, "PIECE_BYTES", 600),
+        mock.patch.object(blocks, "BLOCK_SIZE", 37),
+        stream_table(path) as table,
+    ):
+        batches = list(table.batches)
     assert len(batches) > 1 and pa.Table.from_batches(batches) == whole
     assert whole.schema.types[:2] == [pa.float64(), pa.string()]
 
