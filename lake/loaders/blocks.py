@@ -14,6 +14,7 @@ from omicwb.lake import engine
 from omicwb.lake.loaders import texts
 
 JSON_BYTES = 1 << 21  # of text, which stays in the cache until it is compressed
+JSON_COLUMNS = 256  # in one query, since DuckDB plans wider ones in more than linear time
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,21 @@ class Block:
                 before = f"{quote},"
             yield from _filled([*fixed, before[:-1] + end], cells, self.rows)
         else:
-            # A column may have the name that SQL has for its table, so the fields are listed.
-            fields = ", ".join(f"{engine.literal(x)}: {engine.identifier(x)}" for x in arrays)
-            rows = pa.table({name: self.column(name) for name in arrays})
-            objects = query(f"SELECT to_json({{{fields}}})::VARCHAR FROM rows", rows)[0]
-            opened = pc.binary_replace_slice(objects.combine_chunks(), -1, 1 << 30, "")
-            yield from _filled(["", end], [opened], self.rows)
+            groups = list(_member_texts(self))
+            yield from _filled(["{", *[","] * (len(groups) - 1), end], groups, self.rows)
+
+
+def _member_texts(block: Block) -> Iterator[pa.Array]:
+    """Write each row's members as JSON without the braces, for a few columns at a time."""
+    names = list(block.arrays)
+    for at in range(0, len(names), JSON_COLUMNS):
+        some = names[at : at + JSON_COLUMNS]
+        # A column may have the name that SQL has for its table, so the fields are listed.
+        fields = ", ".join(f"{engine.literal(x)}: {engine.identifier(x)}" for x in some)
+        rows = pa.table({name: block.column(name) for name in some})
+        objects = query(f"SELECT to_json({{{fields}}})::VARCHAR FROM rows", rows)[0]
+        encoded = objects.combine_chunks().cast(pa.binary())
+        yield pc.binary_slice(encoded, 1, -1).view(pa.string())
 
 
 def _filled(fixed: list[str], cells: list[pa.Array], rows: int) -> Iterator[Any]:
