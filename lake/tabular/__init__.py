@@ -30,7 +30,8 @@ def locate(path: files.PathLike, **options: Any) -> tuple[Source, TableOptions]:
     source, *others = find_sources(name)
     if others:
         raise UsageError(f"{files.redact(name)} matches several files; name one")
-    return source, TableOptions(**options | {"sheet": options.get("sheet") or sheet})
+    options["sheet"] = options.get("sheet") or sheet
+    return source, TableOptions(**options)
 
 
 def read_table(path: files.PathLike, *, expect: Sequence[str] = (), **options: Any) -> "Rows":

@@ -77,7 +77,7 @@ def _check_formulas(name: str, archive: zipfile.ZipFile, sheet: str) -> None:
     content = archive.read(f"xl/{target.removeprefix('/').removeprefix('xl/')}")
     if not re.search(rb"[<:]f[ >/]", content):
         return
-    results = {}
+    results: dict[str | None, str] = {}
     for _, element in ElementTree.iterparse(io.BytesIO(content)):
         if element.tag.rpartition("}")[2] == "row":
             for cell in element.iterfind("{*}c[{*}f]"):
