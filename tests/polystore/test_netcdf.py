@@ -3,7 +3,6 @@
 from datetime import datetime
 
 import h5netcdf
-import h5py
 import numpy as np
 import pytest
 import xarray as xr
@@ -115,9 +114,8 @@ def test_text_that_is_not_utf_8_loses_no_byte(tmp_path, loaded, caplog):
         add(file, "site", "x letter", letters)
         add(file, "declared", "x letter", letters, _Encoding="latin-1")
         add(file, "heat", "x", [25, 24], units=np.bytes_("°C".encode("latin-1")))
-        file.create_variable("name", ("x",), h5py.string_dtype())[:] = [b"Bal\xe9", b"Kahe"]
     found = loaded()
-    assert found["site"] == found["name"] == ["Bal\\xe9", "Kahe"]
+    assert found["site"] == ["Bal\\xe9", "Kahe"]
     assert "--encoding" in caplog.text
     said = loaded(encoding="latin-1")
-    assert found["declared"] == said["site"] == said["name"] == ["Balé", "Kahe"]
+    assert found["declared"] == said["site"] == ["Balé", "Kahe"]

@@ -128,8 +128,6 @@ def _texts(name: str, variable: xr.Variable, encoding: str) -> xr.Variable:
     escaped = []
 
     def text(value: Any) -> str | None:
-        if isinstance(value, str):
-            value = value.encode(encoding, "backslashreplace")
         if not isinstance(value, bytes):
             return None
         found = value.decode(encoding, "backslashreplace")
@@ -164,8 +162,7 @@ def decoded(raw: xr.Dataset, is_netcdf: bool, encoding: str | None = None) -> xr
                 units[name] = variable.attrs.pop("units")
             if variable.dtype.kind in "iuf":
                 raw[name], masks[name] = _missing(variable, is_netcdf)
-            elif variable.dtype.kind == "S" or (is_netcdf and variable.dtype.kind in "OU"):
-                variable.encoding.pop("dtype", None)  # or xarray decodes it, as ASCII
+            elif variable.dtype.kind == "S":  # how NetCDF 3 holds text
                 declared = variable.attrs.pop("_Encoding", "UTF-8")
                 encodings[name] = encoding or declared
         dataset = xr.decode_cf(raw)

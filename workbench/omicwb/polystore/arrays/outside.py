@@ -52,8 +52,6 @@ def _raw(url: str, engine: str, group: PurePosixPath) -> xr.Dataset:
             return xr.open_dataset(url, engine="zarr", consolidated=False, **options)
         except (ValueError, KeyError) as error:
             raise ValueError(f"it is not a Zarr group with named dimensions ({error})") from None
-    if engine == "h5netcdf":
-        options["decode_vlen_strings"] = False  # which fails the file at one byte that is not UTF-8
     source = files.open_read(url) if files.is_remote(url) else url
     return xr.open_dataset(source, engine=engine, **options)
 
