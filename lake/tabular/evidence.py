@@ -126,13 +126,17 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     above_words = [(x, column) for x, column in columns if x and not holds_values(column)]
     values = [x for x in above_values if is_value(x)]
     names = len(above_values) - len(values)
-    if names > len(values) or (below and declares_types(below[0])):
+    blending = [_blends_in(cell, column) for cell, column in above_words if column]
+    if below and declares_types(below[0]):
         return True
+    if names > len(values):
+        # `s1,failed` above `s2,3` is a row, and R's `V1,V2` above `TP53,3` is not.
+        is_numbered = len({x.rstrip("0123456789") for x in row}) == 1
+        return names > sum(blending) or is_numbered or not all(blending) or None
     if not any(column for _, column in columns):  # no rows to compare with
         if any(map(is_value, row)):
             return False if all(map(is_value, row)) else None
         return all(map(_has_small_letter, filter(None, row))) or None
-    blending = [_blends_in(cell, column) for cell, column in above_words if column]
     has_row_names = not row[0] and all(row[1:]) and all(x[0] for x in below)
     if values and not names and not has_row_names:
         # Numbers may be names too, as in `gene,0,6,24`.

@@ -44,7 +44,7 @@ class Layout:
     pointed: frozenset[str] = frozenset()
     """The columns in which a workbook has fractions, so that a point is surely a decimal mark."""
     heading: tuple[str, ...] = ()
-    """The header as it is written, if it is surely one. Files that were joined repeat it."""
+    """The header as it is written, which files that were joined have more than once."""
     aside: tuple[Fault, ...] = ()
     """The titles above the table."""
     escaped: bool = False
@@ -235,7 +235,8 @@ def _commented_header(head: _Head, remarks: Sequence[Record], at: int) -> Record
         return None
     shown = evidence.is_header(names, head.rows[at:])
     if shown is False:
-        raise head.doubt(at, "is below a comment that looks like a row; give --skip N")
+        advice = f"remove its #, or give --skip {above[-1][0]}"
+        raise head.doubt(at, f"is below a comment that looks like a row; {advice}")
     is_attached = not row[0].startswith("# ")
     return above[-1] if is_attached or (shown and not head.is_header(first, below)) else None
 
@@ -249,9 +250,9 @@ def _first_row(head: _Head, options: TableOptions) -> int:
         return first
     row = head.rows[first]
     is_alone = all(_filled(x) == 1 for x in head.rows[first + 1 : later])
-    is_narrower = _filled(row) == 1 or _filled(row) < _filled(head.rows[later])
+    is_apart = head.has_gap_below(first) or _filled(row) < _filled(head.rows[later])
     is_wording = (_filled(row) > 1 or " " in row[0]) and not any(map(evidence.is_value, row))
-    if is_alone and is_narrower and is_wording:  # the names of groups of columns, or a title
+    if is_alone and is_apart and is_wording:  # the names of groups of columns, or a title
         return later
     raise head.doubt(
         later,
@@ -320,8 +321,7 @@ def find_header(
         names = tuple(f"column{i + 1}" for i in range(width))
         return with_titles(Layout(names, separator, start=line, header=False), titles)
     below = [cells for number, cells in data if number > line]
-    is_sure = options.header or expect or evidence.names_values(row, below)
-    heading = tuple(row) if is_sure and len(row) > 1 and not any(map(is_number, row)) else ()
+    heading = tuple(row) if len(row) > 1 and not any(map(is_number, row)) else ()
     names = (re.sub(r"^#\s*+(?=\w)", "", row[0]), *row[1:])
     if below and head.has_row_names(row, below):
         names = ("", *names)
