@@ -212,7 +212,7 @@ def _parquet_batches(urls: Sequence[str]) -> Iterator[Any]:
     for at, url in enumerate(urls):
         with files.explained(f"read {url}"), files.open_read(url) as file:
             try:
-                parquet = pq.ParquetFile(file)
+                parquet = pq.ParquetFile(file, page_checksum_verification=True)
                 if not at:
                     yield parquet.schema_arrow
                 yield from parquet.iter_batches(BATCH_ROWS)

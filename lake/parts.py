@@ -27,8 +27,13 @@ class Destination:
     durable: bool
 
     def url_of(self, name: str) -> str:
-        """Where the file `name` lies until the run is committed."""
-        return f"{self.folder}/{name}"
+        """Where the file `name` lies until the run is committed.
+
+        In a hidden run folder it lacks its extension, by which other tools' globs would find it.
+        """
+        is_hidden = os.path.basename(self.folder) == f"_{self.final_name}"
+        is_rows = name.endswith((".parquet", ".orc"))
+        return f"{self.folder}/{name}{UNCOMMITTED if is_hidden and is_rows else ''}"
 
     def reveal(self) -> None:
         """Give a local run's finished files their own names, just before its commit."""

@@ -70,7 +70,7 @@ def keep_part(part: Part, receipt: Receipt, destination: Destination) -> dict[st
     with contextlib.suppress(OSError):
         if not files.is_remote(destination.folder) and not files.is_remote(link):
             files.remove(link)
-            os.link(f"{destination.folder}/{os.path.basename(part.path)}", link)
+            os.link(destination.url_of(os.path.basename(part.path)), link)
     return {"run": os.path.basename(destination.folder), "part": asdict(part)}
 
 
@@ -78,8 +78,9 @@ def recover_part(kept: dict[str, Any], receipt: Receipt, destination: Destinatio
     """Bring an earlier try's part to `destination`, from scratch or from a killed run's folder."""
     name = os.path.basename(kept["part"]["path"])
     part = replace(Part(**kept["part"]), path=f"{destination.final_name}/{name}")
-    url, table = f"{destination.folder}/{name}", os.path.dirname(destination.folder)
-    for source in f"{table}/{kept['run']}/{name}", f"{receipt.prefix}-part":
+    url, table = destination.url_of(name), os.path.dirname(destination.folder)
+    earlier = Destination(f"{table}/{kept['run']}", kept["run"].removeprefix("_"), durable=False)
+    for source in earlier.url_of(name), f"{receipt.prefix}-part":
         with contextlib.suppress(StorageError), files.explained(f"copy {source}"):
             if files.is_remote(source) == files.is_remote(url):
                 PartFile(source, part).verify()

@@ -18,6 +18,7 @@ from omicwb.lake import checked, checks, files, groups, lookup, manifest
 from omicwb.lake.layout import FORMATS, Layout
 from omicwb.lake.manifest import Part
 from omicwb.lake.table import PartFile, Table
+from omicwb.lake.writing import write_sorted
 from support import ROOT, count_bytes, dna, fasta
 
 ROWS = 3000
@@ -219,6 +220,9 @@ def test_a_recursive_glob_sees_each_row_once(tmp_path, format):
     table = lake.save(simulated(), "project.t", layout=layout, force=True)
     assert sorted(map(str, tmp_path.rglob(f"*.{format}"))) == sorted(table.files)
     assert table.parts(1)
+    with lake.writer("project.t", mode="append") as writer:
+        assert write_sorted(writer.destination, 0, simulated(), layout)
+        assert sorted(map(str, tmp_path.rglob(f"*.{format}"))) == sorted(table.files)
     if format == "parquet":
         query = f"SELECT count(*) FROM '{table.url}/**/*.parquet'"
         assert duckdb.connect().sql(query).fetchall() == [(ROWS,)]

@@ -70,7 +70,8 @@ class Job:
                 losses.forget(error)
                 log.warning("Making a lost or damaged scratch file again.")
         if losses:
-            parts = {os.path.basename(part.path) for part in counted.parts}
+            names = (os.path.basename(part.path) for part in counted.parts)
+            parts = {os.path.basename(destination.url_of(name)) for name in names}
             _remove_all(
                 destination.folder, lambda name: name.startswith("part") and name not in parts
             )
