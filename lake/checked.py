@@ -99,7 +99,7 @@ class CheckedFile(io.RawIOBase):
         self._url, self._size, self._failures = url, part.bytes, failures
         self.is_remote = files.is_remote(url)
         self._position = 0
-        self._latest = 0, b""
+        self._latest: tuple[int, bytes] = 0, b""
         with files.explained(f"read {url}", REMEDY):
             if not self.is_remote:
                 self._descriptor = os.open(url, os.O_RDONLY)
@@ -137,20 +137,23 @@ class CheckedFile(io.RawIOBase):
         needed = [self._spans.around(*x) for x in within if x[0] < x[1] and not self._held(*x)]
         self._fetched += self._load(_joined(needed))
 
+    def hold(self, start: int, stop: int) -> tuple[int, bytes]:
+        """Give verified bytes that include a range, and their offset. Later reads may use them."""
+        if held := self._held(start, stop):
+            return held
+        try:
+            [self._latest] = self._load([self._spans.around(start, stop)])
+        except StorageError as error:
+            self._failures.append(error)
+            raise
+        return self._latest
+
     def read(self, size: int = -1) -> bytes:
         start = self._position
         stop = self._size if size < 0 else min(start + size, self._size)
         if start >= stop:
             return b""
-        held = self._held(start, stop)
-        if held is None:
-            try:
-                [held] = self._load([self._spans.around(start, stop)])
-            except StorageError as error:
-                self._failures.append(error)
-                raise
-            self._latest = held
-        first, data = held
+        first, data = self.hold(start, stop)
         self._position = stop
         return data[start - first : stop - first]
 

@@ -15,7 +15,7 @@ from isal.isal_zlib import crc32
 
 PROPERTY = "checks"
 """The key of the encoded spans in a part's properties."""
-LEAST_SPAN = 1 << 12  # which keeps the checks to about a thousandth of the file
+LEAST_SPAN = 1 << 12  # which keeps the checks to a few thousandths of the file
 SMALL_FILE = 1 << 14  # up to this size a file is one span, and its own checksum is enough
 
 _SPAN = struct.Struct("<II")

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from omicwb.lake import checks, ranges
 from omicwb.lake.parts import Sink
 
-ORC_SPAN = 1 << 13  # Arrow does not tell where the columns of a stripe lie
+ORC_SPAN = 1 << 12  # Arrow does not tell where the columns of a stripe lie
+TAIL_GUESSES = [1 << bits for bits in range(14, 19)]  # what DuckDB reads in search of a footer
 
 
 def _with_dictionaries(rows: pa.Table, same: set[str]) -> pa.Table:
@@ -48,8 +49,9 @@ def _chunk_ends(footer: Any) -> Iterator[int]:
 
 def store_parquet(sink: Sink, data: pa.Buffer, footer: Any) -> None:
     """Write a Parquet file so that each column of each group can be verified alone."""
-    *ends, footer_start = [0, *_chunk_ends(footer)]
-    sink.write(data, [*checks.cuts_between([*ends, footer_start]), footer_start])
+    ends = [0, *_chunk_ends(footer)]
+    tails = [len(data) - guess for guess in TAIL_GUESSES if guess < len(data)]
+    sink.write(data, sorted([*checks.cuts_between(ends), ends[-1], *tails]))
 
 
 def write_parquet(

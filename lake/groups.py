@@ -48,18 +48,22 @@ def _orc(
     from pyarrow import orc
 
     size, listed = file.part.bytes, file.part.properties.get("groups", {})
+    edges = [0, *listed["ends"], size] if "ends" in listed else []
     if source.is_remote:
-        ends = [0, *listed.get("ends", ()), size]
-        known = groups is not None and "ends" in listed
-        stripes = [ends[at : at + 2] for at in groups or ()] if known else []
-        stripes = [[0, size]] if groups is None and "ends" in listed else stripes
-        source.fetch([*stripes, (size - TAIL, size)])
+        wanted = [(0, size)] if groups is None else [edges[at : at + 2] for at in groups]
+        source.fetch([*(wanted if edges else ()), (size - TAIL, size)])
     reader = orc.ORCFile(source)
     # Asked for by name, a column with a dot in its name is taken for a field of another.
     columns = None if any("." in name for name in names) else names
     if groups is None or not listed:
         return reader.read(columns)
-    return pa.Table.from_batches([reader.read_stripe(at, columns) for at in groups])
+    is_mostly_read = edges and 2 * len(names) > len(reader.schema)
+    stripes = []
+    for at in groups:
+        if is_mostly_read:  # so verify it at once, and not in each of its many streams
+            source.hold(*edges[at : at + 2])
+        stripes.append(reader.read_stripe(at, columns))
+    return pa.Table.from_batches(stripes)
 
 
 def read_groups(
