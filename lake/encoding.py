@@ -24,11 +24,14 @@ def _with_dictionaries(rows: pa.Table, same: set[str]) -> pa.Table:
     if not all(re.fullmatch(r"string|bool|double|int\d+", str(kind)) for kind in kinds):
         return rows
     zeros = pa.Array.from_buffers(pa.int32(), len(rows), [None, pa.py_buffer(bytes(4 * len(rows)))])
-    for i, (name, column) in enumerate(zip(rows.column_names, rows.columns, strict=True)):
-        if name in same and pa.types.is_string(column.type) and not column.null_count:
-            coded = pa.DictionaryArray.from_arrays(zeros, column[:1].combine_chunks(), safe=False)
-            rows = rows.set_column(i, name, coded)
-    return rows
+    columns = [
+        pa.DictionaryArray.from_arrays(zeros, column[:1].combine_chunks(), safe=False)
+        if name in same and pa.types.is_string(column.type) and not column.null_count
+        else column
+        for name, column in zip(rows.column_names, rows.columns, strict=True)
+    ]
+    fields = (field.with_type(x.type) for field, x in zip(rows.schema, columns, strict=True))
+    return pa.Table.from_arrays(columns, schema=pa.schema(fields, rows.schema.metadata))
 
 
 def _hardly_repeats(sample: pa.ChunkedArray, rows: int) -> bool:
@@ -63,7 +66,7 @@ def write_parquet(
     # A dictionary of values that hardly repeat is slow to write and to read. One number
     # throughout is compressed faster than it is hashed.
     sample = rows[:1024]
-    unique = [
+    unique = {
         field.name
         for field in sample.schema
         if ranges.has_ranges(field.type)
@@ -72,13 +75,12 @@ def write_parquet(
             if field.name in same
             else pc.count_distinct(sample[field.name]).as_py() > len(sample) / 8
         )
-    ]
-    unique += [
+    }
+    unique |= {
         x.name for x in sample.schema if _hardly_repeats(sample[x.name], min(group, len(rows)))
-    ]
-    nested = any(pa.types.is_nested(field.type) for field in sample.schema)
+    }
     plain = [x.name for x in sample.schema if not pa.types.is_nested(x.type)]
-    lists = [f"{x.name}.list.element" for x in sample.schema if nested and x.name not in plain]
+    lists = [f"{x.name}.list.element" for x in sample.schema if pa.types.is_nested(x.type)]
     file = pa.BufferOutputStream()  # which, unlike the sink, takes small writes without the GIL
     rows = _with_dictionaries(rows, same)
     footers: list[Any] = []

@@ -33,7 +33,8 @@ def _parquet(
         groups = range(footer.num_row_groups)
     if source.is_remote:
         paths = [footer.schema.column(at).path for at in range(footer.num_columns)]
-        leaves = [at for at, x in enumerate(paths) if x in names or x.partition(".")[0] in names]
+        wanted = set(names)
+        leaves = [at for at, x in enumerate(paths) if x in wanted or x.partition(".")[0] in wanted]
         chunks = [footer.row_group(group).column(leaf) for group in groups for leaf in leaves]
         starts = [x.dictionary_page_offset or x.data_page_offset for x in chunks]
         source.fetch(

@@ -167,9 +167,8 @@ def read_piece(piece: Piece, table: "LakeTable", schema: pa.Schema, keep: bool =
     tests = [test for test in piece.tests if test.placed or test.column not in constants]
     tested = [test.column for some in (tests, *piece.earlier, *piece.either) for test in some]
     late = [x for x in schema if tested and x.name in constants and x.name not in tested]
-    needed = table.select(
-        list(dict.fromkeys([*(x.name for x in schema if x not in late), *tested]))
-    )
+    early = [x.name for x in schema if not tested or x.name not in constants or x.name in tested]
+    needed = table.select(list(dict.fromkeys([*early, *tested])))
     rows = _load(piece, needed, table.layout.format, keep)
     for at, test in enumerate(sorted(tests, key=lambda x: x.column in table.layout.partition)):
         if len(rows):
