@@ -26,15 +26,30 @@ PAGE = (Path(__file__).parents[1] / "docs/format.md").read_text()
 LETTERS = {"dna": ("ACGT", 2), "protein": ("ABCDEFGHIJKLMNOPQRSTUVWXYZ", 5)}
 
 
-def manifest_of(folder):
-    manifest = json.loads(
-        max(folder.glob("_manifests/*.json"), key=lambda x: int(x.stem)).read_text()
-    )
-    assert (manifest["format"], manifest["format_version"]) == ("omicwb", 1)
+def stored_manifest(folder, number):
+    path = folder / f"_manifests/{number:08d}.json"
+    if path.exists():
+        manifest = json.loads(path.read_text())
+    else:
+        bundle = folder / f"_manifests/older/{number - number % 64:08d}.jsonl.gz"
+        manifest = json.loads(gzip.decompress(bundle.read_bytes()).split(b"\n")[number % 64])
+    version = 2 if manifest.get("follows") else 1
+    assert (manifest["format"], manifest["format_version"]) == ("omicwb", version)
     checksum = manifest.pop("crc32")
     assert checksum == zlib.crc32(
         json.dumps(manifest, sort_keys=True, separators=(",", ":")).encode()
     )
+    return manifest
+
+
+def manifest_of(folder):
+    """The newest manifest, with the parts of all that it follows."""
+    newest = max(int(x.stem) for x in folder.glob("_manifests/*.json"))
+    manifest = earlier = stored_manifest(folder, newest)
+    while follows := earlier.get("follows"):
+        earlier = stored_manifest(folder, follows["number"])
+        assert earlier["provenance"]["run"] == follows["run"]
+        manifest["parts"] = earlier["parts"] + manifest["parts"]
     return manifest
 
 

@@ -75,6 +75,17 @@ def test_a_released_lake_table(folder):
     assert bag(read_rows(ROOT / f"tests/lake-1/{folder}-9606")) == bag(table.to_arrow())
 
 
+def test_a_released_table_of_many_appends():
+    rows = read_rows(ROOT / "tests/lake-2/project/project/t")
+    assert rows["n"].to_pylist() == list(range(18))
+
+
+def test_checks_of_a_large_part(tmp_path):
+    table = ow.Lake(tmp_path).save("SELECT hash(range) AS n FROM range(9000)", "project.t")
+    assert "checks" in table.manifest.parts[0].properties
+    assert bag(read_rows(tmp_path / "project/project/t")) == bag(table.to_arrow())
+
+
 def test_a_registered_folder(tmp_path):
     (tmp_path / "old/tax_id=9606").mkdir(parents=True)
     pq.write_table(pa.table({"id": ["p1"]}), tmp_path / "old/tax_id=9606/x.parquet")
