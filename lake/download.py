@@ -42,7 +42,10 @@ class Download:
 def _storable(url: str) -> str:
     """Without secrets, but with the parts of a query that are known to only choose data."""
     pairs = re.split("[&;]", urlsplit(url).query) if url.startswith(WEB) else []
-    query = "&".join(x for x in pairs if "=" in x and x.partition("=")[0] in _CHOICES)
+    choices = (re.fullmatch(r"(\w+)=[^=?]*", unquote(pair)) for pair in pairs)
+    query = "&".join(
+        x for x, found in zip(pairs, choices, strict=True) if found and found[1] in _CHOICES
+    )
     return files.redact(url) + f"?{query}" * bool(query)
 
 
@@ -78,8 +81,9 @@ def _from_web(url: str) -> Generator[bytes, None, None]:
             raise OSError(f"it stopped after {size:,} of {promised} bytes")
     except urllib.error.HTTPError as error:
         kind = InputError if error.code < 500 and error.code != 429 else StorageError
+        reason = files.redact(str(error.reason))  # which may quote a redirection
         raise kind(
-            f"cannot download {name}: the server says {error.code} {error.reason};"
+            f"cannot download {name}: the server says {error.code} {reason};"
             " check the address, or try later"
         ) from None
     except (UnicodeError, http.client.InvalidURL):  # whose text quotes the address, token and all

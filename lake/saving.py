@@ -158,20 +158,6 @@ def opened(
             yield rows.batches
 
 
-def read_path(
-    path: files.PathLike,
-    texts: list[str],
-    provenance: dict[str, Any],
-    decimal: str | None = None,
-    dates: str | None = None,
-    **reading: Any,
-) -> Any:
-    """Read into memory the rows that `opened` would stream."""
-    reading = {"text": texts, "decimal": decimal, "dates": dates} | reading
-    with opened(path, provenance, **reading) as data:
-        return data.read_all() if isinstance(data, pa.RecordBatchReader) else data
-
-
 def _is_kept(given: Any, stored: Any) -> bool:
     """Arrow's casts round to a decimal, cut a time from its day, and take any number for true."""
     lossy = pa.types.is_boolean, pa.types.is_date, pa.types.is_decimal

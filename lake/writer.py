@@ -76,7 +76,7 @@ class _Appended(LakeTable):
         vars(self).update(key=key, url=url, _head=head)
 
     @functools.cached_property
-    def manifest(self) -> Manifest:  # type: ignore[override]
+    def manifest(self) -> Manifest:
         with files.explained(f"read {self.url}"):
             return manifest.whole(self.url, self._head)
 
