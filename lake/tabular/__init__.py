@@ -49,7 +49,7 @@ def stream_table(
 ) -> "AbstractContextManager[TypedRows]":
     """Open a table as `read_table` does, to read typed batches of it in bounded memory.
 
-    A pipe is first copied to a file in `scratch`.
+    The cells of a pipe, or of JSON Lines, wait in `scratch` until their types are known.
     """
     from omicwb.lake.tabular import batches
 

@@ -1,9 +1,11 @@
 """Read a table of any size in two passes: one finds its types, and one gives its rows."""
 
 import contextlib
+import pickle
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -64,41 +66,43 @@ class TypedRows:
     """The lines that were not read as rows, as a table's provenance keeps them."""
 
 
-@contextlib.contextmanager
-def _rereadable(source: Source, scratch: str | None) -> Iterator[Source]:
-    """Give the source itself or, as a pipe can be read only once, a copy of it."""
-    if source.size:
-        yield source
-        return
-    with scratch_folder(scratch) as folder:
-        url, size = f"{folder}/table", 0
-        with files.explained(f"write {url}"), files.open_write(url) as copy:
-            for block in text.content(source):
-                copy.write(block)
-                size += len(block)
-        yield replace(source, url=url, size=size)
+def _cut(source: Source, options: TableOptions) -> tuple[Layout, Iterator[Cells]]:
+    layout, pieces = cells.open_table(source, options, piece_bytes=PIECE_BYTES)
+    pieces = margins.settled(source.name, layout, pieces, options)
+    return layout, (cells.cut(piece, layout) for piece in pieces)
+
+
+def _replay(spool: IO[bytes]) -> Iterator[Cells]:
+    end = spool.tell()
+    spool.seek(0)
+    while spool.tell() < end:
+        yield pickle.load(spool)
 
 
 @contextlib.contextmanager
 def stream(source: Source, options: TableOptions, scratch: str | None) -> Iterator[TypedRows]:
     """Check a whole table and find its types, and then give its rows as they are asked for."""
-    with _rereadable(source, scratch) as source:
-
-        def read() -> tuple[Layout, Iterator[Cells]]:
-            layout, pieces = cells.open_table(source, options, piece_bytes=PIECE_BYTES)
-            pieces = margins.settled(source.name, layout, pieces, options)
-            return layout, (cells.cut(piece, layout) for piece in pieces)
-
-        layout, pieces = read()
-        survey, aside = Survey(options), list(layout.aside)
+    layout, pieces = _cut(source, options)
+    survey, aside = Survey(options), list(layout.aside)
+    with contextlib.ExitStack() as stack:
+        spool = None
+        if not source.size or layout.separator == headers.JSON:
+            # A pipe cannot be read twice, and JSON is slow to.
+            folder = stack.enter_context(scratch_folder(scratch))
+            spool = stack.enter_context(tempfile.TemporaryFile(dir=folder))
         for piece in pieces:
             text.refuse(source.name, piece.faults)
             survey.add(source.name, layout, piece)
             aside += piece.aside
+            if spool:
+                with files.explained(f"write to {folder}", "choose another --scratch"):
+                    pickle.dump(piece, spool)
+                    spool.flush()
         if not survey.found:
             raise InputError(f"{source.name} is empty; save or export it again")
         headers.tell_if_unnamed(source.name, layout, options)
         chosen = survey.decide(source.name, layout)
-        batches = (x for piece in read()[1] for x in typed(piece.columns, chosen).to_batches())
+        again = _replay(spool) if spool else _cut(source, options)[1]
+        batches = (x for piece in again for x in typed(piece.columns, chosen).to_batches())
         reader = pa.RecordBatchReader.from_batches(typed(pa.table({}), chosen).schema, batches)
         yield TypedRows(reader, headers.told(source.name, aside))

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -168,7 +169,8 @@ def _json_cell(value: Any) -> str | None:
 
 
 def _json_number(written: str) -> float | str:
-    return written if values.is_out_of_range(written) else float(written)
+    value = float(written)
+    return value if 0 < abs(value) < math.inf or not values.is_out_of_range(written) else written
 
 
 def _json_cells(piece: Text) -> Cells:

@@ -249,7 +249,7 @@ def genome(data, path):
     by_row=True,
 )
 def loaded_tables(data, path):
-    rows, records = _land("table", path)
+    rows, records = _land("table", path, suspect_rows="drop")
     assert len(records) == len(rows)
     if not re.search(rb"(?i)inf", data):
         json.dumps(records, allow_nan=False)
