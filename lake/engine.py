@@ -10,18 +10,43 @@ import numbers
 import os
 import re
 import tempfile
-import uuid
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent import futures
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from omicwb.errors import InputError, OmicwbError, StorageError, UsageError
 from omicwb.lake import files
+from omicwb.lake.scratch import held, new_name
 
 T = TypeVar("T")
 
-_idle: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
+ONLY_QUERIES = "only a query can run here; store its result with `omicwb lake save`, or use -o FILE"
+MOST_IDLE = 4  # connections, each with its threads
+LIBRARY_BYTES = 150_000_000  # Python, Arrow and DuckDB themselves, and the batches between them
+COUNTED_SHARE = 0.6  # of what DuckDB holds; its memory_limit does not see the rest
+THREAD_BYTES = 40_000_000  # the least with which a thread can sort or join
+
+_AS_VIEW = "CREATE OR REPLACE TEMP VIEW _read_only AS\n"
+# Locked settings keep a query from turning on a log or a profile, which are files. Some table
+# functions run SQL on a new connection, which gets the global depth, and so can bind nothing.
+_LOCK = """
+SET SESSION max_expression_depth = 1000;
+SET GLOBAL max_expression_depth = 0;
+SET lock_configuration = true
+"""
+
+
+class _Idle(NamedTuple):
+    """A connection that waits to be borrowed again, by a caller whose options equal `key`."""
+
+    key: tuple[Any, ...]
+    connection: Any
+    spill: str
+
+
+_idle: dict[int, deque[_Idle]] = defaultdict(lambda: deque(maxlen=MOST_IDLE))
+"""By process. The oldest drops out, which closes it."""
 _helpers: dict[int, list[futures.Executor]] = defaultdict(list)
 """Idle threads, by process: starting one would add a quarter to a small query."""
 
@@ -101,58 +126,88 @@ def explained() -> Iterator[None]:
         raise
 
 
+def _limits(threads: int | None, memory: int | str | None) -> dict[str, Any]:
+    """Choose the settings under which the whole process, not only DuckDB, stays within `memory`."""
+    if threads is not None and threads < 1:
+        raise UsageError(f"--threads must be 1 or more, not {threads}")
+    threads = threads or len(os.sched_getaffinity(0))
+    if memory is None:
+        return {"threads": threads}
+    from omicwb.clusters.resources import size_in_bytes
+
+    counted = int((size_in_bytes(memory) - LIBRARY_BYTES) * COUNTED_SHARE)
+    counted = max(counted, THREAD_BYTES)
+    return {
+        "threads": min(threads, counted // THREAD_BYTES),
+        "memory_limit": f"{counted}B",
+        # Freed memory would otherwise stay with the process, by hundreds of megabytes.
+        "allocator_flush_threshold": f"{counted // 16}B",
+        "allocator_bulk_deallocation_flush_threshold": f"{counted // 16}B",
+    }
+
+
 def _open(threads: int | None, memory: int | str | None, spill: str, setup: str = "") -> Any:
     import duckdb
 
-    if threads is not None and threads < 1:
-        raise UsageError(f"--threads must be 1 or more, not {threads}")
-    settings: dict[str, Any] = {
+    settings = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
-        "threads": threads or len(os.sched_getaffinity(0)),
+        "enable_external_file_cache": False,
         "temp_directory": f"{spill}/duckdb",
     }
-    if memory is not None:
-        from omicwb.clusters.resources import size_in_bytes
-
-        settings["memory_limit"] = f"{size_in_bytes(memory)}B"
-    connection = duckdb.connect(config=settings)
+    connection = duckdb.connect(config=settings | _limits(threads, memory))
     # In a notebook with no ipywidgets, DuckDB has no bar, and refuses the setting.
     with contextlib.suppress(duckdb.InvalidInputException):
         connection.execute("SET enable_progress_bar = false")
-    connection.execute(setup)
+    connection.execute(f"{setup}; {_LOCK}")
     return connection
+
+
+def _placed_in_query(message: str) -> str:
+    """Count an error's line or byte from the start of the query, and not of `_AS_VIEW`."""
+
+    def earlier(by: int, number: re.Match[str]) -> str:
+        return str(max(int(number[0]) - by, 0))
+
+    message = re.sub(r"(?<=\nLINE )\d+", functools.partial(earlier, 1), message)
+    return re.sub(r'(?<="position":")\d+', functools.partial(earlier, len(_AS_VIEW)), message)
+
+
+def read_only(connection: Any, query: str) -> Any:
+    """Bind a user's query as a relation, unless it would write.
+
+    DuckDB is the judge: it accepts as a view only what reads. `_LOCK` keeps a table function
+    from writing on a query's behalf.
+    """
+    import duckdb
+
+    statements = connection.extract_statements(query)
+    if len(statements) != 1:
+        raise UsageError(f"give one query, not {len(statements)}")
+    if statements[0].type == duckdb.StatementType.MULTI:
+        # A PIVOT that finds its own columns runs a first statement, and cannot be a view.
+        words = [query.encode()[at : at + 5].lower() for at, _ in duckdb.tokenize(query)]
+        if any(re.match(rb"copy\b", word) for word in words):
+            raise UsageError(f'{ONLY_QUERIES}. In a PIVOT, write a column named copy as "copy"')
+        return connection.sql(query)
+    if statements[0].type != duckdb.StatementType.SELECT:
+        raise UsageError(ONLY_QUERIES)
+    try:
+        connection.execute(_AS_VIEW + query)
+    except duckdb.Error as error:
+        if "not allowed as CTE bodies" in str(error):
+            raise UsageError(ONLY_QUERIES) from None
+        raise type(error)(_placed_in_query(str(error))) from None
+    return connection.sql(query)
 
 
 def allow(connection: Any, urls: Iterable[str]) -> None:
     """Let a connection read from the stores that hold `urls`."""
     for protocol in {url.partition("://")[0] for url in urls if files.is_remote(url)}:
-        import fsspec
-
-        # Reading ahead would fetch many times what a Parquet scan asks for.
-        store = fsspec.filesystem(protocol, default_cache_type="none", use_listings_cache=False)
         if not connection.filesystem_is_registered(protocol):
-            connection.register_filesystem(store)
-
-
-def _spill_folder(scratch: files.PathLike | None) -> str:
-    parent = files.on_disk(scratch) or tempfile.gettempdir()
-    return f"{parent}/_omicwb-{uuid.uuid4().hex[:12]}"
-
-
-@contextlib.contextmanager
-def _private(spill: str) -> Iterator[None]:
-    """DuckDB would make its folder readable by all."""
-    with files.explained(f"make the scratch folder {spill}", "choose another with --scratch"):
-        files.make_folder(spill, private=True)
-    try:
-        yield
-    finally:
-        try:
-            os.rmdir(spill)
-        except OSError:
-            files.remove_tree(spill)
+            # Reading ahead would fetch many times what a Parquet scan asks for.
+            connection.register_filesystem(files.store(f"{protocol}://", default_cache_type="none"))
 
 
 @contextlib.contextmanager
@@ -165,12 +220,21 @@ def connect(
 ) -> Iterator[Any]:
     """A connection of the caller's own, which spills to `scratch` beyond `memory`."""
     with (
-        _private(spill := _spill_folder(scratch)),
+        held(new_name(files.on_disk(scratch))) as spill,
         explained(),
         contextlib.closing(_open(threads, memory, spill, setup)) as connection,
     ):
         allow(connection, urls)
         yield connection
+
+
+def _take_idle(key: tuple[Any, ...]) -> _Idle | None:
+    for idle in _idle[os.getpid()].copy():
+        if idle.key == key:
+            with contextlib.suppress(ValueError):  # another thread has just taken it
+                _idle[os.getpid()].remove(idle)
+                return idle
+    return None
 
 
 @contextlib.contextmanager
@@ -184,21 +248,19 @@ def borrow(
 
     Whatever the caller creates in it is rolled back. `setup` is SQL that a new one runs first.
     """
-    pool = _idle[os.getpid(), threads, memory, scratch, setup]
-    try:
-        connection, spill = pool.pop()
-    except IndexError:
-        connection, spill = None, _spill_folder(scratch)
-    with _private(spill), explained(), contextlib.ExitStack() as closing:
-        connection = connection or _open(threads, memory, spill, setup)
+    key = threads, memory, files.on_disk(scratch) or tempfile.gettempdir(), setup
+    idle = _take_idle(key)
+    spill = idle.spill if idle else new_name(files.on_disk(scratch))
+    with held(spill), explained(), contextlib.ExitStack() as closing:
+        connection = idle.connection if idle else _open(threads, memory, spill, setup)
         closing.callback(connection.close)
         connection.begin()
         yield connection
         connection.rollback()
-        if os.listdir(spill) or connection.list_filesystems():
+        if os.path.exists(f"{spill}/duckdb") or connection.filesystem_is_registered("s3"):
             return
         closing.pop_all()
-    pool.append((connection, spill))
+    _idle[os.getpid()].append(_Idle(key, connection, spill))
 
 
 def waited(helper: futures.Executor, stop: Any, function: Callable[..., T], *args: Any) -> T:

@@ -1,8 +1,8 @@
 """The columns that hold ids, and how they spell them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 from omicwb.errors import UsageError
 from omicwb.lake import frames, lookup, ranges
 from omicwb.lake.loaders.schemas import SCHEMAS
-from omicwb.lake.origins import Found, Origin
 from omicwb.lake.stored import LakeTable
+from omicwb.lake.syntax import Node, Scope
+
+FEW_ROWS = 1 << 18  # whose ids take no time to read
 
 # Besides a layout's `ids`, by which rows are found fast, these hold ids in what loaders write.
 _LOADED = {
@@ -20,6 +22,9 @@ _LOADED = {
     *("direct_parents", "all_parents", "direct_children", "all_children"),
 }
 _TISSUE = ["tissue_id", "tissue_name"]
+
+Spellings = dict[str, list[set[str]]]
+"""For each text, its other spellings in each table."""
 
 
 def holds_ids(table: LakeTable, column: str) -> bool:
@@ -33,61 +38,100 @@ def has_ids(table: LakeTable) -> bool:
     return any(holds_ids(table, column) for column in table.schema.names)
 
 
-def holders_in(found: list[Found]) -> list[Origin]:
-    return [x for x in found if isinstance(x, Origin) and holds_ids(x.table, x.column)]
+class Stored(NamedTuple):
+    """A column of a lake table, and the place in a FROM that names the table."""
+
+    table: LakeTable
+    column: str
+    scope: Scope
+    source: Node
+    is_whole: bool = True
+    """False once a function may have cut its values, or added to them."""
+
+    @property
+    def is_list(self) -> bool:
+        return bool(pa.types.is_list(self.table.schema.field(self.column).type))
+
+    @property
+    def is_lower(self) -> bool:
+        """Whether it is in a registered folder that has its ids in lower case, as Sherlock's do."""
+        return self.column in self.table.properties.get("lower_case", ())
+
+    def _partitions(self) -> list[dict[str, Any]]:
+        """The query's filters that the manifest decides, such as those on an id's type or taxon."""
+        table = self.table
+        spans = [file.part.properties.get("ranges", {}) for file in table.parts()]
+
+        def is_decided(name: str) -> bool:
+            is_constant = all(len({*span.get(name, (0, 1))}) == 1 for span in spans)
+            return not holds_ids(table, name) and (name in table.layout.partition or is_constant)
+
+        choices = self.scope.needs(self.source, list(table.schema))
+        return [{name: wanted for name, wanted in x if is_decided(name)} for x in choices]
+
+    def _pieces(self, where: list[dict[str, Any]]) -> list[lookup.Piece]:
+        try:
+            return lookup.plan(self.table, lookup.tests_of(self.table, where, fold=True))
+        except UsageError:  # a number that its column cannot hold
+            return lookup.plan(self.table, [[]])
+
+    def _alike(self, texts: Collection[str]) -> list[lookup.Piece]:
+        is_searchable = texts and self.column in self.table.layout.ids
+        wanted = {self.column: sorted(texts)} if is_searchable else {}
+        return self._pieces([where | wanted for where in self._partitions()])
+
+    def _read(self, pieces: list[lookup.Piece]) -> Iterator[Any]:
+        table, column = self.table, self.column
+        if table.kind == "jsonl":
+            found = iter(table.batches([column]))
+        else:
+            found = lookup.read(table, pieces, table.select([column]))
+        return (pc.list_flatten(rows[0]) if self.is_list else rows[0] for rows in found)
+
+    def values(self, like: Collection[str] = ()) -> Iterator[Any]:
+        """Read the ids in the partitions that the query asks for: all, or at least those `like`."""
+        if self.column in _TISSUE and (tissues := self.table.properties.get("tissues")):
+            names = [tissue[_TISSUE.index(self.column)] or "" for tissue in tissues]
+            return iter([frames.array(names, pa.string())])
+        return self._read(self._alike(like))
+
+    def filtered(self) -> Iterator[Any]:
+        """Read the column, but for rows that the query's filters drop in any letter case."""
+        keys = [x for x in self.table.schema if x.name in self.table.layout.ids or x.type != "utf8"]
+        return self._read(self._pieces(list(map(dict, self.scope.needs(self.source, keys)))))
+
+    def neighbours(self, like: Collection[str]) -> list["Stored"]:
+        """The table's other id columns, where a search for some texts reads little more."""
+        others = [self._replace(column=x) for x in self.table.layout.ids if x != self.column]
+        most = max(FEW_ROWS, 2 * lookup.size(self._alike(like)))
+        return [other for other in others if lookup.size(other._alike(like)) <= most]
 
 
-def is_lower(holder: Origin) -> bool:
-    return holder.column in holder.table.properties.get("lower_case", ())
+def _matches(column: Stored, missing: set[str]) -> Iterator[str]:
+    """Find the ids that equal one of `missing` in any case, and strike out those found as typed."""
+    wanted = frames.array(list(map(ranges.fold, missing)), pa.string())
+    for ids in column.values(missing) if missing else ():
+        found = ids.filter(pc.is_in(pc.ascii_upper(ids), wanted)).unique().to_pylist()
+        missing.difference_update(found)
+        yield from found
+        if not missing:
+            return
 
 
-def _asked(holder: Origin) -> list[dict[str, Any]]:
-    """The query's filters on columns that the manifest decides, such as an id's type or taxon."""
-    table, _, scope, source = holder
-    choices = scope.needs(source, [x for x in table.schema if not holds_ids(table, x.name)])
-    whole = [file.part.properties.get("ranges", {}) for file in table.parts()]
-    cheap = {*table.layout.partition} | {
-        name for name in table.schema.names if all(len({*x.get(name, (0, 1))}) == 1 for x in whole)
-    }
-    where = [{x: y for x, y in choice if x in cheap} for choice in choices]
-    try:
-        lookup.tests_of(table, where)
-    except UsageError:  # a number that its column cannot hold
-        return [{}]
-    return where
-
-
-def values_in(holder: Origin) -> Iterator[Any]:
-    """Arrays of all the ids in the rows that are asked for."""
-    table, column = holder[:2]
-    if column in _TISSUE and (tissues := table.properties.get("tissues")):
-        yield frames.array([x[_TISSUE.index(column)] or "" for x in tissues], pa.string())
-        return
-    if table.kind == "jsonl":
-        found = iter(table.batches([column]))
-    else:
-        pieces = lookup.plan(table, lookup.tests_of(table, _asked(holder)))
-        found = lookup.read(table, pieces, table.select([column]))
-    for rows in found:
-        yield pc.list_flatten(rows[0]) if pa.types.is_list(rows[0].type) else rows[0]
-
-
-def spellings_in(holder: Origin, texts: set[str]) -> dict[str, set[str]]:
-    """For each text, the ids that differ from it only in case, in the rows that are asked for."""
-    table, column, found = *holder[:2], defaultdict(set)
-    if column in table.layout.ids:
-        where = [x | {column: sorted(texts)} for x in _asked(holder)]
-        each = [table.read(where, [column], fold=True)[0]]
-    else:
-        wanted = frames.array(list(map(ranges.fold, texts)), pa.string())
-        each = [x.filter(pc.is_in(pc.ascii_upper(x), wanted)).unique() for x in values_in(holder)]
-    for spelling in (x for ids in each for x in ids.unique().to_pylist()):
-        found[ranges.fold(spelling)].add(spelling)
-    return {text: found[ranges.fold(text)] for text in texts}
-
-
-def doubtful(holder: Origin, texts: set[str]) -> set[str]:
-    """Those in lower case, or for a column in lower case, those that are not."""
-    if is_lower(holder):
-        return {x for x in texts if x != x.lower()}
-    return {x for x in texts if x == x.lower() != x.upper()}
+def misspelled(columns: list[Stored], texts: Iterable[str]) -> Spellings:
+    """Find the texts that some columns have in another letter case, and none has as typed."""
+    lettered = {text for text in texts if text.lower() != text.upper()}
+    found: Spellings = defaultdict(list)
+    for is_lower in False, True:  # `tp53` in Sherlock's tables is the `TP53` of ours
+        group, missing = [x for x in columns if x.is_lower == is_lower], set(lettered)
+        stored: dict[str, dict[Any, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for column in group:
+            for spelling in _matches(column, missing):
+                stored[ranges.fold(spelling)][column.table.key].add(spelling)
+        missing = {text for text in missing if ranges.fold(text) in stored}
+        # In a network, `dl` may be only ever a source, and is no typo for the target `Dl`.
+        for other in (y for x in group if missing for y in x.neighbours(missing)):
+            list(_matches(other, missing))
+        for text in missing:
+            found[text] += stored[ranges.fold(text)].values()
+    return dict(found)

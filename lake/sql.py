@@ -4,6 +4,7 @@ import abc
 import contextlib
 import copy
 import html
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import InputError
-from omicwb.lake import clocks, engine, files, frames, names, pivots, plain, spelling, syntax
-from omicwb.lake.own import rereadable
+from omicwb.lake import clocks, engine, files, frames, names, pivots, spelling, syntax
+from omicwb.lake.lineage import INPUTS, lineage
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.syntax import Choice, Node, Scope, table_name
 from omicwb.lake.views import Views
@@ -43,6 +44,12 @@ def tables_named(query: str, tree: Node | None) -> dict[str, int | None]:
         if names.is_namespace(space or word) and (space or word not in withs):
             found.setdefault(f"{space}.{word}" if space else word, node.get("query_location", 0))
     return found
+
+
+def rereadable(rows: Any) -> Any:
+    """One of the user's tables. If it can be read only once, it is held in memory."""
+    rows = frames.in_memory(rows)
+    return rows if hasattr(rows, "to_batches") else frames.to_table(rows)
 
 
 class Readable(abc.ABC):
@@ -108,9 +115,6 @@ class Readable(abc.ABC):
 class Result(Readable):
     """A query, bound to the versions that were newest when it was made. Each read runs it."""
 
-    _zone: str | None = None
-    """The time zone that `setup` sets. None is the machine's."""
-
     def __init__(
         self,
         lake: "Lake",
@@ -122,19 +126,13 @@ class Result(Readable):
         setup: str = "",
     ) -> None:
         self._setup = setup
-        self._own, self._limits = {x: frames.in_memory(y) for x, y in own.items()}, limits
+        self._limits = limits
+        self._own_inputs = [x for rows in own.values() for x in lineage(rows).get("inputs", ())]
+        self._own = {name: rereadable(rows) for name, rows in own.items()}
+        self.query = query
+        """As it was typed. The values of its parameters may be secret, and are not in it."""
         self._prefix = syntax.explain_prefix(query)
-        self._query = query = query[len(self._prefix) :]
-        self._named: dict[tuple[str, str], list[LakeTable]] = {}
-        self._tree: Node | None = {}
-        self._plain = None
-        if not self._prefix and params is None and (asked := plain.parse(query)):
-            self._named = self._resolve(lake, {asked.table: asked.at}, taxon)
-            if limits[:2] == (None, None):  # which are DuckDB's to check and to keep
-                self._plain = asked.fitted(self.tables, self._zone)
-        if self._plain:
-            self.query = query
-            return
+        query = query[len(self._prefix) :]
         with engine.borrow(*limits, setup) as connection:
             tree = syntax.parse(connection, query)
             if open_pivot := tree is None:
@@ -142,11 +140,10 @@ class Result(Readable):
             if params is not None or syntax.of_type(tree, "VALUE_PARAMETER"):
                 query = syntax.fill(query, tree, () if params is None else params)
                 tree = syntax.parse(connection, query)
-            self.query = self._prefix + pivots.reopened(query)
-            self._named = self._named or self._resolve(lake, tables_named(query, tree), taxon)
-            if changes := spelling.respell(connection, query, tree, self._named, self._own):
-                query = syntax.edit(query, changes)
-                tree = syntax.parse(connection, query)
+            self._named = self._resolve(lake, tables_named(query, tree), taxon)
+            respelled = spelling.respell(connection, query, tree, self._named, self._own)
+            if respelled != query:
+                query, tree = respelled, syntax.parse(connection, respelled)
         self._query = pivots.reopened(query)
         self._tree = None if open_pivot or not tree or syntax.hides_queries(tree) else tree
 
@@ -174,7 +171,7 @@ class Result(Readable):
 
     @property
     def provenance(self) -> dict[str, Any]:
-        inputs = [table.reference for table in self.tables]
+        inputs = [table.reference for table in self.tables] + self._own_inputs
         return {"query": files.redact(self.query), "inputs": inputs}
 
     def _choices(self, name: tuple[str, str], table: LakeTable) -> list[Choice]:
@@ -193,13 +190,8 @@ class Result(Readable):
         return self._reading(lambda relation: relation)
 
     def _bound(self, connection: Any) -> Any:
-        import duckdb
-
-        try:
-            return connection.sql(self._prefix + self._query)
-        except (duckdb.BinderException, duckdb.CatalogException):
-            connection.execute(self._prefix + self._query)  # fails too, and says where
-            raise
+        relation = engine.read_only(connection, self._query)
+        return connection.sql(self._prefix + self._query) if self._prefix else relation
 
     @contextlib.contextmanager
     def _reading(
@@ -207,19 +199,16 @@ class Result(Readable):
     ) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         """`narrowed` may drop rows and columns of DuckDB's relation that the caller can spare."""
         used = {"omicwb.tables": ", ".join(str(table.key) for table in self.tables)}
-        if self._plain:
-            yield self._plain.schema.with_metadata(used), self._plain.batches()
-            return
+        used[INPUTS.decode()] = json.dumps(self.provenance["inputs"])
         words = syntax.columns_named(self._tree) if self._tree else None
-        has_kmers = re.search(r"(kmer_\w+|reverse_complement)\s*\(", self._query, re.I)
+        has_kmers = spelling.calls_kmer_function(self._query)
         opening = engine.connect if has_kmers else engine.borrow  # functions outlive a rollback
         with opening(*self._limits, setup=self._setup) as connection, Views(connection) as views:
             for name, tables in self._named.items():
                 views.create(
                     *name, [views.select(x, self._choices(name, x), words) for x in tables]
                 )
-            for alias in self._own:
-                data = rereadable(self._own, alias)
+            for alias, data in self._own.items():
                 space, _, word = alias.rpartition(".")
                 select = views.stream(data.schema, data.to_batches, alias)
                 if space:

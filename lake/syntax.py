@@ -1,10 +1,11 @@
 """What a query names and asks for, read from DuckDB's own parse of it."""
 
+import itertools
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -40,9 +41,7 @@ def parse(connection: Any, query: str) -> Node | None:
         kinds = [str(x.type).rpartition(".")[2] for x in connection.extract_statements(query)]
         if first and kinds[-1] in ("SELECT", "MULTI") and {*kinds[:-1]} <= {"CREATE"}:
             return None
-        raise UsageError(
-            "only a query can run here; store its result with `omicwb lake save`, or use -o FILE"
-        )
+        raise UsageError(engine.ONLY_QUERIES)
     if len(statements := parsed.get("statements", [])) != 1:
         raise UsageError(f"give one query, not {len(statements)}")
     tree: Node = statements[0]["node"]
@@ -88,12 +87,38 @@ def hides_queries(tree: Node) -> bool:
     return any(re.match("query|histogram|json_execute", name.lower()) for name in called)
 
 
-def edit(query: str, changes: Sequence[tuple[Node, str]]) -> str:
-    """Replace the text of some nodes."""
+class Edit(NamedTuple):
+    """New text for the bytes of a query from `start` to `stop`."""
+
+    start: int
+    stop: int
+    text: str
+
+
+def span(query: str, node: Node) -> tuple[int, int]:
+    """Find an expression's bytes. Its own place may be only its operator's, as for `::`."""
+    placed = [x for x in walk(node) if x.get("query_location_length")]
+    start = min(x["query_location"] for x in placed)
+    stop = max(x["query_location"] + x["query_location_length"] for x in placed)
+    if len(placed) == 1:
+        return start, stop
+    data = query.encode()
+    steps = ((x == b"(") - (x == b")") for x in TOKEN.findall(data, start, stop))
+    depths = [0, *itertools.accumulate(steps)]
+    for _ in range(-min(depths)):
+        start = data.rindex(b"(", 0, start)
+    for _ in range(depths[-1] - min(depths)):
+        stop = data.index(b")", stop) + 1
+    return start, stop
+
+
+def edit(query: str, edits: Iterable[Edit]) -> str:
     data, pieces, at = query.encode(), [], 0
-    for start, (node, text) in sorted({x[0]["query_location"]: x for x in changes}.items()):
+    for start, stop, text in sorted(set(edits)):
+        if start < at:
+            raise UsageError("nested comparisons have ids in another letter case than is stored")
         pieces += [data[at:start], text.encode()]
-        at = start + node["query_location_length"]
+        at = stop
     return b"".join([*pieces, data[at:]]).decode()
 
 
@@ -108,9 +133,8 @@ def fill(query: str, tree: Node | None, params: Sequence[Any] | Mapping[str, Any
         raise UsageError(
             f"the query has the parameters {sorted(wanted)}, and was given {sorted(values)}"
         )
-    return edit(
-        query, [(x, f" {engine.literal(values[x['identifier'].lower()])} ") for x in places]
-    )
+    literals = {name: f" {engine.literal(value)} " for name, value in values.items()}
+    return edit(query, [Edit(*span(query, x), literals[x["identifier"].lower()]) for x in places])
 
 
 def constant(node: Node) -> str | int | None:
@@ -120,18 +144,25 @@ def constant(node: Node) -> str | int | None:
     return str(found.get("text", "")) if found.get("kind") == "STRING" else None
 
 
-@dataclass(frozen=True)
-class Membership:
-    """That one of `columns` has one of `values`, or the opposite if `negated`.
+def expressions(tree: Any) -> Iterator[Node]:
+    """The outermost expressions within a node or a list."""
+    found = walk(tree, lambda node: "class" not in node)
+    return (node for node in found if "class" in node and node is not tree)
 
-    It is written `column = value`, `column IN (values)` or `value IN (columns)`.
-    """
 
-    node: Node
-    columns: list[Node]
-    values: list[Node]
-    listed: bool
-    negated: bool = False
+def owner(call: Node) -> list[str]:
+    """The `gene` of `gene.lower()`, which is parsed as a function in the schema `gene`."""
+    path = call.get("qualified_name", {}).get("path", [])[:-1] if "function_name" in call else []
+    return [] if path == ["main"] else path
+
+
+def operands(node: Node) -> list[Node]:
+    """The arguments of a function, or the parts of any other expression."""
+    if "function_name" not in node:
+        return list(expressions(node))
+    column = {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": owner(node)}
+    given = [argument["expression"] for argument in node.get("arguments", ())]
+    return [column, *given] if owner(node) else given
 
 
 def arguments(call: Node, *names: str) -> list[Node] | None:
@@ -150,22 +181,24 @@ def _list_and_item(node: Node) -> list[Node]:
     return arguments(node, "contains", "list_contains") or []
 
 
-def membership(node: Node) -> Membership | None:
-    kind = node.get("type")
-    if kind in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL") and "left" in node:
-        sides = sorted((node["left"], node["right"]), key=lambda x: x["class"] != "COLUMN_REF")
-        found = Membership(node, sides[:1], sides[1:], False, kind == "COMPARE_NOTEQUAL")
-    elif kind in ("COMPARE_IN", "COMPARE_NOT_IN") and "children" in node:
-        listed, sides = node["children"][0]["class"] == "COLUMN_REF", node["children"]
-        columns, values = (sides[:1], sides[1:]) if listed else (sides[1:], sides[:1])
-        found = Membership(node, columns, values, listed, "NOT" in kind)
-    elif len(sides := _list_and_item(node)) == 2:
-        if (items := arguments(sides[0], "list_value")) is None:
-            return None
-        found = Membership(node, sides[1:], items, True)
+def listed(node: Node) -> list[Node]:
+    """The items of the list in `x IN (items)`, `x IN [items]` or `x = ANY([items])`."""
+    if node.get("type") in ("COMPARE_IN", "COMPARE_NOT_IN"):
+        return list(node["children"][1:])
+    sides = _list_and_item(node)
+    return (arguments(sides[0], "list_value") or []) if len(sides) == 2 else []
+
+
+def _membership(node: Node) -> tuple[list[Node], list[Node]]:
+    """The columns and the values of a test that one of the columns has one of the values."""
+    if node["type"] == "COMPARE_EQUAL" and "left" in node:
+        one, several = node["left"], [node["right"]]
+    elif node["type"] != "COMPARE_NOT_IN" and (several := listed(node)):
+        one = node["children"][0] if node["type"] == "COMPARE_IN" else _list_and_item(node)[1]
     else:
-        return None
-    return found if all(x["class"] == "COLUMN_REF" for x in found.columns) else None
+        return [], []
+    columns, values = ([one], several) if one["class"] == "COLUMN_REF" else (several, [one])
+    return (columns, values) if all(x["class"] == "COLUMN_REF" for x in columns) else ([], [])
 
 
 def _bounds(node: Node) -> tuple[Node, Node | None, Node | None] | None:
@@ -203,8 +236,9 @@ def choices(
             if len(found) * len(more) <= MOST_CHOICES:
                 found = [a + b for a in found for b in more]
         return found
-    if (member := membership(node)) and not member.negated:
-        columns, values = list(map(column_of, member.columns)), list(map(constant, member.values))
+    references, items = _membership(node)
+    if references:
+        columns, values = list(map(column_of, references)), list(map(constant, items))
         if all(x and all(type(value) is x[1] for value in values) for x in columns):
             return [[(column[0], list(values))] for column in filter(None, columns)]
     elif (bounds := _bounds(node)) and bounds[0]["class"] == "COLUMN_REF":
@@ -233,10 +267,6 @@ class Scope:
             else:
                 sources.append(node)
         return cls(select, sources, joins)
-
-    def expressions(self) -> Iterator[Node]:
-        """Not those inside another SELECT or a lambda, where names mean other things."""
-        return walk(self.node, lambda node: node.get("type") not in ("SELECT_NODE", "LAMBDA"))
 
     def column(self, reference: Node, source: Node) -> str | None:
         """The name, in lower case, of the column of `source` that a reference could mean."""
@@ -288,9 +318,7 @@ def columns_named(tree: Node) -> set[str] | None:
             or "column_name_alias" in node
         ):
             return None
-        # `gene.lower()` is parsed as a function in the schema `gene`.
-        called = node.get("qualified_name", {}).get("path", []) if "function_name" in node else []
-        names = [word.lower() for word in node.get("column_names", called[:-1])]
+        names = [word.lower() for word in node.get("column_names", owner(node))]
         words |= {*names, *map(str.lower, node.get("using_columns", ()))}
         last_words |= {*names[-1:]}
     tables = {(x.get("alias") or x["table_name"]).lower() for x in of_type(tree, "BASE_TABLE")}

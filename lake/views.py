@@ -9,8 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.errors import UsageError
-from omicwb.lake import engine, files, frames, keys, lookup
-from omicwb.lake.groups import opened
+from omicwb.lake import engine, files, frames, keys, lookup, remote
 from omicwb.lake.layout import PLAIN_GROUP_ROWS
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.syntax import Choice
@@ -25,20 +24,10 @@ class Views(contextlib.ExitStack):
     def __init__(self, connection: Any) -> None:
         super().__init__()
         self._connection = connection
-        self._remote: Any = None
 
     def _paths(self, parts: list[PartFile]) -> str:
-        for file in parts:
-            with opened(file):  # which names a missing or shortened file better than DuckDB
-                pass
-        if not files.is_remote(parts[0].url):
-            return engine.paths(file.url for file in parts)
-        if self._remote is None:
-            from omicwb.lake.remote import KnownFiles
-
-            self._remote = KnownFiles()
-            self._connection.register_filesystem(self._remote)
-        return engine.literal([self._remote.add(file) for file in parts])
+        """SQL for a list of parts, whose bytes are verified on their way to DuckDB."""
+        return engine.literal(self.enter_context(remote.served(self._connection, parts)))
 
     def stream(self, schema: pa.Schema, open: Any, name: str | None = None) -> str:
         name, stream = name or f"_{uuid.uuid4().hex}", frames.Stream(schema, open)

@@ -5,12 +5,10 @@ import functools
 import json
 import re
 
-import duckdb
 import pyarrow as pa
 
 import omicwb as ow
 from fuzzing import outcome, target
-from omicwb.lake import plain
 from omicwb.polystore import language, types
 from omicwb.polystore.arrays import afl, calls, syntax  # noqa: F401
 from omicwb.polystore.streams import calls as procedures
@@ -111,24 +109,3 @@ def bdstream(data, path):
         outcome(procedures.split, procedures.unwrapped(piece))
         outcome(times.span, procedures.plain(piece))
         outcome(times.moment, procedures.plain(piece))
-
-
-@functools.cache
-def _twins(folder):
-    """One table, in a lake and in a DuckDB that can open no file."""
-    duck = duckdb.connect(config={"enable_external_access": False, "threads": 1})
-    duck.register("given", ROWS).execute("CREATE SCHEMA p; CREATE TABLE p.t AS FROM given")
-    return ow.Lake(folder / "lake").save(ROWS, "p.t"), duck
-
-
-@target(
-    "SELECT i AS a, \"x\" FROM p.t WHERE n >= 5 AND s <> 'a b';",
-    "from p.t where x < -1.5 and i != 0",
-)
-def plain_sql(data, path):
-    """What is answered without DuckDB is answered as DuckDB would."""
-    if (asked := plain.parse(query := _text(data))) and asked.table == "p.t":
-        table, duck = _twins(path.parent)
-        if plan := asked.fitted([table], None):
-            found = pa.Table.from_batches(plan.batches(), plan.schema)
-            assert found == duck.sql(query).to_arrow_table()

@@ -92,6 +92,48 @@ def test_found_as_if_spelled_officially(ask, query):
     assert ask(query) == sorted(plain.sql(official).fetchall(), key=repr) != []
 
 
+@pytest.mark.parametrize(
+    "test",
+    [
+        *("a = 'Tp53'", "a = lower('TP53')", "('t') || 'P53' = a", "a = ('tP53')::VARCHAR"),
+        *("a IN ('Tp53', lower('x'))", "a IN (SELECT unnest(string_split('tp53,x', ',')))"),
+        *("a IN string_split('Tp53,x', ',')", "format('{}', a) IN ('tp53')", "a = $1"),
+        *("a LIKE 'Tp5%'", "a LIKE 'tp' || '%'", "a LIKE 'tp53' ESCAPE '!'", "a GLOB 'tp*'"),
+        *("starts_with(a, 'tp')", "ends_with(a, 'p53')", "contains(a, 'p5')", "instr(a, 'p5') > 0"),
+        *("a SIMILAR TO 'tp\\d+'", "a NOT LIKE 'r%' AND a NOT LIKE 'c%'", "a = upper(a) AND n = 1"),
+        "len(list_filter([a], lambda x: x LIKE 'tp%')) > 0",
+    ],
+)
+def test_every_spelling_of_a_text_finds_the_id(ask, test):
+    assert ask(f"SELECT a FROM G WHERE {test}", *["Tp53"] * ("$1" in test)) == [("TP53",)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        *("FROM fly WHERE a = 'dl'", "FROM fly WHERE a = lower('Dl')", "FROM fly WHERE b = 'dl'"),
+        *(
+            "FROM fly WHERE a IN ('Dl', 'N')",
+            "FROM fly WHERE a LIKE 'd%'",
+            "FROM fly WHERE a <> 'Dl'",
+        ),
+        *("SELECT a, count(*) FROM fly GROUP BY a", "SELECT DISTINCT a FROM fly"),
+        *("SELECT a FROM fly UNION FROM delta", "SELECT a FROM fly EXCEPT FROM delta"),
+        *("FROM fly x JOIN fly y ON x.a = y.b", "FROM fly JOIN delta USING (a)"),
+        "FROM fly JOIN (VALUES ('dl')) v(a) USING (a)",
+    ],
+)
+def test_ids_that_differ_only_by_case_stay_apart(tmp_path, query):
+    lake, plain = ow.Lake(tmp_path), duckdb.connect()
+    plain.execute("CREATE SCHEMA project")
+    tables = {"fly": {"a": ["Dl", "dl", "N"], "b": ["N", "twi", "Dl"]}, "delta": {"a": ["Dl"]}}
+    for name, rows in tables.items():
+        lake.save(rows, f"project.{name}", ids=list(rows))
+        plain.from_arrow(pa.table(rows)).create(f"project.{name}")
+    query = re.sub("fly|delta", r"project.\g<0>", query)
+    assert sorted(lake.sql(query).fetchall()) == sorted(plain.sql(query).fetchall())
+
+
 def test_parameters_and_a_table_in_lower_case(ask):
     assert ask("SELECT n FROM G WHERE (a, b) = (?, ?)", "tp53", "mdm2") == [(1,)]
     assert ask("FROM OLD WHERE (a, b) = ('TP53', 'MDM2')") == [("tp53", "mdm2")]
@@ -114,27 +156,19 @@ def test_symbols_tissues_terms_and_the_landing_zone(tmp_path):
         "FROM master.hpa WHERE molecule_name = 'tp53' AND tissue_name = 'brain'",
         "FROM landing.hpa WHERE molecule_id = 'ensg00000141510'",
         "FROM master.go WHERE 'go:1' IN all_parents AND 'go:1' = ANY(direct_parents)",
+        "FROM master.go WHERE len([x FOR x IN all_parents IF x LIKE 'go:%']) > 0",
         "FROM (SELECT unnest(all_children) AS child FROM master.go) WHERE child = 'go:2'",
     ):
         assert len(lake.sql(query).fetchall()) == 1, query
-    with pytest.raises(ow.UsageError, match="would match GO:1"):
-        lake.sql("FROM master.go WHERE len([x FOR x IN all_parents IF x LIKE 'go:%']) > 0")
 
 
 @pytest.mark.parametrize(
     ("query", "message"),
     [
-        ("FROM G WHERE a LIKE 'tp5%'", "would match TP53"),
-        ("FROM G WHERE NOT starts_with(a, 'tp')", "would match TP53"),
-        ("FROM G WHERE a SIMILAR TO 'ri.i'", "would match RIGI"),
-        ("FROM G WHERE a GLOB 'tp*'", "would match TP53"),
-        ("FROM OLD WHERE contains(a, 'TP')", "would match tp53"),
-        ("FROM G WHERE len(list_filter([a], lambda x: x LIKE 'tp%')) > 0", "would match TP53"),
         ("FROM G WHERE left(a, 2) = 'tp'", "would match TP53"),
-        ("FROM G WHERE a || '_' || b = 'tp53_mdm2'", "would match MDM2"),
-        ("FROM G WHERE format('{}', a) IN ('tp53')", "would match TP53"),
-        ("FROM G WHERE a LIKE 'tp' || '%'", "would match TP53"),
-        ("FROM G WHERE a IN (SELECT unnest(string_split('tp53,x', ',')))", "would match TP53"),
+        ("FROM G WHERE a || '_' || b = 'tp53_mdm2'", "would match TP53"),
+        ("FROM G JOIN FILE f ON genes.a = lower(f.a)", "upper"),
+        ("FROM G JOIN (SELECT 'TP53' x) ON a = lower(x)", "has tp53 where"),
         ("FROM G JOIN ALL USING (a)", "upper"),
         ("FROM G JOIN read_csv([FILE]) USING (a)", "upper"),
         ("FROM G JOIN mine USING (a)", "a has tp53 where project.genes has TP53"),
@@ -197,3 +231,5 @@ def test_one_id_that_is_stored_in_lower_case_excuses_no_other(tmp_path):
     assert len(lake.sql(query, tables={"mine": {"a": ["let-7", "TP53"]}}).fetchall()) == 2
     with pytest.raises(ow.UsageError, match="has tp53 where"):
         lake.sql(query, tables={"mine": {"a": ["let-7", "tp53"]}})
+    with pytest.raises(ow.UsageError, match="has Tp53 where"):
+        lake.sql(query, tables={"mine": {"a": ["Tp53"]}})

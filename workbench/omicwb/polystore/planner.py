@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from omicwb.errors import StorageError
-from omicwb.polystore import relational
 from omicwb.polystore.executor import Step
 from omicwb.polystore.islands import Context
 from omicwb.polystore.planning import candidates, monitor, signatures, training
@@ -54,8 +53,7 @@ class Plan:
         return self.choices[-1].signature
 
     def _planned(self, written: Scope, outer: Cast | None) -> Scope:
-        is_local = relational.is_local(written, self._context)
-        tree = None if is_local else candidates.tree_of(written)
+        tree = candidates.tree_of(written)
         scope = candidates.narrowed(written, tree, self._context)
         casts = (
             replace(x, source=self._planned(x.source, x)) if isinstance(x.source, Scope) else x

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.errors import OmicwbError
-from omicwb.lake import engine, frames, holders, plain, sql, syntax
+from omicwb.lake import engine, frames, holders, sql, syntax
 from omicwb.lake import names as lake_names
 from omicwb.lake.stored import ROW_KINDS, LakeTable
 from omicwb.polystore import zones
@@ -30,8 +30,6 @@ SETUP = f"SET TimeZone = 'UTC'; SET errors_as_json = true; {MACROS}"
 class Query(sql.Result):
     """SQL whose `known` names, and lake objects of other engines, come from `inputs`."""
 
-    _zone = "UTC"
-
     def __init__(self, text: Text, known: Collection[str], inputs: Inputs, context: Context):
         self._text, self._context, self._known = text, context, {x.lower() for x in known}
         self._wanted: dict[str, int] = {}
@@ -43,7 +41,7 @@ class Query(sql.Result):
             is_unseen = self._tree is None or not lake_names.is_namespace(name.partition(".")[0])
             if is_unseen and (found := re.search(rf"\b{re.escape(name)}\b", text.value, re.I)):
                 self._wanted[name] = found.start()
-        self._own = own = {name: inputs(name, at) for name, at in self._wanted.items()}
+        self._own = own = {x: sql.rereadable(inputs(x, at)) for x, at in self._wanted.items()}
         # A join of ids to the inputs can be checked only now.
         if own and any(map(holders.has_ids, self.tables)):
             with self._placed(len(self._prefix), None):
@@ -132,15 +130,6 @@ def run(scope: Scope, inputs: Inputs, context: Context, known: Collection[str] =
     for name in {*casts} & {*syntax.withs(query._tree or {})}:
         raise casts[name].place.error(f"WITH defines {name} too; give this cast another name")
     return query
-
-
-def is_local(scope: Scope, context: Context) -> bool:
-    """Whether a scope is a plain query of a table in the lake, and so has nothing to plan."""
-    asked = scope.island == "relational" and not scope.casts and plain.parse(scope.text.value)
-    if not asked or asked.table in context.given:
-        return False
-    with scope.text.blamed():
-        return all(table.kind in KINDS for table in context.stored(asked.table))
 
 
 def names(text: Text) -> list[str]:

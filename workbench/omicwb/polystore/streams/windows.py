@@ -108,10 +108,10 @@ class Windows(Readable):
         import duckdb
 
         def relation(windows: Windows, connection: Any, views: Views) -> Any:
-            statement, *others = connection.extract_statements(windows._sql(views))
-            if others:
+            query = windows._sql(views)
+            if len(connection.extract_statements(query)) > 1:
                 raise UsageError("an expression cannot hold a second statement")
-            return connection.sql(statement)
+            return engine.read_only(connection, query)
 
         try:
             return relation(self, connection, views)

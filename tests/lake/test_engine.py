@@ -1,0 +1,62 @@
+"""What a query's text can do to files and manifests, and what its connection leaves behind."""
+
+import os
+
+import pytest
+
+import omicwb as ow
+from omicwb.lake import engine
+
+COPY = "WITH c AS (COPY (SELECT 1) TO 'notes.csv' (USE_TMP_FILE false))"
+QUOTED = COPY.replace("'", "''")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        *("COPY (SELECT 1) TO 'notes.csv'", "EXPORT DATABASE 'new'", "ATTACH 'new.db'"),
+        *("SET profiling_output = 'notes.csv'", "PRAGMA profiling_output = 'notes.csv'"),
+        *(f"{COPY} SELECT 1", f"{COPY} FROM 'notes.csv'", f"EXPLAIN ANALYZE {COPY} SELECT 1"),
+        *(f"{COPY} SELECT 1 UNION SELECT 2", f"DESCRIBE {COPY} SELECT 1"),
+        f"{COPY} PIVOT (SELECT 1 a) ON a",
+        f"PIVOT (SELECT 1 a) ON a IN ({COPY} SELECT 1)",
+        f"FROM query('{QUOTED} SELECT 1')",
+        f"FROM json_execute_serialized_sql(json_serialize_sql('{QUOTED} SELECT 1'))",
+        "FROM enable_logging(storage = 'file', storage_path = 'notes.csv')",
+        "FROM enable_profiling(save_location = 'new.json', format = 'json')",
+    ],
+)
+def test_a_query_writes_no_file(tmp_path, monkeypatch, query):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.csv").write_text("note\nkeep\n")
+    lake = ow.Lake("lake")
+    with pytest.raises(ow.OmicwbError):
+        lake.sql(query).arrow()
+    with pytest.raises(ow.OmicwbError):
+        ow.polystore.query(lake, f"bdrel({query})").arrow()
+    assert lake.sql("FROM 'notes.csv'").fetchall() == [("keep",)]
+    assert {*os.listdir()} <= {"notes.csv", "lake"}
+
+
+def test_parameters_and_tokens_are_not_stored(tmp_path):
+    lake = ow.Lake(tmp_path)
+    query = "SELECT sha256($key) AS a, len('https://me:s3cret@x.org/a?token=s3cret') AS b"
+    table = lake.save(lake.sql(query, {"key": "s3cret"}), "project.coded")
+    assert "sha256($key)" in table.provenance["query"]
+    assert not [x for x in tmp_path.rglob("*") if x.is_file() and b"s3cret" in x.read_bytes()]
+
+
+def test_connections_of_many_scratch_folders_are_released(tmp_path):
+    lake, threads = ow.Lake(tmp_path / "lake"), []
+    for number in range(3 * engine.MOST_IDLE):
+        assert lake.sql("SELECT 1", threads=4, scratch=tmp_path / str(number)).fetchall() == [(1,)]
+        threads.append(len(os.listdir("/proc/self/task")))
+    assert threads[-1] <= threads[engine.MOST_IDLE]
+    assert not list(tmp_path.glob("*/_omicwb*"))
+
+
+def test_a_sort_spills_to_scratch(tmp_path):
+    query = "SELECT count(*) FROM (SELECT hash(range) h FROM range(8000000) ORDER BY h OFFSET 1)"
+    result = ow.Lake(tmp_path / "lake").sql(query, memory="100MB", scratch=tmp_path)
+    assert result.fetchall() == [(7_999_999,)]
+    assert not list(tmp_path.glob("_omicwb*"))
