@@ -190,7 +190,8 @@ class Result(Readable):
         return self._reading(lambda relation: relation)
 
     def _bound(self, connection: Any) -> Any:
-        relation = engine.read_only(connection, self._query)
+        blanks = re.sub(r"\S", " ", self._prefix)  # so that an error points to the right place
+        relation = engine.read_only(connection, blanks + self._query)
         return connection.sql(self._prefix + self._query) if self._prefix else relation
 
     @contextlib.contextmanager
