@@ -42,6 +42,16 @@ class Children:
             job for job in ids if job in self._processes and self._processes[job].poll() is None
         }
 
+    def suspended(self, ids: list[str]) -> set[str]:
+        import psutil
+
+        stopped = set()
+        for job in ids:
+            with contextlib.suppress(psutil.Error):
+                if psutil.Process(int(job)).status() == psutil.STATUS_STOPPED:
+                    stopped.add(job)
+        return stopped
+
     def cancel(self, ids: list[str]) -> None:
         for process in filter(None, (self._processes.pop(job, None) for job in ids)):
             with contextlib.suppress(ProcessLookupError, PermissionError):

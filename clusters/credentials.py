@@ -11,6 +11,7 @@ from distributed import SchedulerPlugin, WorkerPlugin
 
 SECRET = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _ADDRESS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
+RECALL_TIME = 30  # seconds to wait for a cluster to forget the keys; a suspended one does so later
 
 Settings = dict[str, str | None]
 
@@ -81,6 +82,6 @@ def lent(client: Any) -> Iterator[None]:
         yield
     finally:
         with contextlib.suppress(Exception):
-            client.unregister_worker_plugin(name)
+            client.sync(client.unregister_worker_plugin, name, callback_timeout=RECALL_TIME)
         with contextlib.suppress(Exception):
-            client.unregister_scheduler_plugin(name)
+            client.sync(client.unregister_scheduler_plugin, name, callback_timeout=RECALL_TIME)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from omicwb.clusters import resources
+from omicwb.clusters import health, resources
 from omicwb.clusters.children import Children, Steps
 from omicwb.clusters.profiles import Profile
 from omicwb.clusters.scripts import worker_script
@@ -40,6 +40,7 @@ class Job:
     busy_at: float
     has_connected: bool = False
     is_leaving: bool = False
+    is_silent: bool = False
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,12 @@ class Fleet:
                     log.warning("Waiting for job %s to start.", self.jobs[-1].id)
                 time.sleep(0.01)
 
+    def give_up_on(self, name: str) -> None:
+        """From any thread: have the job of a worker that does not answer cancelled and replaced."""
+        for job in list(self.jobs):
+            if job.name == name:
+                job.is_silent = True
+
     def expected_workers(self) -> list[tuple[int, int]]:
         """The threads and memory of each worker, whether or not its job has started."""
         cores, memory = self.profile.cores, self.profile.memory
@@ -186,6 +193,8 @@ class Fleet:
                 self._stillborn, job.busy_at = 0, now
             job.is_leaving = status not in ("init", "running") if status else job.is_leaving
             job.busy_at = now if tasks else job.busy_at
+        for job in [job for job in self.jobs if job.is_silent]:
+            self._drop(job)
         absent = [job for job in self.jobs if job.name not in census.workers]
         if not absent:
             self._changed_at = now
@@ -195,6 +204,18 @@ class Fleet:
             for job in absent:
                 if job.id not in living:
                     self._bury(job)
+            self._drop_suspended([job for job in absent if job.id in living])
+
+    def _drop_suspended(self, absent: list[Job]) -> None:
+        """Replace jobs that were suspended before they connected, and so cannot fall silent."""
+        overdue = [job for job in absent if time.monotonic() > job.busy_at + health.LONGEST_SILENCE]
+        suspended = self.launcher.suspended([job.id for job in overdue]) if overdue else set()
+        for job in overdue:
+            if job.id in suspended:
+                log.warning(
+                    "Job %s is suspended. It is cancelled, and another takes its place.", job.id
+                )
+                self._drop(job)
 
     def _drop(self, job: Job) -> None:
         self.jobs.remove(job)

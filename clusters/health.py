@@ -8,9 +8,28 @@ from omicwb.clusters.identity import software
 from omicwb.errors import ClusterError, OmicwbError
 
 TIMEOUT = 120
+LONGEST_SILENCE = 120.0  # seconds, of a worker or a scheduler
 MOST_NAMED = 5
 
 _alike: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+
+
+def workers_of(client: Any) -> dict[str, Any]:
+    """Ask the scheduler for the state of each worker, by address."""
+    if client.status != "running":
+        raise ClusterError("the connection to the Dask scheduler is closed")
+    for _ in range(2):  # the first wait also ends if the driver itself was suspended
+        try:
+            describe, patience = client.scheduler.identity, LONGEST_SILENCE / 2
+            return dict(client.sync(describe, n_workers=-1, callback_timeout=patience)["workers"])
+        except TimeoutError:
+            continue
+        except OSError as error:
+            raise ClusterError(f"the connection to the Dask scheduler is lost: {error}") from None
+    raise ClusterError(
+        f"the Dask scheduler at {client.scheduler.address} has not answered for"
+        f" {LONGEST_SILENCE:g} s; its job may be suspended"
+    )
 
 
 def ask(

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import os
 import signal
 import threading
 from typing import TYPE_CHECKING, Any, Self
@@ -37,6 +38,7 @@ class Cluster:
         self.profile, self.client = profile, client
         self.fleet: Fleet | None = None
         self.is_entered = False
+        self._owner = os.getpid()
         with contextlib.ExitStack() as stack:
             if client is None and profile.kind != "threads":
                 from omicwb.clusters import hosting, sizing
@@ -62,7 +64,10 @@ class Cluster:
 
     def close(self) -> None:
         """Cancel every job, and remove the keys. A `Client` of the user's stays open."""
-        self._stack.close()
+        if os.getpid() == self._owner:
+            self._stack.close()
+        elif self in current.opened:  # a fork must leave its parent's jobs alone
+            current.opened.remove(self)
 
     def __enter__(self) -> Self:
         self.is_entered = True

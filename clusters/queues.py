@@ -25,10 +25,11 @@ class Dialect:
     listing: tuple[str, ...]
     state_column: int
     ended: str
+    suspended: str
     walltime: str
 
 
-_PBS = Dialect("pbs.PBSJob", ("-j oe", "-o {}"), ("qstat",), -2, "[CFX]", "walltime=")
+_PBS = Dialect("pbs.PBSJob", ("-j oe", "-o {}"), ("qstat",), -2, "[CFX]", "[SU]", "walltime=")
 DIALECTS = {
     "slurm": Dialect(
         "slurm.SLURMJob",
@@ -36,14 +37,23 @@ DIALECTS = {
         ("squeue", "-ah", "-u", "{}", "-o", "%i %t"),
         1,
         "$^",
+        "S|ST",
         r"(^|\s)(-t|--time[= ])",
     ),
     "pbs": _PBS,
     "torque": _PBS,
     "sge": Dialect(
-        "sge.SGEJob", ("-S /bin/bash", "-o {}"), ("qstat", "-u", "{}"), 4, "E.*", "h_rt="
+        "sge.SGEJob",
+        ("-S /bin/bash", "-o {}"),
+        ("qstat", "-u", "{}"),
+        4,
+        "E.*",
+        "R?[sST].*",
+        "h_rt=",
     ),
-    "lsf": Dialect("lsf.LSFJob", ("-o {}",), ("bjobs", "-w"), 2, "DONE|EXIT", r"(^|\s)-W\s"),
+    "lsf": Dialect(
+        "lsf.LSFJob", ("-o {}",), ("bjobs", "-w"), 2, "DONE|EXIT", "[US]SUSP", r"(^|\s)-W\s"
+    ),
 }
 
 
@@ -143,22 +153,27 @@ class Queue:
             return found[1] or found[2]
         raise ClusterError(f"{self._job.submit_command} gave no job id: {reply.strip()}")
 
-    def living(self, ids: list[str]) -> set[str]:
-        """Those that wait or run. A scheduler that does not answer has ended none."""
+    def _states(self, ids: list[str]) -> dict[str, str]:
+        """List the state of each of these jobs that the scheduler knows, or "" if it is unknown."""
         # Not $USER or $LOGNAME, which may name someone else.
         user = os.getuid() if self._profile.kind == "slurm" else pwd.getpwuid(os.getuid()).pw_name
         try:
             listing = call(*(word.format(user) for word in self._dialect.listing))
         except ClusterError as error:
-            return set() if "No unfinished job" in str(error) else set(ids)
+            return {} if "No unfinished job" in str(error) else dict.fromkeys(ids, "")
         rows = [row for row in map(str.split, listing.splitlines()) if row and row[0][0].isdigit()]
-        column, ended = self._dialect.state_column, self._dialect.ended
-        listed = {
-            row[0].split(".")[0]
-            for row in rows
-            if len(row) <= abs(column) or not re.fullmatch(ended, row[column])
-        }
-        return {job for job in ids if job.split(".")[0] in listed}
+        column = self._dialect.state_column
+        states = {x[0].split(".")[0]: x[column] if len(x) > abs(column) else "" for x in rows}
+        return {job: states[number] for job in ids if (number := job.split(".")[0]) in states}
+
+    def living(self, ids: list[str]) -> set[str]:
+        """Those that wait or run. A scheduler that does not answer has ended none."""
+        states, ended = self._states(ids), self._dialect.ended
+        return {job for job, state in states.items() if not (state and re.fullmatch(ended, state))}
+
+    def suspended(self, ids: list[str]) -> set[str]:
+        states = self._states(ids)
+        return {job for job in states if re.fullmatch(self._dialect.suspended, states[job])}
 
     def cancel(self, ids: list[str]) -> None:
         for at in range(0, len(ids), _CANCELLED_AT_ONCE):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from distributed import KilledWorker
 from distributed.client import FutureCancelledError
 
-from omicwb.clusters import credentials, health, tasks
+from omicwb.clusters import credentials, health, silence, tasks
 from omicwb.clusters.graph import Graph
 from omicwb.clusters.progress import Progress
 from omicwb.errors import ClusterError, WorkerDiedError
@@ -69,8 +69,7 @@ class _Watch:
         self.refuse_if_cancelled()
         if runner.fleet:
             runner.fleet.raise_failure()
-        workers: dict[str, Any] = runner.client.scheduler_info(n_workers=-1)["workers"]
-        return workers
+        return health.workers_of(runner.client)
 
     def look(self) -> None:
         workers = self.workers()
@@ -101,7 +100,7 @@ def _stop(client: Any, graph: Graph, futures: list[Any]) -> None:
     """Dask forgets cancelled tasks, but lets them run on."""
     deadline = time.monotonic() + PATIENCE
     with contextlib.suppress(Exception):
-        client.cancel(futures)
+        client.sync(client.cancel, futures, callback_timeout=PATIENCE)
         while (left := deadline - time.monotonic()) > 0:
             running = health.ask(client, None, tasks.stop, graph.name, timeout=left)
             if True not in running.values():
@@ -125,6 +124,7 @@ def compute(
     if client.status != "running":
         raise ClusterError("the connection to the Dask scheduler is closed")
     with contextlib.ExitStack() as stack:
+        stack.enter_context(silence.watched(client, runner.fleet))
         if runner.fleet:
             stack.enter_context(runner.fleet.in_use())
             runner.fleet.wait_for(1, watch.refuse_if_cancelled)

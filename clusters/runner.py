@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from omicwb.clusters import current, resources, tasks
+from omicwb.clusters import current, health, resources, tasks
 from omicwb.clusters.graph import Graph
 from omicwb.clusters.progress import Progress
 from omicwb.clusters.resources import DEFAULT_TASK_MEMORY, LEAST_TASK_MEMORY, PROCESS_MEMORY
@@ -54,7 +54,7 @@ class Runner:
     ) -> "Runner":
         """On the current cluster, where `memory` is per worker, or else on local threads."""
         cluster = current.opened[-1] if current.opened else None
-        client = cluster.client if cluster else current.default_client()
+        client = current.client()
         if client is None:
             return cls.local(threads, memory, progress)
         if threads is not None:
@@ -64,7 +64,7 @@ class Runner:
         if fleet:
             workers = fleet.expected_workers()
         else:
-            connected = client.scheduler_info(n_workers=-1)["workers"].values()
+            connected = health.workers_of(client).values()
             workers = [(worker["nthreads"], worker["memory_limit"] or 0) for worker in connected]
             workers = workers or [(resources.given_cores(), 0)]
         share = min(resources.worker_task_memory(limit, n, chosen) for n, limit in workers)

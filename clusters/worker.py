@@ -45,7 +45,9 @@ async def _serve(folder: str, name: str, settings: dict[str, Any], host: str) ->
         start = float(os.environ.get("OMICWB_JOB_START") or time.time())
         retire_at = start + settings["walltime"] * random.uniform(*RETIREMENT)
     memory = resources.given_memory()
-    local = os.path.expandvars(settings["local_directory"] or tempfile.gettempdir())
+    # The cluster's folder is cleared even if the worker is killed, but on a node it is a slow disk.
+    usual = folder if settings.get("is_local") else tempfile.gettempdir()
+    local = os.path.expandvars(settings["local_directory"] or usual)
     # A paused worker frees nothing that our tasks hold, so a run would hang.
     dask.config.set({"distributed.worker.memory.pause": False})
     options = {

@@ -54,7 +54,13 @@ def store(url: str, **options: Any) -> Any:
 
 def store_options(url: str) -> dict[str, Any]:
     """Give the settings of `store`, for a library that opens a URL itself."""
-    return {"use_listings_cache": False}  # a cached listing would hide another writer's commit
+    # A cached listing would hide another writer's commit.
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if _is_s3(url):
+        from omicwb.lake import stalls
+
+        options["config_kwargs"] = stalls.settings()
+    return options
 
 
 @contextlib.contextmanager

@@ -1,7 +1,9 @@
 """Move large objects in large requests, several at once, while the caller computes."""
 
 import contextlib
+import functools
 import io
+import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,7 +16,13 @@ IN_FLIGHT = 3
 _PARTS_PER_SIZE = 1000  # S3 takes 10,000 parts, so they double in size after this many
 _MOST_DELETED = 1000
 
-_pool = ThreadPoolExecutor(256, "omicwb-transfer")
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(256, "omicwb-transfer")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)  # a fork has none of its threads
 
 
 class ReadAhead(BaseCache):
@@ -41,7 +49,7 @@ class ReadAhead(BaseCache):
             end = min(at + BLOCK * min(1 + 2 * self._streak, 1 + IN_FLIGHT), self._stop)
             self._at, self._blocks = at, {
                 start: self._blocks.get(start)
-                or _pool.submit(self.fetcher, start, min(start + BLOCK, self._stop))
+                or _pool().submit(self.fetcher, start, min(start + BLOCK, self._stop))
                 for start in range(at, end, BLOCK)
             }  # fmt: skip
         return self._blocks[at].result()
@@ -98,7 +106,9 @@ class Upload(io.BufferedIOBase):
         self._wait(IN_FLIGHT - 1)
         body, self._unsent = self._unsent, bytearray()
         number = len(self._tags) + len(self._sending) + 1
-        self._sending.append(_pool.submit(self._call, "upload_part", PartNumber=number, Body=body))
+        self._sending.append(
+            _pool().submit(self._call, "upload_part", PartNumber=number, Body=body)
+        )
 
     def finish(self) -> None:
         if "UploadId" not in self._target:

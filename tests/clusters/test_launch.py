@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -191,7 +190,10 @@ def test_a_worker_that_dies_as_it_connects_is_blamed_on_its_task(caplog):
 
 
 def test_early_workers_end_with_a_driver_that_never_listened(tmp_path, monkeypatch):
-    monkeypatch.setattr(hosting, "_scheduler", lambda *_: signal.raise_signal(signal.SIGINT))
+    def interrupt(*args):  # not by a signal, which a background job ignores
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(hosting, "_scheduler", interrupt)
     with pytest.raises(KeyboardInterrupt):
         ow.cluster("processes", jobs=1, folder=tmp_path)
     assert not [x for x in psutil.process_iter(["cmdline"]) if str(tmp_path) in str(x.info)]

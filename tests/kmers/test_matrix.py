@@ -199,7 +199,7 @@ def test_a_failed_replacement_loses_no_store(study, tmp_path, bucket, monkeypatc
             matrix.to_zarr(url, samples=["b"], force=True)
         draft = caplog.records[-1].args[1]
         assert samples(draft) == ["b"]
-        files.remove_tree(draft)
+        files.remove_tree(os.path.dirname(draft))
     matrix.to_zarr(url, samples=["b"], force=True)
     assert (files.names_in(folder), samples(url)) == (["m.zarr"], ["b"])
     assert not files.exists(f"{url}/count/old")

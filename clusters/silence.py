@@ -1,0 +1,59 @@
+"""Replace workers that stop answering, as those of a suspended job do.
+
+Dask takes five to ten minutes to drop one, only logs it, and leaves its job in the queue.
+"""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from omicwb.clusters import health
+
+if TYPE_CHECKING:
+    from omicwb.clusters.fleet import Fleet
+
+log = logging.getLogger("omicwb")
+
+LOOKS = 24  # in the longest silence. Counting them leaves out time that the driver itself slept.
+RESTART_TIME = 20
+
+
+def _replace(client: Any, fleet: "Fleet | None", address: str, name: str) -> None:
+    log.warning(
+        "Worker %s at %s has not answered for %g s; its job may be suspended."
+        " Its tasks will be tried again on another.",
+        *(name, address, health.LONGEST_SILENCE),
+    )
+    if fleet:
+        fleet.give_up_on(name)
+        client.sync(client.scheduler.unregister, address=address, stimulus_id="omicwb-silence")
+    else:
+        client.restart_workers([address], timeout=RESTART_TIME, raise_for_error=False)
+
+
+def _watch(client: Any, fleet: "Fleet | None", ended: threading.Event) -> None:
+    heard: dict[str, tuple[float, int]] = {}  # each worker's last heartbeat, and when we saw it
+    look = 0
+    while not ended.wait(health.LONGEST_SILENCE / LOOKS):
+        look += 1
+        with contextlib.suppress(Exception):  # the run itself reports a lost scheduler
+            for address, worker in health.workers_of(client).items():
+                if address not in heard or heard[address][0] != worker["last_seen"]:
+                    heard[address] = worker["last_seen"], look
+                elif look - heard[address][1] >= LOOKS:
+                    del heard[address]
+                    _replace(client, fleet, address, str(worker["name"]))
+
+
+@contextlib.contextmanager
+def watched(client: Any, fleet: "Fleet | None") -> Iterator[None]:
+    """Watch from a thread, since the driver's own may be waiting for the silent worker."""
+    ended = threading.Event()
+    arguments = client, fleet, ended
+    threading.Thread(target=_watch, args=arguments, name="omicwb-watch", daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
