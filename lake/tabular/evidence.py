@@ -140,9 +140,9 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     has_row_names = not row[0] and all(row[1:]) and all(x[0] for x in below)
     if values and not names and not has_row_names:
         # Numbers may be names too, as in `gene,0,6,24`.
-        is_named = any(_stands_out(*pair) for pair in above_words)
-        is_data = any(blending) if blending else not _is_series(values)
-        return False if is_data and not is_named else None
+        standing_out = sum(_stands_out(*pair) for pair in above_words)
+        is_data = sum(blending) > standing_out if blending else not _is_series(values)
+        return False if is_data else None
     if any(blending) or names:
         return None
     if values:
