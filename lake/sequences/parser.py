@@ -159,21 +159,37 @@ class WholeParser(Parser):
         named = words and words[0].isprintable() and self.mode != L.BETWEEN
         return super()._place() + (f", {words[0]}" if named else "")
 
-    def take(self, final: bool) -> list[tuple[NDArray[np.int64], NDArray[np.uint8]]]:
-        """Offsets and bytes of titles, sequences and any qualities. The caller owns them."""
+    @property
+    def unfinished_letters(self) -> int:
+        """The letters held of the record that is still being read."""
+        records = self._starts[0]
+        if not records or self.mode == L.BETWEEN:
+            return 0
+        return self.filled - int(self._starts[2 * records + 1])
+
+    def take(
+        self, final: bool, overlap: int | None = None
+    ) -> list[tuple[NDArray[np.int64], NDArray[np.uint8]]]:
+        """Offsets and bytes of titles, sequences and any qualities. The caller owns them.
+
+        With an `overlap`, the unfinished record is given too, and goes on from that many letters
+        before its end.
+        """
         records, title_bytes = self._starts[:2]
         ends = np.append(self._starts[2 : 2 * records + 2], (title_bytes, self.filled))
-        done = records - (records > 0 and not final and self.mode != L.BETWEEN)
+        unfinished = int(records > 0 and not final and self.mode != L.BETWEEN)
+        done = records - unfinished if overlap is None else records
         if not done:
             return []
         title_ends, letter_ends = ends[: 2 * done + 2].reshape(-1, 2).T.copy()
         columns = [(title_ends, self._titles), (letter_ends, self.letters)]
         columns += [(letter_ends, self._scores)] * (self.marker == FASTQ)
-        titles, letters = slice(title_ends[-1], title_bytes), slice(letter_ends[-1], self.filled)
+        titles = slice(title_ends[records - unfinished], title_bytes)
+        letters = slice(letter_ends[-1] - (overlap or 0), self.filled)
         self._titles, self.letters, self._scores = (
             _with_room(rest, len(rest), self._room)
             for rest in (self._titles[titles], self.letters[letters], self._scores[letters])
         )
-        self._starts[:4] = records - done, titles.stop - titles.start, 0, 0
+        self._starts[:4] = unfinished, titles.stop - titles.start, 0, 0
         self._state[L.FILLED] = letters.stop - letters.start
         return columns

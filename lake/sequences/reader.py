@@ -38,6 +38,8 @@ class ReadOptions:
     block_size: int = blocks.BLOCK_SIZE
     encoding: str | None = None
     """Of a FASTQ file's qualities. By default it is told from the start of each file."""
+    cuts_records: bool = False
+    """Whether `read_records` gives a long FASTA sequence in pieces, and leaves out qualities."""
 
 
 @dataclass(frozen=True)

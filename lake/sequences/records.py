@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
 from omicwb.lake import files, frames
-from omicwb.lake.sequences.parser import WholeParser
+from omicwb.lake.sequences.parser import FASTA, WholeParser
 from omicwb.lake.sequences.reader import ReadOptions, open_text
 from omicwb.lake.sequences.sources import Source
 
@@ -52,13 +53,16 @@ class Records:
     qualities: pa.Array | None = None
     first: int = 0
     """How many records of the source came before these."""
+    starts: pa.Array | None = None
+    """If long sequences are cut, the place of each piece's first letter in its sequence."""
 
     def __len__(self) -> int:
         return len(self.titles)
 
     def _changed(self, change: Callable[[pa.Array], pa.Array]) -> "Records":
         qualities = None if self.qualities is None else change(self.qualities)
-        return Records(change(self.titles), change(self.sequences), qualities, self.first)
+        starts = None if self.starts is None else change(self.starts)
+        return Records(change(self.titles), change(self.sequences), qualities, self.first, starts)
 
     def __getitem__(self, rows: slice) -> "Records":
         first = self.first + rows.indices(len(self))[0]
@@ -100,7 +104,7 @@ class Records:
 def read_records(
     source: Source, options: ReadOptions = _DEFAULTS, batch_bytes: int = BATCH_BYTES
 ) -> Generator[Records, None, None]:
-    """The records of a source in order. A batch is never empty, and a record is never cut."""
+    """The records of a source in order. A batch is never empty."""
     with (
         files.explained(f"read {source.name}", kind=InputError),
         open_text(source, options, whole_records=True) as text,
@@ -108,18 +112,27 @@ def read_records(
         if text.marker is None:
             return
         parser = WholeParser(source.name, text.marker, batch_bytes + 2 * options.block_size)
-        first = 0
-        while True:
-            if block := next(filter(None, text.blocks), b""):
+        may_cut = options.cuts_records and text.marker == FASTA
+        first = start = 0
+        for block in chain(filter(None, text.blocks), [b""]):
+            if block:
                 parser.feed(block)
             else:
                 parser.finish()
-            if (not block or parser.size >= batch_bytes) and (columns := parser.take(not block)):
-                batch = replace(Records(*(pack(*column) for column in columns)), first=first)
-                first += len(batch)
-                yield batch
-            if not block:
-                return
+            if block and parser.size < batch_bytes:
+                continue
+            held = parser.unfinished_letters
+            cuts = may_cut and bool(block) and held > batch_bytes + options.overlap
+            if not (columns := parser.take(not block, options.overlap if cuts else None)):
+                continue
+            batch = replace(Records(*(pack(*column) for column in columns)), first=first)
+            first += len(batch) - cuts
+            if options.cuts_records:
+                starts = np.zeros(len(batch), np.int64)
+                starts[0] = start
+                start = int(starts[-1]) + held - options.overlap if cuts else 0
+                batch = replace(batch, qualities=None, starts=frames.from_numpy(starts))
+            yield batch
 
 
 def in_step(

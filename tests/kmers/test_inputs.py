@@ -178,3 +178,20 @@ def test_a_list_of_kmers_is_answered_in_batches(separator, monkeypatch):
         with pytest.raises(ow.InputError, match="k-mer 1,201"):
             write_counts(table, [], "list", "never", False)
     assert not Path("never").exists()
+
+
+@pytest.mark.parametrize(("k", "width"), [(21, 0), (21, 60), (1, 60)])
+def test_long_sequences_are_looked_up_in_pieces(k, width):
+    lengths = 5000, 0, 30, 2000, 3000
+    sequences = [support.dna(length, seed) for seed, length in enumerate(lengths)]
+    Path("a.fa").write_bytes(support.fasta(sequences, width))
+    Path("b.fq").write_bytes(support.fastq(sequences[2:4]))
+    table = ow.kmers.count("a.fa", k, canonical=False)
+    counts = naive.count(sequences, k, canonical=False)
+    with support.sizes(piece_bytes=1200, block_bytes=97):
+        table.query_sequences(["a.fa", "b.fq"], "out", positions=True)
+    assert Path("out").read_text().splitlines() == [
+        f"{text[at : at + k]}\t{counts[text[at : at + k]]}\tr{number}\t{at + 1}"
+        for number, text in [*enumerate(sequences), *enumerate(sequences[2:4])]
+        for at in range(len(text) - k + 1)
+    ]

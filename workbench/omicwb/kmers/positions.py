@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -33,22 +34,25 @@ class _Lines:
         return [self._blocks(mates[0], values[0])]
 
     def _blocks(self, records: Records, counts: NDArray[Any]) -> Iterator[memoryview]:
-        (title_offsets, titles), offsets = unpack(records.titles), unpack(records.sequences)[0]
+        title_offsets, titles = unpack(records.titles)
+        offsets, letters = unpack(records.sequences)[0], records.letters()[0]
         text = np.empty(export.TEXT_BYTES + np.diff(title_offsets).max(), np.uint8)
-        letters, state = records.letters()[0], np.zeros(rules.ROWS + 1, np.int64)
-        while state[rules.ROWS] < len(records):
-            size = self.spec.kernels("probes").format_positions(
-                letters,
-                counts,
-                offsets,
-                self.spec.k,
-                titles,
-                title_offsets,
-                self.named,
-                text,
-                state,
-            )
-            yield text[:size].data
+        assert records.starts is not None
+        starts = records.starts.to_numpy()
+        write = self.spec.kernels("probes").format_positions
+        # Each run of records begins with the one piece in it that may continue a sequence.
+        for first, stop in pairwise([0, *1 + np.flatnonzero(starts[1:]), len(records)]):
+            # The kernel goes on from a position of a sequence, so it is told where that began.
+            run = offsets[first : stop + 1].copy()
+            run[0] -= starts[first]
+            state = np.zeros(rules.ROWS + 1, np.int64)
+            state[rules.AT] = starts[first]
+            reads = letters[first:], counts[first:], run
+            while state[rules.ROWS] < stop - first:
+                size = write(
+                    *reads, self.spec.k, titles, title_offsets[first:], self.named, text, state
+                )
+                yield text[:size].data
 
 
 def write_positions(
@@ -64,5 +68,5 @@ def write_positions(
     export.refuse_inputs(sources, output)
     with open_packed(output, force, export.is_dump) as sink:
         scratch = default_parent(scratch, export.url_of(output), runner)
-        rewriter = Rewriter(union(table), _Lines(table._spec, named), 8, runner)
+        rewriter = Rewriter(union(table), _Lines(table._spec, named), 8, runner, cuts_records=True)
         rewriter.run([[source] for source in sources], [sink], scratch)

@@ -11,20 +11,22 @@ from omicwb.lake.table import PartFile
 
 def _best(spec: Spec, least: int, ties: int, *many: Rows) -> Rows:
     """The rows above count `least`, and the alphabetically first `ties` of those at it."""
-    rows = Rows.join(spec, *many)
-    level = rows[rows.counts == least]
+    level = np.concatenate([rows.kmers[rows.counts == least] for rows in many])
     if len(level) > ties:
-        level = level[np.argpartition(level.kmers, ties)[:ties]]
-    return Rows.join(spec, rows[rows.counts > least], level)
+        level.partition(ties)
+        level = level[:ties]
+    above = [rows[rows.counts > least] for rows in many]
+    return Rows.join(spec, *above, Rows(spec, level, np.full(len(level), least, np.int64)))
 
 
-def _best_of_part(spec: Spec, least: int, ties: int, file: PartFile) -> Rows:
+def _best_of_parts(spec: Spec, least: int, ties: int, parts: list[PartFile]) -> Rows:
     kept: list[Rows] = [Rows.join(spec)]
-    for rows in read_groups(spec, file):
-        kept.append(_best(spec, least, ties, rows[rows.counts >= least]))
-        if sum(map(len, kept[1:])) > len(kept[0]):
-            kept = [_best(spec, least, ties, *kept)]
-        advance(len(rows))
+    for file in parts:
+        for rows in read_groups(spec, file):
+            kept.append(_best(spec, least, ties, rows))
+            if sum(map(len, kept[1:])) > len(kept[0]):
+                kept = [_best(spec, least, ties, *kept)]
+            advance(len(rows))
     return _best(spec, least, ties, *kept)
 
 
@@ -42,7 +44,9 @@ def top(
             break
     parts = [file for file in parts if file.part.properties["max_count"] >= least]
     graph = Graph()
-    results = [graph.add(_best_of_part, spec, least, ties, file) for file in parts]
+    # Each task's result may hold `n` rows, so there is just one for each thread.
+    tasks = min(runner.threads, len(parts))
+    results = [graph.add(_best_of_parts, spec, least, ties, parts[i::tasks]) for i in range(tasks)]
     total = sum(file.part.rows for file in parts)
     rows: Rows = runner.run(
         graph, [graph.reduce(_best, results, spec, least, ties)], "Ranking", total, " k-mers"

@@ -36,6 +36,7 @@ from omicwb.lake.sequences.sources import Source
 MOST_CHUNK_BYTES = 32 << 20
 MOST_ROUND_CHUNKS = 1024
 ROUND_BYTES_PER_ROW = 8
+_COLUMNS = "titles", "sequences", "qualities", "starts"
 
 Mates = tuple[Records, ...]
 Render = Callable[[list[Records], list[NDArray[Any]], Counter[str]], list[Iterable[Any]]]
@@ -56,8 +57,8 @@ def columns_of(records: Records) -> list[pa.Array]:
 
 
 def _batch(records: Records) -> pa.RecordBatch:
-    columns = columns_of(records)
-    return pa.RecordBatch.from_arrays(columns, ["title", "sequence", "quality"][: len(columns)])
+    columns = {name: getattr(records, name) for name in _COLUMNS}
+    return pa.record_batch({name: x for name, x in columns.items() if x is not None})
 
 
 def _stage(batches: Iterator[Mates], prefix: str, size: int) -> list[str]:
@@ -78,7 +79,7 @@ def _stage(batches: Iterator[Mates], prefix: str, size: int) -> list[str]:
 
 def _staged(url: str) -> Records:
     table = pa.ipc.open_stream(pa.py_buffer(sealed.read(url))).read_all()
-    return Records(*(column.combine_chunks() for column in table.columns))
+    return Records(**{name: table[name].combine_chunks() for name in table.column_names})
 
 
 def _spill(prober: Prober, url: str) -> Shuffle:
@@ -129,6 +130,8 @@ class Rewriter:
     render: Render
     width: int
     runner: Runner
+    cuts_records: bool = False
+    """Whether `render` can take a long sequence in pieces, and needs no qualities."""
 
     def run(
         self,
@@ -153,7 +156,12 @@ class Rewriter:
         batch_records = min(sizes.batch_records, usable // 2 // record_bytes)
         # Buckets no wider than row groups, so that a short sequence reads few of those.
         level = Level.top(min(max(math.ceil(math.log2(1 + rows / sizes.group_rows)), 12), 16))
-        options = ReadOptions(spare_thread=runner.threads > 1, block_size=sizes.block_bytes)
+        options = ReadOptions(
+            overlap=spec.k - 1,
+            spare_thread=runner.threads > 1,
+            block_size=sizes.block_bytes,
+            cuts_records=self.cuts_records,
+        )
         batches = _batches(spec, inputs, options, min(chunk_bytes // 4, BATCH_BYTES), check)
         total, tallies = sum(s.size or 0 for sources in inputs for s in sources), Counter[str]()
         with (
