@@ -23,7 +23,6 @@ from omicwb.clusters.tasks import never_repeat
 from omicwb.errors import InputError
 from omicwb.lake import files, sealed
 from omicwb.lake.sequences import mapped
-from omicwb.lake.sequences.sources import BGZF_HEADER as BGZF_HEADER
 from omicwb.lake.sequences.sources import BLOCK_SIZE as BLOCK_SIZE
 from omicwb.lake.sequences.sources import STDIN, Source, warn_if_cut
 
@@ -205,10 +204,6 @@ def inflate(raw: Raw, codec: str | None, size: int) -> Blocks:
             f"{raw.source.name}, before byte {raw.position:,}: the {codec} data is corrupt"
             f" ({error}); copy or download the file again"
         ) from None
-
-
-def check_bgzf_end(raw: Raw) -> None:
-    """Do nothing: `find_sources` and `Raw` check the end. This goes with its last caller."""
 
 
 def whole(raw: Raw, size: int, overlap: bool = False) -> Blocks:

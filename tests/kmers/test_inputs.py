@@ -195,3 +195,13 @@ def test_long_sequences_are_looked_up_in_pieces(k, width):
         for number, text in [*enumerate(sequences), *enumerate(sequences[2:4])]
         for at in range(len(text) - k + 1)
     ]
+
+
+@pytest.mark.parametrize(
+    "text", ["kmer,n\r{0},1.0\r{1},2\r", "Hits\nn;note;K-mer\n1;x;{0}\n;;\n2;y;{1}\n", "{0}\n{1}"]
+)
+def test_a_header_says_which_column_has_the_kmers(text):
+    kmers = READS[0][:21], READS[1][:21]
+    Path("list").write_text(text.format(*kmers))
+    write_counts(ow.kmers.count({"a": "A" * 30}, 21), [], "list", "out", False)
+    assert Path("out").read_text() == f"{kmers[0]}\t0\n{kmers[1]}\t0\n"

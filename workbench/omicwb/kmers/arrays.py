@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from omicwb.clusters.ahead import map_ahead
 from omicwb.clusters.progress import advance
+from omicwb.clusters.resources import DEFAULT_TASK_MEMORY
 from omicwb.clusters.runner import Graph, Runner
 from omicwb.kmers.cells import Block, CellReader
 from omicwb.kmers.lookup import as_lines, pack
@@ -35,6 +36,7 @@ log = logging.getLogger("omicwb")
 ROOT, HIDDEN_ROOT = "zarr.json", "_zarr.json"
 CHUNK_CELLS = 1 << 22
 MOST_CHUNK_KMERS = 1 << 18
+KMER_BYTES, CELL_BYTES = 600, 48  # to write a chunk, with room for xarray and zarr themselves
 MOST_INDEXED = 4_000_000  # stored rows
 SOFTWARE = "omicwb"
 _TEXT = np.dtypes.StringDType()
@@ -84,9 +86,16 @@ class _Chunk:
         return self.read()[1]
 
 
-def _chunks(matrix: "KmerMatrix", reader: CellReader, kmers: Iterable[str] | None) -> list[_Chunk]:
+def _chunks(
+    matrix: "KmerMatrix",
+    reader: CellReader,
+    kmers: Iterable[str] | None,
+    memory: int = DEFAULT_TASK_MEMORY,
+) -> list[_Chunk]:
     """Chunks are equal, as Zarr needs, so they do not follow the row groups."""
-    step = min(max(CHUNK_CELLS // max(len(reader.chosen), 1), 1), MOST_CHUNK_KMERS)
+    samples = max(len(reader.chosen), 1)
+    fitting = memory // (KMER_BYTES + 8 * reader.spec.k + CELL_BYTES * samples)
+    step = max(min(CHUNK_CELLS // samples, MOST_CHUNK_KMERS, fitting), 1)
     blocks, chunks = matrix._blocks(), []
     if kmers is None:
         ends = np.cumsum([0, *(block.kmers for block in blocks)])
@@ -182,7 +191,7 @@ def to_zarr(
     """Zarr reads a missing chunk as zeros, so the store's root file is put in place last."""
     url, name = files.resolve(output), files.redact(os.fspath(output))
     check_free(output, force)
-    chunks = _chunks(matrix, reader, kmers)
+    chunks = _chunks(matrix, reader, kmers, runner.task_memory)
     is_remote = files.is_remote(url)
     with files.explained(f"write {name}"):
         # S3 cannot rename, so there only a replacement is worth a draft.

@@ -38,7 +38,7 @@ class _Lines:
         offsets, letters = unpack(records.sequences)[0], records.letters()[0]
         text = np.empty(export.TEXT_BYTES + np.diff(title_offsets).max(), np.uint8)
         assert records.starts is not None
-        starts = records.starts.to_numpy()
+        starts = np.from_dlpack(records.starts)  # `to_numpy` would import pandas
         write = self.spec.kernels("probes").format_positions
         # Each run of records begins with the one piece in it that may continue a sequence.
         for first, stop in pairwise([0, *1 + np.flatnonzero(starts[1:]), len(records)]):

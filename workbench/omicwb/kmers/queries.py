@@ -1,8 +1,10 @@
 """Look up a list of k-mers, and write the answers as text."""
 
+import csv
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -24,23 +26,47 @@ Lines = NDArray[np.uint8]
 
 LONGEST_HEADER = 2000
 LONGEST_LINE = 1 << 24
-_HEADER = re.compile(rb'(?:.*\n){0,10}?[ "]*(k[-_ ]?mers?|sequences?)\b.*\n', re.I)
-"""A row that names the column, and any titles above it."""
+MOST_TITLE_LINES = 10
+_COLUMN_NAME = re.compile(rb'[ "]*(k[-_ ]?mers?|sequences?)\b', re.I)
 _COMMENT = re.compile(rb"[#>][^\r\n]*")
 _GAPS = bytes.maketrans(b',;"', b"   ")
 
 
-def _without_header(spec: Spec, text: bytes) -> bytes:
-    """Cut off a row that names the column, and any titles above it, unless they hold a k-mer."""
-    header = _HEADER.match(text[:LONGEST_HEADER])
-    if not header:
-        return text
-    codes = lookup.letter_codes(spec.alphabet)
-    for line in header[0].translate(_GAPS).splitlines():
-        word = next(iter(line.split()), b"")
-        if len(word) == spec.k and NO_CODE not in codes[list(word)]:
-            return text
-    return text[header.end() :]
+@dataclass(frozen=True)
+class _Column:
+    """Where the k-mers are, in a table of several columns."""
+
+    number: int
+    separator: str
+
+    def words(self, text: bytes) -> list[str]:
+        rows = csv.reader(map(_decoded, text.splitlines()), delimiter=self.separator)
+        filled = (row for row in rows if "".join(row).strip() and not row[0].startswith("#"))
+        return [row[self.number].strip() if self.number < len(row) else "" for row in filled]
+
+
+def _decoded(text: bytes) -> str:
+    return text.decode(errors="replace")
+
+
+def _is_kmer(spec: Spec, word: bytes) -> bool:
+    return len(word) == spec.k and NO_CODE not in lookup.letter_codes(spec.alphabet)[list(word)]
+
+
+def _without_header(spec: Spec, text: bytes) -> tuple[bytes, _Column | None]:
+    """Cut off a row that names the k-mers' column, and any titles above it, but never a k-mer."""
+    end = 0
+    for line in text[:LONGEST_HEADER].splitlines(keepends=True)[: MOST_TITLE_LINES + 1]:
+        end += len(line)
+        if any(_is_kmer(spec, word) for word in line.translate(_GAPS).split()[:1]):
+            break
+        separator = max(b"\t,;", key=line.count)
+        cells = line.split(bytes([separator]))
+        named = [number for number, cell in enumerate(cells) if _COLUMN_NAME.match(cell)]
+        if named and not line.startswith((b"#", b">")):
+            is_one_of_several = len(named) == 1 < len(cells)
+            return text[end:], _Column(named[0], chr(separator)) if is_one_of_several else None
+    return text, None
 
 
 def _whole_words(name: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -72,9 +98,12 @@ def _read_list(spec: Spec, source: Source) -> Iterator[Lines]:
     """Read the k-mers of a file, a block at a time."""
     before = 0
     with open_blocks(source) as stream:
-        head = _without_header(spec, unmarked(source.name, take(stream, LONGEST_HEADER)))
+        head, column = _without_header(spec, unmarked(source.name, take(stream, LONGEST_HEADER)))
         for text in _whole_words(source.name, chain([head], stream)):
-            lines = _kmers_in(spec, text, before)
+            if column:
+                lines = lookup.as_lines(spec, column.words(text), before)
+            else:
+                lines = _kmers_in(spec, text, before)
             before += len(lines)
             yield lines
 
@@ -120,7 +149,7 @@ def write_counts(
             for number, lines in enumerate(_batches(spec, kmers, sources, size)):
                 counts = lookup.look_up(spec, table._table.parts, lines, runner, number * size)
                 _write(spec, lines, counts, sink)
-        except lookup.BadKmerError as error:
+        except (lookup.BadKmerError, csv.Error) as error:
             if listed is None:
                 raise
             raise InputError(f"{redact(os.fspath(listed))}: {error}") from None

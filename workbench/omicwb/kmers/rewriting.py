@@ -57,8 +57,8 @@ def columns_of(records: Records) -> list[pa.Array]:
 
 
 def _batch(records: Records) -> pa.RecordBatch:
-    columns = {name: getattr(records, name) for name in _COLUMNS}
-    return pa.record_batch({name: x for name, x in columns.items() if x is not None})
+    names = [name for name in _COLUMNS if getattr(records, name) is not None]
+    return pa.RecordBatch.from_arrays([getattr(records, name) for name in names], names)
 
 
 def _stage(batches: Iterator[Mates], prefix: str, size: int) -> list[str]:
@@ -146,7 +146,7 @@ class Rewriter:
         text_bytes = sum(source.likely_text_size for sources in inputs for source in sources)
         sizes = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory)
         usable = runner.task_memory - plan.FIXED_MEMORY
-        most = usable // (10 + 5 * self.width)
+        most = usable // (8 + 10 * self.width)  # bytes that writing holds for each letter
         chunk_bytes = min(sizes.piece_bytes, most, MOST_CHUNK_BYTES)
         rows = sum(map(len, expression.tables))
         chunks = min(
@@ -159,7 +159,7 @@ class Rewriter:
         options = ReadOptions(
             overlap=spec.k - 1,
             spare_thread=runner.threads > 1,
-            block_size=sizes.block_bytes,
+            block_size=min(sizes.block_bytes, chunk_bytes // 4),
             cuts_records=self.cuts_records,
         )
         batches = _batches(spec, inputs, options, min(chunk_bytes // 4, BATCH_BYTES), check)
