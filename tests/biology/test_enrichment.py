@@ -2,13 +2,15 @@ import random
 
 import networkx as nx
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 import omicwb as ow
-from omicwb.biology.statistics import benjamini_hochberg, upper_tail
+from omicwb.biology.statistics import BENJAMINI_HOCHBERG, UPPER_TAIL
+from omicwb.cli import main
 
 _chance = random.Random(2)
 TERMS = [f"GO:{i:07d}" for i in range(1, 26)]
@@ -103,13 +105,27 @@ def test_against_fishers_test(lake, options):
 
 @settings(max_examples=25)
 @given(st.integers(1, 30_000), st.integers(0, 2**32))
-def test_statistics_against_scipy(total, seed):
+def test_statistics_against_scipy(lake, total, seed):
     chance = np.random.default_rng(seed)
     drawn, sizes = int(total ** chance.random()), (total ** chance.random(20)).astype(int)
     hits = chance.integers((drawn + sizes - total).clip(1), np.minimum(sizes, drawn) + 1)
-    p = upper_tail(hits, sizes, total, drawn)
+    counts = {"term": range(20), "hits": hits, "term_size": sizes}
+    counts |= {"list_size": [drawn] * 20, "background_size": [total] * 20}
+    query = f"""SELECT p_value, {BENJAMINI_HOCHBERG} FROM (
+        SELECT term, {UPPER_TAIL} AS p_value, row_number() OVER (ORDER BY p_value) AS rank,
+        20 AS terms_tested FROM counts) ORDER BY term"""
+    p, fdr = np.array(lake.sql(query, tables={"counts": pa.table(counts)}).fetchall()).T
     assert p == pytest.approx(stats.hypergeom.sf(hits - 1, total, sizes, drawn), 1e-8, 1e-300)
-    assert benjamini_hochberg(p) == pytest.approx(stats.false_discovery_control(p), 1e-12, 0)
+    assert fdr == pytest.approx(stats.false_discovery_control(p), 1e-12, 0)
+
+
+def test_the_query_gives_the_same_terms(lake, run, capfd):
+    options = [*list(PROTEINS)[:30], "--by", "gene", "--min-size", "3"]
+    assert main(["enrich", *options, "--show-sql", "--lake", lake.url]) == 0
+    queried = run(lake, "lake", "sql", capfd.readouterr().out)[0]
+    assert queried.drop(columns="terms_tested").equals(run(lake, "enrich", *options)[0])
+    none = ow.biology.enrich(lake, list(PROTEINS)[:30], max_fdr=0, min_size=3)
+    assert none.empty and none.attrs["terms_tested"] > 10
 
 
 def test_several_evidence_codes(lake):

@@ -65,6 +65,14 @@ def test_filters(lake):
     assert scores(lake, "colon", among=["P00003", gene(4)], top=1) == [(3, 50)]
 
 
+@pytest.mark.parametrize(
+    "options", [{"top": 2}, {"only": True}, {"specific": True}, {"among": ["G4", "P00002"]}]
+)
+def test_the_query_gives_the_same_genes(lake, options):
+    found = ow.biology.tissue(lake, "colon", **options)
+    assert len(found) and lake.sql(found.attrs["sql"]).df().equals(found)
+
+
 def test_tau(lake):
     def tau(*levels):
         x = [math.log2(1 + level) for level in levels]

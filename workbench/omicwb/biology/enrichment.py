@@ -5,106 +5,62 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from omicwb.biology.arrays import (
-    among,
-    codes,
-    concat,
-    flattened,
-    gathered,
-    in_any_case,
-    mask,
-    ordered,
-    pairs,
-    replaced,
-    texts,
-    whole,
-)
+from omicwb.biology import sqltext, statistics
+from omicwb.biology.annotations import NAMESPACES, Annotations
+from omicwb.biology.arrays import in_any_case, whole
 from omicwb.biology.graphs import Network
 from omicwb.biology.mapping import Mapper
-from omicwb.biology.sources import Names, Place, Sources, check_choice, check_count
-from omicwb.biology.statistics import benjamini_hochberg, upper_tail
+from omicwb.biology.sources import Names, Place, Sources, check_count
 from omicwb.biology.units import Units
 from omicwb.errors import InputError, UsageError, as_list, some_of
+from omicwb.lake.engine import literal
 
-NAMESPACES = {"P": "biological_process", "F": "molecular_function", "C": "cellular_component"}
-_SHORT = {"bp": "P", "mf": "F", "cc": "C"} | {name: x for x, name in NAMESPACES.items()}
-_TERM_COLUMNS = ["id", "name", "namespace", "alt_ids", "obsolete", "replaced_by", "all_parents"]
-
-
-def _annotations(sources: Sources, namespace: str | None, excluded: list[str]) -> pa.Table:
-    from omicwb.lake.tabular.ids import split
-
-    columns = ["id", "id_type", "symbol", "go_id", "negated", "evidence", "aspect"]
-    rows = pa.concat_tables(sources.read(x, None, columns) for x in sources.need("go_annotations"))
-    unwanted = texts(split(" ".join(excluded).upper()))
-    if absent := unwanted.filter(~among(unwanted, rows["evidence"].unique())).to_pylist():
-        sources.note(f"no annotation has the evidence code {some_of(absent)}")
-    keep = ~mask(rows["negated"]) & ~among(rows["evidence"], unwanted)
-    if rows["aspect"].null_count:
-        rows = replaced(rows, aspect=pc.coalesce(rows["aspect"], _aspects(sources, rows["go_id"])))
-    if namespace is not None:
-        if rows["aspect"].null_count == len(rows):
-            raise InputError("--namespace needs the Gene Ontology; load it with `lake load obo`")
-        check_choice("namespace", namespace.lower(), list(_SHORT))
-        keep &= mask(pc.equal(rows["aspect"], _SHORT[namespace.lower()]))
-    return rows.filter(keep)
-
-
-def _aspects(sources: Sources, go_ids: Any) -> Any:
-    """For annotations that do not say which part of GO a term is in."""
-    term, annotated = codes(go_ids)
-    if (terms := _ontology(sources, annotated, False)) is None:
-        return pa.nulls(len(term), pa.string())
-    row, others = flattened(terms["alt_ids"])
-    spaces = concat([terms["namespace"], terms["namespace"].take(row)])
-    spaces = spaces.take(pc.index_in(annotated, concat([terms["id"], others])))
-    return texts(NAMESPACES).take(pc.index_in(spaces, texts(NAMESPACES.values()))).take(term)
-
-
-def _ontology(sources: Sources, annotated: pa.Array, needed: bool) -> pa.Table | None:
-    """Uberon holds some GO terms too, so the ontology is the one that is mostly GO."""
-    found = []
-    for table in sources.of("ontology"):
-        ids = sources.read(table, None, ["id"], record=False)["id"]
-        named = "ontology" in sources.named and len(sources.of("ontology")) == 1
-        if named or 2 * mask(pc.starts_with(ids, "GO:")).sum() > len(ids):
-            found += [table] * bool(among(ids, annotated).any())
-    if found:
-        return sources.read(sources.one(found, "the Gene Ontology"), None, _TERM_COLUMNS)
-    if needed:
-        raise InputError(
-            "the lake has no Gene Ontology to carry annotations up; load go-basic.obo with"
-            " `omicwb lake load obo`, name one with --table, or use --no-propagate"
-        )
-    return None
-
-
-def _implied(
-    sources: Sources, annotated: pa.Array, terms: pa.Table | None, propagate: bool
-) -> tuple[Any, pa.Array]:
-    """The place of each annotated term, once for each term that it counts for, and those."""
-    if terms is None:
-        return np.arange(len(annotated)), annotated
-    ids, retired = whole(terms["id"]), mask(terms["obsolete"])
-    alt_row, alt_ids = flattened(terms["alt_ids"])
-    old_row, successors = flattened(terms["replaced_by"])
-    names = concat([ids.filter(~retired), alt_ids, ids.take(old_row)])
-    place, entry = pairs(annotated, names)
-    current = concat([ids.filter(~retired), ids.take(alt_row), successors]).take(entry)
-    unknown = np.flatnonzero(~among(annotated, concat([ids, names])))
-    if len(unknown):
-        sources.note(
-            f"{len(unknown):,} of {len(annotated):,} annotated terms are not in the ontology,"
-            " and are tested as they stand"
-        )
-    places, found = [place, unknown], [current, annotated.take(unknown)]
-    if propagate:
-        row, parents = flattened(terms["all_parents"].take(pc.index_in(current, ids)))
-        ours = mask(pc.starts_with(parents, "GO:"))
-        places, found = [*places, place[row[ours]]], [*found, parents.filter(ours)]
-    return np.concatenate(places), concat(found)
+_UNITS = """
+    -- What is counted: each annotation's {column}, unless `counted_as` says otherwise.
+    SELECT DISTINCT coalesce(c.unit, a.{column}) AS unit, a.go_id AS annotated
+    FROM annotations a
+    LEFT JOIN counted_as c
+        ON c.id = a.id COLLATE C AND c.symbol IS NOT DISTINCT FROM a.symbol COLLATE C
+"""
+_MEMBERS = """
+    SELECT DISTINCT unit, go_id FROM units JOIN counts_for USING (annotated){background}
+"""
+_SIZES = """
+    -- Two symbols that may be one gene are one member of the background.
+    SELECT go_id, count(DISTINCT coalesce(same_as, unit)) AS term_size
+    FROM members LEFT JOIN in_doubt USING (unit)
+    GROUP BY go_id
+    HAVING term_size BETWEEN {least:d} AND {most:d}
+"""
+_HITS = """
+    SELECT go_id, count(*) AS hits, list_sort(list(unit)) AS members
+    FROM members SEMI JOIN study USING (unit)
+    GROUP BY go_id
+"""
+_COUNTS = """
+    SELECT go_id, coalesce(hits, 0) AS hits, {drawn:d}::BIGINT AS list_size, term_size,
+        {total:d}::BIGINT AS background_size, members
+    FROM sizes LEFT JOIN hits USING (go_id)
+"""
+_TESTED = f"""
+    -- The one-sided hypergeometric test.
+    SELECT *, {statistics.UPPER_TAIL} AS p_value,
+        row_number() OVER (ORDER BY p_value, go_id) AS rank, count(*) OVER () AS terms_tested
+    FROM counts
+"""
+_ADJUSTED = f"""
+    -- Benjamini and Hochberg's false discovery rate, over the terms with no hit too.
+    SELECT *, {statistics.BENJAMINI_HOCHBERG} AS fdr FROM tested
+"""
+_RESULT = """
+SELECT go_id, name, {namespaces}[aspect] AS namespace, p_value, fdr,
+    hits * background_size / (list_size * term_size) AS fold_enrichment,
+    hits, list_size, term_size, background_size, members, terms_tested
+FROM adjusted JOIN terms USING (go_id)
+WHERE hits > 0 AND fdr <= {max_fdr}
+ORDER BY p_value, go_id
+"""
 
 
 def _members(mapper: Mapper, ids: Any) -> pa.Array:
@@ -134,9 +90,8 @@ def enrich(
     that has `min_size` to `max_size` members in the background, hit or not. The background is
     all that is annotated, or the annotated part of `background`. `by` counts each `gene` or each
     `product`; by default products for a list of the annotations' own ids, and otherwise genes.
+    `attrs["sql"]` is the query that counted and tested the terms.
     """
-    from scipy import sparse
-
     check_count("min-size", min_size, 1)
     check_count("max-size", max_size, min_size)
     if not 0 <= max_fdr <= 1:
@@ -147,12 +102,12 @@ def enrich(
         sources.notes += ids.notes
         # Its nodes may be the many accessions of a few genes.
         by = by or "gene"
-    annotations = _annotations(sources, namespace, as_list(exclude_evidence))
-    sources.spellers.append(functools.partial(in_any_case, annotations["symbol"]))
+    annotations = Annotations(sources, namespace, as_list(exclude_evidence))
+    products = annotations.products()
+    sources.spellers.append(functools.partial(in_any_case, products["symbol"]))
     mapper = Mapper(sources)
     ids = _members(mapper, ids)
-    units = Units(mapper, annotations, by, ids)
-    annotations = units.annotations
+    units = Units(mapper, products, by, ids)
     study, everything = units.of(ids, from_type, "ids"), np.ones(len(units.names), bool)
     if background is not None:
         everything = units.of(_members(mapper, background), from_type, "background ids")
@@ -169,50 +124,37 @@ def enrich(
             " a mapping table if they are not accessions or symbols"
         )
 
-    direct, annotated = codes(annotations["go_id"])
-    ontology = _ontology(sources, annotated, propagate)
-    place, implied = _implied(sources, annotated, ontology, propagate)
-    term, terms = codes(implied)
-    has = sparse.csr_array((np.ones(len(direct), bool), (units.code, direct)))
-    implies = sparse.csr_array(
-        (np.ones(len(term), bool), (place, term)), (len(annotated), len(terms))
+    in_doubt = units.in_doubt(everything, study)
+    total, drawn = int(everything.sum()) - len(in_doubt), int(study.sum())
+    steps = annotations.steps(propagate)
+    steps["study"] = sqltext.rows_of(pa.table({"unit": units.names.filter(study)}))
+    if background is not None:
+        steps["background"] = sqltext.rows_of(pa.table({"unit": units.names.filter(everything)}))
+    steps |= {
+        "counted_as": sqltext.rows_of(units.counted_as()),
+        "in_doubt": sqltext.rows_of(in_doubt),
+        "units": _UNITS.format(column=units.column),
+        "members": _MEMBERS.format(
+            background="" if background is None else " SEMI JOIN background USING (unit)"
+        ),
+        "sizes": _SIZES.format(least=min_size, most=max_size or total),
+        "hits": _HITS,
+        "counts": _COUNTS.format(drawn=drawn, total=total),
+        "tested": _TESTED,
+        "adjusted": _ADJUSTED,
+    }
+    namespaces = f"(MAP {literal(NAMESPACES)})"
+    sql = sqltext.query(
+        steps, _RESULT.format(namespaces=namespaces, max_fdr=literal(float(max_fdr)))
     )
-    members = has @ implies
-    unit, hit = members[study].nonzero()
-    counted = units.background(everything, study) @ members
-    sizes, hits = (np.bincount(x, minlength=len(terms)) for x in (counted.indices, hit))
-    total, drawn = counted.shape[0], int(study.sum())
-    tested = (sizes >= min_size) & (sizes <= (max_size or total))
-    p, fdr = np.ones(len(terms)), np.ones(len(terms))
-    some_hit = tested & (hits > 0)
-    p[some_hit] = upper_tail(hits[some_hit], sizes[some_hit], total, drawn)
-    fdr[tested] = benjamini_hochberg(p[tested])
-
-    aspects = annotations["aspect"].take(pc.index_in(annotated, annotations["go_id"]))
-    source = np.zeros(len(terms), np.int64)
-    source[term] = place
-    aspects = aspects.take(source)
-    rows = pa.table(
-        {
-            "go_id": terms,
-            "name": pa.nulls(len(terms), pa.string())
-            if ontology is None
-            else ontology["name"].take(pc.index_in(terms, ontology["id"])),
-            "namespace": texts(NAMESPACES.values()).take(pc.index_in(aspects, texts(NAMESPACES))),
-            "p_value": p,
-            "fdr": fdr,
-            "fold_enrichment": hits * total / (drawn * sizes.clip(1)),
-            "hits": hits,
-            "list_size": np.full(len(terms), drawn),
-            "term_size": sizes,
-            "background_size": np.full(len(terms), total),
-            "members": gathered(hit, units.names.filter(study).take(unit), len(terms)),
-        }
-    )
+    rows = counted = sources.query(sql)
+    if not len(rows):
+        counted = sources.query(sqltext.query(steps, "SELECT count(*) AS terms_tested FROM sizes"))
     which = "all" if background is None else "the background's"
     return sources.result(
-        ordered(rows.filter(some_hit & (fdr <= max_fdr)), "p_value", "go_id"),
+        rows.drop_columns("terms_tested"),
         arrow,
         background=f"{which} {total:,} annotated {units.by}s",
-        terms_tested=int(tested.sum()),
+        terms_tested=counted["terms_tested"][0].as_py(),
+        sql=sql,
     )

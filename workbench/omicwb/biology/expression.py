@@ -2,83 +2,128 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from omicwb.biology import anatomy
+from omicwb.biology import anatomy, sqltext
 from omicwb.biology import ids as spelling
-from omicwb.biology.arrays import Index, among, codes, concat, in_any_case, numbers, replaced, texts
+from omicwb.biology.arrays import Index, concat, in_any_case
 from omicwb.biology.mapping import Mapper
 from omicwb.biology.sources import Sources
 from omicwb.errors import UsageError
+from omicwb.lake.engine import literal
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable
 
 COLUMNS = ["molecule_id", "score", "molecule_name", "molecule_id_type", "tissue_name", "unit"]
 
+_GENES = """
+    -- Each gene's row with the highest score.
+    SELECT {columns}
+    FROM here
+    WHERE {is_expressed}
+    QUALIFY row_number() OVER (PARTITION BY molecule_id ORDER BY score DESC, tissue_name) = 1
+"""
+_HIGHEST_HERE = """
+    SELECT molecule_id FROM everywhere
+    GROUP BY molecule_id
+    HAVING max(score) > 0 AND max(score) = max(score) FILTER (tissue_name IN {names})
+"""
+_LEVELS = """
+    -- The tissue and its descendants count as one, which has no name here.
+    SELECT molecule_id, if(tissue_name IN {names}, NULL, tissue_name) AS other_tissue,
+        log2(1 + greatest(max(score), 0)) AS level
+    FROM everywhere SEMI JOIN highest_here USING (molecule_id)
+    GROUP BY ALL
+"""
+_SPECIFIC = """
+    -- Yanai's tau over {count} tissues. Levels are summed in order, so that ties stay ties.
+    SELECT molecule_id,
+        ({count} - list_sum(list_sort(list(level))) / max(level)) / ({count} - 1) AS tau
+    FROM levels
+    GROUP BY molecule_id
+"""
+
 
 class Expression:
-    """One tissue of one table, or one with its descendants."""
+    """One tissue of one table, or one with its descendants, and the query for its genes."""
 
     def __init__(
         self, sources: Sources, name: str | int, descendants: bool, min_score: float | None = None
     ) -> None:
-        self.sources, self._min_score = sources, min_score
+        self.sources = sources
         self.table: LakeTable
         self.table, self.names = anatomy.find(sources, name, descendants)
         sources.spellers.append(self._spellings)
+        # A threshold replaces the source's own call.
+        self._is_expressed = "present IS NOT false"
+        if min_score is not None:
+            self._is_expressed = f"score >= {literal(float(min_score))}"
+        self._steps = {
+            "here": sources.select(self.table, [*COLUMNS, "present"], tissue_name=self.names),
+            "genes": _GENES.format(columns=", ".join(COLUMNS), is_expressed=self._is_expressed),
+        }
+        self._tests: list[str] = []
 
     def _spellings(self, names: pa.Array) -> pa.Array:
         rows = self.sources.read(self.table, None, ["molecule_id", "molecule_name"])
         return in_any_case(concat(column.unique() for column in rows.columns), names)
 
-    def _expressed(self, rows: pa.Table) -> pa.Table:
-        """A threshold replaces the source's own call."""
-        if self._min_score is not None:
-            return rows.filter(pc.greater_equal(rows["score"], self._min_score))
-        return rows.filter(rows["present"].fill_null(True))
+    def column(self, name: str) -> pa.Array:
+        """Look up the distinct values that a column has in the tissue."""
+        rows = self.sources.read(self.table, {"tissue_name": self.names}, [name])
+        return rows[name].unique().drop_null()
 
-    def genes(self) -> pa.Table:
-        """For each gene that is expressed here, its row with the highest score."""
-        rows = self.sources.read(self.table, {"tissue_name": self.names}, [*COLUMNS, "present"])
-        rows = self._expressed(rows).select(COLUMNS)
-        gene, distinct = codes(rows["molecule_id"])
-        if len(distinct) == len(rows):
-            return rows
-        order = np.lexsort((-numbers(rows["score"].fill_null(-np.inf)), gene))
-        return rows.take(order[np.diff(gene[order], prepend=-1) > 0])
+    def _other_tissues(self) -> set[str]:
+        return {name for _, name in anatomy.tissues_of(self.sources, self.table)} - {*self.names}
 
-    def only_here(self, genes: pa.Table) -> pa.Table:
-        others = [x for _, x in anatomy.tissues_of(self.sources, self.table) if x not in self.names]
-        rows = self.sources.read(
-            self.table, {"tissue_name": texts(others)}, ["molecule_id", "score", "present"]
+    def _read_everywhere(self) -> None:
+        columns = ["molecule_id", "tissue_name", "score", "present"]
+        self._steps["everywhere"] = self.sources.select(self.table, columns)
+
+    def keep_among(self, ids: pa.Array, names: pa.Array) -> None:
+        """Keep the genes that have one of these ids or names, exactly as they are spelled."""
+        tests = []
+        for column, values in ("molecule_id", ids), ("molecule_name", names):
+            if len(values):
+                self._steps[f"listed_{column}s"] = sqltext.rows_of(pa.table({"listed": values}))
+                tests.append(f"{column} COLLATE C IN (FROM listed_{column}s)")
+        self._tests.append(f"({' OR '.join(tests) or 'false'})")
+
+    def keep_only_here(self) -> None:
+        """Keep the genes that no other tissue expresses."""
+        self._read_everywhere()
+        self._steps["elsewhere"] = (
+            "SELECT molecule_id FROM everywhere\n"
+            f"    WHERE tissue_name NOT IN {sqltext.listed(self.names)} AND {self._is_expressed}"
         )
-        return genes.filter(~among(genes["molecule_id"], self._expressed(rows)["molecule_id"]))
+        self._tests.append("molecule_id NOT IN (FROM elsewhere WHERE molecule_id IS NOT NULL)")
 
-    def with_tau(self, genes: pa.Table) -> pa.Table:
-        """Yanai's tau on log2(1 + score), and whether the gene is highest here.
-
-        A tissue and its descendants count as one, and a tissue with no row has the level 0.
-        """
-        rows = self.sources.read(self.table, None, ["molecule_id", "tissue_name", "score"])
-        tissue, names = codes(rows["tissue_name"])
-        here = among(names, texts(self.names))
-        count = int((~here).sum()) + 1
-        if count < 2 or rows["score"].null_count == len(rows):
+    def keep_specific(self, min_tau: float) -> None:
+        """Keep the genes that are highest here, and add their tau on log2(1 + score)."""
+        count = len(self._other_tissues()) + 1
+        if count < 2 or not len(self.column("score")):
             raise UsageError(
                 f"tau needs scores in two tissues or more, which {self.table.id} lacks"
             )
-        column = np.where(here, 0, np.cumsum(~here))[tissue]
-        gene = numbers(pc.index_in(rows["molecule_id"], genes["molecule_id"]).fill_null(-1))
-        levels = np.zeros((len(genes) + 1) * count)
-        scores = np.log2(1 + numbers(rows["score"].fill_null(0)).clip(0))
-        np.maximum.at(levels, (gene.astype(np.int64) + 1) * count + column, scores)
-        matrix = levels.reshape(-1, count)[1:]
-        peak = matrix.max(axis=1)
-        tau = (count - matrix.sum(axis=1) / np.where(peak > 0, peak, 1)) / (count - 1)
-        return replaced(genes, tau=pa.array(tau, mask=peak == 0), peak=matrix[:, 0] == peak)
+        self._read_everywhere()
+        self._steps["highest_here"] = _HIGHEST_HERE.format(names=sqltext.listed(self.names))
+        self._steps["levels"] = _LEVELS.format(names=sqltext.listed(self.names))
+        self._steps["specific"] = _SPECIFIC.format(count=count)
+        self._tests.append(f"tau >= {literal(float(min_tau))}")
+
+    def sql(self, top: int | None = None) -> str:
+        """Write the query for the genes that are kept, the best first."""
+        has_tau = "specific" in self._steps
+        lines = ["SELECT * FROM genes"]
+        if has_tau:
+            lines.append("JOIN specific USING (molecule_id)")
+        if self._tests:
+            lines.append("WHERE " + "\n    AND ".join(self._tests))
+        lines.append(f"ORDER BY {'tau DESC, ' if has_tau else ''}score DESC, molecule_id")
+        if top is not None:
+            lines.append(f"LIMIT {top:d}")
+        return sqltext.query(self._steps, "\n".join(lines))
 
 
 def id_types(genes: pa.Table) -> list[str]:

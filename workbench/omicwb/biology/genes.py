@@ -220,7 +220,9 @@ def genes(
     a, b = (doubts := np.unique(np.sort(leader[doubts], 1), axis=0)).T
     doubts = doubts[(a != b) & ~_differ(ids_of[a], ids_of[b])]
     outdated = mask(pc.not_equal(names, current))
-    order = np.lexsort((-np.bincount(symbol), ~is_official, outdated, leader))
+    order = np.lexsort(
+        (-np.bincount(symbol, numbers(rows["annotations"])), ~is_official, outdated, leader)
+    )
     leaders, first = np.unique(leader[order], return_index=True)
     gene = np.searchsorted(leaders, leader)
     return gene[symbol], names.take(order[first]), gene[doubts]

@@ -144,7 +144,7 @@ def network(
     interactions = Interactions(mapper, min_score, sign, complexes)
     kind, allowed = interactions.id_type, None
     if tissue is not None:
-        genes = Expression(sources, tissue, descendants).genes()
+        genes = sources.query(Expression(sources, tissue, descendants).sql())
         place, allowed = converted(mapper, genes, kind)
         if lost := len(genes) - len(np.unique(place)):
             sources.note(f"{lost:,} of the tissue's {len(genes):,} genes map to no {kind} id")

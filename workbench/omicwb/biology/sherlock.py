@@ -1,19 +1,15 @@
 """Read the tables that Sherlock wrote, once registered, as if our loaders had made them."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from typing import TYPE_CHECKING
 
 from omicwb.biology import ids as spelling
-from omicwb.biology.arrays import texts, whole
+from omicwb.lake.engine import literal
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable
 
-Convert = Callable[[pa.Array], pa.Array]
+AS_STORED = "{}"
 
 
 @dataclass(frozen=True)
@@ -22,43 +18,35 @@ class Dialect:
 
     role: str
     signs: str
-    columns: dict[str, tuple[str, Convert | None]] = field(default_factory=dict)
-    """Our columns, each with the one that it is made from, and how."""
+    columns: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """Our columns, each with the one that it is made from, and SQL in which that stands for {}."""
     caveat: str | None = None
 
     def stored(self, name: str) -> str:
+        """Give the name of the stored column that one of ours is made from."""
         return self.columns.get(name, (name,))[0]
 
-    def converted(self, rows: pa.Table, names: Sequence[str]) -> dict[str, Any]:
-        """Those of our columns that `rows` can give."""
-        found = {}
-        for name in names:
-            stored, convert = self.columns.get(name, (name, None))
-            if stored in rows.schema.names:
-                found[name] = convert(whole(rows[stored])) if convert else rows[stored]
-        return found
+    def expression(self, name: str) -> str:
+        """Give SQL for one of our columns."""
+        stored, sql = self.columns.get(name, (name, AS_STORED))
+        return sql.replace(AS_STORED, stored)
 
 
-def _terms(prefix: str) -> Convert:
+def _term(prefix: str) -> str:
     """A term is stored as a bare number, or as its id in lower case."""
-
-    def convert(values: pa.Array) -> pa.Array:
-        if pa.types.is_list(values.type):
-            return pa.ListArray.from_arrays(values.offsets, convert(values.values))
-        values = pc.ascii_upper(values.cast(pa.string()))
-        padded = pc.binary_join_element_wise(prefix, pc.ascii_lpad(values, 7, "0"), ":")
-        return pc.if_else(pc.ascii_is_decimal(values), padded, values)
-
-    return convert
+    padded = f"printf('{prefix}:%07d', {{}}::BIGINT)"
+    return f"CASE WHEN TRY_CAST({{}} AS BIGINT) IS NULL THEN upper({{}}::VARCHAR) ELSE {padded} END"
 
 
-def _type_names(values: pa.Array) -> pa.Array:
-    coded = values.dictionary_encode()
-    return texts(map(spelling.type_name, coded.dictionary.to_pylist())).take(coded.indices)
+def _terms(prefix: str) -> str:
+    return f"list_transform({{}}, lambda term: {_term(prefix).replace(AS_STORED, 'term')})"
 
 
-def _evidence_codes(values: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(values, r".*\((\w+)\)$", r"\1")
+_TYPE_NAMES = " ".join(
+    f"WHEN '{name}' THEN '{spelling.type_name(name)}'"
+    for name in ("ensembl", "uniprotac", "genesymbol")
+)
+_ACCESSION = literal(spelling.SHAPES["uniprot"])
 
 
 def _expression(ontology: str) -> Dialect:
@@ -66,23 +54,22 @@ def _expression(ontology: str) -> Dialect:
         "expression",
         f"molecule_id tissue_{ontology}_id tissue_{ontology}_name score",
         {
-            "molecule_id": ("molecule_id", pc.ascii_upper),
-            "molecule_id_type": ("molecule_id_type", _type_names),
-            "tissue_id": (f"tissue_{ontology}_id", _terms(ontology.upper())),
-            "tissue_name": (f"tissue_{ontology}_name", None),
-            "present": ("score", lambda x: pc.greater(x.cast(pa.float64()), 0)),
+            "molecule_id": ("molecule_id", "upper({})"),
+            "molecule_id_type": (
+                "molecule_id_type",
+                f"CASE lower({{}}) {_TYPE_NAMES} ELSE lower({{}}) END",
+            ),
+            "tissue_id": (f"tissue_{ontology}_id", _term(ontology.upper())),
+            "tissue_name": (f"tissue_{ontology}_name", AS_STORED),
+            "present": ("score", "{}::DOUBLE > 0"),
         },
     )
 
 
 def _ontology(signs: str, prefix: str, caveat: str | None = None) -> Dialect:
-    ids = "id", "alt_ids", "all_parents", "all_children"
-    signs += " name direct_parents " + " ".join(ids)
-    return Dialect("ontology", signs, {x: (x, _terms(prefix)) for x in ids}, caveat)
-
-
-def _accession_types(ids: pa.Array) -> pa.Array:
-    return pc.if_else(spelling.shaped(ids.fill_null(""), "uniprot"), "uniprot", "other")
+    lists = "alt_ids", "all_parents", "all_children"
+    columns = {"id": ("id", _term(prefix))} | {x: (x, _terms(prefix)) for x in lists}
+    return Dialect("ontology", f"{signs} name direct_parents {' '.join(columns)}", columns, caveat)
 
 
 OURS = Dialect("", "")
@@ -96,13 +83,22 @@ _DIALECTS = [
     Dialect(
         "go_annotations",
         "id id_type go_id evidence",
-        {"go_id": ("go_id", _terms("GO")), "evidence": ("evidence", _evidence_codes)},
+        {
+            "go_id": ("go_id", _term("GO")),
+            "evidence": ("evidence", r"regexp_replace({}, '.*\((\w+)\)$', '\1')"),
+        },
         "does not mark NOT annotations, which so count like the others",
     ),
     Dialect(
         "orthologs",
         "from_id to_id from_tax_id to_tax_id orthology_type",
-        {"to_id": ("to_id", pc.ascii_upper), "to_id_type": ("to_id", _accession_types)},
+        {
+            "to_id": ("to_id", "upper({})"),
+            "to_id_type": (
+                "to_id",
+                f"if(regexp_full_match({{}}, {_ACCESSION}, 'i'), 'uniprot', 'other')",
+            ),
+        },
         "has cut the species from entry names, and so only its accessions are used",
     ),
 ]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from omicwb.biology import sqltext
 from omicwb.biology.sherlock import dialect_of
 from omicwb.errors import InputError, UsageError, as_list, some_of, whole_number
 from omicwb.lake import frames
@@ -162,17 +163,45 @@ class Sources:
         return tables[0]
 
     def record(self, table: "LakeTable") -> None:
+        """Name a table among those that the result was made from."""
         self.used[table.id, table.taxon] = table
+        if caveat := dialect_of(table).caveat:
+            self.note(f"{table.id} {caveat}")
+
+    def _columns(self, table: "LakeTable", columns: Sequence[str]) -> str:
+        """Write SQL for our columns of a table. One that is absent is null."""
+        dialect, types = dialect_of(table), SCHEMAS[str(_role(table))].columns
+        found = []
+        for name in columns:
+            if dialect.stored(name) not in table.schema.names:
+                found.append(f"NULL::{types[name]} AS {name}")
+            elif table.role:  # which a loader wrote
+                found.append(name)
+            else:
+                found.append(f"({dialect.expression(name)})::{types[name]} AS {name}")
+        return ", ".join(found)
+
+    def select(self, table: "LakeTable", columns: Sequence[str], **among: Sequence[str]) -> str:
+        """Write a SELECT of this species' rows, whose keyword columns are `among` some texts."""
+        self.record(table)
+        stored = dialect_of(table).stored
+        tests = [f"{stored(name)} IN {sqltext.listed(texts)}" for name, texts in among.items()]
+        if self.taxon is not None and "tax_id" in table.schema.names:
+            tests.append(f"coalesce(tax_id::BIGINT, {self.taxon}) = {self.taxon}")
+        where = "\n    WHERE " + " AND ".join(tests) if tests else ""
+        return f"SELECT {self._columns(table, columns)}\n    FROM {table.id}{where}"
+
+    def query(self, sql: str) -> pa.Table:
+        """Run SQL on this species' tables."""
+        return self.lake.sql(sql, taxon=self.taxon).arrow().replace_schema_metadata()
 
     def read(
         self, table: "LakeTable", where: Any, columns: Sequence[str], record: bool = True
     ) -> pa.Table:
-        """Rows of this species. A column that is absent is null."""
+        """Look up rows of this species by key, which needs no engine. An absent column is null."""
         names, dialect = table.schema.names, dialect_of(table)
         if record:
             self.record(table)
-            if dialect.caveat:
-                self.note(f"{table.id} {dialect.caveat}")
         if isinstance(where, dict):
             where = {dialect.stored(x): y for x, y in where.items()}
         mixed = self.taxon is not None and table.taxon is None
@@ -182,9 +211,12 @@ class Sources:
         if mixed and taxa:
             ours = [pc.equal(rows[x].cast(pa.int64()), self.taxon).fill_null(True) for x in taxa]
             rows = rows.filter(pc.or_(ours[0], ours[-1]))
+        if dialect.columns:
+            sql = f"SELECT {self._columns(table, columns)} FROM stored"
+            return self.lake.sql(sql, tables={"stored": rows}).arrow()
         types = SCHEMAS[str(_role(table))].columns | {PLACE: "INTEGER"}
-        found, nothing = dialect.converted(rows, columns), pa.nulls(len(rows))
-        return pa.table({x: found.get(x, nothing).cast(frames.sql_type(types[x])) for x in columns})
+        found = {x: rows[x] if x in rows.schema.names else pa.nulls(len(rows)) for x in columns}
+        return pa.table({x: values.cast(frames.sql_type(types[x])) for x, values in found.items()})
 
     def combinations(self, table: "LakeTable", *columns: str) -> list[tuple[Any, ...]]:
         """The distinct values of small columns: from the manifest if they cut its files."""

@@ -1,31 +1,18 @@
-"""The tests of an enrichment. scipy.stats takes longer to import than a whole command takes."""
-
-import math
-from typing import Any
-
-import numpy as np
-
-from omicwb.biology.arrays import Index
+"""The tests of an enrichment, as SQL."""
 
 
-def upper_tail(hits: Index, sizes: Index, total: int, drawn: int) -> Any:
-    """The chance of `hits` or more of `sizes` members, when `drawn` are taken from `total`."""
-    factorial = np.array([math.lgamma(x + 1) for x in range(total + 1)])
-
-    def ways(n: Any, k: Any) -> Any:
-        return factorial[n] - factorial[k] - factorial[n - k]
-
-    cases, case = np.unique(sizes * (drawn + 1) + hits, return_inverse=True)
-    sizes, hits = np.divmod(cases, drawn + 1)
-    counts = np.minimum(sizes, drawn) - hits + 1
-    which = np.repeat(np.arange(len(cases)), counts)
-    size, k = sizes[which], np.arange(len(which)) + (hits - np.cumsum(counts) + counts)[which]
-    chances = np.exp(ways(size, k) + ways(total - size, drawn - k) - ways(total, drawn))
-    tails = np.bincount(which, chances, len(cases))
-    return np.where(hits <= np.maximum(drawn + sizes - total, 0), 1.0, tails.clip(0, 1))[case]
+def _log_choices(n: str, k: str) -> str:
+    return f"(lgamma({n} + 1) - lgamma({k} + 1) - lgamma({n} - ({k}) + 1))"
 
 
-def benjamini_hochberg(p: Any) -> Any:
-    order, adjusted = np.argsort(-p), np.empty_like(p)
-    adjusted[order] = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
-    return adjusted
+UPPER_TAIL = f"""CASE WHEN hits <= greatest(list_size + term_size - background_size, 0) THEN 1.0
+        ELSE least(1.0, list_sum([
+            exp({_log_choices("term_size", "k")}
+                + {_log_choices("background_size - term_size", "list_size - k")}
+                - {_log_choices("background_size", "list_size")})
+            FOR k IN generate_series(hits, least(term_size, list_size))
+        ])) END"""
+"""The hypergeometric chance of `hits` or more of `term_size` members in a list of `list_size`."""
+
+BENJAMINI_HOCHBERG = """min(p_value * terms_tested / rank) OVER (ORDER BY rank DESC)"""
+"""The false discovery rate, where `rank` counts the terms from the least `p_value` up."""

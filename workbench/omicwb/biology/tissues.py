@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from omicwb.biology import anatomy, arrays
 from omicwb.biology import ids as spelling
-from omicwb.biology.arrays import join, mask, ordered, replaced, same, texts, whole
+from omicwb.biology.arrays import join, ordered, replaced, same, texts, whole
 from omicwb.biology.edges import Interactions
-from omicwb.biology.expression import Expression, converted, id_types
+from omicwb.biology.expression import Expression, converted
 from omicwb.biology.mapping import Mapper, certain
 from omicwb.biology.merging import A, B
 from omicwb.biology.sources import Names, Place, Sources, check_count
@@ -53,18 +53,15 @@ def _with_interactors(mapper: Mapper, genes: pa.Table, min_score: float | None) 
     return join(genes, "molecule_id", found, "molecule_id", outer=True)
 
 
-def _among(mapper: Mapper, genes: pa.Table, ids: pa.Array) -> pa.Table:
-    if "symbol" in spelling.detect(spelling.bare(ids)) and not mapper.sources.of("mapping"):
-        mapper.need_route("symbol", (id_types(genes) or ["symbol"])[0], "--among has names")
-    # The table's own names count, as the mapping may be too new to have its ids.
+def _keep_among(mapper: Mapper, expression: Expression, ids: pa.Array) -> None:
+    kinds = [spelling.type_name(x) for x in expression.column("molecule_id_type").to_pylist()]
     names = spelling.bare(ids)
-    named = arrays.among(genes["molecule_name"], names)
-    ids = ids.filter(~arrays.among(names, genes["molecule_name"]))
-    wanted = [
-        certain(mapper.resolve(ids, spelling.type_name(kind), None))["output"]
-        for kind in id_types(genes)
-    ]
-    return genes.filter(named | arrays.among(genes["molecule_id"], arrays.concat(wanted)))
+    if "symbol" in spelling.detect(names) and not mapper.sources.of("mapping"):
+        mapper.need_route("symbol", (kinds or ["symbol"])[0], "--among has names")
+    # The table's own names count, as the mapping may be too new to have its ids.
+    is_named = arrays.among(names, expression.column("molecule_name"))
+    mapped = [certain(mapper.resolve(ids.filter(~is_named), x, None))["output"] for x in kinds]
+    expression.keep_among(arrays.concat(mapped).unique(), names.filter(is_named).unique())
 
 
 def tissue(
@@ -91,6 +88,7 @@ def tissue(
     expresses. `specific` keeps those that are highest here, and ranks them by `tau`. `among`
     keeps those in a list of ids of any type. `top` counts genes, after those filters. Then `to`
     adds a column of other ids, and `interactors` gives each gene one row for each of its edges.
+    `attrs["sql"]` is the query that chose the genes.
     """
     check_count("top", top, 1)
     if min_tau is not None and not 0 <= min_tau <= 1:
@@ -99,24 +97,20 @@ def tissue(
         raise UsageError("--min-interaction-score filters --interactors; set that too")
     sources = Sources(lake, taxon, tables)
     mapper, expression = Mapper(sources), Expression(sources, name, descendants, min_score)
-    genes, ranking = expression.genes(), ["-score", "molecule_id"]
     if among is not None:
-        genes = _among(mapper, genes, mapper.given(among))
+        _keep_among(mapper, expression, mapper.given(among))
     if only:
-        genes = expression.only_here(genes)
+        expression.keep_only_here()
     if specific or min_tau is not None:
-        genes, ranking = expression.with_tau(genes), ["-tau", *ranking]
-        genes = genes.filter(
-            mask(genes["peak"]) & mask(pc.greater_equal(genes["tau"], min_tau or 0))
-        )
-        genes = genes.drop_columns("peak")
-    genes = ordered(genes, *ranking)[:top]
+        expression.keep_specific(min_tau or 0)
+    sql = expression.sql(top)
+    genes = sources.query(sql)
     rows = _with_interactors(mapper, genes, min_interaction_score) if interactors else genes
     if to is not None:
         to = mapper.checked("to", to)
         others = _with_ids(mapper, genes, to).select(["molecule_id", to])
         rows = join(rows, "molecule_id", others, "molecule_id")
-    return sources.result(rows, arrow, tissues=expression.names)
+    return sources.result(rows, arrow, tissues=expression.names, sql=sql)
 
 
 def list_tissues(

@@ -1,7 +1,6 @@
 """What an enrichment counts: the annotations' own products, or their genes."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,8 @@ from omicwb.biology.arrays import (
     Mask,
     among,
     codes,
+    distinct,
+    mask,
     numbers,
     pairs,
     replaced,
@@ -28,20 +29,19 @@ Matches = tuple[Index, Index]
 
 
 class Units:
-    """The products or genes of some annotations. `code` has each annotation's place in `names`."""
+    """The products or genes that are annotated. `code` has each product's place in `names`."""
 
-    def __init__(
-        self, mapper: Mapper, annotations: pa.Table, by: str | None, ids: pa.Array
-    ) -> None:
+    def __init__(self, mapper: Mapper, products: pa.Table, by: str | None, ids: pa.Array) -> None:
         check_choice("by", by, [None, "gene", "product"])
-        counts = annotations["id_type"].value_counts().to_pylist()
+        counts = products["id_type"].value_counts().to_pylist()
         commonest = max(counts, key=lambda x: x["counts"])["values"] if counts else None
         self._mapper, self._kind = mapper, spelling.type_name(commonest or "uniprot")
-        rows = replaced(annotations, symbol=genes.symbols(mapper, annotations, self._kind))
+        symbols = genes.symbols(mapper, products, self._kind)
+        rows = replaced(products, symbol=symbols, stored_symbol=products["symbol"])
         # One gene may have dozens of accessions, which must not count as dozens of hits.
         if by is None:
             kinds = spelling.detect(spelling.bare(ids))
-            own = among(spelling.bare(ids), annotations["id"]).sum()
+            own = among(spelling.bare(ids), products["id"]).sum()
             by = "product" if 2 * max(own, len(kinds.get(self._kind, ()))) > len(ids) else "gene"
         if by == "product":
             self.code, self.names = genes.products(mapper, rows["id"], self._kind)
@@ -51,7 +51,16 @@ class Units:
             rows, twins = genes.with_twins(mapper, rows, self._kind)
             self.code, self.names, self._doubts = genes.genes(mapper, rows, self._kind, twins)
             self._is_twin = among(self.names, twins)
-        self.by, self.annotations = by, rows
+        self.by, self._products = by, rows
+        self.column = "id" if by == "product" else "symbol"
+        """The column of the annotations that names most units."""
+
+    def counted_as(self) -> pa.Table:
+        """Give the `id`, `symbol` and `unit` of the products that `column` does not name."""
+        ids, symbols = self._products["id"], self._products["stored_symbol"]
+        rows = pa.table({"id": ids, "symbol": symbols, "unit": self.names.take(self.code)})
+        is_other = ~mask(pc.equal(rows[self.column], rows["unit"]))
+        return distinct(rows.filter(among(ids, ids.filter(is_other))), *rows.column_names)
 
     def _doubts_among(self, chosen: Mask) -> tuple[Index, list[str]]:
         doubts = self._doubts[chosen[self._doubts].all(1)]
@@ -67,14 +76,12 @@ class Units:
                 " annotations' release with `omicwb lake load uniprot-idmapping`"
             )
 
-    def background(self, chosen: Mask, study: Mask) -> Any:
-        """Give a sparse matrix with a row for each member of the background, true at its units.
+    def in_doubt(self, chosen: Mask, study: Mask) -> pa.Table:
+        """Give each `unit` of the background that counts with another, as `same_as`.
 
         Two symbols that may be one gene are one member, with the terms of both. A list's hits
         come from its own symbols alone, so the doubt never makes a term look more enriched.
         """
-        from scipy import sparse
-
         doubts, named = self._doubts_among(chosen)
         leader, in_study = np.arange(len(chosen)), study.copy()
         for one, other in doubts:
@@ -87,22 +94,20 @@ class Units:
                 "the mapping cannot tell if these are one gene or two, and the background counts"
                 f" each pair once: {some_of(named)}"
             )
-        units = np.flatnonzero(chosen)
-        members, member = np.unique(leader[units], return_inverse=True)
-        shape = len(members), len(chosen)
-        return sparse.csr_array((np.ones(len(units), bool), (member, units)), shape)
+        led = np.flatnonzero(leader != np.arange(len(chosen)))
+        return pa.table({"unit": self.names.take(led), "same_as": self.names.take(leader[led])})
 
     def _by_id(self, ids: pa.Array) -> Matches:
-        place, row = pairs(pc.ascii_upper(ids), pc.ascii_upper(self.annotations["id"]))
+        place, row = pairs(pc.ascii_upper(ids), pc.ascii_upper(self._products["id"]))
         return place, self.code[row]
 
     def _by_symbol(self, symbols: pa.Array) -> Matches:
-        place, row = pairs(symbols, self.annotations["symbol"])
+        place, row = pairs(symbols, self._products["symbol"])
         return place, self.code[row]
 
     def _in_other_case(self, names: pa.Array) -> Matches:
         """Find the names that are no gene's as they are written, and fit one symbol."""
-        symbols = whole(self.annotations["symbol"]).unique()
+        symbols = whole(self._products["symbol"]).unique()
         key, keys = codes(pc.ascii_upper(symbols))
         symbols = symbols.filter(np.bincount(key, minlength=len(keys))[key] == 1)
         place, match = pairs(pc.ascii_upper(names), pc.ascii_upper(symbols))
@@ -135,7 +140,7 @@ class Units:
         """
         each_once = np.unique(matches[0] * len(self.names) + matches[1])
         place, unit = np.divmod(each_once, len(self.names))
-        size = np.bincount(self.code)[unit]
+        size = np.bincount(self.code, numbers(self._products["annotations"]))[unit]
         candidates: dict[int, list[int]] = {}
         for at in np.lexsort((unit, -size, place)):
             candidates.setdefault(int(place[at]), []).append(int(unit[at]))

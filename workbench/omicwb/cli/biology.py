@@ -50,6 +50,9 @@ mapping = _all_of(
 descendants = click.option(
     "--descendants", is_flag=True, help="Include the tissue's parts and kinds."
 )
+show_sql = click.option(
+    "--show-sql", is_flag=True, help="Print the query, for `lake sql`, in place of the result."
+)
 shared = _all_of(
     options.lake,
     click.option("--taxon", type=int, metavar="ID", help="The species, if the lake has several."),
@@ -101,9 +104,15 @@ def _say_used(rows: Any) -> None:
 
 def _run(analysis: Callable[..., Any], settings: dict[str, Any], *arguments: Any) -> None:
     output, force = settings.pop("output"), settings.pop("force")
+    wants_sql = settings.pop("show_sql", False)
+    if wants_sql and output is not None:
+        raise click.UsageError("--show-sql prints the query in place of the result; leave out -o")
     rows = analysis(settings.pop("lake"), *arguments, **settings, arrow=True)
     _say_used(rows)
-    show.show(rows, output, force)
+    if wants_sql:
+        click.echo(json.loads(rows.schema.metadata[b"omicwb"])["sql"])
+    else:
+        show.show(rows, output, force)
 
 
 def _listing(analysis: Callable[..., Any], settings: dict[str, Any]) -> None:
@@ -149,6 +158,7 @@ def map_ids(table: str | None, listing: bool, **settings: Any) -> None:
 @click.option("--interactors", is_flag=True, help="One row for each of a gene's edges.")
 @click.option("--min-interaction-score", type=float, help="Only edges from this score up.")
 @click.option("--list", "listing", is_flag=True, help="List the tissues, and stop.")
+@show_sql
 @shared
 def tissue(name: tuple[str, ...], listing: bool, among: str | None, **settings: Any) -> None:
     """Print the genes of a tissue, from the highest score down. NAME may be an ontology id."""
@@ -249,6 +259,7 @@ def network(
 @click.option("--max-size", type=int, help="Test no term with more members.")
 @click.option("--max-fdr", type=float, default=1.0, help="Print no term with a higher FDR.")
 @click.option("--by", type=_choice("gene", "product"), help="What to count.  [default: by the ids]")
+@show_sql
 @shared
 def enrich(neighbours: int | None, background: str | None, **settings: Any) -> None:
     """Print the over-represented GO terms of a list or its network."""
