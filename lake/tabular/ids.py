@@ -21,6 +21,9 @@ _QUOTES = "'\"\u2018\u2019\u201c\u201d\u200b"
 _LITERAL = re.compile(r"\s*(?:\[(?!\d+\] )|c?\()([^\[\]{}]*)[\])]\s*")
 _PRINTED_OR_FASTA = re.compile(r" *\[1\] |(sp|tr)\|[\w|-]+(\n|$)")
 _ROW_NUMBER = re.compile(r'(?m)^ *"?(\d{1,9})[.):]?"?[ \t,;]+(?=[^\s,;])')
+# One column as R's write.table gives it: a name, and then rows that begin with their own names.
+_R_COLUMN = re.compile(r'"[^"\n]*"\n"[^"\n]*" ')
+_ROW_NAME = re.compile(r"\d+(\.\d+)?")  # R names a repeat of row 1 `1.1`
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _MOST_TITLES = 5
 _SAMPLE = 100  # rows, which show how a file is laid out
@@ -79,7 +82,7 @@ def _read(source: Source, options: TableOptions, known: Known) -> list[str]:
     if _LITERAL.fullmatch(pasted) or _PRINTED_OR_FASTA.match(pasted):
         return split(pasted)
     faults: list[text.Fault] = []
-    separator = headers.find_separator(headers.head_of(whole))
+    separator = " " if _R_COLUMN.match(pasted) else headers.find_separator(headers.head_of(whole))
     rows = list(text.records(whole, separator, True, faults))
     text.refuse(source.name, faults)
     return _Reader(source.name, options, known, separator).ids(rows)
@@ -100,7 +103,7 @@ def _is_table(rows: Sequence[Record]) -> bool:
 def _has_row_names(top: list[str], below: Sequence[Record]) -> bool:
     """R and pandas leave the column of row names without a name, or without a header cell."""
     sample = [row for _, row in below[:_SAMPLE]]
-    if not sample or not all(row[0].isdecimal() for row in sample):
+    if not sample or not all(_ROW_NAME.fullmatch(row[0]) for row in sample):
         return False
     if all(len(row) == len(top) + 1 for row in sample) and any(row[-1] for row in sample):
         return True

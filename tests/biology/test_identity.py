@@ -133,3 +133,17 @@ def test_genes_of_one_protein_are_two_hits(load, empty, aliases):
     for ids in ["HBA1", "HBA2"], ["3039", "3040"]:
         assert hits(empty, ids) == [("1", ["HBA1", "HBA2"], 3)]
     assert hits(empty, ["HBA2"]) == [("1", ["HBA2"], 3)]
+
+
+def test_annotations_with_both_spellings_have_two_genes(load, empty):
+    annotate(load, empty, "P10041 Dl 1", "P15330 dl 2", "P07207 N 2")
+    load(empty, "uniprot-idmapping", DELTA)
+    assert hits(empty, ["dl"]) == [("2", ["dl"], 3)]
+    assert hits(empty, ["Dl", "dl", "DL"]) == [("1", ["Dl"], 3), ("2", ["dl"], 3)]
+
+
+def test_an_id_stays_text_in_the_query(load, empty):
+    annotate(load, empty, "P10041 it's{0} 1", "P07207 N 2")
+    assert hits(empty, ["it's{0}"]) == [("1", ["it's{0}"], 2)]
+    load(empty, "hpa", "Gene Gene~name Tissue nTPM\nENSG00000000001 it's Peyer's~{patch} 5")
+    assert len(ow.biology.tissue(empty, "Peyer's {patch}", only=True)) == 1

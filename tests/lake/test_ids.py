@@ -44,6 +44,7 @@ def read(tmp_path_factory):
         "Liver\nrank;gene\n1;TP53\n2;C3orf70\n3;2-Sep\n4;TP53\n",
         # Row numbers, from R's write.table and write.csv, from pandas, and typed.
         '"x"\n"1" "TP53"\n"2" "C3orf70"\n"3" "2-Sep"\n"4" "TP53"\n',
+        '"hits"\n"1" "TP53"\n"2" "C3orf70"\n"3" "2-Sep"\n"1.1" "TP53"\n',
         "hits\n7\tTP53\n3\tC3orf70\n12\t2-Sep\n4\tTP53\n",
         '"gene" "p"\n"7" "TP53" 1\n"3" "C3orf70" 1\n"9" "2-Sep" 1\n"4" "TP53" 1\n',
         '"","x"\n"1","TP53"\n"2","C3orf70"\n"3","2-Sep"\n"4","TP53"\n',
@@ -103,6 +104,7 @@ def test_a_row_of_totals_is_never_guessed(read):
 def test_ids_in_a_table_need_their_column(read):
     for content in (
         "gene\tprotein\nTP53\tP04637\n",
+        '"x"\n"a" "TP53"\n"b" "MDM2"\n',
         "7157,TP53\n4193,MDM2\n",
         "TP53 tumor protein p53\nBAX BCL2 associated X\n",
     ):

@@ -41,6 +41,9 @@ def test_an_edge_list_keeps_its_scores(lake, put, content):
 def test_scores_on_a_scale_of_their_own_under_any_header(lake, put):
     put("TF,regulon,score\nTP53,MDM2,900\nATM,TP53,300\n", header=True)
     assert edges(lake, min_score=700) == [["MDM2", "TP53", 900]]
+    put("source,target,score\nEGF,EGFR,0.9\n", name="other")
+    with pytest.raises(ow.UsageError, match=r"master\.sif_1 do not run from 0 to 1.*--table"):
+        edges(lake, min_score=0.7)
 
 
 def test_an_edge_list_in_a_workbook(lake, tmp_path):

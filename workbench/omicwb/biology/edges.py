@@ -27,7 +27,7 @@ from omicwb.biology.links import GENE_TYPES, HUBS
 from omicwb.biology.mapping import Mapper
 from omicwb.biology.merging import ENDS, A, B, merge, renamed
 from omicwb.biology.sources import SECONDARY, check_choice
-from omicwb.errors import UsageError
+from omicwb.errors import UsageError, some_of
 from omicwb.lake.keys import AnyCase, Stems
 
 if TYPE_CHECKING:
@@ -87,19 +87,28 @@ class Interactions:
         self._losses: dict[str, list[pa.Table]] = {}
         self._remarks: dict[str, set[str]] = {}
         self._sources.spellers.append(self.spellings)
-        if min_score is not None and not 0 <= min_score <= 1:
-            self._check_scale(min_score)
+        if min_score is not None:
+            self._check_scales(min_score)
 
-    def _check_scale(self, min_score: float) -> None:
-        """Scores run from 0 to 1, except in an edge list that has a scale of its own."""
-        for table, _ in self._tables:
-            scores = self._sources.read(table, None, ["score"])["score"]
-            is_outside = pc.or_(pc.less(scores, 0), pc.greater(scores, 1))
-            if np.isnan(min_score) or not pc.any(is_outside).as_py():
-                raise UsageError(
-                    f"the least score is {min_score:g}; the scores of {table.id} run from 0 to 1,"
-                    " so 700 is 0.7"
-                )
+    def _has_own_scale(self, table: "LakeTable") -> bool:
+        """Scores run from 0 to 1, except in a user's own edge list or table."""
+        if table.provenance.get("loader", "sif") != "sif":
+            return False
+        scores = self._sources.read(table, None, ["score"])["score"]
+        return bool(pc.any(pc.greater(pc.abs(scores), 1)).as_py())
+
+    def _check_scales(self, min_score: float) -> None:
+        """One threshold cannot serve a table of 0 to 1 and a table of 0 to 1,000."""
+        own = [table.id for table, _ in self._tables if self._has_own_scale(table)]
+        if np.isnan(min_score) or (not own and not -1 <= min_score <= 1):
+            raise UsageError(
+                f"the least score is {min_score:g}; scores run from 0 to 1, so 700 is 0.7"
+            )
+        if own and len(self._tables) > 1:
+            raise UsageError(
+                f"the scores of {some_of(own)} do not run from 0 to 1, and cannot be compared with"
+                " another table's; choose one table with --table"
+            )
 
     def _types_of(self, table: "LakeTable") -> list[str]:
         types = table.properties.get("id_types")

@@ -1,6 +1,6 @@
 """What an enrichment counts: the annotations' own products, or their genes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -165,7 +165,7 @@ class Units:
         """Tell which units `ids` are. The annotations' own ids and symbols need no mapping."""
         ids = ids.filter(pc.not_equal(spelling.bare(ids), "")).unique()
         chosen, total = np.zeros(len(self.names), bool), len(ids)
-        ways = [
+        ways: list[Callable[[pa.Array], Matches]] = [
             lambda ids: self._by_id(spelling.parents(spelling.bare(ids))),
             lambda ids: self._by_symbol(spelling.bare(ids)),
         ]
