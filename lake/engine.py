@@ -23,9 +23,9 @@ T = TypeVar("T")
 
 ONLY_QUERIES = "only a query can run here; store its result with `omicwb lake save`, or use -o FILE"
 MOST_IDLE = 4  # connections, each with its threads
-LIBRARY_BYTES = 150_000_000  # Python, Arrow and DuckDB themselves, and the batches between them
-COUNTED_SHARE = 0.6  # of what DuckDB holds; its memory_limit does not see the rest
-THREAD_BYTES = 40_000_000  # the least with which a thread can sort or join
+LIBRARY_BYTES = 190_000_000  # Python, Arrow and DuckDB themselves, and the batches between them
+COUNTED_SHARE = 0.65  # of what DuckDB holds; its memory_limit does not see the rest
+THREAD_BYTES = 35_000_000  # the least with which a thread can sort or join
 
 _AS_VIEW = "CREATE OR REPLACE TEMP VIEW _read_only AS\n"
 # Locked settings keep a query from turning on a log or a profile, which are files. Some table
@@ -140,6 +140,7 @@ def _limits(threads: int | None, memory: int | str | None) -> dict[str, Any]:
     return {
         "threads": min(threads, counted // THREAD_BYTES),
         "memory_limit": f"{counted}B",
+        "read_ahead_depth": 0,
         # Freed memory would otherwise stay with the process, by hundreds of megabytes.
         "allocator_flush_threshold": f"{counted // 16}B",
         "allocator_bulk_deallocation_flush_threshold": f"{counted // 16}B",

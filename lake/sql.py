@@ -29,6 +29,7 @@ _USUAL = {"HUGEINT": pa.int64(), "UHUGEINT": pa.uint64(), "INTERVAL": pa.duratio
 # Arrow would get a time without its zone, and DuckDB's private bytes for the others.
 # The largest UHUGEINTs come out negative, which shows only where they are a column of their own.
 _GARBLED = r"\b(TIME WITH TIME ZONE|BIT|BIGNUM|VARIANT|UHUGEINT(?!$))(?=[\[,)]|$)"
+LIMITED_BATCH_ROWS = 1 << 13  # under --memory, as DuckDB does not count the batches that it gives
 _MOST_DAYS = 106_000_000  # whose microseconds fit in 64 bits, with 292 years of hours besides
 
 
@@ -220,7 +221,8 @@ class Result(Readable):
                 views.enter_context(kmer_functions.installed(connection))
             engine.allow(connection, re.findall(r"'(s3://)", self._query))
             relation = clocks.guarded(narrowed(self._bound(connection)))
-            with engine.streaming(connection, relation, frames.BATCH_ROWS) as (given, batches):
+            rows = frames.BATCH_ROWS if self._limits[1] is None else LIMITED_BATCH_ROWS
+            with engine.streaming(connection, relation, rows) as (given, batches):
                 yield as_usual(given.with_metadata(used), relation.types, batches)
 
     def __repr__(self) -> str:

@@ -93,8 +93,7 @@ def _linked(scope: Scope, tree: syntax.Node, outer: Cast | None, context: Contex
 def _array(scope: Scope, context: Context) -> Candidates:
     from omicwb.polystore.planning import arrays
 
-    cluster = current.opened[-1].client if current.opened else None
-    if cluster := cluster or current.default_client():
+    if cluster := current.client():
         means = {"cluster cores": sum(cluster.nthreads().values())}
     else:
         means = {"cores": context.threads or resources.given_cores()}
