@@ -104,7 +104,7 @@ def test_a_row_of_totals_is_never_guessed(read):
 def test_ids_in_a_table_need_their_column(read):
     for content in (
         "gene\tprotein\nTP53\tP04637\n",
-        '"x"\n"a" "TP53"\n"b" "MDM2"\n',
+        '"gene"\n"a" "TP53"\n"b" "MDM2"\n',
         "7157,TP53\n4193,MDM2\n",
         "TP53 tumor protein p53\nBAX BCL2 associated X\n",
     ):
