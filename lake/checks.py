@@ -11,14 +11,18 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from isal.isal_zlib import crc32
-
 PROPERTY = "checks"
 """The key of the encoded spans in a part's properties."""
 LEAST_SPAN = 1 << 12  # which keeps the checks to a few thousandths of the file
 SMALL_FILE = 1 << 14  # up to this size a file is one span, and its own checksum is enough
 
 _SPAN = struct.Struct("<II")
+
+
+def _crc32(data: Any, before: int) -> int:
+    from isal import isal_zlib  # which a command that reads only manifests does not load
+
+    return isal_zlib.crc32(data, before)
 
 
 class Tally:
@@ -43,7 +47,7 @@ class Tally:
 
     def _count(self, data: Any) -> None:
         self.size += len(data)
-        self.crc32 = crc32(data, self.crc32)
+        self.crc32 = _crc32(data, self.crc32)
 
     def _cut(self) -> None:
         if self.size > self._last_cut:
@@ -93,4 +97,4 @@ class Spans:
         """Whether `data`, which is whole spans from the offset `start`, is what was written."""
         before = self._checksums[bisect.bisect_left(self._edges, start)]
         after = self._checksums[bisect.bisect_left(self._edges, start + len(data))]
-        return bool(crc32(data, before) == after)
+        return _crc32(data, before) == after

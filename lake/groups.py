@@ -90,6 +90,3 @@ def read_groups(
         for x in schema
     ]
     return frames.conform(pa.Table.from_arrays(columns, schema.names), schema)
-
-
-opened = PartFile.reading  # until views.py uses remote.served

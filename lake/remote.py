@@ -71,10 +71,3 @@ def served(connection: Any, parts: Iterable[PartFile]) -> Iterator[list[str]]:
     finally:
         for path in paths:
             del _served[path]
-
-
-class KnownFiles(_ServedFiles):  # until views.py uses `served`
-    def add(self, file: PartFile) -> str:
-        path = f"{next(_numbers)}/{file.part.path}"
-        _served[path] = file, []
-        return f"{PROTOCOL}://{path}"

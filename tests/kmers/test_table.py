@@ -186,7 +186,7 @@ def test_a_damaged_part_is_never_read_as_data(copy, damage):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 2', "upgrade omicwb"),
+        ('"format_version": 1', '"format_version": 99', "upgrade omicwb"),
         ('"total": ', '"total": 1', "damaged"),
         ("}\n", "", "damaged"),
     ],
