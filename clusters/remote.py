@@ -57,7 +57,8 @@ class _Watch:
     def __init__(self, runner: "Runner", cancelled: threading.Event) -> None:
         self._runner, self._cancelled = runner, cancelled
         self._checked: set[str] = set()
-        self._moving_at = time.monotonic()
+        self.silent: list[str] = []
+        self._moving_at = self._staffed_at = time.monotonic()
         self._notice_at = self._moving_at + PATIENCE
 
     def refuse_if_cancelled(self) -> None:
@@ -78,6 +79,13 @@ class _Watch:
         if not workers and not self._runner.fleet and time.monotonic() > self._notice_at:
             self._notice_at = math.inf
             log.warning("Waiting for the scheduler to get a worker.")
+        if workers or self._runner.fleet or not self.silent:
+            self._staffed_at = time.monotonic()
+        elif time.monotonic() > self._staffed_at + health.LONGEST_SILENCE:
+            raise ClusterError(
+                f"the worker at {self.silent[-1]} stopped answering, and the cluster has no other;"
+                " start one, and run this again"
+            )
         # Our own workers pause only to retire.
         if self._runner.fleet or {worker["status"] for worker in workers.values()} != {"paused"}:
             self._moving_at = time.monotonic()
@@ -124,7 +132,7 @@ def compute(
     if client.status != "running":
         raise ClusterError("the connection to the Dask scheduler is closed")
     with contextlib.ExitStack() as stack:
-        stack.enter_context(silence.watched(client, runner.fleet))
+        stack.enter_context(silence.watched(client, runner.fleet, watch.silent))
         if runner.fleet:
             stack.enter_context(runner.fleet.in_use())
             runner.fleet.wait_for(1, watch.refuse_if_cancelled)

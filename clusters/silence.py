@@ -30,10 +30,18 @@ def _replace(client: Any, fleet: "Fleet | None", address: str, name: str) -> Non
         fleet.give_up_on(name)
         client.sync(client.scheduler.unregister, address=address, stimulus_id="omicwb-silence")
     else:
-        client.restart_workers([address], timeout=RESTART_TIME, raise_for_error=False)
+        # The client's own method refuses a worker that has no nanny; the scheduler's drops it.
+        client.sync(
+            client.scheduler.restart_workers,
+            workers=[address],
+            timeout=RESTART_TIME,
+            wait_for_workers=False,
+            on_error="return",
+            stimulus_id="omicwb-silence",
+        )
 
 
-def _watch(client: Any, fleet: "Fleet | None", ended: threading.Event) -> None:
+def _watch(client: Any, fleet: "Fleet | None", ended: threading.Event, lost: list[str]) -> None:
     heard: dict[str, tuple[float, int]] = {}  # each worker's last heartbeat, and when we saw it
     look = 0
     while not ended.wait(health.LONGEST_SILENCE / LOOKS):
@@ -44,14 +52,18 @@ def _watch(client: Any, fleet: "Fleet | None", ended: threading.Event) -> None:
                     heard[address] = worker["last_seen"], look
                 elif look - heard[address][1] >= LOOKS:
                     del heard[address]
+                    lost.append(address)
                     _replace(client, fleet, address, str(worker["name"]))
 
 
 @contextlib.contextmanager
-def watched(client: Any, fleet: "Fleet | None") -> Iterator[None]:
-    """Watch from a thread, since the driver's own may be waiting for the silent worker."""
+def watched(client: Any, fleet: "Fleet | None", lost: list[str]) -> Iterator[None]:
+    """Add the address of each worker that falls silent to `lost`, and replace it.
+
+    This takes a thread, since the driver's own may be waiting for that worker.
+    """
     ended = threading.Event()
-    arguments = client, fleet, ended
+    arguments = client, fleet, ended, lost
     threading.Thread(target=_watch, args=arguments, name="omicwb-watch", daemon=True).start()
     try:
         yield

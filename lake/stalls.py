@@ -28,7 +28,9 @@ PATIENCE = 75.0  # seconds without any answer, after which each request gets jus
 _CHUNK = 1 << 18
 
 
-async def _chunks(body: Any, on_progress: Callable[[], None]) -> AsyncIterator[bytes]:
+async def _chunks(
+    body: Any, on_progress: Callable[[], None], sent: asyncio.Event
+) -> AsyncIterator[bytes]:
     """Hand out a request's body. A chunk is asked for once the server has taken the last."""
     if isinstance(body, bytes | bytearray):
         body = io.BytesIO(body)
@@ -37,6 +39,7 @@ async def _chunks(body: Any, on_progress: Callable[[], None]) -> AsyncIterator[b
         if inspect.isawaitable(chunk):  # as over HTTPS, where botocore adds a checksum
             chunk = await chunk
         if not chunk:
+            sent.set()
             return
         on_progress()
         yield chunk
@@ -54,11 +57,12 @@ class Session(AIOHTTPSession):  # type: ignore[misc]
     async def _upload(self, request: Any) -> Any:
         """Send a request that has a body. It may wait its turn for as long as others move."""
         metered = copy.copy(request)
-        metered.body = _chunks(request.body, self._note_progress)
+        sent = asyncio.Event()  # from then on, aiohttp's own limit on reading applies
+        metered.body = _chunks(request.body, self._note_progress, sent)
         sending = asyncio.ensure_future(super().send(metered))
         try:
             while not (await asyncio.wait([sending], timeout=STALL))[0]:
-                if time.monotonic() >= self._moved_at + STALL:
+                if not sent.is_set() and time.monotonic() >= self._moved_at + STALL:
                     raise ReadTimeoutError(endpoint_url=request.url)
             return sending.result()
         finally:

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import threading
 
 import pytest
@@ -86,23 +87,39 @@ def test_a_table_outlives_the_pool_that_counted_it(reads, tmp_path, monkeypatch)
     assert table["ACGTA"] == 2
 
 
-def stop_once(mark):
-    if not mark.exists():
-        mark.write_text(str(os.getpid()))
-        os.kill(os.getpid(), signal.SIGSTOP)
-    return os.getpid()
+def run_and_stop_once(mark):
+    def task():  # nested, so that workers need not import this module
+        if not mark.exists():
+            mark.write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGSTOP)
+        return os.getpid()
+
+    return run(task)
 
 
 @pytest.mark.parametrize("own", [False, True])
 def test_a_stopped_worker_is_reported_and_replaced(tmp_path, monkeypatch, caplog, own):
-    monkeypatch.setenv(
-        "PYTHONPATH", f"{os.path.dirname(__file__)}:{os.path.dirname(servers.__file__)}"
-    )
     monkeypatch.setattr(health, "LONGEST_SILENCE", 10)
     start = Client(n_workers=1, **LOOPBACK) if own else ow.cluster("processes", jobs=1)
     with start:
-        assert run(stop_once, tmp_path / "mark") != int((tmp_path / "mark").read_text())
+        assert run_and_stop_once(tmp_path / "mark") != int((tmp_path / "mark").read_text())
     assert "its job may be suspended" in caplog.text
+
+
+def test_a_cluster_whose_only_worker_is_stopped_for_good_fails(tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "LONGEST_SILENCE", 5)
+    with Client(n_workers=0, **LOOPBACK) as client:
+        options = (
+            "--no-nanny",
+            "--no-dashboard",
+            "--host=127.0.0.1",
+            f"--local-directory={tmp_path}",
+        )
+        module = "distributed.cli.dask_worker"
+        with servers.running(sys.executable, "-m", module, client.scheduler.address, *options):
+            client.wait_for_workers(1)
+            with pytest.raises(ow.ClusterError, match="stopped answering"):
+                run_and_stop_once(tmp_path / "mark")
 
 
 def test_a_job_that_is_stopped_before_it_connects_is_replaced(monkeypatch, caplog):

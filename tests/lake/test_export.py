@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omicwb.errors import InputError
-from omicwb.lake import formulas, outputs
+from omicwb.lake import formulas, outputs, tabular
 from omicwb.lake.export import export
 
 ESCAPED = ["=1+1", "+A1", "-A1+2", "@SUM(A1,A2)", "\t=1", "\r=1", "'=1", "''-x", "--", "-1+1"]
@@ -34,6 +34,13 @@ def test_csv_has_no_formulas_and_tsv_is_exact(tmp_path, kind):
     safe = ["'" + text for text in ESCAPED] + UNTOUCHED
     assert cells_of(tmp_path / "t.csv", ",") == [["'=name", "n"], *([x, "-1.5"] for x in safe)]
     assert cells_of(tmp_path / "t.tsv", "\t") == [["=name", "n"], *([x, "-1.5"] for x in texts)]
+
+
+@pytest.mark.parametrize("beside", [{}, {"n": range(len(ESCAPED + UNTOUCHED))}])
+def test_a_csv_export_reads_back_equal(tmp_path, beside):
+    table = pa.table({"note": ESCAPED + UNTOUCHED, **beside})
+    export(table, tmp_path / "t.csv")
+    assert tabular.read_table(tmp_path / "t.csv", header=True).typed().equals(table)
 
 
 @given(st.lists(st.text("'=+-@\t\r\n1.eEinfİxé", max_size=5)))
