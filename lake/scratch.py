@@ -98,9 +98,12 @@ def _making(parent: str) -> contextlib.AbstractContextManager[None]:
 def new_name(parent: files.PathLike | None, owner: int | None = None) -> str:
     """Name a temporary folder in `parent`, or else in the system's, for `hold` or `held` to make.
 
-    Later runs remove it once the process `owner`, by default this one, has ended.
+    This also removes dead runs' folders from there, as later runs will remove this one once
+    the process `owner`, by default this one, has ended.
     """
     parent = files.resolve(parent or tempfile.gettempdir())
+    with _making(parent):
+        _sweep(parent)
     maker = f"{_this_machine()}-{owner or os.getpid()}"
     return f"{parent}/{_PREFIX}{maker}-{int(time.time())}-{uuid.uuid4().hex[:8]}"
 
@@ -124,7 +127,6 @@ def _keep_beating(folders: set[str]) -> None:
 
 def hold(folder: str) -> None:
     """Make a folder that `new_name` named, and show other machines that it is in use."""
-    _sweep(os.path.dirname(folder))
     files.make_folder(folder, private=True)
     if files.is_remote(folder):  # where a folder exists only if it holds something
         _beat(folder)
