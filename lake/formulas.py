@@ -11,7 +11,7 @@ from typing import Any
 APOSTROPHE = "'"
 
 # These mean the same to Python and to Arrow.
-_RISKY = r"^'*[=+\-@\t\r]"
+_RISKY = r"^'*[=+\-@\t\r\n]"
 _NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan"
 _HARMLESS = rf"(?i)'*[+-]({_NUMBER})?"
 

@@ -13,7 +13,7 @@ import naive
 import omicwb as ow
 import servers
 import studied
-from omicwb.clusters import profiles, submitting
+from omicwb.clusters import health, profiles, submitting
 from servers import output
 from support import (
     COMMAND,
@@ -235,3 +235,13 @@ def test_the_probe_reports_what_the_job_was_given():
 def test_slurm_accepts_raw_directives():
     profile = profiles.find("slurm", directives=['#SBATCH --comment="two words"'], queue="short")
     subprocess.run(["sbatch", "--test-only"], input=submitting.script(profile).encode(), check=True)
+
+
+def test_a_suspended_job_is_reported_and_replaced(monkeypatch, caplog):
+    monkeypatch.setattr(health, "LONGEST_SILENCE", 10)
+    with ow.cluster("slurm").wait():
+        [first] = jobs()
+        subprocess.run(["scontrol", "suspend", first], check=True)
+        assert counts_of(ow.kmers.count("reads.fq", 21, "out")) == EXPECTED
+        assert first not in jobs("suspended", "running")
+    assert "its job may be suspended" in caplog.text
