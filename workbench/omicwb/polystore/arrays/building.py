@@ -188,7 +188,8 @@ def _scatter(rows: Block, shape: tuple[int, ...]) -> Block:
 def _in_scratch(pile: Pile, scales: Sequence[_Scale], units: Sequence[int]) -> Array:
     dims, shape = [x.dim for x in scales], [x.dim.size for x in scales]
     attributes = attributes_of(pile, dims)
-    steps = model.chunk_shape(shape, len(attributes), units)
+    most = model.cells_within(pile.means, pile.schema.types, len(attributes))
+    steps = model.chunk_shape(shape, len(attributes), units, most)
     edges, first = model.edges_of(shape, steps), 0
     grid = [len(x) - 1 for x in edges]
 

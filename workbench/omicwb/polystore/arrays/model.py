@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 CHUNK_CELLS = 1 << 20
+CHUNK_COPIES = 8  # how many times its size a chunk takes while it is made and written
+TEXT_BYTES = 80  # of a short text, which is a Python object while it is encoded
 CHUNK_ATTRIBUTES = 8  # an array with more has smaller chunks
 
 Edges = tuple[list[int], ...]
@@ -44,9 +46,21 @@ def chunk_cells(attributes: int) -> int:
     return max(CHUNK_CELLS * CHUNK_ATTRIBUTES // max(attributes, CHUNK_ATTRIBUTES), 1)
 
 
-def chunk_shape(shape: Sequence[int], attributes: int, units: Sequence[int] = ()) -> list[int]:
+def cells_within(means: Means, types: Iterable[pa.DataType], attributes: int) -> int:
+    """Choose the cells of a chunk with values of these `types`, so that work on it fits memory."""
+    cell_bytes = sum(8 if pa.types.is_primitive(x) else TEXT_BYTES for x in types)
+    usual = chunk_cells(attributes)
+    if means.memory is None:
+        return usual
+    fitting = means.runner().task_memory // (CHUNK_COPIES * max(cell_bytes, 8))
+    return max(min(usual, fitting), 1)
+
+
+def chunk_shape(
+    shape: Sequence[int], attributes: int, units: Sequence[int] = (), most: int | None = None
+) -> list[int]:
     """Whole multiples of `units`, unless those are too large, filled from the last axis."""
-    most = chunk_cells(attributes)
+    most = most or chunk_cells(attributes)
     steps = [max(min(x, y), 1) for x, y in zip(shape, units, strict=False)]
     if not steps or math.prod(steps) > 4 * most:
         steps = [1] * len(shape)

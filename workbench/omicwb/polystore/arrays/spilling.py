@@ -13,7 +13,7 @@ import pyarrow as pa
 from omicwb.lake import files, scratch, sealed
 from omicwb.polystore.arrays import blocks
 from omicwb.polystore.arrays.blocks import Block, Region, Values
-from omicwb.polystore.arrays.model import Attribute, Chunked, Dimension, Edges, chunk_cells
+from omicwb.polystore.arrays.model import Attribute, Chunked, Dimension, Edges, cells_within
 from omicwb.polystore.arrays.plans import Means, Plan
 
 
@@ -72,7 +72,7 @@ class Pile:
         self.pieces: list[Piece] = []
         self.edges = [0]
         self._folder: Folder | None = None
-        step = chunk_cells(len(schema))
+        self.step = step = cells_within(means, schema.types, len(schema))
         held: list[pa.RecordBatch] = []
         rows = 0
         for batch in batches:
@@ -107,8 +107,7 @@ class Pile:
     def runs(self) -> Iterator[pa.Table]:
         if self.table is None:
             return (pa.Table.from_batches([x.read()]) for x in self.pieces)
-        step = chunk_cells(len(self.schema))
-        return (self.table[at : at + step] for at in range(0, self.rows, step))
+        return (self.table[at : at + self.step] for at in range(0, self.rows, self.step))
 
     def deal(
         self, route: Callable[[pa.Table], tuple[pa.Table, Values]]

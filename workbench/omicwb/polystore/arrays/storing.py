@@ -169,7 +169,8 @@ class _Store:
         }
         empty = self._folder((), "empty") if array.sparse and not coordinate else None
         units = [max(map(len, model.spans(x))) for x in array.edges]
-        steps = model.chunk_shape(array.shape, len(own), units)
+        most = model.cells_within(self._means, (x.type for x in own.values()), len(own))
+        steps = model.chunk_shape(array.shape, len(own), units, most)
         grid = array.changed(edges=model.edges_of(array.shape, steps))
 
         def write(plan: Plan, chunk: Region) -> Any:
