@@ -7,6 +7,7 @@ import threading
 import pandas as pd
 import pytest
 
+import omicwb as ow
 import support
 from omicwb.cli import main
 from omicwb.errors import InputError, UsageError
@@ -51,6 +52,52 @@ def test_a_file_cut_anywhere(stream, path, end):
         "ocean_temp": [20, 20.1, 20.2],
         "par": [0, 1.5, 0],
     }
+
+
+@pytest.mark.parametrize("how", ["load", "follow"])
+def test_no_row_is_taken_for_a_header_and_options_settle_doubts(tmp_path, how):
+    def added(name, content, **options):
+        (path := tmp_path / f"{len(content)}.csv").write_text(content)
+        stream = ow.polystore.streams.Stream(tmp_path / "lake", f"project.{name}")
+        getattr(stream, how)(path, **options, **({"once": True} if how == "follow" else {}))
+        return stream
+
+    rows = "ship,2026-02-01,1\nbuoy,2026-02-02,2\n"
+    with pytest.raises(ow.InputError, match="--no-header"):
+        added("bare", rows)
+    assert added("bare", rows, header=False).read()["column1"].tolist() == ["ship", "buoy"]
+    added("named", "ship,time,n\n")
+    assert len(added("named", "ship,time,n\n" + rows + "ship,time,n\n").read()) == 2
+    assert added("named", "raft,2026-02-03,3\n", header=False).read()["n"].tolist() == [1, 2, 3]
+    content = "cruise;7;leg\ntime;n;code\n01/02/2026;1.234;12\n"
+    found = added("said", content, skip=1, dates="dmy", decimal=",", text="code").read()
+    assert list(map(str, found.iloc[0][:3])) == ["2026-02-01 00:00:00", "1234", "12"]
+    with pytest.raises(ow.InputError, match=r"3\.2e-412"):
+        added("tiny", "time,p\n2026-02-01,0.5\n2026-02-02,0.1\n2026-02-03,3.2e-412\n")
+
+
+def test_a_file_in_many_pieces_is_loaded_whole_or_not_at_all(tmp_path, monkeypatch):
+    monkeypatch.setattr("omicwb.lake.tabular.text.PIECE_BYTES", 300)
+    monkeypatch.setattr("omicwb.polystore.spool.IN_MEMORY", 0)
+    stream = ow.polystore.streams.Stream(tmp_path / "lake", "project.s")
+    depths = [*range(40), *(x + 0.5 for x in range(20))]
+    notes = [""] * 30 + ["calm"] * 30
+    rows = [f"2026-02-01T00:{at:02}:00,{depths[at]},{notes[at]}\n" for at in range(60)]
+
+    def load(some):
+        (tmp_path / "s.csv").write_text("".join(["time,depth,note\n", *some]))
+        return stream.load(tmp_path / "s.csv")
+
+    assert load(rows[:25]) == 25
+    with pytest.raises(ow.InputError, match="line 62"):
+        load([*rows, "soon,1,calm\n"])
+    assert len(stream.read()) == 25
+    assert load(rows) == 35
+    assert stream.read()["depth"].tolist() == depths
+    assert stream.read()["note"].fillna("").tolist() == notes
+    stream = ow.polystore.streams.Stream(tmp_path / "lake", "project.labels")
+    load([*rows[:40], "2026-02-02T00:00:00,007,calm\n"])
+    assert stream.read()["depth"].tolist() == [*map(str, range(40)), "007"]
 
 
 def test_a_replaced_file(stream, path):

@@ -36,7 +36,7 @@ def _feeding(command: Callable[..., None]) -> Callable[..., None]:
             show_default=True,
             help="For a row whose time the stream has with other values.",
         ),
-        click.option("--text", "texts", metavar="COLUMN", multiple=True, help="Keep it as text."),
+        options.table,
         click.option(
             "--lateness", metavar="SPAN", help="How far behind a row may be on time.  [default: 0]"
         ),
@@ -51,6 +51,8 @@ def _feeding(command: Callable[..., None]) -> Callable[..., None]:
 @click.argument("name")
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
 @_feeding
+@options.memory
+@options.scratch
 @options.without_pandas
 def load(
     name: str,

@@ -30,6 +30,7 @@ COMMANDS = [text]
 @version
 @owner
 @options.threads
+@options.memory
 @options.scratch
 @options.force
 @options.quiet
@@ -52,6 +53,7 @@ def load(lake: str | None, **settings: Any) -> None:
 @stem
 @version
 @owner
+@options.memory
 @options.scratch
 @options.force
 def save(lake: str | None, **settings: Any) -> None:

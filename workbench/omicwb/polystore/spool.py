@@ -8,9 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from omicwb.clusters import resources
 from omicwb.lake import files
 
 IN_MEMORY = 64 << 20
+MEMORY_SHARE = 1 / 32  # of a limit on memory, since a query may have many
 
 
 def local_folder(scratch: files.PathLike | None) -> str | None:
@@ -27,10 +29,14 @@ def writing() -> contextlib.AbstractContextManager[None]:
 class Spool(contextlib.ExitStack):
     """Its file has no name, so nothing is left even if the process is killed."""
 
-    def __init__(self, scratch: files.PathLike | None = None) -> None:
+    def __init__(
+        self, scratch: files.PathLike | None = None, memory: int | str | None = None
+    ) -> None:
         super().__init__()
         self.sizes: list[int] = []
         self._scratch, self._room = scratch, IN_MEMORY
+        if memory is not None:
+            self._room = min(IN_MEMORY, int(MEMORY_SHARE * resources.size_in_bytes(memory)))
         self._file: Any = None
         self._kept: list[pa.RecordBatch | tuple[int, int, pa.Schema]] = []
 

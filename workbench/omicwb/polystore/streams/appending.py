@@ -60,6 +60,19 @@ class Batch:
     rows: pa.Table
     sources: dict[str, Any] = field(default_factory=dict)
     files: dict[str, Any] = field(default_factory=dict)
+    more: Iterable[pa.Table] = ()
+    """Further rows of the same types, which are not held in memory."""
+    more_rows: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) + self.more_rows
+
+    def tables(self, blank: list[str]) -> Iterator[pa.Table]:
+        """Give all the rows, and take from `blank` each column in which they have a value."""
+        for rows in itertools.chain([self.rows], self.more):
+            blank[:] = [x for x in blank if rows[x].null_count == len(rows)]
+            yield rows
 
 
 def _finish(
@@ -71,27 +84,20 @@ def _finish(
 def create(
     target: Target,
     batch: Batch,
-    more: Iterable[pa.Table] = (),
     force: bool = False,
     provenance: dict[str, Any] | None = None,
     owner: str | None = None,
 ) -> LakeTable:
-    """A stream of `batch` and then `more`, which have its types and are not held in memory."""
+    """Begin a stream with `batch`."""
     refuse_fixed_zone(target.name)
     head, name = fitting.first(batch.rows, target.time)
     clock = segments.Clock(name, times.span(target.lateness or "0", 0), None)
     blank = fitting.untyped(batch.rows)
-
-    def tables() -> Iterator[pa.Table]:
-        yield clock.stamp(head)
-        for rows in more:
-            blank[:] = [x for x in blank if rows[x].null_count == len(rows)]
-            yield clock.stamp(fitting.first(rows, name)[0])
-
+    tables = (clock.stamp(fitting.first(rows, name)[0]) for rows in batch.tables(blank))
     with target.lake.writer(
         target.name, None, None, "replace" if force else "create", owner
     ) as out:
-        parts = segments.write(out.destination, out.counted(tables()), name)
+        parts = segments.write(out.destination, out.counted(tables), name)
         state = {"version": VERSION, "time": name, "lateness": clock.lateness}
         state |= {"newest": clock.newest, "untyped": blank}
         state |= {"sources": batch.sources, "files": batch.files}
@@ -106,24 +112,26 @@ def _extend(lake: "Lake", stream: Snapshot, batch: Batch) -> None:
             " program, not for each batch"
         )
     # All segments have one schema, so a new column or type has them all written again.
-    keep = segments.kept(old, len(rows)) if rows.schema.equals(stream.schema) else 0
+    keep = segments.kept(old, batch.size) if rows.schema.equals(stream.schema) else 0
     merged = {part.path for part in old[keep:]}
     groups = [x for x in stream.groups if x.file.part.path in merged] if merged else []
     clock = segments.Clock(stream.time, stream.lateness, stream.newest)
-    stamped = clock.stamp(rows)
     added = list(rows.schema)[len(stream.schema) :]
-    earlier = stream.load(groups, pa.schema([*stream.schema, *added, LATE]))
-    tables = itertools.chain((frames.conform(x, stamped.schema) for x in earlier), [stamped])
-    followed = {x: y for x, y in state["files"].items() if x not in batch.files} | batch.files
     untyped = state["untyped"] + [x.name for x in added]
-    state = state | {
-        "newest": clock.newest,
-        "untyped": [x for x in untyped if rows[x].null_count == len(rows)],
-        "sources": sources,
-        "files": dict(list(followed.items())[-FILES_KEPT:]),
-    }
+    earlier = stream.load(groups, pa.schema([*stream.schema, *added, LATE]))
+    tables = itertools.chain(
+        (frames.conform(x, rows.schema.append(LATE)) for x in earlier),
+        map(clock.stamp, batch.tables(untyped)),
+    )
+    followed = {x: y for x, y in state["files"].items() if x not in batch.files} | batch.files
     with Revision(lake, stream.table) as out:
         parts = segments.write(out.destination, tables, stream.time)
+        state = state | {
+            "newest": clock.newest,
+            "untyped": untyped,
+            "sources": sources,
+            "files": dict(list(followed.items())[-FILES_KEPT:]),
+        }
         _finish(out, old[:keep] + parts, rows.schema, state)
 
 

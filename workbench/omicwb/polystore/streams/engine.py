@@ -136,7 +136,10 @@ def read(
 
 
 def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> tuple[Spooled, int]:
-    rows, spool = types.conformed(rows, schema), context.enter_context(Spool(context.scratch))
+    rows, spool = (
+        types.conformed(rows, schema),
+        context.enter_context(Spool(context.scratch, context.memory)),
+    )
     spool.extend(rows)
     return Spooled(spool, rows.schema), sum(spool.sizes)
 
@@ -152,4 +155,4 @@ def save(
     )
     tables = (pa.Table.from_batches([batch]) for batch in rows)
     head = next(filter(len, tables), frames.empty(rows.schema))
-    return appending.create(target, appending.Batch(head), tables, **options)
+    return appending.create(target, appending.Batch(head, more=tables), **options)

@@ -1,5 +1,7 @@
 """Give a batch its stream's columns and types."""
 
+from dataclasses import dataclass, replace
+
 import pyarrow as pa
 
 from omicwb.errors import InputError
@@ -53,14 +55,46 @@ def first(rows: pa.Table, time: str | None) -> tuple[pa.Table, str]:
     return rows.set_column(stored.names.index(name), name, event_times(rows[name], name)), name
 
 
-def unlike(names: list[str], stream: Snapshot) -> InputError:
+@dataclass(frozen=True)
+class Columns:
+    """The columns that a stream has, or will have once a load is committed."""
+
+    name: str
+    schema: pa.Schema
+    time: str
+    untyped: list[str]
+
+    @classmethod
+    def of(cls, stream: Snapshot) -> "Columns":
+        return cls(stream.name, stream.schema, stream.time, stream.state["untyped"])
+
+    @classmethod
+    def first(cls, name: str, rows: pa.Table, time: str | None) -> "Columns":
+        """Give the columns of a stream that begins with these rows."""
+        stored, time = first(rows, time)
+        return cls(name, stored.schema, time, untyped(rows))
+
+    def after(self, rows: pa.Table) -> "Columns":
+        """Give the columns once these rows, which were fitted to them, are added."""
+        candidates = self.untyped + rows.column_names[len(self.schema) :]
+        blank = [x for x in candidates if rows[x].null_count == len(rows)]
+        return replace(self, schema=rows.schema, untyped=blank)
+
+    def filled(self, rows: pa.Table) -> pa.Table:
+        """Give earlier rows the columns and wider types that later ones brought."""
+        for field in list(self.schema)[rows.num_columns :]:
+            rows = rows.append_column(field, pa.nulls(len(rows), field.type))
+        return fit(rows, self)
+
+
+def unlike(names: list[str], stream: Columns) -> InputError:
     return InputError(
         f"cannot append to {stream.name}: it has the columns {', '.join(stream.schema.names)},"
         f" and the rows have {', '.join(names)}; name them alike, or begin another stream"
     )
 
 
-def _matched(names: list[str], stream: Snapshot) -> list[str]:
+def _matched(names: list[str], stream: Columns) -> list[str]:
     """Which of `names` is each of the stream's columns."""
     found = [headers.find(names, [name]) or "" for name in stream.schema.names]
     if sorted(found) != sorted(names):
@@ -76,7 +110,7 @@ def _wider(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
     return None
 
 
-def fit(rows: pa.Table, stream: Snapshot) -> pa.Table:
+def fit(rows: pa.Table, stream: Columns) -> pa.Table:
     """A column that was empty so far takes a type, and one of numbers or times may widen."""
     if rows.schema.equals(stream.schema) and not rows[stream.time].null_count:
         return rows
@@ -93,7 +127,7 @@ def fit(rows: pa.Table, stream: Snapshot) -> pa.Table:
                 )
         if column.null_count == len(column):
             column = pa.nulls(len(column), kind)
-        elif field.name not in stream.state["untyped"]:
+        elif field.name not in stream.untyped:
             try:
                 column = types.exact(column, kind, field.name)
             except InputError:
@@ -104,7 +138,7 @@ def fit(rows: pa.Table, stream: Snapshot) -> pa.Table:
     return pa.table(columns)
 
 
-def grown(rows: pa.Table, stream: Snapshot) -> pa.Table:
+def grown(rows: pa.Table, stream: Columns) -> pa.Table:
     """As `fit`, for rows that have the stream's columns and then any new ones."""
     fitted = fit(rows.select(stream.schema.names), stream)
     for name in rows.column_names[len(stream.schema) :]:

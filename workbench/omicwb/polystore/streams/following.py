@@ -3,20 +3,18 @@
 import codecs
 import logging
 import time
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from isal.isal_zlib import crc32
 
 from omicwb.errors import InputError, UsageError
 from omicwb.lake import files
-from omicwb.lake.tabular import cells, headers, margins, text
+from omicwb.lake.tabular import cells, evidence, headers, margins, text
 from omicwb.lake.tabular.options import TableOptions
 from omicwb.lake.tabular.text import Text
-from omicwb.polystore.streams import lines, repeats
+from omicwb.polystore.streams import fitting, lines, repeats
 from omicwb.polystore.streams.appending import Batch
 from omicwb.polystore.streams.lines import LineError, Lines
 from omicwb.polystore.streams.snapshot import Snapshot
@@ -56,7 +54,7 @@ def _only(read: Lines, keep: Any) -> Lines:
 class Follower:
     url: str
     time: str | None
-    texts: Collection[str]
+    options: TableOptions
     changed: str
     skip_bad: bool
     waits: bool
@@ -88,25 +86,32 @@ class Follower:
 
     def _layout(self, piece: Text, stream: Snapshot | None) -> headers.Layout:
         source = text.pieces(self.name, iter([piece.data[: 1 << 20]]), quoted=False)
-        top = headers.head_of(next(source))
+        top = headers.head_of(next(source).from_line(1 + (self.options.skip or 0)))
         separator = headers.find_separator(top)
         rows = list(text.records(top, separator, True, []))
         expect = stream.schema.names if stream else ()
-        return headers.find_header(self.name, rows, separator, TableOptions(header=True), expect)
+        options = self.options
+        # Every row of a stream has a time, so an instrument has written only its header so far.
+        if options.header is None and not any(evidence.is_value(x) for _, row in rows for x in row):
+            options = replace(options, header=True)
+        layout = headers.find_header(self.name, rows, separator, options, expect)
+        headers.tell_if_unnamed(self.name, layout, options)
+        return layout
 
     def _rows(
         self, piece: Text, layout: headers.Layout, stream: Snapshot | None, before: int
     ) -> tuple[pa.Table | None, int | None]:
         """The rows above the first bad line, and that line. It is an error once it comes first."""
+        # An instrument that starts again may write its header again.
+        heading = layout.heading or layout.names
+        layout = replace(layout, heading=heading, escaped=layout.separator == ",")
         found, stop = cells.cut(piece, layout), None
         if piece.first == layout.start:
-            found = margins.without_units(self.name, found, layout, TableOptions())
+            found = margins.without_units(self.name, found, layout, self.options)
         headers.told(self.name, found.aside)
         found = margins.without_empty_columns(found)
-        read = Lines(self.name, found.columns, found.lines, layout, [])
-        # An instrument that starts again may write its header again.
-        again = pc.equal(read.columns[0], read.names[0]).fill_null(False)
-        read = _only(read, ~again.to_numpy()) if pc.any(again).as_py() else read
+        read = Lines(self.name, found.columns, found.lines, layout, [], self.options)
+        columns = fitting.Columns.of(stream) if stream else None
         for line, cause, _ in sorted(found.faults):
             if self.skip_bad:
                 log.warning("%s, line %d: left out, as %s", self.name, line, cause)
@@ -117,7 +122,7 @@ class Follower:
                 text.refuse(self.name, found.faults)
         while len(read):
             try:
-                rows = lines.typed(read, stream, self.time, self.texts)
+                rows = lines.typed(read, columns, self.time)
                 break
             except LineError as error:
                 if self.skip_bad:
@@ -129,7 +134,10 @@ class Follower:
                     raise
         else:
             return None, stop
-        return repeats.sift(rows, read, stream, before, self.changed) if stream else rows, stop
+        new = repeats.sift(rows, read, stream, before, self.changed) if stream else rows
+        if stream and len(new) < len(rows):
+            repeats.tell(self.name, len(rows) - len(new), stream.name)
+        return new, stop
 
     def _batch(self, file: BinaryIO, stream: Snapshot | None) -> Batch | None:
         place = stream.state["files"].get(self.name) if stream else None

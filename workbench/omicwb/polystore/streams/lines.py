@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from omicwb.lake import frames
 from omicwb.lake.tabular import headers, values
 from omicwb.lake.tabular.rows import Rows
 from omicwb.polystore.streams import fitting, times
+from omicwb.polystore.streams.fitting import Columns
 from omicwb.polystore.streams.snapshot import Snapshot
 
 log = logging.getLogger("omicwb")
@@ -33,12 +34,14 @@ class Lines(Rows):
         return error
 
 
-def numbered(name: str, count: int) -> Rows:
+def numbered(name: str, rows: range) -> Rows:
     """For the errors of a file that has rows and no lines."""
-    return Rows(name, pa.table({}), np.arange(1, count + 1), headers.Layout(()), [])
+    return Rows(name, pa.table({}), np.arange(rows.start, rows.stop), headers.Layout(()), [])
 
 
-def _compared(names: Sequence[str], stream: Snapshot) -> tuple[dict[str, str | None], list[str]]:
+def _compared(
+    names: Sequence[str], stream: Snapshot | Columns
+) -> tuple[dict[str, str | None], list[str]]:
     """Which of a file's columns is each of the stream's, and those that are new."""
     found = {x: headers.find(names, [x]) for x in stream.schema.names}
     return found, [x for x in names if x not in found.values()]
@@ -46,17 +49,21 @@ def _compared(names: Sequence[str], stream: Snapshot) -> tuple[dict[str, str | N
 
 def tell_of_columns(file: str, names: Sequence[str], stream: Snapshot) -> None:
     found, new = _compared(names, stream)
+    if found[stream.time] is None:  # it has no header
+        return
     if new := list(filter(None, new)):
         log.warning("%s adds %s to %s; earlier rows have none", file, ", ".join(new), stream.name)
     if lacking := [x for x, y in found.items() if y is None]:
         log.warning("%s has no %s; its rows have missing values there", file, ", ".join(lacking))
 
 
-def _named(cells: Rows, stream: Snapshot | None) -> Rows:
+def _named(cells: Rows, stream: Columns | None) -> Rows:
     """With names that need no quotes in a query: OCEAN TEMP is ocean_temp.
 
     A file may add columns or lack some. One that does both may have renamed them, and is refused.
     """
+    if stream and cells.options.header is False and len(cells.names) == len(stream.schema):
+        return replace(cells, columns=cells.columns.rename_columns(stream.schema.names))
     found, new = _compared(cells.names, stream) if stream else ({}, cells.names)
     if stream and (found[stream.time] is None or (new and None in found.values())):
         raise InputError(f"{cells.name}: {fitting.unlike(cells.names, stream)}")
@@ -74,11 +81,12 @@ def _event_times(cells: Rows, name: str) -> pa.Array:
     with contextlib.suppress(InputError):
         return fitting.event_times(column, name)
     found = values.readings(column, [x for x in values.READINGS if x.startswith("%")])
-    reading = values.choose(found, "", cells.layout.separator)
+    reading = values.choose(found, "", cells.layout.separator, cells.options.dates)
     if reading and reading != "text" and not values.present(column).null_count:
         return fitting.event_times(values.convert(column, reading), name)
     kind, is_unordered = None, any(x.startswith(("%d-%m", "%m-%d")) for x in found)
-    cause = ", as the order of day and month is in doubt" * (is_unordered and not reading)
+    doubt = ", as the order of day and month is in doubt, unless --dates gives it"
+    cause = doubt if is_unordered and not reading else ""
     for row, cell in enumerate(column.to_pylist()):
         with contextlib.suppress(InputError):
             zoned = fitting.event_times(column[row : row + 1], name).type
@@ -96,7 +104,9 @@ def _time_of(cells: Rows, time: str | None) -> str:
     """By the first row, so that a bad time further down is reported with its line."""
     first = cells.columns[:1].to_pylist()[0]
     dated = [x for x, y in first.items() if re.match(r"\d+([-/. ])\w+\1\d+", y or "")]
-    head = replace(cells, columns=cells.columns[:1].select(dated)).typed()
+    head = replace(
+        cells, columns=cells.columns[:1].select(dated), options=replace(cells.options, text=())
+    ).typed()
     if time is None and any(map(pa.types.is_temporal, head.schema.types)):
         return times.time_column(head.schema, None)
     named = time or cells.find("date", "time", "timestamp", "datetime")
@@ -107,7 +117,8 @@ def _plain_numbers(cells: Rows, known: dict[str, pa.DataType]) -> dict[str, pa.A
     """The quick way for columns of fractions, where no comma could be a decimal mark."""
     columns = {name: frames.whole(cells.columns[name]) for name in cells.names}
     letters = (bytes(column.buffers()[2] or b"") for column in columns.values())
-    if cells.layout.separator == ";" or any(b"," in x for x in letters):
+    has_commas = any(b"," in x for x in letters)
+    if cells.layout.separator == ";" or cells.options.decimal == "," or has_commas:
         return {}
 
     def numbers_of(name: str) -> pa.Array | None:
@@ -115,22 +126,21 @@ def _plain_numbers(cells: Rows, known: dict[str, pa.DataType]) -> dict[str, pa.A
         if known[name] == pa.float64() if name in known else is_fraction:
             with contextlib.suppress(pa.ArrowInvalid):
                 numbers = values.present(columns[name]).cast(pa.float64())
-                if not pc.any(pc.is_inf(numbers)).as_py():  # Arrow makes that of 1e999
+                is_finite = not pc.any(pc.is_inf(numbers)).as_py()
+                if is_finite and values.out_of_range(columns[name]) is None:
                     return numbers
         return None
 
     return {name: x for name, x in cells.each(numbers_of).items() if x is not None}
 
 
-def typed(
-    cells: Rows, stream: Snapshot | None, time: str | None, texts: Collection[str] = ()
-) -> pa.Table:
-    """Rows that fit `stream`, or that can begin one. The columns in `texts` stay text."""
+def typed(cells: Rows, stream: Columns | None, time: str | None) -> pa.Table:
+    """Give rows that fit `stream`, or that can begin one."""
     cells = _named(cells, stream)
     time = stream.time if stream else _time_of(cells, time)
-    texts = [times.time_column(cells.columns.schema, name) for name in texts]
+    texts = values.text_columns(cells.options, cells.names)
     known = {x.name: x.type for x in stream.schema} if stream else {}
-    known = {x: y for x, y in known.items() if stream and x not in stream.state["untyped"]}
+    known = {x: y for x, y in known.items() if stream and x not in stream.untyped}
     found = {x: cells.columns[x] for x in cells.names if x in texts or known.get(x) == pa.string()}
     found[time] = _event_times(cells, time)
     found |= _plain_numbers(replace(cells, columns=cells.columns.drop_columns(list(found))), known)
@@ -165,4 +175,4 @@ def _numbers(cells: Rows, name: str, kind: pa.DataType) -> pa.Array:
     except InputError as error:
         if kind != pa.null():
             raise
-        raise InputError(f"{error}, or keep the column as text with `texts` (--text)") from None
+        raise InputError(f"{error}, or keep the column as text with --text") from None

@@ -1,5 +1,7 @@
 """Leave out the rows of a file that a stream already has, as when the file is copied or grows."""
 
+import logging
+
 import numpy as np
 import pyarrow as pa
 
@@ -9,10 +11,16 @@ from omicwb.lake.tabular.rows import Rows
 from omicwb.polystore.streams import times
 from omicwb.polystore.streams.snapshot import Snapshot
 
+log = logging.getLogger("omicwb")
+
 
 def check_rule(changed: str) -> None:
     if changed not in ("stop", "skip", "add"):
         raise UsageError(f"`changed` must be stop, skip or add, not {changed!r}")
+
+
+def tell(file: str, count: int, stream: str) -> None:
+    log.warning("%s: left out %s rows that %s has already", file, f"{count:,}", stream)
 
 
 def _unmatched(new: pa.Table, old: pa.Table) -> list[int]:
@@ -40,8 +48,14 @@ def sift(rows: pa.Table, read: Rows, stream: Snapshot, before: int, changed: str
     near = stream.within(int(at.min()), int(at.max()) + 1) if len(at) else []
     if not (near := [group for group in near if group.before < before]):
         return rows
-    tables = zip(near, stream.load(near, rows.schema), strict=True)
-    old = pa.concat_tables([table[: before - group.before] for group, table in tables])
+    alike, newest, shares_times = [], times.FIRST, False
+    for group, table in zip(near, stream.load(near, rows.schema), strict=True):
+        table = table[: before - group.before]
+        held = times.micros(table[stream.time])
+        alike.append(table.filter(frames.from_numpy(np.isin(held, at))))
+        newest = max(newest, int(held.max()))
+        shares_times = shares_times or len(np.unique(held)) < len(held)
+    old = pa.concat_tables(alike)
     known = times.micros(old[stream.time])
     timed, new = np.isin(at, known), np.ones(len(at), bool)
     if not timed.any():
@@ -49,8 +63,8 @@ def sift(rows: pa.Table, read: Rows, stream: Snapshot, before: int, changed: str
     new[timed] = False
     new[np.flatnonzero(timed)[_unmatched(rows.filter(frames.from_numpy(timed)), old)]] = True
     differ = new & timed
-    if len(np.unique(known)) < len(known):  # rows share times, so the last one's may go on
-        differ &= at != known.max()
+    if shares_times or len(np.unique(known)) < len(known):  # the last time's rows may go on
+        differ &= at != newest
     if changed == "stop" and differ.any():
         raise read.error(
             int(differ.argmax()),

@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow as pa
 from omicwb.errors import InputError, UsageError, as_list
 from omicwb.lake import files, frames
 from omicwb.lake.catalog import Lake
+from omicwb.lake.tabular.options import TableOptions
 from omicwb.polystore.streams import appending, fitting, snapshot, times
 from omicwb.polystore.streams.appending import Batch, Target
 from omicwb.polystore.streams.snapshot import Scan, Snapshot
@@ -29,6 +31,11 @@ def _table(data: Any) -> pa.Table:
         names = dict.fromkeys(name for row in data for name in row)
         data = {name: [row.get(name) for row in data] for name in names}
     return frames.to_table(data).replace_schema_metadata()
+
+
+def _table_options(texts: Collection[str], options: dict[str, Any]) -> TableOptions:
+    said = TableOptions(**options)
+    return replace(said, text=[*said.text, *as_list(texts)])
 
 
 def _frame(data: Any) -> "pd.DataFrame":
@@ -79,7 +86,7 @@ class Stream:
         given = _table(data)
 
         def make(stream: Snapshot | None) -> Batch | None:
-            rows = fitting.fit(given, stream) if stream else given
+            rows = fitting.fit(given, fitting.Columns.of(stream)) if stream else given
             batch = Batch(rows) if source is None else self._rest(rows, stream, source, offset or 0)
             return batch if len(batch.rows) or not stream else None
 
@@ -104,39 +111,26 @@ class Stream:
         return None if batch is None else len(batch.rows)
 
     def load(
-        self, path: files.PathLike, *, texts: Collection[str] = (), changed: str = "stop"
+        self,
+        path: files.PathLike,
+        *,
+        texts: Collection[str] = (),
+        changed: str = "stop",
+        memory: int | str | None = None,
+        scratch: files.PathLike | None = None,
+        **options: Any,
     ) -> int:
         """Add the rows of a finished file that the stream lacks, and return their number.
 
         The columns in `texts` stay text. `changed` is what to do with a row whose time the stream
-        has with other values: `stop`, `skip` or `add`.
+        has with other values: `stop`, `skip` or `add`. `options` settle what the file leaves in
+        doubt, as in `Lake.save`.
         """
-        from omicwb.lake.tabular import read_table
-        from omicwb.polystore.streams import lines, repeats
+        from omicwb.polystore.streams import loading, repeats
 
         repeats.check_rule(changed)
-        if os.fspath(path).lower().endswith(".parquet"):
-            given = _table([files.resolve(path)])
-            read = lines.numbered(files.redact(os.fspath(path)), len(given))
-        else:
-            given, read = None, read_table(path)
-
-        def make(stream: Snapshot | None) -> Batch | None:
-            if given is not None:
-                rows = fitting.fit(given, stream) if stream else given
-            elif len(read):
-                rows = lines.typed(read, stream, self._target.time, as_list(texts))
-            else:
-                return None
-            if stream and given is None:
-                lines.tell_of_columns(read.name, read.names, stream)
-            if stream and not len(
-                rows := repeats.sift(rows, read, stream, stream.table.rows, changed)
-            ):
-                return None
-            return Batch(rows)
-
-        return self._commit(make) or 0
+        said = _table_options(texts, options)
+        return loading.load(self._target, path, changed, said, memory, scratch)
 
     def follow(
         self,
@@ -149,11 +143,13 @@ class Stream:
         texts: Collection[str] = (),
         changed: str = "stop",
         skip_bad: bool = False,
+        **options: Any,
     ) -> int:
         """Add each whole line of a growing text file, from where the last run ended.
 
         Looks at the file `every` so often until `stop` is set, or with `once` until it has all.
-        `on_batch` is given the number of rows of each commit. Returns their sum.
+        `on_batch` is given the number of rows of each commit. Returns their sum. The other
+        arguments are as in `load`.
         """
         from omicwb.polystore.streams import following, repeats
 
@@ -162,7 +158,7 @@ class Stream:
         # Not by its real path: a link may be pointed at each day's file.
         url = url if "://" in os.fspath(path) else os.path.abspath(os.path.expanduser(path))
         follower = following.Follower(
-            url, self._target.time, as_list(texts), changed, skip_bad, not once
+            url, self._target.time, _table_options(texts, options), changed, skip_bad, not once
         )
         pause, stop, total = times.span(every) / 1e6, stop or threading.Event(), 0
         seen: object = ()

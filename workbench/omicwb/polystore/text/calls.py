@@ -46,6 +46,7 @@ def load(
     skip_bad: bool = False,
     stem: bool = False,
     threads: int | None = None,
+    memory: int | str | None = None,
     scratch: files.PathLike | None = None,
     progress: bool = True,
     **options: Any,
@@ -65,7 +66,7 @@ def load(
         "skipped": found.skipped,
     }
     with _writer(lake, name, **options) as writer:
-        batches = found.batches(Runner.current(threads, None, progress), skip_bad)
+        batches = found.batches(Runner.current(threads, memory, progress), skip_bad)
         return snapshot.write(writer, shape, batches, provenance, scratch)
 
 
@@ -77,6 +78,7 @@ def save(
     key: str | None = None,
     search: Columns = None,
     stem: bool = False,
+    memory: int | str | None = None,
     scratch: files.PathLike | None = None,
     provenance: dict[str, Any] | None = None,
     **options: Any,
@@ -89,7 +91,7 @@ def save(
     from omicwb.lake import saving
     from omicwb.polystore.sources import rows_of
 
-    data = rows_of(lake, data, scratch)
+    data = rows_of(lake, data, scratch, memory)
     with _writer(lake, name, **options) as writer, frames.reading(data) as (schema, batches):
         origin = saving.lineage(data) | (provenance or {})
         return snapshot.write(writer, Shape.of(schema, key, search, stem), batches, origin, scratch)

@@ -149,13 +149,13 @@ class Temporary(Corpus, contextlib.ExitStack):
     """The target of a cast. Only a search needs the index, so the first one builds it."""
 
     def __init__(
-        self, shape: Shape, batches: Iterable[pa.RecordBatch], scratch: files.PathLike | None = None
+        self, shape: Shape, batches: Iterable[pa.RecordBatch], scratch: files.PathLike | None = None, memory: int | str | None = None
     ) -> None:
         contextlib.ExitStack.__init__(self)
         self.shape, self._scratch = shape, scratch
         self._index: sqlite3.Connection | None = None
         with contextlib.ExitStack() as failing:
-            self._held = failing.enter_context(spool.Spool(scratch))
+            self._held = failing.enter_context(spool.Spool(scratch, memory))
             self._held.extend(shape.checked(batches))
             self.push(failing.pop_all())
         self.rows = sum(self._held.sizes)

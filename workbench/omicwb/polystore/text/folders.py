@@ -21,6 +21,7 @@ log = logging.getLogger("omicwb")
 
 SCHEMA = pa.schema(dict.fromkeys(("path", "name", "format", "text"), pa.string()))
 TASK_FILES, TASK_BYTES, ROUND_TASKS = 200, 1 << 20, 128
+TEXT_COPIES = 16  # how many times its size a file takes, as Python's text and as Arrow's
 MOST_SHOWN = 10
 
 
@@ -128,11 +129,23 @@ class Folder:
             room -= report.size
         return groups
 
+    def _rounds(self, most_bytes: int) -> Iterator[list[list[Report]]]:
+        groups: list[list[Report]] = []
+        size = 0
+        for group in self._groups():
+            groups.append(group)
+            size += sum(report.size for report in group)
+            if size >= most_bytes or len(groups) == ROUND_TASKS:
+                yield groups
+                groups, size = [], 0
+        if groups:
+            yield groups
+
     def _read(self, runner: Runner) -> Iterator[list[tuple[Report, documents.Document | str]]]:
         """In rounds, so that only some of the text is in memory."""
-        runner, groups = scratch.reaching(runner, (x.url for x in self.reports)), self._groups()
-        for at in range(0, len(groups), ROUND_TASKS):
-            graph, some = Graph(), groups[at : at + ROUND_TASKS]
+        runner = scratch.reaching(runner, (x.url for x in self.reports))
+        for some in self._rounds(runner.threads * runner.task_memory // TEXT_COPIES):
+            graph = Graph()
             tasks = [graph.add(read_reports, group, self._encoding) for group in some]
             size = sum(report.size for group in some for report in group)
             for group, found in zip(

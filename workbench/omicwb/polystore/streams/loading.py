@@ -1,0 +1,151 @@
+"""Add a finished file to a stream, a piece at a time and in one commit."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from omicwb.clusters import resources
+from omicwb.errors import InputError
+from omicwb.lake import files, frames, tabular
+from omicwb.lake.tabular import cells, headers, margins, text
+from omicwb.lake.tabular.batches import Survey
+from omicwb.lake.tabular.options import TableOptions
+from omicwb.lake.tabular.rows import Rows
+from omicwb.polystore.spool import Spool
+from omicwb.polystore.streams import appending, fitting, lines, repeats
+from omicwb.polystore.streams.appending import Batch, Target
+from omicwb.polystore.streams.fitting import Columns
+from omicwb.polystore.streams.snapshot import Snapshot
+
+PIECE_COPIES = 64  # how many times its size a piece of text takes, until its memory is reused
+
+
+def _piece_bytes(memory: int | str | None) -> int | None:
+    if memory is None:
+        return None
+    spare = resources.size_in_bytes(memory) - resources.PROCESS_MEMORY
+    return max(spare, resources.LEAST_TASK_MEMORY) // PIECE_COPIES
+
+
+@dataclass
+class _File:
+    """A file's rows, kept so that a commit can be tried again although a pipe is read once."""
+
+    spool: Spool
+    places: list[Rows]
+    """For each batch of `spool`, its lines and layout, without its cells."""
+    is_text: bool
+
+    def pieces(self) -> Iterator[tuple[pa.Table, Rows]]:
+        for batch, place in zip(self.spool, self.places, strict=True):
+            yield pa.Table.from_batches([batch]), place
+
+
+def _read_parquet(path: files.PathLike, spool: Spool) -> _File:
+    with frames.reading([files.resolve(path)]) as (schema, batches):
+        spool.extend(x.replace_schema_metadata() for x in batches)
+    if not spool.sizes:
+        spool.extend([pa.RecordBatch.from_pylist([], schema.remove_metadata())])
+    places, first = [], 1
+    for size in spool.sizes:
+        places.append(lines.numbered(files.redact(os.fspath(path)), range(first, first + size)))
+        first += size
+    return _File(spool, places, is_text=False)
+
+
+def _read_text(
+    path: files.PathLike, options: TableOptions, expect: list[str], size: int | None, spool: Spool
+) -> _File:
+    source, options = tabular.locate(path, **vars(options))
+    layout, pieces = cells.open_table(source, options, expect, size)
+    if not layout.names:
+        raise InputError(f"{source.name} is empty; save or export it again")
+    headers.tell_if_unnamed(source.name, layout, options)
+    places, aside = [], list(layout.aside)
+    for piece in margins.settled(source.name, layout, pieces, options):
+        own_layout, found = cells.gathered(source.name, layout, [cells.cut(piece, layout)])
+        text.refuse(source.name, found.faults)
+        aside += found.aside
+        if len(found.lines):
+            table = margins.without_empty_columns(found).columns
+            spool.extend([pa.record_batch(list(map(frames.whole, table.columns)), table.schema)])
+            places.append(Rows(source.name, pa.table({}), found.lines, own_layout, [], options))
+    headers.told(source.name, aside)
+    return _File(spool, places, is_text=True)
+
+
+def _keep_labels(file: _File, stream: Snapshot | None) -> bool:
+    """Keep as text each new column that has labels in any piece. Tell whether there is one."""
+    if not file.is_text or len(file.places) < 2:
+        return False
+    options = file.places[0].options
+    survey = Survey(options)
+    for rows, place in file.pieces():
+        new = [
+            x for x in rows.column_names if not (stream and headers.find(stream.schema.names, [x]))
+        ]
+        survey.add(place.name, place.layout, cells.Cells(rows.select(new), place.lines))
+    labels = [name for name, readings in survey.found.items() if not readings]
+    options = replace(options, text=[*options.text, *labels])
+    file.places = [replace(place, options=options) for place in file.places]
+    return bool(labels)
+
+
+def _new_rows(
+    file: _File, target: Target, stream: Snapshot | None, changed: str, kept: Spool
+) -> Columns | None:
+    """Put in `kept` the rows that the stream lacks, and give the columns that hold them all."""
+    columns, repeated = Columns.of(stream) if stream else None, 0
+    for rows, place in file.pieces():
+        if file.is_text:
+            rows = lines.typed(replace(place, columns=rows), columns, target.time)
+        elif columns:
+            rows = fitting.fit(rows, columns)
+        columns = columns.after(rows) if columns else Columns.first(target.name, rows, target.time)
+        rows = fitting.fit(rows, columns)
+        new = repeats.sift(rows, place, stream, stream.table.rows, changed) if stream else rows
+        repeated += len(rows) - len(new)
+        kept.extend(new.to_batches())
+    if stream and file.is_text and file.places:
+        lines.tell_of_columns(file.places[0].name, file.spool.batch(0).schema.names, stream)
+    if repeated:
+        repeats.tell(file.places[0].name, repeated, target.name)
+    return columns
+
+
+def load(
+    target: Target,
+    path: files.PathLike,
+    changed: str,
+    options: TableOptions,
+    memory: int | str | None,
+    scratch: files.PathLike | None,
+) -> int:
+    """Add the rows of a file that the stream lacks, and return their number."""
+    with Spool(scratch, memory) as spool:
+        if os.fspath(path).lower().endswith(".parquet"):
+            file = _read_parquet(path, spool)
+        else:
+            expect = stream.schema.names if (stream := target.snapshot()) else []
+            file = _read_text(path, options, expect, _piece_bytes(memory), spool)
+
+        def make(stream: Snapshot | None) -> Batch | None:
+            kept = spool.enter_context(Spool(scratch, memory))
+            try:
+                columns = _new_rows(file, target, stream, changed, kept)
+            except InputError:  # the first piece may have shown only numbers in a column of labels
+                if not _keep_labels(file, stream):
+                    raise
+                kept = spool.enter_context(Spool(scratch, memory))
+                columns = _new_rows(file, target, stream, changed, kept)
+            if not columns or (stream and not sum(kept.sizes)):
+                return None
+            tables = (columns.filled(pa.Table.from_batches([batch])) for batch in kept)
+            head = next(tables, None)
+            head = frames.empty(columns.schema) if head is None else head
+            return Batch(head, more=tables, more_rows=sum(kept.sizes) - len(head))
+
+        batch = appending.commit(target, make)
+        return batch.size if batch else 0
