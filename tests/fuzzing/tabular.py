@@ -24,6 +24,7 @@ from omicwb.lake import manifest
 from omicwb.lake.tabular import cells, read_table, text
 from omicwb.lake.tabular.headers import Layout
 from omicwb.lake.tabular.ids import read_ids
+from omicwb.lake.tabular.options import TableOptions
 from omicwb.polystore.streams import following, lines
 from omicwb.polystore.text import documents
 from support import zipped
@@ -184,7 +185,7 @@ def sfl(data, path):
 def followed(data, path):
     """A follower takes the rows that a load takes, or the first of them."""
     path.write_bytes(data + b"\n")
-    batch = following.Follower(str(path), None, (), "error", False, False)(None)
+    batch = following.Follower(str(path), None, TableOptions(), "error", False, False)(None)
     whole = outcome(read_table, path)
     if batch and whole and (loaded := outcome(lines.typed, whole, None, None)):
         assert len(batch.rows) >= len(loaded) or batch.files[str(path)]["offset"] < len(data)

@@ -261,7 +261,8 @@ def test_a_metagenome_gets_no_number(tmp_path):
         ("1 5\n2 -3\n", "line 2"),
         ("1 5\n2 2.5\n", "line 2"),
         ("1 5\n2 7\n2 3\n", "line 3: the count 2 has two rows"),
-        (">read\nACGT\n", "two columns"),
+        (">read\nACGT\n", "count its k-mers"),
+        ("1 5 7\n2 3 4\n", "two columns"),
         ("kmers,count\n900,1\n20,2\n70,3\n", "seem to be swapped"),
     ],
 )

@@ -30,6 +30,7 @@ _PROFILE_LINES = {
 @click.option("--ploidy", type=int, default=2, show_default=True, help="1 or 2.")
 @kmer_options.max_count
 @click.option("--coverage", type=float, help="A guess of one haplotype's k-mer coverage.")
+@options.table
 @options.json
 @kmer_options.plot
 @options.force

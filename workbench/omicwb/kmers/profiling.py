@@ -90,6 +90,7 @@ def profile(
     ploidy: int = 2,
     max_count: int | None = None,
     coverage: float | None = None,
+    **options: Any,
 ) -> Profile:
     """Fit the GenomeScope 2 model. A spectrum that it cannot fit raises `InputError`.
 
@@ -100,6 +101,7 @@ def profile(
         ploidy: 1 or 2.
         max_count: Leave out k-mers seen more often, such as those of organelles.
         coverage: A guess of one haplotype's coverage, to say which peak is which.
+        options: For a histogram's file, as in `Lake.save`: `header`, `skip` and so on.
     """
     ploidy = whole_number("--ploidy", ploidy, 1, 2)
     if max_count is not None:
@@ -108,7 +110,7 @@ def profile(
         isinstance(coverage, numbers.Real) and 1 <= coverage <= readings.HIGHEST_PEAK
     ):
         raise UsageError(f"--coverage must be from 1 to {readings.HIGHEST_PEAK}, not {coverage!r}")
-    spectrum = read_spectrum(source, k)
+    spectrum = read_spectrum(source, k, **options)
     limits = [limit for limit in (max_count, spectrum.max_count) if limit is not None]
     try:
         result = _profile(spectrum, ploidy, min(limits, default=None), coverage)

@@ -35,12 +35,12 @@ def _of_table(table: KmerTable, k: int | None) -> Spectrum:
     return Spectrum(name, table.k, table.spectrum(), limit)
 
 
-def _read_file(path: files.PathLike) -> Iterable[tuple[str, Any, Any]]:
+def _read_file(path: files.PathLike, **options: Any) -> Iterable[tuple[str, Any, Any]]:
     import pyarrow.compute as pc
 
     from omicwb.lake.tabular import read_table
 
-    rows = read_table(path, expect=["count"])
+    rows = read_table(path, expect=["count"], **options)
     if len(rows.names) != 2:
         raise InputError(
             f"{rows.name} is no histogram: it must have two columns, the count and how many k-mers"
@@ -98,13 +98,13 @@ def _of_rows(name: str, k: int | None, given: Iterable[tuple[str, Any, Any]]) ->
     return Spectrum(name, whole_number("k", k, 1, 1024), rows, None, last[1] if piled else None)
 
 
-def read_spectrum(source: Any, k: int | None) -> Spectrum:
+def read_spectrum(source: Any, k: int | None, **options: Any) -> Spectrum:
     if isinstance(source, str | os.PathLike):
         name = files.redact(os.fspath(source))
         with files.explained(f"read {name}", kind=InputError):
             is_folder = files.is_folder(files.resolve(source))
         if not is_folder:
-            return _of_rows(name, k, _read_file(source))
+            return _of_rows(name, k, _read_file(source, **options))
         source = open(source)
     if isinstance(source, KmerTable):
         return _of_table(source, k)

@@ -6,6 +6,10 @@ from omicwb.lake import files
 from omicwb.polystore import results
 
 
-def rows_of(lake: Any, data: Any, scratch: files.PathLike | None = None) -> Any:
+def rows_of(
+    lake: Any, data: Any, scratch: files.PathLike | None = None, memory: int | str | None = None
+) -> Any:
     """Text is a polystore query, SQL, or the name of any lake object. All else is rows already."""
-    return results.named(lake, data, scratch=scratch) if isinstance(data, str) else data
+    if isinstance(data, str):
+        return results.named(lake, data, memory=memory, scratch=scratch)
+    return data
