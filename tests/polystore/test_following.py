@@ -76,6 +76,16 @@ def test_no_row_is_taken_for_a_header_and_options_settle_doubts(tmp_path, how):
         added("tiny", "time,p\n2026-02-01,0.5\n2026-02-02,0.1\n2026-02-03,3.2e-412\n")
 
 
+@pytest.mark.parametrize(
+    "time", ["2026/06/05 20:30:00", "5 Jun 2026 20:30", "05-JUN-2026 20:30:00"]
+)
+def test_times_with_one_meaning_are_read(tmp_path, time):
+    (tmp_path / "s.csv").write_text(f"time,n\n{time},1\n")
+    stream = ow.polystore.streams.Stream(tmp_path / "lake", "project.s")
+    stream.load(tmp_path / "s.csv")
+    assert str(stream.read()["time"][0]) == "2026-06-05 20:30:00"
+
+
 def test_a_file_in_many_pieces_is_loaded_whole_or_not_at_all(tmp_path, monkeypatch):
     monkeypatch.setattr("omicwb.lake.tabular.text.PIECE_BYTES", 300)
     monkeypatch.setattr("omicwb.polystore.spool.IN_MEMORY", 0)

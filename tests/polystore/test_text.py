@@ -362,7 +362,7 @@ def test_a_text_is_kept_like_any_object(lake, tmp_path, bucket, capsys):
     assert text.search(bucket, "project.log", "near").empty
     [index] = tmp_path.rglob("*.sqlite")
     index.write_bytes(index.read_bytes()[:5000])
-    with pytest.raises(StorageError, match="lake verify"):
+    with pytest.raises(StorageError, match="sqlite is damaged"):
         text.search(lake, "project.log", "near")
     assert lake.verify()
     with pytest.raises(UsageError, match="no column of text"):

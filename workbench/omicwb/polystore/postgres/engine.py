@@ -44,7 +44,10 @@ def read(
 
 def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> tuple[Any, int]:
     """The rows go to the server with the query that names them, in its transaction."""
-    rows, held = types.conformed(rows, schema), context.enter_context(Spool(context.scratch, context.memory))
+    rows, held = (
+        types.conformed(rows, schema),
+        context.enter_context(Spool(context.scratch, context.memory)),
+    )
     held.extend(rows)
     return frames.Stream(rows.schema, held.__iter__), sum(held.sizes)
 

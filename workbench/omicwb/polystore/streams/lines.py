@@ -20,6 +20,8 @@ from omicwb.polystore.streams.snapshot import Snapshot
 
 log = logging.getLogger("omicwb")
 
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
 
 class LineError(InputError):
     line = 0
@@ -76,8 +78,21 @@ def _named(cells: Rows, stream: Columns | None) -> Rows:
     return replace(cells, columns=pa.table(columns, list(names)), layout=layout)
 
 
+def _with_iso_dates(column: pa.Array) -> pa.Array:
+    """Respell times such as 2018/06/25 20:00 and 25 Jun 2018 20:00, which have one meaning."""
+    first = column[0].as_py() or ""
+    if re.match(r"\d{4}/", first):
+        return pc.replace_substring_regex(column, r"^(\d{4})/(\d\d)/(\d\d) ", r"\1-\2-\3 ")
+    if re.match(r"\d\d?[ -][A-Za-z]{3}[ -]\d{4} ", first):
+        column = pc.replace_substring_regex(column, r"^(\d[ -])", r"0\1")
+        for number, month in enumerate(MONTHS, 1):
+            named = rf"(?i)^(\d\d)[ -]{month}[ -](\d{{4}}) "
+            column = pc.replace_substring_regex(column, named, rf"\2-{number:02}-\1 ")
+    return column
+
+
 def _event_times(cells: Rows, name: str) -> pa.Array:
-    column = cells.columns[name].combine_chunks()
+    column = _with_iso_dates(cells.columns[name].combine_chunks())
     with contextlib.suppress(InputError):
         return fitting.event_times(column, name)
     found = values.readings(column, [x for x in values.READINGS if x.startswith("%")])

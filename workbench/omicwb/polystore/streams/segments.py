@@ -21,7 +21,7 @@ LEVELS = (1 << 9, 1 << 12, 1 << 15, 1 << 18)
 """The rows at which each level after the first begins. The last level is sealed."""
 SEALED_BYTES = 16 << 20
 GROUP_ROWS = 1 << 16
-PART_ROWS, PART_BYTES = 1 << 20, 128 << 20
+PART_ROWS, PART_BYTES = LEVELS[-1], 32 << 20  # a part is in memory while it is written
 
 
 def _level(rows: int, size: int = 0) -> int:

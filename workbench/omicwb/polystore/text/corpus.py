@@ -149,7 +149,11 @@ class Temporary(Corpus, contextlib.ExitStack):
     """The target of a cast. Only a search needs the index, so the first one builds it."""
 
     def __init__(
-        self, shape: Shape, batches: Iterable[pa.RecordBatch], scratch: files.PathLike | None = None, memory: int | str | None = None
+        self,
+        shape: Shape,
+        batches: Iterable[pa.RecordBatch],
+        scratch: files.PathLike | None = None,
+        memory: int | str | None = None,
     ) -> None:
         contextlib.ExitStack.__init__(self)
         self.shape, self._scratch = shape, scratch

@@ -108,7 +108,9 @@ def _keyed(rows: pa.RecordBatchReader, schema: Text | None) -> tuple[Any, str | 
 
 def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> tuple[Any, int]:
     rows, key = _keyed(rows, schema)
-    held = context.enter_context(Temporary(Shape.of(rows.schema, key), rows, context.scratch, context.memory))
+    held = context.enter_context(
+        Temporary(Shape.of(rows.schema, key), rows, context.scratch, context.memory)
+    )
     return held, held.rows
 
 
