@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from omicwb.clusters.resources import size_in_bytes
 from omicwb.errors import InputError, UsageError
 from omicwb.lake import files, frames, sets, tabular, trees, writing
 from omicwb.lake.commit import Mode
@@ -27,6 +28,7 @@ from omicwb.lake.writer import Writer
 if TYPE_CHECKING:
     from omicwb.lake.catalog import Lake, Taxon
 
+QUERY_SHARE = 0.85  # of the memory; the rest is for writing the query's rows
 TABLE = re.compile(r"[a-z]\w*\.[a-z]\w*")
 QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|pivot|unpivot|summarize)[\s(*])", re.I)
 
@@ -82,6 +84,8 @@ def save(
         if old and (old.kind != "table" or "location" in old.properties):
             raise UsageError(f"{old.key} takes no more rows; save them under another name")
         if query := _query_for(lake, data):
+            if memory is not None:
+                limits["memory"] = int(size_in_bytes(memory) * QUERY_SHARE)
             data = lake.sql(query, taxon=taxon, **limits)
         elif isinstance(data, str | os.PathLike):
             provenance["source"] = files.redact(files.resolve(data))

@@ -1,6 +1,7 @@
 """`omicwb lake`."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -25,6 +26,12 @@ def _columns(flag: str, help: str, *name: str) -> Any:
         return [column.strip() for text in texts if text for column in text.split(",")]
 
     return click.option(flag, *name, metavar="COLUMN,...", multiple=True, callback=split, help=help)
+
+
+def _spare_memory(memory: str | None) -> None:
+    """Under a limit, do without Arrow's own allocator, which holds on to some 50 MB."""
+    if memory is not None:
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # read as Arrow is imported
 
 
 @click.group()
@@ -59,6 +66,7 @@ def sql(
 
     Tables are named like master.omnipath_2020_10_04, or master.omnipath for the newest version.
     """
+    _spare_memory(settings["memory"])
     result = ow.Lake(lake).sql(sys.stdin.read() if query == "-" else query, **settings)
     show.show(result, output, force, format)
     if progress:
@@ -143,6 +151,7 @@ def save(source: str, name: str, lake: str | None, **settings: Any) -> None:
 
     SOURCE is a query, a lake table, a CSV, TSV, xlsx or Parquet file, or a k-mer table or set.
     """
+    _spare_memory(settings["memory"])
     table = ow.Lake(lake).save(source, name, **settings)
     if settings["progress"]:
         click.echo(f"Saved {table.key}: {table.rows:,} rows.", err=True)
