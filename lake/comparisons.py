@@ -225,6 +225,8 @@ class _Tracer:
         kind, function = node["class"], node.get("function_name", "").lower()
         if kind == "COLUMN_REF":
             return names.find(node["column_names"])
+        if kind == "STAR":  # as in COLUMNS('gene.*') = 'tp53'
+            return _origins(names.levels[0]) if node["columns"] and names.levels else []
         if kind == "SUBQUERY":
             return self._subquery(node, names)
         if function not in _HOLDING and _is_constant(node):

@@ -171,6 +171,7 @@ def _placed_in_query(message: str) -> str:
     def earlier(by: int, number: re.Match[str]) -> str:
         return str(max(int(number[0]) - by, 0))
 
+    message = message.partition(f"\n\nLINE 1: {_AS_VIEW[:20]}")[0]
     message = re.sub(r"(?<=\nLINE )\d+", functools.partial(earlier, 1), message)
     return re.sub(r'(?<="position":")\d+', functools.partial(earlier, len(_AS_VIEW)), message)
 

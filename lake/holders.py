@@ -107,31 +107,40 @@ class Stored(NamedTuple):
         return [other for other in others if lookup.size(other._alike(like)) <= most]
 
 
-def _matches(column: Stored, missing: set[str]) -> Iterator[str]:
-    """Find the ids that equal one of `missing` in any case, and strike out those found as typed."""
-    wanted = frames.array(list(map(ranges.fold, missing)), pa.string())
-    for ids in column.values(missing) if missing else ():
-        found = ids.filter(pc.is_in(pc.ascii_upper(ids), wanted)).unique().to_pylist()
-        missing.difference_update(found)
-        yield from found
-        if not missing:
-            return
+class Finder:
+    """Looks texts up for one query. It remembers, as `a = 'x' OR b = 'x'` asks twice."""
 
+    def __init__(self) -> None:
+        self._known: dict[tuple[Any, ...], set[str]] = {}
 
-def misspelled(columns: list[Stored], texts: Iterable[str]) -> Spellings:
-    """Find the texts that some columns have in another letter case, and none has as typed."""
-    lettered = {text for text in texts if text.lower() != text.upper()}
-    found: Spellings = defaultdict(list)
-    for is_lower in False, True:  # `tp53` in Sherlock's tables is the `TP53` of ours
-        group, missing = [x for x in columns if x.is_lower == is_lower], set(lettered)
-        stored: dict[str, dict[Any, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for column in group:
-            for spelling in _matches(column, missing):
-                stored[ranges.fold(spelling)][column.table.key].add(spelling)
-        missing = {text for text in missing if ranges.fold(text) in stored}
-        # In a network, `dl` may be only ever a source, and is no typo for the target `Dl`.
-        for other in (y for x in group if missing for y in x.neighbours(missing)):
-            list(_matches(other, missing))
-        for text in missing:
-            found[text] += stored[ranges.fold(text)].values()
-    return dict(found)
+    def _alike(self, column: Stored, texts: set[str]) -> set[str]:
+        """Find the ids that equal a text in any case, stopping once all are found as typed."""
+        key = id(column.source), column.table.key, column.column, frozenset(texts)
+        if key not in self._known:
+            wanted, found = frames.array(list(map(ranges.fold, texts)), pa.string()), set[str]()
+            for ids in column.values(texts) if texts else ():
+                found.update(ids.filter(pc.is_in(pc.ascii_upper(ids), wanted)).unique().to_pylist())
+                if texts <= found:
+                    break
+            self._known[key] = found
+        return self._known[key]
+
+    def misspelled(self, columns: list[Stored], texts: Iterable[str]) -> Spellings:
+        """Find the texts that some columns have in another letter case, and none has as typed."""
+        lettered = {text for text in texts if text.lower() != text.upper()}
+        found: Spellings = defaultdict(list)
+        for is_lower in False, True:  # `tp53` in Sherlock's tables is the `TP53` of ours
+            group, missing = [x for x in columns if x.is_lower == is_lower], set(lettered)
+            stored: dict[str, dict[Any, set[str]]] = defaultdict(lambda: defaultdict(set))
+            for column in group:
+                alike = self._alike(column, missing)
+                missing -= alike
+                for spelling in alike:
+                    stored[ranges.fold(spelling)][column.table.key].add(spelling)
+            missing = {text for text in missing if ranges.fold(text) in stored}
+            # In a network, `dl` may be only ever a source, and is no typo for the target `Dl`.
+            for other in (y for x in group if missing for y in x.neighbours(missing)):
+                missing -= self._alike(other, missing)
+            for text in missing:
+                found[text] += stored[ranges.fold(text)].values()
+        return dict(found)

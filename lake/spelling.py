@@ -82,6 +82,7 @@ class Speller:
 
     def __init__(self, connection: Any, views: Views, query: str) -> None:
         self._connection, self._views, self._query = connection, views, query
+        self._misspelled = holders.Finder().misspelled
 
     def _text(self, node: Node) -> str:
         start, stop = syntax.span(self._query, node)
@@ -145,7 +146,7 @@ class Speller:
 
             return {x: sorted({stored_literal(y.table, x) for y in columns}) for x in texts}
         found = {}
-        for text, by_table in holders.misspelled(columns, texts).items():
+        for text, by_table in self._misspelled(columns, texts).items():
             if doubt := next((some for some in by_table if len(some) > 1), None):
                 raise UsageError(
                     f"{engine.literal(text)} could be {_either(doubt)}, which are stored as"
@@ -283,9 +284,9 @@ class Speller:
                 f" SEMI JOIN ({self._all_of(ids)}) b ON text = b.id COLLATE NOCASE"
                 f" LIMIT {MOST_TEXTS}"
             )
-        for text, by_table in sorted(holders.misspelled(ids, texts).items()):
+        for text, by_table in sorted(self._misspelled(ids, texts).items()):
             spelling = min(by_table[0])
-            if isinstance(other, Stored) and is_id and not holders.misspelled([other], [spelling]):
+            if isinstance(other, Stored) and is_id and not self._misspelled([other], [spelling]):
                 continue  # it has both spellings, so they are different ids
             raise UsageError(
                 f"{name} has {text} where {ids[0].table.id} has {spelling}, and columns are"
@@ -305,7 +306,7 @@ def _check_undescribed(query: str, tables: list[LakeTable]) -> None:
     tokens = (x.decode() for x in syntax.TOKEN.findall(query.encode()))
     texts = {token[1:-1] for token in tokens if token[0] == "'"}
     ids = [Stored(x, column, Scope.of({}), {}) for x in tables for column in x.layout.ids]
-    for text, by_table in holders.misspelled(ids, texts).items():
+    for text, by_table in holders.Finder().misspelled(ids, texts).items():
         raise _cannot_respell(engine.literal(text), _either(by_table[0]))
 
 

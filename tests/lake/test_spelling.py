@@ -101,6 +101,7 @@ def test_found_as_if_spelled_officially(ask, query):
         *("a LIKE 'Tp5%'", "a LIKE 'tp' || '%'", "a LIKE 'tp53' ESCAPE '!'", "a GLOB 'tp*'"),
         *("starts_with(a, 'tp')", "ends_with(a, 'p53')", "contains(a, 'p5')", "instr(a, 'p5') > 0"),
         *("a SIMILAR TO 'tp\\d+'", "a NOT LIKE 'r%' AND a NOT LIKE 'c%'", "a = upper(a) AND n = 1"),
+        "COLUMNS('a') = 'Tp53'",
         "len(list_filter([a], lambda x: x LIKE 'tp%')) > 0",
     ],
 )
