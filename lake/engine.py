@@ -25,7 +25,7 @@ ONLY_QUERIES = "only a query can run here; store its result with `omicwb lake sa
 MOST_IDLE = 4  # connections, each with its threads
 LIBRARY_BYTES = 190_000_000  # Python, Arrow and DuckDB themselves, and the batches between them
 COUNTED_SHARE = 0.65  # of what DuckDB holds; its memory_limit does not see the rest
-THREAD_BYTES = 35_000_000  # the least with which a thread can sort or join
+THREAD_BYTES = 70_000_000  # the least with which a thread can sort or join
 
 _AS_VIEW = "CREATE OR REPLACE TEMP VIEW _read_only AS\n"
 # Locked settings keep a query from turning on a log or a profile, which are files. Some table
