@@ -17,6 +17,7 @@ from omicwb.lake.sequences import blocks
 from omicwb.lake.sequences.sources import Source
 
 PIECE_BYTES = 8 << 20
+WIDE_LINE, FEWEST_LINES, WIDE_PIECE_BYTES = 8 << 10, 128, 32 << 20
 LONGEST_LINE = 64 << 20
 NO_SEPARATOR = "\x1f"  # what a file of one column is cut at
 WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -91,8 +92,9 @@ def pieces(
     first, rest = 1, blocks.unmarked(name, blocks.take(data, 4))
     if b"\0\0" in rest[:512] or rest.startswith(b"PAR1"):
         raise InputError(f"{name} is not text; give a table as CSV, TSV, xlsx or JSON Lines")
+    size = _piece_size(rest, min(size or PIECE_BYTES, PIECE_BYTES))
     while True:
-        wanted = len(rest) + min(size or PIECE_BYTES, PIECE_BYTES)
+        wanted = len(rest) + size
         rest = blocks.take(chain([rest] if rest else [], data), wanted)
         if not (last := (end := len(rest)) < wanted):
             end = rest.rfind(b"\n") + 1 or rest.rfind(b"\r", 0, -1) + 1
@@ -102,7 +104,7 @@ def pieces(
         if len(rest) > LONGEST_LINE:
             raise InputError(f"{name}, line {first:,}: a line is over {LONGEST_LINE >> 20} MB long")
         if b"\r" in piece:
-            piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            piece = _with_line_feeds(piece, quoted)
         if b"\xef" in piece:  # files that were joined have a byte-order mark each
             piece = (b"\n" + piece).replace(b"\n" + codecs.BOM_UTF8, b"\n")[1:]
         if (zero := piece.find(0)) >= 0:
@@ -116,6 +118,23 @@ def pieces(
             first += 0 if last else _count_lines(piece)
         if last:
             return
+
+
+def _with_line_feeds(piece: bytes, quoted: bool) -> bytes:
+    """End every line with a line feed. A quoted carriage return that ends no line is text."""
+    if piece[: piece.find(b"\n") + 1].endswith(b"\r\n"):
+        piece = piece.replace(b"\r\n", b"\n")
+    if b"\r" not in piece:
+        return piece
+    parts = piece.split(b'"') if quoted and b"\n" in piece else [piece]
+    parts[::2] = (x.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for x in parts[::2])
+    return b'"'.join(parts)
+
+
+def _piece_size(start: bytes, size: int) -> int:
+    """Give a wide table larger pieces, since each piece costs some time for every column."""
+    line = len(start) // (start.count(b"\n") + start.count(b"\r") + 1)
+    return max(size, min(line * FEWEST_LINES, WIDE_PIECE_BYTES)) if line > WIDE_LINE else size
 
 
 def _count_lines(piece: bytes) -> int:

@@ -255,6 +255,8 @@ def test_commas_among_tabs_are_decimal_if_shown_or_said(saved):
             "id,x\na,1/15/2024 9:30\nb,2/1/2024\nc,\n",
             [datetime.datetime(2024, 1, 15, 9, 30), datetime.datetime(2024, 2, 1), None],
         ),
+        ('id,x\na,"b\rc"\nd,"e\r\nf"\n', ["b\rc", "e\r\nf"]),
+        ('id,x\r\na,"b\rc"\r\nd,"e\r\nf"\r\n', ["b\rc", "e\nf"]),
         ("id,x\n,NA\na,1\nb,2\n", [None, 1, 2]),
         ("id,x\n,<0.1\na,1\nb,2\n", ["<0.1", "1", "2"]),
         ('id\tx\n"a"\t"big" one\nb\t"c ""d"""\n', ['"big" one', 'c "d"']),
