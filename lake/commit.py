@@ -46,7 +46,7 @@ class Commit:
             self._existed = files.exists(self.url)
             number = manifest.current_number(self.url)
             self._base = self._read(number, mode) if number else None
-            self._check_place(is_taken=number > 0)
+            self._check_place()
             if not number and files.exists(f"{self.url}/{manifest.FOLDER}/{manifest.REMOVED}"):
                 raise ConflictError(
                     f"{self._name} is being removed; wait, or finish that with `omicwb lake rm`"
@@ -63,14 +63,13 @@ class Commit:
         """Called when another append has come first. It may raise, to give this one up."""
         self._aim(number, "create" if mode == "replace" and not number else mode)
 
-    def _check_place(self, is_taken: bool) -> None:
+    def _check_place(self) -> None:
         """Keep a path from getting round the rules of a lake."""
         guards.refuse_inside_table(self.url)
-        zone = guards.fixed_zone_of(self.url)
-        if zone and (is_taken or zone != "master"):
+        if zone := guards.fixed_zone_of(self.url):
             raise ConflictError(
-                f"{self._name} is in the {zone} zone of a lake, whose tables never change;"
-                " choose a name outside it"
+                f"{self._name} is in the {zone} zone of a lake, which only `omicwb lake` adds to"
+                " and nothing changes; choose a name outside it"
             )
         owner = self._base.provenance.get("owner") if self._base and self._base.name else None
         if owner not in (None, guards.user()):

@@ -153,9 +153,9 @@ class Writer(Commit):
         """The table that this commit changes, for its columns and properties but not its rows."""
         return LakeTable(self.key, self.url, self._base) if self._base else None
 
-    def _check_place(self, is_taken: bool) -> None:
+    def _check_place(self) -> None:
         """A lake's own writers follow the rules of its zones by name."""
-        if not is_taken:
+        if not self._base:
             guards.refuse_inside_table(self.url)
 
     def _check_kind(self, kind: str) -> None:

@@ -47,14 +47,13 @@ def test_a_path_cannot_get_round_a_lakes_rules(lake):
     refusals = {
         master.url: "master zone",
         f"{master.url}/inner": "inside the table",
-        f"{lake.url}/raw/new-1": None if files.is_remote(lake.url) else "raw zone",
+        f"{lake.url}/master/genes-2": "master zone",
         theirs.url: "belongs to ben",
         append(lake, 1).url: "kind table, not kmers",
     }
     for url, message in refusals.items():
-        if message:
-            with pytest.raises(ow.ConflictError, match=message):
-                publish(url)
+        with pytest.raises(ow.ConflictError, match=message):
+            publish(url)
     assert [master.to_arrow().num_rows, theirs.to_arrow().num_rows, numbers(lake)] == [1, 1, [1]]
 
 
