@@ -137,7 +137,7 @@ class CheckedFile(io.RawIOBase):
         needed = [self._spans.around(*x) for x in within if x[0] < x[1] and not self._held(*x)]
         self._fetched += self._load(_joined(needed))
 
-    def hold(self, start: int, stop: int) -> tuple[int, bytes]:
+    def _hold(self, start: int, stop: int) -> tuple[int, bytes]:
         """Give verified bytes that include a range, and their offset. Later reads may use them."""
         if held := self._held(start, stop):
             return held
@@ -153,7 +153,7 @@ class CheckedFile(io.RawIOBase):
         stop = self._size if size < 0 else min(start + size, self._size)
         if start >= stop:
             return b""
-        first, data = self.hold(start, stop)
+        first, data = self._hold(start, stop)
         self._position = stop
         return data[start - first : stop - first]
 

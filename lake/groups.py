@@ -1,6 +1,7 @@
 """Read some row groups of a Parquet part, or some stripes of an ORC part."""
 
 import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from omicwb.lake.checked import CheckedFile
 from omicwb.lake.table import PartFile
 
 TAIL = 1 << 14  # an ORC reader begins with this much of the file's end
+ORC_SHARE = 0.25  # from which it is cheaper to verify a whole file than its many small streams
 
 
 @functools.lru_cache(512)
@@ -58,13 +60,11 @@ def _orc(
     columns = None if any("." in name for name in names) else names
     if groups is None or not listed:
         return reader.read(columns)
-    is_mostly_read = edges and 2 * len(names) > len(reader.schema)
-    stripes = []
-    for at in groups:
-        if is_mostly_read:  # so verify it at once, and not in each of its many streams
-            source.hold(*edges[at : at + 2])
-        stripes.append(reader.read_stripe(at, columns))
-    return pa.Table.from_batches(stripes)
+    share = len(groups) / len(listed["rows"]) * len(names) / len(reader.schema)
+    if share >= ORC_SHARE and not source.is_remote:
+        file.verify_once()
+        reader = orc.ORCFile(pa.OSFile(os.fsencode(file.url)))
+    return pa.Table.from_batches([reader.read_stripe(at, columns) for at in groups])
 
 
 def read_groups(

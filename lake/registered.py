@@ -61,9 +61,8 @@ def _is_hidden(path: str) -> bool:
 
 def data_files(folder: str, only: str | None = None) -> dict[str, Listed]:
     """List the files of a folder that are not hidden, empty or markers, or `only` the one."""
-    import fsspec
-
-    store, root = fsspec.core.url_to_fs(folder, use_listings_cache=False)
+    store = files.store(folder)
+    root = store._strip_protocol(folder)
     with files.explained(f"read {folder}/{only or ''}", kind=InputError):
         if only:
             return {only: _listed(f"{folder}/{only}", store.info(f"{root}/{only}"))}

@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import StorageError
 from omicwb.lake import checked, files, manifest
@@ -14,7 +15,11 @@ from omicwb.lake.parts import measure
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
-_verified: set[tuple[object, ...]] = set()
+TRUSTED_SECONDS = 60  # after which a disk may have damaged a file without changing its stamp
+CLOCK_TICK_SECONDS = 0.05  # within which a file may be written again and keep its stamp
+
+_verified: dict[tuple[object, ...], float] = {}
+"""When this process last verified each file, by its URL, checksum and stamp."""
 
 
 @dataclass(frozen=True)
@@ -54,12 +59,15 @@ class PartFile:
             raise self.damaged(checked.MISMATCH)
 
     def verify_once(self) -> None:
-        """Verify a file that a library opens itself, unless done since it was last written."""
+        """Verify a file that a library opens itself, unless that was done a moment ago."""
         with files.explained(f"read {self.url}", checked.REMEDY):
-            state = self.url, self.part.crc32, files.stamp(self.url)
-        if state not in _verified:
-            self.verify()
-            _verified.add(state)
+            stamp: Any = files.stamp(self.url)
+        state, now = (self.url, self.part.crc32, stamp), time.time()
+        if now - _verified.get(state, 0) < TRUSTED_SECONDS:
+            return
+        self.verify()
+        if files.is_remote(self.url) or now - stamp[-1] / 1e9 > CLOCK_TICK_SECONDS:
+            _verified[state] = now
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import omicwb as ow
 from omicwb.kmers.rows import read_groups
-from omicwb.lake import checked, checks, files, groups, lookup, manifest
+from omicwb.lake import checked, checks, files, groups, lookup, manifest, remote
 from omicwb.lake.layout import FORMATS, Layout
 from omicwb.lake.manifest import Part
 from omicwb.lake.table import PartFile, Table
@@ -101,9 +101,11 @@ def test_any_range_is_read_exactly_or_its_damage_is_found(tmp_path_factory, size
 
 @pytest.mark.parametrize("has_spans", [True, False])
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("place", ["disk", "s3"])
-def test_rows(tmp_path, request, place, format, has_spans):
-    lake = ow.Lake(tmp_path if place == "disk" else request.getfixturevalue("bucket"))
+@pytest.mark.parametrize("place", ["disk", "disk, by ranges", "s3"])
+def test_rows(tmp_path, request, monkeypatch, place, format, has_spans):
+    if place == "disk, by ranges":
+        monkeypatch.setattr(remote, "SMALL_TABLE_BYTES", 0)
+    lake = ow.Lake(request.getfixturevalue("bucket") if place == "s3" else tmp_path)
     layout = Layout([["gene"]], format=format, group_rows=500)
     url = lake.save(simulated(), "project.t", layout=layout).url
     if not has_spans:
@@ -113,12 +115,12 @@ def test_rows(tmp_path, request, place, format, has_spans):
         lambda: lake.sql("SELECT sum(value), max(gene), max(score) FROM project.t").fetchall(),
         lambda: table.read({"gene": "G001234"}).to_pylist(),
     ]
-    if place == "disk":
+    if place != "s3":
         readers += [
             lambda: lake.sql("SELECT count(*) FROM project.t WHERE score > 0.5").fetchall(),
             lambda: table.to_arrow(["value"]),
         ]
-    assert_right_or_refused(table.files[0], readers, 10 if place == "disk" else 4)
+    assert_right_or_refused(table.files[0], readers, 4 if place == "s3" else 10)
 
 
 def test_damage_is_neither_saved_nor_copied(tmp_path):
