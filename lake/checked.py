@@ -21,7 +21,10 @@ GAP = 1 << 13  # bytes that are worth reading to save a request
 SCAN_GAP, SCAN_RANGES = 1 << 17, 32  # and where there would be many requests
 LARGEST_REQUEST = 16 << 20
 LARGEST_DOWNLOAD_KEPT = 32 << 20
+LARGEST_RANGE_KEPT = 1 << 18
 
+_lookups: collections.deque[tuple[Spans, int, bytes]] = collections.deque(maxlen=32)
+"""The last small ranges fetched, as a query reads the groups where it has just sought its ids."""
 _downloads: collections.deque[tuple[Spans, bytes]] = collections.deque(maxlen=3)
 """The last files that were fetched whole to be verified, so that they are not fetched twice."""
 
@@ -107,6 +110,7 @@ class CheckedFile(io.RawIOBase):
                     raise damaged(url, "its size is not the one in the manifest")
             self._spans = _spans_of(url, part)
         self._fetched = [(0, data) for spans, data in tuple(_downloads) if spans is self._spans]
+        self._fetched += [(at, data) for spans, at, data in tuple(_lookups) if spans is self._spans]
 
     def _load(self, ranges: Sequence[Sequence[int]]) -> list[tuple[int, bytes]]:
         """Read and verify ranges that are whole spans."""
@@ -135,7 +139,10 @@ class CheckedFile(io.RawIOBase):
         """Request ranges together, before a library asks for them one by one."""
         within = [(max(start, 0), min(stop, self._size)) for start, stop in ranges]
         needed = [self._spans.around(*x) for x in within if x[0] < x[1] and not self._held(*x)]
-        self._fetched += self._load(_joined(needed))
+        loaded = self._load(_joined(needed))
+        self._fetched += loaded
+        if self.is_remote:
+            _lookups.extend((self._spans, *x) for x in loaded if len(x[1]) <= LARGEST_RANGE_KEPT)
 
     def _hold(self, start: int, stop: int) -> tuple[int, bytes]:
         """Give verified bytes that include a range, and their offset. Later reads may use them."""

@@ -36,6 +36,7 @@ def forget_what_was_read():
     """Make the next read start as in a new process."""
     groups._footer_slot.cache_clear()
     checked._measured.cache_clear()
+    checked._lookups.clear()
     lookup._hot.columns.clear()
 
 
