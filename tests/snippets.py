@@ -233,7 +233,8 @@ subjects = [lake.load("table", FILE, version=1, dates="dmy")]
         {
             "allow_rejects=True": "lake.load('table', FILE, version=2, dates='dmy', {})",
             "omicwb lake save FILE": "{} NAME",
-            "--dates .*": "omicwb lake save FILE NAME {}",
+            "--(dates|decimal|suspect-rows) .*": "omicwb lake save FILE NAME {}",
+            "--name sif": "omicwb lake load sif examples/biology/signalling.sif --version 9 {}",
             r"http\(s\)://|# .*|\[\]int|[A-Z][\w:]+( \w+)+": NOTATION,
         },
     ),
