@@ -150,7 +150,7 @@ def _limits(threads: int | None, memory: int | str | None) -> dict[str, Any]:
 def _open(threads: int | None, memory: int | str | None, spill: str, setup: str = "") -> Any:
     import duckdb
 
-    settings = {
+    settings: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,

@@ -130,10 +130,10 @@ class Speller:
             for at, name in enumerate(names, 1)
         ]
 
-    def _value(self, constant: Constant) -> Any:
-        if constant.node["class"] == "CONSTANT":
-            return syntax.constant(constant.node)
-        text = self._text(constant.node)
+    def _value(self, constant: Node) -> Any:
+        if constant["class"] == "CONSTANT":
+            return syntax.constant(constant)
+        text = self._text(constant)
         return None if calls_kmer_function(text) else self._first_column(f"SELECT {text}")[0]
 
     def _has_match(self, ids: list[Stored], test: str) -> bool:
@@ -192,11 +192,11 @@ class Speller:
             some = [x for x in ours if isinstance(x, Stored) and _is_kmer(x)] or ids_among(ours)
             key = tuple((id(x.source), x.table.key, x.column, x.is_whole) for x in some)
             columns[key] = some
-            for constant in (x for x in theirs if some and isinstance(x, Constant)):
+            for constant in (x.node for x in theirs if some and isinstance(x, Constant)):
                 value = self._value(constant)
                 items = value if isinstance(value, list) else [value]
                 if texts := [item for item in items if isinstance(item, str)]:
-                    asked[key].append((node, constant.node, value, texts))
+                    asked[key].append((node, constant, value, texts))
         chosen: dict[int, Edit | None] = {}
         for key, uses in asked.items():
             stored = self._respelled(columns[key], {text for *_, texts in uses for text in texts})
@@ -221,7 +221,7 @@ class Speller:
             if not is_pattern or not (ids := ids_among(left)):
                 continue
             searched, pattern, *options = syntax.operands(node)
-            if right != [Constant(pattern)] or not isinstance(text := self._value(right[0]), str):
+            if right != [Constant(pattern)] or not isinstance(text := self._value(pattern), str):
                 continue
             function = node["function_name"].lower().removeprefix("!").removeprefix("not_")
             is_regex = function.startswith("regexp")

@@ -7,6 +7,7 @@ import html
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,6 +46,19 @@ def tables_named(query: str, tree: Node | None) -> dict[str, int | None]:
         if names.is_namespace(space or word) and (space or word not in withs):
             found.setdefault(f"{space}.{word}" if space else word, node.get("query_location", 0))
     return found
+
+
+def _refuse_pipes(tree: Node | None) -> None:
+    """DuckDB would use up a pipe's rows to find its columns, and then silently give none."""
+    for call in (source["function"] for source in syntax.of_type(tree, "TABLE_FUNCTION")):
+        options = {argument.get("name", "").lower() for argument in call.get("arguments", ())}
+        if call.get("function_name", "").lower().startswith("read_") and "columns" not in options:
+            for path in map(syntax.constant, syntax.operands(call)[:1]):
+                if isinstance(path, str) and Path(path).is_fifo():
+                    raise UsageError(
+                        f"{path} is a pipe, which can be read only once; save it as a file, or"
+                        " give `columns` and auto_detect = false"
+                    )
 
 
 def rereadable(rows: Any) -> Any:
@@ -141,6 +155,7 @@ class Result(Readable):
             if params is not None or syntax.of_type(tree, "VALUE_PARAMETER"):
                 query = syntax.fill(query, tree, () if params is None else params)
                 tree = syntax.parse(connection, query)
+            _refuse_pipes(tree)
             self._named = self._resolve(lake, tables_named(query, tree), taxon)
             respelled = spelling.respell(connection, query, tree, self._named, self._own)
             if respelled != query:

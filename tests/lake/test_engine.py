@@ -60,3 +60,9 @@ def test_a_sort_spills_to_scratch(tmp_path):
     result = ow.Lake(tmp_path / "lake").sql(query, memory="100MB", scratch=tmp_path)
     assert result.fetchall() == [(7_999_999,)]
     assert not list(tmp_path.glob("_omicwb*"))
+
+
+def test_a_pipe_is_not_read_as_empty(tmp_path):
+    os.mkfifo(tmp_path / "rows")
+    with pytest.raises(ow.UsageError, match="is a pipe"):
+        ow.Lake(tmp_path / "lake").sql(f"FROM read_csv('{tmp_path}/rows')")

@@ -195,7 +195,8 @@ def write(
     rows: pa.RecordBatchReader, schema: Text | None, context: Context
 ) -> tuple[pa.Table | Spilled, int]:
     """The rows are kept, as a query may scan them twice and a reader gives them once."""
-    rows, spool = _fitted(rows, schema), context.enter_context(Spool(context.scratch))
+    rows = _fitted(rows, schema)
+    spool = context.enter_context(Spool(context.scratch, context.memory))
     spool.extend(rows)
     value = (
         Spilled(rows.schema, spool) if spool.has_file else pa.Table.from_batches(spool, rows.schema)
