@@ -112,7 +112,7 @@ class Speller:
         is_read = _FILE_READERS.match(call.get("function_name", ""))
         paths = syntax.of_type(call.get("arguments", [])[:1], "VALUE_CONSTANT") if is_read else []
         path = str(syntax.constant(paths[0]) if paths else source.get("table_name", ""))
-        if name in own:
+        if name in own and own[name].schema.names:  # the planner tries casts that have none
             rows = self._views.stream(own[name].schema, own[name].to_batches)
             names = own[name].schema.names
         elif (is_read or "." in path) and _is_file(path):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.errors import InputError
+from omicwb.errors import InputError, UsageError
 from omicwb.lake import clocks, engine, files, frames, names, pivots, spelling, syntax
 from omicwb.lake.lineage import INPUTS, lineage
 from omicwb.lake.stored import LakeTable
