@@ -231,7 +231,7 @@ def cram(data, path):
     )
 
 
-@target(f"{KMER}\n{KMER.lower()}\n", f'Hits\nkmer,count\n"{KMER}",3\n# a\n>b\n{KMER[::-1]}\t9\n')
+@target(f"{KMER}\n{KMER.lower()}\n", f'Hits\nkmer,count\n"{KMER}",3\n# a\n>b\n{KMER[::-1]},9\n')
 def kmer_lists(data, path):
     """No k-mer that has a line of its own is passed over, and none is made up."""
     if not blocks.codec_of(data):

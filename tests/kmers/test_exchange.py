@@ -107,8 +107,9 @@ def test_any_kff_layout_is_read(tmp_path_factory, k, encoding, most, data_size, 
 
 def test_one_kmer_may_fill_a_file(tmp_path):
     (tmp_path / "dump").write_text("AACCA\t1\n" * 1500 + "AAGGA\t0\nACCCA\t3\n")
+    (tmp_path / "dump2").write_bytes((tmp_path / "dump").read_bytes())
     with sizes(**TINY):
-        check(ow.kmers.load([tmp_path / "dump"] * 2, tmp_path / "t"), {"AACCA": 3000, "ACCCA": 6})
+        check(ow.kmers.load(tmp_path / "dump*", tmp_path / "t"), {"AACCA": 3000, "ACCCA": 6})
 
 
 def test_a_pipe_with_a_title_and_a_header(tmp_path):

@@ -40,8 +40,10 @@ class _Column:
     separator: str
 
     def words(self, text: bytes) -> list[str]:
-        rows = csv.reader(map(_decoded, text.splitlines()), delimiter=self.separator)
-        filled = (row for row in rows if "".join(row).strip() and not row[0].startswith("#"))
+        lines = (line for line in text.splitlines() if not _COMMENT.match(line))
+        # A line at a time, so that a stray quote cannot swallow the rows below it.
+        rows = (next(csv.reader([_decoded(line)], delimiter=self.separator)) for line in lines)
+        filled = (row for row in rows if "".join(row).strip())
         return [row[self.number].strip() if self.number < len(row) else "" for row in filled]
 
 
