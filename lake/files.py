@@ -85,6 +85,8 @@ def explained(
             cause = "no such file or folder"
         if kind is StorageError and getattr(error, "errno", None) in _NO_ROOM:
             kind = DiskFullError
+        if getattr(error, "errno", None) == errno.EHOSTDOWN:
+            remedy = "try again when the server is back"
         failure = kind(redact(f"cannot {action}: {cause}{remedy and '; ' + remedy}"))
         failure.lasting = False  # the fault is in the storage, and not in what it holds
         raise failure from None

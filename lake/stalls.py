@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import fsspec
-from aiobotocore.httpsession import AIOHTTPSession
+from aiobotocore.httpsession import AIOHTTPSession  # type: ignore[import-untyped]
 from botocore.exceptions import ConnectTimeoutError, ReadTimeoutError
 
 from omicwb.errors import redact
@@ -45,7 +45,7 @@ async def _chunks(
         yield chunk
 
 
-class Session(AIOHTTPSession):  # type: ignore[misc]
+class Session(AIOHTTPSession):
     """The connections to one server."""
 
     _moved_at = 0.0  # when it last answered, or took a chunk
@@ -82,7 +82,7 @@ class Session(AIOHTTPSession):  # type: ignore[misc]
                 raise
             # Neither library retries this kind of error.
             cause = f"the S3 server {server} has not answered for {silence:.0f} s"
-            raise OSError(errno.EIO, cause) from None
+            raise OSError(errno.EHOSTDOWN, cause) from None
         self._silent_since = None
         self._note_progress()
         return reply

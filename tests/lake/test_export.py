@@ -38,7 +38,7 @@ def test_csv_has_no_formulas_and_tsv_is_exact(tmp_path, kind):
 
 @pytest.mark.parametrize("is_alone", [True, False])
 def test_a_csv_export_reads_back_equal(tmp_path, is_alone):
-    texts = [text for text in ESCAPED + UNTOUCHED if "\r" not in text]
+    texts = ESCAPED + UNTOUCHED
     table = pa.table({"note": texts} | ({} if is_alone else {"n": range(len(texts))}))
     export(table, tmp_path / "t.csv")
     assert tabular.read_table(tmp_path / "t.csv", header=True).typed().equals(table)
