@@ -44,10 +44,15 @@ def _engine(url: str) -> str:
     return ENGINES[start]
 
 
+def _storage(url: str) -> dict[str, Any] | None:
+    return files.store_options(url) if files.is_remote(url) else None
+
+
 def _raw(url: str, engine: str, group: PurePosixPath) -> xr.Dataset:
     options: dict[str, Any] = {"decode_cf": False, "cache": False}
     options |= {"group": str(group)} if group != ROOT else {}
     if engine == "zarr":
+        options["storage_options"] = _storage(url)
         try:
             return xr.open_dataset(url, engine="zarr", consolidated=False, **options)
         except (ValueError, KeyError) as error:
@@ -72,7 +77,8 @@ def _groups(url: str, engine: str) -> dict[PurePosixPath, _Group]:
     if engine == "zarr":
         import zarr
 
-        return dict(_zarr_groups(zarr.open_group(url, mode="r", use_consolidated=False)))
+        root = zarr.open_group(url, mode="r", use_consolidated=False, storage_options=_storage(url))
+        return dict(_zarr_groups(root))
     if engine == "h5netcdf":
         import h5netcdf
 

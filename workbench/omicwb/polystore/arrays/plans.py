@@ -148,7 +148,8 @@ class Means:
 
         runner, items = reaching(self.runner(), needs), iter(items)
         runner = replace(runner, progress=self.progress and label is not None)
-        while some := list(itertools.islice(items, None if label else min(2 * runner.threads, 32))):
+        at_once = min(runner.threads * (2 if self.memory is None else 1), 32)
+        while some := list(itertools.islice(items, None if label else at_once)):
             plan = GraphPlan()
             results = [plan.add(_counted, step(plan, item)) for item in some]
             yield from runner.run(plan.graph(), results, label or "", len(some), " chunks")
