@@ -42,7 +42,7 @@ def _meant_type(variable: xr.Variable) -> np.dtype[Any]:
     kind = {"true": "u", "false": "i"}.get(str(variable.attrs.get("_Unsigned")).lower())
     if kind and variable.dtype.kind in "iu":
         return np.dtype(f"{kind}{variable.dtype.itemsize}")
-    return variable.dtype
+    return np.dtype(variable.dtype)
 
 
 def _as_stored(value: float, variable: xr.Variable) -> Any:
@@ -174,7 +174,7 @@ def decoded(raw: xr.Dataset, is_netcdf: bool, encoding: str | None = None) -> xr
             mask = model.unused(f"{name}_null", map(str, dataset.variables))
             dataset.coords[mask] = variable.dims, nulls, {plain.MASK: name}
             continue
-        variable = variable.to_base_variable().where(xr.Variable(variable.dims, ~nulls))
+        variable = variable.to_base_variable().where(xr.Variable(variable.dims, ~nulls))  # type: ignore[no-untyped-call]
         if variable.dtype == object:  # the dates of a model's calendar
             texts = np.frompyfunc(_iso, 1, 1)
             variable = xr.apply_ufunc(

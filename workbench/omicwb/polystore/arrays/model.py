@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from omicwb.clusters import resources
 from omicwb.errors import UsageError
 from omicwb.polystore.arrays import blocks
 from omicwb.polystore.arrays.blocks import Block, Column, Pick, Region
@@ -52,7 +53,10 @@ def cells_within(means: Means, types: Iterable[pa.DataType], attributes: int) ->
     usual = chunk_cells(attributes)
     if means.memory is None:
         return usual
-    fitting = means.runner().task_memory // (CHUNK_COPIES * max(cell_bytes, 8))
+    threads = means.threads or resources.given_cores()
+    spare = resources.size_in_bytes(means.memory) - resources.PROCESS_MEMORY
+    task_memory = max(spare // threads, resources.LEAST_TASK_MEMORY)
+    fitting = task_memory // (CHUNK_COPIES * max(cell_bytes, 8))
     return max(min(usual, fitting), 1)
 
 
@@ -286,9 +290,7 @@ def hold(array: Array, means: Means) -> Held:
         return array
     width = sum(blocks.raw_type(x.type).itemsize for x in array.attributes.values())
     if array.size > SMALL:
-        from omicwb.clusters.resources import given_memory
-
-        if array.size * max(width, 1) * 2 > given_memory():
+        if array.size * max(width, 1) * 2 > resources.given_memory():
             raise UsageError(f"{array.size:,} cells do not fit in memory; save them, or read rows")
     names, regions = list(array.attributes), list(array.regions())
     found = means.each(lambda x, y: array.block(x, y, names), regions, array.work, array.needs)

@@ -80,7 +80,7 @@ def _groups(url: str, engine: str) -> dict[PurePosixPath, _Group]:
         root = zarr.open_group(url, mode="r", use_consolidated=False, storage_options=_storage(url))
         return dict(_zarr_groups(root))
     if engine == "h5netcdf":
-        import h5netcdf
+        import h5netcdf  # type: ignore[import-untyped]
 
         with files.open_read(url) as file, h5netcdf.File(file, "r", phony_dims="sort") as root:
             return dict(_netcdf_groups(root))
