@@ -34,6 +34,7 @@ _POSITION = Kind(_WHOLE, "a position", pa.float64())
 _POSITIONS = Kind(f"({_WHOLE})(, ?({_WHOLE}))*,?", "numbers with commas between them")
 
 _TRACK_LINE = re.compile(rb"^(track|browser)[ \t]++[a-z].*", re.MULTILINE)
+_QUOTED_FIELD = re.compile(rb'(?<![^\t\n])"([^"\t\n]*+)"(?=[\t\n])')  # as R writes text
 _SPACED_LINE = re.compile(
     rb"""^(?:
         (?![^\t\n]++\t\ *+\d\S*+\ *+\t\ *+\d\S*+\ *+(?:\t|$))  # tabs do not set its positions apart
@@ -89,6 +90,8 @@ def _with_tabs(piece: text.Text) -> text.Text:
         data = data.replace(b" ", b"\t")
     elif b" " in data or b"\t\t" in data:
         data = _SPACED_LINE.sub(lambda line: b"\t".join(line[0].split()), data)
+    if b'"' in data:
+        data = _QUOTED_FIELD.sub(rb"\1", data)
     return text.Text(piece.first, data)
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 CHUNK_CELLS = 1 << 20
-CHUNK_COPIES = 8  # how many times its size a chunk takes while it is made and written
+CHUNK_COPIES = 12  # how many times its size a chunk takes while it is made and written
 TEXT_BYTES = 80  # of a short text, which is a Python object while it is encoded
 CHUNK_ATTRIBUTES = 8  # an array with more has smaller chunks
 
@@ -289,9 +289,8 @@ def hold(array: Array, means: Means) -> Held:
     if isinstance(array, Held):
         return array
     width = sum(blocks.raw_type(x.type).itemsize for x in array.attributes.values())
-    if array.size > SMALL:
-        if array.size * max(width, 1) * 2 > resources.given_memory():
-            raise UsageError(f"{array.size:,} cells do not fit in memory; save them, or read rows")
+    if array.size > SMALL and array.size * max(width, 1) * 2 > resources.given_memory():
+        raise UsageError(f"{array.size:,} cells do not fit in memory; save them, or read rows")
     names, regions = list(array.attributes), list(array.regions())
     found = means.each(lambda x, y: array.block(x, y, names), regions, array.work, array.needs)
     block = blocks.assemble(array.shape, array.types(names), regions, *found)

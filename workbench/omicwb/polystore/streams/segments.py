@@ -103,4 +103,8 @@ def _write(destination: Destination, number: int, rows: pa.Table, time: str) -> 
 
 
 def write(destination: Destination, tables: Iterable[pa.Table], time: str) -> list[Part]:
-    return [_write(destination, at, rows, time) for at, rows in enumerate(_cut(tables))]
+    parts: list[Part] = []
+    for rows in _cut(tables):
+        parts.append(_write(destination, len(parts), rows, time))
+        del rows  # before the next part is gathered
+    return parts
