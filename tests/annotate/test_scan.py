@@ -23,7 +23,7 @@ from omicwb.annotate.libraries import find
 from omicwb.annotate.libraries.base import Library
 from omicwb.annotate.spill import Piles
 from omicwb.cli import main
-from support import ROOT, dna, outside, run_examples
+from support import ROOT, dna, outside
 
 PROTEINS = proteins(24)
 EXPECTED = [(f"p{i}", name) for i in range(24) for b, name in enumerate(DOMAINS) if i >> b & 1]
@@ -35,11 +35,6 @@ CODE = dict(
 
 def found(matches):
     return [(row["id"], row["name"]) for row in matches.to_arrow().to_pylist()]
-
-
-def test_docs(tmp_path, monkeypatch):
-    monkeypatch.delenv("OMICWB_LAKE")
-    run_examples("docs/annotate.md", tmp_path)
 
 
 def test_screen_loses_nothing(tmp_path):

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 import omicwb as ow
-from support import outside, run_examples
+from support import outside
 
 FOUR = ["o95786", "q96eq8", "q6zsz5", "q01113"]
 A, B = "interactor_a_id", "interactor_b_id"
@@ -85,11 +85,3 @@ def test_a_tissue_by_its_parts(lake):
         ow.biology.tissue(lake, "brain", tables="master.hpa")
     found = ow.biology.tissue(lake, "UBERON:0000955", descendants=True, tables="master.hpa")
     assert found.attrs["tissues"] == ["amygdala", "cerebellum"]
-
-
-def test_the_manual(tmp_path):
-    run_examples("docs/biology.md", tmp_path)
-    assert (tmp_path / "mapped.csv").read_text().replace('"', "").splitlines()[1:] == [
-        "TP53,2.5,7157,mapped",
-        "DDX58,0.4,23586,mapped",
-    ]

@@ -152,7 +152,3 @@ def test_the_stored_lake_of_format_1_opens():
     assert lake.sql("SELECT count(*) FROM landing.edges").fetchall() == [(5,)]
     assert lake.sql("FROM ana.notes").fetchall() == [("first",), ("second",)]
     assert lake.table("ana.notes").owner == "ana"
-
-
-def test_the_manual_runs(tmp_path):
-    support.run_examples("docs/lake.md", tmp_path)

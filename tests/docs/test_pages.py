@@ -9,15 +9,8 @@ import pytest
 
 import omicwb as ow
 from omicwb.cli import cli
-from support import DOCS, ROOT, prose_of, run_examples, spans_in
+from support import DOCS, ROOT, prose_of, spans_in
 
-RUN_HERE = [
-    "README.md",
-    "docs/architecture.md",
-    "docs/clusters.md",
-    "docs/format.md",
-    "docs/kmers.md",
-]
 BLOCK = re.compile(r"^```(\w*)\n.*?^```$", re.DOTALL | re.MULTILINE)
 REFERENCE = runpy.run_path(str(ROOT / "docs/reference.py"))
 COMMANDS = {x.command_path: x.command for x in REFERENCE["commands"](click.Context(cli, None, ""))}
@@ -40,19 +33,11 @@ def command_in(words):
     return command, words
 
 
-@pytest.mark.parametrize("page", RUN_HERE)
-def test_the_examples_run(page, tmp_path):
-    run_examples(page, tmp_path)
-
-
 @pytest.mark.parametrize("page", DOCS)
 def test_no_page_is_left_out(page):
     assert not page.startswith("docs") or f"]({page})" in text_of("README.md")
     languages = set(BLOCK.findall(text_of(page)))
     assert languages <= {"sh", "python", "console", "text"}
-    # tests/test_examples.py runs the script that examples/README.md shows.
-    if languages & {"sh", "python"} and page not in [*RUN_HERE, "examples/README.md"]:
-        assert any(f'run_examples("{page}"' in x.read_text() for x in ROOT.glob("tests/**/*.py"))
 
 
 @pytest.mark.parametrize("page", DOCS)

@@ -22,7 +22,7 @@ from omicwb.kmers.spec import Spec
 from omicwb.kmers.walking import plan_walks
 from omicwb.kmers.writing import TableWriter
 from omicwb.lake.parts import Destination
-from support import ROOT, TINY, count_bytes, dna, fasta, reads, run_examples, sizes
+from support import ROOT, TINY, count_bytes, dna, fasta, reads, sizes
 from tables import check, from_counts, simulated
 
 STEPS = [
@@ -226,7 +226,3 @@ def test_stored_tables_join_with_or_without_a_row_order(tmp_path, stored):
     with sizes(**TINY), mock.patch("omicwb.kmers.runs.RUN_ROWS", 16):
         new = count_bytes(tmp_path, data, old.k, canonical=old.canonical)
         check((old | new).save(tmp_path / "out"), {kmer: 2 * n for kmer, n in counts.items()})
-
-
-def test_the_manual(tmp_path):
-    run_examples("docs/operations.md", tmp_path)

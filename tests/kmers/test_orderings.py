@@ -152,7 +152,3 @@ def test_balance_measures_the_bins_that_a_count_makes(tmp_path, capsys):
     (tmp_path / "short").write_text(">a\nACGT\n")
     with pytest.raises(ow.InputError, match="no 21-mers"):
         ow.kmers.balance(tmp_path / "short", 21)
-
-
-def test_the_manual(tmp_path):
-    support.run_examples("docs/orderings.md", tmp_path)

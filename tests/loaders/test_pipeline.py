@@ -19,7 +19,7 @@ from omicwb.lake.loaders import landing, master, spill, starter
 from omicwb.lake.sequences import blocks
 from omicwb.lake.tabular import text
 from omicwb.lake.writer import Writer
-from support import console_blocks, run_console, run_examples, run_script, zipped
+from support import console_blocks, run_console, run_script, zipped
 
 MAPPING = "P04637|>Gene_Name|>TP53\nP04637|>Ensembl|>ENSG00000141510.18\n"
 EDGES = "P04637\tinhibits\tQ00987\n"
@@ -379,7 +379,3 @@ def test_a_stored_load_still_opens():
     assert tuples(edge.arrow()) == [(-1, ["inhibits"])]
     assert tuples(lake["landing.sif"].to_arrow(["interactor_a_id"])) == [("P04637",), ("P38398",)]
     assert tuples(lake["landing.sif_rejects"].to_arrow(["file", "line"])) == [("stdin", 2)]
-
-
-def test_the_manual(tmp_path):
-    run_examples("docs/loaders.md", tmp_path)

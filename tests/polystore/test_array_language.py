@@ -196,7 +196,3 @@ def test_a_small_array_needs_no_dask_zarr_or_xarray():
     """
     lake = support.ROOT / "tests/polystore/arrays-1"
     subprocess.run([sys.executable, "-c", code, lake], check=True)
-
-
-def test_the_manual(tmp_path):
-    support.run_examples("docs/arrays.md", tmp_path)

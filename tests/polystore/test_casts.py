@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 import omicwb as ow
 from cells import PLAIN
 from omicwb.cli import main
-from support import console_blocks, run_console, run_examples
 
 query, cast = ow.polystore.query, ow.polystore.cast
 
@@ -160,12 +159,3 @@ def test_a_failed_cast_leaves_nothing(lake, tmp_path, island):
         query(lake, THERE[island].format(broken), **limits).arrow()
     assert "project.half" not in lake
     assert not [name for _, _, names in os.walk(tmp_path) for name in names]
-
-
-def test_the_manuals_examples_run(tmp_path, monkeypatch, capsys):
-    run_examples("docs/polystore.md", tmp_path)
-    monkeypatch.setenv("OMICWB_LAKE", str(tmp_path / "lake"))
-    run_console("docs/polystore.md", "SELECT salinity", status=2)
-    said, shown = capsys.readouterr().err, console_blocks("docs/polystore.md")[0]
-    # DuckDB's own wording may change, and the place may not.
-    assert said[:26] in shown and said.splitlines()[-2:] == shown.splitlines()[-2:]

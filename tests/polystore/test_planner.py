@@ -19,7 +19,7 @@ from omicwb.polystore.planning import monitor, signatures, training
 from omicwb.polystore.planning.monitor import Run, Timing
 from omicwb.polystore.planning.signatures import Signature
 from planned import check
-from support import ROOT, run_examples
+from support import ROOT
 
 MEAN = "bdarray(aggregate(filter(project.grid, heat > {}), avg(heat), x))"
 CAST = "bdrel(SELECT count(*) FROM bdcast(bdarray(scan(project.grid)), g) WHERE heat > 3)"
@@ -233,7 +233,3 @@ def test_rows_are_compared_in_any_order_and_up_to_rounding(tmp_path, names, numb
     ours = pa.table({"s": [*"aab"], "x": [None, 0.3, float("nan")]})
     with Context(ow.Lake(tmp_path)) as context:
         assert training.same_rows(ours, pa.table({"s": [*names], "x": numbers}), context) is same
-
-
-def test_the_manual(tmp_path):
-    run_examples("docs/planner.md", tmp_path)

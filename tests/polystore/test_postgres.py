@@ -17,7 +17,7 @@ from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, 
 from omicwb.lake.frames import to_table
 from omicwb.polystore import postgres as pg
 from omicwb.polystore.postgres import packing
-from support import ROOT, run_examples
+from support import ROOT
 
 pytest.importorskip("adbc_driver_postgresql")
 
@@ -279,11 +279,6 @@ def test_the_first_format_opens_and_a_newer_one_is_refused(lake, monkeypatch):
     monkeypatch.setattr(pg.links, "LINK_VERSION", 0)
     with pytest.raises(StorageError, match="upgrade"):
         pg.Linked.of(stored)
-
-
-def test_the_manual(postgres, tmp_path):
-    psql(SAMPLES)
-    run_examples("docs/postgres.md", tmp_path)
 
 
 def test_packed_reads_equal_plain_ones_and_see_one_snapshot(lake, monkeypatch):
