@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from omicwb.errors import UsageError
 from omicwb.lake import engine, frames
@@ -12,6 +13,8 @@ from omicwb.polystore.streams import times
 from omicwb.polystore.streams.snapshot import Snapshot
 
 log = logging.getLogger("omicwb")
+
+Times = NDArray[np.int64]
 
 
 def check_rule(changed: str) -> None:
@@ -39,6 +42,19 @@ def _unmatched(new: pa.Table, old: pa.Table) -> list[int]:
         return list(found.to_arrow_table()["place"].to_pylist())
 
 
+def _among(values: Times, known: Times) -> NDArray[np.bool_]:
+    """Mark the values that are in `known`. Times are nearly in order, so this beats hashing."""
+    if not len(known):
+        return np.zeros(len(values), bool)
+    known = np.sort(known)
+    found: NDArray[np.bool_] = known.take(known.searchsorted(values), mode="clip") == values
+    return found
+
+
+def _has_repeats(values: Times) -> bool:
+    return not np.diff(np.sort(values)).all()
+
+
 def sift(rows: pa.Table, read: Rows, stream: Snapshot, before: int, changed: str) -> pa.Table:
     """`rows` without those that are among the stream's first `before`.
 
@@ -52,18 +68,18 @@ def sift(rows: pa.Table, read: Rows, stream: Snapshot, before: int, changed: str
     for group, table in zip(near, stream.load(near, rows.schema), strict=True):
         table = table[: before - group.before]
         held = times.micros(table[stream.time])
-        alike.append(table.filter(frames.from_numpy(np.isin(held, at))))
+        alike.append(table.filter(frames.from_numpy(_among(held, at))))
         newest = max(newest, int(held.max()))
-        shares_times = shares_times or len(np.unique(held)) < len(held)
+        shares_times = shares_times or _has_repeats(held)
     old = pa.concat_tables(alike)
     known = times.micros(old[stream.time])
-    timed, new = np.isin(at, known), np.ones(len(at), bool)
+    timed, new = _among(at, known), np.ones(len(at), bool)
     if not timed.any():
         return rows
     new[timed] = False
     new[np.flatnonzero(timed)[_unmatched(rows.filter(frames.from_numpy(timed)), old)]] = True
     differ = new & timed
-    if shares_times or len(np.unique(known)) < len(known):  # the last time's rows may go on
+    if shares_times or _has_repeats(known):  # the last time's rows may go on
         differ &= at != newest
     if changed == "stop" and differ.any():
         raise read.error(
