@@ -40,9 +40,10 @@ _CLIMATOLOGY = re.compile(r"\s*(month|year)s? since |.* since 0+-", re.I)
 def _meant_type(variable: xr.Variable) -> np.dtype[Any]:
     """NetCDF 3 has only signed integers, and notes which of them are meant as unsigned."""
     kind = {"true": "u", "false": "i"}.get(str(variable.attrs.get("_Unsigned")).lower())
-    if kind and variable.dtype.kind in "iu":
-        return np.dtype(f"{kind}{variable.dtype.itemsize}")
-    return np.dtype(variable.dtype)
+    stored: np.dtype[Any] = variable.dtype
+    if kind and stored.kind in "iu":
+        return np.dtype(f"{kind}{stored.itemsize}")
+    return stored
 
 
 def _as_stored(value: float, variable: xr.Variable) -> Any:
