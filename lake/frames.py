@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 BATCH_ROWS = 1 << 16
+BATCH_BYTES = 4 << 20  # of a user's Parquet file, whose rows may be whole genomes
 
 
 def array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
@@ -212,10 +213,17 @@ def _parquet_batches(urls: Sequence[str]) -> Iterator[Any]:
     for at, url in enumerate(urls):
         with files.explained(f"read {url}"), files.open_read(url) as file:
             try:
-                parquet = pq.ParquetFile(file, page_checksum_verification=True)
+                # Without a buffer, Arrow holds a whole row group, which may be all of the file.
+                parquet = pq.ParquetFile(
+                    file, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
+                )
                 if not at:
                     yield parquet.schema_arrow
-                yield from parquet.iter_batches(BATCH_ROWS)
+                for number in range(parquet.num_row_groups):
+                    group = parquet.metadata.row_group(number)
+                    rows = group.num_rows * BATCH_BYTES // max(group.total_byte_size, 1)
+                    rows = min(max(rows, 1), BATCH_ROWS)
+                    yield from parquet.iter_batches(rows, [number], use_threads=False)
             except pa.ArrowException as error:
                 raise InputError(f"{files.redact(url)} is not whole Parquet: {error}") from None
 

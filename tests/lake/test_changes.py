@@ -5,10 +5,11 @@ import stat
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import omicwb as ow
-from omicwb.lake import files, manifest, trees
+from omicwb.lake import files, frames, manifest, trees
 from omicwb.lake.commit import Commit
 from omicwb.lake.layout import Layout
 from omicwb.lake.manifest import Manifest
@@ -218,3 +219,12 @@ def test_a_saved_file_takes_the_table_options(disk, tmp_path):
 )
 def test_no_part_of_a_url_keeps_a_secret(text, shown):
     assert files.redact(text) == shown
+
+
+def test_a_parquet_file_of_long_rows_is_read_in_small_batches(tmp_path):
+    rows = pa.table({"sequence": [f"{n}{'ACGT' * 25_000}" for n in range(150)]})
+    pq.write_table(rows, tmp_path / "a.parquet", row_group_size=100)
+    with frames.reading([str(tmp_path / "a.parquet")]) as (_, batches):
+        batches = list(batches)
+    assert pa.Table.from_batches(batches) == rows
+    assert max(batch.nbytes for batch in batches) < 1.1 * frames.BATCH_BYTES
