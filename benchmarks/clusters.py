@@ -25,17 +25,18 @@ import kmers as races
 import omicwb as ow
 import timing
 from omicwb.clusters import resources
-from omicwb.clusters.runner import Runner
-from omicwb.kmers import plan, stages
-from omicwb.kmers.binning import Counted
-from omicwb.kmers.forecast import forecast
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import Level, Shuffle
-from omicwb.kmers.splitting import Split
-from omicwb.lake import files
-from omicwb.lake.parts import Destination
-from omicwb.lake.sequences.reader import ReadOptions
-from omicwb.lake.sequences.sources import find_sources
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.kmers.counting import stages
+from omicwb.kmers.counting.bins import Counted
+from omicwb.kmers.counting.forecast import forecast
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
+from omicwb.kmers.shuffle.spill import Level, Shuffle
+from omicwb.kmers.shuffle.split import Split
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.reader import ReadOptions
+from omicwb.lake.readers.sequences.sources import find_sources
+from omicwb.lake.store.parts import Destination
 
 ROUNDS = 3
 MIXTURE_BASES = 1.125e9

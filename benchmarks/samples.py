@@ -20,7 +20,7 @@ import numpy as np
 import inputs
 import omicwb as ow
 import timing
-from omicwb.kmers.orderings import NAMES
+from omicwb.kmers.model.orderings import NAMES
 from timing import EXAMPLE_READS as EXAMPLE
 from timing import run
 

@@ -32,7 +32,7 @@ import omicwb as ow
 import timing
 import width_inputs
 from omicwb.cli import cli
-from omicwb.lake import files
+from omicwb.lake.fs import files
 from timing import CORES, OMICWB, PYTHON, clocks, servers, shell
 from width_features import FEATURES, LIBRARIES, VARIANTS, Feature
 

@@ -12,7 +12,7 @@ from omicwb.clusters.profiles import Profile
 from omicwb.errors import UsageError
 
 if TYPE_CHECKING:
-    from omicwb.clusters.fleet import Fleet
+    from omicwb.clusters.jobs.fleet import Fleet
 
 
 def _clear_up_on_signals(stack: contextlib.ExitStack) -> None:
@@ -41,14 +41,14 @@ class Cluster:
         self._owner = os.getpid()
         with contextlib.ExitStack() as stack:
             if client is None and profile.kind != "threads":
-                from omicwb.clusters import hosting, sizing
+                from omicwb.clusters.jobs import scheduler, sizes
 
                 if profile.kind == "scheduler":
-                    self.client = hosting.connect(profile, stack)
+                    self.client = scheduler.connect(profile, stack)
                 else:
                     _clear_up_on_signals(stack)
-                    self.profile = sizing.sized(profile)
-                    self.client, self.fleet = hosting.host(self.profile, stack)
+                    self.profile = sizes.sized(profile)
+                    self.client, self.fleet = scheduler.host(self.profile, stack)
             current.opened.append(self)
             stack.callback(current.opened.remove, self)
             atexit.register(self.close)

@@ -38,7 +38,8 @@ async def _serve(folder: str, name: str, settings: dict[str, Any], host: str) ->
     import dask
     from distributed import Nanny
 
-    from omicwb.clusters import resources, servers
+    from omicwb.clusters import resources
+    from omicwb.clusters.jobs import servers
 
     retire_at = None
     if settings["walltime"]:
@@ -82,7 +83,7 @@ def _settings(folder: str) -> Any:
 
 def main(folder: str, name: str) -> None:
     with lean():  # only for this, since users' own tasks may run here too
-        importlib.import_module("omicwb.clusters.servers")
+        importlib.import_module("omicwb.clusters.jobs.servers")
     while (settings := _settings(folder))["address"] is None:
         if not identity.is_running(settings["driver"][1]):
             sys.exit("The driver has ended.")

@@ -5,20 +5,22 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import StorageError, UsageError
-from omicwb.lake import files, manifest, names, unfinished, versions
-from omicwb.lake.names import Name
+from omicwb.lake.catalog import names, pending_loads, versions
+from omicwb.lake.catalog.names import Name
+from omicwb.lake.fs import files
+from omicwb.lake.store import manifest
 from omicwb.lake.stored import LakeTable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from omicwb.lake.backups import Outcome
-    from omicwb.lake.commit import Mode
-    from omicwb.lake.sql import Result
-    from omicwb.lake.upkeep import Fault, Leftover
-    from omicwb.lake.writer import Writer
+    from omicwb.lake.admin.backups import Outcome
+    from omicwb.lake.admin.upkeep import Fault, Leftover
+    from omicwb.lake.catalog.writer import Writer
+    from omicwb.lake.sql.query import Result
+    from omicwb.lake.store.commit import Mode
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -97,7 +99,7 @@ class Lake:
             if not (number := number or manifest.current_number(url)):
                 return None
             table = LakeTable(key, url, manifest.read(url, number))
-            if unfinished.awaits_master(self, table):
+            if pending_loads.awaits_master(self, table):
                 return None
         if key.namespace == "master":  # which never changes
             self._master[key] = table
@@ -112,7 +114,7 @@ class Lake:
             key
             for key in series[series.index(likeliest.key) + 1 :]
             if not versions.is_newer(likeliest.key.version, key.version)
-            and unfinished.is_table(self, key)
+            and pending_loads.is_table(self, key)
         ]
         if not rivals:
             return likeliest
@@ -151,7 +153,7 @@ class Lake:
         known = [key for space in self.namespaces() for key in self.folders(space)]
         close = difflib.get_close_matches(word, {y for x in known for y in (x.name, x.word)}, 3)
         near = [key for key in known if key.name in close or key.word in close]
-        hints = [str(key) for key in near[:5] if unfinished.is_table(self, key)]
+        hints = [str(key) for key in near[:5] if pending_loads.is_table(self, key)]
         return MissingTableError(
             f"{files.redact(self.url)} has no table {namespace + '.' if namespace else ''}{word}"
             + (f" for taxon {taxon}" if taxon else "")
@@ -215,13 +217,14 @@ class Lake:
 
     def ls(self, pattern: str | None = None) -> "pd.DataFrame":
         """One row for each version of each table, with its size and owner."""
-        from omicwb.lake import frames, reports
+        from omicwb.lake.admin import reports
+        from omicwb.lake.arrow import frames
 
         return frames.to_pandas(reports.listing(self, pattern))
 
     def show(self, name: str, taxon: Taxon = None) -> dict[str, Any]:
         """A table's columns, layout and lineage."""
-        from omicwb.lake import reports
+        from omicwb.lake.admin import reports
 
         return reports.describe(self, self.table(name, taxon=taxon))
 
@@ -244,7 +247,7 @@ class Lake:
 
         `params` fill `?` or `$name`. `tables` are DataFrames or Arrow tables to query by name.
         """
-        from omicwb.lake.sql import Result
+        from omicwb.lake.sql.query import Result
 
         return Result(self, query, params, taxon, tables or {}, (threads, memory, scratch))
 
@@ -257,31 +260,31 @@ class Lake:
         owner: str | None = None,
     ) -> "Writer":
         """A context in which to write a table's parts, here or in tasks, and `finish` it."""
-        from omicwb.lake.writer import Writer
+        from omicwb.lake.catalog.writer import Writer
 
         return Writer(self, name, version, taxon, mode, owner)
 
     def save(self, data: Any, name: str, **options: Any) -> LakeTable:
         """Store a DataFrame, an Arrow table, a result, a query, or k-mers; see docs/api.md."""
-        from omicwb.lake.saving import save
+        from omicwb.lake.ingest import save
 
         return save(self, data, name, **options)
 
     def register(self, folder: files.PathLike, name: str, **options: Any) -> LakeTable:
         """Make a table of Parquet or ORC files where they lie; see docs/api.md."""
-        from omicwb.lake.foreign import register
+        from omicwb.lake.admin.registration import register
 
         return register(self, folder, name, **options)
 
     def remove(self, name: str, taxon: Taxon = None, owner: str | None = None) -> None:
         """Delete a table of the project zone. One with versions is named with its version."""
-        from omicwb.lake.writer import remove
+        from omicwb.lake.catalog.writer import remove
 
         remove(self, name, taxon, owner)
 
     def verify(self, pattern: str | None = None, **options: Any) -> "list[Fault]":
         """Read every file of the tables that `pattern` picks, and return what is wrong."""
-        from omicwb.lake.upkeep import verify
+        from omicwb.lake.admin.upkeep import verify
 
         return verify(self, pattern, **options)
 
@@ -290,7 +293,7 @@ class Lake:
 
         One on another machine counts as dead when it has been silent for `older_than` hours.
         """
-        from omicwb.lake.upkeep import clean
+        from omicwb.lake.admin.upkeep import clean
 
         return clean(self, older_than, dry_run)
 
@@ -298,7 +301,7 @@ class Lake:
         self, target: files.PathLike, pattern: str | None = None, **options: Any
     ) -> "list[Outcome]":
         """Copy what another folder or URL lacks, making it a lake. `catalog_only` skips data."""
-        from omicwb.lake.backups import copy
+        from omicwb.lake.admin.backups import copy
 
         return copy(self, Lake(target), pattern, **options)
 
@@ -306,7 +309,7 @@ class Lake:
         self, source: files.PathLike, pattern: str | None = None, **options: Any
     ) -> "list[Outcome]":
         """Put back from a backup what is missing or damaged. Newer tables are kept."""
-        from omicwb.lake.backups import copy
+        from omicwb.lake.admin.backups import copy
 
         self._master.clear()
         return copy(Lake(source), self, pattern, restoring=True, **options)

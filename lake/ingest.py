@@ -12,21 +12,25 @@ import pyarrow as pa
 
 from omicwb.clusters.resources import size_in_bytes
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files, frames, sets, tabular, trees, writing
-from omicwb.lake.commit import Mode
+from omicwb.lake.arrow import frames
+from omicwb.lake.catalog.lineage import lineage as lineage
+from omicwb.lake.catalog.names import Name, refuse_loaded_zone
+from omicwb.lake.catalog.writer import Writer
+from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
-from omicwb.lake.lineage import lineage as lineage
-from omicwb.lake.manifest import Part
-from omicwb.lake.names import Name, refuse_loaded_zone
-from omicwb.lake.parts import Destination, write_file
-from omicwb.lake.scratch import scratch_folder
+from omicwb.lake.readers import tabular
+from omicwb.lake.readers.tabular.options import TableOptions
+from omicwb.lake.scratch.temporary import scratch_folder
+from omicwb.lake.store import sample_sets, trees
+from omicwb.lake.store.commit import Mode
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination, write_file
+from omicwb.lake.store.table import PartFile, Table
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.table import PartFile, Table
-from omicwb.lake.tabular.options import TableOptions
-from omicwb.lake.writer import Writer
+from omicwb.lake.tables import sorted_parts
 
 if TYPE_CHECKING:
-    from omicwb.lake.catalog import Lake, Taxon
+    from omicwb.lake.facade import Lake, Taxon
 
 QUERY_SHARE = 0.85  # of the memory; the rest is for writing the query's rows
 TABLE = re.compile(r"[a-z]\w*\.[a-z]\w*")
@@ -105,7 +109,7 @@ def save(
             role, properties = role or old.role, properties or old.properties
             fit = functools.partial(_fit, old.key, old.schema)
         if frames.is_from(data, "dask"):
-            from omicwb.lake.partitions import write_partitions
+            from omicwb.lake.tables.dask_frames import write_partitions
 
             schema, parts = write_partitions(
                 writer.destination, data, layout, fit, progress, **limits
@@ -114,7 +118,7 @@ def save(
             data = _fitted(data, old) if old else data
             if isinstance(data, pa.RecordBatchReader):
                 data = pa.RecordBatchReader.from_batches(data.schema, writer.counted(data))
-            schema, parts = writing.write_table(writer.destination, 0, data, layout, **limits)
+            schema, parts = sorted_parts.write_table(writer.destination, 0, data, layout, **limits)
         return writer.finish(
             parts, schema, layout=layout, role=role, properties=properties, provenance=provenance
         )
@@ -129,10 +133,10 @@ def _query_for(lake: "Lake", data: Any) -> str | None:
     return data if is_query(data) else None
 
 
-def _kmers_in(path: files.PathLike) -> Table | sets.TableSet:
-    if sets.is_set(path):
-        return sets.TableSet.open(path)
-    if not (table := sets.committed(url := files.resolve(path))):
+def _kmers_in(path: files.PathLike) -> Table | sample_sets.TableSet:
+    if sample_sets.is_set(path):
+        return sample_sets.TableSet.open(path)
+    if not (table := sample_sets.committed(url := files.resolve(path))):
         raise UsageError(f"{files.redact(url)} is a folder; name a file, or use `lake register`")
     if not table.manifest.kind.startswith("kmer"):
         raise UsageError(f"{files.redact(url)} holds no k-mers; save a query of it instead")
@@ -220,11 +224,11 @@ def _copy_kmers(
 ) -> LakeTable | None:
     """K-mers keep their files as they are, so that `ow.kmers.open` reads the copy too."""
     data = getattr(data, "_set", None) or getattr(data, "_table", data) if _of_kmers(data) else data
-    if not isinstance(data, Table | sets.TableSet) and not _of_kmers(data):
+    if not isinstance(data, Table | sample_sets.TableSet) and not _of_kmers(data):
         return None
     if layout != Layout() or mode == "append":
         raise UsageError("k-mers keep their own layout; leave out sort, partition, format, append")
-    if isinstance(data, sets.TableSet):
+    if isinstance(data, sample_sets.TableSet):
         return _copy_set(writer, data)
     if isinstance(data, Table):
         return _copy_table(writer, data)
@@ -239,7 +243,7 @@ def _copy_table(writer: Writer, table: Table) -> LakeTable:
     return LakeTable(writer.key, writer.url, writer.publish(content))
 
 
-def _copy_set(writer: Writer, samples: sets.TableSet) -> LakeTable:
+def _copy_set(writer: Writer, samples: sample_sets.TableSet) -> LakeTable:
     """One table of them all, in which a part's sample and its metadata are constants."""
     if not samples.members:
         raise InputError(f"{files.redact(samples.url)} has no finished sample")

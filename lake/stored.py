@@ -7,19 +7,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from omicwb.display.reprs import facts
 from omicwb.errors import UsageError, as_list
+from omicwb.lake.catalog.names import Name, zone_of
 from omicwb.lake.layout import Layout
-from omicwb.lake.manifest import Manifest
-from omicwb.lake.names import Name, zone_of
-from omicwb.lake.reprs import facts
-from omicwb.lake.table import PartFile, Table
+from omicwb.lake.store.manifest import Manifest
+from omicwb.lake.store.table import PartFile, Table
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
     import pyarrow as pa
 
-    from omicwb.lake.lookup import Where
+    from omicwb.lake.tables.lookup import Where
 
 ROW_KINDS = ("table", "jsonl", "stream", "kmers", "kmer-samples", "kmer-matrix")
 """The kinds that have rows and columns. A lake also holds others, such as raw `files`."""
@@ -102,7 +102,7 @@ class LakeTable:
         """The committed parts or, for a registered folder, the files that it has now."""
         if "location" not in self.properties:
             return self._committed_parts
-        from omicwb.lake.registered import current_parts
+        from omicwb.lake.tables.registered import current_parts
 
         return Table(self.url, replace(self.manifest, parts=current_parts(self.manifest))).parts
 
@@ -133,7 +133,7 @@ class LakeTable:
         """The columns, as an Arrow schema."""
         import pyarrow as pa
 
-        from omicwb.lake import frames
+        from omicwb.lake.arrow import frames
 
         if self.kind not in ROW_KINDS:
             is_island = self.kind in ("array", "text", "postgres")
@@ -161,7 +161,7 @@ class LakeTable:
     def _tables(
         self, where: "Where", columns: Columns, fold: bool = False, keep: bool = False
     ) -> Iterator["pa.Table"]:
-        from omicwb.lake import lookup
+        from omicwb.lake.tables import lookup
 
         schema = self.select(columns)
         if self.kind != "jsonl":
@@ -181,7 +181,7 @@ class LakeTable:
         """
         import pyarrow as pa
 
-        from omicwb.lake import frames
+        from omicwb.lake.arrow import frames
 
         found = list(filter(len, self._tables(where, columns, fold, keep=bool(where))))
         rows = pa.concat_tables(found) if found else frames.empty(self.select(columns))
@@ -194,7 +194,7 @@ class LakeTable:
 
     def distinct(self, column: str) -> list[Any]:
         """A column's values, in order. Those of a partition column come from the manifest."""
-        from omicwb.lake import lookup
+        from omicwb.lake.tables import lookup
 
         values, schema = set(), self.select([column])
         order = next((x for x, y in enumerate(self.layout.orders) if column in y), 0)
@@ -226,7 +226,7 @@ class LakeTable:
 
     def to_pandas(self, columns: Columns = None) -> "pd.DataFrame":
         """All rows, in memory."""
-        from omicwb.lake import frames
+        from omicwb.lake.arrow import frames
 
         frame = frames.to_pandas(self.to_arrow(columns))
         frame.attrs["omicwb"] = {"inputs": [self.reference]}
@@ -234,9 +234,9 @@ class LakeTable:
 
     def to_dask(self, columns: Columns = None, where: "Where" = None) -> "dd.DataFrame":
         """A lazy DataFrame, in partitions of up to a million rows. `where` is as in `read`."""
-        from omicwb.lake import partitions
+        from omicwb.lake.tables import dask_frames
 
-        return partitions.to_dask(self, columns, where)
+        return dask_frames.to_dask(self, columns, where)
 
     def __repr__(self) -> str:
         size = f"{self.committed_rows:,} rows" if self.kind in ROW_KINDS else self.kind
@@ -258,12 +258,13 @@ def _of_order(parts: list[PartFile], order: int) -> list[PartFile]:
 def _lines(table: LakeTable, schema: "pa.Schema") -> Iterator["pa.Table"]:
     import pyarrow as pa
 
-    from omicwb.lake import engine, frames
-    from omicwb.lake.views import Views
+    from omicwb.lake.arrow import frames
+    from omicwb.lake.engine import connections
+    from omicwb.lake.sql.views import Views
 
-    with engine.borrow() as connection, Views(connection) as views:
+    with connections.borrow() as connection, Views(connection) as views:
         rows = connection.sql(views.select(table, [[]], None))
         with frames.reading(
-            rows.project(", ".join(map(engine.identifier, schema.names)))
+            rows.project(", ".join(map(connections.identifier, schema.names)))
         ) as opened:
             yield from (pa.Table.from_batches([frames.conform(x, schema)]) for x in opened[1])

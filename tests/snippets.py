@@ -96,7 +96,7 @@ PAGES = {
         },
     ),
     "docs/architecture.md": Page(
-        "from omicwb.clusters.runner import Runner",
+        "from omicwb.clusters.graphs.runner import Runner",
         {
             "OMICWB_BOUNDSCHECK=1": f"{TESTED}.ci/run",
             r"python tests/fuzz.py SECONDS .*|.*=(ByPosition\()?\.\.\..*": NOTATION,

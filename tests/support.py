@@ -19,9 +19,9 @@ import pytest
 
 import omicwb as ow
 from omicwb.cli import main
-from omicwb.clusters import tasks
-from omicwb.kmers import plan
-from omicwb.lake import files
+from omicwb.clusters.graphs import tasks
+from omicwb.kmers.shuffle import plan
+from omicwb.lake.fs import files
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"

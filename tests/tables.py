@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import naive
 import omicwb as ow
-from omicwb.kmers import runs
-from omicwb.kmers.rows import list_groups, read_groups
+from omicwb.kmers.model import runs
+from omicwb.kmers.model.rows import list_groups, read_groups
 from support import TINY, count_bytes, dna, fasta, parse_dump, program, sizes
 
 RULES = {

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 import omicwb as ow
-from omicwb.lake import manifest
-from omicwb.lake.table import Table
+from omicwb.lake.store import manifest
+from omicwb.lake.store.table import Table
 from support import ROOT
 
 TESTS = ROOT / "tests"

@@ -9,8 +9,8 @@ import omicwb as ow
 from fuzzing.annotation import HMMER2, INTERPRO, library
 from fuzzing.sequences import bam_record
 from omicwb.errors import OmicwbError
-from omicwb.kmers.spectra import read_spectrum
-from omicwb.lake.tabular import read_table
+from omicwb.kmers.spectra.histograms import read_spectrum
+from omicwb.lake.readers.tabular import read_table
 from support import zipped
 
 LONG = b"9" * 4400

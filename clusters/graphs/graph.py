@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from omicwb.clusters import tasks
+from omicwb.clusters.graphs import tasks
 
 if TYPE_CHECKING:
     from dask.task_spec import TaskRef

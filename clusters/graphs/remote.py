@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 from distributed import KilledWorker
 from distributed.client import FutureCancelledError
 
-from omicwb.clusters import credentials, health, silence, tasks
-from omicwb.clusters.graph import Graph
+from omicwb.clusters.graphs import credentials, health, silent_workers, tasks
+from omicwb.clusters.graphs.graph import Graph
 from omicwb.clusters.progress import Progress
 from omicwb.errors import ClusterError, WorkerDiedError
 
 if TYPE_CHECKING:
-    from omicwb.clusters.runner import Runner
+    from omicwb.clusters.graphs.runner import Runner
 
 log = logging.getLogger("omicwb")
 
@@ -132,7 +132,7 @@ def compute(
     if client.status != "running":
         raise ClusterError("the connection to the Dask scheduler is closed")
     with contextlib.ExitStack() as stack:
-        stack.enter_context(silence.watched(client, runner.fleet, watch.silent))
+        stack.enter_context(silent_workers.watched(client, runner.fleet, watch.silent))
         if runner.fleet:
             stack.enter_context(runner.fleet.in_use())
             runner.fleet.wait_for(1, watch.refuse_if_cancelled)

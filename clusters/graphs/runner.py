@@ -7,8 +7,9 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from omicwb.clusters import current, health, resources, tasks
-from omicwb.clusters.graph import Graph
+from omicwb.clusters import current, resources
+from omicwb.clusters.graphs import health, tasks
+from omicwb.clusters.graphs.graph import Graph
 from omicwb.clusters.progress import Progress
 from omicwb.clusters.resources import DEFAULT_TASK_MEMORY, LEAST_TASK_MEMORY, PROCESS_MEMORY
 from omicwb.errors import UsageError
@@ -16,7 +17,7 @@ from omicwb.errors import UsageError
 if TYPE_CHECKING:
     from dask.task_spec import TaskRef
 
-    from omicwb.clusters.fleet import Fleet
+    from omicwb.clusters.jobs.fleet import Fleet
 
 __all__ = ["Graph", "Runner"]
 
@@ -119,7 +120,7 @@ class Runner:
             with contextlib.closing(Progress(label, total, unit, self.progress)) as progress:
                 if self.client is None:
                     return list(self._on_threads(graph, keys, progress))
-                from omicwb.clusters.remote import compute
+                from omicwb.clusters.graphs.remote import compute
 
                 return compute(self, graph, keys, progress, activity.cancelled)
         finally:

@@ -9,10 +9,10 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from omicwb.clusters import health
+from omicwb.clusters.graphs import health
 
 if TYPE_CHECKING:
-    from omicwb.clusters.fleet import Fleet
+    from omicwb.clusters.jobs.fleet import Fleet
 
 log = logging.getLogger("omicwb")
 

@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 
-from omicwb.clusters.queues import call
+from omicwb.clusters.jobs.queues import call
 from omicwb.errors import ClusterError, UsageError
 
 GRACE = 10  # seconds for srun to end its step

@@ -8,10 +8,10 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
-from omicwb.clusters import sizing
+from omicwb.clusters.jobs import sizes
+from omicwb.clusters.jobs.queues import Queue
+from omicwb.clusters.jobs.scripts import holds_secret, job_script, worker_script
 from omicwb.clusters.profiles import BATCH, Profile
-from omicwb.clusters.queues import Queue
-from omicwb.clusters.scripts import holds_secret, job_script, worker_script
 from omicwb.errors import UsageError, redact
 
 log = logging.getLogger("omicwb")
@@ -33,7 +33,7 @@ def _driver(profile: Profile, args: Sequence[str], name: str) -> tuple[Queue, st
     needs_s3 = any("s3://" in word for word in (*args, os.environ.get("OMICWB_LAKE", "")))
     if needs_s3 and profile.kind != "slurm" and "AWS_SECRET_ACCESS_KEY" in os.environ:
         log.warning("The job will not get the S3 keys of this shell; it needs them in ~/.aws.")
-    walltime = profile.driver_walltime or max(sizing.sized(profile).walltime or 0, DRIVER_WALLTIME)
+    walltime = profile.driver_walltime or max(sizes.sized(profile).walltime or 0, DRIVER_WALLTIME)
     # `resources` give a worker's size, except on Grid Engine, where they are for each core.
     small = profile if profile.kind == "sge" else replace(profile, resources=None)
     queue = Queue(small, 1, profile.driver_memory, walltime)
@@ -50,13 +50,13 @@ def submit(profile: Profile, args: Sequence[str]) -> tuple[str, str]:
 
 def script(profile: Profile, driver: bool = False) -> str:
     """A worker's job script, or that of `--submit`. Each run has its own names and folder."""
-    from omicwb.clusters.hosting import parent_folder
+    from omicwb.clusters.jobs.scheduler import parent_folder
 
     if driver:
         return _driver(profile, ["ARGUMENTS"], "omicwb-RUN")[1]
     if profile.kind in ("threads", "scheduler"):
         raise UsageError(f"a cluster of kind {profile.kind} starts no jobs")
-    profile, name = sizing.sized(profile), "ow-RUN-0"
-    header = sizing.launcher_of(profile).header(name, f"{name}.out")
+    profile, name = sizes.sized(profile), "ow-RUN-0"
+    header = sizes.launcher_of(profile).header(name, f"{name}.out")
     folder = f"{parent_folder(profile)}/omicwb-cluster-RUN"
     return worker_script(profile, header, name, folder, profile.logs or folder)

@@ -14,12 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from omicwb.clusters import health, resources
-from omicwb.clusters.children import Children, Steps
+from omicwb.clusters import resources
+from omicwb.clusters.graphs import health
+from omicwb.clusters.graphs.tasks import TRIES
+from omicwb.clusters.jobs.child_processes import Children, Steps
+from omicwb.clusters.jobs.scripts import worker_script
+from omicwb.clusters.jobs.sizes import Launcher
 from omicwb.clusters.profiles import Profile
-from omicwb.clusters.scripts import worker_script
-from omicwb.clusters.sizing import Launcher
-from omicwb.clusters.tasks import TRIES
 from omicwb.errors import ClusterError, redact
 
 log = logging.getLogger("omicwb")

@@ -14,10 +14,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from omicwb.clusters import identity, sizing, worker
-from omicwb.clusters.fleet import TOUCH_INTERVAL, Fleet
+from omicwb.clusters import identity, worker
+from omicwb.clusters.graphs.tasks import TRIES
+from omicwb.clusters.jobs import sizes
+from omicwb.clusters.jobs.fleet import TOUCH_INTERVAL, Fleet
 from omicwb.clusters.profiles import Profile
-from omicwb.clusters.tasks import TRIES
 from omicwb.errors import ClusterError, UsageError
 
 _PREFIX = "omicwb-cluster-"
@@ -80,7 +81,7 @@ def _publish(profile: Profile, folder: str, address: str | None) -> None:
 def _scheduler(profile: Profile, folder: str) -> Any:
     from distributed import Scheduler, SpecCluster
 
-    from omicwb.clusters import servers
+    from omicwb.clusters.jobs import servers
 
     if profile.dashboard and not importlib.util.find_spec("bokeh"):
         raise UsageError("the dashboard needs Bokeh: pip install bokeh")
@@ -119,7 +120,7 @@ def _hush(stack: ExitStack) -> None:
 
 def host(profile: Profile, stack: ExitStack) -> tuple[Any, Fleet]:
     """A client and its fleet, which `stack` closes. The profile is `sized`."""
-    launcher = sizing.launcher_of(profile)
+    launcher = sizes.launcher_of(profile)
     folder, logs = _private_folder(profile, stack)
     fleet = Fleet(profile, launcher, folder, logs)
     if profile.kind == "processes":
@@ -144,7 +145,7 @@ def host(profile: Profile, stack: ExitStack) -> tuple[Any, Fleet]:
 def connect(profile: Profile, stack: ExitStack) -> Any:
     from distributed import Client
 
-    from omicwb.clusters import servers
+    from omicwb.clusters.jobs import servers
 
     _hush(stack)
     files = profile.tls_ca_file, profile.tls_cert, profile.tls_key

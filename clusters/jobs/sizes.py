@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from omicwb.clusters import resources
-from omicwb.clusters.children import Children, Steps, allocated_nodes
+from omicwb.clusters.jobs.child_processes import Children, Steps, allocated_nodes
+from omicwb.clusters.jobs.queues import Queue
 from omicwb.clusters.profiles import Profile
-from omicwb.clusters.queues import Queue
 from omicwb.errors import UsageError
 
 BATCH_CORES = 4

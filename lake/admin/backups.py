@@ -5,16 +5,19 @@ import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ConflictError, StorageError, UsageError
-from omicwb.lake import files, leases, manifest, removal, timings, trees, unfinished, upkeep, writer
-from omicwb.lake.names import ZONES, Name
-from omicwb.lake.parts import Sink
-from omicwb.lake.table import PartFile, Table
+from omicwb.lake.admin import upkeep
+from omicwb.lake.catalog import pending_loads, removal, timings, writer
+from omicwb.lake.catalog.names import ZONES, Name
+from omicwb.lake.fs import files
+from omicwb.lake.store import leases, manifest, trees
+from omicwb.lake.store.parts import Sink
+from omicwb.lake.store.table import PartFile, Table
 
 if TYPE_CHECKING:
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
 
 class Outcome(NamedTuple):
@@ -107,9 +110,9 @@ def _copy_table(
 def _withdraw_killed(lake: "Lake", key: Name) -> None:
     removal.finish_killed(lake, key)
     with files.explained(f"copy {key}"):
-        killed = unfinished.hidden(lake, key)
+        killed = pending_loads.hidden(lake, key)
         if killed and not leases.is_alive(lake.url, killed.provenance["run"], 0):
-            unfinished.withdraw(killed)
+            pending_loads.withdraw(killed)
 
 
 def _copy(source: "Lake", target: "Lake", key: Name, *how: bool) -> Outcome | None:

@@ -9,13 +9,13 @@ from dataclasses import replace
 from dask.utils import format_bytes
 
 from omicwb.clusters import identity, resources
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.launch import Cluster
 from omicwb.clusters.profiles import SETTINGS, Profile
-from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ClusterError
 from omicwb.kernels.loader import load
-from omicwb.lake import files
-from omicwb.lake.scratch import reaching, scratch_folder
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.temporary import reaching, scratch_folder
 
 
 def _describe_node() -> str:

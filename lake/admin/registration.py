@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import InputError
-from omicwb.lake import commit, files, manifest, registered
+from omicwb.lake.catalog.names import refuse_loaded_zone
+from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
-from omicwb.lake.names import refuse_loaded_zone
-from omicwb.lake.registered import Listed, Survey
+from omicwb.lake.store import commit, manifest
 from omicwb.lake.stored import LakeTable
+from omicwb.lake.tables import registered
+from omicwb.lake.tables.registered import Listed, Survey
 
 if TYPE_CHECKING:
-    from omicwb.lake.catalog import Lake, Taxon
+    from omicwb.lake.facade import Lake, Taxon
 
 
 def _survey(folder: str, path: str, listed: Listed, ids: Sequence[str] | None) -> Survey:

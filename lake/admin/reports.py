@@ -4,14 +4,15 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import StorageError
-from omicwb.lake import files, surveys
-from omicwb.lake.names import Name, split, version_word
+from omicwb.lake.catalog import listings
+from omicwb.lake.catalog.names import Name, split, version_word
+from omicwb.lake.fs import files
 from omicwb.lake.stored import ROW_KINDS, LakeTable
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
 _NUMBERS = ("taxon", "rows", "bytes")
 LISTED = ("table", "version", "taxon", "kind", "role", "rows", "bytes", "owner", "time")
@@ -44,14 +45,14 @@ def entry(lake: "Lake", key: Name, number: int = 0) -> dict[str, Any] | None:
 
 def entries(lake: "Lake", pattern: str | None) -> list[dict[str, Any]]:
     keys = lake.all(pattern)
-    numbers = {key: seen.number for key, seen in surveys.survey(lake, keys).items()}
+    numbers = {key: seen.number for key, seen in listings.survey(lake, keys).items()}
     return list(filter(None, lake.map(lambda key: entry(lake, key, numbers.get(key, 0)), keys)))
 
 
 def listing(lake: "Lake", pattern: str | None) -> "pa.Table":
     import pyarrow as pa
 
-    from omicwb.lake import frames
+    from omicwb.lake.arrow import frames
 
     rows = entries(lake, pattern)
     columns = [

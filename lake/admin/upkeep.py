@@ -6,28 +6,20 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import ConflictError, StorageError, UsageError
-from omicwb.lake import (
-    commit,
-    files,
-    leases,
-    manifest,
-    removal,
-    scratch,
-    surveys,
-    timings,
-    trees,
-    unfinished,
-)
-from omicwb.lake.names import Name
+from omicwb.lake.catalog import listings, pending_loads, removal, timings
+from omicwb.lake.catalog.names import Name
+from omicwb.lake.catalog.writer import unclaimed
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import temporary
+from omicwb.lake.store import commit, leases, manifest, trees
+from omicwb.lake.store.table import PartFile, Table
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.table import PartFile, Table
-from omicwb.lake.writer import unclaimed
 
 if TYPE_CHECKING:
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
 COPYING = "copy"  # begins the name of the lease of a backup or a restore
 
@@ -83,7 +75,7 @@ def _used(table: Table | LakeTable | None) -> set[str]:
     return {part.path.partition("/")[0] for part in table.manifest.parts} if table else set()
 
 
-def _is_tidy(lake: "Lake", key: Name, seen: surveys.Seen | None) -> bool:
+def _is_tidy(lake: "Lake", key: Name, seen: listings.Seen | None) -> bool:
     """Whether one request shows that the table needs every folder that it has."""
     if not seen or not seen.number:
         return False
@@ -105,7 +97,7 @@ def _abandoned(lake: "Lake", key: Name, silence: float) -> Iterator[Leftover]:
         table = current(lake, key)
     except StorageError:
         return  # without its manifest, nobody can tell which files are the table
-    if (killed := unfinished.hidden(lake, key)) and any(alive):
+    if (killed := pending_loads.hidden(lake, key)) and any(alive):
         return  # its load has begun again, and replaces it
     number = x.manifest.number if (x := table or killed) else 0
     used = _used(table)
@@ -128,7 +120,7 @@ def _scratch(lake: "Lake", silence: float) -> Iterator[Leftover]:
     for name in files.names_in(lake.url):
         folder = f"{lake.url}/{name}"
         with contextlib.suppress(PermissionError):  # another user's
-            if scratch.has_lost_owner(folder, silence):
+            if temporary.has_lost_owner(folder, silence):
                 yield Leftover(folder, sum(x.size for x in trees.files_under(folder).values()))
 
 
@@ -138,7 +130,7 @@ def clean(lake: "Lake", older_than: float = 24, dry_run: bool = False) -> list[L
     keys, silence = lake.all(), older_than * 3600
     with files.explained(f"clean {lake.url}"):
         dead = [x for x in leases.runs(lake.url) if leases.is_alive(lake.url, x, silence) is False]
-        seen = surveys.survey(lake, keys)
+        seen = listings.survey(lake, keys)
 
         def leftovers(key: Name) -> list[Leftover]:
             return [] if _is_tidy(lake, key, seen.get(key)) else [*_abandoned(lake, key, silence)]
@@ -152,9 +144,9 @@ def clean(lake: "Lake", older_than: float = 24, dry_run: bool = False) -> list[L
             )
         if not dry_run:
             folders = {x.path.rpartition("/")[0] for x in found}
-            for table in filter(None, lake.map(lambda x: unfinished.hidden(lake, x), keys)):
+            for table in filter(None, lake.map(lambda x: pending_loads.hidden(lake, x), keys)):
                 if table.url in folders and table.provenance["run"] in dead:
-                    unfinished.withdraw(table)
+                    pending_loads.withdraw(table)
                 else:  # its lease is what hides it
                     dead = [x for x in dead if x != table.provenance["run"]]
             half_removed = {f"{lake.url}/{key.folder}": key for key in keys}

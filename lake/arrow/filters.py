@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.lake import frames
+from omicwb.lake.arrow import frames
 
 Test = tuple[str, str, Any]
 """A column, an operator, and a value that the column can hold; for `in`, a tuple of them."""

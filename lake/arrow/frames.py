@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -162,7 +162,7 @@ def to_pandas(rows: pa.Table, nullable: bool = False) -> "pd.DataFrame":
     """Whole numbers stay whole beside missing values; pandas would round them to floats."""
     import pandas as pd
 
-    from omicwb.lake.export import infinities
+    from omicwb.lake.export.row_files import infinities
 
     for name, column in zip(rows.schema.names, rows.columns, strict=True):
         if infinities(column):
@@ -241,9 +241,12 @@ def reading(data: Any) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         with data.reading() as opened:
             yield opened
     elif is_from(data, "duckdb"):
-        from omicwb.lake import clocks, engine
+        from omicwb.lake.engine import connections, time_limits
 
-        with engine.explained(), clocks.guarded(data).to_arrow_reader(BATCH_ROWS) as reader:
+        with (
+            connections.explained(),
+            time_limits.guarded(data).to_arrow_reader(BATCH_ROWS) as reader,
+        ):
             yield reader.schema, iter(reader)
     elif is_from(data, "dask"):
         pieces = (from_pandas(piece.compute()) for piece in data.partitions)

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from omicwb.lake import frames
+from omicwb.lake.arrow import frames
 from omicwb.lake.stored import LakeTable
 
 INPUTS = b"omicwb.inputs"

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from omicwb.lake import files, manifest, names
-from omicwb.lake.names import Name
+from omicwb.lake.catalog import names
+from omicwb.lake.catalog.names import Name
+from omicwb.lake.fs import files
+from omicwb.lake.store import manifest
 
 if TYPE_CHECKING:
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
 PAGE_KEYS = 1000
 TABLES_PER_PAGE = 24  # whose own listings cost as much as one full page

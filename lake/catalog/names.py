@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from omicwb.errors import UsageError
-from omicwb.lake import versions
+from omicwb.lake.catalog import versions
 
 ZONES = ("raw", "landing", "master", "project")
 _TAKEN_BY_SQL = ("main", "memory", "temp", "system", "information_schema", "pg_catalog")

@@ -8,12 +8,13 @@ there; a backup of one zone, which has neither, opens whole.
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from omicwb.lake import files, leases, manifest
-from omicwb.lake.names import Name
+from omicwb.lake.catalog.names import Name
+from omicwb.lake.fs import files
+from omicwb.lake.store import leases, manifest
 from omicwb.lake.stored import LakeTable
 
 if TYPE_CHECKING:
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
 LOADED = "raw", "landing"
 

@@ -11,11 +11,12 @@ import uuid
 from typing import TYPE_CHECKING
 
 from omicwb.errors import ConflictError, StorageError
-from omicwb.lake import files, leases, manifest
-from omicwb.lake.names import Name
+from omicwb.lake.catalog.names import Name
+from omicwb.lake.fs import files
+from omicwb.lake.store import leases, manifest
 
 if TYPE_CHECKING:
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
 
 def _marker(lake: "Lake", key: Name) -> str:

@@ -9,14 +9,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from omicwb.errors import ConflictError
-from omicwb.lake import files, manifest
-from omicwb.lake.commit import RUN, Commit
-from omicwb.lake.manifest import Manifest
+from omicwb.lake.catalog.writer import Writer
+from omicwb.lake.fs import files
+from omicwb.lake.store import manifest
+from omicwb.lake.store.commit import RUN, Commit
+from omicwb.lake.store.manifest import Manifest
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.writer import Writer
 
 if TYPE_CHECKING:
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
 GRACE = 600.0
 """The least time, in seconds, for which the files of a commit outlive it."""

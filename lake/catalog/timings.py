@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 
 from omicwb.errors import StorageError
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 FOLDER = "_monitor"
 TRAINING = f"{FOLDER}/training"

@@ -9,17 +9,19 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from omicwb.errors import ConflictError, StorageError, UsageError, refuse_loss
-from omicwb.lake import files, guards, leases, manifest, names, removal, timings, unfinished
-from omicwb.lake.commit import RUN, Commit, Mode
+from omicwb.lake.catalog import names, pending_loads, removal, timings
+from omicwb.lake.catalog.names import Name
+from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
-from omicwb.lake.manifest import Manifest, Part
-from omicwb.lake.names import Name
+from omicwb.lake.store import guards, leases, manifest
+from omicwb.lake.store.commit import RUN, Commit, Mode
+from omicwb.lake.store.manifest import Manifest, Part
 from omicwb.lake.stored import LakeTable
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from omicwb.lake.catalog import Lake, Taxon
+    from omicwb.lake.facade import Lake, Taxon
 
 T = TypeVar("T", bound=Sized)
 
@@ -37,7 +39,7 @@ def _clash(new: Name, old: Name) -> str | None:
 
 def clash(lake: "Lake", key: Name) -> str | None:
     for other in lake.folders(key.namespace, key.name.partition("_")[0]):
-        if (cause := _clash(key, other)) and unfinished.is_table(lake, other):
+        if (cause := _clash(key, other)) and pending_loads.is_table(lake, other):
             return f"{key} cannot stand beside {other}: {cause}"
     return None
 
@@ -64,7 +66,7 @@ def head_of(lake: "Lake", key: Name) -> LakeTable | None:
         if not (number := manifest.current_number(url)):
             return None
         table = LakeTable(key, url, manifest.read_head(url, number))
-        return None if unfinished.awaits_master(lake, table) else table
+        return None if pending_loads.awaits_master(lake, table) else table
 
 
 class _Appended(LakeTable):
@@ -255,7 +257,7 @@ class Writer(Commit):
         """Commit. `role` names a shared schema, and `provenance["inputs"]` the tables used."""
         properties, columns = dict(properties or {}), []
         if schema is not None:
-            from omicwb.lake import frames
+            from omicwb.lake.arrow import frames
 
             schema = frames.stored_schema(schema, layout.format if layout else "parquet")
             columns = [{"name": field.name, "type": str(field.type)} for field in schema]

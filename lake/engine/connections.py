@@ -16,8 +16,8 @@ from concurrent import futures
 from typing import Any, NamedTuple, TypeVar
 
 from omicwb.errors import InputError, OmicwbError, StorageError, UsageError
-from omicwb.lake import files
-from omicwb.lake.scratch import held, new_name
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.temporary import held, new_name
 
 T = TypeVar("T")
 

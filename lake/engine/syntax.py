@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from omicwb.errors import UsageError
-from omicwb.lake import engine
+from omicwb.lake.engine import connections
 
 Node = dict[str, Any]
 Choice = list[tuple[str, Any]]
@@ -27,7 +27,7 @@ _SKIPPED = r"(?:\s|--[^\n]*|/\*.*?\*/)*+"
 def parse(connection: Any, query: str) -> Node | None:
     """None for a query that DuckDB can run but not describe, such as a PIVOT."""
     options = "skip_null := true, skip_empty := true"
-    text = connection.execute(f"SELECT json_serialize_sql({engine.literal(query)}, {options})")
+    text = connection.execute(f"SELECT json_serialize_sql({connections.literal(query)}, {options})")
     try:
         parsed = json.loads(text.fetchall()[0][0])
     except RecursionError:
@@ -41,7 +41,7 @@ def parse(connection: Any, query: str) -> Node | None:
         kinds = [str(x.type).rpartition(".")[2] for x in connection.extract_statements(query)]
         if first and kinds[-1] in ("SELECT", "MULTI") and {*kinds[:-1]} <= {"CREATE"}:
             return None
-        raise UsageError(engine.ONLY_QUERIES)
+        raise UsageError(connections.ONLY_QUERIES)
     if len(statements := parsed.get("statements", [])) != 1:
         raise UsageError(f"give one query, not {len(statements)}")
     tree: Node = statements[0]["node"]
@@ -133,7 +133,7 @@ def fill(query: str, tree: Node | None, params: Sequence[Any] | Mapping[str, Any
         raise UsageError(
             f"the query has the parameters {sorted(wanted)}, and was given {sorted(values)}"
         )
-    literals = {name: f" {engine.literal(value)} " for name, value in values.items()}
+    literals = {name: f" {connections.literal(value)} " for name, value in values.items()}
     return edit(query, [Edit(*span(query, x), literals[x["identifier"].lower()]) for x in places])
 
 

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 from omicwb.errors import ConflictError
-from omicwb.lake import files, scratch
-from omicwb.lake.guards import refuse_inside_table as refuse_inside_table
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import temporary
+from omicwb.lake.store.guards import refuse_inside_table as refuse_inside_table
 
 CODECS = "gz", "bz2", "xz", "zst"
 
@@ -56,16 +57,16 @@ def _replacing(url: str) -> Iterator[BinaryIO]:
         with files.open_write(url) as file:
             yield file
         return
-    folder = scratch.new_name(os.path.dirname(url))
+    folder = temporary.new_name(os.path.dirname(url))
     draft = f"{folder}/output{files.DRAFT}"
     try:
-        scratch.hold(folder)
+        temporary.hold(folder)
         with open(draft, "xb") as file:
             files.keep_access(url, draft)
             yield file
         os.replace(draft, url)
     finally:
-        scratch.release(folder)
+        temporary.release(folder)
 
 
 @contextlib.contextmanager

@@ -4,8 +4,8 @@ import os
 from typing import TYPE_CHECKING, BinaryIO
 
 from omicwb.errors import UsageError
-from omicwb.lake import files
-from omicwb.lake.outputs import check_output, open_output
+from omicwb.lake.export.outputs import check_output, open_output
+from omicwb.lake.fs import files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

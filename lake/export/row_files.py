@@ -15,11 +15,10 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files, formulas, frames, scratch
-from omicwb.lake.keys import holding
-from omicwb.lake.outputs import (
+from omicwb.lake.arrow import frames
+from omicwb.lake.export.outputs import (
     check_output,
     codec_of,
     compressing,
@@ -27,6 +26,10 @@ from omicwb.lake.outputs import (
     open_output,
     starts_as,
 )
+from omicwb.lake.fs import files
+from omicwb.lake.readers import formulas
+from omicwb.lake.scratch import temporary
+from omicwb.lake.tables.keys import holding
 
 FORMATS = ("tsv", "csv", "jsonl", "parquet", "orc", "xlsx")
 SHEET_ROWS, SHEET_COLUMNS, CELL_LETTERS = 1_048_575, 16_384, 32_767
@@ -163,7 +166,7 @@ def _write_columns(file: BinaryIO, schema: pa.Schema, batches: Batches, format: 
     import pyarrow.parquet as pq
     from pyarrow import orc
 
-    from omicwb.lake.parts import Sink
+    from omicwb.lake.store.parts import Sink
 
     schema = frames.stored_schema(schema, format).with_metadata(schema.metadata or {})
     sink = Sink(file, "", "")
@@ -230,7 +233,7 @@ def _write_sheet(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
 
     packed = io.BytesIO()
     with (
-        scratch.scratch_folder(None) as folder,
+        temporary.scratch_folder(None) as folder,
         xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder}) as book,
     ):
         sheet = book.add_worksheet()

@@ -14,10 +14,10 @@ from urllib.parse import unquote, urlsplit
 from isal.isal_zlib import crc32
 
 import omicwb
+from omicwb.clusters.graphs.tasks import never_repeat
 from omicwb.clusters.progress import advance
-from omicwb.clusters.tasks import never_repeat
 from omicwb.errors import InputError, StorageError
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 if TYPE_CHECKING:
     import urllib.request

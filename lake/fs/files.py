@@ -57,7 +57,7 @@ def store_options(url: str) -> dict[str, Any]:
     # A cached listing would hide another writer's commit.
     options: dict[str, Any] = {"use_listings_cache": False}
     if _is_s3(url):
-        from omicwb.lake import stalls
+        from omicwb.lake.fs import stalls
 
         options["config_kwargs"] = stalls.settings()
     return options
@@ -164,7 +164,7 @@ def remove_tree(folder: str) -> None:
     with contextlib.suppress(OSError):
         # Never fsspec's `rm`: it takes `run[1]` for a pattern, and removes `run1`.
         if _is_s3(folder):
-            from omicwb.lake.transfers import remove_prefix
+            from omicwb.lake.fs.transfers import remove_prefix
 
             remove_prefix(store(folder), folder)
             return
@@ -188,7 +188,7 @@ def open_read(
 ) -> BinaryIO:
     """Object stores are read ahead only when the reads are `sequential`, from `first` to `stop`."""
     if is_remote(url):
-        from omicwb.lake.transfers import ReadAhead
+        from omicwb.lake.fs.transfers import ReadAhead
 
         cache = (ReadAhead.name, {"first": first, "stop": stop}) if sequential else ("none", {})
         file: BinaryIO = store(url).open(url, "rb", cache_type=cache[0], cache_options=cache[1])
@@ -263,7 +263,7 @@ def _draft_of(path: str) -> str:
 def open_write(url: str, durable: bool = False) -> Iterator[BinaryIO]:
     """A file that appears whole or not at all. `durable` waits until it is on the disk."""
     if _is_s3(url):
-        from omicwb.lake.transfers import Upload
+        from omicwb.lake.fs.transfers import Upload
 
         upload = Upload(store(url), url)
         try:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 
 def inherit(model: str, path: str) -> None:

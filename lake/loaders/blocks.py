@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.lake import engine
+from omicwb.lake.engine import connections
 from omicwb.lake.loaders import texts
 
 JSON_BYTES = 1 << 21  # of text, which stays in the cache until it is compressed
@@ -104,7 +104,7 @@ def _member_texts(block: Block) -> Iterator[pa.Array]:
     for at in range(0, len(names), JSON_COLUMNS):
         some = names[at : at + JSON_COLUMNS]
         # A column may have the name that SQL has for its table, so the fields are listed.
-        fields = ", ".join(f"{engine.literal(x)}: {engine.identifier(x)}" for x in some)
+        fields = ", ".join(f"{connections.literal(x)}: {connections.identifier(x)}" for x in some)
         rows = pa.table({name: block.column(name) for name in some})
         objects = query(f"SELECT to_json({{{fields}}})::VARCHAR FROM rows", rows)[0]
         encoded = objects.combine_chunks().cast(pa.binary())
@@ -187,7 +187,7 @@ def join(blocks: Sequence[Block]) -> Block:
 
 def query(sql: str, rows: pa.Table, **params: Any) -> pa.Table:
     """Run SQL on one thread over a table named `rows`. `params` fill each `$name` that it has."""
-    with engine.borrow(threads=1) as connection:
+    with connections.borrow(threads=1) as connection:
         connection.register("rows", rows)
         used = {name: value for name, value in params.items() if f"${name}" in sql}
         return connection.sql(sql, params=used or None).to_arrow_table()

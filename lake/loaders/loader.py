@@ -8,14 +8,14 @@ from itertools import chain
 import pyarrow as pa
 
 from omicwb.errors import InputError
-from omicwb.lake import engine
+from omicwb.lake.engine import connections
 from omicwb.lake.loaders.blocks import Block
 from omicwb.lake.loaders.schemas import ID_SHAPES, Schema
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, headers, text
-from omicwb.lake.tabular.cells import Piece
-from omicwb.lake.tabular.headers import Layout
-from omicwb.lake.tabular.options import TableOptions
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import cells, headers, text
+from omicwb.lake.readers.tabular.cells import Piece
+from omicwb.lake.readers.tabular.headers import Layout
+from omicwb.lake.readers.tabular.options import TableOptions
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def first_line(source: Source) -> bytes:
 def shape(value: str, otherwise: str = "NULL", skip: str = "") -> str:
     """SQL for the type that an id shows by its shape."""
     cases = (
-        f"WHEN regexp_full_match({value}, {engine.literal(pattern)}) THEN '{name}'"
+        f"WHEN regexp_full_match({value}, {connections.literal(pattern)}) THEN '{name}'"
         for name, pattern in ID_SHAPES.items()
         if name != skip
     )

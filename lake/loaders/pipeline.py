@@ -9,18 +9,22 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from omicwb.clusters.runner import Graph, Runner
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files, names, tabular
-from omicwb.lake import scratch as scratches
-from omicwb.lake.catalog import Lake, Taxon
-from omicwb.lake.download import WEB, download
-from omicwb.lake.loaders import landing, mapping, master, registry, releases
-from omicwb.lake.loaders.landing import Landed
+from omicwb.lake.catalog import names
+from omicwb.lake.facade import Lake, Taxon
+from omicwb.lake.fs import files
+from omicwb.lake.fs.download import WEB, download
+from omicwb.lake.loaders import registry
+from omicwb.lake.loaders.databases import mapping
 from omicwb.lake.loaders.loader import Loader, Options, by_header
-from omicwb.lake.loaders.publishing import Staged, publish
-from omicwb.lake.manifest import Part
-from omicwb.lake.sequences.sources import Source, each_once, find_sources
+from omicwb.lake.loaders.stages import landing, master, releases
+from omicwb.lake.loaders.stages.landing import Landed
+from omicwb.lake.loaders.stages.publication import Staged, publish
+from omicwb.lake.readers import tabular
+from omicwb.lake.readers.sequences.sources import Source, each_once, find_sources
+from omicwb.lake.scratch import temporary as scratches
+from omicwb.lake.store.manifest import Part
 from omicwb.lake.stored import LakeTable
 
 REVISION = 1  # of what the loaders make of a file

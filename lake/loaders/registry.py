@@ -3,7 +3,7 @@
 import difflib
 
 from omicwb.errors import UsageError
-from omicwb.lake.loaders import (
+from omicwb.lake.loaders.databases import (
     expression,
     genomics,
     interactions,

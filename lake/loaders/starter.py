@@ -11,9 +11,10 @@ from xml.etree import ElementTree
 import pyarrow as pa
 
 from omicwb.errors import InputError, OmicwbError, UsageError, as_list
-from omicwb.lake import files, scratch
-from omicwb.lake.catalog import Lake
-from omicwb.lake.download import download
+from omicwb.lake.facade import Lake
+from omicwb.lake.fs import files
+from omicwb.lake.fs.download import download
+from omicwb.lake.scratch import temporary
 from omicwb.lake.stored import LakeTable
 
 log = logging.getLogger("omicwb")
@@ -111,7 +112,7 @@ def listing(name: str) -> pa.Table:
 
 def _stated(metalink: str, file: str) -> tuple[str, str]:
     """The release and the MD5 that one document gives, so no other bytes can take that name."""
-    with scratch.scratch_folder(None) as folder:
+    with temporary.scratch_folder(None) as folder:
         download(metalink, f"{folder}/metalink")
         with contextlib.suppress(ElementTree.ParseError):
             root = ElementTree.parse(f"{folder}/metalink")

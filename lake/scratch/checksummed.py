@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 from zlib_ng.zlib_ng import crc32
 
 from omicwb.errors import StorageError
-from omicwb.lake import files
-from omicwb.lake.receipts import SCRATCH_REMEDY
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.receipts import SCRATCH_REMEDY
 
 _SEAL_BYTES = 4
 PAGE = 1 << 18

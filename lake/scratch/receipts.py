@@ -9,10 +9,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from omicwb.errors import StorageError
-from omicwb.lake import files
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination
-from omicwb.lake.table import PartFile
+from omicwb.lake.fs import files
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination
+from omicwb.lake.store.table import PartFile
 
 SCRATCH_REMEDY = "choose a folder with more room, which all workers can reach, with --scratch"
 SUFFIX = ".done"

@@ -22,10 +22,12 @@ from typing import TYPE_CHECKING
 
 from omicwb.clusters import identity
 from omicwb.errors import DiskFullError, OmicwbError, StorageError
-from omicwb.lake import files, leases, receipts
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import receipts
+from omicwb.lake.store import leases
 
 if TYPE_CHECKING:
-    from omicwb.clusters.runner import Runner
+    from omicwb.clusters.graphs.runner import Runner
 
 log = logging.getLogger("omicwb")
 

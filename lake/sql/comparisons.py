@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from omicwb.lake import syntax
-from omicwb.lake.holders import Stored
+from omicwb.lake.engine import syntax
+from omicwb.lake.engine.syntax import Node, Scope
+from omicwb.lake.sql.id_columns import Stored
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.syntax import Node, Scope
 
 # Functions by what they do with their arguments. Any other is taken to keep some of their letters.
 _TUPLES = ("row", "struct_pack")

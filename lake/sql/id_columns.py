@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.errors import UsageError
-from omicwb.lake import frames, lookup, ranges
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine.syntax import Node, Scope
 from omicwb.lake.loaders.schemas import SCHEMAS
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.syntax import Node, Scope
+from omicwb.lake.tables import key_ranges, lookup
 
 FEW_ROWS = 1 << 18  # whose ids take no time to read
 
@@ -117,7 +118,7 @@ class Finder:
         """Find the ids that equal a text in any case, stopping once all are found as typed."""
         key = id(column.source), column.table.key, column.column, frozenset(texts)
         if key not in self._known:
-            wanted, found = frames.array(list(map(ranges.fold, texts)), pa.string()), set[str]()
+            wanted, found = frames.array(list(map(key_ranges.fold, texts)), pa.string()), set[str]()
             for ids in column.values(texts) if texts else ():
                 found.update(ids.filter(pc.is_in(pc.ascii_upper(ids), wanted)).unique().to_pylist())
                 if texts <= found:
@@ -136,11 +137,11 @@ class Finder:
                 alike = self._alike(column, missing)
                 missing -= alike
                 for spelling in alike:
-                    stored[ranges.fold(spelling)][column.table.key].add(spelling)
-            missing = {text for text in missing if ranges.fold(text) in stored}
+                    stored[key_ranges.fold(spelling)][column.table.key].add(spelling)
+            missing = {text for text in missing if key_ranges.fold(text) in stored}
             # In a network, `dl` may be only ever a source, and is no typo for the target `Dl`.
             for other in (y for x in group if missing for y in x.neighbours(missing)):
                 missing -= self._alike(other, missing)
             for text in missing:
-                found[text] += stored[ranges.fold(text)].values()
+                found[text] += stored[key_ranges.fold(text)].values()
         return dict(found)

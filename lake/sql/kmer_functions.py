@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from omicwb.errors import UsageError
-from omicwb.lake import engine, frames
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import connections
 from omicwb.lake.stored import LakeTable
 
 ALPHABETS = {"dna": (b"ACGT", 2), "protein": (b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", 5)}
@@ -129,4 +130,4 @@ def stored_literal(table: LakeTable, text: str) -> str:
     packed = _pack(np.frombuffer(text.encode(), np.uint8)[None], alphabet, None).tobytes()
     if table.schema.field("kmer").type == pa.uint64():
         return f"{int.from_bytes(packed)}::UBIGINT"
-    return engine.literal(packed)
+    return connections.literal(packed)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from typing import Any
 
-from omicwb.lake import syntax
+from omicwb.lake.engine import syntax
 
 _LIST = " IN (NULL /* values */) "
 _ENDS = {b"group", b"order", b"limit", b"union", b"except", b"intersect", b";"}

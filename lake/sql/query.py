@@ -14,16 +14,20 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import clocks, engine, files, frames, names, pivots, spelling, syntax
-from omicwb.lake.lineage import INPUTS, lineage
+from omicwb.lake.arrow import frames
+from omicwb.lake.catalog import names
+from omicwb.lake.catalog.lineage import INPUTS, lineage
+from omicwb.lake.engine import connections, syntax, time_limits
+from omicwb.lake.engine.syntax import Choice, Node, Scope, table_name
+from omicwb.lake.fs import files
+from omicwb.lake.sql import pivots, spelling
+from omicwb.lake.sql.views import Views
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.syntax import Choice, Node, Scope, table_name
-from omicwb.lake.views import Views
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from omicwb.lake.catalog import Lake, Taxon
+    from omicwb.lake.facade import Lake, Taxon
 
 # A sum of integers would reach pandas as Decimal objects, and Parquet has no type for an interval.
 _USUAL = {"HUGEINT": pa.int64(), "UHUGEINT": pa.uint64(), "INTERVAL": pa.duration("us")}
@@ -119,7 +123,7 @@ class Readable(abc.ABC):
 
     def write(self, path: files.PathLike, force: bool = False, format: str | None = None) -> None:
         """Stream to a file, in the format of its extension."""
-        from omicwb.lake.export import export
+        from omicwb.lake.export.row_files import export
 
         export(self, path, force, format)
 
@@ -148,7 +152,7 @@ class Result(Readable):
         """As it was typed. The values of its parameters may be secret, and are not in it."""
         self._prefix = syntax.explain_prefix(query)
         query = query[len(self._prefix) :]
-        with engine.borrow(*limits, setup) as connection:
+        with connections.borrow(*limits, setup) as connection:
             tree = syntax.parse(connection, query)
             if open_pivot := tree is None:
                 query, tree = pivots.closed(connection, query)
@@ -207,7 +211,7 @@ class Result(Readable):
 
     def _bound(self, connection: Any) -> Any:
         blanks = re.sub(r"\S", " ", self._prefix)  # so that an error points to the right place
-        relation = engine.read_only(connection, blanks + self._query)
+        relation = connections.read_only(connection, blanks + self._query)
         return connection.sql(self._prefix + self._query) if self._prefix else relation
 
     @contextlib.contextmanager
@@ -219,7 +223,9 @@ class Result(Readable):
         used[INPUTS.decode()] = json.dumps(self.provenance["inputs"])
         words = syntax.columns_named(self._tree) if self._tree else None
         has_kmers = spelling.calls_kmer_function(self._query)
-        opening = engine.connect if has_kmers else engine.borrow  # functions outlive a rollback
+        opening = (
+            connections.connect if has_kmers else connections.borrow
+        )  # functions outlive a rollback
         with opening(*self._limits, setup=self._setup) as connection, Views(connection) as views:
             for name, tables in self._named.items():
                 views.create(
@@ -231,13 +237,13 @@ class Result(Readable):
                 if space:
                     views.create(space, word, [select])
             if has_kmers:
-                from omicwb.lake import kmer_functions
+                from omicwb.lake.sql import kmer_functions
 
                 views.enter_context(kmer_functions.installed(connection))
-            engine.allow(connection, re.findall(r"'(s3://)", self._query))
-            relation = clocks.guarded(narrowed(self._bound(connection)))
+            connections.allow(connection, re.findall(r"'(s3://)", self._query))
+            relation = time_limits.guarded(narrowed(self._bound(connection)))
             rows = frames.BATCH_ROWS if self._limits[1] is None else LIMITED_BATCH_ROWS
-            with engine.streaming(connection, relation, rows) as (given, batches):
+            with connections.streaming(connection, relation, rows) as (given, batches):
                 yield as_usual(given.with_metadata(used), relation.types, batches)
 
     def __repr__(self) -> str:

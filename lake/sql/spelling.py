@@ -16,8 +16,12 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.errors import UsageError
-from omicwb.lake import engine, files, frames, holders, syntax
-from omicwb.lake.comparisons import (
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import connections, syntax
+from omicwb.lake.engine.syntax import Edit, Node, Scope
+from omicwb.lake.fs import files
+from omicwb.lake.sql import id_columns
+from omicwb.lake.sql.comparisons import (
     Column,
     Comparison,
     Constant,
@@ -27,10 +31,9 @@ from omicwb.lake.comparisons import (
     comparisons,
     stored_columns,
 )
-from omicwb.lake.holders import Stored
+from omicwb.lake.sql.id_columns import Stored
+from omicwb.lake.sql.views import Views
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.syntax import Edit, Node, Scope
-from omicwb.lake.views import Views
 
 MOST_TEXTS = 100_000  # that are looked up by key
 MOST_WORDS = 8  # of one comparison, as each may read the whole column
@@ -43,7 +46,7 @@ def calls_kmer_function(query: str) -> bool:
 
 
 def ids_among(origins: Iterable[Origin]) -> list[Stored]:
-    return [x for x in origins if isinstance(x, Stored) and holders.holds_ids(x.table, x.column)]
+    return [x for x in origins if isinstance(x, Stored) and id_columns.holds_ids(x.table, x.column)]
 
 
 def _is_kmer(origin: Origin) -> bool:
@@ -61,7 +64,7 @@ def _sides(found: list[Comparison]) -> Iterator[tuple[Node, list[Origin], list[O
 
 
 def _either(spellings: Iterable[str]) -> str:
-    return " or ".join(map(engine.literal, sorted(spellings)))
+    return " or ".join(map(connections.literal, sorted(spellings)))
 
 
 def _cannot_respell(text: str, stored: str) -> UsageError:
@@ -82,7 +85,7 @@ class Speller:
 
     def __init__(self, connection: Any, views: Views, query: str) -> None:
         self._connection, self._views, self._query = connection, views, query
-        self._misspelled = holders.Finder().misspelled
+        self._misspelled = id_columns.Finder().misspelled
 
     def _text(self, node: Node) -> str:
         start, stop = syntax.span(self._query, node)
@@ -90,7 +93,7 @@ class Speller:
 
     def _first_column(self, query: str) -> list[Any]:
         relation = self._connection.sql(query)
-        with engine.streaming(self._connection, relation, frames.BATCH_ROWS) as (_, batches):
+        with connections.streaming(self._connection, relation, frames.BATCH_ROWS) as (_, batches):
             return [value for batch in batches for value in batch[0].to_pylist()]
 
     def select_of(self, read: Callable[[], Iterable[Any]]) -> str:
@@ -116,7 +119,7 @@ class Speller:
             rows = self._views.stream(own[name].schema, own[name].to_batches)
             names = own[name].schema.names
         elif (is_read or "." in path) and _is_file(path):
-            engine.allow(self._connection, re.findall(r"'(s3://)", self._query))
+            connections.allow(self._connection, re.findall(r"'(s3://)", self._query))
             rows = f"FROM {self._text(source)}"
             names = self._connection.sql(rows).columns
         else:
@@ -142,24 +145,24 @@ class Speller:
     def _respelled(self, columns: list[Stored], texts: set[str]) -> dict[str, list[str]]:
         """For each text that must change, SQL for the stored values that it stands for."""
         if _is_kmer(columns[0]):
-            from omicwb.lake.kmer_functions import stored_literal
+            from omicwb.lake.sql.kmer_functions import stored_literal
 
             return {x: sorted({stored_literal(y.table, x) for y in columns}) for x in texts}
         found = {}
         for text, by_table in self._misspelled(columns, texts).items():
             if doubt := next((some for some in by_table if len(some) > 1), None):
                 raise UsageError(
-                    f"{engine.literal(text)} could be {_either(doubt)}, which are stored as"
+                    f"{connections.literal(text)} could be {_either(doubt)}, which are stored as"
                     " different ids; write the one you mean"
                 )
-            found[text] = sorted({engine.literal(x) for some in by_table for x in some})
+            found[text] = sorted({connections.literal(x) for some in by_table for x in some})
         return found
 
     def _check_parts(self, node: Node, ids: list[Stored], text: str) -> None:
         """Where a function cuts or joins ids, as in `left(gene, 2) = 'tp'`, try each word."""
         typed = self._text(node) if node.get("query_location_length") else ""
         for word in re.findall(r"[^\W_]*[^\W\d_][^\W_]*", text)[:MOST_WORDS]:
-            literal = engine.literal(word)
+            literal = connections.literal(word)
             is_added = typed.count(word) > text.count(word)  # by the function itself
             if is_added or self._has_match(ids, f"contains(id, {literal})"):
                 continue
@@ -203,10 +206,10 @@ class Speller:
             for node, constant, value, texts in uses:
                 edit = None
                 if isinstance(value, str) and value in stored:
-                    typed = [] if _is_kmer(columns[key][0]) else [engine.literal(value)]
+                    typed = [] if _is_kmer(columns[key][0]) else [connections.literal(value)]
                     edit = self._written(node, constant, stored[value], typed)
                 elif any(text in stored for text in texts):
-                    items = [y for x in value for y in stored.get(x, [engine.literal(x)])]
+                    items = [y for x in value for y in stored.get(x, [connections.literal(x)])]
                     edit = Edit(*syntax.span(self._query, constant), f"[{', '.join(items)}]")
                 elif len(uses) <= MOST_WORDS and not all(x.is_whole for x in columns[key]):
                     self._check_parts(node, columns[key], " ".join(texts))
@@ -232,16 +235,16 @@ class Speller:
                 self._check_parts(node, ids, text)
                 continue
             arguments = ", ".join(["id", *map(self._text, [pattern, *options])])
-            if self._has_match(ids, f"{engine.identifier(function)}({arguments})"):
+            if self._has_match(ids, f"{connections.identifier(function)}({arguments})"):
                 continue
             start, stop = syntax.span(self._query, pattern)
             if is_regex:
-                yield Edit(start, stop, engine.literal(f"(?i){text}"))
+                yield Edit(start, stop, connections.literal(f"(?i){text}"))
             elif function in ("ends_with", "suffix"):  # which ignore collations
-                yield Edit(start, stop, engine.literal(text.lower()))
+                yield Edit(start, stop, connections.literal(text.lower()))
                 yield Edit(*syntax.span(self._query, searched), f"lower({self._text(searched)})")
             else:
-                yield Edit(start, stop, f"({engine.literal(text)} COLLATE NOCASE)")
+                yield Edit(start, stop, f"({connections.literal(text)} COLLATE NOCASE)")
 
     def _select(self, origin: Origin, ids: list[Stored]) -> tuple[str, str] | None:
         """A name for an origin, and SQL for its values as the column `text`, if they are texts."""
@@ -268,7 +271,7 @@ class Speller:
             ids = [x for x in ids if not (x.is_lower and other.is_lower)]
             if other.table.kind != "table" or other.table.role:  # a loader spells ids officially
                 return
-            is_id = holders.holds_ids(other.table, other.column)
+            is_id = id_columns.holds_ids(other.table, other.column)
             if is_id and not any(x.is_lower for x in ids):
                 test = "text = lower(text)"  # stored ids in any other case mean what they say
         if isinstance(other, Recased) and isinstance(other.of, Stored):  # as in id = upper(id)
@@ -306,8 +309,8 @@ def _check_undescribed(query: str, tables: list[LakeTable]) -> None:
     tokens = (x.decode() for x in syntax.TOKEN.findall(query.encode()))
     texts = {token[1:-1] for token in tokens if token[0] == "'"}
     ids = [Stored(x, column, Scope.of({}), {}) for x in tables for column in x.layout.ids]
-    for text, by_table in holders.Finder().misspelled(ids, texts).items():
-        raise _cannot_respell(engine.literal(text), _either(by_table[0]))
+    for text, by_table in id_columns.Finder().misspelled(ids, texts).items():
+        raise _cannot_respell(connections.literal(text), _either(by_table[0]))
 
 
 def respell(
@@ -319,7 +322,7 @@ def respell(
 ) -> str:
     """Give the query to run. `named` are the lake's tables in it, and `own` the user's."""
     tables = [table for some in named.values() for table in some]
-    if not any(x.kind.startswith("kmer") or holders.has_ids(x) for x in tables):
+    if not any(x.kind.startswith("kmer") or id_columns.has_ids(x) for x in tables):
         return query
     if tree is None or syntax.hides_queries(tree):
         _check_undescribed(query, tables)

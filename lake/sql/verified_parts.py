@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from omicwb.errors import StorageError
-from omicwb.lake import files
-from omicwb.lake.checked import CheckedFile
-from omicwb.lake.table import PartFile
+from omicwb.lake.fs import files
+from omicwb.lake.store.table import PartFile
+from omicwb.lake.store.verified_file import CheckedFile
 
 PROTOCOL = "lake"
 SMALL_TABLE_BYTES = 128 << 20

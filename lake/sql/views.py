@@ -9,11 +9,15 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.errors import UsageError
-from omicwb.lake import engine, files, frames, keys, lookup, remote
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import connections
+from omicwb.lake.engine.syntax import Choice
+from omicwb.lake.fs import files
 from omicwb.lake.layout import PLAIN_GROUP_ROWS
+from omicwb.lake.sql import verified_parts
+from omicwb.lake.store.table import PartFile
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.syntax import Choice
-from omicwb.lake.table import PartFile
+from omicwb.lake.tables import keys, lookup
 
 HELD_ROWS = 1 << 18
 
@@ -27,13 +31,15 @@ class Views(contextlib.ExitStack):
 
     def _paths(self, parts: list[PartFile]) -> str:
         """SQL for a list of parts, whose bytes are verified on their way to DuckDB."""
-        return engine.literal(self.enter_context(remote.served(self._connection, parts)))
+        return connections.literal(
+            self.enter_context(verified_parts.served(self._connection, parts))
+        )
 
     def stream(self, schema: pa.Schema, open: Any, name: str | None = None) -> str:
         name, stream = name or f"_{uuid.uuid4().hex}", frames.Stream(schema, open)
         self.enter_context(stream.blamed())
         self._connection.register(name, stream)
-        return f"SELECT * FROM {engine.identifier(name)}"
+        return f"SELECT * FROM {connections.identifier(name)}"
 
     def _types(self, schema: pa.Schema) -> dict[str, str]:
         types = self._connection.sql(self.stream(schema, list)).types
@@ -46,7 +52,7 @@ class Views(contextlib.ExitStack):
             return self.stream(schema, list)
         if table.kind == "jsonl":
             urls = self._paths([file for file in table.parts() if file.part.rows])
-            columns = engine.literal(self._types(schema))
+            columns = connections.literal(self._types(schema))
             options = f"columns = {columns}, maximum_object_size = {1 << 26}"
             return f"SELECT * FROM read_ndjson({urls}, {options}, hive_partitioning = false)"
         try:
@@ -82,7 +88,7 @@ class Views(contextlib.ExitStack):
             source = self.stream(schema, list(read()).__iter__)
         # The others stay as names, for DuckDB to offer when a query has misspelled one.
         columns = [
-            ("NULL AS " * (x not in schema.names)) + engine.identifier(x)
+            ("NULL AS " * (x not in schema.names)) + connections.identifier(x)
             for x in table.schema.names
         ]
         return source.replace("*", ", ".join(columns), 1)
@@ -96,11 +102,11 @@ class Views(contextlib.ExitStack):
 
         selects = []
         for values, some in itertools.groupby(parts, constants):
-            sources = dict(zip(added, map(engine.literal, values), strict=True))
+            sources = dict(zip(added, map(connections.literal, values), strict=True))
             columns = [
                 f"{sources.get(name, quoted)}{'::' + types[name] if types else ''} AS {quoted}"
                 for name in table.schema.names
-                if (quoted := engine.identifier(name))
+                if (quoted := connections.identifier(name))
             ]
             urls = self._paths(list(some))
             # Parquet's statistics leave NaN out, which SQL takes for the greatest number.
@@ -109,7 +115,7 @@ class Views(contextlib.ExitStack):
         return union(selects)
 
     def create(self, namespace: str, word: str, selects: list[str]) -> None:
-        space, name = map(engine.identifier, (namespace, word))
+        space, name = map(connections.identifier, (namespace, word))
         self._connection.execute(f"CREATE SCHEMA IF NOT EXISTS {space}")
         self._connection.execute(f"CREATE VIEW {space}.{name} AS {union(selects)}")
 

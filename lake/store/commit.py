@@ -18,9 +18,10 @@ from typing import Literal, Self
 
 import omicwb
 from omicwb.errors import ConflictError, StorageError
-from omicwb.lake import files, guards, manifest, permissions
-from omicwb.lake.manifest import Manifest
-from omicwb.lake.parts import Destination
+from omicwb.lake.fs import files, permissions
+from omicwb.lake.store import guards, manifest
+from omicwb.lake.store.manifest import Manifest
+from omicwb.lake.store.parts import Destination
 
 Mode = Literal["create", "replace", "append"]
 

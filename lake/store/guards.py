@@ -5,8 +5,9 @@ import getpass
 import os
 
 from omicwb.errors import ConflictError, StorageError
-from omicwb.lake import files, leases, manifest
-from omicwb.lake.manifest import Manifest
+from omicwb.lake.fs import files
+from omicwb.lake.store import leases, manifest
+from omicwb.lake.store.manifest import Manifest
 
 FIXED_ZONES = "raw", "landing", "master"
 TABLES_SAMPLED = 8  # of a folder that has a zone's name, to tell whether it is a lake's

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator
 
 from omicwb.clusters import identity
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 PREFIX = "_lease-"
 WRITERS = "_writers"

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from omicwb.errors import StorageError, refuse_newer
-from omicwb.lake import files, permissions
+from omicwb.lake.fs import files, permissions
 
 FORMAT_VERSION = 2  # that of a manifest which follows another; any other is of version 1
 FOLDER = "_manifests"

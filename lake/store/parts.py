@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from omicwb.lake import files
-from omicwb.lake.checks import Tally
-from omicwb.lake.manifest import Part
+from omicwb.lake.fs import files
+from omicwb.lake.store.checksums import Tally
+from omicwb.lake.store.manifest import Part
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -6,11 +6,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import StorageError, refuse_newer, some_of
-from omicwb.lake import files, manifest
-from omicwb.lake.manifest import Manifest
-from omicwb.lake.table import Table
+from omicwb.lake.fs import files
+from omicwb.lake.store import manifest
+from omicwb.lake.store.manifest import Manifest
+from omicwb.lake.store.table import Table
 
 log = logging.getLogger("omicwb")
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import StorageError
-from omicwb.lake import checked, files, manifest
-from omicwb.lake.manifest import Manifest, Part
-from omicwb.lake.parts import measure
+from omicwb.lake.fs import files
+from omicwb.lake.store import manifest, verified_file
+from omicwb.lake.store.manifest import Manifest, Part
+from omicwb.lake.store.parts import measure
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -30,16 +31,16 @@ class PartFile:
     part: Part
 
     def damaged(self, cause: object) -> StorageError:
-        return checked.damaged(self.url, cause)
+        return verified_file.damaged(self.url, cause)
 
     @contextlib.contextmanager
-    def reading(self) -> Iterator[checked.CheckedFile]:
+    def reading(self) -> Iterator[verified_file.CheckedFile]:
         """Open the file for Arrow, with every read verified."""
         import pyarrow as pa
 
         failures: list[StorageError] = []
         try:
-            with checked.CheckedFile(self.url, self.part, failures) as source:
+            with verified_file.CheckedFile(self.url, self.part, failures) as source:
                 yield source
         except (pa.ArrowException, OSError) as error:
             raise (failures[0] if failures else self.damaged(error)) from None
@@ -56,11 +57,11 @@ class PartFile:
         """Read the whole file, and raise unless it is what was committed."""
         tally = measure(self.url)
         if (tally.size, tally.crc32) != (self.part.bytes, self.part.crc32):
-            raise self.damaged(checked.MISMATCH)
+            raise self.damaged(verified_file.MISMATCH)
 
     def verify_once(self) -> None:
         """Verify a file that a library opens itself, unless that was done a moment ago."""
-        with files.explained(f"read {self.url}", checked.REMEDY):
+        with files.explained(f"read {self.url}", verified_file.REMEDY):
             stamp: Any = files.stamp(self.url)
         state, now = (self.url, self.part.crc32, stamp), time.time()
         if now - _verified.get(state, 0) < TRUSTED_SECONDS:

@@ -3,9 +3,9 @@
 import shutil
 from typing import NamedTuple
 
-from omicwb.lake import files
-from omicwb.lake.parts import Sink
-from omicwb.lake.table import PartFile
+from omicwb.lake.fs import files
+from omicwb.lake.store.parts import Sink
+from omicwb.lake.store.table import PartFile
 
 
 class File(NamedTuple):

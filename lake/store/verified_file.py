@@ -9,10 +9,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from omicwb.errors import StorageError
-from omicwb.lake import checks, files
-from omicwb.lake.checks import Spans
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import measure
+from omicwb.lake.fs import files
+from omicwb.lake.store import checksums
+from omicwb.lake.store.checksums import Spans
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import measure
 
 REMEDY = "the table was damaged, or replaced since it was opened"
 MISMATCH = "its checksum does not match"
@@ -37,7 +38,7 @@ def damaged(url: str, cause: object) -> StorageError:
 
 def has_spans(part: Part) -> bool:
     """Whether a range of the part can be verified without first reading all of it."""
-    return checks.PROPERTY in part.properties or part.bytes <= checks.SMALL_FILE
+    return checksums.PROPERTY in part.properties or part.bytes <= checksums.SMALL_FILE
 
 
 @dataclass
@@ -68,8 +69,8 @@ _decoded = functools.lru_cache(256)(Spans.decode)
 
 
 def _spans_of(url: str, part: Part) -> Spans:
-    if checks.PROPERTY in part.properties:
-        return _decoded(part.properties[checks.PROPERTY])
+    if checksums.PROPERTY in part.properties:
+        return _decoded(part.properties[checksums.PROPERTY])
     if has_spans(part):
         return Spans([0, part.bytes], [0, part.crc32])
     measured = _measured(url, part.bytes, part.crc32)

@@ -9,15 +9,17 @@ import dask.dataframe as dd
 import pyarrow as pa
 from dask.task_spec import TaskRef
 
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import InputError
-from omicwb.lake import files, frames, lookup, writing
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination
-from omicwb.lake.scratch import reaching
+from omicwb.lake.scratch.temporary import reaching
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination
 from omicwb.lake.stored import Columns, LakeTable
+from omicwb.lake.tables import lookup, sorted_parts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +60,7 @@ def _write(frame: "pd.DataFrame", number: int, job: Any, schema: pa.Schema | Non
     rows = frames.from_pandas(frame)
     rows = fit(rows) if fit else rows
     rows = frames.conform(rows, schema) if schema else rows
-    parts = writing.write_sorted(destination, number, rows, layout, threads=1, **limits)
+    parts = sorted_parts.write_sorted(destination, number, rows, layout, threads=1, **limits)
     advance(1)
     return rows.schema, parts
 

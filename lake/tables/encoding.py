@@ -8,8 +8,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.lake import checks, ranges
-from omicwb.lake.parts import Sink
+from omicwb.lake.store import checksums
+from omicwb.lake.store.parts import Sink
+from omicwb.lake.tables import key_ranges
 
 ORC_SPAN = 1 << 12  # Arrow does not tell where the columns of a stripe lie
 TAIL_GUESSES = [1 << bits for bits in range(14, 19)]  # what DuckDB reads in search of a footer
@@ -54,7 +55,7 @@ def store_parquet(sink: Sink, data: pa.Buffer, footer: Any) -> None:
     """Write a Parquet file so that each column of each group can be verified alone."""
     ends = [0, *_chunk_ends(footer)]
     tails = [len(data) - guess for guess in TAIL_GUESSES if guess < len(data)]
-    sink.write(data, sorted([*checks.cuts_between(ends), ends[-1], *tails]))
+    sink.write(data, sorted([*checksums.cuts_between(ends), ends[-1], *tails]))
 
 
 def write_parquet(
@@ -69,7 +70,7 @@ def write_parquet(
     unique = {
         field.name
         for field in sample.schema
-        if ranges.has_ranges(field.type)
+        if key_ranges.has_ranges(field.type)
         and (
             pa.types.is_integer(field.type)
             if field.name in same

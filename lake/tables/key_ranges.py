@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.lake import frames
-from omicwb.lake.manifest import Part
+from omicwb.lake.arrow import frames
+from omicwb.lake.store.manifest import Part
 
 LONGEST = 64  # letters of a text that a range keeps
 LAST_LETTER = "\U0010ffff"

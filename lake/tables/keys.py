@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.errors import UsageError
-from omicwb.lake import frames, ranges
-from omicwb.lake.manifest import Part
+from omicwb.lake.arrow import frames
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.tables import key_ranges
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable
@@ -85,12 +86,12 @@ class Test:
     @functools.cached_property
     def bounds(self) -> Any:
         """What to compare with ranges, or None if they cannot tell."""
-        if not ranges.has_ranges(self.kind) or self._fold > self._folded:
+        if not key_ranges.has_ranges(self.kind) or self._fold > self._folded:
             return None
         if isinstance(self.values, slice):
             return None if self._folded else self.values
         keys = pc.ascii_upper(self.values) if self._folded > self._fold else self.values
-        return ranges.Keys(keys, self._stems)
+        return key_ranges.Keys(keys, self._stems)
 
     def __call__(self, rows: pa.Table) -> Any:
         """True or false, and never null, for each row."""
@@ -122,9 +123,12 @@ class Test:
         each = part.properties.get("groups", {}).get("ranges", {}).get(self.column)
         if not groups or not each or self._fold != self._folded or not self.bounds:
             return []
-        step, sizes = 4 if len(self.bounds) > MANY_KEYS else len(groups), ranges.group_rows(part)
+        step, sizes = (
+            4 if len(self.bounds) > MANY_KEYS else len(groups),
+            key_ranges.group_rows(part),
+        )
         runs = [groups[at : at + step] for at in range(0, len(groups), step)]
-        spans = [ranges.span([(each[0][x], each[1][x]) for x in run]) for run in runs]
+        spans = [key_ranges.span([(each[0][x], each[1][x]) for x in run]) for run in runs]
         return [
             (sum(sizes[x] for x in run), *self.bounds.between(*span))
             for run, span in zip(runs, spans, strict=True)

@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.clusters.ahead import map_ahead
-from omicwb.lake import files, frames, ranges
-from omicwb.lake.groups import read_groups
-from omicwb.lake.keys import PLACE, Test
-from omicwb.lake.table import PartFile
+from omicwb.clusters.prefetch import map_ahead
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
+from omicwb.lake.store.table import PartFile
+from omicwb.lake.tables import key_ranges
+from omicwb.lake.tables.keys import PLACE, Test
+from omicwb.lake.tables.row_groups import read_groups
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable
@@ -44,7 +46,7 @@ class Piece:
 
     @property
     def rows(self) -> int:
-        sizes = ranges.group_rows(self.file.part)
+        sizes = key_ranges.group_rows(self.file.part)
         return sum(sizes[at] for at in self.groups)
 
 
@@ -57,7 +59,8 @@ def in_order(table: "LakeTable", choices: list[list[Test]], order: int = 0) -> l
     """The groups of one order that can hold a row that passes any of `choices`; not filtered."""
     wanted = [[(x.column, x.bounds) for x in tests if x.bounds is not None] for tests in choices]
     found = [
-        (x, {at for y in wanted for at in ranges.matching(x.part, y)}) for x in table.parts(order)
+        (x, {at for y in wanted for at in key_ranges.matching(x.part, y)})
+        for x in table.parts(order)
     ]
     return [Piece(file, sorted(groups)) for file, groups in found if groups]
 
@@ -113,7 +116,7 @@ def _visits(*block: Any) -> Iterator[int]:
 
 
 def _block_groups(file: PartFile) -> int:
-    return max(BLOCK_ROWS // max(ranges.group_rows(file.part)), 1)
+    return max(BLOCK_ROWS // max(key_ranges.group_rows(file.part)), 1)
 
 
 def _blocks(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -135,7 +138,7 @@ def _load(piece: Piece, schema: pa.Schema, format: str, keep: bool) -> pa.Table:
     step = _block_groups(file) if keep else 0
     if not keep or piece.groups[-1] >= (first := piece.groups[0] // step * step) + step:
         return read_groups(file, piece.groups, schema, format)
-    sizes = ranges.group_rows(file.part)[first : first + step]
+    sizes = key_ranges.group_rows(file.part)[first : first + step]
     keys = [(file.url, file.part.crc32, first, field.name) for field in schema]
     columns = list(map(_hot.get, keys))
     if any(column is None for column in columns):

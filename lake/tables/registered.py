@@ -16,9 +16,11 @@ import pyarrow.compute as pc
 
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
-from omicwb.lake import files, frames, ranges
-from omicwb.lake.manifest import Manifest, Part
-from omicwb.lake.parts import measure
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
+from omicwb.lake.store.manifest import Manifest, Part
+from omicwb.lake.store.parts import measure
+from omicwb.lake.tables import key_ranges
 
 log = logging.getLogger("omicwb")
 
@@ -118,8 +120,8 @@ def survey(folder: str, path: str, listed: Listed, given_ids: Sequence[str] | No
             ids = id_columns(schema, given_ids)
             for rows in (frames.conform(rows, schema) for rows in groups):
                 sizes.append(len(rows))
-                for name in (field.name for field in schema if ranges.has_ranges(field.type)):
-                    found[name].append(ranges.measure(rows[name], name in ids))
+                for name in (field.name for field in schema if key_ranges.has_ranges(field.type)):
+                    found[name].append(key_ranges.measure(rows[name], name in ids))
                 for name in set(ids) - capitals:
                     if pc.any(pc.not_equal(pc.utf8_lower(rows[name]), rows[name])).as_py():
                         capitals.add(name)
@@ -129,7 +131,7 @@ def survey(folder: str, path: str, listed: Listed, given_ids: Sequence[str] | No
     tally = measure(url)
     if data_files(folder, path)[path].stamp != listed.stamp:
         raise InputError(f"{files.redact(url)} changed while it was read; try again")
-    properties = ranges.describe(sizes, found) | tally.properties()
+    properties = key_ranges.describe(sizes, found) | tally.properties()
     properties |= {"file": path, "stamp": listed.stamp}
     return Survey(
         format, schema, Part("", tally.size, sum(sizes), tally.crc32, properties), capitals

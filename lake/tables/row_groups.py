@@ -7,9 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.lake import frames, ranges
-from omicwb.lake.checked import CheckedFile
-from omicwb.lake.table import PartFile
+from omicwb.lake.arrow import frames
+from omicwb.lake.store.table import PartFile
+from omicwb.lake.store.verified_file import CheckedFile
+from omicwb.lake.tables import key_ranges
 
 TAIL = 1 << 14  # an ORC reader begins with this much of the file's end
 ORC_SHARE = 0.25  # from which it is cheaper to verify a whole file than its many small streams
@@ -73,7 +74,7 @@ def read_groups(
     """The columns in `schema`, of every group if `groups` is None."""
     constants = file.part.properties.get("constants", {})
     names = [name for name in schema.names if name not in constants]
-    sizes = ranges.group_rows(file.part)
+    sizes = key_ranges.group_rows(file.part)
     count = file.part.rows if groups is None else sum(sizes[at] for at in groups)
     if not count:
         return frames.empty(schema)

@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.lake import engine, frames
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import connections
 from omicwb.lake.layout import Layout
 
 SMALL_SORT_ROWS = 200_000  # below this, Arrow has sorted before DuckDB has started
@@ -54,6 +55,8 @@ def order_by(schema: pa.Schema, layout: Layout, order: int) -> str:
     terms = []
     for term, column in zip(layout.orders[order], layout.columns(order), strict=True):
         folded = column in layout.ids and schema.field(column).type == pa.string()
-        value = f"upper({engine.identifier(column)})" if folded else engine.identifier(column)
+        value = (
+            f"upper({connections.identifier(column)})" if folded else connections.identifier(column)
+        )
         terms.append(value + " DESC" * (term != column))
     return ", ".join(terms)

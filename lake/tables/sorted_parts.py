@@ -11,14 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.clusters import resources
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import InputError
-from omicwb.lake import encoding, engine, files, frames, ordering, ranges
-from omicwb.lake.groups import read_groups
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import connections
+from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination, write_file
-from omicwb.lake.table import PartFile
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination, write_file
+from omicwb.lake.store.table import PartFile
+from omicwb.lake.tables import encoding, key_ranges, sort_order
+from omicwb.lake.tables.row_groups import read_groups
 
 PART_BYTES = 64 << 20  # in memory, where a part waits for a thread to write it
 PART_COPIES = 4  # how many times its size a part may take, until its memory is reused
@@ -73,26 +76,26 @@ def _cut(
 
 def _ranges(
     rows: pa.Table, groups: list[pa.Table], layout: Layout, order: int, exact: bool, same: set[str]
-) -> dict[str, list[ranges.Range]]:
+) -> dict[str, list[key_ranges.Range]]:
     found = {}
     for field in rows.schema:
         name, whole = field.name, pa.types.is_integer(field.type)
         always = name in (*layout.partition, layout.key(order))
-        tried = ranges.has_ranges(field.type) and name in (*layout.columns(order), *layout.ids)
-        if not (whole or tried or (always and ranges.has_ranges(field.type))):
+        tried = key_ranges.has_ranges(field.type) and name in (*layout.columns(order), *layout.ids)
+        if not (whole or tried or (always and key_ranges.has_ranges(field.type))):
             continue
         folded = not whole and name in layout.ids
         if (constant := name in same) or not (always or tried):
-            found[name] = [ranges.measure(rows[name][: 1 if constant else None], folded)] * len(
+            found[name] = [key_ranges.measure(rows[name][: 1 if constant else None], folded)] * len(
                 groups
             )
             continue
         if exact and name == layout.key(order) and not rows[name].null_count:
-            found[name] = [ranges.of_sorted(x[name], folded) for x in groups]
+            found[name] = [key_ranges.of_sorted(x[name], folded) for x in groups]
             continue
-        each = (ranges.measure(x[name], folded) for x in groups)
+        each = (key_ranges.measure(x[name], folded) for x in groups)
         first = list(itertools.islice(each, TRIAL_GROUPS))
-        if always or whole or ranges.advances(first):
+        if always or whole or key_ranges.advances(first):
             found[name] = [*first, *each]
     return found
 
@@ -103,7 +106,7 @@ def _constants(rows: pa.Table, same: set[str]) -> dict[str, Any]:
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         is_flag = column.type == pa.bool_() and frames.is_constant(column)
         is_same = name in same or is_flag or frames.has_one_list(column)
-        if is_same and not column.null_count and len(str(column[0].as_py())) <= ranges.LONGEST:
+        if is_same and not column.null_count and len(str(column[0].as_py())) <= key_ranges.LONGEST:
             found[name] = column[0].as_py()
     return found
 
@@ -118,7 +121,7 @@ def _write(
     same = {
         x.name
         for x in rows.schema
-        if ranges.has_ranges(x.type) and frames.is_constant(rows[x.name])
+        if key_ranges.has_ranges(x.type) and frames.is_constant(rows[x.name])
     }
     # Other tools must see each row once. Some skip names with `_`, and some go by the extension.
     path = f"_order-{order}/{name}.sorted" if order else f"{name}.{layout.format}"
@@ -132,10 +135,10 @@ def _write(
                 )
         except (pa.ArrowNotImplementedError, pa.ArrowTypeError, pa.ArrowInvalid) as error:
             raise InputError(f"{layout.format} cannot hold a column: {error}") from None
-    properties = ranges.describe(
+    properties = key_ranges.describe(
         [sum(itertools.islice(sizes, count)) for count in counts],
         {
-            x: ranges.merge(each, counts)
+            x: key_ranges.merge(each, counts)
             for x, each in _ranges(rows, groups, layout, order, exact, same).items()
         },
     )
@@ -221,7 +224,7 @@ def write_table(
                 raise InputError(f"cannot sort or partition by {name}, which holds {kind}")
 
         if any(layout.orders) and not isinstance(data, pa.Table):
-            data = batches = ordering.held(schema, batches, part_bytes)
+            data = batches = sort_order.held(schema, batches, part_bytes)
 
         def source() -> Iterator[pa.RecordBatch]:
             """A stream can be read once, so a later order is sorted from the first one's parts."""
@@ -237,18 +240,18 @@ def write_table(
             with contextlib.ExitStack() as stack:
                 rows: Any = None if layout.orders[order] else source()
                 if rows is None and isinstance(data, pa.Table):
-                    rows = ordering.in_memory(frames.conform(data, schema), layout, order)
+                    rows = sort_order.in_memory(frames.conform(data, schema), layout, order)
                 if rows is None:
                     stream = frames.Stream(schema, source)
                     stack.enter_context(stream.blamed())
-                    sorter = engine.connect(threads, memory or SORT_MEMORY, scratch)
+                    sorter = connections.connect(threads, memory or SORT_MEMORY, scratch)
                     connection = stack.enter_context(sorter)
                     connection.register("source", stream)
                     query = connection.sql(
-                        f"FROM source ORDER BY {ordering.order_by(schema, layout, order)}"
+                        f"FROM source ORDER BY {sort_order.order_by(schema, layout, order)}"
                     )
                     ordered = stack.enter_context(
-                        engine.streaming(connection, query, frames.BATCH_ROWS)
+                        connections.streaming(connection, query, frames.BATCH_ROWS)
                     )[1]
                     rows = (frames.conform(batch, schema) for batch in ordered)
                 parts += write_ordered(

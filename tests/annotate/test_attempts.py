@@ -13,10 +13,12 @@ import pytest
 
 import omicwb as ow
 from annotating import proteins, write_fasta
-from omicwb.annotate import hmmer3, job, libraries, lookup
+from omicwb.annotate import libraries
+from omicwb.annotate.hmm import hmmer3
 from omicwb.annotate.libraries.own import Own
+from omicwb.annotate.search import job, lookup
 from omicwb.cli import main
-from omicwb.lake.writer import Writer
+from omicwb.lake.catalog.writer import Writer
 from support import damaging
 
 PROTEINS = proteins(24)

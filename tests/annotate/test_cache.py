@@ -7,8 +7,8 @@ import pytest
 import omicwb as ow
 from annotating import proteins, write_models
 from omicwb.annotate import cache
-from omicwb.annotate.fetching import fetched
-from omicwb.lake.parts import write_file
+from omicwb.annotate.downloads import fetched
+from omicwb.lake.store.parts import write_file
 
 
 @pytest.fixture(autouse=True)

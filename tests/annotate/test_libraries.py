@@ -26,9 +26,9 @@ from annotating import (
     saved_rows,
     write_models,
 )
-from omicwb.annotate import hmmer2
+from omicwb.annotate.hmm import hmmer2
+from omicwb.annotate.hmm.truncation import is_beginning
 from omicwb.annotate.libraries import find, gene3d
-from omicwb.annotate.wholeness import is_beginning
 from support import outside, program
 
 

@@ -26,8 +26,8 @@ from annotating import (
     write_fasta,
     write_models,
 )
-from omicwb.annotate import orfs
 from omicwb.annotate.formats.common import java
+from omicwb.annotate.inputs import orfs
 from omicwb.annotate.interpro import InterPro
 from omicwb.cli import main
 from support import outside, program, run_console

@@ -17,11 +17,13 @@ from pyhmmer import easel, plan7
 import omicwb as ow
 from annotating import AMINO, DOMAINS, protein, proteins, saved_fasta, write_fasta, write_models
 from naive import reverse_complement
-from omicwb.annotate import job, orfs, screen
-from omicwb.annotate import proteins as reading
+from omicwb.annotate.hmm import screen
+from omicwb.annotate.inputs import orfs
+from omicwb.annotate.inputs import proteins as reading
+from omicwb.annotate.inputs.spill import Piles
 from omicwb.annotate.libraries import find
 from omicwb.annotate.libraries.base import Library
-from omicwb.annotate.spill import Piles
+from omicwb.annotate.search import job
 from omicwb.cli import main
 from support import ROOT, dna, outside
 

@@ -40,7 +40,7 @@ def folder(tmp_path_factory):
         ("kmers histo a", NO_ROWS),
         ("kmers dump a", NO_GRAPH),
         ("kmers count a.fa -k21 -o counted", NEVER | {"pyarrow.compute"}),
-        ("kmers where a -o kept", NEVER | {"pyarrow.compute", "omicwb.kmers.placing"}),
+        ("kmers where a -o kept", NEVER | {"pyarrow.compute", "omicwb.kmers.shuffle.repartition"}),
         ("kmers balance a.fa -k21 --scratch .", NEVER),
     ],
 )

@@ -12,9 +12,10 @@ from distributed import Client
 
 import omicwb as ow
 import servers
-from omicwb.clusters import health, hosting
-from omicwb.clusters.runner import Graph, Runner
-from omicwb.lake import files, stalls
+from omicwb.clusters.graphs import health
+from omicwb.clusters.graphs.runner import Graph, Runner
+from omicwb.clusters.jobs import scheduler
+from omicwb.lake.fs import files, stalls
 
 pytestmark = pytest.mark.timeout(180)
 
@@ -123,13 +124,13 @@ def test_a_cluster_whose_only_worker_is_stopped_for_good_fails(tmp_path, monkeyp
 
 
 def test_a_job_that_is_stopped_before_it_connects_is_replaced(monkeypatch, caplog):
-    start = hosting.Fleet.start_early
+    start = scheduler.Fleet.start_early
 
     def start_stopped(fleet):
         start(fleet)
         os.kill(int(fleet.jobs[0].id), signal.SIGSTOP)
 
-    monkeypatch.setattr(hosting.Fleet, "start_early", start_stopped)
+    monkeypatch.setattr(scheduler.Fleet, "start_early", start_stopped)
     monkeypatch.setattr(health, "LONGEST_SILENCE", 5)
     with ow.cluster("processes", jobs=1):
         assert run(abs, -1) == 1

@@ -17,8 +17,10 @@ from distributed import Client, Security
 import naive
 import omicwb as ow
 import servers
-from omicwb.clusters import credentials, current, fleet, hosting, worker
-from omicwb.clusters.runner import Graph, Runner
+from omicwb.clusters import current, worker
+from omicwb.clusters.graphs import credentials
+from omicwb.clusters.graphs.runner import Graph, Runner
+from omicwb.clusters.jobs import fleet, scheduler
 from support import cli, counts_of, fastq, reads, until
 
 SEQUENCES = reads(100)
@@ -193,7 +195,7 @@ def test_early_workers_end_with_a_driver_that_never_listened(tmp_path, monkeypat
     def interrupt(*args):  # not by a signal, which a background job ignores
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(hosting, "_scheduler", interrupt)
+    monkeypatch.setattr(scheduler, "_scheduler", interrupt)
     with pytest.raises(KeyboardInterrupt):
         ow.cluster("processes", jobs=1, folder=tmp_path)
     assert not [x for x in psutil.process_iter(["cmdline"]) if str(tmp_path) in str(x.info)]

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 import omicwb as ow
 from omicwb.cli import main
-from omicwb.clusters import children, profiles, queues, resources, scripts, submitting
-from omicwb.clusters.runner import Runner
+from omicwb.clusters import profiles, resources
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.clusters.jobs import child_processes, driver_job, queues, scripts
 
 SITE = {"cores": 8, "memory": "16GiB", "walltime": "1-02:30:00", "queue": "long", "account": "lab"}
 
@@ -22,7 +23,7 @@ def saved(tmp_path, monkeypatch):
 
 
 def directives(kind, **settings):
-    script = submitting.script(profiles.find(kind, **SITE | settings))
+    script = driver_job.script(profiles.find(kind, **SITE | settings))
     return {line.split(" ", 1)[1] for line in script.splitlines()[1:] if line[0] == "#"}
 
 
@@ -171,8 +172,8 @@ def test_replies_of_each_scheduler(kind, reply, job, listing, monkeypatch):
 def test_the_nodes_of_an_allocation(monkeypatch):
     monkeypatch.setenv("SLURM_JOB_NODELIST", "n[1-3]")
     monkeypatch.setenv("SLURM_JOB_CPUS_PER_NODE", "16(x2),4")
-    monkeypatch.setattr(children, "call", lambda *_: "n1\nn2\nn3\n")
-    assert children.allocated_nodes() == {"n1": 16, "n2": 16, "n3": 4}
+    monkeypatch.setattr(child_processes, "call", lambda *_: "n1\nn2\nn3\n")
+    assert child_processes.allocated_nodes() == {"n1": 16, "n2": 16, "n3": 4}
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ import time
 import pytest
 
 import omicwb as ow
-from omicwb.clusters import progress, tasks
-from omicwb.clusters.ahead import map_ahead, read_ahead
-from omicwb.clusters.runner import Graph, Runner
+from omicwb.clusters import progress
+from omicwb.clusters.graphs import tasks
+from omicwb.clusters.graphs.runner import Graph, Runner
+from omicwb.clusters.prefetch import map_ahead, read_ahead
 
 
 def test_reduce_keeps_the_order():

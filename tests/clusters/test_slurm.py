@@ -13,7 +13,9 @@ import naive
 import omicwb as ow
 import servers
 import studied
-from omicwb.clusters import health, profiles, submitting
+from omicwb.clusters import profiles
+from omicwb.clusters.graphs import health
+from omicwb.clusters.jobs import driver_job
 from servers import output
 from support import (
     COMMAND,
@@ -123,13 +125,13 @@ def test_a_jobqueue_cluster_of_the_users_own(name, tmp_path, monkeypatch, here):
 
 def test_a_cancelled_job_is_replaced_and_the_count_is_right():
     def cancel_own_job():
-        from omicwb.kmers import binning
+        from omicwb.kmers.counting import bins
 
         def keep_part(*args):
             subprocess.run(["scancel", os.environ["SLURM_JOB_ID"]])
             signal.pause()
 
-        binning.keep_part = keep_part
+        bins.keep_part = keep_part
 
     with ow.cluster("slurm").wait() as cluster, sizes(piece_bytes=9000, least_task_records=500):
         [first] = jobs()
@@ -234,7 +236,7 @@ def test_the_probe_reports_what_the_job_was_given():
 
 def test_slurm_accepts_raw_directives():
     profile = profiles.find("slurm", directives=['#SBATCH --comment="two words"'], queue="short")
-    subprocess.run(["sbatch", "--test-only"], input=submitting.script(profile).encode(), check=True)
+    subprocess.run(["sbatch", "--test-only"], input=driver_job.script(profile).encode(), check=True)
 
 
 def test_a_suspended_job_is_reported_and_replaced(monkeypatch, caplog):

@@ -7,7 +7,7 @@ exception is a fault. Its seeds are good inputs, and test_fuzz.py has those that
 import re
 
 from omicwb.errors import OmicwbError
-from omicwb.lake.sequences.sources import Source
+from omicwb.lake.readers.sequences.sources import Source
 
 TARGETS = {}
 BY_ROW = set()

@@ -16,11 +16,13 @@ import naive
 from annotating import AMINO, easel
 from fuzzing import source_of, target
 from fuzzing.sequences import plain_records
-from omicwb.annotate import cache, fetching, hmmer2, hmmer3, interpro, proteins
+from omicwb.annotate import cache, downloads, interpro
 from omicwb.annotate.cache import DataFile
+from omicwb.annotate.hmm import hmmer2, hmmer3
+from omicwb.annotate.inputs import proteins
 from omicwb.annotate.libraries import gene3d, pfam, pirsf, smart, superfamily
 from omicwb.lake.loaders import starter
-from omicwb.lake.sequences.blocks import codec_of
+from omicwb.lake.readers.sequences.blocks import codec_of
 from support import program
 
 
@@ -169,7 +171,7 @@ def gene3d_columns(data, path):
 def releases(data, path):
     """A release's name becomes that of a folder."""
     if data.startswith(b"{"):
-        found = fetching._version_in(Held(str(path), ""), "interpro")
+        found = downloads._version_in(Held(str(path), ""), "interpro")
     else:
         with mock.patch.object(starter, "download", shutil.copy):
             found = starter._stated(str(path), "a")[0]

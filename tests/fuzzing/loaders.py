@@ -8,9 +8,10 @@ from unittest import mock
 
 from fuzzing import source_of, target
 from fuzzing.sequences import FASTA, plain_records
-from omicwb.lake.loaders import blocks, checking, landing, registry
+from omicwb.lake.loaders import blocks, registry
 from omicwb.lake.loaders.loader import Options
-from omicwb.lake.sequences.blocks import codec_of
+from omicwb.lake.loaders.stages import landing, validation
+from omicwb.lake.readers.sequences.blocks import codec_of
 
 
 def _land(name, path, **given):
@@ -20,7 +21,7 @@ def _land(name, path, **given):
     job = landing.Job(loader, options, True, str(path.parent / "landing"))
     records, sound = [], []
 
-    def checked(*args, check=checking.check):
+    def checked(*args, check=validation.check):
         rows, faults = check(*args)
         sound.extend(rows.to_pylist())
         return rows, faults
@@ -30,7 +31,7 @@ def _land(name, path, **given):
         records.extend(map(json.loads, lines.splitlines() * name.startswith("part")))
 
     with (
-        mock.patch.object(checking, "check", checked),
+        mock.patch.object(validation, "check", checked),
         mock.patch.object(landing, "_write_lines", written),
         mock.patch.object(landing.spill, "write", lambda _, kept, *more: list(kept)),
     ):

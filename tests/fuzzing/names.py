@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 from fuzzing import outcome, target
 from omicwb.biology import ids
 from omicwb.clusters import resources
-from omicwb.kmers import naming
-from omicwb.lake import names
-from omicwb.lake.sequences.sources import Source
+from omicwb.kmers.samples import file_names as naming
+from omicwb.lake.catalog import names
+from omicwb.lake.readers.sequences.sources import Source
 
 
 @target(

@@ -12,14 +12,14 @@ import pysam
 import naive
 from fuzzing import outcome, source_of, target
 from omicwb.kernels import rules
-from omicwb.kmers import queries
-from omicwb.kmers.dumps import Dump
-from omicwb.kmers.kff import Decoder
-from omicwb.kmers.spec import Spec
-from omicwb.lake.sequences import blocks, ranges
-from omicwb.lake.sequences.reader import Reader, ReadOptions
-from omicwb.lake.sequences.records import read_records
-from omicwb.lake.sequences.sources import Piece, byte_ranges
+from omicwb.kmers.formats import kmer_lists as queries
+from omicwb.kmers.formats.dumps import Dump
+from omicwb.kmers.formats.kff import Decoder
+from omicwb.kmers.model.spec import Spec
+from omicwb.lake.readers.sequences import blocks, ranges
+from omicwb.lake.readers.sequences.reader import Reader, ReadOptions
+from omicwb.lake.readers.sequences.records import read_records
+from omicwb.lake.readers.sequences.sources import Piece, byte_ranges
 from support import fasta, fastq, reads
 
 KMER = "ACGTTGCAAGGCTTAACCGGA"

@@ -18,15 +18,15 @@ import xlsxwriter
 
 from fuzzing import TARGETS, outcome, target
 from omicwb.clusters import profiles
-from omicwb.kmers.sheets import read_sheet
-from omicwb.kmers.spectra import read_spectrum
-from omicwb.lake import manifest
-from omicwb.lake.tabular import cells, read_table, text
-from omicwb.lake.tabular.headers import Layout
-from omicwb.lake.tabular.ids import read_ids
-from omicwb.lake.tabular.options import TableOptions
-from omicwb.polystore.streams import following, lines
-from omicwb.polystore.text import documents
+from omicwb.kmers.samples.sheets import read_sheet
+from omicwb.kmers.spectra.histograms import read_spectrum
+from omicwb.lake.readers.tabular import cells, read_table, text
+from omicwb.lake.readers.tabular.headers import Layout
+from omicwb.lake.readers.tabular.ids import read_ids
+from omicwb.lake.readers.tabular.options import TableOptions
+from omicwb.lake.store import manifest
+from omicwb.polystore.streams.feeds import growing_files, lines
+from omicwb.polystore.text.reports import documents
 from support import zipped
 
 NUMBER = r"-?\d+(\.\d{1,2}|\.\d{4,})?(e-?\d+)?"  # 1.234 may be a thousand and more
@@ -185,7 +185,7 @@ def sfl(data, path):
 def followed(data, path):
     """A follower takes the rows that a load takes, or the first of them."""
     path.write_bytes(data + b"\n")
-    batch = following.Follower(str(path), None, TableOptions(), "error", False, False)(None)
+    batch = growing_files.Follower(str(path), None, TableOptions(), "error", False, False)(None)
     whole = outcome(read_table, path)
     if batch and whole and (loaded := outcome(lines.typed, whole, None, None)):
         assert len(batch.rows) >= len(loaded) or batch.files[str(path)]["offset"] < len(data)

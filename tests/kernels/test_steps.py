@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import naive
 from omicwb.kernels import layout as L
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import collapse_tables
-from omicwb.kmers.spillfile import bucket_sums
-from omicwb.kmers.splitting import TALLY_WORK
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle.spill import collapse_tables
+from omicwb.kmers.shuffle.spillfile import bucket_sums
+from omicwb.kmers.shuffle.split import TALLY_WORK
 from support import dna
 
 

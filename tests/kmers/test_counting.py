@@ -9,10 +9,11 @@ import pytest
 
 import naive
 import omicwb as ow
-from omicwb.kmers import plan, stages
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import Level, Shuffle, Stretch
-from omicwb.lake import files
+from omicwb.kmers.counting import stages
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
+from omicwb.kmers.shuffle.spill import Level, Shuffle, Stretch
+from omicwb.lake.fs import files
 from support import TINY, count_bytes, counts_of, dna, fasta, fastq, reads, sizes
 
 PROTEIN = b">p\nMKTAYIAKQRQISFVKSHFSRQLEERLGLIEVQ\n"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import naive
 import omicwb as ow
-from omicwb.kmers.rows import Rows, list_groups
+from omicwb.kmers.model.rows import Rows, list_groups
 from support import CHECKED, TINY, count_bytes, counts_of, dna, fasta, fastq, lengths, reads, sizes
 from tables import check_layout
 
@@ -140,7 +140,9 @@ def test_an_oversized_bin_is_split_by_the_second_hash(tmp_path, k, where):
 @pytest.mark.parametrize("k", [4, 31])
 def test_counts_pass_two_to_the_32(tmp_path, k, monkeypatch):
     # One file stands for 215, which would fill 4 GB.
-    monkeypatch.setattr("omicwb.lake.sequences.sources.file_identity", lambda source: source.number)
+    monkeypatch.setattr(
+        "omicwb.lake.readers.sequences.sources.file_identity", lambda source: source.number
+    )
     (tmp_path / "poly").write_bytes(fasta(["A" * 10**7, "T" * 10**7]))
     table = ow.kmers.count([tmp_path / "poly"] * 215, k)
     copies = 430 * (10**7 - k + 1)

@@ -11,7 +11,7 @@ import naive
 import omicwb as ow
 import tables
 from omicwb.cli import main
-from omicwb.kmers import dumps
+from omicwb.kmers.formats import dumps
 from support import TINY, cli, dna, sizes
 from tables import check
 
@@ -97,9 +97,9 @@ def test_any_kff_layout_is_read(tmp_path_factory, k, encoding, most, data_size, 
                 counts[kmer] = counts.get(kmer, 0) + (n if data_size else 1)
     (folder / "in").write_bytes(kff(k, sections, encoding, canonical, most, data_size))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("omicwb.kmers.kff.BATCH_ROWS", 50)
-        patch.setattr("omicwb.lake.sequences.blocks.BLOCK_SIZE", 37)
-        patch.setattr("omicwb.kmers.importing.HEAD_BYTES", 37)
+        patch.setattr("omicwb.kmers.formats.kff.BATCH_ROWS", 50)
+        patch.setattr("omicwb.lake.readers.sequences.blocks.BLOCK_SIZE", 37)
+        patch.setattr("omicwb.kmers.formats.load.HEAD_BYTES", 37)
         table = ow.kmers.load(folder / "in", folder / "table")
     assert (table.k, table.canonical) == (k, canonical)
     check(table, counts)

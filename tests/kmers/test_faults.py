@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 import naive
 import omicwb as ow
 import servers
-from omicwb.kmers import spillfile
-from omicwb.kmers.spec import Spec
-from omicwb.lake import files, scratch
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import spillfile
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import temporary
 from support import (
     COMMAND,
     ROOT,
@@ -62,7 +63,7 @@ def assert_clean(table, expected=EXPECTED):
 @contextlib.contextmanager
 def watching(action=lambda step, done: None):
     """Calls `action` as each task is about to finish. Yields the tasks that did real work."""
-    from omicwb.lake.receipts import Receipt
+    from omicwb.lake.scratch.receipts import Receipt
 
     write, finished = Receipt.write, []
 
@@ -99,7 +100,7 @@ class TestOnWorkers:
         flag = tmp_path_factory.mktemp("flags") / "killed"
 
         def arm():
-            from omicwb.lake.receipts import Receipt
+            from omicwb.lake.scratch.receipts import Receipt
 
             write = Receipt.write
 
@@ -140,7 +141,7 @@ def test_the_driver_is_killed_and_run_again(here, cluster, tmp_path_factory):
     keys = tmp_path_factory.mktemp("keys")
     script = f"""
 import os, omicwb as ow, support
-from omicwb.lake.commit import Commit
+from omicwb.lake.store.commit import Commit
 Commit.publish = lambda *_: os.kill(os.getpid(), 9)
 with ow.cluster({cluster!r}), support.sizes(**{EVERY_PHASE}):
     ow.kmers.count("reads.fa", 21, "out")
@@ -271,7 +272,7 @@ def test_of_two_racing_runs_one_wins_whole(here, other_k, tmp_path_factory):
     gate = tmp_path_factory.mktemp("gate")
     script = f"""
 import os, omicwb.cli, support
-from omicwb.kmers.stages import Job
+from omicwb.kmers.counting.stages import Job
 run = Job.run
 def together(*args):
     open(f"{gate}/{{os.getpid()}}", "w").close()
@@ -298,6 +299,6 @@ def test_other_outputs_keep_their_pieces_for_a_week(here, monkeypatch):
     interrupted("count")
     ow.kmers.count("reads.fa", 21, "other")
     assert len(list(here.glob("_omicwb-*"))) == 1
-    monkeypatch.setattr(scratch, "KEPT_DAYS", 0)
+    monkeypatch.setattr(temporary, "KEPT_DAYS", 0)
     ow.kmers.count("reads.fa", 21, "other", force=True)
     assert not list(here.glob("_omicwb-*"))

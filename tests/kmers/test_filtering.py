@@ -12,8 +12,8 @@ import naive
 import omicwb as ow
 import tables
 from omicwb.cli import main
-from omicwb.clusters.runner import Graph
-from omicwb.kmers.rows import list_groups
+from omicwb.clusters.graphs.runner import Graph
+from omicwb.kmers.model.rows import list_groups
 from support import TINY, cli, count_bytes, damaging, dna, fasta, fastq, reads, sizes
 
 choices = st.one_of(

@@ -12,12 +12,12 @@ import pytest
 import naive
 import omicwb as ow
 import support
-from omicwb.annotate.proteins import Input
-from omicwb.kmers import lookup
-from omicwb.kmers.queries import write_counts
-from omicwb.lake import files
-from omicwb.lake.sequences.collections import is_collection
-from omicwb.lake.sequences.sources import find_sources
+from omicwb.annotate.inputs.proteins import Input
+from omicwb.kmers.formats.kmer_lists import write_counts
+from omicwb.kmers.scan import lookup
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.collections import is_collection
+from omicwb.lake.readers.sequences.sources import find_sources
 
 READS = support.reads(50, length=60)
 
@@ -169,7 +169,7 @@ def test_a_list_of_kmers_is_answered_in_batches(separator, monkeypatch):
     table, counts = ow.kmers.count(dict(enumerate(READS)), 21), naive.count(READS, 21)
     kmers = list(counts)
     monkeypatch.setattr(lookup, "batch_size", lambda *_, **__: 500)
-    monkeypatch.setattr("omicwb.lake.sequences.blocks.BLOCK_SIZE", 97)
+    monkeypatch.setattr("omicwb.lake.readers.sequences.blocks.BLOCK_SIZE", 97)
     Path("list").write_text("kmer\n" + separator.join(kmers))
     write_counts(table, [], "list", "out", False)
     assert Path("out").read_text() == "".join(f"{kmer}\t{counts[kmer]}\n" for kmer in kmers)

@@ -19,8 +19,8 @@ import naive
 import omicwb as ow
 import support
 from omicwb.cli import main
-from omicwb.kmers import arrays, tabulating
-from omicwb.lake import files
+from omicwb.kmers.samples import matrix_arrays, matrix_writer
+from omicwb.lake.fs import files
 
 READS = support.reads(150, 70, 1500)
 SHARES = {"a": READS[:60], "b": READS[40:100] * 2, "c d": READS[90:]}
@@ -58,8 +58,8 @@ def study(tmp_path_factory):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(tabulating, "LEAST_GROUP_ROWS", 150)
-    monkeypatch.setattr(arrays, "CHUNK_CELLS", 1000)
+    monkeypatch.setattr(matrix_writer, "LEAST_GROUP_ROWS", 150)
+    monkeypatch.setattr(matrix_arrays, "CHUNK_CELLS", 1000)
     with support.sizes(**support.TINY):
         yield
 
@@ -128,9 +128,9 @@ def test_xarray_is_lazy_and_labelled(study, tmp_path, small_pieces, monkeypatch)
     data = ow.kmers.open(tmp_path / "m").to_xarray()
     assert len(data["count"].chunks[0]) > 2
     assert data["count"].to_pandas().equals(matrix.to_pandas())
-    monkeypatch.setattr(arrays, "MOST_INDEXED", 10)
+    monkeypatch.setattr(matrix_arrays, "MOST_INDEXED", 10)
     with monkeypatch.context() as patch:
-        patch.setattr(arrays.CellReader, "read", None)
+        patch.setattr(matrix_arrays.CellReader, "read", None)
         data = matrix.to_xarray()
     assert data.set_xindex("kmer")["count"].to_pandas().to_dict() == matrix.to_pandas().to_dict()
     assert data["site"].values.tolist() == ["gut", "", "gut"]
@@ -157,7 +157,7 @@ def test_zarr(study, tmp_path, small_pieces, monkeypatch):
     with pytest.raises(ow.ConflictError, match="not this command's"):
         matrix.to_zarr(study.path, force=True)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(arrays, "advance", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(matrix_arrays, "advance", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
         matrix.to_zarr(path, samples=["a"], force=True)
     assert list(tmp_path.iterdir()) == [path]
     saved, data = xr.open_zarr(path, consolidated=False), matrix.to_xarray()
@@ -180,7 +180,7 @@ def test_a_failed_replacement_loses_no_store(study, tmp_path, bucket, monkeypatc
     matrix, folder = ow.kmers.matrix(study), bucket if remote else str(tmp_path)
     matrix.to_zarr(url := f"{folder}/m.zarr", samples=["a", "b"])
     rename = os.rename
-    faults = [(arrays, "advance", failing)] + [
+    faults = [(matrix_arrays, "advance", failing)] + [
         (
             os,
             "rename",

@@ -15,13 +15,13 @@ import naive
 import omicwb as ow
 import tables
 from omicwb.cli import main
-from omicwb.clusters.runner import Runner
-from omicwb.kmers import placing
-from omicwb.kmers.rows import Rows
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.walking import plan_walks
-from omicwb.kmers.writing import TableWriter
-from omicwb.lake.parts import Destination
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.scan.aligned_ranges import plan_walks
+from omicwb.kmers.shuffle import repartition
+from omicwb.kmers.shuffle.table_writer import TableWriter
+from omicwb.lake.store.parts import Destination
 from support import ROOT, TINY, count_bytes, dna, fasta, reads, sizes
 from tables import check, from_counts, simulated
 
@@ -57,7 +57,7 @@ def test_any_expression_equals_the_naive_result(tmp_path_factory, kind, chance, 
     operands = [simulated(folder, chance, kind, name) for name in "abcd"]
     for depth in 1, 3:
         expression, counts = random_expression(chance, operands, depth)
-        with tables.shrunk(chance), mock.patch.object(placing, "place_rows") as shuffle:
+        with tables.shrunk(chance), mock.patch.object(repartition, "place_rows") as shuffle:
             check(expression.save(folder / "out", force=True, threads=threads), counts)
         shuffle.assert_not_called()
 
@@ -85,7 +85,7 @@ def test_each_command_and_rule(three, tmp_path, operation, rule):
 
 def test_operators_have_the_usual_rules_and_read_nothing(three, tmp_path):
     (a, x), (b, y), (c, z) = three
-    with mock.patch("omicwb.lake.table.PartFile.open") as opened:
+    with mock.patch("omicwb.lake.store.table.PartFile.open") as opened:
         expression = ((a | b) & c) - a.where(min_count=3)
         assert f"{a.path}.where(min_count=3)" in repr(expression)
     opened.assert_not_called()
@@ -163,7 +163,7 @@ def test_another_ordering_is_repartitioned_only_when_it_must_be(three, tmp_path)
     with sizes(**TINY):
         b = count_bytes(tmp_path, fasta(sequences), 21, ordering="frequency")
         both = (b | a).save(tmp_path / "both")
-        with mock.patch.object(placing, "place_rows") as shuffle:
+        with mock.patch.object(repartition, "place_rows") as shuffle:
             twice = (b | b).save(tmp_path / "twice")
     check(both, tables.combine("union", "sum", [x, y]))
     check(twice, {kmer: 2 * n for kmer, n in y.items()})
@@ -223,6 +223,6 @@ def test_stored_tables_join_with_or_without_a_row_order(tmp_path, stored):
     )
     counts = naive.count(naive.sequences_of(data), old.k, canonical=old.canonical)
     assert {rows.order for rows in old._rows()} == {12 if stored.startswith("row") else 0}
-    with sizes(**TINY), mock.patch("omicwb.kmers.runs.RUN_ROWS", 16):
+    with sizes(**TINY), mock.patch("omicwb.kmers.model.runs.RUN_ROWS", 16):
         new = count_bytes(tmp_path, data, old.k, canonical=old.canonical)
         check((old | new).save(tmp_path / "out"), {kmer: 2 * n for kmer, n in counts.items()})

@@ -13,8 +13,8 @@ import naive
 import omicwb as ow
 import support
 from omicwb.cli import main
-from omicwb.kmers.orderings import NAMES
-from omicwb.lake import manifest
+from omicwb.kmers.model.orderings import NAMES
+from omicwb.lake.store import manifest
 
 OTHERS = [name for name in NAMES if name != "random"]
 

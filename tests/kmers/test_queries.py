@@ -11,8 +11,8 @@ import naive
 import omicwb as ow
 import tables
 from omicwb.cli import main
-from omicwb.kmers import lookup
-from omicwb.kmers.rows import Rows
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.scan import lookup
 from support import TINY, count_bytes, dna, fasta, sizes
 
 

@@ -15,9 +15,9 @@ from s3fs import S3FileSystem
 import naive
 import omicwb as ow
 import servers
-from omicwb.clusters import servers as dask_servers
-from omicwb.kmers import plan
-from omicwb.lake import files, transfers
+from omicwb.clusters.jobs import servers as dask_servers
+from omicwb.kmers.shuffle import plan
+from omicwb.lake.fs import files, transfers
 from support import (
     COMMAND,
     ROOT,

@@ -13,10 +13,10 @@ import naive
 import omicwb as ow
 import support
 from omicwb.cli import main
-from omicwb.kmers import batches, naming
-from omicwb.kmers.sheets import read_sheet
-from omicwb.lake import files
-from omicwb.lake.sequences.sources import find_sources
+from omicwb.kmers.samples import count_samples, file_names
+from omicwb.kmers.samples.sheets import read_sheet
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import find_sources
 
 READS = support.reads(80)
 FILES = {
@@ -182,7 +182,7 @@ def test_a_table_that_two_paths_give_is_added_once():
 
 def test_an_interrupted_recount_mixes_no_old_table_in(monkeypatch):
     count()
-    run = batches.count_sources
+    run = count_samples.count_sources
 
     def interrupted(sources, *args):
         if "b_R1" in sources[0].name:
@@ -190,7 +190,7 @@ def test_an_interrupted_recount_mixes_no_old_table_in(monkeypatch):
         return run(sources, *args)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(batches, "count_sources", interrupted)
+        patch.setattr(count_samples, "count_sources", interrupted)
         count(k=19, force=True, at_once=1)
     assert "b" in ow.kmers.open("set").missing
     assert support.counts_of(ow.kmers.open("set/b.kmers")) == EXPECTED["b"]
@@ -198,8 +198,8 @@ def test_an_interrupted_recount_mixes_no_old_table_in(monkeypatch):
 
 
 def test_several_samples_are_in_flight(monkeypatch):
-    run, together = batches.count_sources, threading.Barrier(3, timeout=120)
-    monkeypatch.setattr(batches, "count_sources", lambda *a: (together.wait(), run(*a))[1])
+    run, together = count_samples.count_sources, threading.Barrier(3, timeout=120)
+    monkeypatch.setattr(count_samples, "count_sources", lambda *a: (together.wait(), run(*a))[1])
     assert counts(count(threads=4)) == EXPECTED
 
 
@@ -284,7 +284,7 @@ def infer(names):
     for name in names.split():
         put(f"in/{name}" if "/" not in name else name, READS[:1])
     paths = [f"in/{name}" if "/" not in name else name for name in names.split()]
-    return {entry.name: len(entry.inputs) for entry in naming.by_name(find_sources(paths))}
+    return {entry.name: len(entry.inputs) for entry in file_names.by_name(find_sources(paths))}
 
 
 @pytest.mark.parametrize(
@@ -344,7 +344,7 @@ def test_numbered_files_are_mates_only_if_their_reads_are():
     for number, read in (1, "tile:1101"), (2, "tile:1507"):
         os.rename(f"strain_{number}.fa", f"strain_R{number}.fa")
         Path(f"wt_R{number}.fq").write_text(f"@{read}\nA\n+\nI\n")
-    assert len(naming.by_name(find_sources("strain_R*.fa"))) == 2
+    assert len(file_names.by_name(find_sources("strain_R*.fa"))) == 2
     with pytest.raises(ow.InputError, match="named as mates"):
         count("wt_*.fq", by="name")
 

@@ -14,7 +14,9 @@ import pytest
 
 import naive
 import omicwb as ow
-from omicwb.kmers import export, plan, sorting
+from omicwb.kmers.formats import export
+from omicwb.kmers.scan import alphabetical
+from omicwb.kmers.shuffle import plan
 from support import ROOT, TINY, count_bytes, counts_of, dna, fasta, parse_dump, reads, sizes
 
 SEQUENCES = reads(200)
@@ -82,7 +84,7 @@ def test_sorted_dump(tmp_path, monkeypatch, k, batch):
 @pytest.mark.parametrize(("most", "spills"), [(10**5, False), (2000, True)])
 def test_a_sort_in_memory_has_many_runs_or_gives_way(tmp_path, monkeypatch, most, spills):
     monkeypatch.setattr(plan, "sorting_rows", lambda *_: most)
-    monkeypatch.setattr(sorting, "RUN_BYTES", 4800)
+    monkeypatch.setattr(alphabetical, "RUN_BYTES", 4800)
     sequences = [dna(1500)] + ["AAAAAAA" + dna(14, i) for i in range(2500)]
     table = count_bytes(tmp_path, fasta(sequences), 21)
     counts = counts_of(table, sorted=True, threads=2, scratch=tmp_path / "scratch")

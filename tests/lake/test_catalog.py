@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from pyarrow import orc
 
 import omicwb as ow
-from omicwb.lake import ordering, writing
 from omicwb.lake.layout import Layout
+from omicwb.lake.tables import sort_order, sorted_parts
 
 FORMATS = ["parquet", "orc"]
 
@@ -234,9 +234,9 @@ def test_a_sort_is_the_same_in_memory_and_in_duckdb(lake, monkeypatch, key):
         md5(range::VARCHAR) own FROM range(20000)"""
     column, way = key.lstrip("-"), "DESC" * key.startswith("-")
     expected = duckdb.sql(f"SELECT {column} FROM ({query}) ORDER BY 1 {way}").fetchall()
-    monkeypatch.setattr(ordering, "SMALL_SORT_ROWS", 10)
+    monkeypatch.setattr(sort_order, "SMALL_SORT_ROWS", 10)
     for held in 100, 20_000:
-        monkeypatch.setattr(ordering, "HELD_ROWS", held)
+        monkeypatch.setattr(sort_order, "HELD_ROWS", held)
         table = lake.save(query, f"project.t{held}", sort=[key])
         assert [(x,) for x in table.to_arrow()[column].to_pylist()] == expected
 
@@ -288,7 +288,7 @@ def test_tasks_write_parts_and_read_by_key(client, bucket):
     lake, layout = ow.Lake(bucket), Layout(["x"])
     with lake.writer("master.t", version=1) as writer:
         tasks = [
-            client.submit(writing.write_sorted, writer.destination, x, one(x), layout)
+            client.submit(sorted_parts.write_sorted, writer.destination, x, one(x), layout)
             for x in range(3)
         ]
         parts = [part for some in client.gather(tasks) for part in some]

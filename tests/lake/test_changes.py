@@ -9,11 +9,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import omicwb as ow
-from omicwb.lake import files, frames, manifest, trees
-from omicwb.lake.commit import Commit
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
-from omicwb.lake.manifest import Manifest
-from omicwb.lake.writing import write_sorted
+from omicwb.lake.store import manifest, trees
+from omicwb.lake.store.commit import Commit
+from omicwb.lake.store.manifest import Manifest
+from omicwb.lake.tables.sorted_parts import write_sorted
 from support import ROOT
 
 KMERS = Manifest("kmers", [], [])

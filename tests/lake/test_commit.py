@@ -8,11 +8,11 @@ import pyarrow as pa
 import pytest
 
 import omicwb as ow
-from omicwb.lake import files
-from omicwb.lake.commit import Commit
-from omicwb.lake.manifest import Manifest
-from omicwb.lake.parts import write_part
-from omicwb.lake.table import Table
+from omicwb.lake.fs import files
+from omicwb.lake.store.commit import Commit
+from omicwb.lake.store.manifest import Manifest
+from omicwb.lake.store.parts import write_part
+from omicwb.lake.store.table import Table
 
 
 @pytest.fixture(params=["disk", "disk without links", "s3", "ceph"])

@@ -13,12 +13,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import omicwb as ow
-from omicwb.kmers.rows import read_groups
-from omicwb.lake import checked, checks, files, groups, lookup, manifest, remote
+from omicwb.kmers.model.rows import read_groups
+from omicwb.lake.fs import files
 from omicwb.lake.layout import FORMATS, Layout
-from omicwb.lake.manifest import Part
-from omicwb.lake.table import PartFile, Table
-from omicwb.lake.writing import write_sorted
+from omicwb.lake.sql import verified_parts
+from omicwb.lake.store import checksums, manifest, verified_file
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.table import PartFile, Table
+from omicwb.lake.tables import lookup, row_groups
+from omicwb.lake.tables.sorted_parts import write_sorted
 from support import ROOT, count_bytes, dna, fasta
 
 ROWS = 3000
@@ -34,9 +37,9 @@ def simulated(rows=ROWS):
 
 def forget_what_was_read():
     """Make the next read start as in a new process."""
-    groups._footer_slot.cache_clear()
-    checked._measured.cache_clear()
-    checked._lookups.clear()
+    row_groups._footer_slot.cache_clear()
+    verified_file._measured.cache_clear()
+    verified_file._lookups.clear()
     lookup._hot.columns.clear()
 
 
@@ -44,7 +47,9 @@ def drop_spans(url):
     """Leave a table with the checksum of each whole file only, as the first releases stored it."""
     old = Table.open(url).manifest
     parts = [
-        replace(part, properties={k: x for k, x in part.properties.items() if k != checks.PROPERTY})
+        replace(
+            part, properties={k: x for k, x in part.properties.items() if k != checksums.PROPERTY}
+        )
         for part in old.parts
     ]
     files.write_bytes(manifest.path_of(url, old.number), replace(old, parts=parts).encode())
@@ -79,7 +84,7 @@ def assert_right_or_refused(url, readers, flips=12):
 
 @given(st.lists(st.integers(0, 9000), min_size=1, max_size=8), st.data())
 def test_any_range_is_read_exactly_or_its_damage_is_found(tmp_path_factory, sizes, data):
-    content, tally = bytearray(), checks.Tally()
+    content, tally = bytearray(), checksums.Tally()
     for size in sizes:
         content += (piece := random.Random(size).randbytes(size + 1))
         tally.add(piece, sorted(data.draw(st.sets(st.integers(0, size), max_size=3))))
@@ -105,7 +110,7 @@ def test_any_range_is_read_exactly_or_its_damage_is_found(tmp_path_factory, size
 @pytest.mark.parametrize("place", ["disk", "disk, by ranges", "s3"])
 def test_rows(tmp_path, request, monkeypatch, place, format, has_spans):
     if place == "disk, by ranges":
-        monkeypatch.setattr(remote, "SMALL_TABLE_BYTES", 0)
+        monkeypatch.setattr(verified_parts, "SMALL_TABLE_BYTES", 0)
     lake = ow.Lake(request.getfixturevalue("bucket") if place == "s3" else tmp_path)
     layout = Layout([["gene"]], format=format, group_rows=500)
     url = lake.save(simulated(), "project.t", layout=layout).url

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import omicwb as ow
-from omicwb.lake import engine
+from omicwb.lake.engine import connections
 
 COPY = "WITH c AS (COPY (SELECT 1) TO 'notes.csv' (USE_TMP_FILE false))"
 QUOTED = COPY.replace("'", "''")
@@ -48,10 +48,10 @@ def test_parameters_and_tokens_are_not_stored(tmp_path):
 
 def test_connections_of_many_scratch_folders_are_released(tmp_path):
     lake, threads = ow.Lake(tmp_path / "lake"), []
-    for number in range(3 * engine.MOST_IDLE):
+    for number in range(3 * connections.MOST_IDLE):
         assert lake.sql("SELECT 1", threads=4, scratch=tmp_path / str(number)).fetchall() == [(1,)]
         threads.append(len(os.listdir("/proc/self/task")))
-    assert threads[-1] <= threads[engine.MOST_IDLE]
+    assert threads[-1] <= threads[connections.MOST_IDLE]
     assert not list(tmp_path.glob("*/_omicwb*"))
 
 

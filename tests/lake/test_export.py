@@ -13,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omicwb.errors import InputError
-from omicwb.lake import formulas, outputs, tabular
-from omicwb.lake.export import export
+from omicwb.lake.export import outputs
+from omicwb.lake.export.row_files import export
+from omicwb.lake.readers import formulas, tabular
 
 ESCAPED = ["=1+1", "+A1", "-A1+2", "@SUM(A1,A2)", "\t=1", "\r=1", "'=1", "''-x", "--", "-1+1"]
 UNTOUCHED = ["+", "-", "-1.5", "+3", "-1E-7", "-Inf", "'", "'-", "'tis", "5'", "a=b", "'-2"]

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import omicwb as ow
-from omicwb.lake import keys as wanted
-from omicwb.lake import lookup
 from omicwb.lake.layout import Layout
+from omicwb.lake.tables import keys as wanted
+from omicwb.lake.tables import lookup
 
 ENDINGS = ["", "-1", "-2", "-10", "-PRO_7", "+", "0", ".1"]
 IDS = [f"{'Pp'[i % 2]}{i}{x}" for i in range(40) for x in ENDINGS[i % 3 :]]

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 import naive
 import omicwb as ow
 from omicwb.errors import InputError
-from omicwb.lake.sequences import mapped
-from omicwb.lake.sequences.blocks import Raw
-from omicwb.lake.sequences.sources import find_sources
+from omicwb.lake.readers.sequences import mapped
+from omicwb.lake.readers.sequences.blocks import Raw
+from omicwb.lake.readers.sequences.sources import find_sources
 from support import TINY, counts_of, dna, fasta, fastq, reads, sizes
 
 DATA = dna(40 * mmap.PAGESIZE + 77).encode()

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omicwb.errors import InputError
-from omicwb.lake.sequences.reader import ReadOptions
-from omicwb.lake.sequences.records import in_step, pack, read_records, unpack
-from omicwb.lake.sequences.sources import find_sources
+from omicwb.lake.readers.sequences.reader import ReadOptions
+from omicwb.lake.readers.sequences.records import in_step, pack, read_records, unpack
+from omicwb.lake.readers.sequences.sources import find_sources
 from support import dna, fasta, fastq, reads, wrapped
 
 

@@ -10,7 +10,9 @@ import pytest
 from pyarrow import orc
 
 import omicwb as ow
-from omicwb.lake import files, manifest, registered
+from omicwb.lake.fs import files
+from omicwb.lake.store import manifest
+from omicwb.lake.tables import registered
 
 
 @pytest.fixture(params=["disk", "s3"])

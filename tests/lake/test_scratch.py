@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from omicwb.lake import files, scratch
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import temporary
 
 HOLDER = """
 import sys
@@ -21,7 +22,7 @@ with scratch.scratch_folder(sys.argv[1]) as folder:
 
 
 def run_once(parent):
-    with scratch.scratch_folder(parent):
+    with temporary.scratch_folder(parent):
         pass
 
 
@@ -43,23 +44,23 @@ def test_a_folder_stays_while_its_run_lives_and_goes_with_the_next_run(tmp_path,
 def test_another_machines_folder_goes_only_after_a_long_silence(request, monkeypatch, place):
     parent, start = str(request.getfixturevalue(place)), time.time()
     with monkeypatch.context() as elsewhere:
-        elsewhere.setattr(scratch, "_this_machine", lambda: "0" * 12)
-        folder = scratch.new_name(parent)
+        elsewhere.setattr(temporary, "_this_machine", lambda: "0" * 12)
+        folder = temporary.new_name(parent)
     files.make_folder(folder)
     files.write_bytes(f"{folder}/spill", b"rows")
     for silences, beats, stays in (0.9, True, True), (1.5, False, True), (2, False, False):
-        now = start + silences * scratch.LONGEST_SILENCE
+        now = start + silences * temporary.LONGEST_SILENCE
         with monkeypatch.context() as later:
             later.setattr(time, "time", lambda now=now: now)
             run_once(parent)
             if beats:
-                scratch._beat(folder)
+                temporary._beat(folder)
         assert files.exists(f"{folder}/spill") == stays
 
 
 def test_work_that_can_resume_outlives_other_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(scratch.receipts, "any_in", lambda folder: True)
-    with pytest.raises(KeyboardInterrupt), scratch.scratch_folder(tmp_path, "out", 31) as folder:
+    monkeypatch.setattr(temporary.receipts, "any_in", lambda folder: True)
+    with pytest.raises(KeyboardInterrupt), temporary.scratch_folder(tmp_path, "out", 31) as folder:
         raise KeyboardInterrupt
     run_once(tmp_path)
     assert os.listdir(tmp_path) == [os.path.basename(folder)]

@@ -5,17 +5,17 @@ from pathlib import Path
 import pytest
 
 import omicwb as ow
-from omicwb.clusters.runner import Runner
-from omicwb.lake import sealed
-from omicwb.lake.sequences import blocks, collections, sources, spooling
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.lake.readers.sequences import blocks, collections, sources, spooling
+from omicwb.lake.scratch import checksummed
 
 
 @pytest.mark.parametrize("size", [0, 1, 2**20 - 4, 2**20 - 2, 2**20, 2**21 + 1])
-@pytest.mark.parametrize("read", [sealed.read, lambda url: b"".join(sealed.blocks(url))])
+@pytest.mark.parametrize("read", [checksummed.read, lambda url: b"".join(checksummed.blocks(url))])
 def test_only_the_file_as_it_was_written_passes(tmp_path, size, read):
     data, path = random.Random(0).randbytes(size), tmp_path / "a"
     for name in "ab":
-        sealed.write(f"{tmp_path}/{name}", data)
+        checksummed.write(f"{tmp_path}/{name}", data)
     assert read(str(path)) == data
     whole = path.read_bytes()
     for wrong in b"", whole[:-1], whole + b"x", bytes(len(whole)), (tmp_path / "b").read_bytes():
@@ -24,11 +24,11 @@ def test_only_the_file_as_it_was_written_passes(tmp_path, size, read):
             read(str(path))
 
 
-@pytest.mark.parametrize("size", [0, 1, sealed.PAGE, 2 * sealed.PAGE + 7])
+@pytest.mark.parametrize("size", [0, 1, checksummed.PAGE, 2 * checksummed.PAGE + 7])
 @pytest.mark.parametrize("place", ["tmp_path", "bucket"])
 def test_a_copy_is_read_by_any_range(request, place, size):
     data, url = random.Random(0).randbytes(size), f"{request.getfixturevalue(place)}/a"
-    with sealed.writing_pages(url) as file:
+    with checksummed.writing_pages(url) as file:
         file.write(data[:5]), file.write(data[5:])
     source = sources.Source(0, url, "a", size, is_sealed=True)
     for start, stop in (0, None), (size // 3, size // 2), (size - size // 9, size), (size, None):

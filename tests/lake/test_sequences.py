@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 import naive
 import omicwb as ow
 from omicwb.errors import InputError
-from omicwb.lake.sequences import ranges
-from omicwb.lake.sequences.blocks import zstd
-from omicwb.lake.sequences.parser import FASTQ, Parser
-from omicwb.lake.sequences.reader import Reader, ReadOptions
-from omicwb.lake.sequences.sources import Piece, find_sources
+from omicwb.lake.readers.sequences import ranges
+from omicwb.lake.readers.sequences.blocks import zstd
+from omicwb.lake.readers.sequences.parser import FASTQ, Parser
+from omicwb.lake.readers.sequences.reader import Reader, ReadOptions
+from omicwb.lake.readers.sequences.sources import Piece, find_sources
 from support import TINY, count_bytes, counts_of, dna, fasta, fastq, outside, reads, sizes
 
 SEQUENCES = reads(60)

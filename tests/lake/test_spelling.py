@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import omicwb as ow
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 GENES = pa.table({"a": ["TP53", "RIGI", "C3orf70"], "b": ["MDM2", "ATM", "ATM"], "n": [1, 2, 3]})
 

@@ -17,9 +17,10 @@ from pyarrow import orc
 
 import omicwb as ow
 import support
-from omicwb.lake import export, views
+from omicwb.lake.export import row_files
 from omicwb.lake.layout import Layout
-from omicwb.lake.parts import write_file
+from omicwb.lake.sql import views
+from omicwb.lake.store.parts import write_file
 
 FORMATS = ["parquet", "orc"]
 ENDS = ("interactor_a_id", "interactor_b_id")
@@ -408,7 +409,7 @@ def test_sherlocks_folders_are_registered_where_they_lie(lake, tmp_path, place, 
 
 def test_lists_and_quotes_survive_a_long_result(tmp_path, monkeypatch):
     """Each block picks its own way to be written, and equal lists are spelled and held once."""
-    monkeypatch.setattr(export, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(row_files, "BLOCK_CELLS", 1)
     result = ow.Lake(tmp_path).sql("""SELECT if(range = 1500, 'a\t"b', 'a') t, ['x', 'y'] same,
         if(range = 2500, [1], [1, 1]) nearly, []::INT[] none, nullif(range % 3, 0) / 2 half
         FROM range(3000)""")

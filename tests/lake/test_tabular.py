@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omicwb.errors import InputError
-from omicwb.lake.sequences import blocks
-from omicwb.lake.tabular import headers, read_table, stream_table, text, values
+from omicwb.lake.readers.sequences import blocks
+from omicwb.lake.readers.tabular import headers, read_table, stream_table, text, values
 from support import outside
 
 CLEAN = "gene,level,reads,day\nTP53,1.5,1200,2024-01-15\nNA,2345.25,3,2024-02-20\n"

@@ -10,16 +10,18 @@ import pyarrow as pa
 import pytest
 
 import omicwb as ow
-from omicwb.lake import files, leases, surveys, trees
-from omicwb.lake.commit import Commit
+from omicwb.lake.catalog import listings
+from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
-from omicwb.lake.writing import write_sorted
+from omicwb.lake.store import leases, trees
+from omicwb.lake.store.commit import Commit
+from omicwb.lake.tables.sorted_parts import write_sorted
 
 ROWS = pa.table({"x": [1, 2]})
 WRITER = """
 import sys, omicwb as ow
-from omicwb.lake.parts import write_file
-from omicwb.lake.scratch import scratch_folder
+from omicwb.lake.store.parts import write_file
+from omicwb.lake.scratch.temporary import scratch_folder
 lake = ow.Lake(sys.argv[1])
 with lake.writer("master.x", version=2) as writer, scratch_folder(lake.url):
     with write_file(writer.destination, "part") as file:
@@ -74,12 +76,12 @@ def test_many_tables_on_s3_are_listed_and_cleaned_from_few_requests(bucket, monk
         raise ZeroDivisionError
     files.write_bytes(f"{failed.destination.folder}/late", b"123")
     listed, leftovers = lake.ls(), lake.clean(dry_run=True)
-    monkeypatch.setattr(surveys, "PAGE_KEYS", 7)
-    monkeypatch.setattr(surveys, "TABLES_PER_PAGE", 1)
-    seen = {key.name: x.number for key, x in surveys.survey(lake, lake.all()).items()}
+    monkeypatch.setattr(listings, "PAGE_KEYS", 7)
+    monkeypatch.setattr(listings, "TABLES_PER_PAGE", 1)
+    seen = {key.name: x.number for key, x in listings.survey(lake, lake.all()).items()}
     assert seen == {"a": 1, "a0": 1, "a_b": 1, "c": 1, "d": 1, "e": 1}
-    monkeypatch.setattr(surveys, "PAGE_KEYS", 11)
-    assert surveys.survey(lake, lake.all())[lake["project.b"].key].number == 2
+    monkeypatch.setattr(listings, "PAGE_KEYS", 11)
+    assert listings.survey(lake, lake.all())[lake["project.b"].key].number == 2
     assert lake.ls().equals(listed) and list(listed["table"]) == [f"project.{x}" for x in names]
     assert lake.clean() == leftovers == [(failed.destination.folder, 3)]
     assert lake.verify(progress=False) == []

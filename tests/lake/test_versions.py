@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 import omicwb as ow
-from omicwb.lake import versions
-from omicwb.lake.names import version_word
+from omicwb.lake.catalog import versions
+from omicwb.lake.catalog.names import version_word
 
 
 def is_newer(new, old):

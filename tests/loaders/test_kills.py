@@ -7,7 +7,7 @@ import pytest
 
 import omicwb as ow
 from omicwb.errors import StorageError
-from omicwb.lake import trees
+from omicwb.lake.store import trees
 
 # Each child loads into a lake of its own, and is killed once it has made that many commits.
 KILLED = """

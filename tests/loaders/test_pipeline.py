@@ -14,11 +14,12 @@ import pytest
 import omicwb as ow
 from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, StorageError, UsageError
-from omicwb.lake import download
-from omicwb.lake.loaders import landing, master, spill, starter
-from omicwb.lake.sequences import blocks
-from omicwb.lake.tabular import text
-from omicwb.lake.writer import Writer
+from omicwb.lake.catalog.writer import Writer
+from omicwb.lake.fs import download
+from omicwb.lake.loaders import starter
+from omicwb.lake.loaders.stages import landing, master, spill
+from omicwb.lake.readers.sequences import blocks
+from omicwb.lake.readers.tabular import text
 from support import console_blocks, run_console, run_script, zipped
 
 MAPPING = "P04637|>Gene_Name|>TP53\nP04637|>Ensembl|>ENSG00000141510.18\n"

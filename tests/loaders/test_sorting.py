@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omicwb.lake.loaders import sorting, texts
+from omicwb.lake.loaders import texts
 from omicwb.lake.loaders.blocks import Block
+from omicwb.lake.loaders.stages import block_sort
 
 words = st.tuples(st.sampled_from(["", "ENSG", "x" * 70]), st.text("\0aAb-é9", max_size=40)).map(
     "".join
@@ -54,7 +55,7 @@ def test_merged_rows_keep_the_best_score_and_every_item(rows):
         }
         for (_, a, _, b), group in sorted(groups.items())
     ]
-    assert pa.table(sorting.merged(block, ["a", "b"], "ab").values).to_pylist() == expected
+    assert pa.table(block_sort.merged(block, ["a", "b"], "ab").values).to_pylist() == expected
 
 
 cells = st.sampled_from(

@@ -391,8 +391,8 @@ def test_a_table_with_declared_types(load):
 
 
 def test_a_table_takes_its_types_from_every_row(lake, load, monkeypatch, caplog):
-    monkeypatch.setattr("omicwb.lake.tabular.text.PIECE_BYTES", 1)
-    monkeypatch.setattr("omicwb.lake.sequences.blocks.BLOCK_SIZE", 1024)
+    monkeypatch.setattr("omicwb.lake.readers.tabular.text.PIECE_BYTES", 1)
+    monkeypatch.setattr("omicwb.lake.readers.sequences.blocks.BLOCK_SIZE", 1024)
     rows = "".join(f"{i % 22};{i};2024-01-02;1,234\n" for i in range(300)) + "X;0,5;NA;1\n"
     table = load("table", "chr;level;day;n\n" + rows, "My genes.csv", name=None, sort="Level")
     assert list(map(str, table.schema.types)) == ["string", "double", "date32[day]", "double"]

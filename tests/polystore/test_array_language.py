@@ -16,7 +16,7 @@ import xarray as xr
 import support
 from omicwb.errors import InputError, OmicwbError
 from omicwb.polystore import arrays, query
-from omicwb.polystore.arrays import afl
+from omicwb.polystore.arrays.operators import afl
 
 ROWS = pa.table(
     {

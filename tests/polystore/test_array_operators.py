@@ -9,7 +9,9 @@ import pytest
 
 import naive_arrays as naive
 from omicwb.errors import InputError
-from omicwb.polystore.arrays import adopting, afl, datasets, keeping, model, plans, rows
+from omicwb.polystore.arrays import model, plans, sources
+from omicwb.polystore.arrays.convert import from_xarray, to_rows, to_xarray
+from omicwb.polystore.arrays.operators import afl
 from omicwb.polystore.arrays.plans import Means
 from omicwb.polystore.tree import Text
 
@@ -66,7 +68,7 @@ def random_array(chance, suffix, means):
         dims[x] = list(range(low, high + 1))
         words[words.index(x)] = f"{x}={low}:{high},{chance.randint(1, 3)},0"
     table = pa.Table.from_pylist(cells, pa.schema(types))
-    array = keeping.from_rows(table.to_reader(3), f"[{', '.join(words)}]", means)
+    array = sources.from_rows(table.to_reader(3), f"[{', '.join(words)}]", means)
     return array, naive.Cells(dims, cells)
 
 
@@ -186,7 +188,7 @@ class Queries:
 
 
 def assert_cells(array, means, expected):
-    found = pa.Table.from_batches(*reversed(rows.read(array, means))).to_pylist()
+    found = pa.Table.from_batches(*reversed(to_rows.read(array, means))).to_pylist()
     assert array.axes == list(expected.dims)
     assert list(array.shape) == [len(x) for x in expected.dims.values()]
     ours, theirs = (
@@ -211,8 +213,8 @@ def check(seed, monkeypatch, folder, mode):
     with means.stack:
         (a, cells_a), (b, cells_b) = (random_array(chance, x, means) for x in ("", "2"))
         if chance.random() < 0.1:
-            a = adopting.from_xarray(
-                datasets.to_xarray(a.changed(means=means), lazy=chance.random() < 0.5)
+            a = from_xarray.from_xarray(
+                to_xarray.to_xarray(a.changed(means=means), lazy=chance.random() < 0.5)
             )
         query = Queries(chance, cells_a, cells_b)
         for operator in chance.choices(sorted(afl.FORMS), k=chance.randint(1, 4)):
@@ -227,8 +229,8 @@ def check(seed, monkeypatch, folder, mode):
             result = run().changed(means=means)
             assert_cells(result, means, query.a)
             if chance.random() < 0.2:
-                dataset = datasets.to_xarray(result, lazy=chance.random() < 0.5).compute()
-                assert_cells(adopting.from_xarray(dataset), means, query.a)
+                dataset = to_xarray.to_xarray(result, lazy=chance.random() < 0.5).compute()
+                assert_cells(from_xarray.from_xarray(dataset), means, query.a)
     assert not list(folder.iterdir())
 
 

@@ -23,7 +23,8 @@ from cells import PLAIN
 from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, StorageError, UsageError
 from omicwb.polystore import arrays, query
-from omicwb.polystore.arrays import datasets, model, plans
+from omicwb.polystore.arrays import model, plans
+from omicwb.polystore.arrays.convert import to_xarray
 
 MOMENTS = st.datetimes(datetime(1700, 1, 1), datetime(2200, 1, 1))
 KINDS = PLAIN | {
@@ -302,8 +303,8 @@ def test_a_kmer_matrix_is_an_array(lake, monkeypatch, is_indexed):
     matrix = ow.kmers.open_matrix(path := support.ROOT / "tests/format-1/matrix")
     counts = matrix.to_pandas()
     if not is_indexed:
-        monkeypatch.setattr("omicwb.kmers.arrays.MOST_INDEXED", 0)
-        monkeypatch.setattr(datasets, "MOST_INDEXED", 0)
+        monkeypatch.setattr("omicwb.kmers.samples.matrix_arrays.MOST_INDEXED", 0)
+        monkeypatch.setattr(to_xarray, "MOST_INDEXED", 0)
     lake.save(matrix, "project.matrix")
     arrays.save(lake, path, "project.copy")
     for name in "project.matrix", "project.copy":
@@ -330,6 +331,6 @@ def test_format_1_opens_and_a_newer_one_is_refused(monkeypatch):
         "start": [time(6), None, time(7, 30)],
     }
     assert not lake.verify()
-    monkeypatch.setattr("omicwb.polystore.arrays.stored.VERSION", 0)
+    monkeypatch.setattr("omicwb.polystore.arrays.storage.zarr_reader.VERSION", 0)
     with pytest.raises(StorageError, match="upgrade omicwb"):
         arrays.open(lake, "project.casts")

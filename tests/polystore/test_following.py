@@ -11,7 +11,8 @@ import omicwb as ow
 import support
 from omicwb.cli import main
 from omicwb.errors import InputError, UsageError
-from omicwb.polystore.streams import Stream, following
+from omicwb.polystore.streams import Stream
+from omicwb.polystore.streams.feeds import growing_files
 
 HEADER = "FILE\tDATE\tCONDUCTIVITY\tOCEAN TEMP\tPAR\n"
 
@@ -87,7 +88,7 @@ def test_times_with_one_meaning_are_read(tmp_path, time):
 
 
 def test_a_file_in_many_pieces_is_loaded_whole_or_not_at_all(tmp_path, monkeypatch):
-    monkeypatch.setattr("omicwb.lake.tabular.text.PIECE_BYTES", 300)
+    monkeypatch.setattr("omicwb.lake.readers.tabular.text.PIECE_BYTES", 300)
     monkeypatch.setattr("omicwb.polystore.spool.IN_MEMORY", 0)
     stream = ow.polystore.streams.Stream(tmp_path / "lake", "project.s")
     depths = [*range(40), *(x + 0.5 for x in range(20))]
@@ -139,7 +140,7 @@ def test_a_corrected_row_needs_a_decision(stream, path, changed, expected):
 
 
 def test_an_edit_that_keeps_the_length_is_noticed(stream, path, monkeypatch):
-    monkeypatch.setattr(following, "WITNESS_BYTES", 10)
+    monkeypatch.setattr(growing_files, "WITNESS_BYTES", 10)
     for count in 2, 4:
         path.write_text(text(range(count)))
         stream.follow(path, once=True)
@@ -221,7 +222,7 @@ def test_files_that_cannot_be_followed(stream, path):
 def test_real_cruises_equal_pandas(stream, path, cruise, monkeypatch):
     source = support.outside(f"ocean/seaflow/{cruise}.sfl.gz")
     data = gzip.decompress(source.read_bytes())
-    monkeypatch.setattr(following, "BATCH_BYTES", 200_000)
+    monkeypatch.setattr(growing_files, "BATCH_BYTES", 200_000)
     for size in 300, 5000, len(data):
         path.write_bytes(data[:size])
         stream.follow(path, once=True)

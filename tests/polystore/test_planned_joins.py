@@ -12,7 +12,8 @@ import omicwb as ow
 import servers
 from omicwb.errors import UsageError
 from omicwb.polystore import spool
-from omicwb.polystore.planning import signatures, spelled
+from omicwb.polystore.planning import signatures
+from omicwb.polystore.planning.linked import letter_case
 from planned import check, every_plan
 
 TEXTS = ["'a'", "'A'", "'B'", "'b'", "'é'", "'a '", "''", "'a\\b'", "'it''s'", "'_z'"]
@@ -255,7 +256,7 @@ def test_ids_in_another_case_are_refused_and_not_lost(lake, items):
 
 @pytest.mark.parametrize("most", [0, 100])
 def test_an_id_in_another_case_far_down_a_linked_table(lake, monkeypatch, most):
-    monkeypatch.setattr(spelled, "MOST_ASKED", most)
+    monkeypatch.setattr(letter_case, "MOST_ASKED", most)
     text = "bdrel(SELECT count(*) FROM lab.late l JOIN project.genes g ON g.s = {})"
     with pytest.raises(UsageError, match=r"has a where project\.genes has A"):
         ow.polystore.query(lake, text.format("l.s")).arrow()

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import omicwb as ow
-from omicwb.lake import files, timings
+from omicwb.lake.catalog import timings
+from omicwb.lake.fs import files
 from omicwb.polystore import language
 from omicwb.polystore.islands import Context
 from omicwb.polystore.planning import monitor, signatures, training

@@ -14,9 +14,9 @@ import servers
 from cells import PLAIN
 from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, UsageError
-from omicwb.lake.frames import to_table
+from omicwb.lake.arrow.frames import to_table
 from omicwb.polystore import postgres as pg
-from omicwb.polystore.postgres import packing
+from omicwb.polystore.postgres import packed_columns
 from support import ROOT
 
 pytest.importorskip("adbc_driver_postgresql")
@@ -282,8 +282,8 @@ def test_the_first_format_opens_and_a_newer_one_is_refused(lake, monkeypatch):
 
 
 def test_packed_reads_equal_plain_ones_and_see_one_snapshot(lake, monkeypatch):
-    monkeypatch.setattr(packing, "RANGE_PAGES", 1)
-    monkeypatch.setattr(packing, "RANGES_EACH", 8)
+    monkeypatch.setattr(packed_columns, "RANGE_PAGES", 1)
+    monkeypatch.setattr(packed_columns, "RANGES_EACH", 8)
     psql(
         """CREATE TABLE wide AS SELECT n, nullif(n % 3, 0)::int2 AS small, NULL::float8 AS absent,
             n / 7.0 AS ratio, n::money AS cost, nullif(n % 5 = 0, true) AS odd,
@@ -299,9 +299,9 @@ def test_packed_reads_equal_plain_ones_and_see_one_snapshot(lake, monkeypatch):
     [stored] = pg.link(lake, "lab", "wide", env="LAB_DB")
     plain = pg.sql(lake, "SELECT * FROM lab.wide ORDER BY n").arrow()
     with pg.Linked.of(stored).server.transaction() as session:
-        assert packing.pages_of(session, "wide", "true", pa.schema([])) > 16
+        assert packed_columns.pages_of(session, "wide", "true", pa.schema([])) > 16
     assert to_table(pg.Linked.of(stored)).equals(plain)
-    with mock.patch.object(packing, "stream", wraps=packing.stream) as packed:
+    with mock.patch.object(packed_columns, "stream", wraps=packed_columns.stream) as packed:
         for test in "n = 7", "small = 1 OR word = 'é'":  # the first is too rare to pack
             found = ow.polystore.query(lake, f"bdrel(FROM lab.wide WHERE {test})").arrow()
             native = pg.sql(lake, f"SELECT * FROM lab.wide WHERE {test} ORDER BY n").arrow()

@@ -10,7 +10,7 @@ import pytest
 
 import omicwb as ow
 from omicwb.cli import main
-from omicwb.lake.writer import Writer
+from omicwb.lake.catalog.writer import Writer
 from omicwb.polystore import relational, spool, types
 from omicwb.polystore.tree import Text
 from support import cli

@@ -18,9 +18,11 @@ from hypothesis import strategies as st
 import omicwb as ow
 import support
 from omicwb.errors import ConflictError, InputError, StorageError, UsageError
-from omicwb.lake import files, manifest, revisions
+from omicwb.lake.catalog import revisions
+from omicwb.lake.fs import files
+from omicwb.lake.store import manifest
 from omicwb.polystore import streams
-from omicwb.polystore.streams import Stream, appending, segments
+from omicwb.polystore.streams import Stream, appends, segments
 
 NAME = "cruise.feed"
 UTC = pa.timestamp("us", "UTC")
@@ -146,7 +148,7 @@ def test_slow_writers_lose_to_bundled_commits(lake):
         assert not files.exists(manifest.path_of(stale.table.url, 2))
         slow.finish([], rows([]).schema)
     with pytest.raises(ConflictError):
-        appending._extend(lake, stale, appending.Batch(rows([99])))
+        appends._extend(lake, stale, appends.Batch(rows([99])))
     assert stream.read()["n"].tolist() == list(range(75))
 
 
@@ -197,14 +199,14 @@ FEEDER = """
 import os, signal, sys
 import pyarrow as pa
 from omicwb.polystore.streams import Stream
-import omicwb.polystore.streams.following, pyarrow.parquet, pandas
+import omicwb.polystore.streams.feeds.growing_files, pyarrow.parquet, pandas
 
 def feed():
     lake, path = sys.argv[1:]
     for at in range(0, 6, 3):
         times = pa.array(range(at, at + 3), pa.timestamp("s"))
         Stream(lake, "a.sent").append({"t": times, "n": range(at, at + 3)}, source="x", offset=at)
-    omicwb.polystore.streams.following.BATCH_BYTES = 80
+    omicwb.polystore.streams.feeds.growing_files.BATCH_BYTES = 80
     Stream(lake, "a.followed").follow(path, once=True)
 
 def die_at(left):

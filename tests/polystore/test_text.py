@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import omicwb as ow
 from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, UsageError
-from omicwb.lake import files
+from omicwb.lake.fs import files
 from omicwb.polystore import spool, text
 from omicwb.polystore.text import snapshot
 from support import ROOT, run_examples, zipped

@@ -16,7 +16,7 @@ from omicwb.lazy import on_first_use
 if TYPE_CHECKING:
     from omicwb import annotate, biology, kmers, polystore
     from omicwb.clusters.launch import cluster
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
 # Before pyarrow's wheel loads the system's C++ library, which may be too old for conda's SQLite.
 with contextlib.suppress(ImportError):
@@ -37,5 +37,5 @@ __all__ = [
     "kmers",
     "polystore",
 ]
-_HOMES = {"Lake": "lake.catalog", "cluster": "clusters.launch"}
+_HOMES = {"Lake": "lake.facade", "cluster": "clusters.launch"}
 __getattr__, __dir__ = on_first_use(__name__, [*__all__, "__version__"], _HOMES)

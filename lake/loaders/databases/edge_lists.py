@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from omicwb.errors import InputError
 from omicwb.lake.loaders.loader import Opened, Options
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, headers, text, workbooks
-from omicwb.lake.tabular.options import EVERY_COLUMN
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import cells, headers, text, workbooks
+from omicwb.lake.readers.tabular.options import EVERY_COLUMN
 
 OWN = "own "
 """Begins the name of a column that means nothing to the loader, and is kept as it is."""

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import InputError
+from omicwb.lake.loaders.databases.ontology import as_read
 from omicwb.lake.loaders.loader import (
     INTEGER,
     NUMBER,
@@ -20,12 +21,11 @@ from omicwb.lake.loaders.loader import (
     shape,
     unversioned,
 )
-from omicwb.lake.loaders.ontology import as_read
 from omicwb.lake.loaders.schemas import FEATURES, GENOME, VARIANTS
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import text
-from omicwb.lake.tabular.cells import Cells
-from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import text
+from omicwb.lake.readers.tabular.cells import Cells
+from omicwb.lake.readers.tabular.headers import Layout
 
 CHUNK = 4096  # letters in a row of a genome
 # R writes 100000 as 1e+05. A spreadsheet's 1.23E+08 has been rounded, and is no position.
@@ -46,7 +46,7 @@ _SPACED_LINE = re.compile(
 
 
 def _chunks(source: Source) -> Iterator[Cells]:
-    from omicwb.lake.sequences.records import read_records  # which loads the kernels
+    from omicwb.lake.readers.sequences.records import read_records  # which loads the kernels
 
     seen, step = set(), max(text.PIECE_BYTES // CHUNK, 1) * CHUNK
     for records in read_records(source):

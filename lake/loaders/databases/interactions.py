@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from omicwb.lake.loaders import texts
 from omicwb.lake.loaders.blocks import Block
+from omicwb.lake.loaders.databases.mapping import STRING_ID
 from omicwb.lake.loaders.loader import (
     INTEGER,
     NUMBER,
@@ -21,7 +22,6 @@ from omicwb.lake.loaders.loader import (
     optional,
     shape,
 )
-from omicwb.lake.loaders.mapping import STRING_ID
 from omicwb.lake.loaders.schemas import ID_SHAPES, INTERACTIONS
 
 STRING_MI = 1014

@@ -27,9 +27,9 @@ from omicwb.lake.loaders.loader import (
     unversioned,
 )
 from omicwb.lake.loaders.schemas import ID_SHAPES, ID_TYPES, MAPPING, ORTHOLOGS
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import text
-from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import text
+from omicwb.lake.readers.tabular.headers import Layout
 
 STRING_ID = Kind(r"\d{1,9}\.\S+", "a STRING id, such as 9606.ENSP00000000233")
 _ID_TYPE = Kind(r"[A-Za-z][\w.() /-]*", "the name of an id type")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from omicwb.errors import InputError
-from omicwb.lake.loaders.interactions import ends, listed
+from omicwb.lake.loaders.databases.interactions import ends, listed
 from omicwb.lake.loaders.loader import (
     ByPosition,
     Column,
@@ -20,9 +20,9 @@ from omicwb.lake.loaders.loader import (
     unversioned,
 )
 from omicwb.lake.loaders.schemas import ID_SHAPES, INTERACTIONS
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, text
-from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import cells, text
+from omicwb.lake.readers.tabular.headers import Layout
 
 _REFERENCE = Kind(r"-|[^:|]+:.+", "an id with its database, such as uniprotkb:P04637")
 _TAXON = Kind(r"-|(?i:taxid:.+)", "a taxon, such as taxid:9606")

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.lake import frames
+from omicwb.lake.arrow import frames
 from omicwb.lake.loaders.blocks import Block
 from omicwb.lake.loaders.loader import ByPosition, Column, Kind, Loader, Opened, Options, optional
 from omicwb.lake.loaders.schemas import GO_ANNOTATIONS, ONTOLOGY
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import text
-from omicwb.lake.tabular.cells import Cells
-from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import text
+from omicwb.lake.readers.tabular.cells import Cells
+from omicwb.lake.readers.tabular.headers import Layout
 
 Term = dict[str, Any]
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.errors import InputError, some_of
-from omicwb.lake.loaders import edge_lists
 from omicwb.lake.loaders.blocks import Block, query
-from omicwb.lake.loaders.interactions import ends
+from omicwb.lake.loaders.databases import edge_lists
+from omicwb.lake.loaders.databases.interactions import ends
 from omicwb.lake.loaders.loader import (
     NUMBER,
     TRUTH,
@@ -25,9 +25,9 @@ from omicwb.lake.loaders.loader import (
     unversioned,
 )
 from omicwb.lake.loaders.schemas import ID_SHAPES, INTERACTIONS
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, headers, text
-from omicwb.lake.tabular.headers import Layout
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import cells, headers, text
+from omicwb.lake.readers.tabular.headers import Layout
 
 log = logging.getLogger("omicwb")
 

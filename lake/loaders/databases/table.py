@@ -23,8 +23,8 @@ from omicwb.lake.loaders.loader import (
     optional,
 )
 from omicwb.lake.loaders.schemas import Schema
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import batches, cells, evidence, headers, margins, values
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import batches, cells, evidence, headers, margins, values
 
 _DECLARED = {
     "varchar": TEXT,

@@ -10,21 +10,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.graphs.runner import Graph, Runner
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import InputError
-from omicwb.lake import files, frames
-from omicwb.lake.loaders import blocks, checking, sorting, spill, texts
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
+from omicwb.lake.loaders import blocks, texts
 from omicwb.lake.loaders.blocks import Block
 from omicwb.lake.loaders.loader import Loader, Options
 from omicwb.lake.loaders.schemas import INTERACTIONS
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination, write_file
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, headers
-from omicwb.lake.tabular.headers import Layout
-from omicwb.lake.tabular.text import Fault
+from omicwb.lake.loaders.stages import block_sort, spill, validation
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import cells, headers
+from omicwb.lake.readers.tabular.headers import Layout
+from omicwb.lake.readers.tabular.text import Fault
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination, write_file
 
 LEFT_OUT = "left_out"
 FRAME_BYTES = 1 << 17  # up to which zstd uses smaller tables, and is a third faster
@@ -114,7 +116,7 @@ def _lesser_first(block: Block) -> Block:
     if all(texts.is_coded(block.values[x]) for x in ends):
         both = texts.concat([block.values[x] for x in ends])
         codes = both.indices.to_numpy().reshape(2, -1)
-        swap = pa.array(np.greater(*sorting.ranks(both.dictionary).astype(np.int32).take(codes)))
+        swap = pa.array(np.greater(*block_sort.ranks(both.dictionary).astype(np.int32).take(codes)))
         swap = pc.and_not(swap, block.values["directed"])
         for end, (a, b) in zip(ends, (codes, codes[::-1]), strict=True):
             swapped[end] = texts.coded(pc.if_else(swap, b, a), both.dictionary)
@@ -151,7 +153,7 @@ def _rejects(source: Source, faults: list[Fault]) -> Block:
 def land(job: Job, source: Source, layout: Layout, number: int, piece: cells.Piece) -> Landed:
     loader, name = job.loader, f"{source.number:04d}-{number:06d}"
     piece = cells.cut(piece, layout)
-    rows, faults = checking.check(piece, loader, layout)
+    rows, faults = validation.check(piece, loader, layout)
     aside = [*(() if number else layout.aside), *piece.aside]
     landed = Landed(len(rows) + len(faults), aside=headers.told(source.name, aside))
     if faults:

@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
 from omicwb.lake.layout import Layout
-from omicwb.lake.loaders import blocks, sorting, spill
+from omicwb.lake.loaders import blocks
 from omicwb.lake.loaders.blocks import Block
 from omicwb.lake.loaders.schemas import Schema
-from omicwb.lake.loaders.spill import Slice
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination
-from omicwb.lake.writing import write_ordered
+from omicwb.lake.loaders.stages import block_sort, spill
+from omicwb.lake.loaders.stages.spill import Slice
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination
+from omicwb.lake.tables.sorted_parts import write_ordered
 
 MEMORY_SHARE = 0.9
 MOST_TASK_MEMORY = 1 << 30  # keeps a column of text within Arrow's 2 GB
@@ -50,7 +51,7 @@ def layout_of(schema: Schema, format: str) -> Layout:
 def divide(target: Target, number: int, slices: list[Slice], edges: Block) -> list[Slice]:
     """Spill the rows again, as one slice for each range. A row at an edge begins a range."""
     rows = blocks.join(target.read(slices))
-    ranges = sorting.ranges_of(rows.select(list(edges.values)), edges, target.schema.ids)
+    ranges = block_sort.ranges_of(rows.select(list(edges.values)), edges, target.schema.ids)
     by_range, ends = (
         np.argsort(ranges, kind="stable"),
         np.bincount(ranges, minlength=edges.rows + 1),
@@ -65,9 +66,9 @@ def write(target: Target, number: int, order: int, slices: list[Slice]) -> list[
     schema, rows = target.schema, blocks.join(target.read(slices))
     given, names = rows.rows, schema.orders[order]
     if schema.identity:
-        rows = sorting.merged(rows, [*names, *schema.identity], schema.ids)
+        rows = block_sort.merged(rows, [*names, *schema.identity], schema.ids)
     elif names:
-        rows = rows[sorting.order_of(rows, names, schema.ids)]
+        rows = rows[block_sort.order_of(rows, names, schema.ids)]
 
     def batches() -> Iterator[pa.RecordBatch]:
         step = min(rows.rows, 8 * target.layout.sizes[0])
@@ -97,7 +98,7 @@ def _edges(schema: Schema, order: int, slices: Sequence[Slice], count: int) -> B
     names = schema.orders[order]
     sample = blocks.join([x.view(x.sample).select(names) for x in slices if x.sample])
     places = np.arange(1, count) * sample.rows // count
-    edges = sample[sorting.order_of(sample, names, schema.ids)[places]]
+    edges = sample[block_sort.order_of(sample, names, schema.ids)[places]]
     # The first column is quicker to divide by, and enough if no value of it fills a range.
     return edges.select(names[:1]) if len(edges.distinct(names[:1])) == edges.rows > 1 else edges
 

@@ -11,18 +11,21 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.clusters.runner import Graph, Runner
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import ConflictError
-from omicwb.lake import files, leases, scratch, unfinished
-from omicwb.lake.catalog import Lake
-from omicwb.lake.loaders import master
-from omicwb.lake.loaders.landing import LEFT_OUT, REJECTS, Landed
+from omicwb.lake.catalog import pending_loads
+from omicwb.lake.catalog.names import Name
+from omicwb.lake.catalog.writer import Writer
+from omicwb.lake.facade import Lake
+from omicwb.lake.fs import files
 from omicwb.lake.loaders.schemas import Schema
-from omicwb.lake.manifest import Part
-from omicwb.lake.names import Name
-from omicwb.lake.parts import Destination, write_file
+from omicwb.lake.loaders.stages import master
+from omicwb.lake.loaders.stages.landing import LEFT_OUT, REJECTS, Landed
+from omicwb.lake.scratch import temporary
+from omicwb.lake.store import leases
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination, write_file
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.writer import Writer
 
 log = logging.getLogger("omicwb")
 
@@ -99,7 +102,7 @@ def publish(
         # In this order: a rival that has committed raw either still runs, or has ended for good.
         claim = stack.enter_context(lake.writer(f"raw.{name}", version, taxon, "replace"))
         with files.explained(f"read {claim.key}"):
-            rival = unfinished.hidden(lake, claim.key)
+            rival = pending_loads.hidden(lake, claim.key)
         if rival and leases.is_alive(lake.url, rival.provenance["run"], 0):
             raise ConflictError(
                 f"another run is loading {name} {version}; wait until it has ended, or, if it was"
@@ -111,7 +114,7 @@ def publish(
         others = (lake.writer(x, version, taxon, "replace") for x in list(zones)[1:])
         writers = [claim, *map(stack.enter_context, others)]
         if not files.is_remote(lake.url):
-            runner = scratch.reaching(runner, [table.destination.folder])
+            runner = temporary.reaching(runner, [table.destination.folder])
         defaults = dict.fromkeys(schema.taxa, taxon)
         target = master.Target(schema, columns, defaults, layout, table.destination, staged.folder)
         parts = master.write_all(target, landed.slices, runner)
@@ -159,6 +162,6 @@ def publish(
 def _withdraw(lake: Lake, key: Name, known: LakeTable | None = None) -> None:
     """Remove what an unfinished load committed. Its manifests go first."""
     with files.explained(f"remove {key}"):
-        if table := known or unfinished.hidden(lake, key):
-            unfinished.withdraw(table)
+        if table := known or pending_loads.hidden(lake, key):
+            pending_loads.withdraw(table)
             files.remove_tree(table.url)

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 
 from omicwb.errors import UsageError
-from omicwb.lake.catalog import Lake
-from omicwb.lake.names import Name
+from omicwb.lake.catalog.names import Name
+from omicwb.lake.facade import Lake
 
 log = logging.getLogger("omicwb")
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.lake import files, sealed
+from omicwb.lake.fs import files
 from omicwb.lake.loaders import texts
 from omicwb.lake.loaders.blocks import Block
+from omicwb.lake.scratch import checksummed
 
 SAMPLE_STEP = 1024
 GOLDEN = (5**0.5 - 1) / 2  # whose multiples fall evenly, and in step with no pattern of rows
@@ -92,7 +93,7 @@ def write(
                 continue
             file = file or stack.enter_context(files.open_write(url))
             file.write(data := _serialized(batch))
-            slices.append(Slice(url, start, len(data), sealed.checksum(url, data), *facts))
+            slices.append(Slice(url, start, len(data), checksummed.checksum(url, data), *facts))
             start += len(data)
     return slices
 
@@ -103,7 +104,7 @@ def _batches(slices: Sequence[Slice]) -> Iterator[pa.RecordBatch]:
     with files.explained(f"read {slices[0].url}"):
         files.read_ranges([(x.url, x.start, memoryview(y).cast("B")) for x, y in pairs])
     for one, buffer in pairs:
-        sealed.check(one.url, sealed.checksum(one.url, buffer) == one.checksum)
+        checksummed.check(one.url, checksummed.checksum(one.url, buffer) == one.checksum)
         yield pa.ipc.open_stream(buffer).read_next_batch()
 
 

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from omicwb.lake.loaders.blocks import query
 from omicwb.lake.loaders.loader import NUMBER, TRUTH, Column, Kind, Loader
-from omicwb.lake.tabular import values
-from omicwb.lake.tabular.cells import Cells
-from omicwb.lake.tabular.headers import Layout
-from omicwb.lake.tabular.text import Fault
+from omicwb.lake.readers.tabular import values
+from omicwb.lake.readers.tabular.cells import Cells
+from omicwb.lake.readers.tabular.headers import Layout
+from omicwb.lake.readers.tabular.text import Fault
 
 
 def _converted(cells: pa.Array, kind: Kind) -> pa.Array:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from omicwb.errors import InputError
-from omicwb.lake.sequences.blocks import Blocks, Raw
+from omicwb.lake.readers.sequences.blocks import Blocks, Raw
 
 MAGIC = (b"BAM\x01", b"CRAM")
 _SECONDARY_OR_SUPPLEMENTARY = 0x900

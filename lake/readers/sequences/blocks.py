@@ -17,14 +17,15 @@ from typing import Any
 from isal import igzip, isal_zlib
 from zlib_ng import gzip_ng, zlib_ng
 
-from omicwb.clusters.ahead import read_ahead
+from omicwb.clusters.graphs.tasks import never_repeat
+from omicwb.clusters.prefetch import read_ahead
 from omicwb.clusters.progress import advance
-from omicwb.clusters.tasks import never_repeat
 from omicwb.errors import InputError
-from omicwb.lake import files, sealed
-from omicwb.lake.sequences import mapped
-from omicwb.lake.sequences.sources import BLOCK_SIZE as BLOCK_SIZE
-from omicwb.lake.sequences.sources import STDIN, Source, warn_if_cut
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences import mapped
+from omicwb.lake.readers.sequences.sources import BLOCK_SIZE as BLOCK_SIZE
+from omicwb.lake.readers.sequences.sources import STDIN, Source, warn_if_cut
+from omicwb.lake.scratch import checksummed
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -57,7 +58,7 @@ class Raw(io.RawIOBase):
             self._file = open(os.open(source.url, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)  # noqa: SIM115
         else:
             self._file = (
-                sealed.Pages(source.url, source.size or 0, report, start, stop)
+                checksummed.Pages(source.url, source.size or 0, report, start, stop)
                 if source.is_sealed
                 else files.open_read(source.url, report, start, stop)
             )

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files, sealed
-from omicwb.lake.receipts import SCRATCH_REMEDY
-from omicwb.lake.sequences.sources import Source, find_sources
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import Source, find_sources
+from omicwb.lake.scratch import checksummed
+from omicwb.lake.scratch.receipts import SCRATCH_REMEDY
 
 if TYPE_CHECKING:
-    from omicwb.clusters.runner import Runner
+    from omicwb.clusters.graphs.runner import Runner
 
 SEQUENCE_COLUMNS = "sequence", "seq", "protein_sequence", "protein"
 ID_COLUMNS = "id", "protein_id", "sequence_id", "seq_id", "accession", "name"
@@ -72,7 +73,7 @@ def _pairs(rows: Any) -> Iterator[tuple[Any, Any]]:
     elif not is_collection(rows):
         yield from map(_pair, rows)
     else:
-        from omicwb.lake import frames
+        from omicwb.lake.arrow import frames
 
         with frames.reading(rows) as (schema, batches):
             name, sequence = _columns(schema.names)
@@ -83,7 +84,7 @@ def _pairs(rows: Any) -> Iterator[tuple[Any, Any]]:
 
 def _write(rows: Any, number: int, url: str, with_ids: bool) -> Source:
     place, size = f"partition {number + 1}", 0
-    with files.explained(f"write {url}", SCRATCH_REMEDY), sealed.writing_pages(url) as file:
+    with files.explained(f"write {url}", SCRATCH_REMEDY), checksummed.writing_pages(url) as file:
         for row, (name, sequence) in enumerate(_pairs(rows), 1):
             name, sequence = (
                 x.decode(errors="replace") if isinstance(x, bytes) else x for x in (name, sequence)
@@ -109,7 +110,7 @@ def as_sources(inputs: Any, runner: "Runner", folder: str, with_ids: bool = Fals
         return find_sources(inputs)
     from dask.task_spec import TaskRef
 
-    from omicwb.clusters.runner import Graph
+    from omicwb.clusters.graphs.runner import Graph
     from omicwb.lake.stored import LakeTable
 
     if isinstance(inputs, LakeTable):

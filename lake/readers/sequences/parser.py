@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
 from omicwb.kernels.loader import load
-from omicwb.lake.sequences.qualities import ScoreRange
+from omicwb.lake.readers.sequences.qualities import ScoreRange
 
 FASTA, FASTQ = b">@"
 

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
-from omicwb.lake import files
-from omicwb.lake.sequences import blocks
-from omicwb.lake.sequences.blocks import BGZF_BLOCK, Blocks, Raw
-from omicwb.lake.sequences.parser import FASTA, FASTQ, Parser, marker_of
-from omicwb.lake.sequences.sources import BGZF_HEADER, Piece, Source, byte_ranges
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences import blocks
+from omicwb.lake.readers.sequences.blocks import BGZF_BLOCK, Blocks, Raw
+from omicwb.lake.readers.sequences.parser import FASTA, FASTQ, Parser, marker_of
+from omicwb.lake.readers.sequences.sources import BGZF_HEADER, Piece, Source, byte_ranges
 
 _FIRST_LOOK = 1 << 14
 _LONGEST_LOOK = 1 << 24

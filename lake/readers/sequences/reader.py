@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omicwb.errors import InputError
-from omicwb.lake import files
-from omicwb.lake.sequences import alignments, blocks, qualities, ranges
-from omicwb.lake.sequences.parser import FASTA, FASTQ, Parser, marker_of
-from omicwb.lake.sequences.sources import Piece, Source
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences import alignments, blocks, qualities, ranges
+from omicwb.lake.readers.sequences.parser import FASTA, FASTQ, Parser, marker_of
+from omicwb.lake.readers.sequences.sources import Piece, Source
 
 Chunks = Generator[tuple[NDArray[np.uint8], int], None, None]
 

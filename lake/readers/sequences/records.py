@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
-from omicwb.lake import files, frames
-from omicwb.lake.sequences.parser import FASTA, WholeParser
-from omicwb.lake.sequences.reader import ReadOptions, open_text
-from omicwb.lake.sequences.sources import Source
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.parser import FASTA, WholeParser
+from omicwb.lake.readers.sequences.reader import ReadOptions, open_text
+from omicwb.lake.readers.sequences.sources import Source
 
 BATCH_BYTES = 4 << 20
 _DEFAULTS = ReadOptions()

@@ -7,9 +7,9 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import InputError, UsageError, some_of
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 log = logging.getLogger("omicwb")
 

@@ -4,11 +4,12 @@ import shutil
 import uuid
 from dataclasses import replace
 
-from omicwb.clusters.runner import Graph, Runner
-from omicwb.lake import files, sealed
-from omicwb.lake.receipts import SCRATCH_REMEDY
-from omicwb.lake.sequences.blocks import Raw
-from omicwb.lake.sequences.sources import Source
+from omicwb.clusters.graphs.runner import Graph, Runner
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.blocks import Raw
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.scratch import checksummed
+from omicwb.lake.scratch.receipts import SCRATCH_REMEDY
 
 
 def at_once(pipes: list[Source], runner: Runner) -> Runner:
@@ -20,7 +21,7 @@ def _copy(pipe: Source, url: str) -> Source:
     with (
         files.explained(f"copy {pipe.name} to {url}", SCRATCH_REMEDY),
         Raw(pipe, report=True) as raw,
-        sealed.writing_pages(url) as copy,
+        checksummed.writing_pages(url) as copy,
     ):
         shutil.copyfileobj(raw, copy, 1 << 20)
     return replace(pipe, url=url, size=raw.position, is_sealed=True, is_end_checked=True)

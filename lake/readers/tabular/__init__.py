@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import UsageError
-from omicwb.lake import files
-from omicwb.lake.sequences.sources import Source, find_sources
-from omicwb.lake.tabular.options import TableOptions
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import Source, find_sources
+from omicwb.lake.readers.tabular.options import TableOptions
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-    from omicwb.lake.tabular.batches import TypedRows
-    from omicwb.lake.tabular.rows import Rows
+    from omicwb.lake.readers.tabular.batches import TypedRows
+    from omicwb.lake.readers.tabular.rows import Rows
 
 
 def split_sheet(path: files.PathLike) -> tuple[str, str | None]:
@@ -39,7 +39,7 @@ def read_table(path: files.PathLike, *, expect: Sequence[str] = (), **options: A
 
     `expect` has names that the caller needs the header to hold. `options` are `TableOptions`.
     """
-    from omicwb.lake.tabular import rows
+    from omicwb.lake.readers.tabular import rows
 
     return rows.read(*locate(path, **options), expect)
 
@@ -51,6 +51,6 @@ def stream_table(
 
     The cells of a pipe, or of JSON Lines, wait in `scratch` until their types are known.
     """
-    from omicwb.lake.tabular import batches
+    from omicwb.lake.readers.tabular import batches
 
     return batches.stream(*locate(path, **options), scratch)

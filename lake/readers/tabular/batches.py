@@ -10,13 +10,14 @@ from typing import IO, Any
 import pyarrow as pa
 
 from omicwb.errors import InputError
-from omicwb.lake import files, frames
-from omicwb.lake.scratch import scratch_folder
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, headers, margins, rows, text, values
-from omicwb.lake.tabular.cells import Cells
-from omicwb.lake.tabular.headers import Layout
-from omicwb.lake.tabular.options import TableOptions
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import cells, headers, margins, rows, text, values
+from omicwb.lake.readers.tabular.cells import Cells
+from omicwb.lake.readers.tabular.headers import Layout
+from omicwb.lake.readers.tabular.options import TableOptions
+from omicwb.lake.scratch.temporary import scratch_folder
 
 PIECE_BYTES = 2 << 20  # of text, of which a few copies are in memory at once
 

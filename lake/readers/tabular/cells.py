@@ -16,12 +16,13 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from omicwb.errors import InputError
-from omicwb.lake import formulas, frames
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import headers, signatures, text, values, workbooks
-from omicwb.lake.tabular.headers import JSON, Layout
-from omicwb.lake.tabular.options import TableOptions
-from omicwb.lake.tabular.text import Fault, Record, Text
+from omicwb.lake.arrow import frames
+from omicwb.lake.readers import formulas
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import headers, signatures, text, values, workbooks
+from omicwb.lake.readers.tabular.headers import JSON, Layout
+from omicwb.lake.readers.tabular.options import TableOptions
+from omicwb.lake.readers.tabular.text import Fault, Record, Text
 
 _JSON_START = re.compile(rb'(?:\s*+(?:```|#|//).*)*+\s*+(?:\[\s*+)?\{\s*+"')
 

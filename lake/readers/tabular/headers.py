@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from omicwb.errors import InputError, UsageError
-from omicwb.lake.tabular import evidence
-from omicwb.lake.tabular.evidence import MISSING as MISSING
-from omicwb.lake.tabular.evidence import is_number as is_number
-from omicwb.lake.tabular.options import TableOptions
-from omicwb.lake.tabular.text import NO_SEPARATOR, Fault, Record, Text, records
+from omicwb.lake.readers.tabular import evidence
+from omicwb.lake.readers.tabular.evidence import MISSING as MISSING
+from omicwb.lake.readers.tabular.evidence import is_number as is_number
+from omicwb.lake.readers.tabular.options import TableOptions
+from omicwb.lake.readers.tabular.text import NO_SEPARATOR, Fault, Record, Text, records
 
 log = logging.getLogger("omicwb")
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 import pyarrow as pa
 
 from omicwb.errors import InputError
-from omicwb.lake.tabular import cells, evidence, headers
-from omicwb.lake.tabular.cells import Cells, Piece
-from omicwb.lake.tabular.headers import Layout
-from omicwb.lake.tabular.options import TableOptions
+from omicwb.lake.readers.tabular import cells, evidence, headers
+from omicwb.lake.readers.tabular.cells import Cells, Piece
+from omicwb.lake.readers.tabular.headers import Layout
+from omicwb.lake.readers.tabular.options import TableOptions
 
 _SUMMARY = re.compile(rf"{headers.TOTAL.pattern}|(mean|average|avg):?", re.IGNORECASE)
 MOST_SUMMARIES = 3

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import InputError
-from omicwb.lake import frames
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular import cells, headers, margins, text, values
-from omicwb.lake.tabular.headers import Layout
-from omicwb.lake.tabular.options import TableOptions
+from omicwb.lake.arrow import frames
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular import cells, headers, margins, text, values
+from omicwb.lake.readers.tabular.headers import Layout
+from omicwb.lake.readers.tabular.options import TableOptions
 
 T = TypeVar("T")
 MANY_CELLS = 1 << 18

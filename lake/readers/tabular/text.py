@@ -12,9 +12,9 @@ from itertools import chain
 
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
-from omicwb.lake import files
-from omicwb.lake.sequences import blocks
-from omicwb.lake.sequences.sources import Source
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences import blocks
+from omicwb.lake.readers.sequences.sources import Source
 
 PIECE_BYTES = 8 << 20
 WIDE_LINE, FEWEST_LINES, WIDE_PIECE_BYTES = 8 << 10, 128, 32 << 20

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from omicwb.lake.tabular import headers
+from omicwb.lake.readers.tabular import headers
 
 Known = Callable[[Sequence[str]], Mapping[str, bool]]
 """Gives those of some words that the lake has as ids, each with whether it has it as written.

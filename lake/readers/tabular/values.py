@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.lake import frames
-from omicwb.lake.tabular import headers
-from omicwb.lake.tabular.evidence import MISSING
-from omicwb.lake.tabular.options import EVERY_COLUMN, TableOptions
-from omicwb.lake.tabular.swaps import look_swapped
+from omicwb.lake.arrow import frames
+from omicwb.lake.readers.tabular import headers
+from omicwb.lake.readers.tabular.evidence import MISSING
+from omicwb.lake.readers.tabular.options import EVERY_COLUMN, TableOptions
+from omicwb.lake.readers.tabular.swaps import look_swapped
 
 log = logging.getLogger("omicwb")
 

@@ -9,7 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from omicwb.errors import InputError
-from omicwb.lake.tabular.text import WORKBOOK, Record
+from omicwb.lake.readers.tabular.text import WORKBOOK, Record
 
 LARGEST_BYTES = 4 << 30  # unpacked
 Span = tuple[tuple[int, int], tuple[int, int]]

@@ -1,7 +1,7 @@
 """Annotate proteins with profile-HMM libraries, as InterProScan does."""
 
-from omicwb.annotate.fetching import fetch
+from omicwb.annotate.downloads import fetch
+from omicwb.annotate.pipeline import scan
 from omicwb.annotate.results import IncompleteError, Matches, Summary
-from omicwb.annotate.scanning import scan
 
 __all__ = ["IncompleteError", "Matches", "Summary", "fetch", "scan"]

@@ -15,11 +15,11 @@ from typing import Any, cast
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError, StorageError
 from omicwb.kernels.loader import cache_folder
-from omicwb.lake import files
-from omicwb.lake.parts import measure
-from omicwb.lake.sequences.blocks import open_blocks
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.table import PartFile
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.blocks import open_blocks
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.store.parts import measure
+from omicwb.lake.store.table import PartFile
 
 log = logging.getLogger("omicwb")
 

@@ -9,10 +9,10 @@ from omicwb.annotate import cache
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.libraries import pick
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files
-from omicwb.lake.catalog import Lake
-from omicwb.lake.parts import write_file
-from omicwb.lake.scratch import scratch_folder
+from omicwb.lake.facade import Lake
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.temporary import scratch_folder
+from omicwb.lake.store.parts import write_file
 from omicwb.lake.stored import LakeTable
 
 MIRROR = "https://ftp.ebi.ac.uk/pub/software/unix/iprscan/6/6.0"
@@ -40,8 +40,8 @@ def fetched(lake: Lake, name: str) -> tuple[str, str | None] | None:
 
 
 def _download(url: str, target: str, progress: bool, md5: str | None = None) -> Any:
-    from omicwb.clusters.runner import Graph, Runner
-    from omicwb.lake.download import download
+    from omicwb.clusters.graphs.runner import Graph, Runner
+    from omicwb.lake.fs.download import download
 
     graph = Graph()
     task = graph.add(download, url, target, None, md5)

@@ -18,7 +18,7 @@ from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hits import Hit, mask
 from omicwb.annotate.libraries import pick, release_in
 from omicwb.errors import InputError
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 log = logging.getLogger("omicwb")
 

@@ -8,25 +8,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from omicwb.annotate import formats, lookup, orfs
-from omicwb.annotate.distinct import Distinct
-from omicwb.annotate.fetching import fetched, lake_for
+from omicwb.annotate import formats
+from omicwb.annotate.downloads import fetched, lake_for
+from omicwb.annotate.inputs import orfs
+from omicwb.annotate.inputs.proteins import Input
 from omicwb.annotate.interpro import InterPro
 from omicwb.annotate.libraries import KINDS, find, kind_name
 from omicwb.annotate.libraries.base import Library
-from omicwb.annotate.lookup import Lookup
-from omicwb.annotate.proteins import Input
 from omicwb.annotate.results import IncompleteError, Matches, Summary, only_sequence
+from omicwb.annotate.search import lookup
+from omicwb.annotate.search.distinct import Distinct
+from omicwb.annotate.search.lookup import Lookup
 from omicwb.clusters.progress import stage
 from omicwb.errors import UsageError, whole_number
-from omicwb.lake import figures, files
-from omicwb.lake.catalog import Lake
-from omicwb.lake.scratch import default_parent, reaching, scratch_folder
-from omicwb.lake.sequences.collections import as_sources, is_collection
-from omicwb.lake.sequences.sources import find_sources
+from omicwb.lake.export import plot_files
+from omicwb.lake.facade import Lake
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.collections import as_sources, is_collection
+from omicwb.lake.readers.sequences.sources import find_sources
+from omicwb.lake.scratch.temporary import default_parent, reaching, scratch_folder
 
 if TYPE_CHECKING:
-    from omicwb.clusters.runner import Runner
+    from omicwb.clusters.graphs.runner import Runner
 
 Libraries = Mapping[str, files.PathLike | None] | Iterable[files.PathLike] | files.PathLike
 _TYPES = {"p": "protein", "protein": "protein", "n": "nucleotide", "nucleotide": "nucleotide"}
@@ -89,7 +92,7 @@ def scan(
         orfs.codon_tables(genetic_code)
     paths = [output] if isinstance(output, str | os.PathLike) else list(output or ())
     if plot:
-        figures.check(plot[1], force)
+        plot_files.check(plot[1], force)
     home = lake_for(lake)
     chosen = _libraries(libraries, options or {}, home)
     if interpro is None and (found := fetched(home, "interpro")):
@@ -139,7 +142,7 @@ class _Site:
 
     @cached_property
     def runner(self) -> "Runner":
-        from omicwb.clusters.runner import Runner
+        from omicwb.clusters.graphs.runner import Runner
 
         return Runner.current(self.threads, self.memory, self.progress)
 
@@ -194,7 +197,7 @@ def _annotate(
         missing = list(zip(libraries, distinct.missing(store, libraries), strict=True))
     searched = {library.name: count for library, (_, count, _) in missing}
     if any(searched.values()):
-        from omicwb.annotate.job import Job
+        from omicwb.annotate.search.job import Job
 
         job = Job(store, site.checked_runner(), site.folder, run)
         for library, (proteins, count, residues) in missing:

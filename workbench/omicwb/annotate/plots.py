@@ -2,10 +2,10 @@
 
 from matplotlib import colormaps
 
-from omicwb.annotate.distinct import Result
 from omicwb.annotate.hits import Hit, mask
 from omicwb.annotate.interpro import InterPro
-from omicwb.lake.drawing import Figure
+from omicwb.annotate.search.distinct import Result
+from omicwb.display.figure import Figure
 
 _HATCHES = "", "///", "...", "\\\\\\", "xxx", "---", "|||"  # once the colours are used up
 

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from omicwb.annotate import formats, lookup
-from omicwb.annotate.distinct import Distinct, Result
+from omicwb.annotate import formats
+from omicwb.annotate.inputs.proteins import Contig, Protein
+from omicwb.annotate.inputs.spill import Piles
 from omicwb.annotate.interpro import InterPro
 from omicwb.annotate.libraries.base import Library
-from omicwb.annotate.proteins import Contig, Protein
-from omicwb.annotate.spill import Piles
+from omicwb.annotate.search import lookup
+from omicwb.annotate.search.distinct import Distinct, Result
 from omicwb.clusters.progress import advance
 from omicwb.errors import OmicwbError, UsageError
-from omicwb.lake import files, frames
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -167,7 +169,7 @@ class Matches:
     def plot(self, id: str, output: files.PathLike | None = None, force: bool = False) -> "Figure":
         """A protein's domains, with a track for each library. `id` may be its MD5."""
         from omicwb.annotate.plots import domains_figure
-        from omicwb.lake.figures import save
+        from omicwb.lake.export.plot_files import save
 
         md5 = only_sequence((x.protein for x in self.proteins()), id)
         chosen = (x for x in self.proteins() if x.protein.md5 == md5 and id in (x.protein.id, md5))

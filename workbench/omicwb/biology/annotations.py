@@ -9,7 +9,7 @@ from omicwb.biology import sqltext
 from omicwb.biology.arrays import among, concat, flattened, mask
 from omicwb.biology.sources import Sources, check_choice
 from omicwb.errors import InputError, some_of
-from omicwb.lake.engine import literal
+from omicwb.lake.engine.connections import literal
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable
@@ -54,7 +54,7 @@ class Annotations:
     """The annotations of one species, without NOT, some evidence codes and other namespaces."""
 
     def __init__(self, sources: Sources, namespace: str | None, excluded: list[str]) -> None:
-        from omicwb.lake.tabular.ids import split
+        from omicwb.lake.readers.tabular.ids import split
 
         self._sources = sources
         selects = [sources.select(table, _COLUMNS) for table in sources.need("go_annotations")]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from omicwb.lake.frames import whole as whole
+from omicwb.lake.arrow.frames import whole as whole
 
 Index = NDArray[np.int64]
 Mask = NDArray[np.bool_]

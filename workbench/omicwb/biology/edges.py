@@ -28,7 +28,7 @@ from omicwb.biology.mapping import Mapper
 from omicwb.biology.merging import ENDS, A, B, merge, renamed
 from omicwb.biology.sources import SECONDARY, check_choice
 from omicwb.errors import UsageError, some_of
-from omicwb.lake.keys import AnyCase, Stems
+from omicwb.lake.tables.keys import AnyCase, Stems
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable

@@ -14,7 +14,7 @@ from omicwb.biology.mapping import Mapper
 from omicwb.biology.sources import Names, Place, Sources, check_count
 from omicwb.biology.units import Units
 from omicwb.errors import InputError, UsageError, as_list, some_of
-from omicwb.lake.engine import literal
+from omicwb.lake.engine.connections import literal
 
 _UNITS = """
     -- What is counted: each annotation's {column}, unless `counted_as` says otherwise.

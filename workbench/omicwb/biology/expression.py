@@ -10,7 +10,7 @@ from omicwb.biology.arrays import Index, concat, in_any_case
 from omicwb.biology.mapping import Mapper
 from omicwb.biology.sources import Sources
 from omicwb.errors import UsageError
-from omicwb.lake.engine import literal
+from omicwb.lake.engine.connections import literal
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable

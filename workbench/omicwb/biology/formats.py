@@ -11,8 +11,8 @@ import pyarrow as pa
 from omicwb.biology.merging import A, B
 from omicwb.biology.sources import check_choice
 from omicwb.errors import UsageError
-from omicwb.lake.files import PathLike
-from omicwb.lake.outputs import open_output
+from omicwb.lake.export.outputs import open_output
+from omicwb.lake.fs.files import PathLike
 
 if TYPE_CHECKING:
     from omicwb.biology.graphs import Network
@@ -135,7 +135,7 @@ def write(network: "Network", path: PathLike | BinaryIO, format: str | None, for
         return
     kind = (format or os.path.splitext(path)[1][1:]).lower()
     if kind not in FORMATS:
-        from omicwb.lake.export import export
+        from omicwb.lake.export.row_files import export
 
         try:
             export(network.arrow(), path, force=force, format=format)

@@ -12,7 +12,7 @@ from omicwb.biology.arrays import among, concat
 from omicwb.biology.merging import ENDS
 from omicwb.biology.sources import Sources
 from omicwb.errors import UsageError
-from omicwb.lake.files import PathLike
+from omicwb.lake.fs.files import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,8 +87,8 @@ class Network:
         """Draw the network, and save it if `path` is a .png, .svg or .pdf."""
         from matplotlib.lines import Line2D
 
-        from omicwb.lake.drawing import Figure
-        from omicwb.lake.figures import save
+        from omicwb.display.figure import Figure
+        from omicwb.lake.export.plot_files import save
 
         if len(self.node_rows) > MOST_DRAWN:
             raise UsageError(

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology.arrays import Index, Mask, concat, mask, taken, texts, whole
-from omicwb.lake.keys import holding
 from omicwb.lake.loaders.schemas import ID_SHAPES, ID_TYPES
+from omicwb.lake.tables.keys import holding
 
 SHAPES = ID_SHAPES | {"entrez": r"\d+", "hgnc": r"HGNC:\d+"}
 # Types too loosely shaped to be detected, and too large to search for every unknown name.
@@ -76,7 +76,9 @@ MAYBE_DATE = rf"(?i)^((3[6-9]|4\d)\d{{3}}|({_MONTH})[-./ ]\d)$"
 
 
 def missing() -> list[str]:
-    from omicwb.lake.tabular import headers  # the readers are slow to load, and `tissue` needs none
+    from omicwb.lake.readers.tabular import (
+        headers,  # the readers are slow to load, and `tissue` needs none
+    )
 
     return [x.upper() for x in headers.MISSING]
 

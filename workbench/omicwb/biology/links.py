@@ -30,7 +30,7 @@ from omicwb.biology.arrays import (
 )
 from omicwb.biology.sources import SECONDARY, Sources
 from omicwb.errors import InputError
-from omicwb.lake.keys import PLACE, AnyCase, Stems
+from omicwb.lake.tables.keys import PLACE, AnyCase, Stems
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable

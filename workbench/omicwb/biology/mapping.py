@@ -27,7 +27,7 @@ from omicwb.biology.arrays import (
 from omicwb.biology.links import HITS, Links, hits_of
 from omicwb.biology.sources import SECONDARY, Sources, check_choice
 from omicwb.errors import InputError, UsageError, some_of
-from omicwb.lake.keys import holding
+from omicwb.lake.tables.keys import holding
 
 COLUMNS = ["input", "output", "status", "input_type", "match", "via", "note"]
 STATUSES = ["mapped", "multiple", "ambiguous", "unmapped", "date", "empty"]

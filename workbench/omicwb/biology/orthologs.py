@@ -9,7 +9,7 @@ from omicwb.biology.ids import parents
 from omicwb.biology.mapping import COLUMNS, Mapper, certain, only_unique
 from omicwb.biology.sources import CHOOSE, Sources, check_count
 from omicwb.errors import InputError, UsageError, some_of
-from omicwb.lake.keys import Stems
+from omicwb.lake.tables.keys import Stems
 
 
 def _settle_species(sources: Sources, to_taxon: int) -> None:

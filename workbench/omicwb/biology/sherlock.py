@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from omicwb.biology import ids as spelling
-from omicwb.lake.engine import literal
+from omicwb.lake.engine.connections import literal
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable

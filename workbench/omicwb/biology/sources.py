@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from omicwb.biology import sqltext
 from omicwb.biology.sherlock import dialect_of
 from omicwb.errors import InputError, UsageError, as_list, some_of, whole_number
-from omicwb.lake import frames
-from omicwb.lake.catalog import Lake
-from omicwb.lake.files import PathLike
-from omicwb.lake.groups import read_groups
-from omicwb.lake.keys import PLACE
+from omicwb.lake.arrow import frames
+from omicwb.lake.facade import Lake
+from omicwb.lake.fs.files import PathLike
 from omicwb.lake.loaders.schemas import SCHEMAS
+from omicwb.lake.tables.keys import PLACE
+from omicwb.lake.tables.row_groups import read_groups
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 
-from omicwb.lake.engine import literal
+from omicwb.lake.engine.connections import literal
 
 _FEW = 20  # values, which are written one by one
 

@@ -55,7 +55,7 @@ def map_ids(
 def _open(table: Any, columns: list[str], options: dict[str, Any]) -> tuple[Any, list[Any]]:
     """A DataFrame or an Arrow table, and what it calls `columns`."""
     if isinstance(table, str | os.PathLike):
-        from omicwb.lake.tabular import read_table
+        from omicwb.lake.readers.tabular import read_table
 
         read = read_table(table, expect=columns, **options)
         table, columns = read.columns, [read.find(x) or x for x in columns]

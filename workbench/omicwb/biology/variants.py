@@ -12,7 +12,7 @@ from omicwb.biology import lists
 from omicwb.biology.arrays import numbers
 from omicwb.biology.sources import Names, Place, Sources, check_count
 from omicwb.errors import UsageError
-from omicwb.lake.keys import AnyCase
+from omicwb.lake.tables.keys import AnyCase
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable

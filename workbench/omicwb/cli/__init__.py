@@ -19,14 +19,14 @@ from omicwb.lazy import lean
 # The modules of each command. One lists it in COMMANDS, and the others add to its group.
 MODULES = {
     "annotate": ["annotate"],
-    "array": ["arrays"],
+    "array": ["polystore.arrays"],
     "cluster": ["clusters"],
-    "kmers": ["kmers", "operations", "samples", "spectra"],
+    "kmers": ["kmers.tables", "kmers.operations", "kmers.samples", "kmers.spectra"],
     "lake": ["lake", "load", "annotate"],
-    "postgres": ["postgres"],
-    "query": ["query"],
-    "stream": ["streams"],
-    "text": ["text"],
+    "postgres": ["polystore.postgres"],
+    "query": ["polystore.query"],
+    "stream": ["polystore.streams"],
+    "text": ["polystore.text"],
     **{name: ["biology"] for name in ("enrich", "map", "network", "snp", "tissue")},
 }
 

@@ -71,7 +71,7 @@ shared = _all_of(
 
 def _layout(settings: dict[str, Any]) -> dict[str, Any]:
     """Take the options that say how a file is laid out from the others."""
-    from omicwb.lake.tabular.options import TableOptions
+    from omicwb.lake.readers.tabular.options import TableOptions
 
     names = [field.name for field in dataclasses.fields(TableOptions)]
     return {name: settings.pop(name) for name in names if name in settings}
@@ -79,7 +79,7 @@ def _layout(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _ids(settings: dict[str, Any], needed: bool = True) -> Any:
     """Take the ids that were typed, and the file that was named, from the settings."""
-    from omicwb.lake.tabular.ids import split
+    from omicwb.lake.readers.tabular.ids import split
 
     typed, path, column = (settings.pop(x) for x in ("ids", "id_file", "column"))
     layout = _layout(settings)
@@ -218,9 +218,9 @@ def network(
         settings.pop("force"),
     )
     if plot is not None:
-        from omicwb.lake import figures
+        from omicwb.lake.export import plot_files
 
-        figures.check(plot, force)
+        plot_files.check(plot, force)
     found = ow.biology.network(ids=ids or None, **settings)
     _say_used(rows := found.arrow(nodes))
     if plot is not None:

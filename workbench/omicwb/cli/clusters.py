@@ -27,10 +27,11 @@ COMMANDS = [cluster]
 @options.memory
 def script(name: str, driver: bool, threads: int | None, memory: str | None) -> None:
     """Print the job script that a worker would run."""
-    from omicwb.clusters import profiles, submitting
+    from omicwb.clusters import profiles
+    from omicwb.clusters.jobs import driver_job
 
     click.echo(
-        submitting.script(profiles.find(name, cores=threads, memory=memory), driver), nl=False
+        driver_job.script(profiles.find(name, cores=threads, memory=memory), driver), nl=False
     )
 
 
@@ -47,7 +48,7 @@ def check(name: str, threads: int | None, memory: str | None, **places: Any) -> 
     by default this folder.
     """
     from omicwb.clusters import profiles
-    from omicwb.lake.probing import probe
+    from omicwb.lake.admin.cluster_check import probe
 
     for finding in probe(profiles.find(name, cores=threads, memory=memory), **places):
         click.echo(f"ok: {finding}")

@@ -80,7 +80,7 @@ def sql(
 @options.force
 def ls(pattern: str | None, lake: str | None, output: str | None, force: bool) -> None:
     """List tables: all, or those of a zone, a namespace, a name or a glob."""
-    from omicwb.lake.reports import LISTED, entries, listing
+    from omicwb.lake.admin.reports import LISTED, entries, listing
 
     if output:
         show.show(listing(ow.Lake(lake), pattern), output, force)

@@ -73,7 +73,7 @@ def load(source: str, inputs: tuple[str, ...], lake: str | None, **settings: Any
 
     SOURCE says what the files are, such as omnipath, or table for your own. --help lists them all.
     """
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
     _report([Lake(lake).load(source, *inputs, **settings)])
 
@@ -94,7 +94,7 @@ def load(source: str, inputs: tuple[str, ...], lake: str | None, **settings: Any
 @options.cluster
 def fetch(name: str, lake: str | None, listing: bool, **settings: Any) -> None:
     """Download and load id mappings, interactions, tissues and GO. SPECIES is `human`."""
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
     from omicwb.lake.loaders import starter
 
     if listing:

@@ -50,11 +50,12 @@ def table(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _submit(where: str, sizes: dict[str, Any]) -> None:
-    from omicwb.clusters import profiles, submitting
+    from omicwb.clusters import profiles
+    from omicwb.clusters.jobs import driver_job
 
     args = list(click.get_current_context().obj)
     args.remove("--submit")
-    job, name = submitting.submit(profiles.find(where, **sizes), args)
+    job, name = driver_job.submit(profiles.find(where, **sizes), args)
     click.echo(job)
     click.echo(f"Submitted. Results go to {name}.out, and messages to {name}.log.", err=True)
 

@@ -26,12 +26,13 @@ WIDEST = 60  # a longer cell pushes its own row aside, and not every row
 def show(
     data: Any, output: str | None = None, force: bool = False, format: str | None = None
 ) -> None:
-    from omicwb.lake import export, frames
+    from omicwb.lake.arrow import frames
+    from omicwb.lake.export import row_files
 
     if output not in (None, "-"):
-        export.export(data, str(output), force, format)
+        row_files.export(data, str(output), force, format)
         return
-    if format not in (None, *export.FORMATS[:3]):
+    if format not in (None, *row_files.FORMATS[:3]):
         raise click.UsageError(f"{format} is not text; name a file for it with -o")
     with frames.reading(data) as (schema, batches):
         if sys.stdout.isatty() and not format:
@@ -40,7 +41,7 @@ def show(
                 remark("kmer is packed; in SQL, kmer_text(kmer, k) spells it out.", True)
         else:
             sys.stdout.flush()
-            export.write_text(sys.stdout.buffer, schema, batches, format or "tsv")
+            row_files.write_text(sys.stdout.buffer, schema, batches, format or "tsv")
 
 
 def few(names: Sequence[str], rows: Sequence[Sequence[str | int | None]]) -> None:
@@ -59,7 +60,7 @@ def few(names: Sequence[str], rows: Sequence[Sequence[str | int | None]]) -> Non
 def _align(schema: Any, batches: Iterable[Any]) -> None:
     import pyarrow as pa
 
-    from omicwb.lake.export import as_text
+    from omicwb.lake.export.row_files import as_text
 
     columns = ([as_text(column).to_pylist() for column in batch.columns] for batch in batches)
     numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from omicwb.kmers.sets import open_set
+from omicwb.kmers.samples.sets import open_set
 from omicwb.kmers.table import KmerTable
-from omicwb.lake.files import PathLike
-from omicwb.lake.sets import is_set
-from omicwb.lake.table import Table
+from omicwb.lake.fs.files import PathLike
+from omicwb.lake.store.sample_sets import is_set
+from omicwb.lake.store.table import Table
 
 
 def open(path: PathLike) -> Any:
@@ -15,7 +15,7 @@ def open(path: PathLike) -> Any:
         return open_set(path)
     table = Table.open(path)
     if table.manifest.kind == "kmer-matrix":
-        from omicwb.kmers.matrices import KmerMatrix
+        from omicwb.kmers.samples.matrices import KmerMatrix
 
         return KmerMatrix(table)
     return KmerTable(table, path)

@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
-from omicwb.lake import files
-from omicwb.lake.drawing import Figure
-from omicwb.lake.figures import save
+from omicwb.display.figure import Figure
+from omicwb.lake.export.plot_files import save
+from omicwb.lake.fs import files
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from omicwb.kmers.profiling import Profile
+    from omicwb.kmers.spectra.profile import Profile
 
 
 def spectrum_figure(k: int, spectrum: dict[int, int]) -> Figure:

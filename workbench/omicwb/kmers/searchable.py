@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, BinaryIO, overload
 
-from omicwb.kmers.spec import Spec
-from omicwb.lake.files import PathLike
-from omicwb.lake.table import Table
+from omicwb.kmers.model.spec import Spec
+from omicwb.lake.fs.files import PathLike
+from omicwb.lake.store.table import Table
 
 if TYPE_CHECKING:
-    from omicwb.kmers.lookup import Counts
+    from omicwb.kmers.scan.lookup import Counts
 
 
 class Searchable:
@@ -43,8 +43,8 @@ class Searchable:
         In a canonical table, either strand is found. Only the row groups that could hold the
         k-mers are read.
         """
-        from omicwb.clusters.runner import Runner
-        from omicwb.kmers import lookup
+        from omicwb.clusters.graphs.runner import Runner
+        from omicwb.kmers.scan import lookup
 
         lines = lookup.as_lines(self._spec, [kmers] if isinstance(kmers, str | bytes) else kmers)
         runner = Runner.current(threads, memory, progress)
@@ -59,8 +59,8 @@ class Searchable:
 
         A k-mer with an N, or any other letter that counting skips, has the count 0.
         """
-        from omicwb.clusters.runner import Runner
-        from omicwb.kmers import lookup
+        from omicwb.clusters.graphs.runner import Runner
+        from omicwb.kmers.scan import lookup
 
         is_one = isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable)
         many = [sequences] if is_one else lookup.as_list(sequences)
@@ -83,8 +83,8 @@ class Searchable:
 
         `positions` adds two columns: the sequence's name, and the position, counted from 1.
         """
-        from omicwb.clusters.runner import Runner
-        from omicwb.kmers.positions import write_positions
+        from omicwb.clusters.graphs.runner import Runner
+        from omicwb.kmers.filtering.positions import write_positions
 
         runner = Runner.current(threads, memory, progress)
         write_positions(self._table, inputs, output, positions, runner, scratch, force)

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from omicwb.errors import StorageError, whole_number
-from omicwb.kmers.operand import Operand
+from omicwb.kmers.model.spec import PLACES, Spec
+from omicwb.kmers.scan.operand import Operand
 from omicwb.kmers.searchable import Searchable
-from omicwb.kmers.spec import PLACES, Spec
-from omicwb.lake.files import PathLike, is_remote, redact
-from omicwb.lake.manifest import Manifest, Part
-from omicwb.lake.table import Table
+from omicwb.lake.fs.files import PathLike, is_remote, redact
+from omicwb.lake.store.manifest import Manifest, Part
+from omicwb.lake.store.table import Table
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from matplotlib.figure import Figure
 
-    from omicwb.clusters.runner import Runner
-    from omicwb.kmers.rows import Rows
+    from omicwb.clusters.graphs.runner import Runner
+    from omicwb.kmers.model.rows import Rows
 
 KIND = "kmers"
 
@@ -66,7 +66,7 @@ def open(path: PathLike) -> "KmerTable":
     try:
         return KmerTable(Table.open(path), path)
     except StorageError:
-        from omicwb.lake.sets import is_set
+        from omicwb.lake.store.sample_sets import is_set
 
         if not is_set(path):
             raise
@@ -140,14 +140,14 @@ class KmerTable(Operand, Searchable):
         return plots.saved(plots.rank_figure(self.k, self.spectrum(), self.top(n)), output, force)
 
     def top_rows(self, n: int, runner: "Runner") -> "Rows":
-        from omicwb.kmers import ranking
+        from omicwb.kmers.scan import most_frequent
 
         n = whole_number("-n", n, 0, sys.maxsize)
-        return ranking.top(self._spec, self._table.parts, self.spectrum(), n, runner)
+        return most_frequent.top(self._spec, self._table.parts, self.spectrum(), n, runner)
 
     def top(self, n: int = 10, *, packed: bool = False) -> "pd.DataFrame":
         """The `n` most frequent k-mers, highest first, with ties in alphabetical order."""
-        from omicwb.clusters.runner import Runner
+        from omicwb.clusters.graphs.runner import Runner
 
         return self.top_rows(n, Runner.current()).to_arrow(packed).to_pandas()
 
@@ -169,21 +169,21 @@ class KmerTable(Operand, Searchable):
         standard output. `sorted` gives alphabetical order, and may need `scratch` space. `format`
         is `tsv`, `fasta` or `kff`, which is always sorted and is the default for a `.kff` path.
         """
-        from omicwb.clusters.runner import Runner
-        from omicwb.kmers import export
+        from omicwb.clusters.graphs.runner import Runner
+        from omicwb.kmers.formats import export
 
         runner = Runner.local(threads, memory, progress)
         export.dump(self._spec, self._table.parts, output, sorted, format, runner, scratch, force)
 
     def _rows(self) -> Iterator["Rows"]:
-        from omicwb.kmers.rows import read_groups
+        from omicwb.kmers.model.rows import read_groups
 
         for file in self._table.parts:
             yield from read_groups(self._spec, file)
 
     def to_arrow(self, *, packed: bool = False) -> "pa.Table":
         """The whole table in memory: k + 16 bytes a row as text, or about k/4 + 8 `packed`."""
-        from omicwb.kmers import export
+        from omicwb.kmers.formats import export
 
         return export.to_arrow(self._spec, self._rows(), packed)
 
@@ -193,13 +193,13 @@ class KmerTable(Operand, Searchable):
 
     def to_dask(self, *, packed: bool = False) -> "dd.DataFrame":
         """As `to_pandas`, but lazy, in partitions of about 100 MB."""
-        from omicwb.kmers import export
+        from omicwb.kmers.formats import export
 
         return export.to_dask(self._spec, self._table.parts, packed)
 
     def ranges(self) -> list[tuple[int, int]]:
         """The first and last place of each part. Together they cover every place once."""
-        from omicwb.kmers.rows import place_range
+        from omicwb.kmers.model.rows import place_range
 
         return [place_range(part) for part in self._table.manifest.parts]
 
@@ -208,8 +208,8 @@ class KmerTable(Operand, Searchable):
 
         A k-mer has the same place in every table of the same k, alphabet and strandedness.
         """
-        from omicwb.kmers import export
-        from omicwb.kmers.rows import list_groups, read_groups
+        from omicwb.kmers.formats import export
+        from omicwb.kmers.model.rows import list_groups, read_groups
 
         first = whole_number("first", first, 0, PLACES - 1)
         last = whole_number("last", last, first, PLACES - 1)
@@ -248,8 +248,8 @@ class KmerTable(Operand, Searchable):
         return f"<KmerTable {self._name}: {counts}>"
 
     def _repr_html_(self) -> str:
-        from omicwb.lake.reprs import facts
-        from omicwb.lake.scratch import is_temporary
+        from omicwb.display.reprs import facts
+        from omicwb.lake.scratch.temporary import is_temporary
 
         where = ", kept until Python exits" if is_temporary(self.path) else f" {self._name}"
         return facts(f"K-mer table{where}", self._summary().items())

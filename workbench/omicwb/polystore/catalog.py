@@ -7,8 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.lake import frames, reports, views
-from omicwb.lake.catalog import Lake
+from omicwb.lake.admin import reports
+from omicwb.lake.arrow import frames
+from omicwb.lake.facade import Lake
+from omicwb.lake.sql import views
 from omicwb.polystore import planner, relational
 from omicwb.polystore.islands import Context, Inputs
 from omicwb.polystore.tree import Scope

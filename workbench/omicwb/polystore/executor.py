@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from omicwb.lake import filters, frames
-from omicwb.lake.engine import identifier
+from omicwb.lake.arrow import filters, frames
+from omicwb.lake.engine.connections import identifier
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore import islands
 from omicwb.polystore.islands import Context, Rows

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from omicwb.errors import UsageError
-from omicwb.lake import files, scratch
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import temporary as scratch
 from omicwb.polystore.tree import Condition, Scope, Text
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from omicwb.lake.catalog import Lake, Taxon
+    from omicwb.lake.facade import Lake, Taxon
     from omicwb.lake.stored import LakeTable
 
 Rows = tuple["pa.Schema", Iterator["pa.RecordBatch"]]

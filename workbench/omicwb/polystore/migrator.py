@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from omicwb.errors import UsageError, refuse_loss
-from omicwb.lake import frames
+from omicwb.lake.arrow import frames
 from omicwb.polystore import islands
 from omicwb.polystore.islands import Context, Rows
 from omicwb.polystore.tree import Text

@@ -17,7 +17,7 @@ from omicwb.polystore.planning.signatures import Signature
 from omicwb.polystore.tree import Cast, Scope
 
 if TYPE_CHECKING:
-    from omicwb.polystore.planning.explaining import Explanation
+    from omicwb.polystore.planning.explanation import Explanation
 
 log = logging.getLogger("omicwb")
 
@@ -111,7 +111,7 @@ plan = Plan
 
 
 def explain(scope: Scope, context: Context, train: bool = False) -> "Explanation":
-    from omicwb.polystore.planning.explaining import Explanation, check
+    from omicwb.polystore.planning.explanation import Explanation, check
 
     check(scope, context)
     planned, earlier = Plan(scope, context, train), []

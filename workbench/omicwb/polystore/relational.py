@@ -10,10 +10,13 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.errors import OmicwbError
-from omicwb.lake import engine, frames, holders, sql, syntax
-from omicwb.lake import names as lake_names
+from omicwb.lake.arrow import frames
+from omicwb.lake.catalog import names as lake_names
+from omicwb.lake.engine import connections, syntax
+from omicwb.lake.sql import id_columns
+from omicwb.lake.sql import query as sql
 from omicwb.lake.stored import ROW_KINDS, LakeTable
-from omicwb.polystore import zones
+from omicwb.polystore import time_zones
 from omicwb.polystore.islands import Context, Inputs, Rows
 from omicwb.polystore.spool import Spool
 from omicwb.polystore.tree import Condition, Scope, Text
@@ -43,7 +46,7 @@ class Query(sql.Result):
                 self._wanted[name] = found.start()
         self._own = own = {x: sql.rereadable(inputs(x, at)) for x, at in self._wanted.items()}
         # A join of ids to the inputs can be checked only now.
-        if own and any(map(holders.has_ids, self.tables)):
+        if own and any(map(id_columns.has_ids, self.tables)):
             with self._placed(len(self._prefix), None):
                 super().__init__(context.lake, text.value, None, None, own, limits, SETUP)
 
@@ -89,10 +92,10 @@ class Query(sql.Result):
             for column, op, value in where:
                 # A text may have a collation here, which it loses on leaving.
                 if op != "in" and not isinstance(value, str):
-                    test = f"{engine.identifier(column)} {op} {engine.literal(value)}"
+                    test = f"{connections.identifier(column)} {op} {connections.literal(value)}"
                     relation = relation.filter(test)
             return (
-                relation.project(", ".join(map(engine.identifier, columns)))
+                relation.project(", ".join(map(connections.identifier, columns)))
                 if columns
                 else relation
             )
@@ -103,11 +106,11 @@ class Query(sql.Result):
                 given, batches = stack.enter_context(self._reading(narrowed))
 
             def placed() -> Iterator[pa.RecordBatch]:
-                with self._placed(0, edited), engine.explained():
+                with self._placed(0, edited), connections.explained():
                     yield from batches
 
             inputs = (table.schema for table in (*self.tables, *self._own.values()))
-            yield zones.restored((given, placed()), inputs)
+            yield time_zones.restored((given, placed()), inputs)
 
 
 def _letter(text: str, byte: int) -> int:
@@ -133,7 +136,7 @@ def run(scope: Scope, inputs: Inputs, context: Context, known: Collection[str] =
 
 
 def names(text: Text) -> list[str]:
-    with engine.borrow(setup=SETUP) as connection:
+    with connections.borrow(setup=SETUP) as connection:
         tree = syntax.parse(connection, text.value[len(syntax.explain_prefix(text.value)) :])
     return list(sql.tables_named(text.value, tree))
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from omicwb.errors import UsageError, redact
-from omicwb.lake import files, frames
-from omicwb.lake.catalog import Lake, Taxon
-from omicwb.lake.lineage import lineage
-from omicwb.lake.sql import Readable
+from omicwb.lake.arrow import frames
+from omicwb.lake.catalog.lineage import lineage
+from omicwb.lake.facade import Lake, Taxon
+from omicwb.lake.fs import files
+from omicwb.lake.sql.query import Readable
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore import executor, islands, language, planner
 from omicwb.polystore.islands import Context, Rows
@@ -22,7 +23,7 @@ from omicwb.polystore.tree import Cast, Scope, Stored, Text
 if TYPE_CHECKING:
     import xarray as xr
 
-    from omicwb.polystore.planning.explaining import Explanation
+    from omicwb.polystore.planning.explanation import Explanation
 
 
 class Result(Readable):
@@ -164,9 +165,9 @@ def query(
 
 def named(lake: "Lake | files.PathLike | None", text: str, **settings: Any) -> Result:
     """The rows of a polystore query, of SQL, or of any lake object by its name."""
-    from omicwb.lake import saving
+    from omicwb.lake import ingest
 
-    if saving.QUERY.match(text) and not language.begins(text):
+    if ingest.QUERY.match(text) and not language.begins(text):
         text = f"bdrel({text.rstrip().rstrip(';')}\n)"
     if language.is_query(text):
         return query(lake, text, **settings)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from omicwb.lake import files
+from omicwb.lake.fs import files
 from omicwb.polystore import results
 
 

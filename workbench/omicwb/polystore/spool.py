@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.clusters import resources
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 IN_MEMORY = 64 << 20
 MEMORY_SHARE = 1 / 32  # of a limit on memory, since a query may have many

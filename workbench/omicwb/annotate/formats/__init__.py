@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import UsageError
-from omicwb.lake import files
-from omicwb.lake.outputs import codec_of, compressing, format_of, open_output, starts_as
+from omicwb.lake.export.outputs import codec_of, compressing, format_of, open_output, starts_as
+from omicwb.lake.fs import files
 
 if TYPE_CHECKING:
     from omicwb.annotate.results import Matches

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from omicwb.annotate.distinct import Result
 from omicwb.annotate.formats.common import VERSION, by_match, java, scored_by_sequence, today
 from omicwb.annotate.hits import Hit
 from omicwb.annotate.results import Matches
+from omicwb.annotate.search.distinct import Result
 
 _ONTOLOGY = "http://song.cvs.sourceforge.net/viewvc/song/ontology/sofa.obo?revision=1.269"
 

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from omicwb.annotate.distinct import Result
 from omicwb.annotate.formats.common import VERSION, by_match
 from omicwb.annotate.hits import Hit
+from omicwb.annotate.inputs.proteins import Contig, Protein, md5_of
 from omicwb.annotate.interpro import Entry
-from omicwb.annotate.proteins import Contig, Protein, md5_of
 from omicwb.annotate.results import Matches
+from omicwb.annotate.search.distinct import Result
 
 Tree = dict[str, Any]
 # By whether the first flag is set, plus 2 if the second is.

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any
 from omicwb.annotate import cache
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hits import Hit
-from omicwb.annotate.wholeness import check_whole
+from omicwb.annotate.hmm.truncation import check_whole
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
-from omicwb.lake import sealed
-from omicwb.lake.scratch import scratch_folder
+from omicwb.lake.scratch import checksummed
+from omicwb.lake.scratch.temporary import scratch_folder
 
 if TYPE_CHECKING:
     from omicwb.annotate.libraries.base import Library
@@ -142,7 +142,7 @@ def search(library: "Library", proteins: Sequence[str], evalue: float) -> list[l
             text = _run(_program("pfam"), *options, folder / "models", fasta.name)
             # HMMER2 reads the file itself, so only afterwards can we know that it was sound.
             fasta.seek(0)
-            sealed.check(fasta.name, fasta.read() == records)
+            checksummed.check(fasta.name, fasta.read() == records)
         hits += [found for _, found in parse(text.splitlines(), library.name, models)]
         if len(hits) != at + len(some):
             raise RuntimeError("hmmpfam did not report on every protein")

@@ -22,10 +22,11 @@ import numpy as np
 import pyhmmer
 from pyhmmer import easel, plan7
 
-from omicwb.annotate import cache, screen
+from omicwb.annotate import cache
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hits import Hit, blocks_of
-from omicwb.annotate.wholeness import check_whole
+from omicwb.annotate.hmm import screen
+from omicwb.annotate.hmm.truncation import check_whole
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
 

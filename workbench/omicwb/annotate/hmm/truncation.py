@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from omicwb.annotate.cache import DataFile
 from omicwb.errors import InputError
-from omicwb.lake import files
-from omicwb.lake.sequences.sources import unpacked_name
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import unpacked_name
 
 if TYPE_CHECKING:
     from omicwb.annotate.libraries.base import Library

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from omicwb.annotate import orfs
-from omicwb.annotate.orfs import Orf
-from omicwb.annotate.spill import Piles
+from omicwb.annotate.inputs import orfs
+from omicwb.annotate.inputs.orfs import Orf
+from omicwb.annotate.inputs.spill import Piles
 from omicwb.errors import InputError
-from omicwb.lake import files
-from omicwb.lake.sequences.records import read_records
-from omicwb.lake.sequences.sources import Source
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.records import read_records
+from omicwb.lake.readers.sequences.sources import Source
 
 log = logging.getLogger("omicwb")
 

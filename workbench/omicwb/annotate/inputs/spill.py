@@ -11,8 +11,9 @@ from typing import Generic, TypeVar
 
 from zlib_ng.zlib_ng import crc32
 
-from omicwb.lake import files, sealed
-from omicwb.lake.receipts import SCRATCH_REMEDY
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import checksummed
+from omicwb.lake.scratch.receipts import SCRATCH_REMEDY
 
 T = TypeVar("T")
 
@@ -58,7 +59,9 @@ class Piles(Generic[T]):
         places = iter(self._places.get(pile, ()))
         for place, size, checksum in zip(places, places, places, strict=True):
             self._file.seek(place)
-            sealed.check(f"in {self._folder}", crc32(data := self._file.read(size)) == checksum)
+            checksummed.check(
+                f"in {self._folder}", crc32(data := self._file.read(size)) == checksum
+            )
             yield from pickle.loads(data)
         if self._newest and self._newest[0] == pile:
             yield from self._newest[1]

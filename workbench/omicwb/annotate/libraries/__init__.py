@@ -20,8 +20,8 @@ from omicwb.annotate.libraries import (
 )
 from omicwb.annotate.libraries.base import Library
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files
-from omicwb.lake.sequences.sources import unpacked_name
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import unpacked_name
 
 KINDS: dict[str, type[Library]] = {
     "pfam": pfam.Pfam,

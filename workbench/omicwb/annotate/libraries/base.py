@@ -67,7 +67,7 @@ class Library:
         return self.SEARCH
 
     def search(self, proteins: Sequence[str]) -> list[list[Hit]]:
-        from omicwb.annotate import hmmer3
+        from omicwb.annotate.hmm import hmmer3
 
         return hmmer3.search(self, proteins)
 

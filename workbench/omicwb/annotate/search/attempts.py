@@ -13,10 +13,11 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from typing import Any
 
-from omicwb.annotate import lookup
 from omicwb.annotate.libraries.base import Library
+from omicwb.annotate.search import lookup
 from omicwb.errors import OmicwbError
-from omicwb.lake import files, sealed
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import checksummed
 
 PIECES = 4
 
@@ -48,7 +49,7 @@ class Step:
 
 def proteins_of(step: Step, folder: str) -> list[list[str]]:
     """The checksum and sequence of each."""
-    lines = str(sealed.read(f"{folder}/{step.batch}.batch"), "utf-8").splitlines()
+    lines = str(checksummed.read(f"{folder}/{step.batch}.batch"), "utf-8").splitlines()
     return [line.split() for line in lines[step.first : step.first + step.sequences]]
 
 
@@ -56,7 +57,7 @@ def _search(step: Step, library: Library, folder: str) -> None:
     md5s, sequences = zip(*proteins_of(step, folder), strict=True)
     results = zip(md5s, library.annotate(sequences), strict=True)
     rows = (row for md5, hits in results for row in lookup.rows_of(library, md5, hits))
-    sealed.write(f"{folder}/{step.name}.rows", lookup.json_lines(rows))
+    checksummed.write(f"{folder}/{step.name}.rows", lookup.json_lines(rows))
 
 
 def attempt(step: Step, library: Library, folder: str, run: str) -> tuple[str, Any]:
@@ -66,7 +67,7 @@ def attempt(step: Step, library: Library, folder: str, run: str) -> tuple[str, A
     stem, start = f"{folder}/{step.name}", time.monotonic()
 
     def end(outcome: str, error: str | None = None) -> tuple[str, Any]:
-        sealed.write(
+        checksummed.write(
             f"{stem}.attempt", lookup.json_lines([record | {"outcome": outcome, "error": error}])
         )
         return outcome, error
@@ -77,7 +78,7 @@ def attempt(step: Step, library: Library, folder: str, run: str) -> tuple[str, A
             # that kills workers from ending the whole graph.
             record = json.loads(files.read_bytes(f"{stem}.begun"))
             if files.exists(f"{stem}.attempt"):
-                record = json.loads(bytes(sealed.read(f"{stem}.attempt")))
+                record = json.loads(bytes(checksummed.read(f"{stem}.attempt")))
                 return record["outcome"], record["error"]
             if files.exists(f"{stem}.rows"):
                 return end("done")

@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from omicwb.annotate.hits import Hit
+from omicwb.annotate.inputs.proteins import Protein, Tally
+from omicwb.annotate.inputs.spill import Piles
 from omicwb.annotate.libraries.base import Library
-from omicwb.annotate.lookup import Lookup
-from omicwb.annotate.proteins import Protein, Tally
-from omicwb.annotate.spill import Piles
+from omicwb.annotate.search.lookup import Lookup
 from omicwb.clusters.progress import advance
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 MOST_PILES = 2048
 

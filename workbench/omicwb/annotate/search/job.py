@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from omicwb.annotate import lookup, steps
 from omicwb.annotate.libraries.base import Library
-from omicwb.annotate.lookup import Lookup
-from omicwb.annotate.steps import Step
-from omicwb.clusters.runner import Graph, Runner
+from omicwb.annotate.search import attempts, lookup
+from omicwb.annotate.search.attempts import Step
+from omicwb.annotate.search.lookup import Lookup
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import OmicwbError
-from omicwb.lake import files, sealed
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import checksummed
 
 TRIES = 3
 MOST_FAILURES = 1000
@@ -58,7 +59,9 @@ class Job:
             lines.append(f"{md5} {sequence}\n")
             done += len(sequence)
             if done * count // residues > made:
-                sealed.write(f"{self._folder}/{len(self._steps)}.batch", "".join(lines).encode())
+                checksummed.write(
+                    f"{self._folder}/{len(self._steps)}.batch", "".join(lines).encode()
+                )
                 self._steps.append(Step(library.key, len(self._steps), 0, len(lines)))
                 lines, made = [], done * count // residues
 
@@ -77,7 +80,7 @@ class Job:
         """Make one attempt at each. Returns those to make next: together, and one at a time."""
         graph = Graph()
         tasks = [
-            graph.add(steps.attempt, step, self._libraries[step.key], self._folder, self._run)
+            graph.add(attempts.attempt, step, self._libraries[step.key], self._folder, self._run)
             for step in pending
         ]
         outcomes = self._runner.run(graph, tasks, label, total, " residues")
@@ -100,7 +103,7 @@ class Job:
             elif step.sequences > 1:
                 again += step.pieces()
             else:
-                self.failures[step.key, steps.proteins_of(step, self._folder)[0][0]] = error
+                self.failures[step.key, attempts.proteins_of(step, self._folder)[0][0]] = error
         return again, alone
 
     @contextlib.contextmanager
@@ -128,6 +131,6 @@ class Job:
             for ending, table in (".rows", lookup.MATCHES), (".attempt", lookup.ATTEMPTS):
                 for new in _commits(name for name in names if name.endswith(ending)):
                     urls = [f"{self._folder}/{name}" for name in new]
-                    self._store.append(table, urls, sealed.read)
+                    self._store.append(table, urls, checksummed.read)
                     self._stored.update(new)
             self._store.refresh()

@@ -12,10 +12,11 @@ import pyarrow as pa
 from omicwb.annotate.hits import Hit
 from omicwb.annotate.libraries.base import Library
 from omicwb.errors import refuse_newer
-from omicwb.lake import frames, lookup
-from omicwb.lake.catalog import Lake
+from omicwb.lake.arrow import frames
+from omicwb.lake.facade import Lake
 from omicwb.lake.layout import Layout
 from omicwb.lake.stored import LakeTable
+from omicwb.lake.tables import lookup
 
 MATCHES = "annotate.matches"
 LIBRARIES = "annotate.libraries"
@@ -130,7 +131,7 @@ class Lookup:
                 return self._append(name, (table_of(read(x), SCHEMAS[name]) for x in pieces))
 
     def _append(self, name: str, tables: Iterator[pa.Table]) -> None:
-        from omicwb.lake.writing import write_ordered
+        from omicwb.lake.tables.sorted_parts import write_ordered
 
         layout, ours = _LAYOUTS.get(name, Layout()), defaultdict[str, set[str]](set)
 

@@ -27,11 +27,11 @@ table_output = click.option(
 
 def check_outputs(force: bool, plot: str | None, output: str | None = None) -> None:
     """Before long work, whose result would otherwise be lost to the same refusal at its end."""
-    from omicwb.lake import figures
+    from omicwb.lake.export import plot_files
 
     if plot is not None:
-        figures.check(plot, force)
+        plot_files.check(plot, force)
     if output not in (None, "-"):
-        from omicwb.lake import export
+        from omicwb.lake.export import row_files
 
-        export.check(str(output), force)
+        row_files.check(str(output), force)

@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 import omicwb as ow
-from omicwb.cli import kmer_options, options, show
-from omicwb.cli.kmers import kmers, table_argument
+from omicwb.cli import options, show
+from omicwb.cli.kmers import kmer_options
+from omicwb.cli.kmers.tables import kmers, table_argument
 
 RULES = ["sum", "min", "max", "left", "right", "diff"]
 
@@ -35,7 +36,7 @@ def query(
     **settings: Any,
 ) -> None:
     """Print KMER<TAB>count in the order asked, with 0 for an absent k-mer."""
-    from omicwb.kmers.queries import write_counts
+    from omicwb.kmers.formats.kmer_lists import write_counts
     from omicwb.kmers.table import open
 
     if [bool(asked), listed is not None, bool(sequences)].count(True) != 1:

@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 import omicwb as ow
-from omicwb.cli import kmer_options, options, show
-from omicwb.cli.kmers import kmers
+from omicwb.cli import options, show
+from omicwb.cli.kmers import kmer_options
+from omicwb.cli.kmers.tables import kmers
 
 tables_argument = click.argument("tables", metavar="TABLE...", nargs=-1, required=True)
 min_count = click.option(
@@ -28,7 +29,7 @@ def matrix(tables: tuple[str, ...], output: str | None, **settings: Any) -> None
     TABLE is a k-mer table or a set. Without -o, print a row for each k-mer and a column for each
     sample. A stored matrix, given alone, is printed or saved as Zarr.
     """
-    from omicwb.kmers.tabulating import save_or_stream
+    from omicwb.kmers.samples.matrix_writer import save_or_stream
 
     given = {name: value for name, value in settings.items() if value is not None}
     with save_or_stream(tables, output, **given) as rows:

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 import omicwb as ow
-from omicwb.cli import kmer_options, options, show
-from omicwb.cli.kmers import kmers
+from omicwb.cli import options, show
+from omicwb.cli.kmers import kmer_options
+from omicwb.cli.kmers.tables import kmers
 
 _PROFILE_LINES = {
     "genome_size": ("Genome size", "{:,} bases"),

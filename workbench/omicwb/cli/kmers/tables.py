@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 import omicwb as ow
-from omicwb.cli import kmer_options, options, show
+from omicwb.cli import options, show
+from omicwb.cli.kmers import kmer_options
 from omicwb.errors import redact
 
 SHEET_OPTIONS = "header", "skip", "text", "decimal", "dates", "suspect_rows"
@@ -107,7 +108,7 @@ def stats(table: str, as_json: bool) -> None:
     try:
         values = dataclasses.asdict(_open(table).stats())
     except ow.StorageError:
-        from omicwb.lake.sets import is_set
+        from omicwb.lake.store.sample_sets import is_set
 
         if not is_set(table):
             raise
@@ -157,8 +158,8 @@ def top(
     table: str, n: int, plot: str | None, force: bool, threads: int | None, progress: bool
 ) -> None:
     """Print the most frequent k-mers, as dump does."""
-    from omicwb.clusters.runner import Runner
-    from omicwb.kmers.export import write_rows
+    from omicwb.clusters.graphs.runner import Runner
+    from omicwb.kmers.formats.export import write_rows
 
     opened = _open(table)
     if plot is not None:

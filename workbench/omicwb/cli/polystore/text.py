@@ -83,9 +83,9 @@ def search(
     name: str, words: list[str], lake: str | None, output: str | None, force: bool, **settings: Any
 ) -> None:
     """Print the rows of NAME that have WORDS, best first. '"A phrase"' and prefix* work too."""
-    from omicwb.polystore.text import open, searching
+    from omicwb.polystore.text import open, ranking
 
-    show.show(searching.search(open(lake, name), " ".join(words), **settings), output, force)
+    show.show(ranking.search(open(lake, name), " ".join(words), **settings), output, force)
 
 
 @text.command()
@@ -111,6 +111,6 @@ def scan(name: str, lake: str | None, output: str | None, force: bool, **setting
 @options.force
 def terms(name: str, lake: str | None, prefix: str | None, output: str | None, force: bool) -> None:
     """Print each word, with how many rows have it and how often."""
-    from omicwb.polystore.text import open, searching
+    from omicwb.polystore.text import open, ranking
 
-    show.show(searching.terms(open(lake, name), prefix or ""), output, force)
+    show.show(ranking.terms(open(lake, name), prefix or ""), output, force)

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.clusters.runner import Runner
+from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
-from omicwb.kmers import orderings
-from omicwb.kmers.orderings import Ordering
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.splitting import chunks
-from omicwb.kmers.surveys import sample_frequencies, survey
-from omicwb.lake.files import PathLike
-from omicwb.lake.scratch import default_parent, reaching, scratch_folder
-from omicwb.lake.sequences.reader import ReadOptions
-from omicwb.lake.sequences.sources import Piece, find_sources
-from omicwb.lake.sequences.spooling import spooled
+from omicwb.kmers.model import orderings
+from omicwb.kmers.model.orderings import Ordering
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle.mmer_counts import sample_frequencies, survey
+from omicwb.kmers.shuffle.split import chunks
+from omicwb.lake.fs.files import PathLike
+from omicwb.lake.readers.sequences.reader import ReadOptions
+from omicwb.lake.readers.sequences.sources import Piece, find_sources
+from omicwb.lake.readers.sequences.spooling import spooled
+from omicwb.lake.scratch.temporary import default_parent, reaching, scratch_folder
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,13 +8,13 @@ import numpy as np
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
-from omicwb.kmers.plan import Sizes
-from omicwb.kmers.rows import GroupWriter, Rows
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import Ints, Level, Records, Stretch, collapse_tables, read_batches
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination
-from omicwb.lake.receipts import Receipt, keep_part, recover_part
+from omicwb.kmers.model.rows import GroupWriter, Rows
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle.plan import Sizes
+from omicwb.kmers.shuffle.spill import Ints, Level, Records, Stretch, collapse_tables, read_batches
+from omicwb.lake.scratch.receipts import Receipt, keep_part, recover_part
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination
 
 
 @dataclass(frozen=True)

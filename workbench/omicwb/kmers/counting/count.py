@@ -7,23 +7,24 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from omicwb.clusters.runner import Runner
+from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import ClusterError, ConflictError, InputError, StorageError, whole_number
-from omicwb.kmers.orderings import SAMPLED
-from omicwb.kmers.resuming import Stamps, workspace
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.stages import Job
-from omicwb.kmers.surveys import sample_frequencies
+from omicwb.kmers.counting.resumption import Stamps, workspace
+from omicwb.kmers.counting.stages import Job
+from omicwb.kmers.model.orderings import SAMPLED
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle.mmer_counts import sample_frequencies
 from omicwb.kmers.table import KIND, KmerTable, describe
-from omicwb.lake import files, manifest
-from omicwb.lake.commit import Commit
-from omicwb.lake.scratch import default_parent, new_folder, reaching, scratch_folder
-from omicwb.lake.sequences.collections import as_sources, is_collection
-from omicwb.lake.sequences.qualities import checked_encoding
-from omicwb.lake.sequences.reader import ReadOptions
-from omicwb.lake.sequences.sources import Source, find_sources
-from omicwb.lake.sequences.spooling import spooled
-from omicwb.lake.table import Table
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.collections import as_sources, is_collection
+from omicwb.lake.readers.sequences.qualities import checked_encoding
+from omicwb.lake.readers.sequences.reader import ReadOptions
+from omicwb.lake.readers.sequences.sources import Source, find_sources
+from omicwb.lake.readers.sequences.spooling import spooled
+from omicwb.lake.scratch.temporary import default_parent, new_folder, reaching, scratch_folder
+from omicwb.lake.store import manifest
+from omicwb.lake.store.commit import Commit
+from omicwb.lake.store.table import Table
 
 log = logging.getLogger("omicwb")
 

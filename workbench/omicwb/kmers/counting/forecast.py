@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from omicwb.kmers import plan
-from omicwb.kmers.spec import Spec
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def forecast(
     counts = math.ceil(records / per_task)
     requests += counts * (spilled * (1 + math.ceil(per_task / sizes.batch_records)) + 2)
     if remote:
-        from omicwb.lake.transfers import BLOCK
+        from omicwb.lake.fs.transfers import BLOCK
 
         requests += passes * (spill // BLOCK)
     return Forecast(tasks + counts, spill * passes, spill + extra, requests)

@@ -9,16 +9,17 @@ from dataclasses import asdict, replace
 from dask.utils import format_bytes
 
 from omicwb.clusters import identity
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.clusters.progress import announce
-from omicwb.clusters.runner import Runner
 from omicwb.errors import InputError
-from omicwb.kmers import plan
-from omicwb.kmers.forecast import forecast
-from omicwb.kmers.spec import Spec
-from omicwb.lake import files, scratch
-from omicwb.lake.receipts import Receipt
-from omicwb.lake.sequences.sources import Source
+from omicwb.kmers.counting.forecast import forecast
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.scratch import temporary
+from omicwb.lake.scratch.receipts import Receipt
 
 log = logging.getLogger("omicwb")
 
@@ -60,7 +61,7 @@ def _check_room(
     letters = sum(size if is_fasta else size * 9 // 20 for size, is_fasta in texts)
     need = forecast(spec, sizes, text, letters, runner.threads, files.is_remote(folder))
     message = files.redact(f"Scratch needs about {format_bytes(need.scratch_bytes)} in {folder}")
-    room = scratch.room_in(folder)
+    room = temporary.room_in(folder)
     if room is not None and need.scratch_bytes > room:
         log.warning("%s, which has %s free; choose another --scratch.", message, format_bytes(room))
     elif runner.progress and need.scratch_bytes > WORTH_ANNOUNCING:
@@ -74,7 +75,7 @@ def workspace(
     """The folder, the sizes, and the threads to plan for. With no `work`, nothing is resumed."""
     text_bytes = sum(source.likely_text_size for source in sources)
     key = None if work is None else (identity.software(), work)
-    with scratch.scratch_folder(parent, output, key) as folder:
+    with temporary.scratch_folder(parent, output, key) as folder:
         receipt = Receipt(f"{folder}/plan")
         first = receipt.read()
         threads = first["threads"] if first else runner.threads

@@ -8,22 +8,22 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from omicwb.clusters.runner import Graph, Runner
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import StorageError
-from omicwb.kmers import plan
-from omicwb.kmers.binning import Counted, count_range, merge_counted
-from omicwb.kmers.remaking import Losses
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import Level, Shuffle, Stretch, merge_files, names
-from omicwb.kmers.spillfile import LostSpillError
-from omicwb.kmers.splitting import Split, check_source, merge_splits, split_bucket, split_pieces
-from omicwb.lake import files
-from omicwb.lake.parts import Destination
-from omicwb.lake.receipts import Receipt
-from omicwb.lake.sequences.ranges import Unsplittable, share_out
-from omicwb.lake.sequences.reader import ReadOptions
-from omicwb.lake.sequences.sources import Piece, Source
-from omicwb.lake.sequences.spooling import at_once, spooled
+from omicwb.kmers.counting.bins import Counted, count_range, merge_counted
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
+from omicwb.kmers.shuffle.recovery import Losses
+from omicwb.kmers.shuffle.spill import Level, Shuffle, Stretch, merge_files, names
+from omicwb.kmers.shuffle.spillfile import LostSpillError
+from omicwb.kmers.shuffle.split import Split, check_source, merge_splits, split_bucket, split_pieces
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.ranges import Unsplittable, share_out
+from omicwb.lake.readers.sequences.reader import ReadOptions
+from omicwb.lake.readers.sequences.sources import Piece, Source
+from omicwb.lake.readers.sequences.spooling import at_once, spooled
+from omicwb.lake.scratch.receipts import Receipt
+from omicwb.lake.store.parts import Destination
 
 log = logging.getLogger("omicwb")
 

@@ -12,13 +12,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from omicwb.errors import InputError, UsageError
-from omicwb.kmers.export import refuse_inputs
-from omicwb.kmers.naming import pair_name
-from omicwb.kmers.rewriting import Mates, columns_of
-from omicwb.kmers.spec import Spec
-from omicwb.lake import files
-from omicwb.lake.sequences.records import Records, read_records, unpack
-from omicwb.lake.sequences.sources import Source
+from omicwb.kmers.filtering.record_output import Mates, columns_of
+from omicwb.kmers.formats.export import refuse_inputs
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.samples.file_names import pair_name
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.records import Records, read_records, unpack
+from omicwb.lake.readers.sequences.sources import Source
 
 Flags = NDArray[np.bool_]
 

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.clusters.runner import Runner
+from omicwb.clusters.graphs.runner import Runner
 from omicwb.kernels import rules
-from omicwb.kmers import export
-from omicwb.kmers.operations import union
-from omicwb.kmers.rewriting import Rewriter, open_packed
-from omicwb.kmers.spec import Spec
+from omicwb.kmers.filtering.record_output import Rewriter, open_packed
+from omicwb.kmers.formats import export
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.scan.operations import union
 from omicwb.kmers.table import KmerTable
-from omicwb.lake.files import PathLike
-from omicwb.lake.scratch import default_parent
-from omicwb.lake.sequences.records import Records, unpack
-from omicwb.lake.sequences.sources import find_sources
-from omicwb.lake.table import Table
+from omicwb.lake.fs.files import PathLike
+from omicwb.lake.readers.sequences.records import Records, unpack
+from omicwb.lake.readers.sequences.sources import find_sources
+from omicwb.lake.scratch.temporary import default_parent
+from omicwb.lake.store.table import Table
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.clusters.runner import Runner
+from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import UsageError, whole_number
-from omicwb.kmers import export, pairing
-from omicwb.kmers.operations import limit
-from omicwb.kmers.rewriting import Rewriter, open_packed
-from omicwb.kmers.spec import Spec
-from omicwb.lake import files
-from omicwb.lake.outputs import starts_as
-from omicwb.lake.scratch import default_parent
-from omicwb.lake.sequences.records import Records, pack, unpack
-from omicwb.lake.sequences.sources import find_sources
+from omicwb.kmers.filtering import mate_pairs
+from omicwb.kmers.filtering.record_output import Rewriter, open_packed
+from omicwb.kmers.formats import export
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.scan.operations import limit
+from omicwb.lake.export.outputs import starts_as
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.records import Records, pack, unpack
+from omicwb.lake.readers.sequences.sources import find_sources
+from omicwb.lake.scratch.temporary import default_parent
 
 MODES = "keep", "drop", "trim", "mask"
 
@@ -67,7 +68,7 @@ class _Rule:
     def _by_pair(self, join: np.ufunc, mates: list[Records], flags: list[Any]) -> Any:
         if len(mates) == 2:
             return join(*flags)
-        [flag], first = flags, pairing.first_mates(self.spec, mates[0])
+        [flag], first = flags, mate_pairs.first_mates(self.spec, mates[0])
         flag[first] = flag[first + 1] = join(flag[first], flag[first + 1])
         return flag
 
@@ -151,13 +152,13 @@ def filter(
     expression = limit(table, min_count, max_count)
     spec, runner = expression._spec, Runner.current(threads, memory, progress)
     outputs = list(output) if isinstance(output, list | tuple) else [output]
-    inputs = pairing.pair_up(find_sources(reads), outputs)
+    inputs = mate_pairs.pair_up(find_sources(reads), outputs)
     rule = _Rule(spec, mode, min_hits, min_fraction, bool(both), bool(present))
     with contextlib.ExitStack() as stack:
         is_ours = starts_as(rb"[>@]")
         sinks = [stack.enter_context(open_packed(o, force, is_ours)) for o in outputs]
         scratch = default_parent(scratch, export.url_of(outputs[0]), runner)
         tallies = Rewriter(expression, rule, 1, runner).run(
-            inputs, sinks, scratch, pairing.Checker(spec)
+            inputs, sinks, scratch, mate_pairs.Checker(spec)
         )
     return Filtered(tallies["reads"], tallies["written"], tallies["changed"])

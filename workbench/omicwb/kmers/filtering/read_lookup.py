@@ -14,16 +14,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
 from omicwb.kernels import layout as L
-from omicwb.kmers import runs
-from omicwb.kmers.formula import Formula
-from omicwb.kmers.index import counts_of, index_of
-from omicwb.kmers.lookup import letter_codes
-from omicwb.kmers.rows import Rows
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import (
+from omicwb.kmers.model import runs
+from omicwb.kmers.model.hash_join import counts_of, index_of
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.scan.aligned_ranges import Walk
+from omicwb.kmers.scan.formula import Formula
+from omicwb.kmers.scan.lookup import letter_codes
+from omicwb.kmers.shuffle.spill import (
     Ints,
     Level,
     Records,
@@ -33,8 +34,8 @@ from omicwb.kmers.spill import (
     cut_batches,
     read_batches,
 )
-from omicwb.kmers.walking import Walk
-from omicwb.lake import files, sealed
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import checksummed
 
 Bytes = NDArray[np.uint8]
 Answers = list[tuple[str, int, int, int]]
@@ -80,7 +81,7 @@ class Prober:
         writer.fill(cut)
         shuffle = writer.close()
         for url, trail in zip(shuffle.files, filter(len, trails), strict=True):
-            sealed.write(f"{url}-trail", trail.view(np.uint8).data)
+            checksummed.write(f"{url}-trail", trail.view(np.uint8).data)
         return shuffle
 
     def _occupied(self, stretch: Stretch, sizes: Ints, gap: int) -> Iterator[tuple[int, int]]:
@@ -145,12 +146,14 @@ class Prober:
         groups = [urls] if size <= self.batch_records else [[url] for url in urls]
         url, sizes = f"{self.folder}/answers-{stretch.first}", [np.zeros(1, np.int64)]
         sums = []
-        with sealed.using(url), files.open_write(url) as file:
+        with checksummed.using(url), files.open_write(url) as file:
             for group in groups:
                 values, some = self._answer(formula, walk, group, stretch, gap)
                 file.write(values.data)
                 sizes.append(some)
-                sums += [sealed.checksum(url, x) for x in np.split(values, np.cumsum(some)[:-1])]
+                sums += [
+                    checksummed.checksum(url, x) for x in np.split(values, np.cumsum(some)[:-1])
+                ]
         return url, np.cumsum(np.concatenate(sizes)), np.array(sums)
 
     def answer_all(
@@ -189,11 +192,11 @@ class Prober:
                 (url, start, by_bucket[to : to + stop - start].data)
                 for (url, start, stop, _), to in zip(answers, edges, strict=False)
             ]
-            with sealed.using(spill):
+            with checksummed.using(spill):
                 files.read_ranges(requests)
             for (url, _, data), (*_, expected) in zip(requests, answers, strict=True):
-                sealed.check(url, sealed.checksum(url, data) == expected)
-            trail = np.frombuffer(sealed.read(f"{spill}-trail"), np.uint32)
+                checksummed.check(url, checksummed.checksum(url, data) == expected)
+            trail = np.frombuffer(checksummed.read(f"{spill}-trail"), np.uint32)
             bounds = np.zeros((1 << self.level.index_bits) + 1, np.int64)
             filled = kernels.follow_trail(trail, by_bucket, self.width, bounds, in_order, filled)
         out, codes = np.zeros(room, np.uint8), letter_codes(self.spec.alphabet)

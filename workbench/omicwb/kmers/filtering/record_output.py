@@ -16,22 +16,24 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import Progress, advance, listening
-from omicwb.clusters.runner import Graph, Runner
-from omicwb.kmers import export, plan
-from omicwb.kmers.aligning import aligned
-from omicwb.kmers.operations import Expression
-from omicwb.kmers.probing import Answers, Prober
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import Level, Shuffle
-from omicwb.kmers.splitting import SAMPLE_LETTERS, refuse_protein
-from omicwb.kmers.walking import Walk
-from omicwb.lake import files, sealed
-from omicwb.lake.outputs import compressing
-from omicwb.lake.scratch import reaching, scratch_folder
-from omicwb.lake.sequences.reader import ReadOptions
-from omicwb.lake.sequences.records import BATCH_BYTES, Records, in_step, unpack
-from omicwb.lake.sequences.sources import Source
+from omicwb.kmers.filtering.read_lookup import Answers, Prober
+from omicwb.kmers.formats import export
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.scan.aligned_ranges import Walk
+from omicwb.kmers.scan.operations import Expression
+from omicwb.kmers.scan.placement import aligned
+from omicwb.kmers.shuffle import plan
+from omicwb.kmers.shuffle.spill import Level, Shuffle
+from omicwb.kmers.shuffle.split import SAMPLE_LETTERS, refuse_protein
+from omicwb.lake.export.outputs import compressing
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.reader import ReadOptions
+from omicwb.lake.readers.sequences.records import BATCH_BYTES, Records, in_step, unpack
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.scratch import checksummed
+from omicwb.lake.scratch.temporary import reaching, scratch_folder
 
 MOST_CHUNK_BYTES = 32 << 20
 MOST_ROUND_CHUNKS = 1024
@@ -70,7 +72,7 @@ def _stage(batches: Iterator[Mates], prefix: str, size: int) -> list[str]:
             for number, batch in enumerate(map(_batch, mates)):
                 if number == len(urls):
                     urls.append(f"{prefix}-{number}")
-                    file = stack.enter_context(sealed.writing(urls[-1]))
+                    file = stack.enter_context(checksummed.writing(urls[-1]))
                     writers.append(stack.enter_context(pa.ipc.new_stream(file, batch.schema)))
                 writers[number].write_batch(batch)
                 size -= batch.nbytes
@@ -78,7 +80,7 @@ def _stage(batches: Iterator[Mates], prefix: str, size: int) -> list[str]:
 
 
 def _staged(url: str) -> Records:
-    table = pa.ipc.open_stream(pa.py_buffer(sealed.read(url))).read_all()
+    table = pa.ipc.open_stream(pa.py_buffer(checksummed.read(url))).read_all()
     return Records(**{name: table[name].combine_chunks() for name in table.column_names})
 
 
@@ -98,7 +100,7 @@ def _finish(
     mates, tallies = [_staged(url) for url in chunk], Counter[str]()
     values = [prober.values(*r.letters(), some) for r, some in zip(mates, answers, strict=True)]
     for url, codec, blocks in zip(chunk, codecs, render(mates, values, tallies), strict=True):
-        with sealed.writing(f"{url}-out") as file, compressing(file, codec) as sink:
+        with checksummed.writing(f"{url}-out") as file, compressing(file, codec) as sink:
             for block in blocks:
                 sink.write(memoryview(block))
     advance(1)
@@ -210,7 +212,7 @@ class Rewriter:
         tallies = runner.run(graph, results, "Writing", len(chunks), " chunks")
         for chunk in chunks:
             for url, output in zip(chunk, outputs, strict=True):
-                for block in sealed.blocks(f"{url}-out"):
+                for block in checksummed.blocks(f"{url}-out"):
                     output.sink.write(block)
         return sum(tallies, Counter())
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from omicwb.errors import InputError
 from omicwb.kernels import rules as R
-from omicwb.kmers.lookup import letter_codes
-from omicwb.kmers.rows import Rows
-from omicwb.kmers.spec import ALPHABETS, Spec
-from omicwb.lake import files
-from omicwb.lake.sequences import blocks
-from omicwb.lake.sequences.sources import Source
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model.spec import ALPHABETS, Spec
+from omicwb.kmers.scan.lookup import letter_codes
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences import blocks
+from omicwb.lake.readers.sequences.sources import Source
 
 HEAD_BYTES = 1 << 16
 EDGE_BYTES = 1 << 12

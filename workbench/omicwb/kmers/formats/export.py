@@ -7,22 +7,22 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from omicwb.clusters.ahead import map_ahead, read_ahead
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.clusters.prefetch import map_ahead, read_ahead
 from omicwb.clusters.progress import advance, stage
-from omicwb.clusters.runner import Runner
 from omicwb.errors import UsageError
-from omicwb.kmers.rows import Rows, list_groups, read_groups
-from omicwb.kmers.spec import Spec
-from omicwb.lake import files
-from omicwb.lake.outputs import codec_of, compressing, format_of, open_output, starts_as
-from omicwb.lake.table import PartFile
+from omicwb.kmers.model.rows import Rows, list_groups, read_groups
+from omicwb.kmers.model.spec import Spec
+from omicwb.lake.export.outputs import codec_of, compressing, format_of, open_output, starts_as
+from omicwb.lake.fs import files
+from omicwb.lake.store.table import PartFile
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
     import pyarrow as pa
 
-    from omicwb.lake.sequences.sources import Source
+    from omicwb.lake.readers.sequences.sources import Source
 
 PARTITION_BYTES = 100_000_000
 TEXT_BYTES = 2 << 20
@@ -170,7 +170,7 @@ def dump(
         sink = stack.enter_context(open_text(output, force))
         many: Iterator[Rows] = (rows for file in parts for rows in read_groups(spec, file))
         if in_order or form == "kff":
-            from omicwb.kmers.sorting import sorted_rows
+            from omicwb.kmers.scan.alphabetical import sorted_rows
 
             many = stack.enter_context(
                 contextlib.closing(sorted_rows(spec, parts, runner, scratch))
@@ -183,7 +183,7 @@ def dump(
         if form != "kff":
             write_rows(many, sink, form == "fasta", min(runner.threads, 4))
             return
-        from omicwb.kmers import kff
+        from omicwb.kmers.formats import kff
 
         most = max(file.part.properties["max_count"] for file in parts)
         for rows, block in kff.encode(spec, total, most, many):

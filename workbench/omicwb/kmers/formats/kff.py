@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from omicwb.errors import InputError
 from omicwb.kernels import rules as R
-from omicwb.kmers.rows import Rows
-from omicwb.kmers.spec import ALPHABETS, Spec
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model.spec import ALPHABETS, Spec
 
 MAGIC = b"KFF"
 OUR_ENCODING = 0b00_01_10_11

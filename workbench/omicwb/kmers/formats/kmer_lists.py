@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.clusters.runner import Runner
+from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import InputError
 from omicwb.kernels.layout import PADDING
 from omicwb.kernels.rules import NO_CODE
-from omicwb.kmers import export, lookup
-from omicwb.kmers.spec import Spec
+from omicwb.kmers.formats import export
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.scan import lookup
 from omicwb.kmers.table import KmerTable
-from omicwb.lake.files import PathLike, redact
-from omicwb.lake.sequences.blocks import open_blocks, take, unmarked
-from omicwb.lake.sequences.sources import Source, find_sources
+from omicwb.lake.fs.files import PathLike, redact
+from omicwb.lake.readers.sequences.blocks import open_blocks, take, unmarked
+from omicwb.lake.readers.sequences.sources import Source, find_sources
 
 Lines = NDArray[np.uint8]
 

@@ -6,23 +6,24 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from omicwb.clusters.runner import Runner
+from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import InputError, UsageError
 from omicwb.kernels import rules
-from omicwb.kmers import kff, plan
-from omicwb.kmers.dumps import HEAD_BYTES, Dump
-from omicwb.kmers.placing import Producer, place_rows
-from omicwb.kmers.rows import Rows
-from omicwb.kmers.spec import Spec
+from omicwb.kmers.formats import kff
+from omicwb.kmers.formats.dumps import HEAD_BYTES, Dump
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
+from omicwb.kmers.shuffle.repartition import Producer, place_rows
 from omicwb.kmers.table import KmerTable, describe
-from omicwb.lake import files
-from omicwb.lake.commit import Commit
-from omicwb.lake.scratch import default_parent, reaching, scratch_folder
-from omicwb.lake.sequences import blocks
-from omicwb.lake.sequences.blocks import open_blocks
-from omicwb.lake.sequences.sources import Source, find_sources
-from omicwb.lake.sequences.spooling import spooled
-from omicwb.lake.table import Table
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences import blocks
+from omicwb.lake.readers.sequences.blocks import open_blocks
+from omicwb.lake.readers.sequences.sources import Source, find_sources
+from omicwb.lake.readers.sequences.spooling import spooled
+from omicwb.lake.scratch.temporary import default_parent, reaching, scratch_folder
+from omicwb.lake.store.commit import Commit
+from omicwb.lake.store.table import Table
 
 log = logging.getLogger("omicwb")
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from omicwb.errors import InputError
 from omicwb.kernels import rules
-from omicwb.kmers import runs
-from omicwb.kmers.rows import Rows, pooled
-from omicwb.kmers.spec import Spec
+from omicwb.kmers.model import runs
+from omicwb.kmers.model.rows import Rows, pooled
+from omicwb.kmers.model.spec import Spec
 
 LARGEST_COUNT = (1 << 63) - 1
 

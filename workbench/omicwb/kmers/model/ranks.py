@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.kmers.orderings import DEFAULT, MMER_BITS, SAMPLED, Ordering
+from omicwb.kmers.model.orderings import DEFAULT, MMER_BITS, SAMPLED, Ordering
 
 Codes = NDArray[Any]  # of uint32
 

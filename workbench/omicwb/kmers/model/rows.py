@@ -13,11 +13,12 @@ from isal.isal_zlib import crc32
 from numpy.typing import DTypeLike, NDArray
 
 from omicwb.kernels.layout import PADDING
-from omicwb.kmers.spec import Spec
-from omicwb.lake import checked, files
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination, PartWriter, write_part
-from omicwb.lake.table import PartFile
+from omicwb.kmers.model.spec import Spec
+from omicwb.lake.fs import files
+from omicwb.lake.store import verified_file
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination, PartWriter, write_part
+from omicwb.lake.store.table import PartFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -208,7 +209,7 @@ def _open(file: PartFile) -> Iterator[Any]:
 
     That spares a look-up the reading of the whole part.
     """
-    if checked.has_spans(file.part):
+    if verified_file.has_spans(file.part):
         with file.open() as parquet:
             yield parquet
         return
@@ -216,7 +217,7 @@ def _open(file: PartFile) -> Iterator[Any]:
     import pyarrow.parquet as pq
 
     is_remote = files.is_remote(file.url)
-    with files.explained(f"read {file.url}", checked.REMEDY):
+    with files.explained(f"read {file.url}", verified_file.REMEDY):
         source = files.open_read(file.url) if is_remote else pa.OSFile(os.fsencode(file.url))
         try:
             with source:
@@ -237,7 +238,7 @@ def read_groups(spec: Spec, file: PartFile, numbers: Iterable[int] | None = None
         if not parquet.schema_arrow.equals(spec.schema):
             raise file.damaged("its columns are not those of the manifest")
         numbers = range(len(groups)) if numbers is None else list(numbers)
-        is_verified = checked.has_spans(file.part)
+        is_verified = verified_file.has_spans(file.part)
         if not is_verified and any(orders):
             # Only the whole file's checksum covers the orders, which merely save time.
             if len(numbers) >= WORTH_VERIFYING * len(groups):

@@ -11,8 +11,8 @@ from itertools import groupby, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.kmers.rows import Rows
-from omicwb.kmers.spec import PLACES, Spec
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model.spec import PLACES, Spec
 
 RUN_ROWS = 40_000  # of one word, so that their index stays in the L2 cache
 

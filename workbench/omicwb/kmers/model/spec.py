@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import StorageError, UsageError, whole_number
 from omicwb.kernels import layout
-from omicwb.kmers import orderings
-from omicwb.kmers.orderings import Ordering
+from omicwb.kmers.model import orderings
+from omicwb.kmers.model.orderings import Ordering
 
 if TYPE_CHECKING:
     import numpy as np
@@ -97,7 +97,7 @@ class Spec:
 
     @property
     def ranks(self) -> "NDArray[np.uint32]":
-        from omicwb.kmers.ranks import rank_table
+        from omicwb.kmers.model.ranks import rank_table
 
         return rank_table(self.ordering, self.bits, self.m, self.canonical)
 

@@ -8,9 +8,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.clusters.progress import advance, stage
-from omicwb.clusters.runner import Runner
 from omicwb.errors import (
     ClusterError,
     InputError,
@@ -19,16 +19,16 @@ from omicwb.errors import (
     WorkerDiedError,
     whole_number,
 )
-from omicwb.kmers import indexing, naming
-from omicwb.kmers.counting import Request, count_sources
-from omicwb.kmers.indexing import Found
-from omicwb.kmers.sets import KmerSet
-from omicwb.kmers.sheets import read_sheet
-from omicwb.kmers.spec import Spec
-from omicwb.lake import files
-from omicwb.lake.scratch import default_parent, scratch_folder
-from omicwb.lake.sequences.sources import find_sources
-from omicwb.lake.sets import TableSet
+from omicwb.kmers.counting.count import Request, count_sources
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.samples import file_names, set_index
+from omicwb.kmers.samples.set_index import Found
+from omicwb.kmers.samples.sets import KmerSet
+from omicwb.kmers.samples.sheets import read_sheet
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import find_sources
+from omicwb.lake.scratch.temporary import default_parent, scratch_folder
+from omicwb.lake.store.sample_sets import TableSet
 
 log = logging.getLogger("omicwb")
 
@@ -156,9 +156,9 @@ def count_samples(
                 find_sources(samples),
                 default_parent(scratch, files.resolve(output), runner),
             )
-            entries = naming.by_record(sources, stack.enter_context(scratch_folder(parent)))
+            entries = file_names.by_record(sources, stack.enter_context(scratch_folder(parent)))
         elif by == "name":
-            entries = naming.by_name(find_sources(samples, check_ends=False))
+            entries = file_names.by_name(find_sources(samples, check_ends=False))
         else:
             entries = read_sheet(
                 samples,
@@ -169,9 +169,9 @@ def count_samples(
                 dates=dates,
                 suspect_rows=suspect_rows,
             )
-        found = list(map_ahead(indexing.find, entries, 8, 64))
-        indexing.refuse_shared_files(found)
-        index = indexing.write_index(output, request, found, force)
+        found = list(map_ahead(set_index.find, entries, 8, 64))
+        set_index.refuse_shared_files(found)
+        index = set_index.write_index(output, request, found, force)
         missing = [sample for sample in found if sample.entry.name not in index.members]
         failures = {sample.entry.name: sample.error for sample in missing if sample.error}
         if waiting := [sample for sample in missing if not sample.error]:

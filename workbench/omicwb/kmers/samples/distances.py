@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.clusters.runner import Graph, Runner
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import UsageError, whole_number
-from omicwb.kmers.aligning import aligned
-from omicwb.kmers.grouping import Filters, group, plan
-from omicwb.kmers.sets import Tables, samples_of
-from omicwb.kmers.walking import Walk
-from omicwb.lake.files import PathLike
-from omicwb.lake.scratch import reaching
+from omicwb.kmers.samples.kmer_groups import Filters, group, plan
+from omicwb.kmers.samples.sets import Tables, samples_of
+from omicwb.kmers.scan.aligned_ranges import Walk
+from omicwb.kmers.scan.placement import aligned
+from omicwb.lake.fs.files import PathLike
+from omicwb.lake.scratch.temporary import reaching
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,7 +99,7 @@ class Comparison:
         """A row for each pair or, given a `metric`, its square with a row for each sample."""
         import pyarrow as pa
 
-        from omicwb.lake.frames import array, from_numpy
+        from omicwb.lake.arrow.frames import array, from_numpy
 
         names = array(self.samples, pa.string())
         if metric is not None:

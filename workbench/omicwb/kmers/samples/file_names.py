@@ -8,11 +8,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from omicwb.errors import InputError, UsageError, some_of
-from omicwb.kmers.sheets import Entry
-from omicwb.lake import files
-from omicwb.lake.receipts import SCRATCH_REMEDY
-from omicwb.lake.sequences.reader import ReadOptions
-from omicwb.lake.sequences.sources import Source, unpacked_name
+from omicwb.kmers.samples.sheets import Entry
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.reader import ReadOptions
+from omicwb.lake.readers.sequences.sources import Source, unpacked_name
+from omicwb.lake.scratch.receipts import SCRATCH_REMEDY
 
 log = logging.getLogger("omicwb")
 
@@ -63,7 +63,7 @@ def pair_name(read_name: str) -> str:
 
 def _first_read(source: Source) -> tuple[bool, str] | None:
     """Whether a file is FASTQ, and the name that its first read shares with its mate."""
-    from omicwb.lake.sequences.records import read_records
+    from omicwb.lake.readers.sequences.records import read_records
 
     options = ReadOptions(block_size=1 << 12)
     with contextlib.suppress(InputError), contextlib.closing(read_records(source, options, 1)) as x:
@@ -116,7 +116,7 @@ def _refuse_repeats(group: list[_File]) -> None:
 
 def _are_reads(fasta: Source) -> bool:
     """Two assemblies may both begin with contig_1, but that is longer than a paired read."""
-    from omicwb.lake.sequences.records import read_records
+    from omicwb.lake.readers.sequences.records import read_records
 
     with contextlib.closing(read_records(fasta, ReadOptions(block_size=1 << 12), 1)) as batches:
         return len(next(batches).sequences[0].as_py()) <= 600
@@ -180,7 +180,7 @@ def by_name(sources: list[Source]) -> list[Entry]:
 
 def by_record(sources: list[Source], folder: str) -> list[Entry]:
     """Write each record to a file of its own in `folder`, where a worker can read it."""
-    from omicwb.lake.sequences.records import read_records
+    from omicwb.lake.readers.sequences.records import read_records
 
     entries: dict[str, Entry] = {}
     for source in sources:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.clusters.runner import Runner
-from omicwb.kmers.plan import FIXED_MEMORY
-from omicwb.kmers.rows import Rows, pooled
-from omicwb.kmers.spec import Spec
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.kmers.model.rows import Rows, pooled
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.scan.aligned_ranges import Walk, plan_walks
+from omicwb.kmers.shuffle.plan import FIXED_MEMORY
 from omicwb.kmers.table import KmerTable
-from omicwb.kmers.walking import Walk, plan_walks
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from omicwb.clusters.ahead import map_ahead
-from omicwb.clusters.runner import Runner
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import StorageError, refuse_newer
-from omicwb.kmers.cells import Block, CellReader, list_blocks
-from omicwb.kmers.rows import Rows
-from omicwb.kmers.sets import known_samples, metadata_frame
-from omicwb.kmers.spec import Spec
-from omicwb.lake import frames
-from omicwb.lake.files import PathLike, redact
-from omicwb.lake.table import Table
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.samples.matrix_cells import Block, CellReader, list_blocks
+from omicwb.kmers.samples.sets import known_samples, metadata_frame
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs.files import PathLike, redact
+from omicwb.lake.store.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,9 +79,9 @@ class KmerMatrix:
         their row groups are read; one that the matrix lacks has zeros. The k-mers are an
         index if they were chosen, or the matrix has up to 4 M rows; else they are lazy too.
         """
-        from omicwb.kmers import arrays
+        from omicwb.kmers.samples import matrix_arrays
 
-        return arrays.to_xarray(self, self._reader(samples), kmers)
+        return matrix_arrays.to_xarray(self, self._reader(samples), kmers)
 
     def to_zarr(
         self,
@@ -95,10 +95,10 @@ class KmerMatrix:
         progress: bool = True,
     ) -> None:
         """Save `to_xarray` as a Zarr store, which appears whole or not at all."""
-        from omicwb.kmers import arrays
+        from omicwb.kmers.samples import matrix_arrays
 
         runner = Runner.current(threads, memory, progress)
-        arrays.to_zarr(self, self._reader(samples), kmers, output, force, runner)
+        matrix_arrays.to_zarr(self, self._reader(samples), kmers, output, force, runner)
 
     def to_batches(self) -> pa.RecordBatchReader:
         """Stream a row for each k-mer: its text, then a column for each sample."""

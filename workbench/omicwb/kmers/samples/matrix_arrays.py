@@ -16,20 +16,21 @@ import xarray as xr
 from dask.task_spec import Task
 from numpy.typing import NDArray
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.graphs.runner import Graph, Runner
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.clusters.progress import advance
 from omicwb.clusters.resources import DEFAULT_TASK_MEMORY
-from omicwb.clusters.runner import Graph, Runner
-from omicwb.kmers.cells import Block, CellReader
-from omicwb.kmers.lookup import as_lines, pack
-from omicwb.kmers.rows import Rows
-from omicwb.lake import files, scratch
-from omicwb.lake.guards import refuse_inside_table
-from omicwb.lake.outputs import check_replaceable
-from omicwb.lake.trees import files_under
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.samples.matrix_cells import Block, CellReader
+from omicwb.kmers.scan.lookup import as_lines, pack
+from omicwb.lake.export.outputs import check_replaceable
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import temporary
+from omicwb.lake.store.guards import refuse_inside_table
+from omicwb.lake.store.trees import files_under
 
 if TYPE_CHECKING:
-    from omicwb.kmers.matrices import KmerMatrix
+    from omicwb.kmers.samples.matrices import KmerMatrix
 
 log = logging.getLogger("omicwb")
 
@@ -196,11 +197,11 @@ def to_zarr(
     with files.explained(f"write {name}"):
         # S3 cannot rename, so there only a replacement is worth a draft.
         is_direct = is_remote and not files.exists(url)
-        folder = scratch.new_name(os.path.dirname(url))
+        folder = temporary.new_name(os.path.dirname(url))
         draft = url if is_direct else f"{folder}/new.zarr"
         try:
             if not is_direct:
-                scratch.hold(folder)
+                temporary.hold(folder)
             _dataset(matrix, chunks, stored=True).to_zarr(
                 draft,
                 compute=False,
@@ -211,7 +212,7 @@ def to_zarr(
             _move_root(draft, ROOT, HIDDEN_ROOT)
             graph, step, total = Graph(), chunks[0].size, sum(chunk.size for chunk in chunks)
             writes = [graph.add(_write_chunk, x, draft, i * step) for i, x in enumerate(chunks)]
-            scratch.reaching(runner, [draft]).run(graph, writes, "Writing", total, " k-mers")
+            temporary.reaching(runner, [draft]).run(graph, writes, "Writing", total, " k-mers")
             _move_root(draft, HIDDEN_ROOT, ROOT)
             if is_direct:
                 return
@@ -221,7 +222,7 @@ def to_zarr(
         except BaseException:
             if is_direct:
                 files.remove_tree(draft)
-            scratch.release(folder)
+            temporary.release(folder)
             raise
     try:
         if is_remote:
@@ -231,7 +232,7 @@ def to_zarr(
         message = "%s was not replaced. The new store is whole at %s, until the next run there."
         log.warning(message, name, files.redact(draft))
         raise
-    scratch.release(folder)
+    temporary.release(folder)
 
 
 def _move_root(store: str, old: str, new: str) -> None:

@@ -10,13 +10,13 @@ import pyarrow as pa
 from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
-from omicwb.kmers.grouping import Grouped
-from omicwb.kmers.rows import FOOTER_KEY, Rows
-from omicwb.kmers.spec import Spec
-from omicwb.lake import frames
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination, write_part
-from omicwb.lake.table import PartFile
+from omicwb.kmers.model.rows import FOOTER_KEY, Rows
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.samples.kmer_groups import Grouped
+from omicwb.lake.arrow import frames
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination, write_part
+from omicwb.lake.store.table import PartFile
 
 Ints = NDArray[np.int64]
 

@@ -12,21 +12,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.clusters.runner import Graph, Runner
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import UsageError, whole_number
-from omicwb.kmers import cells
-from omicwb.kmers.aligning import aligned
-from omicwb.kmers.grouping import Filters, Grouped, group, plan
-from omicwb.kmers.matrices import KIND, VERSION, KmerMatrix
-from omicwb.kmers.sets import Tables, samples_of
-from omicwb.kmers.walking import Walk
-from omicwb.lake import files
-from omicwb.lake.commit import Commit
-from omicwb.lake.manifest import Manifest, Part
-from omicwb.lake.parts import Destination
-from omicwb.lake.scratch import default_parent, new_folder, reaching, scratch_folder
-from omicwb.lake.sets import committed
-from omicwb.lake.table import Table
+from omicwb.kmers.samples import matrix_cells
+from omicwb.kmers.samples.kmer_groups import Filters, Grouped, group, plan
+from omicwb.kmers.samples.matrices import KIND, VERSION, KmerMatrix
+from omicwb.kmers.samples.sets import Tables, samples_of
+from omicwb.kmers.scan.aligned_ranges import Walk
+from omicwb.kmers.scan.placement import aligned
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.temporary import default_parent, new_folder, reaching, scratch_folder
+from omicwb.lake.store.commit import Commit
+from omicwb.lake.store.manifest import Manifest, Part
+from omicwb.lake.store.parts import Destination
+from omicwb.lake.store.sample_sets import committed
+from omicwb.lake.store.table import Table
 
 log = logging.getLogger("omicwb")
 
@@ -58,7 +58,9 @@ def _tabulate(
     walk: Walk, names: list[str], filters: Filters, destination: Destination, number: int
 ) -> Part:
     places = walk.first, walk.last
-    return cells.write_cells(walk.spec, names, _groups(walk, filters), places, destination, number)
+    return matrix_cells.write_cells(
+        walk.spec, names, _groups(walk, filters), places, destination, number
+    )
 
 
 def _samples_meant(option: str, value: int | str, samples: int) -> Fraction:
@@ -132,7 +134,9 @@ def matrix(
                 for s in samples
             ],
         }
-        columns = [{"name": x.name, "type": str(x.type)} for x in cells.schema(spec, pa.string())]
+        columns = [
+            {"name": x.name, "type": str(x.type)} for x in matrix_cells.schema(spec, pa.string())
+        ]
         manifest = commit.publish(Manifest(KIND, columns, parts, properties, provenance=provenance))
     if not any(part.rows for part in parts):
         log.warning("No k-mer passes the filters, so the matrix is empty.")
@@ -151,7 +155,7 @@ def save_or_stream(
     if output is not None and re.search(r"\.(tsv|csv|txt|xlsx)(\.gz)?$", output, re.I):
         raise UsageError("-o makes a folder of Parquet or Zarr; for text, leave it out and use >")
     if output is not None and is_zarr:
-        from omicwb.kmers.arrays import check_free
+        from omicwb.kmers.samples.matrix_arrays import check_free
 
         check_free(output, settings.get("force", False))
     stored = committed(files.resolve(tables[0])) if len(tables) == 1 else None

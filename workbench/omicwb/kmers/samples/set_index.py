@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from omicwb.errors import ConflictError, InputError, OmicwbError, some_of
-from omicwb.kmers.counting import Request
-from omicwb.kmers.sheets import Entry
-from omicwb.lake import files, guards, sets
-from omicwb.lake.commit import Commit
-from omicwb.lake.manifest import Manifest
-from omicwb.lake.sequences.blocks import codec_of
-from omicwb.lake.sequences.sources import Source, file_identity, find_sources
-from omicwb.lake.sets import TableSet
+from omicwb.kmers.counting.count import Request
+from omicwb.kmers.samples.sheets import Entry
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.blocks import codec_of
+from omicwb.lake.readers.sequences.sources import Source, file_identity, find_sources
+from omicwb.lake.store import guards, sample_sets
+from omicwb.lake.store.commit import Commit
+from omicwb.lake.store.manifest import Manifest
+from omicwb.lake.store.sample_sets import TableSet
 
 log = logging.getLogger("omicwb")
 
@@ -88,10 +89,12 @@ def _folder(name: str, taken: set[str]) -> str:
 def _open_old(url: str, name: str) -> TableSet | None:
     if zone := guards.fixed_zone_of(url):
         raise ConflictError(f"{name} is in the {zone} zone of a lake; choose a name outside it")
-    if sets.is_set(url):
+    if sample_sets.is_set(url):
         return TableSet.open(url, warn=False)
     with files.explained(f"write {name}"):
-        others = [x for x in files.names_in(url) if x != sets.INDEX and not x.startswith("_omicwb")]
+        others = [
+            x for x in files.names_in(url) if x != sample_sets.INDEX and not x.startswith("_omicwb")
+        ]
         if others or (files.exists(url) and not files.is_folder(url)):
             raise ConflictError(f"{name} exists and is not a set of samples; choose another name")
     return None
@@ -171,7 +174,7 @@ def write_index(
             samples[sample] = earlier | {"inputs": _names(each), "metadata": metadata}
             continue
         folder = earlier["folder"] if earlier else _folder(sample, taken)
-        table = sets.committed(f"{url}/{folder}") if earlier else None
+        table = sample_sets.committed(f"{url}/{folder}") if earlier else None
         samples[sample] = {
             "name": sample,
             "folder": folder,
@@ -185,7 +188,7 @@ def write_index(
         sample
         for sample, earlier in before.items()
         if sample not in listed
-        and (sample in finished or sets.committed(f"{url}/{earlier['folder']}"))
+        and (sample in finished or sample_sets.committed(f"{url}/{earlier['folder']}"))
     ]
     if unlisted:
         remedy = "To drop a sample, delete its table and run this again."
@@ -193,14 +196,14 @@ def write_index(
         samples |= {sample: before[sample] for sample in unlisted}
         if listed <= before.keys():
             samples = {sample: samples[sample] for sample in before if sample in samples}
-    properties = {"version": sets.VERSION, **settings, "samples": list(samples.values())}
+    properties = {"version": sample_sets.VERSION, **settings, "samples": list(samples.values())}
     if old is None or properties != old.manifest.properties:
-        with Commit(f"{url}/{sets.INDEX}", "replace") as commit:
-            current = sets.committed(commit.url)
+        with Commit(f"{url}/{sample_sets.INDEX}", "replace") as commit:
+            current = sample_sets.committed(commit.url)
             if (current and current.manifest) != (old and old.manifest):
                 raise ConflictError(f"another run has just changed {name}; run this again")
             provenance = {"operation": "kmers.count_samples"}
-            commit.publish(Manifest(sets.KIND, [], [], properties, provenance=provenance))
+            commit.publish(Manifest(sample_sets.KIND, [], [], properties, provenance=provenance))
         for sample in before.keys() - samples.keys():
             files.remove_tree(f"{url}/{before[sample]['folder']}")
     return TableSet.open(url, warn=False)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from omicwb.errors import InputError, UsageError, as_list, some_of
 from omicwb.kmers.table import KmerTable
-from omicwb.lake import files
-from omicwb.lake.sets import INDEX, TableSet, is_set
-from omicwb.lake.table import Table
+from omicwb.lake.fs import files
+from omicwb.lake.store.sample_sets import INDEX, TableSet, is_set
+from omicwb.lake.store.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 log = logging.getLogger("omicwb")
 
@@ -106,7 +106,7 @@ def _from_columns(
     folder: str | None,
     error: Callable[[int, str], InputError],
 ) -> list[Entry]:
-    from omicwb.lake.tabular.headers import find
+    from omicwb.lake.readers.tabular.headers import find
 
     sample, first, second = (find(list(text), x) for x in (SAMPLE, FIRST + SINGLE, SECOND))
     if sample is None or first is None:
@@ -159,7 +159,7 @@ def _from_columns(
 def read_sheet(sheet: Any, **options: Any) -> list[Entry]:
     """Read the samples of a sheet. `options` are those of `read_table`."""
     if isinstance(sheet, str | os.PathLike):
-        from omicwb.lake.tabular import read_table, split_sheet
+        from omicwb.lake.readers.tabular import read_table, split_sheet
 
         rows = read_table(sheet, expect=SAMPLE[:3] + FIRST[:2], **options)
         path = split_sheet(sheet)[0]

@@ -12,14 +12,14 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
+from omicwb.clusters.graphs.runner import Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Runner
-from omicwb.kmers import runs
-from omicwb.kmers.rows import Group, Rows, list_groups, place_range, read_groups
-from omicwb.kmers.spec import PLACES, Spec
+from omicwb.kmers.model import runs
+from omicwb.kmers.model.rows import Group, Rows, list_groups, place_range, read_groups
+from omicwb.kmers.model.spec import PLACES, Spec
+from omicwb.kmers.shuffle.table_writer import sizes_for
 from omicwb.kmers.table import KmerTable
-from omicwb.kmers.writing import sizes_for
-from omicwb.lake.table import PartFile
+from omicwb.lake.store.table import PartFile
 
 MOST_OPEN_FILES = 3  # a walk over more tables opens a file for each row group
 PART_GROUPS = 128

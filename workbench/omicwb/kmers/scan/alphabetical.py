@@ -12,14 +12,14 @@ from itertools import accumulate, chain, groupby
 
 import numpy as np
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.graphs.runner import Graph, Runner
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
 from omicwb.kernels.layout import CUT_AT, MOST_BINS, PADDING
-from omicwb.kmers import plan
-from omicwb.kmers.rows import Rows, pooled, read_groups
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import (
+from omicwb.kmers.model.rows import Rows, pooled, read_groups
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
+from omicwb.kmers.shuffle.spill import (
     Ints,
     Level,
     Records,
@@ -30,9 +30,9 @@ from omicwb.kmers.spill import (
     cut_batches,
     read_batches,
 )
-from omicwb.lake import files
-from omicwb.lake.scratch import scratch_folder
-from omicwb.lake.table import PartFile
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.temporary import scratch_folder
+from omicwb.lake.store.table import PartFile
 
 LEVEL = Level.top(plan.LEAST_INDEX_BITS)
 RUN_BYTES = 4 << 20  # what is bucketed or sorted at a time, when all rows are in memory

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from omicwb.kernels import rules
-from omicwb.kmers.index import LARGEST_COUNT, join
-from omicwb.kmers.rows import Rows
-from omicwb.kmers.walking import Walk
+from omicwb.kmers.model.hash_join import LARGEST_COUNT, join
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.scan.aligned_ranges import Walk
 
 RULES = {
     "sum": rules.SUM,

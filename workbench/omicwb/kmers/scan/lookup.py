@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
 from omicwb.errors import UsageError
 from omicwb.kernels import rules
-from omicwb.kmers import index, runs
-from omicwb.kmers.rows import Rows, list_groups, place_range, read_groups
-from omicwb.kmers.spec import ALPHABETS, Spec
-from omicwb.lake.scratch import reaching
-from omicwb.lake.table import PartFile
+from omicwb.kmers.model import hash_join, runs
+from omicwb.kmers.model.rows import Rows, list_groups, place_range, read_groups
+from omicwb.kmers.model.spec import ALPHABETS, Spec
+from omicwb.lake.scratch.temporary import reaching
+from omicwb.lake.store.table import PartFile
 
 Counts = NDArray[np.int64]
 
@@ -87,7 +87,7 @@ def _in_part(file: PartFile, asked: Rows) -> tuple[Counts, Counts]:
     wanted = {number: piece for number, piece in enumerate(pieces) if len(piece)}
     found = []
     for piece, rows in zip(wanted.values(), read_groups(spec, file, wanted), strict=True):
-        found.append(index.counts_of(piece, rows))
+        found.append(hash_join.counts_of(piece, rows))
         advance(len(piece))
     return np.concatenate([piece.counts for piece in pieces]), np.concatenate(found)
 

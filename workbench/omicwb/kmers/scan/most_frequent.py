@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
-from omicwb.kmers.rows import Rows, read_groups
-from omicwb.kmers.spec import Spec
-from omicwb.lake.table import PartFile
+from omicwb.kmers.model.rows import Rows, read_groups
+from omicwb.kmers.model.spec import Spec
+from omicwb.lake.store.table import PartFile
 
 
 def _best(spec: Spec, least: int, ties: int, *many: Rows) -> Rows:

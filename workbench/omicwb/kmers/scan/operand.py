@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from omicwb.kmers.operations import Expression
+    from omicwb.kmers.scan.operations import Expression
 
 
 class Operand:
@@ -23,13 +23,15 @@ class Operand:
         return self._with("subtract", others, rule)
 
     def _with(self, operation: str, others: Any, rule: str) -> "Expression":
-        from omicwb.kmers.operations import combine  # which imports the tables that import this
+        from omicwb.kmers.scan.operations import (
+            combine,  # which imports the tables that import this
+        )
 
         return combine(operation, [self, *others], rule)
 
     def where(self, min_count: int = 1, max_count: int | None = None) -> "Expression":
         """The k-mers with counts from `min_count` to `max_count`."""
-        from omicwb.kmers.operations import limit
+        from omicwb.kmers.scan.operations import limit
 
         return limit(self, min_count, max_count)
 

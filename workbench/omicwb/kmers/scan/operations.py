@@ -6,21 +6,21 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from omicwb.clusters.runner import Graph, Runner
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import UsageError, whole_number
-from omicwb.kmers.aligning import aligned, common_spec
-from omicwb.kmers.formula import RULES, Formula
-from omicwb.kmers.index import LARGEST_COUNT
-from omicwb.kmers.operand import Operand
-from omicwb.kmers.sets import tables_of
+from omicwb.kmers.model.hash_join import LARGEST_COUNT
+from omicwb.kmers.samples.sets import tables_of
+from omicwb.kmers.scan.aligned_ranges import Walk, plan_walks
+from omicwb.kmers.scan.formula import RULES, Formula
+from omicwb.kmers.scan.operand import Operand
+from omicwb.kmers.scan.placement import aligned, common_spec
+from omicwb.kmers.shuffle.table_writer import TableWriter, Written
 from omicwb.kmers.table import KIND, KmerTable, describe
-from omicwb.kmers.walking import Walk, plan_walks
-from omicwb.kmers.writing import TableWriter, Written
-from omicwb.lake.commit import Commit
-from omicwb.lake.files import PathLike, is_remote
-from omicwb.lake.parts import Destination
-from omicwb.lake.scratch import default_parent, reaching
-from omicwb.lake.table import Table
+from omicwb.lake.fs.files import PathLike, is_remote
+from omicwb.lake.scratch.temporary import default_parent, reaching
+from omicwb.lake.store.commit import Commit
+from omicwb.lake.store.parts import Destination
+from omicwb.lake.store.table import Table
 
 log = logging.getLogger("omicwb")
 

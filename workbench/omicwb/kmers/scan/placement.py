@@ -5,16 +5,16 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from omicwb.clusters.graphs.runner import Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Runner
 from omicwb.errors import UsageError
-from omicwb.kmers.rows import Rows, read_groups
-from omicwb.kmers.spec import Spec
+from omicwb.kmers.model.rows import Rows, read_groups
+from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.table import KmerTable, describe
-from omicwb.lake import files
-from omicwb.lake.parts import Destination
-from omicwb.lake.scratch import scratch_folder
-from omicwb.lake.table import PartFile, Table
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.temporary import scratch_folder
+from omicwb.lake.store.parts import Destination
+from omicwb.lake.store.table import PartFile, Table
 
 
 def common_spec(tables: Sequence[KmerTable]) -> Spec:
@@ -46,7 +46,7 @@ def _read_part(spec: Spec, file: PartFile) -> Iterator[Rows]:
 
 def _repartition(table: KmerTable, spec: Spec, runner: Runner, folder: str) -> KmerTable:
     """A copy in `folder`, which nothing else will open, so it needs no commit."""
-    from omicwb.kmers.placing import place_rows
+    from omicwb.kmers.shuffle.repartition import place_rows
 
     producers = [partial(_read_part, table._spec, file) for file in table._table.parts]
     destination, rows = Destination(folder, os.path.basename(folder), False), len(table)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.clusters.runner import Graph, Runner
-from omicwb.kmers import ranks
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.splitting import chunks
-from omicwb.lake.sequences.ranges import Unsplittable, share_out
-from omicwb.lake.sequences.reader import ReadOptions
-from omicwb.lake.sequences.sources import Piece, Source
+from omicwb.clusters.graphs.runner import Graph, Runner
+from omicwb.kmers.model import ranks
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle.split import chunks
+from omicwb.lake.readers.sequences.ranges import Unsplittable, share_out
+from omicwb.lake.readers.sequences.reader import ReadOptions
+from omicwb.lake.readers.sequences.sources import Piece, Source
 
 Ints = NDArray[np.int64]
 

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from omicwb.kernels.layout import KEY_BITS
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import Shuffle, Stretch
-from omicwb.lake.sequences.sources import BLOCK_SIZE
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle.spill import Shuffle, Stretch
+from omicwb.lake.readers.sequences.sources import BLOCK_SIZE
 
 MIB = 1 << 20
 MOST_TASKS_PER_THREAD = 10

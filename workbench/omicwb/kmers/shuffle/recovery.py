@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from omicwb.clusters.tasks import TRIES
-from omicwb.kmers.spillfile import LostSpillError
-from omicwb.lake import files
-from omicwb.lake.receipts import Receipt
+from omicwb.clusters.graphs.tasks import TRIES
+from omicwb.kmers.shuffle.spillfile import LostSpillError
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.receipts import Receipt
 
 MOST_LOSSES = 30  # more in one run mean a disk that is not worth waiting for
 

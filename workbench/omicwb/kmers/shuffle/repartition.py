@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
-from omicwb.clusters.runner import Graph, Runner
-from omicwb.kmers import index, plan
-from omicwb.kmers.rows import Rows
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import (
+from omicwb.kmers.model import hash_join
+from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
+from omicwb.kmers.shuffle.spill import (
     Level,
     Records,
     Shuffle,
@@ -21,9 +22,9 @@ from omicwb.kmers.spill import (
     read_batches,
     read_bucket,
 )
-from omicwb.kmers.writing import TableWriter, Written, sizes_for
-from omicwb.lake import files
-from omicwb.lake.parts import Destination
+from omicwb.kmers.shuffle.table_writer import TableWriter, Written, sizes_for
+from omicwb.lake.fs import files
+from omicwb.lake.store.parts import Destination
 
 Producer = Callable[[], Iterable[Rows]]
 
@@ -68,7 +69,7 @@ class _Placer:
                 [(_, records, _)] = read_batches(spec, shuffle.files, stretch, limit)
                 rows = self._rows(records)
                 del records
-                yield index.join([rows], level.place(stretch.first), last), last
+                yield hash_join.join([rows], level.place(stretch.first), last), last
             advance(size * level.is_top)
 
     def _crowded(self, shuffle: Shuffle, bucket: int) -> Iterator[tuple[Rows, int]]:
@@ -76,7 +77,7 @@ class _Placer:
         spec, level = self.spec, shuffle.level
         slices = read_bucket(spec, shuffle.files, level, bucket, self.sizes.group_rows)
         places = level.place(bucket), level.place(bucket + 1) - 1
-        many = (index.join([self._rows(records)], *places) for records in slices)
+        many = (hash_join.join([self._rows(records)], *places) for records in slices)
         if level.can_split:
             inner = self._spill(many, level.inside(bucket))
             yield from self._in_order(inner, 0, len(inner.sizes))
@@ -85,7 +86,7 @@ class _Placer:
             return
         total = Rows.join(spec)
         for rows in many:
-            total = index.join([total, rows], *places)
+            total = hash_join.join([total, rows], *places)
         yield total, level.place(bucket)
 
     def write(

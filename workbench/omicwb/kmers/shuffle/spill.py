@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from omicwb.clusters.progress import advance
 from omicwb.kernels import layout as L
-from omicwb.kmers import spillfile
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spillfile import BOUND, SUM
-from omicwb.lake import files
-from omicwb.lake.receipts import Receipt
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import spillfile
+from omicwb.kmers.shuffle.spillfile import BOUND, SUM
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.receipts import Receipt
 
 Records = NDArray[np.uint64]
 Ints = NDArray[np.int64]

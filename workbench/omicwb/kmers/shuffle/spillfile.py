@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omicwb.errors import StorageError
-from omicwb.kmers.spec import Spec
-from omicwb.lake import files
-from omicwb.lake.receipts import SCRATCH_REMEDY
+from omicwb.kmers.model.spec import Spec
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.receipts import SCRATCH_REMEDY
 
 Records = NDArray[np.uint64]
 Ints = NDArray[np.int64]

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
-from omicwb.kmers.plan import Sizes
-from omicwb.kmers.spec import Spec
-from omicwb.kmers.spill import Level, Shuffle, SpillWriter, read_bucket
-from omicwb.lake.receipts import Receipt
-from omicwb.lake.sequences.reader import Reader, ReadOptions
-from omicwb.lake.sequences.sources import Piece, Source
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle.plan import Sizes
+from omicwb.kmers.shuffle.spill import Level, Shuffle, SpillWriter, read_bucket
+from omicwb.lake.readers.sequences.reader import Reader, ReadOptions
+from omicwb.lake.readers.sequences.sources import Piece, Source
+from omicwb.lake.scratch.receipts import Receipt
 
 SAMPLE_LETTERS = 1 << 16
 TALLY_WORK = 1 << 19

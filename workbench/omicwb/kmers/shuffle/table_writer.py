@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from omicwb.kernels.layout import HISTOGRAM_ROWS
-from omicwb.kmers import plan, runs
-from omicwb.kmers.rows import GroupWriter, Rows
-from omicwb.kmers.spec import Spec
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination
+from omicwb.kmers.model import runs
+from omicwb.kmers.model.rows import GroupWriter, Rows
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination
 
 
 def sizes_for(spec: Spec, task_memory: int = 1 << 28, rows: int = 0) -> plan.Sizes:

@@ -9,7 +9,7 @@ from typing import Any
 
 from omicwb.errors import InputError, UsageError, whole_number
 from omicwb.kmers.table import KmerTable, open
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def _of_table(table: KmerTable, k: int | None) -> Spectrum:
 def _read_file(path: files.PathLike, **options: Any) -> Iterable[tuple[str, Any, Any]]:
     import pyarrow.compute as pc
 
-    from omicwb.lake.tabular import read_table
+    from omicwb.lake.readers.tabular import read_table
 
     rows = read_table(path, expect=["count"], **options)
     if len(rows.names) != 2:

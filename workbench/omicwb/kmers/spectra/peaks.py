@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omicwb.kmers import mixture
-from omicwb.kmers.mixture import Floats, Model
-from omicwb.kmers.spectra import Spectrum
+from omicwb.kmers.spectra import mixture
+from omicwb.kmers.spectra.histograms import Spectrum
+from omicwb.kmers.spectra.mixture import Floats, Model
 
 HIGHEST_PEAK = 100_000
 LEAST_FIT = 0.88

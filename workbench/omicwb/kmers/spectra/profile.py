@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from omicwb.display.reprs import facts
 from omicwb.errors import InputError, UsageError, whole_number
-from omicwb.kmers import mixture, readings
-from omicwb.kmers.mixture import Floats, Model
-from omicwb.kmers.spectra import Spectrum, read_spectrum
+from omicwb.kmers.spectra import mixture, peaks
+from omicwb.kmers.spectra.histograms import Spectrum, read_spectrum
+from omicwb.kmers.spectra.mixture import Floats, Model
 from omicwb.kmers.table import KmerTable
-from omicwb.lake.files import PathLike
-from omicwb.lake.reprs import facts
+from omicwb.lake.fs.files import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,21 +107,21 @@ def profile(
     if max_count is not None:
         max_count = whole_number("--max-count", max_count, 1, 1 << 63)
     if coverage is not None and not (
-        isinstance(coverage, numbers.Real) and 1 <= coverage <= readings.HIGHEST_PEAK
+        isinstance(coverage, numbers.Real) and 1 <= coverage <= peaks.HIGHEST_PEAK
     ):
-        raise UsageError(f"--coverage must be from 1 to {readings.HIGHEST_PEAK}, not {coverage!r}")
+        raise UsageError(f"--coverage must be from 1 to {peaks.HIGHEST_PEAK}, not {coverage!r}")
     spectrum = read_spectrum(source, k, **options)
     limits = [limit for limit in (max_count, spectrum.max_count) if limit is not None]
     try:
         result = _profile(spectrum, ploidy, min(limits, default=None), coverage)
-    except readings.UnfitError as error:
+    except peaks.UnfitError as error:
         raise InputError(f"cannot profile {spectrum.name}: {error}") from None
     for warning in result.warnings:
         log.warning("%s", warning)
     return result
 
 
-def _warnings(spectrum: Spectrum, counts: readings.Counts, reading: readings.Reading) -> list[str]:
+def _warnings(spectrum: Spectrum, counts: peaks.Counts, reading: peaks.Reading) -> list[str]:
     model, warnings = reading.model, []
     if counts.recounts > 1:
         warnings.append(
@@ -144,34 +144,34 @@ def _warnings(spectrum: Spectrum, counts: readings.Counts, reading: readings.Rea
 
 
 def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | None) -> Profile:
-    counts = readings.counts_of(spectrum, cutoff)
-    kmers, peak = counts.kmers, readings.main_peak(counts)
+    counts = peaks.counts_of(spectrum, cutoff)
+    kmers, peak = counts.kmers, peaks.main_peak(counts)
     guesses = [float(hint)] if hint else [peak / copies for copies in range(1, ploidy + 1)]
     models = mixture.fit(kmers, spectrum.k, ploidy, guesses)
     if not models:
-        raise readings.UnfitError(
+        raise peaks.UnfitError(
             f"too few counts lie around a coverage of {guesses[0]:g} to fit the model"
         )
 
-    reading = readings.reading_of(counts, models[0])
+    reading = peaks.reading_of(counts, models[0])
     has_two_readings = ploidy == 2 and not hint
-    rival = readings.find_rival(kmers, reading, models[1:]) if has_two_readings else None
+    rival = peaks.find_rival(kmers, reading, models[1:]) if has_two_readings else None
     if rival:
-        reading, other = readings.likelier_first(kmers, reading, readings.reading_of(counts, rival))
+        reading, other = peaks.likelier_first(kmers, reading, peaks.reading_of(counts, rival))
         rival = other.model
     model = reading.model
     is_shallow = model.coverage < mixture.LEAST_COVERAGE * counts.recounts
-    if is_shallow and reading.errors <= readings.MOST_ERRORS * counts.total:
-        raise readings.UnfitError(
+    if is_shallow and reading.errors <= peaks.MOST_ERRORS * counts.total:
+        raise peaks.UnfitError(
             f"its peak, at {peak}, cannot be told from errors; sequence more, or lower k"
         )
-    readings.check(counts, reading, peak, bool(hint))
+    peaks.check(counts, reading, peak, bool(hint))
 
     warnings = _warnings(spectrum, counts, reading)
     other_size, other_kind = None, None
     if has_two_readings:
-        other_size, other_kind = readings.alternative(model, rival, reading.size)
-        if other_coverage := readings.other_coverage(model, rival):
+        other_size, other_kind = peaks.alternative(model, rival, reading.size)
+        if other_coverage := peaks.other_coverage(model, rival):
             warnings.append(
                 f"The spectrum is ambiguous: the genome has {other_size:,} bases {other_kind}."
                 f" For that reading, add --coverage {other_coverage:.0f}; to confirm this one,"

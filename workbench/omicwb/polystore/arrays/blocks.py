@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from omicwb.lake.frames import whole as whole
+from omicwb.lake.arrow.frames import whole as whole
 
 Column = Any  # an Arrow array, chunked or not
 Values = NDArray[Any]

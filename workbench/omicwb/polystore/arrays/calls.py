@@ -15,23 +15,17 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import UsageError, as_list
-from omicwb.lake import files, frames
-from omicwb.lake.catalog import Lake, Taxon
+from omicwb.lake.arrow import frames
+from omicwb.lake.facade import Lake, Taxon
+from omicwb.lake.fs import files
 from omicwb.lake.stored import LakeTable
-from omicwb.polystore.arrays import (
-    afl,
-    aggregating,
-    cellwise,
-    engine,
-    joining,
-    keeping,
-    rows,
-    sorting,
-)
-from omicwb.polystore.arrays.expressions import bind
+from omicwb.polystore.arrays import engine, sources
+from omicwb.polystore.arrays.convert import to_rows
 from omicwb.polystore.arrays.model import Array, match
+from omicwb.polystore.arrays.operators import afl, aggregation, cell_sort, cellwise, joins
+from omicwb.polystore.arrays.operators.expressions import bind
+from omicwb.polystore.arrays.operators.reductions import Aggregate
 from omicwb.polystore.arrays.plans import Means
-from omicwb.polystore.arrays.reductions import Aggregate
 from omicwb.polystore.arrays.syntax import Node, parse
 from omicwb.polystore.tree import Text
 
@@ -48,7 +42,7 @@ def _given(data: Any, schema: str | None = None, **options: Any) -> Iterator[tup
     """After a success, scratch files stay for as long as a lazy result needs them."""
     means = Means(**options)
     try:
-        yield keeping.array_of(data, means, schema), means
+        yield sources.array_of(data, means, schema), means
     except BaseException:
         means.stack.close()
         raise
@@ -75,7 +69,7 @@ def open(
     lake: Lake | files.PathLike | None, name: str, version: object = None, taxon: Taxon = None
 ) -> "xr.Dataset":
     """An array or a k-mer matrix of a lake, backed by Dask."""
-    from omicwb.polystore.arrays.datasets import to_xarray
+    from omicwb.polystore.arrays.convert.to_xarray import to_xarray
 
     return to_xarray(engine.open(Lake(lake).table(name, version, taxon)), lazy=True)
 
@@ -85,8 +79,8 @@ def read(
 ) -> "xr.Dataset":
     """NetCDF files or a Zarr store, where they lie."""
     means = Means()
-    found = keeping.opened(keeping.paths_of(paths), as_list(variables), group, {}, means, encoding)
-    return keeping.array_of(found, means).to_xarray()
+    found = sources.opened(sources.paths_of(paths), as_list(variables), group, {}, means, encoding)
+    return sources.array_of(found, means).to_xarray()
 
 
 def save(
@@ -109,12 +103,12 @@ def save(
     `encoding` is that of NetCDF's text. `options` are `force`, `version`, `taxon` and `owner`,
     and those that `Lake.save` takes for a table's file, such as `header` and `text`.
     """
-    from omicwb.lake.saving import lineage
-    from omicwb.lake.tabular.options import TableOptions
+    from omicwb.lake.ingest import lineage
+    from omicwb.lake.readers.tabular.options import TableOptions
 
     known = [field.name for field in dataclasses.fields(TableOptions)]
     table_options = {x: options.pop(x) for x in known if x in options}
-    if keeping.is_array_query(data) and data.lake.url == Lake(lake).url:
+    if sources.is_array_query(data) and data.lake.url == Lake(lake).url:
         stored: LakeTable = data.save(name, "array", schema, **options)
         return stored
     means = Means(threads, memory, scratch, progress=progress)
@@ -122,15 +116,15 @@ def save(
 
     def make() -> Array:
         if not isinstance(data, str | os.PathLike | list | tuple):
-            return keeping.array_of(data, means, schema)
-        paths = keeping.paths_of(data)
-        found = keeping.opened(
+            return sources.array_of(data, means, schema)
+        paths = sources.paths_of(data)
+        found = sources.opened(
             paths, as_list(variables), group, provenance, means, encoding, **table_options
         )
-        return keeping.array_of(found, means, schema)
+        return sources.array_of(found, means, schema)
 
     with means.stack:
-        return keeping.store(Lake(lake), make, name, means, provenance=provenance, **options)
+        return sources.store(Lake(lake), make, name, means, provenance=provenance, **options)
 
 
 def from_table(data: Any, schema: str | None = None, **options: Any) -> "xr.Dataset":
@@ -143,7 +137,7 @@ def to_batches(data: Any, columns: Names | None = None, **options: Any) -> pa.Re
     """Stream a row for each cell that is not empty."""
     with _given(data, **options) as (array, means):
         names = None if columns is None else [array.find(x) for x in as_list(columns)]
-        return pa.RecordBatchReader.from_batches(*rows.read(array, means, names))
+        return pa.RecordBatchReader.from_batches(*to_rows.read(array, means, names))
 
 
 def to_pandas(data: Any, columns: Names | None = None, **options: Any) -> "pd.DataFrame":
@@ -153,31 +147,31 @@ def to_pandas(data: Any, columns: Names | None = None, **options: Any) -> "pd.Da
 
 def exact(data: Any) -> "xr.Dataset":
     """Whole numbers and booleans in their own types, with 0 where `NAME_null` is true."""
-    from omicwb.polystore.arrays.datasets import to_xarray
+    from omicwb.polystore.arrays.convert.to_xarray import to_xarray
 
-    return to_xarray(keeping.array_of(data, Means()), exact=True)
+    return to_xarray(sources.array_of(data, Means()), exact=True)
 
 
 def scan(data: Any) -> "xr.Dataset":
     """Every cell."""
-    return keeping.array_of(data, Means()).to_xarray()
+    return sources.array_of(data, Means()).to_xarray()
 
 
 def project(data: Any, *attributes: str) -> "xr.Dataset":
     """These attributes, with all dimensions and coordinates."""
-    array = keeping.array_of(data, Means())
+    array = sources.array_of(data, Means())
     return cellwise.project(array, [array.find(x) for x in attributes]).to_xarray()
 
 
 def filter(data: Any, condition: str) -> "xr.Dataset":
     """Cells that fail the condition become empty, and the shape stays."""
-    array, (node, text) = keeping.array_of(data, Means()), _parsed(condition)
+    array, (node, text) = sources.array_of(data, Means()), _parsed(condition)
     return cellwise.Filtered(array, bind(node, array, text)).to_xarray()
 
 
 def apply(data: Any, /, **formulas: str) -> "xr.Dataset":
     """Add attributes. Each formula may use those before it."""
-    array = keeping.array_of(data, Means())
+    array = sources.array_of(data, Means())
     for name, (node, text) in zip(formulas, map(_parsed, formulas.values()), strict=True):
         array = cellwise.Applied(array, name, bind(node, array, text))
     return array.to_xarray()
@@ -187,17 +181,17 @@ def aggregate(data: Any, *aggregates: str, by: Names = (), **options: Any) -> "x
     """Reduce all dimensions but those in `by`, with texts such as `avg(salinity) as mean`."""
     with _given(data, **options) as (array, means):
         axes = [array.axis(x) for x in as_list(by)]
-        return aggregating.aggregate(array, _aggregates(array, aggregates), axes, means).to_xarray()
+        return aggregation.aggregate(array, _aggregates(array, aggregates), axes, means).to_xarray()
 
 
 def window(data: Any, /, *aggregates: str, **reach: int | tuple[int, int]) -> "xr.Dataset":
     """Moving aggregates. For a dimension give `(before, after)`, or one number for both."""
-    array = keeping.array_of(data, Means())
+    array = sources.array_of(data, Means())
     pairs = [(0, 0)] * len(array.dims)
     for name, sides in reach.items():
         before, after = _pair(name, sides)
         pairs[array.axis(name)] = afl.reach(before), afl.reach(after)
-    return aggregating.Windowed(array, pairs, _aggregates(array, aggregates)).to_xarray()
+    return aggregation.Windowed(array, pairs, _aggregates(array, aggregates)).to_xarray()
 
 
 def _pair(name: str, given: Any) -> tuple[Any, Any]:
@@ -219,23 +213,23 @@ def _simple(value: Any) -> Any:
 
 def between(data: Any, /, **bounds: Any) -> "xr.Dataset":
     """For a dimension give `(low, high)`, which are both included. None is no bound."""
-    array, means = keeping.array_of(data, Means()), Means()
+    array, means = sources.array_of(data, Means()), Means()
     pairs = {array.axis(x): _pair(x, y) for x, y in bounds.items()}
     return cellwise.between(array, pairs, means).to_xarray()
 
 
 def cross_join(left: Any, right: Any, on: Names | Mapping[str, str] = ()) -> "xr.Dataset":
     """The product, matched on dimensions that share a name or that `on` maps, left to right."""
-    a, b = (keeping.array_of(x, Means()) for x in (left, right))
+    a, b = (sources.array_of(x, Means()) for x in (left, right))
     names = on if isinstance(on, Mapping) else {x: x for x in as_list(on)}
     pairs = [(a.axis(x), b.axis(y)) for x, y in names.items()]
-    return joining.Joined(a, b, pairs, (None, None), Means()).to_xarray()
+    return joins.Joined(a, b, pairs, (None, None), Means()).to_xarray()
 
 
 def redimension(data: Any, schema: str, **options: Any) -> "xr.Dataset":
     """Turn attributes into dimensions, or back. What the schema leaves out is dropped."""
     with _given(data, **options) as (array, means):
-        return keeping.reshaped(array, schema, means).to_xarray()
+        return sources.reshaped(array, schema, means).to_xarray()
 
 
 def sort(data: Any, *keys: str, **options: Any) -> "xr.Dataset":
@@ -245,4 +239,4 @@ def sort(data: Any, *keys: str, **options: Any) -> "xr.Dataset":
             (x, False) if match(x, array.names) == x else afl.sort_key(array, *_parsed(x))
             for x in keys
         ]
-        return sorting.sort(array, found, means).to_xarray()
+        return cell_sort.sort(array, found, means).to_xarray()

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from omicwb.errors import UsageError
-from omicwb.polystore.arrays import building
-from omicwb.polystore.arrays import rows as reader
+from omicwb.polystore.arrays.convert import from_rows
+from omicwb.polystore.arrays.convert import to_rows as reader
 from omicwb.polystore.arrays.model import Array
 from omicwb.polystore.arrays.plans import Means
 from omicwb.polystore.islands import Context, Inputs, Rows
@@ -28,33 +28,33 @@ def _means(context: Context, mode: str | None = None) -> Means:
 def as_array(value: Any) -> Array:
     if isinstance(value, Array):
         return value
-    from omicwb.polystore.arrays.adopting import from_xarray
+    from omicwb.polystore.arrays.convert.from_xarray import from_xarray
 
     return from_xarray(value)
 
 
 def open(stored: "LakeTable", context: Context | None = None) -> Array:
-    from omicwb.polystore.arrays.stored import open_stored
+    from omicwb.polystore.arrays.storage.zarr_reader import open_stored
 
     if stored.kind == "array":
         return open_stored(stored)
     if stored.kind not in KINDS:
         raise UsageError(f"{stored.id} is a {stored.kind}, not an array; see arrays.from_table")
-    from omicwb.kmers.matrices import KmerMatrix
-    from omicwb.lake.table import Table
+    from omicwb.kmers.samples.matrices import KmerMatrix
+    from omicwb.lake.store.table import Table
 
     array = as_array(KmerMatrix(Table(stored.url, stored.manifest)).to_xarray())
     return array.changed(needs=tuple(stored.files[:1]))
 
 
 def names(text: Text) -> list[str]:
-    from omicwb.polystore.arrays import afl
+    from omicwb.polystore.arrays.operators import afl
 
     return list(dict.fromkeys(afl.names(text)))
 
 
 def run(scope: Scope, inputs: Inputs, context: Context) -> Array:
-    from omicwb.polystore.arrays.afl import Query
+    from omicwb.polystore.arrays.operators.afl import Query
 
     means = _means(context, scope.options.get("mode"))
     return (
@@ -78,7 +78,7 @@ def _narrowed(array: Array, where: Sequence[Condition], means: Means) -> Array:
         if column not in array.axes or op == "!=" or not values:
             continue
         if all(_is_plain(x, array.attribute(column).type) for x in values):
-            from omicwb.polystore.arrays.cellwise import between
+            from omicwb.polystore.arrays.operators.cellwise import between
 
             bounds = None if "<" in op else min(values), None if ">" in op else max(values)
             array = between(array, {array.axes.index(column): bounds}, means)
@@ -101,15 +101,15 @@ def read(
 
 def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> tuple[Array, int]:
     if schema is None:
-        return building.build(rows.schema, rows, _means(context))
+        return from_rows.build(rows.schema, rows, _means(context))
     from omicwb.polystore.arrays.syntax import parse_schema
 
-    return building.build(rows.schema, rows, _means(context), parse_schema(schema), schema)
+    return from_rows.build(rows.schema, rows, _means(context), parse_schema(schema), schema)
 
 
 def keep(value: Any, context: Context, name: str, **options: Any) -> "LakeTable":
     """Save a value with its dimensions and empty cells, which its rows do not tell."""
-    from omicwb.polystore.arrays.keeping import store
+    from omicwb.polystore.arrays.sources import store
 
     array = as_array(value)
     return store(context.lake, lambda: array, name, array.means or _means(context), **options)

@@ -182,7 +182,7 @@ class Array:
         return plan.add(_widen, block, axes, *found) if others else block
 
     def to_xarray(self) -> "xr.Dataset":
-        from omicwb.polystore.arrays.datasets import to_xarray
+        from omicwb.polystore.arrays.convert.to_xarray import to_xarray
 
         # A query's result must not outlive its scratch files.
         return to_xarray(self, False if self.means else None)

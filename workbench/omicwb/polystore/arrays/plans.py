@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from omicwb.lake.files import PathLike
+from omicwb.lake.fs.files import PathLike
 
 if TYPE_CHECKING:
-    from omicwb.clusters.runner import Runner
+    from omicwb.clusters.graphs.runner import Runner
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class GraphPlan(Plan):
     """Its results refer to tasks. Those of a plan that is not `managed` need no `Runner`."""
 
     def __init__(self, managed: bool = True) -> None:
-        from omicwb.clusters.graph import Graph
+        from omicwb.clusters.graphs.graph import Graph
 
         super().__init__()
         self._graph, self._managed = Graph(), managed
@@ -111,7 +111,7 @@ class Means:
     stack: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def runner(self) -> "Runner":
-        from omicwb.clusters.runner import Runner
+        from omicwb.clusters.graphs.runner import Runner
 
         return Runner.current(self.threads, self.memory, self.progress)
 
@@ -144,7 +144,7 @@ class Means:
             plan = Plan()
             yield from (step(plan, item) for item in items)
             return
-        from omicwb.lake.scratch import reaching
+        from omicwb.lake.scratch.temporary import reaching
 
         runner, items = reaching(self.runner(), needs), iter(items)
         runner = replace(runner, progress=self.progress and label is not None)

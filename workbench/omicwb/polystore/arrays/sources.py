@@ -5,13 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files, frames, sets
-from omicwb.lake.catalog import Lake, Taxon
-from omicwb.lake.names import Name, refuse_loaded_zone
+from omicwb.lake.arrow import frames
+from omicwb.lake.catalog.names import Name, refuse_loaded_zone
+from omicwb.lake.facade import Lake, Taxon
+from omicwb.lake.fs import files
+from omicwb.lake.store import sample_sets
 from omicwb.lake.stored import LakeTable
-from omicwb.polystore.arrays import building, engine, storing
+from omicwb.polystore.arrays import engine
+from omicwb.polystore.arrays.convert import from_rows as building
 from omicwb.polystore.arrays.model import Array
 from omicwb.polystore.arrays.plans import Means
+from omicwb.polystore.arrays.storage import zarr_writer
 from omicwb.polystore.tree import Text
 
 _ARRAY_ENDINGS = ".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".zarr"
@@ -63,9 +67,9 @@ def opened(
     provenance["source"] = files.redact(urls[0]) if len(urls) == 1 else [*map(files.redact, urls)]
     with files.explained(f"read {paths[0]}", kind=InputError):
         is_array = _is_array(urls[0])
-        table = sets.committed(urls[0]) if files.is_folder(urls[0]) else None
+        table = sample_sets.committed(urls[0]) if files.is_folder(urls[0]) else None
     if is_array and not table:
-        from omicwb.polystore.arrays.outside import Choices, open_files
+        from omicwb.polystore.arrays.storage.foreign_files import Choices, open_files
 
         return open_files(urls, Choices(variables, group, encoding))
     if len(urls) > 1 or variables or group or encoding:
@@ -75,9 +79,9 @@ def opened(
     if table:
         key = Name("project", os.path.basename(table.url), "", None)
         return engine.open(LakeTable(key, table.url, table.manifest))
-    from omicwb.lake import saving
+    from omicwb.lake import ingest
 
-    rows = saving.opened(paths[0], provenance, means.scratch, **table_options)
+    rows = ingest.opened(paths[0], provenance, means.scratch, **table_options)
     return means.stack.enter_context(rows)
 
 
@@ -124,4 +128,4 @@ def store(
     """The array is made only once its name is known to be free."""
     refuse_loaded_zone(name)
     with lake.writer(name, version, taxon, "replace" if force else "create", owner) as writer:
-        return storing.save(writer, make(), means, provenance or {})
+        return zarr_writer.save(writer, make(), means, provenance or {})

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from omicwb.lake import files, scratch, sealed
+from omicwb.lake.fs import files
+from omicwb.lake.scratch import checksummed, temporary
 from omicwb.polystore.arrays import blocks
 from omicwb.polystore.arrays.blocks import Block, Region, Values
 from omicwb.polystore.arrays.model import Attribute, Chunked, Dimension, Edges, cells_within
@@ -28,9 +29,9 @@ class Piece(NamedTuple):
 
     def read(self) -> pa.RecordBatch:
         data = pa.allocate_buffer(self.size)
-        with sealed.using(self.url):
+        with checksummed.using(self.url):
             files.read_ranges([(self.url, self.start, memoryview(data).cast("B"))])
-        sealed.check(self.url, sealed.checksum(self.url, data) == self.checksum)
+        checksummed.check(self.url, checksummed.checksum(self.url, data) == self.checksum)
         return pa.ipc.read_record_batch(data, self.schema)
 
 
@@ -39,8 +40,8 @@ class Folder:
 
     def __init__(self, means: Means) -> None:
         stack, self._numbers = contextlib.ExitStack(), itertools.count()
-        parent = scratch.default_parent(means.scratch, None, means.runner())
-        self.url = stack.enter_context(scratch.scratch_folder(parent))
+        parent = temporary.default_parent(means.scratch, None, means.runner())
+        self.url = stack.enter_context(temporary.scratch_folder(parent))
         self.close = weakref.finalize(self, stack.close)
         means.stack.callback(self.close)
 
@@ -49,11 +50,11 @@ class Folder:
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> list[Piece]:
         url, pieces, start = f"{self.url}/{next(self._numbers)}", [], 0
-        with sealed.using(url), files.open_write(url) as file:
+        with checksummed.using(url), files.open_write(url) as file:
             for batch in batches:
                 file.write(data := memoryview(batch.serialize()).cast("B"))
                 pieces.append(
-                    Piece(url, start, len(data), sealed.checksum(url, data), batch.schema)
+                    Piece(url, start, len(data), checksummed.checksum(url, data), batch.schema)
                 )
                 start += len(data)
         return pieces

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from omicwb.errors import OmicwbError
 from omicwb.lake.stored import LakeTable
-from omicwb.polystore.arrays import cellwise, engine, syntax
+from omicwb.polystore.arrays import engine, syntax
+from omicwb.polystore.arrays.operators import cellwise
 from omicwb.polystore.arrays.plans import Means
 from omicwb.polystore.arrays.syntax import Node
 from omicwb.polystore.islands import Context

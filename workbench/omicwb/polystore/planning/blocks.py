@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from omicwb.errors import UsageError
-from omicwb.lake import engine, names, syntax
-from omicwb.lake.syntax import Node
+from omicwb.lake.catalog import names
+from omicwb.lake.engine import connections, syntax
+from omicwb.lake.engine.syntax import Node
 from omicwb.polystore.planning.constants import UnsureError
 from omicwb.polystore.relational import SETUP
 
@@ -28,14 +29,14 @@ _CLASSES = {
 @functools.lru_cache(32)
 def parse(query: str) -> Node | None:
     """The tree is shared, so it is never changed."""
-    with engine.borrow(setup=SETUP) as connection:
+    with connections.borrow(setup=SETUP) as connection:
         return syntax.parse(connection, query)
 
 
 def unparse(select: Node) -> str:
     document = json.dumps({"error": False, "statements": [{"node": select}]})
-    with engine.borrow(setup=SETUP) as connection:
-        text = connection.sql(f"SELECT json_deserialize_sql({engine.literal(document)})")
+    with connections.borrow(setup=SETUP) as connection:
+        text = connection.sql(f"SELECT json_deserialize_sql({connections.literal(document)})")
         return str(text.fetchall()[0][0])
 
 
@@ -81,7 +82,7 @@ def is_lake_name(name: str) -> bool:
 
 
 def quoted(name: str) -> str:
-    return ".".join(map(engine.identifier, name.split(".")))
+    return ".".join(map(connections.identifier, name.split(".")))
 
 
 def alias_of(table: Node) -> str:

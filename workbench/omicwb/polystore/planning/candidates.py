@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from omicwb.clusters import current, resources
 from omicwb.errors import OmicwbError
-from omicwb.lake import syntax
+from omicwb.lake.engine import syntax
 from omicwb.polystore.islands import Context
 from omicwb.polystore.planning import blocks, pushdown
 from omicwb.polystore.tree import Cast, Scope, Text
@@ -63,12 +63,12 @@ def of(scope: Scope, tree: syntax.Node | None, outer: Cast | None, context: Cont
 
 
 def _linked(scope: Scope, tree: syntax.Node, outer: Cast | None, context: Context) -> Candidates:
-    from omicwb.polystore.planning import joins, offload, spelled
+    from omicwb.polystore.planning.linked import joins, letter_case, offload
 
     query = joins.Query(scope, tree, outer, context)
     pulls, keyed = ({x: query.pulled(x, keys) for x in query.remote} for keys in (False, True))
     query.check_ids()
-    spelled.check(query, pulls)
+    letter_case.check(query, pulls)
     plans = {"pull": query.finished([y.cast(x) for x, y in pulls.items()])}
     if any(x.sent for x in keyed.values()):
         plans["keys"] = query.finished([y.cast(x) for x, y in keyed.items()])

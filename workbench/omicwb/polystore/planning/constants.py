@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from omicwb.lake.syntax import Node
+from omicwb.lake.engine.syntax import Node
 
 _DAY = r"[12]\d{3}-\d\d-\d\d"
 _CLOCK = rf"{_DAY}([ T]\d\d:\d\d(:\d\d(\.\d{{1,6}})?)?"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from omicwb.lake.syntax import Node
+from omicwb.lake.engine.syntax import Node
 from omicwb.polystore.planning import constants
 from omicwb.polystore.planning.constants import UnsureError
 

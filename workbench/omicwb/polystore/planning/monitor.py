@@ -14,14 +14,14 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from omicwb.errors import refuse_newer
-from omicwb.lake import files
-from omicwb.lake import timings as store
+from omicwb.lake.catalog import timings as store
+from omicwb.lake.fs import files
 from omicwb.polystore.planning.signatures import NEAR, Signature
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
 log = logging.getLogger("omicwb")
 

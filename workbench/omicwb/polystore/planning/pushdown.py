@@ -8,9 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.lake import frames, syntax
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import syntax
+from omicwb.lake.engine.syntax import Node
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.syntax import Node
 from omicwb.polystore import islands
 from omicwb.polystore.islands import Context
 from omicwb.polystore.planning import blocks, constants

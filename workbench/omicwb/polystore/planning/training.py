@@ -8,7 +8,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from omicwb.errors import OmicwbError
-from omicwb.lake import engine, files
+from omicwb.lake.engine import connections
+from omicwb.lake.fs import files
 from omicwb.polystore import executor
 from omicwb.polystore.islands import Context
 from omicwb.polystore.planning.monitor import Migration, Timing
@@ -59,7 +60,7 @@ def same_rows(ours: pa.Table, theirs: pa.Table, context: Context) -> bool:
         x: _ROUNDING[y] for x, y in zip(names, ours.schema.types, strict=True) if y in _ROUNDING
     }
     exact = [x for x in names if x not in floats]
-    with engine.borrow(context.threads, context.memory, context.scratch) as connection:
+    with connections.borrow(context.threads, context.memory, context.scratch) as connection:
         connection.register("a", ours.rename_columns(names))
         connection.register("b", theirs.rename_columns(names))
         digest = f"SELECT sum(hash({', '.join(names)})) FROM "

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 import pyarrow as pa
 
 from omicwb.errors import InputError
-from omicwb.lake import files
-from omicwb.lake.engine import identifier
-from omicwb.lake.sql import as_usual
+from omicwb.lake.engine.connections import identifier
+from omicwb.lake.fs import files
+from omicwb.lake.sql.query import as_usual
 from omicwb.polystore.islands import Rows
 from omicwb.polystore.spool import Spool
 

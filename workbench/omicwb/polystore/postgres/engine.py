@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.lake import frames
+from omicwb.lake.arrow import frames
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore import types
 from omicwb.polystore.islands import Context, Inputs, Rows

@@ -11,20 +11,22 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 
 from omicwb.errors import ConflictError, InputError, StorageError, UsageError, as_list, refuse_newer
-from omicwb.lake import files, frames, names
-from omicwb.lake.catalog import Lake
-from omicwb.lake.engine import identifier, literal
-from omicwb.lake.manifest import Manifest
+from omicwb.lake.arrow import frames
+from omicwb.lake.catalog import names
+from omicwb.lake.engine.connections import identifier, literal
+from omicwb.lake.facade import Lake
+from omicwb.lake.fs import files
+from omicwb.lake.store.manifest import Manifest
 from omicwb.lake.stored import Columns, LakeTable
 from omicwb.polystore.islands import Rows
-from omicwb.polystore.postgres import fetching, sending
+from omicwb.polystore.postgres import download, upload
 from omicwb.polystore.postgres.server import Server
 from omicwb.polystore.postgres.session import QueryError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from omicwb.lake.writer import Writer
+    from omicwb.lake.catalog.writer import Writer
 
 KIND = "postgres"
 LINK_VERSION = 1
@@ -62,7 +64,7 @@ class Linked:
     @property
     def types(self) -> dict[str, str]:
         """PostgreSQL's name of each column's type, such as int8, numeric or _text."""
-        return {x.name: fetching.type_name(x) for x in self.fields}
+        return {x.name: download.type_name(x) for x in self.fields}
 
     @property
     def zoned(self) -> dict[str, pa.DataType]:
@@ -71,16 +73,16 @@ class Linked:
     @functools.cached_property
     def schema(self) -> pa.Schema:
         """Costs a scan on the server if a NUMERIC column declares no digits."""
-        kinds = {x.name: fetching.preferred(x, self.zoned) for x in self.fields}
+        kinds = {x.name: download.preferred(x, self.zoned) for x in self.fields}
         if unknown := [name for name, kind in kinds.items() if kind is None]:
             widest = "ARRAY[min({0}), max({0}), round(0, max(scale({0})))]::text[] AS {1}"
             chosen = (widest.format(f"{x}::numeric", x) for x in map(identifier, unknown))
             with self.server.transaction() as session:
                 [row] = session.rows(f"SELECT {', '.join(chosen)} FROM {self.sql_name}")
             for name, texts in zip(unknown, row, strict=True):
-                kinds[name] = pa.decimal128(fetching.DIGITS)
+                kinds[name] = pa.decimal128(download.DIGITS)
                 with contextlib.suppress(InputError):  # only a read of this column is refused
-                    kinds[name] = fetching.decimal_for(name, [frames.array(texts, pa.string())])
+                    kinds[name] = download.decimal_for(name, [frames.array(texts, pa.string())])
         return pa.schema(kinds)
 
     def reading(
@@ -92,7 +94,7 @@ class Linked:
 
     def to_pandas(self, columns: Columns = None) -> "pd.DataFrame":
         with self.reading(columns) as rows:
-            schema, batches = fetching.with_durations(rows)
+            schema, batches = download.with_durations(rows)
             return frames.to_pandas(pa.Table.from_batches(batches, schema))
 
 
@@ -215,7 +217,7 @@ def write(
     The database is that of `env` or `service`, or else the one that the namespace is linked to,
     if `writable`. `force` replaces a table only if it was made this way.
     """
-    from omicwb.lake.saving import lineage
+    from omicwb.lake.ingest import lineage
     from omicwb.polystore.sources import rows_of
 
     check_names(name, schema)
@@ -237,14 +239,14 @@ def write(
             if old and old.kind == KIND and "zones" in old.properties and Linked.of(old) == table:
                 # The rows may come from the old table, whose reader would block its DROP for ever.
                 draft = Linked(server, table.namespace, f"omicwb_{uuid.uuid4().hex}")
-                sending.load(session, rows, draft.namespace, draft.table)
+                upload.load(session, rows, draft.namespace, draft.table)
                 source.close()
                 session.execute(
                     f"DROP TABLE IF EXISTS {table.sql_name};"
                     f" ALTER TABLE {draft.sql_name} RENAME TO {identifier(table.table)}"
                 )
             else:
-                sending.load(session, rows, table.namespace, table.table)
+                upload.load(session, rows, table.namespace, table.table)
             session.execute("COMMIT")
         zones = {x.name: x.type.tz for x in rows[0] if getattr(x.type, "tz", None)}
         return _record(writer, table, lineage(data) | (provenance or {}), zones=zones)

@@ -9,14 +9,15 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.errors import UsageError, redact
-from omicwb.lake import files, frames
-from omicwb.lake.catalog import Lake
-from omicwb.lake.engine import identifier
-from omicwb.lake.sql import Readable
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine.connections import identifier
+from omicwb.lake.facade import Lake
+from omicwb.lake.fs import files
+from omicwb.lake.sql.query import Readable
 from omicwb.lake.stored import LakeTable
-from omicwb.polystore import zones
+from omicwb.polystore import time_zones
 from omicwb.polystore.islands import Rows
-from omicwb.polystore.postgres import fetching, links
+from omicwb.polystore.postgres import download, links
 from omicwb.polystore.postgres.server import Server, gathered
 from omicwb.polystore.postgres.session import QueryError
 from omicwb.polystore.tree import Text
@@ -111,7 +112,7 @@ class Query(Readable):
                 if error.at is None or error.at < 0:
                     raise
                 raise self._text.error(str(error), self._in_text(error.at)) from None
-            yield zones.restored(fetching.with_durations(rows), self._schemas())
+            yield time_zones.restored(download.with_durations(rows), self._schemas())
 
     def _schemas(self) -> Iterator[pa.Schema]:
         for value in self._values.values():

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import OmicwbError
-from omicwb.lake import frames
-from omicwb.lake.engine import identifier, literal
-from omicwb.polystore.postgres import fetching
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine.connections import identifier, literal
+from omicwb.polystore.postgres import download
 from omicwb.polystore.postgres.session import Session
 
 RANGE_PAGES = 512
@@ -49,7 +49,7 @@ def pages_of(session: Session, table: str, where: str, given: pa.Schema) -> int 
 
 def _packed(field: pa.Field, is_marked: bool) -> str:
     """The aggregate of a column. Those that join bytes leave out what is missing."""
-    name, value = fetching.type_name(field), fetching.expression(field, identifier(field.name))
+    name, value = download.type_name(field), download.expression(field, identifier(field.name))
     if name in _SHIFTS:
         return f"string_agg({name}{'_' * (not name[-1].isdigit())}send({value}), '')"
     if name in ("bool", "bytea", "interval", "oid"):
@@ -66,7 +66,7 @@ def _unpacked(field: pa.Field, packed: pa.Array) -> pa.Array:
 
     if pa.types.is_list(packed.type):
         return packed.flatten()
-    if (shift := _SHIFTS.get(fetching.type_name(field))) is None:
+    if (shift := _SHIFTS.get(download.type_name(field))) is None:
         sign = "\1" if packed.type == pa.string() else "\0"
         return pc.split_pattern(packed, sign).values.view(pa.string())
     width = field.type.bit_width // 8

@@ -10,10 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.errors import InputError, StorageError, UsageError
-from omicwb.lake import files, frames
-from omicwb.lake.engine import identifier
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine.connections import identifier
+from omicwb.lake.fs import files
 from omicwb.polystore.islands import Rows
-from omicwb.polystore.postgres import fetching, packing, sending, session
+from omicwb.polystore.postgres import download, packed_columns, session, upload
 
 MOST_SHIPPED = 64 << 20
 """Bytes of Arrow data that one statement may carry to a read-only server."""
@@ -91,8 +92,8 @@ class Server:
             if writing:
                 for name, data in tables.items():
                     with frames.reading(data) as rows:
-                        sending.load(opened, rows, None, name)
-                    opened.execute(f"ANALYZE pg_temp.{sending.quoted(name)}")
+                        upload.load(opened, rows, None, name)
+                    opened.execute(f"ANALYZE pg_temp.{upload.quoted(name)}")
                 opened.execute("SET TRANSACTION READ ONLY")
             else:
                 shipped = {x: gathered(y, MOST_SHIPPED) for x, y in tables.items()}
@@ -103,8 +104,8 @@ class Server:
                 error.at = error.at and min(error.at - len(f"{head}SELECT * FROM ("), len(sql))
                 raise
             with (
-                opened.stream(_with(shipped) + fetching.selection(source, given)) as batches,
-                fetching.converted(batches, given, types or {}, scratch) as rows,
+                opened.stream(_with(shipped) + download.selection(source, given)) as batches,
+                download.converted(batches, given, types or {}, scratch) as rows,
             ):
                 yield rows
 
@@ -122,14 +123,16 @@ class Server:
         query += f" WHERE {where}"
         with self.transaction() as opened:
             given = opened.describe(query)
-            if pages := packing.pages_of(opened, table, where, given):
-                opening = packing.stream(opened, self.transaction, table, where, given, pages)
+            if pages := packed_columns.pages_of(opened, table, where, given):
+                opening = packed_columns.stream(
+                    opened, self.transaction, table, where, given, pages
+                )
             else:
-                opening = opened.stream(fetching.selection(f"({query})", given))
-            with opening as batches, fetching.converted(batches, given, types, scratch) as rows:
+                opening = opened.stream(download.selection(f"({query})", given))
+            with opening as batches, download.converted(batches, given, types, scratch) as rows:
                 yield rows
 
 
 def _with(tables: Mapping[str, pa.Table]) -> str:
-    queries = [f"{sending.quoted(x)} AS ({sending.inline(y)})" for x, y in tables.items()]
+    queries = [f"{upload.quoted(x)} AS ({upload.inline(y)})" for x, y in tables.items()]
     return f"WITH {', '.join(queries)} " if queries else ""

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from omicwb.errors import InputError, OmicwbError, StorageError, UsageError, redact
-from omicwb.lake.engine import waited
+from omicwb.lake.engine.connections import waited
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from omicwb.errors import InputError, refuse_loss
-from omicwb.lake import frames
-from omicwb.lake.engine import identifier
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine.connections import identifier
 from omicwb.polystore.islands import Rows
 from omicwb.polystore.postgres.session import Session
 

@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from omicwb.errors import ConflictError, StorageError, UsageError
-from omicwb.lake import frames, names
-from omicwb.lake.manifest import Part
-from omicwb.lake.revisions import Revision
+from omicwb.lake.arrow import frames
+from omicwb.lake.catalog import names
+from omicwb.lake.catalog.revisions import Revision
+from omicwb.lake.catalog.writer import Writer
+from omicwb.lake.store.manifest import Part
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.writer import Writer
-from omicwb.polystore.streams import fitting, segments, times
+from omicwb.polystore.streams import batch_schema, segments, times
 from omicwb.polystore.streams.snapshot import LATE, VERSION, Snapshot
 
 if TYPE_CHECKING:
-    from omicwb.lake.catalog import Lake
+    from omicwb.lake.facade import Lake
 
 ATTEMPTS = 200
 MOST_SOURCES = 1000
@@ -90,10 +91,10 @@ def create(
 ) -> LakeTable:
     """Begin a stream with `batch`."""
     refuse_fixed_zone(target.name)
-    head, name = fitting.first(batch.rows, target.time)
+    head, name = batch_schema.first(batch.rows, target.time)
     clock = segments.Clock(name, times.span(target.lateness or "0", 0), None)
-    blank = fitting.untyped(batch.rows)
-    tables = (clock.stamp(fitting.first(rows, name)[0]) for rows in batch.tables(blank))
+    blank = batch_schema.untyped(batch.rows)
+    tables = (clock.stamp(batch_schema.first(rows, name)[0]) for rows in batch.tables(blank))
     with target.lake.writer(
         target.name, None, None, "replace" if force else "create", owner
     ) as out:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from omicwb.errors import InputError
-from omicwb.lake import frames
-from omicwb.lake.tabular import headers
+from omicwb.lake.arrow import frames
+from omicwb.lake.readers.tabular import headers
 from omicwb.polystore import types
 from omicwb.polystore.streams import times
 from omicwb.polystore.streams.snapshot import LATE, Snapshot

@@ -8,12 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.errors import UsageError
-from omicwb.lake import frames
+from omicwb.lake.arrow import frames
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore import types
 from omicwb.polystore.islands import Context, Inputs, Rows
 from omicwb.polystore.spool import Spool
-from omicwb.polystore.streams import appending, calls, snapshot, times
+from omicwb.polystore.streams import appends, calls, snapshot, times
 from omicwb.polystore.streams.calls import Call, plain
 from omicwb.polystore.streams.snapshot import Scan, Snapshot, Source, Spooled
 from omicwb.polystore.streams.times import ArgumentError
@@ -150,9 +150,9 @@ def save(
     rows = types.conformed(rows, schema)
     if options.pop("version", None) is not None or options.pop("taxon", None) is not None:
         raise UsageError("a stream has no version or taxon; leave them out")
-    target = appending.Target(
+    target = appends.Target(
         context.lake, name, options.pop("time", None), options.pop("lateness", None)
     )
     tables = (pa.Table.from_batches([batch]) for batch in rows)
     head = next(filter(len, tables), frames.empty(rows.schema))
-    return appending.create(target, appending.Batch(head, more=tables), **options)
+    return appends.create(target, appends.Batch(head, more=tables), **options)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.lake import encoding, frames
-from omicwb.lake.manifest import Part
-from omicwb.lake.parts import Destination, write_file
+from omicwb.lake.arrow import frames
+from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.parts import Destination, write_file
+from omicwb.lake.tables import encoding
 from omicwb.polystore.streams import times
 from omicwb.polystore.streams.snapshot import LATE
 

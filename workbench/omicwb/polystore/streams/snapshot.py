@@ -8,12 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.clusters.ahead import map_ahead
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import UsageError, refuse_newer
-from omicwb.lake import files, frames
-from omicwb.lake.groups import read_groups
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
+from omicwb.lake.store.table import PartFile
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.table import PartFile
+from omicwb.lake.tables.row_groups import read_groups
 from omicwb.polystore.spool import Spool
 from omicwb.polystore.streams import times
 from omicwb.polystore.streams.times import FIRST, LAST

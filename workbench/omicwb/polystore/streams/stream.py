@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from omicwb.errors import InputError, UsageError, as_list
-from omicwb.lake import files, frames
-from omicwb.lake.catalog import Lake
-from omicwb.lake.tabular.options import TableOptions
-from omicwb.polystore.streams import appending, fitting, snapshot, times
-from omicwb.polystore.streams.appending import Batch, Target
+from omicwb.lake.arrow import frames
+from omicwb.lake.facade import Lake
+from omicwb.lake.fs import files
+from omicwb.lake.readers.tabular.options import TableOptions
+from omicwb.polystore.streams import appends, batch_schema, snapshot, times
+from omicwb.polystore.streams.appends import Batch, Target
 from omicwb.polystore.streams.snapshot import Scan, Snapshot
 from omicwb.polystore.streams.times import Moment, Span
 from omicwb.polystore.streams.windows import Windows
@@ -86,7 +87,7 @@ class Stream:
         given = _table(data)
 
         def make(stream: Snapshot | None) -> Batch | None:
-            rows = fitting.fit(given, fitting.Columns.of(stream)) if stream else given
+            rows = batch_schema.fit(given, batch_schema.Columns.of(stream)) if stream else given
             batch = Batch(rows) if source is None else self._rest(rows, stream, source, offset or 0)
             return batch if len(batch.rows) or not stream else None
 
@@ -95,7 +96,7 @@ class Stream:
     def _rest(self, rows: pa.Table, stream: Snapshot | None, source: str, offset: int) -> Batch:
         place = (stream.state["sources"] if stream else {}).get(source)
         held, newest = (place["rows"], place["newest"]) if place else (0, times.FIRST)
-        timed, time = (rows, stream.time) if stream else fitting.first(rows, self._target.time)
+        timed, time = (rows, stream.time) if stream else batch_schema.first(rows, self._target.time)
         at = times.micros(timed[time])
         if offset > held or at[: held - offset].max(initial=newest) > newest:
             cause = "rows would be missing" if offset > held else "these rows are not among them"
@@ -107,7 +108,7 @@ class Stream:
         return Batch(rows[held - offset :], sources={str(source): place})
 
     def _commit(self, make: Callable[[Snapshot | None], Batch | None]) -> int | None:
-        batch = appending.commit(self._target, make)
+        batch = appends.commit(self._target, make)
         return None if batch is None else len(batch.rows)
 
     def load(
@@ -126,11 +127,11 @@ class Stream:
         has with other values: `stop`, `skip` or `add`. `options` settle what the file leaves in
         doubt, as in `Lake.save`.
         """
-        from omicwb.polystore.streams import loading, repeats
+        from omicwb.polystore.streams.feeds import repeats, whole_files
 
         repeats.check_rule(changed)
         said = _table_options(texts, options)
-        return loading.load(self._target, path, changed, said, memory, scratch)
+        return whole_files.load(self._target, path, changed, said, memory, scratch)
 
     def follow(
         self,
@@ -151,13 +152,13 @@ class Stream:
         `on_batch` is given the number of rows of each commit. Returns their sum. The other
         arguments are as in `load`.
         """
-        from omicwb.polystore.streams import following, repeats
+        from omicwb.polystore.streams.feeds import growing_files, repeats
 
         repeats.check_rule(changed)
         url = files.resolve(path)
         # Not by its real path: a link may be pointed at each day's file.
         url = url if "://" in os.fspath(path) else os.path.abspath(os.path.expanduser(path))
-        follower = following.Follower(
+        follower = growing_files.Follower(
             url, self._target.time, _table_options(texts, options), changed, skip_bad, not once
         )
         pause, stop, total = times.span(every) / 1e6, stop or threading.Event(), 0

@@ -74,7 +74,7 @@ def micros(column: Any) -> NDArray[np.int64]:
 
 def time_column(schema: pa.Schema, name: str | None) -> str:
     """The column named, in any case, or else the only one that holds times."""
-    from omicwb.lake.tabular import headers
+    from omicwb.lake.readers.tabular import headers
 
     if name is None:
         found = [x.name for x in schema if pa.types.is_timestamp(x.type)]

@@ -9,9 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.errors import UsageError
-from omicwb.lake import clocks, engine, frames
-from omicwb.lake.sql import Readable, as_usual
-from omicwb.lake.views import Views
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import connections, time_limits
+from omicwb.lake.sql.query import Readable, as_usual
+from omicwb.lake.sql.views import Views
 from omicwb.polystore.relational import SETUP
 from omicwb.polystore.streams.snapshot import LATE, Source
 from omicwb.polystore.streams.times import FIRST, LAST, ArgumentError
@@ -62,14 +63,14 @@ class Windows(Readable):
         numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
         taken = [*(x.strip('" ').lower() for x in self.by), "row_count", "late_count"]
         names = [x.name for x in self.source.schema if any(test(x.type) for test in numeric)]
-        quoted = [engine.identifier(x) for x in names if x.lower() not in taken]
+        quoted = [connections.identifier(x) for x in names if x.lower() not in taken]
         return [f"avg({x}) AS {x}" for x in quoted]
 
     def _sql(self, views: Views) -> str:
         source, size, step = self.source, self.size, self.step
         first = (self.start - size) // step * step + step
         last = (self.end - 1) // step * step
-        time = engine.identifier(source.time)
+        time = connections.identifier(source.time)
         is_fine = source.schema.field(source.time).type.unit == "ns"  # no epoch_us if it has a zone
         at = f"({_floored(f'epoch_ns({time})', 1000)} // 1000)" if is_fine else f"epoch_us({time})"
         start = _floored(at, step)  # the newest window that holds a row
@@ -111,7 +112,7 @@ class Windows(Readable):
             query = windows._sql(views)
             if len(connection.extract_statements(query)) > 1:
                 raise UsageError("an expression cannot hold a second statement")
-            return engine.read_only(connection, query)
+            return connections.read_only(connection, query)
 
         try:
             return relation(self, connection, views)
@@ -123,7 +124,7 @@ class Windows(Readable):
         trials += [(x, {"aggregates": [x]}) for x in self.aggregates]
         for given, change in [*trials, (self.where or "", {"where": self.where})]:
             try:
-                with engine.borrow(setup=SETUP) as other, Views(other) as its:
+                with connections.borrow(setup=SETUP) as other, Views(other) as its:
                     relation(replace(bare, **change), other, its)
             except UsageError as error:
                 cause = re.sub(r"^[\w ]+ Error: ", "", str(error).partition("\n\nLINE")[0])
@@ -135,9 +136,12 @@ class Windows(Readable):
     @contextlib.contextmanager
     def reading(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         when = pa.timestamp("us", self.source.schema.field(self.source.time).type.tz)
-        with engine.borrow(*self.limits, setup=SETUP) as connection, Views(connection) as views:
-            relation = clocks.guarded(self._bound(connection, views))
-            with engine.streaming(connection, relation, frames.BATCH_ROWS) as (given, batches):
+        with (
+            connections.borrow(*self.limits, setup=SETUP) as connection,
+            Views(connection) as views,
+        ):
+            relation = time_limits.guarded(self._bound(connection, views))
+            with connections.streaming(connection, relation, frames.BATCH_ROWS) as (given, batches):
                 schema, usual = as_usual(given, relation.types, batches)
                 for at in 0, 1:
                     schema = schema.set(at, schema.field(at).with_type(when))

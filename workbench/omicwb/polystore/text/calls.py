@@ -5,18 +5,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import as_list
-from omicwb.lake import files, frames, names
-from omicwb.lake.catalog import Lake
+from omicwb.lake.arrow import frames
+from omicwb.lake.catalog import names
+from omicwb.lake.facade import Lake
+from omicwb.lake.fs import files
 from omicwb.lake.stored import Columns
-from omicwb.polystore.text import searching, snapshot
+from omicwb.polystore.text import ranking, snapshot
 from omicwb.polystore.text.corpus import Shape
 from omicwb.polystore.text.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from omicwb.lake.catalog import Taxon
-    from omicwb.lake.writer import Writer
+    from omicwb.lake.catalog.writer import Writer
+    from omicwb.lake.facade import Taxon
 
 
 def open(lake: Any, name: str, scratch: files.PathLike | None = None) -> Snapshot:
@@ -56,8 +58,8 @@ def load(
     A report that cannot be read stops the load, unless `skip_bad`. `exclude` has globs of paths.
     `options` are `version`, `force` and `owner`.
     """
-    from omicwb.clusters.runner import Runner
-    from omicwb.polystore.text import folders
+    from omicwb.clusters.graphs.runner import Runner
+    from omicwb.polystore.text.reports import folders
 
     found = folders.Folder(folder, as_list(exclude), encoding)
     shape = Shape.of(folders.SCHEMA, "path", ["name", "text"], stem)._replace(body="text")
@@ -88,12 +90,12 @@ def save(
     `key` is the column that `scan` goes by, and `search` those to index: by default, all text.
     `stem` makes blooms match bloom. `options` are `version`, `force` and `owner`.
     """
-    from omicwb.lake import saving
+    from omicwb.lake import ingest
     from omicwb.polystore.sources import rows_of
 
     data = rows_of(lake, data, scratch, memory)
     with _writer(lake, name, **options) as writer, frames.reading(data) as (schema, batches):
-        origin = saving.lineage(data) | (provenance or {})
+        origin = ingest.lineage(data) | (provenance or {})
         return snapshot.write(writer, Shape.of(schema, key, search, stem), batches, origin, scratch)
 
 
@@ -103,7 +105,7 @@ def search(lake: Any, name: str, words: str, **options: Any) -> "pd.DataFrame":
     Options: `syntax` ("all", "any" or "fts5"), `limit`, `columns`, `snippet` (how many words)
     and `marks` (what goes before and after each match).
     """
-    return searching.search(open(lake, name), words, **options).to_pandas()
+    return ranking.search(open(lake, name), words, **options).to_pandas()
 
 
 def scan(
@@ -117,4 +119,4 @@ def scan(
 
 def terms(lake: Any, name: str, prefix: str = "") -> "pd.DataFrame":
     """Each word of the index, with how many rows have it and how often."""
-    return searching.terms(open(lake, name), prefix).to_pandas()
+    return ranking.terms(open(lake, name), prefix).to_pandas()

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.errors import UsageError
-from omicwb.lake import export, frames
-from omicwb.lake.frames import from_numpy
+from omicwb.lake.arrow import frames
+from omicwb.lake.arrow.frames import from_numpy
+from omicwb.lake.export import row_files
 from omicwb.polystore.text.corpus import Corpus, Found, ends
 from omicwb.polystore.tree import Condition
 
@@ -94,7 +95,7 @@ def _cells(keys: Any, rows: pa.Table, start: Bound, end: Bound) -> list[pa.Array
                 wanted = pc.and_(wanted, _test(keys, "not_equal", bound.row))
         present.append(np.frombuffer(wanted.cast(pa.uint8()).buffers()[1], "u1", len(rows)))
     row, column = np.nonzero(np.stack(present, 1))
-    values = pa.concat_arrays([export.as_text(x) for x in columns])
+    values = pa.concat_arrays([row_files.as_text(x) for x in columns])
     return [
         keys.take(from_numpy(row)),
         from_numpy(column + 1),

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import InputError, UsageError, as_list
-from omicwb.lake import files, frames
-from omicwb.lake.frames import from_numpy
-from omicwb.lake.scratch import scratch_folder
+from omicwb.lake.arrow import frames
+from omicwb.lake.arrow.frames import from_numpy
+from omicwb.lake.fs import files
+from omicwb.lake.scratch.temporary import scratch_folder
 from omicwb.lake.stored import Columns
 from omicwb.polystore import spool
 from omicwb.polystore.islands import Rows

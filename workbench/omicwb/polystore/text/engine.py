@@ -10,7 +10,7 @@ import pyarrow as pa
 from omicwb.errors import UsageError
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore.islands import Context, Inputs, Rows
-from omicwb.polystore.text import body, calls, searching
+from omicwb.polystore.text import body, calls, ranking
 from omicwb.polystore.text.corpus import Corpus, Found, Shape, Temporary
 from omicwb.polystore.text.index import SearchError
 from omicwb.polystore.text.snapshot import Snapshot
@@ -57,8 +57,8 @@ def _apply(op: str, corpus: Corpus, options: dict[str, Any]) -> Found:
 
         return cells.scan(corpus, **options)
     if op == "search":
-        return searching.search(corpus, str(options.pop("query")), **options)
-    return searching.terms(corpus, **options) if op == "terms" else corpus.select(**options)
+        return ranking.search(corpus, str(options.pop("query")), **options)
+    return ranking.terms(corpus, **options) if op == "terms" else corpus.select(**options)
 
 
 def run(scope: Scope, inputs: Inputs, context: Context) -> Found:

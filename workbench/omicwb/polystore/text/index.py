@@ -12,8 +12,8 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.errors import StorageError, UsageError
-from omicwb.lake import frames
-from omicwb.lake.engine import identifier, literal
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine.connections import identifier, literal
 from omicwb.polystore.text import spelling
 
 log = logging.getLogger("omicwb")

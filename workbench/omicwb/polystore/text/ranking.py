@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import UsageError
-from omicwb.lake import filters, frames
-from omicwb.lake.frames import from_numpy
+from omicwb.lake.arrow import filters, frames
+from omicwb.lake.arrow.frames import from_numpy
 from omicwb.lake.stored import Columns
 from omicwb.polystore.text import index
 from omicwb.polystore.text.corpus import Corpus, Found, columns_in

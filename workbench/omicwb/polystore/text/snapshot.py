@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from omicwb.errors import InputError, UsageError, refuse_newer
-from omicwb.lake import files, frames, parts, trees
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
+from omicwb.lake.store import parts, trees
+from omicwb.lake.store.table import PartFile
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.table import PartFile
 from omicwb.polystore.text import index
 from omicwb.polystore.text.corpus import Block, Corpus, Shape, index_folder
 
 if TYPE_CHECKING:
-    from omicwb.lake.writer import Writer
+    from omicwb.lake.catalog.writer import Writer
 
 KIND = "text"
 TEXT_VERSION = 1

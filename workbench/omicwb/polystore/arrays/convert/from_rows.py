@@ -13,7 +13,7 @@ from omicwb.polystore.arrays import blocks, model
 from omicwb.polystore.arrays.blocks import Block, Column, Values
 from omicwb.polystore.arrays.model import Array, Attribute, Dimension, Held
 from omicwb.polystore.arrays.plans import Means
-from omicwb.polystore.arrays.spilling import Piece, Pile, Spilled, collect
+from omicwb.polystore.arrays.spill import Piece, Pile, Spilled, collect
 from omicwb.polystore.tree import Text
 
 if TYPE_CHECKING:
@@ -284,7 +284,7 @@ def noted(array: Array, source: Array) -> Array:
 
 
 def redimension(array: Array, spec: "Schema", text: Text, means: Means) -> Array:
-    from omicwb.polystore.arrays.rows import read
+    from omicwb.polystore.arrays.convert.to_rows import read
 
     columns = list(dict.fromkeys(_sources(spec, array.names, text, True).values()))
     return noted(build(*read(array, means, columns), means, spec, text, True)[0], array)

@@ -12,18 +12,23 @@ import pyarrow as pa
 import xarray as xr
 
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import frames
-from omicwb.polystore.arrays import blocks, model, plain
+from omicwb.lake.arrow import frames
+from omicwb.polystore.arrays import blocks, model
 from omicwb.polystore.arrays.blocks import Block, Region, Values
+from omicwb.polystore.arrays.convert import numpy_columns
 from omicwb.polystore.arrays.model import Array, Attribute, Chunked, Dimension, Held
 from omicwb.polystore.arrays.plans import Plan
 
 
 def _converted(name: str, values: Values, kind: pa.DataType, nulls: Any) -> pa.Array:
     if pa.types.is_date(kind) and (values > values.astype("M8[D]")).any():
-        raise InputError(f"{name} is noted as dates, and has times of day; delete its {plain.TYPE}")
+        raise InputError(
+            f"{name} is noted as dates, and has times of day; delete its {numpy_columns.TYPE}"
+        )
     try:
-        return plain.from_numpy(values.ravel(), kind, None if nulls is None else np.ravel(nulls))
+        return numpy_columns.from_numpy(
+            values.ravel(), kind, None if nulls is None else np.ravel(nulls)
+        )
     except (pa.ArrowException, TypeError) as error:
         raise InputError(f"{name} does not hold {kind} throughout: {error}") from None
 
@@ -55,11 +60,11 @@ class _Lazy(Chunked):
     ) -> None:
         first = next(iter(parts.values()))
         edges = tuple([0, *itertools.accumulate(x)] for x in first.chunks)
-        super().__init__(dims, types, edges=edges, sparse=(plain.CELLS, None) in parts)
+        super().__init__(dims, types, edges=edges, sparse=(numpy_columns.CELLS, None) in parts)
         self._parts, self.work = parts, math.inf
 
     def load(self, plan: Plan, chunk: Region, names: Sequence[str]) -> Any:
-        keys = [(plain.CELLS, None), *(y for x in names for y in (x, (x, None)))]
+        keys = [(numpy_columns.CELLS, None), *(y for x in names for y in (x, (x, None)))]
         index = self.index(chunk)
         empty, *parts = (
             plan.adopt(self._parts[x], index) if x in self._parts else None for x in keys
@@ -68,14 +73,14 @@ class _Lazy(Chunked):
 
 
 def _type(name: str, variable: xr.Variable) -> pa.DataType:
-    noted = plain.parse_type(str(variable.attrs.get(plain.TYPE)))
-    if noted is not None and plain.dtype_of(noted).kind == variable.dtype.kind:
-        if variable.dtype.kind != "M" or plain.dtype_of(noted) == variable.dtype:
+    noted = numpy_columns.parse_type(str(variable.attrs.get(numpy_columns.TYPE)))
+    if noted is not None and numpy_columns.dtype_of(noted).kind == variable.dtype.kind:
+        if variable.dtype.kind != "M" or numpy_columns.dtype_of(noted) == variable.dtype:
             return noted
         if pa.types.is_timestamp(noted):
             return pa.timestamp(np.datetime_data(variable.dtype)[0], noted.tz)
     try:
-        return plain.type_of(variable.dtype)
+        return numpy_columns.type_of(variable.dtype)
     except pa.ArrowException:
         raise InputError(
             f"{name} holds {variable.dtype}, which an array cannot; convert it"
@@ -85,7 +90,8 @@ def _type(name: str, variable: xr.Variable) -> pa.DataType:
 def _column(name: str, variable: xr.Variable, nulls: xr.Variable | None) -> pa.Array:
     mask = None if nulls is None else nulls.values.ravel()
     is_objects = (
-        variable.dtype == object and plain.parse_type(str(variable.attrs.get(plain.TYPE))) is None
+        variable.dtype == object
+        and numpy_columns.parse_type(str(variable.attrs.get(numpy_columns.TYPE))) is None
     )
     if isinstance(variable.dtype, np.dtype) and not is_objects:
         return _converted(name, variable.values, _type(name, variable), mask)
@@ -104,13 +110,16 @@ def _column(name: str, variable: xr.Variable, nulls: xr.Variable | None) -> pa.A
 def _array(dims: Sequence[Dimension], variables: Mapping[str, xr.Variable], masks: Any) -> Array:
     sizes = {x.name: x.size for x in dims}
     parts: dict[Any, xr.Variable] = dict(variables)
-    parts |= {(x, None): y for x, y in masks.items() if x in variables or x == plain.CELLS}
+    parts |= {(x, None): y for x, y in masks.items() if x in variables or x == numpy_columns.CELLS}
     parts = {x: y if y.dims == tuple(sizes) else y.set_dims(sizes) for x, y in parts.items()}  # type: ignore[no-untyped-call]
-    notes = {x: {z: w for z, w in y.attrs.items() if z != plain.TYPE} for x, y in variables.items()}
+    notes = {
+        x: {z: w for z, w in y.attrs.items() if z != numpy_columns.TYPE}
+        for x, y in variables.items()
+    }
     lazy = [x for x in parts.values() if not x._in_memory]
     if not lazy or not all(sizes.values()):
         columns = {x: _column(x, parts[x], parts.get((x, None))) for x in variables}
-        empty = parts.get((plain.CELLS, None))
+        empty = parts.get((numpy_columns.CELLS, None))
         block = _emptied(tuple(sizes.values()), columns, None if empty is None else empty.values)
         return Held(dims, block, {x: Attribute(pa.null(), notes=y) for x, y in notes.items()})
     stored = lazy[0].encoding.get("preferred_chunks", {})
@@ -129,13 +138,13 @@ def _array(dims: Sequence[Dimension], variables: Mapping[str, xr.Variable], mask
 
 def _masks(dataset: xr.Dataset) -> Iterator[tuple[Any, str, xr.Variable]]:
     for name, variable in dataset.variables.items():
-        if plain.MASK in variable.attrs and variable.dtype == bool:
-            yield name, variable.attrs[plain.MASK], variable
+        if numpy_columns.MASK in variable.attrs and variable.dtype == bool:
+            yield name, variable.attrs[numpy_columns.MASK], variable
 
 
 def _whole_again(variable: xr.Variable) -> tuple[xr.Variable, xr.Variable] | None:
     """The values and nulls of what was made floats for NaN's sake, unless it has changed."""
-    kind, *lazy = variable.encoding[plain.SOURCE]
+    kind, *lazy = variable.encoding[numpy_columns.SOURCE]
     if not variable._in_memory:
         if not lazy or lazy[0] != getattr(variable.data, "name", None):
             return None
@@ -145,7 +154,7 @@ def _whole_again(variable: xr.Variable) -> tuple[xr.Variable, xr.Variable] | Non
         given = np.where(nulls, 0, variable.values)
         try:
             with np.errstate(invalid="ignore"):
-                values = given.astype(plain.dtype_of(plain.parse_type(kind)))
+                values = given.astype(numpy_columns.dtype_of(numpy_columns.parse_type(kind)))
         except (OverflowError, TypeError, ValueError):
             return None
         if not np.array_equal(values, given):
@@ -172,7 +181,7 @@ def from_xarray(data: xr.Dataset | xr.DataArray) -> Array:
     for name, variable in variables.items():
         if variable.dtype.kind == "f":  # NaN says it better, and may have been filled since
             masks.pop(name, None)
-        if plain.SOURCE in variable.encoding and (pair := _whole_again(variable)):
+        if numpy_columns.SOURCE in variable.encoding and (pair := _whole_again(variable)):
             variables[name], masks[name] = pair
     own = [x for x in variables if x in dataset.data_vars]
     widest = max((variables[x].dims for x in own), key=len, default=tuple(dataset.dims))
@@ -190,10 +199,10 @@ def from_xarray(data: xr.Dataset | xr.DataArray) -> Array:
         if is_numbered:
             del variables[name]
     attributes = {x: variables.pop(x) for x in own if variables[x].ndim == len(dims)}
-    if plain.CELLS in masks and not {*masks[plain.CELLS].dims} <= {*dims}:
-        del masks[plain.CELLS]
+    if numpy_columns.CELLS in masks and not {*masks[numpy_columns.CELLS].dims} <= {*dims}:
+        del masks[numpy_columns.CELLS]
     array = _array(list(dims.values()), attributes, masks)
-    masks.pop(plain.CELLS, None)
+    masks.pop(numpy_columns.CELLS, None)
     array.notes = dict(dataset.attrs)
     array.coords = {
         x: _array([dims[str(z)] for z in y.dims], {x: y}, masks)

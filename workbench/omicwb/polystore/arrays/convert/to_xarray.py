@@ -9,8 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from omicwb.errors import InputError
-from omicwb.polystore.arrays import blocks, model, plain
+from omicwb.polystore.arrays import blocks, model
 from omicwb.polystore.arrays.blocks import Block, Values
+from omicwb.polystore.arrays.convert import numpy_columns
 from omicwb.polystore.arrays.model import Array, Held
 from omicwb.polystore.arrays.plans import GraphPlan, Means
 
@@ -19,7 +20,7 @@ MOST_INDEXED = 4_000_000  # labels; more stay lazy, as an index must be in memor
 
 def _values(block: Block, name: str) -> Values:
     """Arrow's memory is read-only, and users assign to their arrays."""
-    values = plain.to_numpy(block.columns[name], block.present)
+    values = numpy_columns.to_numpy(block.columns[name], block.present)
     return np.require(values.reshape(block.shape), requirements="W")
 
 
@@ -84,21 +85,21 @@ class _Maker:
     ) -> tuple[xr.Variable, xr.Variable | None]:
         """The values, and their mask if they need one."""
         found = self.array.attributes[name]
-        dtype, notes = plain.dtype_of(found.type), dict(found.notes)
-        if plain.type_of(dtype) != found.type:
-            notes[plain.TYPE] = str(found.type)
+        dtype, notes = numpy_columns.dtype_of(found.type), dict(found.notes)
+        if numpy_columns.type_of(dtype) != found.type:
+            notes[numpy_columns.TYPE] = str(found.type)
         if dtype.kind not in "biu" or not (found.nullable or self.array.sparse):
             return self.variable(_values, name, dtype, notes), None
 
         def pair() -> tuple[xr.Variable, xr.Variable]:
-            nulls = self.variable(_nulls, name, bool, {plain.MASK: shown})
+            nulls = self.variable(_nulls, name, bool, {numpy_columns.MASK: shown})
             return self.variable(_values, name, dtype, notes), nulls
 
         if exact:
             return pair()
         floats = self.variable(_doubles if self._lazy else _floats, name, float, notes)
         lazy = (floats.data.name, *pair()) if self._lazy else ()
-        floats.encoding[plain.SOURCE] = str(found.type), *lazy
+        floats.encoding[numpy_columns.SOURCE] = str(found.type), *lazy
         return floats, None
 
 
@@ -133,7 +134,7 @@ def to_xarray(array: Array, lazy: bool | None = None, exact: bool = False) -> xr
     for name, index in indexes.items():
         coords |= index.create_variables({name: coords[name]} if name in coords else None)
     if array.sparse:
-        masks["empty"] = own.variable(_empty, None, bool, {plain.MASK: plain.CELLS})
+        masks["empty"] = own.variable(_empty, None, bool, {numpy_columns.MASK: numpy_columns.CELLS})
     for name, mask in masks.items():
         if mask is not None:
             coords[model.unused(name, [*array.names, *coords])] = mask

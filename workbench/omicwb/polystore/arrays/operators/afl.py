@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from omicwb.errors import UsageError
-from omicwb.polystore.arrays import aggregating, building, cellwise, joining, sorting, syntax
-from omicwb.polystore.arrays.expressions import bind
+from omicwb.polystore.arrays import syntax
+from omicwb.polystore.arrays.convert import from_rows
 from omicwb.polystore.arrays.model import Array, match
+from omicwb.polystore.arrays.operators import aggregation, cell_sort, cellwise, joins
+from omicwb.polystore.arrays.operators.expressions import bind
+from omicwb.polystore.arrays.operators.reductions import REDUCTIONS, Aggregate
 from omicwb.polystore.arrays.plans import Means
-from omicwb.polystore.arrays.reductions import REDUCTIONS, Aggregate
 from omicwb.polystore.arrays.syntax import Node
 from omicwb.polystore.tree import Text
 
@@ -147,7 +149,7 @@ class Query:
     def _aggregate(self, array: Array, args: Sequence[Node]) -> Array | None:
         wanted = self._aggregates(array, [x for x in args if x.op != "name"])
         axes = [self._axis(array, x) for x in args if x.op == "name"]
-        return aggregating.aggregate(array, wanted, axes, self._means) if wanted else None
+        return aggregation.aggregate(array, wanted, axes, self._means) if wanted else None
 
     def _window(self, array: Array, args: Sequence[Node]) -> Array | None:
         count = next((at for at, x in enumerate(args) if x.op != "value"), len(args))
@@ -156,7 +158,7 @@ class Query:
         sides = [reach(x.value) for x in args[:count]]
         pairs = list(zip(sides[::2], sides[1::2], strict=True))
         wanted = self._aggregates(array, args[count:])
-        return aggregating.Windowed(array, pairs, wanted) if wanted else None
+        return aggregation.Windowed(array, pairs, wanted) if wanted else None
 
     def _between(self, array: Array, args: Sequence[Node]) -> Array | None:
         if len(args) != 2 * (count := len(array.dims)):
@@ -167,7 +169,7 @@ class Query:
         return cellwise.between(array, bounds, self._means)
 
     def _sort(self, array: Array, args: Sequence[Node]) -> Array | None:
-        return sorting.sort(array, [sort_key(array, x, self._text) for x in args], self._means)
+        return cell_sort.sort(array, [sort_key(array, x, self._text) for x in args], self._means)
 
     def _redimension(self, array: Array, args: Sequence[Node]) -> Array | None:
         spec, text = args[0].value if len(args) == 1 else None, self._text
@@ -176,7 +178,7 @@ class Query:
             spec = syntax.parse_schema(text)
         if not isinstance(spec, syntax.Schema):
             return None
-        return building.redimension(array, spec, text, self._means)
+        return from_rows.redimension(array, spec, text, self._means)
 
     def _cross_join(
         self, arrays: Sequence[Array], operands: Sequence[Node], args: Sequence[Node]
@@ -209,4 +211,4 @@ class Query:
                 for x, y in zip(arrays, nodes, strict=True)
             )
             pairs.append((ours, theirs))
-        return joining.Joined(arrays[0], arrays[1], pairs, (left, right), self._means)
+        return joins.Joined(arrays[0], arrays[1], pairs, (left, right), self._means)

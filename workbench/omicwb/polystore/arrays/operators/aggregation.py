@@ -13,8 +13,8 @@ from omicwb.errors import UsageError
 from omicwb.polystore.arrays import blocks, plans
 from omicwb.polystore.arrays.blocks import Block, Region
 from omicwb.polystore.arrays.model import Array, Attribute, Chunked, hold, spans
+from omicwb.polystore.arrays.operators.reductions import Aggregate, State, slide
 from omicwb.polystore.arrays.plans import Means, Plan
-from omicwb.polystore.arrays.reductions import Aggregate, State, slide
 
 MOST_REACHED = 1 << 26  # cells that one task of a window may need
 

@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.errors import UsageError
-from omicwb.polystore.arrays import blocks, building, rows
+from omicwb.polystore.arrays import blocks
 from omicwb.polystore.arrays.blocks import Block, Values
+from omicwb.polystore.arrays.convert import from_rows, to_rows
 from omicwb.polystore.arrays.model import Array, Dimension, Held, unused
 from omicwb.polystore.arrays.plans import Means
-from omicwb.polystore.arrays.spilling import Pile, Spilled
+from omicwb.polystore.arrays.spill import Pile, Spilled
 
 SAMPLES = 256  # from each run, to choose where buckets are cut
 
@@ -49,7 +50,7 @@ def _in_buckets(pile: Pile, keys: Keys, dim: Dimension) -> Array:
     return Spilled(
         [dim],
         ([0, *itertools.accumulate(sizes[x] for x in used)],),
-        building.attributes_of(pile),
+        from_rows.attributes_of(pile),
         pile.folder,
         {at: buckets[x] for at, x in enumerate(used)},
         functools.partial(_sort, keys),
@@ -70,9 +71,9 @@ def sort(array: Array, wanted: Sequence[tuple[str, bool]], means: Means) -> Arra
     for name, kind in array.types(descending).items():
         if pa.types.is_nested(kind):
             raise UsageError(f"{name} holds {kind}, which has no order")
-    pile = Pile(*rows.read(array, means), means)
+    pile = Pile(*to_rows.read(array, means), means)
     dim = Dimension(unused("n", array.names), pile.rows)
     if pile.table is None:
-        return building.noted(_in_buckets(pile, keys, dim), array)
+        return from_rows.noted(_in_buckets(pile, keys, dim), array)
     block = Block((pile.rows,), {x: pile.table[x] for x in array.names})
-    return building.noted(Held([dim], _sort(keys, block, block.shape)), array)
+    return from_rows.noted(Held([dim], _sort(keys, block, block.shape)), array)

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from omicwb.errors import UsageError
 from omicwb.polystore.arrays import blocks
 from omicwb.polystore.arrays.blocks import Block, Column, Pick, Region
-from omicwb.polystore.arrays.expressions import Expression
-from omicwb.polystore.arrays.functions import alike, literal
 from omicwb.polystore.arrays.model import Array, Dimension, gather
+from omicwb.polystore.arrays.operators.expressions import Expression
+from omicwb.polystore.arrays.operators.functions import alike, literal
 from omicwb.polystore.arrays.plans import Means, Plan
 
 

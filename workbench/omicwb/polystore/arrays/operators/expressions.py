@@ -10,8 +10,8 @@ import pyarrow as pa
 from omicwb.errors import InputError, OmicwbError, UsageError
 from omicwb.polystore.arrays import blocks
 from omicwb.polystore.arrays.blocks import Block, Column
-from omicwb.polystore.arrays.functions import FUNCTIONS, literal
 from omicwb.polystore.arrays.model import Array, Attribute
+from omicwb.polystore.arrays.operators.functions import FUNCTIONS, literal
 from omicwb.polystore.arrays.syntax import Node
 from omicwb.polystore.tree import Text
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.errors import UsageError
-from omicwb.lake import frames
+from omicwb.lake.arrow import frames
 from omicwb.polystore.arrays import blocks
 
 _is = pa.types

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from omicwb.errors import InputError, UsageError
 from omicwb.polystore.arrays import blocks
 from omicwb.polystore.arrays.blocks import Block, Pick, Region
-from omicwb.polystore.arrays.cellwise import Picked
 from omicwb.polystore.arrays.model import Array, unused, values_of
+from omicwb.polystore.arrays.operators.cellwise import Picked
 from omicwb.polystore.arrays.plans import Means, Plan
 
 MOST_CELLS = 1 << 40

@@ -12,7 +12,7 @@ import pyarrow as pa
 from omicwb.errors import InputError, UsageError
 from omicwb.polystore.arrays import blocks
 from omicwb.polystore.arrays.blocks import Block, Column, Mask, Values
-from omicwb.polystore.arrays.functions import real
+from omicwb.polystore.arrays.operators.functions import real
 
 State = tuple[Values, ...]
 _is = pa.types

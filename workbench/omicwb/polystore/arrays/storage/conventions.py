@@ -11,7 +11,8 @@ import numpy as np
 import xarray as xr
 
 from omicwb.errors import UsageError
-from omicwb.polystore.arrays import model, plain
+from omicwb.polystore.arrays import model
+from omicwb.polystore.arrays.convert import numpy_columns
 
 log = logging.getLogger("omicwb")
 
@@ -173,7 +174,7 @@ def decoded(raw: xr.Dataset, is_netcdf: bool, encoding: str | None = None) -> xr
             continue
         if variable.dtype.kind in "iu":
             mask = model.unused(f"{name}_null", map(str, dataset.variables))
-            dataset.coords[mask] = variable.dims, nulls, {plain.MASK: name}
+            dataset.coords[mask] = variable.dims, nulls, {numpy_columns.MASK: name}
             continue
         variable = variable.to_base_variable().where(xr.Variable(variable.dims, ~nulls))  # type: ignore[no-untyped-call]
         if variable.dtype == object:  # the dates of a model's calendar

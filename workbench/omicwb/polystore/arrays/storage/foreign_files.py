@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files
-from omicwb.polystore.arrays import adopting, conventions, model, plans
+from omicwb.lake.fs import files
+from omicwb.polystore.arrays import model, plans
+from omicwb.polystore.arrays.convert import from_xarray
 from omicwb.polystore.arrays.model import Array
+from omicwb.polystore.arrays.storage import conventions
 
 log = logging.getLogger("omicwb")
 
@@ -172,6 +174,6 @@ def open_files(urls: Sequence[str], choices: Choices) -> Array:
         except ValueError as error:
             raise InputError(f"the {len(urls)} files do not make one array: {error}") from None
         found = [combined.load() if combined.nbytes <= plans.SMALL * 8 else combined]  # type: ignore[list-item]
-    array = adopting.from_xarray(found[0])
+    array = from_xarray.from_xarray(found[0])
     array.needs = tuple(urls)
     return array

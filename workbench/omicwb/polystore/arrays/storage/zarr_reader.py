@@ -9,14 +9,15 @@ import pyarrow as pa
 from isal.isal_zlib import crc32
 
 from omicwb.errors import refuse_newer
-from omicwb.lake import files
+from omicwb.lake.fs import files
+from omicwb.lake.store.table import PartFile
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.table import PartFile
-from omicwb.polystore.arrays import blocks, model, plain
+from omicwb.polystore.arrays import blocks, model
 from omicwb.polystore.arrays.blocks import Block, Region, Values
+from omicwb.polystore.arrays.convert import numpy_columns
 from omicwb.polystore.arrays.model import Array, Attribute, Chunked, Dimension
 from omicwb.polystore.arrays.plans import Plan
-from omicwb.polystore.arrays.storing import VERSION, ZSTD, chunk_key
+from omicwb.polystore.arrays.storage.zarr_writer import VERSION, ZSTD, chunk_key
 
 
 def _decode(
@@ -48,8 +49,8 @@ def _read_chunk(
 
     block = Block(shape, {}, None if (gaps := mask(empty)) is None else ~gaps)
     for name, (file, nulls, stored, kind) in columns.items():
-        values = _decode(file, plain.dtype_of(stored), steps, shape)
-        column = plain.from_numpy(values, stored, mask(nulls))
+        values = _decode(file, numpy_columns.dtype_of(stored), steps, shape)
+        column = numpy_columns.from_numpy(values, stored, mask(nulls))
         block.columns[name] = column if stored == kind else column.cast(kind)
     return block
 
@@ -70,8 +71,8 @@ class _Stored(Chunked):
 
     def _attributes(self) -> Iterator[tuple[str, Attribute]]:
         for name, x in self._own.items():
-            kind = plain.parse_type(x["type"])
-            nullable = bool(x["nulls"]) or plain.dtype_of(kind).kind in "fmM"
+            kind = numpy_columns.parse_type(x["type"])
+            nullable = bool(x["nulls"]) or numpy_columns.dtype_of(kind).kind in "fmM"
             yield name, Attribute(kind, nullable, x["notes"])
 
     def load(self, plan: Plan, chunk: Region, names: Sequence[str]) -> Any:
@@ -83,7 +84,7 @@ class _Stored(Chunked):
         columns = {}
         for name, kind in self.types(names).items():
             own = self._own[name]
-            file, stored = parts[f"{own['folder']}/{key}"], plain.parse_type(own["stored"])
+            file, stored = parts[f"{own['folder']}/{key}"], numpy_columns.parse_type(own["stored"])
             columns[name] = file, mask(own["nulls"]), stored, kind
         empty, steps = mask(self._layout["empty"]), self._layout["chunk"]
         return plan.add(_read_chunk, columns, empty, steps, tuple(map(len, chunk)))

@@ -13,17 +13,18 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import UsageError
-from omicwb.lake import files
-from omicwb.lake.manifest import Manifest, Part
-from omicwb.lake.parts import Destination, write_file
+from omicwb.lake.fs import files
+from omicwb.lake.store.manifest import Manifest, Part
+from omicwb.lake.store.parts import Destination, write_file
 from omicwb.lake.stored import LakeTable
-from omicwb.polystore.arrays import blocks, model, plain
+from omicwb.polystore.arrays import blocks, model
 from omicwb.polystore.arrays.blocks import Block, Region, Values
+from omicwb.polystore.arrays.convert import numpy_columns
 from omicwb.polystore.arrays.model import Array, Attribute
 from omicwb.polystore.arrays.plans import Means, Plan
 
 if TYPE_CHECKING:
-    from omicwb.lake.writer import Writer
+    from omicwb.lake.catalog.writer import Writer
 
 KIND = "array"
 VERSION = 1
@@ -45,7 +46,7 @@ def chunk_key(index: Sequence[int]) -> str:
 
 def _stored_type(kind: pa.DataType, has_gaps: bool) -> pa.DataType:
     """Short whole numbers are widened, so that their fill value is none of their values."""
-    if has_gaps and (dtype := plain.dtype_of(kind)).kind in "biu" and dtype.itemsize < 8:
+    if has_gaps and (dtype := numpy_columns.dtype_of(kind)).kind in "biu" and dtype.itemsize < 8:
         return pa.type_for_alias(f"int{16 * dtype.itemsize}")
     return pa.string() if pa.types.is_decimal(kind) else kind
 
@@ -54,7 +55,7 @@ def _fill(kind: pa.DataType) -> int:
     """What stands for a missing whole number, and other tools read as NaN."""
     if not pa.types.is_integer(kind):
         return 0
-    limits = np.iinfo(plain.dtype_of(kind))
+    limits = np.iinfo(numpy_columns.dtype_of(kind))
     return limits.min or limits.max
 
 
@@ -86,7 +87,7 @@ def _write_chunk(
     for name, (folder, nulls, kind) in variables.items():
         column = block.columns[name]
         column = column if column.type == kind else column.cast(kind)
-        found[folder] = plain.to_numpy(column, block.present, _fill(kind))
+        found[folder] = numpy_columns.to_numpy(column, block.present, _fill(kind))
         if nulls and (valid := blocks.both(blocks.validity(column), block.present)) is not None:
             found[nulls] = ~valid
     parts, own = [], {x.folder for x in variables.values()}
@@ -108,9 +109,9 @@ def _plain(notes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _metadata(array: Array, steps: Sequence[int], kind: pa.DataType, notes: Any) -> dict[str, Any]:
-    dtype, notes = plain.dtype_of(kind), dict(notes)
-    if plain.type_of(dtype) != kind:
-        notes[plain.TYPE] = str(kind)
+    dtype, notes = numpy_columns.dtype_of(kind), dict(notes)
+    if numpy_columns.type_of(dtype) != kind:
+        notes[numpy_columns.TYPE] = str(kind)
     if dtype.kind in "mM":
         since = " since 1970-01-01" * (dtype.kind == "M")
         notes |= {"units": _UNITS[np.datetime_data(dtype)[0]] + since}
@@ -154,7 +155,9 @@ class _Store:
         self.parts.append(sink.part())
 
     def _variable(self, name: str, attribute: Attribute, sparse: bool) -> _Variable:
-        dtype = plain.dtype_of(kind := _stored_type(attribute.type, sparse or attribute.nullable))
+        dtype = numpy_columns.dtype_of(
+            kind := _stored_type(attribute.type, sparse or attribute.nullable)
+        )
         if dtype.kind == "O" and kind != pa.string():
             raise UsageError(
                 f"{name} holds {kind}, which Zarr cannot; leave it out, or save a table"
@@ -188,7 +191,9 @@ class _Store:
         def mask(folder: str | None, of: str) -> str | None:
             if folder is None or folder not in written:
                 return None
-            self.describe(f"{folder}/", _metadata(array, steps, pa.bool_(), {plain.MASK: of}))
+            self.describe(
+                f"{folder}/", _metadata(array, steps, pa.bool_(), {numpy_columns.MASK: of})
+            )
             self.masks.append(folder)
             return folder
 
@@ -205,7 +210,7 @@ class _Store:
             "axes": array.axes,
             "chunk": steps,
             "cells": sum(count for _, count in results),
-            "empty": mask(empty, plain.CELLS),
+            "empty": mask(empty, numpy_columns.CELLS),
             "attributes": attributes,
         }
 

@@ -12,16 +12,17 @@ from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
-from omicwb.lake import syntax
-from omicwb.lake.engine import identifier
-from omicwb.lake.syntax import Node
+from omicwb.lake.engine import syntax
+from omicwb.lake.engine.connections import identifier
+from omicwb.lake.engine.syntax import Node
 from omicwb.polystore import executor
 from omicwb.polystore.islands import Context
-from omicwb.polystore.planning import blocks, constants, dialect, hints, pushdown, sides
+from omicwb.polystore.planning import blocks, constants, dialect, hints, pushdown
 from omicwb.polystore.planning.blocks import Block
 from omicwb.polystore.planning.constants import UnsureError
 from omicwb.polystore.planning.dialect import Dialect, Value
-from omicwb.polystore.planning.sides import Column, Local, Remote, Request
+from omicwb.polystore.planning.linked import sides
+from omicwb.polystore.planning.linked.sides import Column, Local, Remote, Request
 from omicwb.polystore.postgres.links import Linked
 from omicwb.polystore.tree import Cast, Scope
 

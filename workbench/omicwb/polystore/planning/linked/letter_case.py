@@ -6,15 +6,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.lake import engine, frames, spelling
-from omicwb.lake.comparisons import Column, Given, comparisons, stored_columns
-from omicwb.lake.holders import Stored, has_ids
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import connections
+from omicwb.lake.engine.syntax import Node, Scope
+from omicwb.lake.sql import spelling
+from omicwb.lake.sql.comparisons import Column, Given, comparisons, stored_columns
+from omicwb.lake.sql.id_columns import Stored, has_ids
+from omicwb.lake.sql.views import Views
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.syntax import Node, Scope
-from omicwb.lake.views import Views
 from omicwb.polystore.planning import blocks
-from omicwb.polystore.planning.joins import Query
-from omicwb.polystore.planning.sides import Request
+from omicwb.polystore.planning.linked.joins import Query
+from omicwb.polystore.planning.linked.sides import Request
 
 MOST_ASKED = 100_000
 
@@ -31,7 +33,7 @@ def _few(ids: list[Stored]) -> pa.Table | None:
 
 def _suspects(table: str, pull: Request, column: str, ids: list[Stored]) -> Iterator[Any]:
     """Read the different values of a linked column, or just those that are like an id."""
-    text = f'{engine.identifier(column)}::text COLLATE "C"'
+    text = f'{connections.identifier(column)}::text COLLATE "C"'
     sql = f"SELECT DISTINCT {text} FROM {table} WHERE ({pull.scan[2] if pull.scan else 'true'})"
     sent = {}
     if (keys := _few(ids)) is not None:
@@ -64,6 +66,6 @@ def check(query: Query, pulls: Mapping[str, Request]) -> None:
 
     if any(has_ids(x) for block in query.blocks for y in block.sources for x in tables_of(y)):
         limits = context.threads, context.memory, context.scratch
-        with engine.borrow(*limits) as connection, Views(connection) as views:
+        with connections.borrow(*limits) as connection, Views(connection) as views:
             speller = spelling.Speller(connection, views, query.scope.text.value)
             speller.check_joins(comparisons(query.tree, columns_of))

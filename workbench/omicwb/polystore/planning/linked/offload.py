@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from omicwb.errors import OmicwbError, UsageError
-from omicwb.lake import syntax
-from omicwb.lake.syntax import Node
+from omicwb.lake.engine import syntax
+from omicwb.lake.engine.syntax import Node
 from omicwb.polystore.planning import blocks
 from omicwb.polystore.planning.blocks import Block
 from omicwb.polystore.planning.constants import UnsureError
-from omicwb.polystore.planning.joins import Query
-from omicwb.polystore.planning.sides import Request
-from omicwb.polystore.planning.splitting import Split, changed
+from omicwb.polystore.planning.linked.joins import Query
+from omicwb.polystore.planning.linked.sides import Request
+from omicwb.polystore.planning.linked.split_select import Split, changed
 from omicwb.polystore.tree import Scope, Text
 
 

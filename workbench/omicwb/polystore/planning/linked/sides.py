@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from omicwb.lake import engine, frames, holders
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import connections
+from omicwb.lake.sql import id_columns
 from omicwb.polystore import executor
 from omicwb.polystore.islands import Context, Rows
 from omicwb.polystore.planning import blocks
-from omicwb.polystore.postgres import fetching
+from omicwb.polystore.postgres import download
 from omicwb.polystore.postgres.links import Linked
 from omicwb.polystore.postgres.server import Server
 from omicwb.polystore.tree import Cast, Held, Scope, Text
@@ -71,7 +73,7 @@ class Remote:
                 session.rows(
                     "SELECT attname::text, collisdeterministic FROM pg_attribute"
                     " JOIN pg_collation c ON c.oid = attcollation"
-                    f" WHERE attrelid = {engine.literal(linked.sql_name)}::regclass"
+                    f" WHERE attrelid = {connections.literal(linked.sql_name)}::regclass"
                     " AND current_setting('server_encoding') = 'UTF8'"
                 )
             )
@@ -81,8 +83,8 @@ class Remote:
         """Empty if two names differ only in case."""
         found = {}
         for x in self._fields:
-            kind = fetching.arrow_type(x) if fetching.type_name(x) in _COMPARABLE else None
-            if fetching.type_name(x) == "numeric":
+            kind = download.arrow_type(x) if download.type_name(x) in _COMPARABLE else None
+            if download.type_name(x) == "numeric":
                 kind = kind or pa.decimal128(38, 0)  # only its being a decimal matters
             if kind == pa.string() and x.name not in self._bytewise:
                 kind = None
@@ -91,7 +93,7 @@ class Remote:
 
     def type_of(self, name: str) -> pa.DataType | None:
         """What a read of the whole table would give, where fewer rows might give another."""
-        if fetching.arrow_type(self._fields.field(name)) is None:
+        if download.arrow_type(self._fields.field(name)) is None:
             return self.linked.schema.field(name).type
         zone = self.linked.zones.get(name)
         return pa.timestamp("us", zone) if zone else None
@@ -112,7 +114,7 @@ class Local:
             schema = stored[0].schema
         else:
             schema = rows_of(f"FROM {blocks.quoted(name)} LIMIT 0", self.casts, context).schema
-        ids = {y for x in stored for y in x.schema.names if holders.holds_ids(x, y)}
+        ids = {y for x in stored for y in x.schema.names if id_columns.holds_ids(x, y)}
         ids |= {"kmer" for x in stored if x.kind.startswith("kmer")}
         self.columns = {
             x.name.lower(): Column(x.name, _sent(x.type), respelled=x.name in ids) for x in schema

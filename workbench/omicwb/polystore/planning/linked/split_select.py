@@ -6,14 +6,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.lake import syntax
-from omicwb.lake.syntax import Node
-from omicwb.polystore.planning import blocks, constants, dialect, joins, sides
+from omicwb.lake.engine import syntax
+from omicwb.lake.engine.syntax import Node
+from omicwb.polystore.planning import blocks, constants, dialect
 from omicwb.polystore.planning.blocks import Block
 from omicwb.polystore.planning.constants import UnsureError
 from omicwb.polystore.planning.dialect import Dialect, Value
-from omicwb.polystore.planning.joins import Query
-from omicwb.polystore.planning.sides import Request
+from omicwb.polystore.planning.linked import joins, sides
+from omicwb.polystore.planning.linked.joins import Query
+from omicwb.polystore.planning.linked.sides import Request
 
 _AGGREGATES = ("count_star", "count", "sum", "avg", "mean", "min", "max")
 

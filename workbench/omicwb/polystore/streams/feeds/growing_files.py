@@ -10,13 +10,14 @@ import pyarrow as pa
 from isal.isal_zlib import crc32
 
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files
-from omicwb.lake.tabular import cells, evidence, headers, margins, text
-from omicwb.lake.tabular.options import TableOptions
-from omicwb.lake.tabular.text import Text
-from omicwb.polystore.streams import fitting, lines, repeats
-from omicwb.polystore.streams.appending import Batch
-from omicwb.polystore.streams.lines import LineError, Lines
+from omicwb.lake.fs import files
+from omicwb.lake.readers.tabular import cells, evidence, headers, margins, text
+from omicwb.lake.readers.tabular.options import TableOptions
+from omicwb.lake.readers.tabular.text import Text
+from omicwb.polystore.streams import batch_schema
+from omicwb.polystore.streams.appends import Batch
+from omicwb.polystore.streams.feeds import lines, repeats
+from omicwb.polystore.streams.feeds.lines import LineError, Lines
 from omicwb.polystore.streams.snapshot import Snapshot
 
 log = logging.getLogger("omicwb")
@@ -111,7 +112,7 @@ class Follower:
         headers.told(self.name, found.aside)
         found = margins.without_empty_columns(found)
         read = Lines(self.name, found.columns, found.lines, layout, [], self.options)
-        columns = fitting.Columns.of(stream) if stream else None
+        columns = batch_schema.Columns.of(stream) if stream else None
         for line, cause, _ in sorted(found.faults):
             if self.skip_bad:
                 log.warning("%s, line %d: left out, as %s", self.name, line, cause)

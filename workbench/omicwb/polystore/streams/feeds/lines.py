@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.errors import InputError
-from omicwb.lake import frames
-from omicwb.lake.tabular import headers, values
-from omicwb.lake.tabular.rows import Rows
-from omicwb.polystore.streams import fitting, times
-from omicwb.polystore.streams.fitting import Columns
+from omicwb.lake.arrow import frames
+from omicwb.lake.readers.tabular import headers, values
+from omicwb.lake.readers.tabular.rows import Rows
+from omicwb.polystore.streams import batch_schema, times
+from omicwb.polystore.streams.batch_schema import Columns
 from omicwb.polystore.streams.snapshot import Snapshot
 
 log = logging.getLogger("omicwb")
@@ -68,7 +68,7 @@ def _named(cells: Rows, stream: Columns | None) -> Rows:
         return replace(cells, columns=cells.columns.rename_columns(stream.schema.names))
     found, new = _compared(cells.names, stream) if stream else ({}, cells.names)
     if stream and (found[stream.time] is None or (new and None in found.values())):
-        raise InputError(f"{cells.name}: {fitting.unlike(cells.names, stream)}")
+        raise InputError(f"{cells.name}: {batch_schema.unlike(cells.names, stream)}")
     blank = pa.nulls(len(cells), pa.string())
     columns = [blank if x is None else cells.columns[x] for x in [*found.values(), *new]]
     words = headers.unique([*found, *(re.sub(r"\W+", "_", x.lower()).strip("_") for x in new)])
@@ -94,17 +94,17 @@ def _with_iso_dates(column: pa.Array) -> pa.Array:
 def _event_times(cells: Rows, name: str) -> pa.Array:
     column = _with_iso_dates(cells.columns[name].combine_chunks())
     with contextlib.suppress(InputError):
-        return fitting.event_times(column, name)
+        return batch_schema.event_times(column, name)
     found = values.readings(column, [x for x in values.READINGS if x.startswith("%")])
     reading = values.choose(found, "", cells.layout.separator, cells.options.dates)
     if reading and reading != "text" and not values.present(column).null_count:
-        return fitting.event_times(values.convert(column, reading), name)
+        return batch_schema.event_times(values.convert(column, reading), name)
     kind, is_unordered = None, any(x.startswith(("%d-%m", "%m-%d")) for x in found)
     doubt = ", as the order of day and month is in doubt, unless --dates gives it"
     cause = doubt if is_unordered and not reading else ""
     for row, cell in enumerate(column.to_pylist()):
         with contextlib.suppress(InputError):
-            zoned = fitting.event_times(column[row : row + 1], name).type
+            zoned = batch_schema.event_times(column[row : row + 1], name).type
             if zoned == (kind := kind or zoned):
                 continue
         raise cells.error(
@@ -172,7 +172,7 @@ def typed(cells: Rows, stream: Columns | None, time: str | None) -> pa.Table:
         found[name] = column
     rows = pa.table({name: found[name] for name in cells.names})
     try:
-        return fitting.grown(rows, stream) if stream else rows
+        return batch_schema.grown(rows, stream) if stream else rows
     except InputError as error:
         raise InputError(f"{cells.name}: {error}") from None
 

@@ -7,8 +7,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from omicwb.errors import UsageError
-from omicwb.lake import engine, frames
-from omicwb.lake.tabular.rows import Rows
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import connections
+from omicwb.lake.readers.tabular.rows import Rows
 from omicwb.polystore.streams import times
 from omicwb.polystore.streams.snapshot import Snapshot
 
@@ -32,7 +33,7 @@ def _unmatched(new: pa.Table, old: pa.Table) -> list[int]:
     places = frames.array(range(len(new)), pa.int64())
     among = f"row_number() OVER (PARTITION BY {', '.join(keys)} {{}}) AS n"
     same = " AND ".join(f"a.{x} IS NOT DISTINCT FROM b.{x}" for x in [*keys, "n"])
-    with engine.borrow() as connection:
+    with connections.borrow() as connection:
         connection.register("new", new.rename_columns(keys).append_column("place", places))
         connection.register("old", old.rename_columns(keys))
         found = connection.sql(

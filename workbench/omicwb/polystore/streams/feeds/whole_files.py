@@ -8,15 +8,18 @@ import pyarrow as pa
 
 from omicwb.clusters import resources
 from omicwb.errors import InputError
-from omicwb.lake import files, frames, tabular
-from omicwb.lake.tabular import cells, headers, margins, text
-from omicwb.lake.tabular.batches import Survey
-from omicwb.lake.tabular.options import TableOptions
-from omicwb.lake.tabular.rows import Rows
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
+from omicwb.lake.readers import tabular
+from omicwb.lake.readers.tabular import cells, headers, margins, text
+from omicwb.lake.readers.tabular.batches import Survey
+from omicwb.lake.readers.tabular.options import TableOptions
+from omicwb.lake.readers.tabular.rows import Rows
 from omicwb.polystore.spool import Spool
-from omicwb.polystore.streams import appending, fitting, lines, repeats
-from omicwb.polystore.streams.appending import Batch, Target
-from omicwb.polystore.streams.fitting import Columns
+from omicwb.polystore.streams import appends, batch_schema
+from omicwb.polystore.streams.appends import Batch, Target
+from omicwb.polystore.streams.batch_schema import Columns
+from omicwb.polystore.streams.feeds import lines, repeats
 from omicwb.polystore.streams.snapshot import Snapshot
 
 PIECE_COPIES = 64  # how many times its size a piece of text takes, until its memory is reused
@@ -102,9 +105,9 @@ def _new_rows(
         if file.is_text:
             rows = lines.typed(replace(place, columns=rows), columns, target.time)
         elif columns:
-            rows = fitting.fit(rows, columns)
+            rows = batch_schema.fit(rows, columns)
         columns = columns.after(rows) if columns else Columns.first(target.name, rows, target.time)
-        rows = fitting.fit(rows, columns)
+        rows = batch_schema.fit(rows, columns)
         new = repeats.sift(rows, place, stream, stream.table.rows, changed) if stream else rows
         repeated += len(rows) - len(new)
         kept.extend(new.to_batches())
@@ -147,5 +150,5 @@ def load(
             head = frames.empty(columns.schema) if head is None else head
             return Batch(head, more=tables, more_rows=sum(kept.sizes) - len(head))
 
-        batch = appending.commit(target, make)
+        batch = appends.commit(target, make)
         return batch.size if batch else 0

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from omicwb.errors import InputError
-from omicwb.lake.sequences.sources import unpacked_name
-from omicwb.polystore.text import pdf, spelling
+from omicwb.lake.readers.sequences.sources import unpacked_name
+from omicwb.polystore.text import spelling
+from omicwb.polystore.text.reports import pdf
 
 LARGEST = 256 << 20
 """Bytes of one file, or of one part of it when unpacked."""

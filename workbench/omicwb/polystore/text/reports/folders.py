@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from omicwb.clusters.runner import Graph, Runner
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import InputError, UsageError
-from omicwb.lake import files, frames, scratch, trees
-from omicwb.lake.sequences.sources import Source
-from omicwb.lake.tabular.text import content
-from omicwb.polystore.text import documents
+from omicwb.lake.arrow import frames
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.tabular.text import content
+from omicwb.lake.scratch import temporary
+from omicwb.lake.store import trees
+from omicwb.polystore.text.reports import documents
 
 log = logging.getLogger("omicwb")
 
@@ -143,7 +146,7 @@ class Folder:
 
     def _read(self, runner: Runner) -> Iterator[list[tuple[Report, documents.Document | str]]]:
         """In rounds, so that only some of the text is in memory."""
-        runner = scratch.reaching(runner, (x.url for x in self.reports))
+        runner = temporary.reaching(runner, (x.url for x in self.reports))
         for some in self._rounds(runner.threads * runner.task_memory // TEXT_COPIES):
             graph = Graph()
             tasks = [graph.add(read_reports, group, self._encoding) for group in some]

@@ -1,0 +1,1 @@
+"""Start a scheduler, and keep the jobs that serve it running."""

@@ -1,0 +1,1 @@
+"""Look after a lake: list, register, verify, back up, clean and remove."""

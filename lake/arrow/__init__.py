@@ -1,0 +1,1 @@
+"""Convert rows from any library to Arrow, and filter them."""

@@ -1,0 +1,1 @@
+"""Open DuckDB connections, and read DuckDB's parse of a query."""

@@ -1,0 +1,1 @@
+"""Declare the loaders, one module for each family of public databases."""

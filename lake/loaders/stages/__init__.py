@@ -1,0 +1,1 @@
+"""Carry out the stages of a load, from landing to the master zone."""

@@ -1,0 +1,1 @@
+"""Read users' files: sequences, tables and lists of ids."""

@@ -1,0 +1,1 @@
+"""Hold a run's temporary files, and clear them away."""

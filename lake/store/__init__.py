@@ -1,0 +1,1 @@
+"""Keep files under numbered manifests, with checksums, and commit them atomically."""

@@ -1,0 +1,1 @@
+"""Write a table's rows as sorted parts, and read back only those that are needed."""

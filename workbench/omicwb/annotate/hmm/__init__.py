@@ -1,0 +1,1 @@
+"""Search proteins with profile HMMs."""

@@ -1,0 +1,1 @@
+"""Turn a scan's input into clean proteins."""

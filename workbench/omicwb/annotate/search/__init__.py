@@ -1,0 +1,1 @@
+"""Search each distinct protein once, and keep the results in the lake."""

@@ -1,0 +1,1 @@
+"""Define the `omicwb kmers` commands."""

@@ -1,0 +1,1 @@
+"""Define `omicwb query`, and the commands of the polystore's engines."""

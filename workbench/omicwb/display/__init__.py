@@ -1,0 +1,1 @@
+"""Draw figures, and show results in a notebook."""

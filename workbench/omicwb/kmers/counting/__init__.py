@@ -1,0 +1,1 @@
+"""Count the k-mers of sequence files into a table."""

@@ -1,0 +1,1 @@
+"""Exchange k-mer tables with other tools, as KFF, text and Arrow."""

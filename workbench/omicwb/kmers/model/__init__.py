@@ -1,0 +1,1 @@
+"""Define what is counted, how k-mers are encoded, and how their rows are stored."""

@@ -1,0 +1,1 @@
+"""Work with many samples: sheets, sets of tables, matrices and distances."""

@@ -1,0 +1,1 @@
+"""Read stored tables: aligned ranges, set operations and look-ups."""

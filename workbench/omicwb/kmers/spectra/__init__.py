@@ -1,0 +1,1 @@
+"""Estimate a genome's size and heterozygosity from a k-mer spectrum."""

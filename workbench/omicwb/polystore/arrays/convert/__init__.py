@@ -1,0 +1,1 @@
+"""Convert arrays to and from rows, NumPy and xarray."""

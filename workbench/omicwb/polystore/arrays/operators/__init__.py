@@ -1,0 +1,1 @@
+"""Compute the array island's operators and expressions."""

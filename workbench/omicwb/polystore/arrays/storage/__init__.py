@@ -1,0 +1,1 @@
+"""Read and write arrays as Zarr and NetCDF."""

@@ -1,0 +1,1 @@
+"""Plan the queries that read tables linked to PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Feed a stream from text files, finished or still growing."""

@@ -1,0 +1,1 @@
+"""Read the words of reports, whichever program saved them."""
