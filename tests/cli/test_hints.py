@@ -1,6 +1,7 @@
 """A new user's likely slips get a pointer to the right command."""
 
 import pickle
+import shutil
 import sys
 
 import pytest
@@ -36,7 +37,8 @@ def test_packed_kmers_on_a_terminal_get_a_hint(kmer, tmp_path, monkeypatch, caps
 def test_a_count_says_what_it_made(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert main(["kmers", "count", READS, READS, "-k21", "-o", "counts.tsv"]) == 0
+    shutil.copy(READS, "copy.fastq.gz")
+    assert main(["kmers", "count", READS, "copy.fastq.gz", "-k21", "-o", "counts.tsv"]) == 0
     said = capsys.readouterr().err
     assert "in the folder counts.tsv" in said and "2 inputs are added up; --per-sample" in said
     assert main(["kmers", "compare", "counts.tsv"]) == 2
@@ -59,9 +61,10 @@ def test_a_count_says_what_it_made(tmp_path, monkeypatch, capsys):
 def test_python_is_told_its_own_arguments(call, ending, tmp_path):
     with pytest.raises(ow.OmicwbError) as caught:
         eval(call, globals() | {"lake": ow.Lake(tmp_path)})
-    message, _, note = str(caught.value).partition("\nIn Python, ")
-    assert note.endswith(f"{ending}.") if ending else not note
-    assert str(pickle.loads(pickle.dumps(caught.value))) == message
+    for error in caught.value, pickle.loads(pickle.dumps(caught.value)):
+        notes = getattr(error, "__notes__", [])
+        assert [note.endswith(f"{ending}.") for note in notes] == ([True] if ending else [])
+        assert "In Python" not in str(error)
 
 
 def test_only_python_is_told(tmp_path, capsys):

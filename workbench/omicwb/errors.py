@@ -1,25 +1,31 @@
-"""The failures that a user can mend. Each holds one message: place, cause and remedy."""
+"""Define the failures that a user can mend. Each holds one message: place, cause and remedy."""
 
 import numbers
 import re
-import sys
+import traceback
 from collections.abc import Sequence
-from types import FrameType, TracebackType
 from typing import Any
 
+NO_UPPER_BOUND = 1 << 62
+
+_OPTION = re.compile(r"(?<!\S)(--[a-z][a-z-]*|-[ko]\b)")
+_COMMAND_LINE_ONLY = {
+    *("--cluster", "--submit", "--lake", "--json", "--list", "--nodes", "--ids", "--kmers"),
+    *("--samples", "--per-sample", "--per-record", "--sequences"),
+}
+_FLAGS = {
+    *("--allow-rejects", "--both", "--canonical", "--catalog-only", "--descendants", "--force"),
+    *("--header", "--interactors", "--present", "--skip-bad", "--writable"),
+}
 _RENAMED = {
     "--append": 'mode="append"',
-    "--from": "from_type",
-    "--library": "libraries",
-    "--no-canonical": "canonical=False",
-    "--no-propagate": "propagate=False",
-    "--table": "tables",
-    "--type": "sequence_type",
-    "--variable": "variables",
-    "-o": "output",
+    "--from": "from_type=...",
+    "--library": "libraries=...",
+    "--table": "tables=...",
+    "--type": "sequence_type=...",
+    "--variable": "variables=...",
+    "-o": "output=...",
 }
-"""Any other option has its own name in Python."""
-
 
 _WEB = "http", "https", "ftp"
 # A quote before another URL ends one, as in ['https://a','https://b'].
@@ -47,60 +53,49 @@ def redact(text: str) -> str:
     return _URL.sub(_without_secrets, text)
 
 
-def _is_ours(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("omicwb.")
+def _as_argument(option: str) -> str:
+    """Spell a command's option as the argument of a Python call."""
+    name = option.lstrip("-").replace("-", "_")
+    if option in _RENAMED:
+        return _RENAMED[option]
+    if name.startswith("no_"):
+        return f"{name.removeprefix('no_')}=False"
+    return f"{name}=True" if option in _FLAGS else f"{name}=..."
 
 
-def _arguments(trace: TracebackType | None) -> dict[str, Any]:
-    """Those of the first call into omicwb, and of any that it passes its `**options` to."""
-    import inspect
-    import traceback
-
-    found: dict[str, Any] = {}
-    for frame in filter(_is_ours, (x for x, _ in traceback.walk_tb(trace))):
-        names, _, others, values = inspect.getargvalues(frame)
-        found = {x: values.get(x) for x in names} | found
-        if not others:
-            break
-    return found
-
-
-def _in_python(message: str, arguments: dict[str, Any]) -> str:
-    """A line that gives the argument for each option in `message`, outside quoted commands."""
-    said = []
-    prose = re.sub(r"`[^`]*`", "", message)
-    for option in dict.fromkeys(re.findall(r"(?<!\S)(--[a-z][a-z-]*|-[ko]\b)", prose)):
-        name = _RENAMED.get(option) or option.lstrip("-").replace("-", "_")
-        if name.partition("=")[0] in arguments:
-            value = "=True" if isinstance(arguments.get(name), bool) else "=..."
-            said.append(f"{name}{value * ('=' not in name)} for {option}")
-    return f"\nIn Python, write {', and '.join(said)}." if said else ""
+def _options_in(message: str) -> list[str]:
+    """List the options that a message advises, and that Python has an argument for."""
+    advice = message.partition("\n\n")[0]  # what follows an empty line quotes the user's own text
+    advice = re.sub(r"`[^`]*`", "", advice)  # a quoted command is meant for a shell
+    options = dict.fromkeys(_OPTION.findall(advice))
+    return [option for option in options if option not in _COMMAND_LINE_ONLY]
 
 
 class OmicwbError(Exception):
-    """The base of every expected failure."""
+    """The base of every expected failure.
+
+    A message names the options of commands. A note, which Python prints below it in a traceback,
+    gives the arguments that stand for them.
+    """
 
     lasting = False
     """Whether the same work would surely fail again, so that its task is tried only once."""
+    names_options = True
+    """Whether options in the message are ours, and not those of another program."""
 
-    def __str__(self) -> str:
-        """Messages name options. A caller in Python is also told the arguments for them.
-
-        omicwb's own code gets the bare message, which it prints in a command or puts in another.
-        """
-        message, frame = super().__str__(), sys._getframe().f_back
-        while frame and (not _is_ours(frame) or frame.f_globals is globals()):
-            frame = frame.f_back
-        return message if frame else message + _in_python(message, _arguments(self.__traceback__))
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        options = _options_in(str(args[0])) if args and self.names_options else []
+        if options:
+            arguments = [f"{_as_argument(option)} for {option}" for option in options]
+            self.add_note(f"In Python, write {', and '.join(arguments)}.")
 
     def _render_traceback_(self) -> list[str]:
-        """What a notebook shows: the user's own lines, and the message. `%debug` has the rest."""
-        import traceback
-
-        frames = list(traceback.walk_tb(self.__traceback__))
-        own = [x for x in frames if x[0].f_globals.get("__name__") == "__main__"]
-        lines = [f"Line {x.lineno}: {x.line}" for x in traceback.StackSummary.extract(iter(own))]
-        return [*lines, f"{type(self).__name__}: {self}"]
+        """Show only a notebook's own lines, and the message. `%debug` has the rest."""
+        calls = traceback.walk_tb(self.__traceback__)
+        own = (call for call in calls if call[0].f_globals.get("__name__") == "__main__")
+        lines = [f"Line {call.lineno}: {call.line}" for call in traceback.StackSummary.extract(own)]
+        return [*lines, f"{type(self).__name__}: {self}", *getattr(self, "__notes__", ())]
 
 
 class UsageError(OmicwbError, ValueError):
@@ -132,6 +127,8 @@ class ConflictError(StorageError):
 class ClusterError(OmicwbError):
     """A cluster cannot start, or its workers cannot do the work."""
 
+    names_options = False
+
 
 class WorkerDiedError(ClusterError):
     """A task's worker died each time that it was tried. `task` is its key in the graph."""
@@ -140,17 +137,20 @@ class WorkerDiedError(ClusterError):
 
 
 def some_of(items: Sequence[object], most: int = 5) -> str:
-    more = f" and {len(items) - most:,} more" * (len(items) > most)
-    return ", ".join(map(str, items[:most])) + more
+    """List the first few items for a message, and count the rest."""
+    listed = ", ".join(map(str, items[:most]))
+    return f"{listed} and {len(items) - most:,} more" if len(items) > most else listed
 
 
 def as_list(given: Any) -> list[Any]:
-    """An argument that may be one name, several, or None."""
-    return [given] if isinstance(given, str) else [] if given is None else list(given)
+    """Make a list of an argument that may be one name, several, or None."""
+    if given is None:
+        return []
+    return [given] if isinstance(given, str) else list(given)
 
 
 def refuse_newer(what: str, found: int, known: int) -> None:
-    """For whatever is stored with a version."""
+    """Refuse an object whose stored format is newer than this release knows."""
     if found > known:
         raise StorageError(
             f"{redact(what)} has format version {found}, and this omicwb reads up to {known};"
@@ -159,17 +159,17 @@ def refuse_newer(what: str, found: int, known: int) -> None:
 
 
 def refuse_loss(sent: int, held: int) -> None:
-    """For whatever copies rows: the count of their reader, and that of their writer."""
+    """Refuse a copy whose reader and writer counted different numbers of rows."""
     if sent != held:
         raise StorageError(f"{sent:,} rows went out, but {held:,} came in; nothing is kept")
 
 
-def whole_number(option: str, value: Any, least: int, most: int = 1 << 62, scope: str = "") -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Integral)
-        or not least <= int(value) <= most
-    ):
-        bounds = f"from {least} to {most}" if most < 1 << 62 else f"of {least} or more"
+def whole_number(
+    option: str, value: Any, least: int, most: int = NO_UPPER_BOUND, scope: str = ""
+) -> int:
+    """Check that an option's value is a whole number within bounds, and give it as an `int`."""
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not is_whole or not least <= int(value) <= most:
+        bounds = f"from {least} to {most}" if most < NO_UPPER_BOUND else f"of {least} or more"
         raise UsageError(f"{option} must be a whole number {bounds}{scope}, not {value!r}")
     return int(value)
