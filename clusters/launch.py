@@ -7,7 +7,7 @@ import signal
 import threading
 from typing import TYPE_CHECKING, Any, Self
 
-from omicwb.clusters import current, profiles
+from omicwb.clusters import current, profiles, resources
 from omicwb.clusters.profiles import Profile
 from omicwb.errors import UsageError
 
@@ -49,6 +49,8 @@ class Cluster:
                     _clear_up_on_signals(stack)
                     self.profile = sizes.sized(profile)
                     self.client, self.fleet = scheduler.host(self.profile, stack)
+            sizes = (profile.cores, profile.memory) if self.client is None else (None, None)
+            stack.enter_context(resources.by_default(*sizes))
             current.opened.append(self)
             stack.callback(current.opened.remove, self)
             atexit.register(self.close)

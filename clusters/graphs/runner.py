@@ -11,7 +11,7 @@ from omicwb.clusters import current, resources
 from omicwb.clusters.graphs import health, tasks
 from omicwb.clusters.graphs.graph import Graph
 from omicwb.clusters.progress import Progress
-from omicwb.clusters.resources import DEFAULT_TASK_MEMORY, LEAST_TASK_MEMORY, PROCESS_MEMORY
+from omicwb.clusters.resources import Resources
 from omicwb.errors import UsageError
 
 if TYPE_CHECKING:
@@ -20,9 +20,6 @@ if TYPE_CHECKING:
     from omicwb.clusters.jobs.fleet import Fleet
 
 __all__ = ["Graph", "Runner"]
-
-MOST_THREADS = 4096
-JOB_SHARE = 0.8  # of a job's memory limit, which also has to hold files on their way to the disk
 
 
 class _Activity:
@@ -76,24 +73,9 @@ class Runner:
         cls, threads: int | None = None, memory: int | str | None = None, progress: bool = True
     ) -> "Runner":
         """On threads of this process; fewer than asked if `memory` cannot feed them all."""
-        if current.opened and current.opened[-1].client is None:
-            profile = current.opened[-1].profile
-            threads = profile.cores if threads is None else threads
-            memory = profile.memory if memory is None else memory
-        threads = resources.given_cores() if threads is None else threads
-        if not isinstance(threads, int) or not 1 <= threads <= MOST_THREADS:
-            raise UsageError(f"--threads must be from 1 to {MOST_THREADS}, not {threads!r}")
-        if memory is None:
-            job = int(resources.given_memory() * JOB_SHARE) - PROCESS_MEMORY
-            most = max(min(resources.machine_memory() // 2, job), LEAST_TASK_MEMORY)
-            budget = min(threads * DEFAULT_TASK_MEMORY, most)
-        else:
-            budget = resources.size_in_bytes(memory) - PROCESS_MEMORY
-        if budget < LEAST_TASK_MEMORY:
-            least = (PROCESS_MEMORY + LEAST_TASK_MEMORY) // 10**6 + 1
-            raise UsageError(f"--memory {memory} is too little; give at least {least}MB")
-        threads = min(threads, budget // LEAST_TASK_MEMORY)
-        return cls(threads, budget // threads, progress)
+        given = Resources.given(threads, memory)
+        given.require_room_for_a_task()
+        return cls(given.task_threads, given.task_memory, progress)
 
     def needing(self, check: Callable[[], None]) -> "Runner":
         """The same runner, whose graphs fail, naming the workers, unless `check` passes on all."""
