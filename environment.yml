@@ -30,6 +30,7 @@ dependencies:
   - s3fs>=2025.3
   - scipy>=1.13
   - tqdm>=4.66
+  - typing-extensions>=4.4
   - xarray>=2025.7
   - xlsxwriter>=3.2
   - zarr>=3.0
