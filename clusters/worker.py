@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from omicwb.clusters import identity
-from omicwb.lazy import lean
 
 SETTINGS = "cluster.json"
 CONNECT_TIMEOUT = 20
@@ -82,8 +81,8 @@ def _settings(folder: str) -> Any:
 
 
 def main(folder: str, name: str) -> None:
-    with lean():  # only for this, since users' own tasks may run here too
-        importlib.import_module("omicwb.clusters.jobs.servers")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Dask's threads are to be the only ones
+    importlib.import_module("omicwb.clusters.jobs.servers")  # while the driver starts its scheduler
     while (settings := _settings(folder))["address"] is None:
         if not identity.is_running(settings["driver"][1]):
             sys.exit("The driver has ended.")

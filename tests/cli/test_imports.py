@@ -8,7 +8,6 @@ import click
 import pytest
 
 import omicwb as ow
-from omicwb import lazy
 from omicwb.cli import MODULES, cli
 from support import dna, fasta
 
@@ -19,7 +18,7 @@ os._exit = lambda status: (print(*sys.modules, file=sys.stderr), sys.exit(status
 from omicwb.cli import run
 run()
 """
-NEVER = {"pandas", "distributed", "numba", "scipy", "matplotlib", "fsspec", "jinja2", "psutil"}
+NEVER = {"pandas", "distributed", "numba", "scipy", "matplotlib", "fsspec"}
 NO_GRAPH = NEVER | {"dask", "pyarrow.compute"}
 NO_ROWS = NO_GRAPH | {"numpy", "pyarrow", "llvmlite", "isal", "concurrent.futures"}
 
@@ -41,7 +40,7 @@ def folder(tmp_path_factory):
         ("kmers dump a", NO_GRAPH),
         ("kmers count a.fa -k21 -o counted", NEVER | {"pyarrow.compute"}),
         ("kmers where a -o kept", NEVER | {"pyarrow.compute", "omicwb.kmers.shuffle.repartition"}),
-        ("kmers balance a.fa -k21 --scratch .", NEVER),
+        ("kmers balance a.fa -k21 --scratch .", NEVER - {"pandas"}),
     ],
 )
 def test_libraries_that_a_command_must_not_load(folder, words, barred):
@@ -53,17 +52,9 @@ def test_libraries_that_a_command_must_not_load(folder, words, barred):
 
 
 def test_every_command_is_found_in_the_modules_listed_for_it():
-    for module in pkgutil.iter_modules(ow.cli.__path__):
-        for command in getattr(pkgutil.resolve_name(f"omicwb.cli.{module.name}"), "COMMANDS", ()):
-            assert module.name in MODULES[command.name]
+    for module in pkgutil.walk_packages(ow.cli.__path__, "omicwb.cli."):
+        for command in getattr(pkgutil.resolve_name(module.name), "COMMANDS", ()):
+            assert module.name.removeprefix("omicwb.cli.") in MODULES[command.name]
     for name, command in cli.commands.items():
         for inner in command.commands.values() if isinstance(command, click.Group) else ():
             assert inner.callback.__module__.removeprefix("omicwb.cli.") in MODULES[name]
-
-
-def test_a_users_python_has_nothing_hidden(monkeypatch):
-    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
-    with lazy.hiding("colorsys"):
-        import colorsys
-
-    assert colorsys.rgb_to_hsv(0, 0, 0) == (0, 0, 0)

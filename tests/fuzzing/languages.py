@@ -10,11 +10,8 @@ import pyarrow as pa
 import omicwb as ow
 from fuzzing import outcome, target
 from omicwb.polystore import language, types
-from omicwb.polystore.arrays import (
-    calls,
-    syntax,  # noqa: F401
-)
-from omicwb.polystore.arrays.operators import afl
+from omicwb.polystore.arrays import calls, syntax  # noqa: F401
+from omicwb.polystore.arrays.operators import afl  # noqa: F401
 from omicwb.polystore.streams import calls as procedures
 from omicwb.polystore.streams import times
 from omicwb.polystore.text import body, engine  # noqa: F401

@@ -1,6 +1,7 @@
 """The `omicwb` command. Commands parse their options and call the Python interface."""
 
 import contextlib
+import gc
 import importlib
 import json
 import logging
@@ -14,7 +15,8 @@ import click
 
 import omicwb
 from omicwb.errors import OmicwbError, UsageError
-from omicwb.lazy import lean
+
+GC_THRESHOLD = 100_000  # imports make many objects, and none of them is garbage
 
 # The modules of each command. One lists it in COMMANDS, and the others add to its group.
 MODULES = {
@@ -122,8 +124,10 @@ def run() -> NoReturn:
     for ending in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, _interrupt)
-    with lean():
-        status = main()
+    # No command multiplies matrices, and OpenBLAS's idle threads spin on the cores that we need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(GC_THRESHOLD)
+    status = main()
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     # All files are closed by now. Tearing down the libraries would add a tenth to a small run.

@@ -71,7 +71,6 @@ def _by_library(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, dict[str, 
 )
 @options.lake
 @options.job
-@options.without_pandas
 def annotate(format: str | None, save: str | None, **settings: Any) -> None:
     """Find the families and domains of proteins, as InterProScan does.
 

@@ -65,7 +65,6 @@ shared = _all_of(
     ),
     show.output,
     options.force,
-    options.without_pandas,
 )
 
 

@@ -145,7 +145,6 @@ def show_table(table: str, lake: str | None, taxon: int | None, as_json: bool) -
 @options.scratch
 @options.force
 @options.quiet
-@options.without_pandas
 def save(source: str, name: str, lake: str | None, **settings: Any) -> None:
     """Store SOURCE as the table NAME, such as project.my_genes.
 

@@ -67,7 +67,6 @@ def _report(tables: "Sequence[LakeTable]") -> None:
 @options.scratch
 @options.quiet
 @options.cluster
-@options.without_pandas
 def load(source: str, inputs: tuple[str, ...], lake: str | None, **settings: Any) -> None:
     """Take files or URLs through the raw, landing and master zones.
 

@@ -6,8 +6,6 @@ from typing import Any
 
 import click
 
-from omicwb.lazy import hiding
-
 threads = click.option(
     "-t", "--threads", type=int, help="Threads to use.  [default: all that the job has]"
 )
@@ -91,14 +89,6 @@ def cluster(command: Callable[..., None]) -> Callable[..., None]:
             return command(**settings)
 
     return on_cluster
-
-
-def without_pandas(command: Callable[..., None]) -> Callable[..., None]:
-    """Arrow and DuckDB import pandas to convert any list, which doubles a small command's time.
-
-    Both manage without it, so a process that runs only this command hides it.
-    """
-    return hiding("pandas")(command)
 
 
 def job(command: Callable[..., None]) -> Callable[..., None]:

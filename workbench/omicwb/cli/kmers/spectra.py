@@ -66,7 +66,6 @@ def profile(source: str, as_json: bool, plot: str | None, force: bool, **setting
 @options.json
 @kmer_options.plot
 @options.job
-@options.without_pandas
 def balance(as_json: bool, plot: str | None, force: bool, **settings: Any) -> None:
     """Measure how evenly each ordering bins the k-mers of INPUT."""
     kmer_options.check_outputs(force, plot)

@@ -102,7 +102,6 @@ def count(
 @kmers.command()
 @table_argument
 @options.json
-@options.without_pandas
 def stats(table: str, as_json: bool) -> None:
     """Print a table's totals, or those of each sample of a set."""
     try:

@@ -53,7 +53,6 @@ def _feeding(command: Callable[..., None]) -> Callable[..., None]:
 @_feeding
 @options.memory
 @options.scratch
-@options.without_pandas
 def load(
     name: str,
     paths: tuple[str, ...],
@@ -80,7 +79,6 @@ def _say_added(name: str, progress: bool, added: int) -> None:
 @click.option("--every", metavar="SPAN", default="1s", show_default=True, help="How often to look.")
 @click.option("--skip-bad", is_flag=True, help="Warn of a malformed line, and go on without it.")
 @_feeding
-@options.without_pandas
 def follow(
     name: str,
     path: str,
@@ -133,7 +131,6 @@ def windows(
 @stream.command()
 @click.argument("name")
 @options.lake
-@options.without_pandas
 def status(name: str, lake: str | None) -> None:
     """Count a stream's rows and late rows, and give its times and its watermark."""
     from omicwb.polystore.streams import snapshot
