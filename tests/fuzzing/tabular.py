@@ -20,9 +20,9 @@ from fuzzing import TARGETS, outcome, target
 from omicwb.clusters import profiles
 from omicwb.kmers.samples.sheets import read_sheet
 from omicwb.kmers.spectra.histograms import read_spectrum
+from omicwb.lake.readers.id_lists import read_ids
 from omicwb.lake.readers.tabular import cells, read_table, text
 from omicwb.lake.readers.tabular.headers import Layout
-from omicwb.lake.readers.tabular.ids import read_ids
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.store import manifest
 from omicwb.polystore.streams.feeds import growing_files, lines

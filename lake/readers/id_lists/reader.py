@@ -7,11 +7,12 @@ from typing import Any
 from omicwb.errors import InputError
 from omicwb.lake.fs import files
 from omicwb.lake.readers import tabular
+from omicwb.lake.readers.id_lists import titles
+from omicwb.lake.readers.id_lists.titles import Known
 from omicwb.lake.readers.sequences.sources import Source
-from omicwb.lake.readers.tabular import headers, text, titles, workbooks
+from omicwb.lake.readers.tabular import headers, text, workbooks
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.readers.tabular.text import Record
-from omicwb.lake.readers.tabular.titles import Known
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
 # Dates stay whole, so that they can be flagged, and so does a place such as chr1:10,019.

@@ -111,9 +111,8 @@ def as_sources(inputs: Any, runner: "Runner", folder: str, with_ids: bool = Fals
     from dask.task_spec import TaskRef
 
     from omicwb.clusters.graphs.runner import Graph
-    from omicwb.lake.stored import LakeTable
 
-    if isinstance(inputs, LakeTable):
+    if hasattr(inputs, "manifest") and hasattr(inputs, "to_dask"):  # a lake table
         inputs = inputs.to_dask(list(filter(None, _columns(inputs.schema.names))))
     if not hasattr(inputs, "__dask_graph__"):
         return [_write(inputs, 0, f"{folder}/sequences-0", with_ids)]

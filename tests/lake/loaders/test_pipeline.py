@@ -20,7 +20,7 @@ from omicwb.lake.loaders import starter
 from omicwb.lake.loaders.stages import landing, master, spill
 from omicwb.lake.readers.sequences import blocks
 from omicwb.lake.readers.tabular import text
-from support import console_blocks, run_console, run_script, zipped
+from support import ROOT, console_blocks, run_console, run_script, zipped
 
 MAPPING = "P04637|>Gene_Name|>TP53\nP04637|>Ensembl|>ENSG00000141510.18\n"
 EDGES = "P04637\tinhibits\tQ00987\n"
@@ -374,7 +374,7 @@ def test_fetch_loads_what_the_lake_lacks(lake, site, capsys, caplog, monkeypatch
 
 def test_a_stored_load_still_opens():
     """Never write this lake again."""
-    lake = ow.Lake(Path(__file__).with_name("lake-1"))
+    lake = ow.Lake(ROOT / "tests/loaders/lake-1")
     assert lake.verify() == [] and lake["master.sif"].provenance["counts"]["rejected"] == 1
     edge = lake.sql("SELECT sign, evidence FROM master.sif WHERE interactor_b_id = 'q00987'")
     assert tuples(edge.arrow()) == [(-1, ["inhibits"])]

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omicwb.errors import InputError
-from omicwb.lake.readers.tabular.ids import read_ids, split
+from omicwb.lake.readers.id_lists import read_ids, split
 
 SYMBOLS = ["TP53", "MDM2", "ATM", "C3orf70", "IDS", "SET", "MAX", "Kras", "Myc", "X", "top"]
 ALIASES = ["ID", "p53"]
