@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import InputError, UsageError
+from omicwb.lake.arrow import duckdb_errors, time_limits
 from omicwb.lake.fs import files
 
 if TYPE_CHECKING:
@@ -241,10 +242,8 @@ def reading(data: Any) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         with data.reading() as opened:
             yield opened
     elif is_from(data, "duckdb"):
-        from omicwb.lake.engine import connections, time_limits
-
         with (
-            connections.explained(),
+            duckdb_errors.explained(),
             time_limits.guarded(data).to_arrow_reader(BATCH_ROWS) as reader,
         ):
             yield reader.schema, iter(reader)

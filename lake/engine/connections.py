@@ -1,11 +1,9 @@
-"""DuckDB connections that load no extension, and the quoting of what goes into their SQL."""
+"""Open DuckDB connections that load no extension, and quote what goes into their SQL."""
 
 import contextlib
 import datetime
 import decimal
 import functools
-import itertools
-import json
 import numbers
 import os
 import re
@@ -15,7 +13,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent import futures
 from typing import Any, NamedTuple, TypeVar
 
-from omicwb.errors import InputError, OmicwbError, StorageError, UsageError
+from omicwb.clusters.resources import JOB_SHARE, Resources
+from omicwb.errors import UsageError
+from omicwb.lake.arrow.duckdb_errors import explained as explained
 from omicwb.lake.fs import files
 from omicwb.lake.scratch.temporary import held, new_name
 
@@ -26,6 +26,8 @@ MOST_IDLE = 4  # connections, each with its threads
 LIBRARY_BYTES = 190_000_000  # Python, Arrow and DuckDB themselves, and the batches between them
 COUNTED_SHARE = 0.65  # of what DuckDB holds; its memory_limit does not see the rest
 THREAD_BYTES = 70_000_000  # the least with which a thread can sort or join
+UNRETURNED_SHARE = 1 / 16  # freed memory would otherwise stay, by hundreds of megabytes
+STOP_SECONDS = 0.05  # between attempts to stop a call, which may not have begun
 
 _AS_VIEW = "CREATE OR REPLACE TEMP VIEW _read_only AS\n"
 # Locked settings keep a query from turning on a log or a profile, which are files. Some table
@@ -52,10 +54,12 @@ _helpers: dict[int, list[futures.Executor]] = defaultdict(list)
 
 
 def identifier(name: str) -> str:
+    """Quote the name of a column or a table."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def literal(value: Any) -> str:
+    """Write a Python, NumPy or Arrow value as SQL."""
     if hasattr(value, "to_pylist"):
         value = value.to_pylist()
     elif hasattr(value, "tolist"):
@@ -77,77 +81,31 @@ def literal(value: Any) -> str:
     if isinstance(value, datetime.date):
         return f"DATE '{value}'"
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
+        fields = (f"{literal(name)}: {literal(item)}" for name, item in value.items())
+        return "{" + ", ".join(fields) + "}"
     if isinstance(value, Iterable):
         return f"[{', '.join(map(literal, value))}]"
     raise UsageError(f"SQL cannot take a {type(value).__name__} as a value")
 
 
-def paths(urls: Iterable[str]) -> str:
-    """A list of exact files. DuckDB would take some letters in their names for a pattern."""
-    return literal([re.sub(r"[*?\[]", r"[\g<0>]", url) for url in urls])
-
-
-@contextlib.contextmanager
-def explained() -> Iterator[None]:
-    """Turn what DuckDB raises into one of our errors, with its `position` in bytes if known."""
-    import duckdb
-
-    try:
-        yield
-    except (duckdb.Error, OSError) as error:
-        text, position = str(error).strip(), None
-        if details := re.match(r'(.*?)(\{"exception_type".*\})$', text, re.S):  # errors_as_json
-            fields = json.loads(details[2])
-            text = f"{fields['exception_type']} Error: {fields['exception_message']}"
-            position = int(fields["position"]) if "position" in fields else None
-        text = files.redact(text)
-        found = re.match(r"([A-Za-z ]+) Error: ", text)
-        if not found and isinstance(error, OSError):  # Arrow passes DuckDB's on as OSError
-            raise
-        kind: type[OmicwbError] = InputError
-        match found and found[1]:
-            case "Parser" | "Binder" | "Catalog" | "Syntax" | "Not implemented":
-                kind = UsageError
-                if re.search(r'column "([^"]+)" not found.*(=|<>|LIKE|IN \() ?"\1"', text, re.S):
-                    text += "\nDouble quotes name a column; put a text in 'single quotes'."
-            case "IO" | "HTTP" | "Permission":
-                kind = StorageError
-            case "Out of Memory":
-                kind, text = StorageError, f"{text.splitlines()[0]}; give more with --memory"
-            case "INTERRUPT":
-                raise KeyboardInterrupt from None
-        failure = kind(text)
-        vars(failure)["position"] = position
-        raise failure from None
-    except RuntimeError as error:
-        if isinstance(error.__cause__, KeyboardInterrupt) or "interrupted" in str(error):
-            raise KeyboardInterrupt from None
-        raise
-
-
-def _limits(threads: int | None, memory: int | str | None) -> dict[str, Any]:
-    """Choose the settings under which the whole process, not only DuckDB, stays within `memory`."""
-    if threads is not None and threads < 1:
-        raise UsageError(f"--threads must be 1 or more, not {threads}")
-    threads = threads or len(os.sched_getaffinity(0))
-    if memory is None:
-        return {"threads": threads}
-    from omicwb.clusters.resources import size_in_bytes
-
-    counted = int((size_in_bytes(memory) - LIBRARY_BYTES) * COUNTED_SHARE)
+def _limits(resources: Resources) -> dict[str, Any]:
+    """Choose the settings under which the whole process, not only DuckDB, keeps to its memory."""
+    if resources.limit is None:
+        booked = int(resources.memory * JOB_SHARE)
+        return {"threads": resources.threads, "memory_limit": f"{booked}B"}
+    counted = int((resources.limit - LIBRARY_BYTES) * COUNTED_SHARE)
     counted = max(counted, THREAD_BYTES)
+    unreturned = int(counted * UNRETURNED_SHARE)
     return {
-        "threads": min(threads, counted // THREAD_BYTES),
+        "threads": min(resources.threads, counted // THREAD_BYTES),
         "memory_limit": f"{counted}B",
         "read_ahead_depth": 0,
-        # Freed memory would otherwise stay with the process, by hundreds of megabytes.
-        "allocator_flush_threshold": f"{counted // 16}B",
-        "allocator_bulk_deallocation_flush_threshold": f"{counted // 16}B",
+        "allocator_flush_threshold": f"{unreturned}B",
+        "allocator_bulk_deallocation_flush_threshold": f"{unreturned}B",
     }
 
 
-def _open(threads: int | None, memory: int | str | None, spill: str, setup: str = "") -> Any:
+def _open(resources: Resources, spill: str, setup: str) -> Any:
     import duckdb
 
     settings: dict[str, Any] = {
@@ -157,7 +115,7 @@ def _open(threads: int | None, memory: int | str | None, spill: str, setup: str 
         "enable_external_file_cache": False,
         "temp_directory": f"{spill}/duckdb",
     }
-    connection = duckdb.connect(config=settings | _limits(threads, memory))
+    connection = duckdb.connect(config=settings | _limits(resources))
     # In a notebook with no ipywidgets, DuckDB has no bar, and refuses the setting.
     with contextlib.suppress(duckdb.InvalidInputException):
         connection.execute("SET enable_progress_bar = false")
@@ -189,8 +147,8 @@ def read_only(connection: Any, query: str) -> Any:
         raise UsageError(f"give one query, not {len(statements)}")
     if statements[0].type == duckdb.StatementType.MULTI:
         # A PIVOT that finds its own columns runs a first statement, and cannot be a view.
-        words = [query.encode()[at : at + 5].lower() for at, _ in duckdb.tokenize(query)]
-        if any(re.match(rb"copy\b", word) for word in words):
+        text, copy = query.encode(), re.compile(rb"copy\b", re.I)
+        if any(copy.match(text, start) for start, _ in duckdb.tokenize(query)):
             raise UsageError(f'{ONLY_QUERIES}. In a PIVOT, write a column named copy as "copy"')
         return connection.sql(query)
     if statements[0].type != duckdb.StatementType.SELECT:
@@ -214,19 +172,14 @@ def allow(connection: Any, urls: Iterable[str]) -> None:
 
 @contextlib.contextmanager
 def connect(
-    threads: int | None = None,
-    memory: int | str | None = None,
-    scratch: files.PathLike | None = None,
-    urls: Iterable[str] = (),
-    setup: str = "",
+    resources: Resources | None = None, scratch: files.PathLike | None = None, setup: str = ""
 ) -> Iterator[Any]:
-    """A connection of the caller's own, which spills to `scratch` beyond `memory`."""
+    """Open a connection that spills to `scratch`, and that has first run the SQL in `setup`."""
     with (
         held(new_name(files.on_disk(scratch))) as spill,
         explained(),
-        contextlib.closing(_open(threads, memory, spill, setup)) as connection,
+        contextlib.closing(_open(resources or Resources.given(), spill, setup)) as connection,
     ):
-        allow(connection, urls)
         yield connection
 
 
@@ -241,55 +194,76 @@ def _take_idle(key: tuple[Any, ...]) -> _Idle | None:
 
 @contextlib.contextmanager
 def borrow(
-    threads: int | None = None,
-    memory: int | str | None = None,
-    scratch: files.PathLike | None = None,
+    resources: Any = None,
+    scratch: Any = None,
+    old: Any = None,
     setup: str = "",
+    threads: Any = None,
 ) -> Iterator[Any]:
-    """As `connect`, but reused, as opening one costs more than a small query.
+    """Lend a connection as `connect` opens it, since opening costs more than a small query.
 
-    Whatever the caller creates in it is rolled back. `setup` is SQL that a new one runs first.
+    Whatever the caller creates in it is rolled back.
     """
-    key = threads, memory, files.on_disk(scratch) or tempfile.gettempdir(), setup
+    is_size = isinstance(scratch, int) or str(scratch)[:1].isdigit()  # OLD FORM
+    if not isinstance(resources, Resources) and (resources or threads or old or is_size):
+        resources, scratch = Resources.given(resources or threads, scratch), old
+    resources = resources or Resources.given()
+    key = resources, files.on_disk(scratch) or tempfile.gettempdir(), setup
     idle = _take_idle(key)
     spill = idle.spill if idle else new_name(files.on_disk(scratch))
     with held(spill), explained(), contextlib.ExitStack() as closing:
-        connection = idle.connection if idle else _open(threads, memory, spill, setup)
+        connection = idle.connection if idle else _open(resources, spill, setup)
         closing.callback(connection.close)
         connection.begin()
         yield connection
         connection.rollback()
-        if os.path.exists(f"{spill}/duckdb") or connection.filesystem_is_registered("s3"):
+        has_spilled = os.path.exists(f"{spill}/duckdb")
+        if has_spilled or connection.filesystem_is_registered("s3"):
             return
         closing.pop_all()
     _idle[os.getpid()].append(_Idle(key, connection, spill))
 
 
 def waited(helper: futures.Executor, stop: Any, function: Callable[..., T], *args: Any) -> T:
-    """A call that Ctrl-C ends through `stop`. It could not reach one on the waiting thread."""
+    """Call a function on a `helper` thread, so that Ctrl-C is heard here and can call `stop`."""
     future = helper.submit(function, *args)
     try:
         return future.result()
     except KeyboardInterrupt:
-        while not futures.wait([future], 0.05).done:
+        while not futures.wait([future], STOP_SECONDS).done:
             stop()
         raise
 
 
 @contextlib.contextmanager
-def streaming(connection: Any, relation: Any, rows: int) -> Iterator[tuple[Any, Iterator[Any]]]:
-    """The schema and batches of a query. Another thread waits for them, so that Ctrl-C works."""
-
-    idle = _helpers[os.getpid()]
+def _interruptible(connection: Any) -> Iterator[Callable[..., Any]]:
+    """Give a function that makes calls on a connection, as `waited` does."""
+    idle_helpers = _helpers[os.getpid()]
     try:
-        helper = idle.pop()
+        helper = idle_helpers.pop()
     except IndexError:
         helper = futures.ThreadPoolExecutor(1, "omicwb-sql")
-    wait = functools.partial(waited, helper, connection.interrupt)
-    with contextlib.ExitStack() as stopping:
-        stopping.callback(helper.shutdown)
-        with wait(relation.to_arrow_reader, rows) as reader:
-            batches = (wait(next, reader, None) for _ in itertools.count())
-            yield reader.schema, itertools.takewhile(lambda x: x is not None, batches)
-        stopping.pop_all()
-    idle.append(helper)
+    try:
+        yield functools.partial(waited, helper, connection.interrupt)
+    except BaseException:
+        helper.shutdown()
+        raise
+    idle_helpers.append(helper)
+
+
+def execute(connection: Any, statements: str) -> None:
+    """Run statements that may take long, in a way that Ctrl-C can stop."""
+    with _interruptible(connection) as call:
+        call(connection.execute, statements)
+
+
+@contextlib.contextmanager
+def streaming(connection: Any, relation: Any, rows: int) -> Iterator[tuple[Any, Iterator[Any]]]:
+    """Give a relation's schema and its batches of so many `rows`, in a way that Ctrl-C can stop."""
+    with _interruptible(connection) as call, call(relation.to_arrow_reader, rows) as reader:
+
+        def batches() -> Iterator[Any]:
+            while (batch := call(next, reader, None)) is not None:
+                yield batch
+
+        yield reader.schema, batches()

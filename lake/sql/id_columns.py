@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from omicwb.errors import UsageError
 from omicwb.lake.arrow import frames
 from omicwb.lake.engine.syntax import Node, Scope
-from omicwb.lake.loaders.schemas import SCHEMAS
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables import key_ranges, lookup
 
@@ -18,7 +17,8 @@ FEW_ROWS = 1 << 18  # whose ids take no time to read
 
 # Besides a layout's `ids`, by which rows are found fast, these hold ids in what loaders write.
 _LOADED = {
-    *(column for schema in SCHEMAS.values() for column in schema.ids),
+    *("id", "from_id", "to_id", "interactor_a_id", "interactor_b_id", "molecule_id", "go_id"),
+    *("snp_id", "entity_id"),
     *("symbol", "isoform", "molecule_name", "tissue_id", "tissue_name", "alt_ids", "replaced_by"),
     *("direct_parents", "all_parents", "direct_children", "all_children"),
 }

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError, UsageError
-from omicwb.lake.arrow import frames
+from omicwb.lake.arrow import frames, time_limits
 from omicwb.lake.catalog import names
 from omicwb.lake.catalog.lineage import INPUTS, lineage
-from omicwb.lake.engine import connections, syntax, time_limits
+from omicwb.lake.engine import connections, syntax
 from omicwb.lake.engine.syntax import Choice, Node, Scope, table_name
 from omicwb.lake.fs import files
 from omicwb.lake.sql import pivots, spelling
@@ -141,18 +142,21 @@ class Result(Readable):
         params: Sequence[Any] | Mapping[str, Any] | None,
         taxon: "Taxon",
         own: Mapping[str, Any],
-        limits: tuple[Any, Any, Any],
+        resources: Any,
+        scratch: Any = None,
         setup: str = "",
     ) -> None:
-        self._setup = setup
-        self._limits = limits
+        if isinstance(resources, tuple):  # OLD FORM
+            setup, scratch = scratch or "", resources[2]
+            resources = Resources.given(*resources[:2])
+        self._resources, self._scratch, self._setup = resources, scratch, setup
         self._own_inputs = [x for rows in own.values() for x in lineage(rows).get("inputs", ())]
         self._own = {name: rereadable(rows) for name, rows in own.items()}
         self.query = query
         """As it was typed. The values of its parameters may be secret, and are not in it."""
         self._prefix = syntax.explain_prefix(query)
         query = query[len(self._prefix) :]
-        with connections.borrow(*limits, setup) as connection:
+        with connections.borrow(resources, scratch, setup=setup) as connection:
             tree = syntax.parse(connection, query)
             if open_pivot := tree is None:
                 query, tree = pivots.closed(connection, query)
@@ -226,7 +230,10 @@ class Result(Readable):
         opening = (
             connections.connect if has_kmers else connections.borrow
         )  # functions outlive a rollback
-        with opening(*self._limits, setup=self._setup) as connection, Views(connection) as views:
+        with (
+            opening(self._resources, self._scratch, setup=self._setup) as connection,
+            Views(connection) as views,
+        ):
             for name, tables in self._named.items():
                 views.create(
                     *name, [views.select(x, self._choices(name, x), words) for x in tables]
@@ -242,7 +249,7 @@ class Result(Readable):
                 views.enter_context(kmer_functions.installed(connection))
             connections.allow(connection, re.findall(r"'(s3://)", self._query))
             relation = time_limits.guarded(narrowed(self._bound(connection)))
-            rows = frames.BATCH_ROWS if self._limits[1] is None else LIMITED_BATCH_ROWS
+            rows = frames.BATCH_ROWS if self._resources.limit is None else LIMITED_BATCH_ROWS
             with connections.streaming(connection, relation, rows) as (given, batches):
                 yield as_usual(given.with_metadata(used), relation.types, batches)
 

@@ -10,11 +10,10 @@ import pyarrow as pa
 
 from omicwb.errors import UsageError
 from omicwb.lake.arrow import frames
-from omicwb.lake.engine import connections
+from omicwb.lake.engine import connections, verified_parts
 from omicwb.lake.engine.syntax import Choice
 from omicwb.lake.fs import files
 from omicwb.lake.layout import PLAIN_GROUP_ROWS
-from omicwb.lake.sql import verified_parts
 from omicwb.lake.store.table import PartFile
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables import keys, lookup
@@ -117,7 +116,7 @@ class Views(contextlib.ExitStack):
     def create(self, namespace: str, word: str, selects: list[str]) -> None:
         space, name = map(connections.identifier, (namespace, word))
         self._connection.execute(f"CREATE SCHEMA IF NOT EXISTS {space}")
-        self._connection.execute(f"CREATE VIEW {space}.{name} AS {union(selects)}")
+        self._connection.execute(f"CREATE OR REPLACE VIEW {space}.{name} AS {union(selects)}")
 
 
 def union(selects: list[str]) -> str:

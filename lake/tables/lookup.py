@@ -50,9 +50,13 @@ class Piece:
         return sum(sizes[at] for at in self.groups)
 
 
+def choices_of(where: Where) -> Sequence[Mapping[str, Any]]:
+    """List the alternatives in a `where`. An empty one matches every row."""
+    return [where or {}] if where is None or isinstance(where, Mapping) else where
+
+
 def tests_of(table: "LakeTable", where: Where, fold: bool = False) -> list[list[Test]]:
-    choices = [where or {}] if where is None or isinstance(where, Mapping) else where
-    return [[Test(table, *item, fold) for item in choice.items()] for choice in choices]
+    return [[Test(table, *item, fold) for item in choice.items()] for choice in choices_of(where)]
 
 
 def in_order(table: "LakeTable", choices: list[list[Test]], order: int = 0) -> list[Piece]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.clusters import resources
 from omicwb.clusters.prefetch import map_ahead
+from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError
 from omicwb.lake.arrow import frames
-from omicwb.lake.engine import connections
+from omicwb.lake.engine import sorting
 from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
 from omicwb.lake.store.manifest import Part
@@ -25,7 +24,6 @@ from omicwb.lake.tables.row_groups import read_groups
 
 PART_BYTES = 64 << 20  # in memory, where a part waits for a thread to write it
 PART_COPIES = 4  # how many times its size a part may take, until its memory is reused
-SORT_MEMORY = 1 << 30
 SMALL_PARTITION_ROWS = 1024
 FEW_PARTITIONS = 64  # beyond this many files, small partitions share one
 TRIAL_GROUPS = 8
@@ -191,13 +189,12 @@ def write_ordered(
         )
 
 
-def _sizes(threads: int, memory: int | str | None) -> tuple[int, int]:
-    """Choose how many threads write parts, and the bytes of a part, so that they fit `memory`."""
-    writers = min(threads, 4)
-    if memory is None:
+def _sizes(resources: Resources) -> tuple[int, int]:
+    """Choose how many threads write parts, and the bytes of a part, so that they fit in memory."""
+    writers = min(resources.threads, 4)
+    if resources.limit is None:
         return writers, PART_BYTES
-    spare = resources.size_in_bytes(memory) - resources.PROCESS_MEMORY
-    spare = max(spare, resources.LEAST_TASK_MEMORY)
+    spare = resources.working_memory
     writers = max(min(writers, spare // (PART_COPIES * PART_BYTES)), 1)
     # One more part waits for a writer, and another is being gathered.
     return writers, min(PART_BYTES, spare // (PART_COPIES * (writers + 2)))
@@ -208,14 +205,15 @@ def write_table(
     number: int,
     data: Any,
     layout: Layout,
-    threads: int | None = None,
-    memory: int | str | None = None,
+    resources: Resources | None = None,
     scratch: files.PathLike | None = None,
+    threads: Any = None,  # OLD FORM
+    memory: Any = None,
 ) -> tuple[pa.Schema, list[Part]]:
-    """Write every order of the rows. A sort that outgrows `memory` spills to `scratch`."""
+    """Write every order of the rows. A sort that outgrows its memory spills to `scratch`."""
     data, parts = frames.in_memory(data), list[Part]()
-    threads = threads or len(os.sched_getaffinity(0))
-    writers, part_bytes = _sizes(threads, memory)
+    resources = resources or Resources.given(threads, memory)
+    writers, part_bytes = _sizes(resources)
     with frames.reading(data) as (given, batches):
         schema = frames.stored_schema(given, layout.format)
         layout.check(schema.names)
@@ -242,18 +240,9 @@ def write_table(
                 if rows is None and isinstance(data, pa.Table):
                     rows = sort_order.in_memory(frames.conform(data, schema), layout, order)
                 if rows is None:
-                    stream = frames.Stream(schema, source)
-                    stack.enter_context(stream.blamed())
-                    sorter = connections.connect(threads, memory or SORT_MEMORY, scratch)
-                    connection = stack.enter_context(sorter)
-                    connection.register("source", stream)
-                    query = connection.sql(
-                        f"FROM source ORDER BY {sort_order.order_by(schema, layout, order)}"
-                    )
-                    ordered = stack.enter_context(
-                        connections.streaming(connection, query, frames.BATCH_ROWS)
-                    )[1]
-                    rows = (frames.conform(batch, schema) for batch in ordered)
+                    terms = sort_order.order_by(schema, layout, order)
+                    rows = sorting.sorted_batches(schema, source(), terms, resources, scratch)
+                    stack.enter_context(contextlib.closing(rows))
                 parts += write_ordered(
                     destination, number, rows, layout, order, writers, part_bytes=part_bytes
                 )

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 import omicwb as ow
 from omicwb.kmers.model.rows import read_groups
+from omicwb.lake.engine import verified_parts
 from omicwb.lake.fs import files
 from omicwb.lake.layout import FORMATS, Layout
-from omicwb.lake.sql import verified_parts
 from omicwb.lake.store import checksums, manifest, verified_file
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.table import PartFile, Table

@@ -2,10 +2,18 @@
 
 import os
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import omicwb as ow
+from omicwb.clusters.resources import Resources
 from omicwb.lake.engine import connections
+from omicwb.lake.engine.sorting import sorted_batches
+from omicwb.lake.layout import Layout
+from omicwb.lake.loaders.schemas import SCHEMAS
+from omicwb.lake.sql import id_columns
+from omicwb.lake.sql.session import open_session
 
 COPY = "WITH c AS (COPY (SELECT 1) TO 'notes.csv' (USE_TMP_FILE false))"
 QUOTED = COPY.replace("'", "''")
@@ -66,3 +74,39 @@ def test_a_pipe_is_not_read_as_empty(tmp_path):
     os.mkfifo(tmp_path / "rows")
     with pytest.raises(ow.UsageError, match="is a pipe"):
         ow.Lake(tmp_path / "lake").sql(f"FROM read_csv('{tmp_path}/rows')")
+
+
+def test_the_external_sort_agrees_with_arrow_and_leaves_no_spill(tmp_path):
+    numbers = np.random.default_rng(0).permutation(50_000)
+    rows = pa.table({"n": numbers, "text": numbers.astype(str), "lists": [[1]] * len(numbers)})
+    resources = Resources.given(1, "300MB")
+    batches = sorted_batches(rows.schema, rows.to_batches(999), "text DESC", resources, tmp_path)
+    assert pa.Table.from_batches(batches) == rows.sort_by([("text", "descending")])
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_external_sort_raises_the_error_of_its_input():
+    def batches():
+        yield pa.record_batch({"n": [1]})
+        raise KeyError("ours")
+
+    with pytest.raises(KeyError, match="ours"):
+        list(sorted_batches(pa.schema({"n": pa.int64()}), batches(), "n", Resources.given()))
+
+
+def test_a_session_runs_several_statements_and_compares_ids_exactly(tmp_path):
+    rows = pa.table({"gene": ["Dl", "dl", "TP53"], "n": [1, 2, 3]})
+    layout = Layout([["gene"]], ids=["gene"])
+    table = ow.Lake(tmp_path).save(rows, "project_a.genes", layout=layout)
+    for _ in range(2):  # the second finds nothing of the first
+        with open_session() as session:
+            session.add_table(table, {"gene": ["Dl", "tp53"]}, ["gene", "n"])
+            session.add_rows("asked", pa.table({"gene": ["Dl", "tp53"]}))
+            session.execute(f"CREATE TEMP TABLE t AS FROM {table.id} SEMI JOIN asked USING (gene)")
+            assert session.query("SELECT sum(n) AS n FROM t").to_pydict() == {"n": [1]}
+            session.add_table(table)
+            assert len(session.query(f"FROM {table.id}")) == 3
+
+
+def test_the_id_columns_of_every_shared_schema_are_known_to_sql():
+    assert {name for schema in SCHEMAS.values() for name in schema.ids} <= id_columns._LOADED
