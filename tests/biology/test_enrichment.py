@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import omicwb as ow
-from omicwb.biology.statistics import BENJAMINI_HOCHBERG, UPPER_TAIL
+from omicwb.biology.enrichment.statistics import BENJAMINI_HOCHBERG, UPPER_TAIL
 from omicwb.cli import main
 
 _chance = random.Random(2)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzing import outcome, target
-from omicwb.biology import ids
+from omicwb.biology import spelling
 from omicwb.clusters import resources
 from omicwb.kmers.samples import file_names as naming
 from omicwb.lake.catalog import names
@@ -20,14 +20,16 @@ from omicwb.lake.readers.sequences.sources import Source
 def id_spellings(data, path):
     """Each id gets one type, and its spelling does not depend on its neighbours."""
     given = pa.array(data.decode(errors="replace").split("\n"))
-    bare = ids.bare(given)
-    assert sorted(x for rows in ids.detect(bare).values() for x in rows) == [
+    bare = spelling.bare(given)
+    assert sorted(x for rows in spelling.detect(bare).values() for x in rows) == [
         at for at, x in enumerate(bare.to_pylist()) if x
     ]
-    assert bare[-1] == ids.bare(given[-1:])[0] and bare[0] == ids.bare(given[:1])[0]
-    for pattern in ids.DATE, ids.MAYBE_DATE:
+    assert bare[-1] == spelling.bare(given[-1:])[0] and bare[0] == spelling.bare(given[:1])[0]
+    for pattern in spelling.DATE, spelling.MAYBE_DATE:
         for date in bare.filter(pc.match_substring_regex(bare, pattern)).to_pylist():
-            assert all(re.fullmatch(r"[A-Z]+\d+", x) for x in ids.symbols_behind(date).to_pylist())
+            assert all(
+                re.fullmatch(r"[A-Z]+\d+", x) for x in spelling.symbols_behind(date).to_pylist()
+            )
 
 
 @target("a_S1_L001_R1_001.fastq.gz", "b.2P.fq", "c_F.fa", "dR2.fq.zst")

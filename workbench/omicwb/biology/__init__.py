@@ -1,11 +1,11 @@
 """Id mapping, tissues, networks and GO enrichment on the tables of a lake."""
 
-from omicwb.biology.enrichment import enrich
-from omicwb.biology.graphs import Network
-from omicwb.biology.lists import IdFile
-from omicwb.biology.networks import network
-from omicwb.biology.tissues import list_tissues, tissue
-from omicwb.biology.translation import id_types, map_ids, map_table
+from omicwb.biology.enrichment.analysis import enrich
+from omicwb.biology.ids.lists import IdFile
+from omicwb.biology.ids.translation import id_types, map_ids, map_table
+from omicwb.biology.networks.analysis import network
+from omicwb.biology.networks.result import Network
+from omicwb.biology.tissues.analysis import list_tissues, tissue
 from omicwb.biology.variants import snp
 
 __all__ = [

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from omicwb.biology import lists
 from omicwb.biology.arrays import numbers
-from omicwb.biology.sources import Names, Place, Sources, check_count
+from omicwb.biology.ids import lists
+from omicwb.biology.sources.tables import Names, Place, Sources, check_count
 from omicwb.errors import UsageError
 from omicwb.lake.tables.keys import AnyCase
 

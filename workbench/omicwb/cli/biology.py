@@ -78,7 +78,7 @@ def _layout(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _ids(settings: dict[str, Any], needed: bool = True) -> Any:
     """Take the ids that were typed, and the file that was named, from the settings."""
-    from omicwb.lake.readers.tabular.ids import split
+    from omicwb.lake.readers.id_lists import split
 
     typed, path, column = (settings.pop(x) for x in ("ids", "id_file", "column"))
     layout = _layout(settings)

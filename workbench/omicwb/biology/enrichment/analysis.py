@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.biology import sqltext, statistics
-from omicwb.biology.annotations import NAMESPACES, Annotations
 from omicwb.biology.arrays import in_any_case, whole
-from omicwb.biology.graphs import Network
-from omicwb.biology.mapping import Mapper
-from omicwb.biology.sources import Names, Place, Sources, check_count
-from omicwb.biology.units import Units
+from omicwb.biology.enrichment import statistics
+from omicwb.biology.enrichment.annotations import NAMESPACES, Annotations
+from omicwb.biology.enrichment.units import Units
+from omicwb.biology.ids.mapping import Mapper
+from omicwb.biology.networks.result import Network
+from omicwb.biology.sources import sql as sqltext
+from omicwb.biology.sources.tables import Names, Place, Sources, check_count
 from omicwb.errors import InputError, UsageError, as_list, some_of
 from omicwb.lake.engine.connections import literal
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import sqltext
 from omicwb.biology.arrays import among, concat, flattened, mask
-from omicwb.biology.sources import Sources, check_choice
+from omicwb.biology.sources import sql
+from omicwb.biology.sources.tables import Sources, check_choice
 from omicwb.errors import InputError, some_of
 from omicwb.lake.engine.connections import literal
 
@@ -54,7 +54,7 @@ class Annotations:
     """The annotations of one species, without NOT, some evidence codes and other namespaces."""
 
     def __init__(self, sources: Sources, namespace: str | None, excluded: list[str]) -> None:
-        from omicwb.lake.readers.tabular.ids import split
+        from omicwb.lake.readers.id_lists import split
 
         self._sources = sources
         selects = [sources.select(table, _COLUMNS) for table in sources.need("go_annotations")]
@@ -71,7 +71,7 @@ class Annotations:
         if codes := split(" ".join(excluded).upper()):
             if absent := [x for x in codes if x not in kinds["evidence"].unique().to_pylist()]:
                 sources.note(f"no annotation has the evidence code {some_of(absent)}")
-            tests.append(f"coalesce(evidence, '') NOT IN {sqltext.listed(codes)}")
+            tests.append(f"coalesce(evidence, '') NOT IN {sql.listed(codes)}")
         if namespace is not None:
             if kinds["aspect"].null_count == len(kinds) and self._ontology is None:
                 raise InputError(
@@ -82,7 +82,7 @@ class Annotations:
         self._steps["annotations"] = f"SELECT * FROM {rows} WHERE {' AND '.join(tests)}"
 
     def _query(self, select: str) -> pa.Table:
-        return self._sources.query(sqltext.query(self._steps, select))
+        return self._sources.query(sql.query(self._steps, select))
 
     def _find_ontology(self) -> "LakeTable | None":
         """Uberon holds some GO terms too, so the ontology is the one that is mostly GO."""

@@ -18,7 +18,7 @@ from omicwb.biology.arrays import (
     texts,
     whole,
 )
-from omicwb.biology.mapping import Mapper, certain
+from omicwb.biology.ids.mapping import Mapper, certain
 
 # Ids that outlast a change of symbol, the most trusted first.
 _GENE_TYPES = "hgnc", "entrez", "ensembl_gene"

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import genes
-from omicwb.biology import ids as spelling
+from omicwb.biology import spelling
 from omicwb.biology.arrays import (
     Index,
     Mask,
@@ -20,8 +19,9 @@ from omicwb.biology.arrays import (
     replaced,
     whole,
 )
-from omicwb.biology.mapping import Mapper, certain
-from omicwb.biology.sources import check_choice
+from omicwb.biology.enrichment import genes
+from omicwb.biology.ids.mapping import Mapper, certain
+from omicwb.biology.sources.tables import check_choice
 from omicwb.errors import InputError, some_of
 
 Matches = tuple[Index, Index]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import ids as spelling
+from omicwb.biology import spelling
 from omicwb.biology.arrays import (
     Index,
     Mask,
@@ -28,7 +28,7 @@ from omicwb.biology.arrays import (
     texts,
     whole,
 )
-from omicwb.biology.sources import SECONDARY, Sources
+from omicwb.biology.sources.tables import SECONDARY, Sources
 from omicwb.errors import InputError
 from omicwb.lake.tables.keys import PLACE, AnyCase, Stems
 

@@ -12,7 +12,7 @@ from omicwb.errors import InputError, UsageError, as_list
 from omicwb.lake.fs.files import PathLike
 
 if TYPE_CHECKING:
-    from omicwb.lake.readers.tabular.titles import Known
+    from omicwb.lake.readers.id_lists import Known
 
 
 class IdFile:
@@ -36,7 +36,7 @@ class IdFile:
         self._also, self._options = list(also), options
 
     def _read(self, known: "Known") -> list[str]:
-        from omicwb.lake.readers.tabular.ids import read_ids
+        from omicwb.lake.readers.id_lists import read_ids
 
         try:
             found = [read_ids(self._path, x, known, **self._options) for x in self._columns]
@@ -53,7 +53,7 @@ def given(ids: Any, known: "Known") -> pa.Array:
 
     `known` tells which words the lake has as ids, and so which line of a file is a header.
     """
-    from omicwb.lake.readers.tabular.ids import split
+    from omicwb.lake.readers.id_lists import split
 
     if isinstance(ids, str):
         ids = split(ids) or [ids]

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import ids as spelling
-from omicwb.biology import lists
+from omicwb.biology import spelling
 from omicwb.biology.arrays import (
     Index,
     Mask,
@@ -24,8 +23,9 @@ from omicwb.biology.arrays import (
     texts,
     whole,
 )
-from omicwb.biology.links import HITS, Links, hits_of
-from omicwb.biology.sources import SECONDARY, Sources, check_choice
+from omicwb.biology.ids import lists
+from omicwb.biology.ids.links import HITS, Links, hits_of
+from omicwb.biology.sources.tables import SECONDARY, Sources, check_choice
 from omicwb.errors import InputError, UsageError, some_of
 from omicwb.lake.tables.keys import holding
 

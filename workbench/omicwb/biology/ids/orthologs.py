@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology.arrays import distinct, join, mask, numbers, replaced, same, texts, whole
-from omicwb.biology.ids import parents
-from omicwb.biology.mapping import COLUMNS, Mapper, certain, only_unique
-from omicwb.biology.sources import CHOOSE, Sources, check_count
+from omicwb.biology.ids.mapping import COLUMNS, Mapper, certain, only_unique
+from omicwb.biology.sources.tables import CHOOSE, Sources, check_count
+from omicwb.biology.spelling import parents
 from omicwb.errors import InputError, UsageError, some_of
 from omicwb.lake.tables.keys import Stems
 

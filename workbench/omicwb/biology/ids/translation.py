@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.biology import ids as spelling
+from omicwb.biology import spelling
 from omicwb.biology.arrays import numbers, ordered, spread, texts
-from omicwb.biology.mapping import Mapper
-from omicwb.biology.orthologs import across
-from omicwb.biology.sources import Names, Place, Sources, check_choice
+from omicwb.biology.ids.mapping import Mapper
+from omicwb.biology.ids.orthologs import across
+from omicwb.biology.sources.tables import Names, Place, Sources, check_choice
 from omicwb.errors import UsageError, as_list, some_of
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import ids as spelling
+from omicwb.biology import spelling
 from omicwb.biology.arrays import (
     Index,
     Mask,
@@ -23,10 +23,10 @@ from omicwb.biology.arrays import (
     texts,
     whole,
 )
-from omicwb.biology.links import GENE_TYPES, HUBS
-from omicwb.biology.mapping import Mapper
-from omicwb.biology.merging import ENDS, A, B, merge, renamed
-from omicwb.biology.sources import SECONDARY, check_choice
+from omicwb.biology.ids.links import GENE_TYPES, HUBS
+from omicwb.biology.ids.mapping import Mapper
+from omicwb.biology.interactions.edges import ENDS, A, B, merge, renamed
+from omicwb.biology.sources.tables import SECONDARY, check_choice
 from omicwb.errors import UsageError, some_of
 from omicwb.lake.tables.keys import AnyCase, Stems
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import ids as spelling
+from omicwb.biology import spelling
 from omicwb.biology.arrays import (
     among,
     codes,
@@ -19,14 +19,14 @@ from omicwb.biology.arrays import (
     same,
     whole,
 )
-from omicwb.biology.edges import Interactions
-from omicwb.biology.expression import Expression, converted
-from omicwb.biology.graphs import Network
-from omicwb.biology.mapping import Mapper, certain
-from omicwb.biology.merging import ENDS, A, B, merge, renamed
-from omicwb.biology.queries import nodes_of
-from omicwb.biology.sources import Names, Place, Sources, check_count
-from omicwb.biology.translation import translate
+from omicwb.biology.ids.mapping import Mapper, certain
+from omicwb.biology.ids.translation import translate
+from omicwb.biology.interactions.edges import ENDS, A, B, merge, renamed
+from omicwb.biology.interactions.tables import Interactions
+from omicwb.biology.networks.nodes import nodes_of
+from omicwb.biology.networks.result import Network
+from omicwb.biology.sources.tables import Names, Place, Sources, check_count
+from omicwb.biology.tissues.expression import Expression, converted
 from omicwb.errors import UsageError, some_of
 
 

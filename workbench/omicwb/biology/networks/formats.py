@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
 
-from omicwb.biology.merging import A, B
-from omicwb.biology.sources import check_choice
+from omicwb.biology.interactions.edges import A, B
+from omicwb.biology.sources.tables import check_choice
 from omicwb.errors import UsageError
 from omicwb.lake.export.outputs import open_output
 from omicwb.lake.fs.files import PathLike
 
 if TYPE_CHECKING:
-    from omicwb.biology.graphs import Network
+    from omicwb.biology.networks.result import Network
 
 _RELATIONS = {
     (True, 1): "activates",

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import ids as spelling
+from omicwb.biology import spelling
 from omicwb.biology.arrays import among, codes, join, mask, numbers, replaced, same, whole
-from omicwb.biology.edges import Interactions
-from omicwb.biology.mapping import Mapper, certain
+from omicwb.biology.ids.mapping import Mapper, certain
+from omicwb.biology.interactions.tables import Interactions
 
 _COLUMNS = ["input", "id", "id_type", "row", "is_exact"]
 

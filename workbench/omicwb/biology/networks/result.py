@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from omicwb.biology import formats
 from omicwb.biology.arrays import among, concat
-from omicwb.biology.merging import ENDS
-from omicwb.biology.sources import Sources
+from omicwb.biology.interactions.edges import ENDS
+from omicwb.biology.networks import formats
+from omicwb.biology.sources.tables import Sources
 from omicwb.errors import UsageError
 from omicwb.lake.fs.files import PathLike
 

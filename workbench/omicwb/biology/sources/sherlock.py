@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from omicwb.biology import ids as spelling
+from omicwb.biology import spelling
 from omicwb.lake.engine.connections import literal
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import sqltext
-from omicwb.biology.sherlock import dialect_of
+from omicwb.biology.sources import sql as sqltext
+from omicwb.biology.sources.sherlock import dialect_of
 from omicwb.errors import InputError, UsageError, as_list, some_of, whole_number
 from omicwb.lake.arrow import frames
 from omicwb.lake.facade import Lake

@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import anatomy, arrays
-from omicwb.biology import ids as spelling
+from omicwb.biology import arrays, spelling
 from omicwb.biology.arrays import join, ordered, replaced, same, texts, whole
-from omicwb.biology.edges import Interactions
-from omicwb.biology.expression import Expression, converted
-from omicwb.biology.mapping import Mapper, certain
-from omicwb.biology.merging import A, B
-from omicwb.biology.sources import Names, Place, Sources, check_count
+from omicwb.biology.ids.mapping import Mapper, certain
+from omicwb.biology.interactions.edges import A, B
+from omicwb.biology.interactions.tables import Interactions
+from omicwb.biology.sources.tables import Names, Place, Sources, check_count
+from omicwb.biology.tissues import anatomy
+from omicwb.biology.tissues.expression import Expression, converted
 from omicwb.errors import UsageError
 
 

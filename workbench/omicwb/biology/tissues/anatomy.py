@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow.compute as pc
 
-from omicwb.biology import sherlock
 from omicwb.biology.arrays import among, flattened, texts
-from omicwb.biology.sources import Sources
+from omicwb.biology.sources import sherlock
+from omicwb.biology.sources.tables import Sources
 from omicwb.errors import InputError, some_of
 
 if TYPE_CHECKING:

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from omicwb.biology import anatomy, sqltext
-from omicwb.biology import ids as spelling
+from omicwb.biology import spelling
 from omicwb.biology.arrays import Index, concat, in_any_case
-from omicwb.biology.mapping import Mapper
-from omicwb.biology.sources import Sources
+from omicwb.biology.ids.mapping import Mapper
+from omicwb.biology.sources import sql as sqltext
+from omicwb.biology.sources.tables import Sources
+from omicwb.biology.tissues import anatomy
 from omicwb.errors import UsageError
 from omicwb.lake.engine.connections import literal
 
