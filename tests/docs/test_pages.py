@@ -1,7 +1,9 @@
-"""Every page is listed, current and run, and what it names exists."""
+"""The manual is short, lists every page, and names only what exists."""
 
+import functools
+import inspect
 import re
-import runpy
+import tomllib
 from pathlib import Path
 
 import click
@@ -11,11 +13,31 @@ import omicwb as ow
 from omicwb.cli import cli
 from support import DOCS, ROOT, prose_of, spans_in
 
+MOST_WORDS = 25_000
+"""More than this is too much to learn from. The generated references are not counted."""
+MANUAL = [page for page in DOCS if page.startswith("docs/")]
 BLOCK = re.compile(r"^```(\w*)\n.*?^```$", re.DOTALL | re.MULTILINE)
-REFERENCE = runpy.run_path(str(ROOT / "docs/reference.py"))
-COMMANDS = {x.command_path: x.command for x in REFERENCE["commands"](click.Context(cli, None, ""))}
 OTHERS_OPTIONS = {"CHANGELOG.md", "docs/benchmarks.md", "docs/equivalents.md", "examples/README.md"}
 """These also name the options of scripts, peers or old releases."""
+
+
+def commands_under(path, command):
+    """Yield a command and all its subcommands, each with the words that call it."""
+    yield path, command
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from commands_under(f"{path} {name}", subcommand)
+
+
+COMMANDS = dict(commands_under("omicwb", cli))
+
+
+def public_names(path, module):
+    """Yield all that a package exports, with what its public subpackages export."""
+    for name in module.__all__:
+        member = getattr(module, name)
+        yield f"{path}.{name}", member
+        if inspect.ismodule(member):
+            yield from public_names(f"{path}.{name}", member)
 
 
 def text_of(page):
@@ -27,17 +49,34 @@ def options_of(command):
 
 
 def command_in(words):
+    """Split a command line into the command that it calls and the words after that."""
     command, words = cli, list(words)
     while isinstance(command, click.Group) and words and re.fullmatch(r"[a-z][\w-]*", words[0]):
         command = command.commands[words.pop(0)]
     return command, words
 
 
+def anchors_of(page):
+    if Path(page).name == "commands.md":
+        return [path.replace(" ", "-") for path in COMMANDS]
+    headings = re.findall(r"^#+ (.*)", prose_of(page).lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def test_the_manual_is_short():
+    words = sum(len(text_of(page).split()) for page in ["README.md", *MANUAL])
+    assert words <= MOST_WORDS, "leave something out, or to the help texts; do not compress it"
+
+
+@pytest.mark.parametrize("page", MANUAL)
+def test_the_readme_and_the_site_list_the_page(page):
+    assert f" {page.removeprefix('docs/')}\n" in text_of("mkdocs.yml")
+    assert page == "docs/index.md" or f"]({page})" in text_of("README.md")
+
+
 @pytest.mark.parametrize("page", DOCS)
-def test_no_page_is_left_out(page):
-    assert not page.startswith("docs") or f"]({page})" in text_of("README.md")
-    languages = set(BLOCK.findall(text_of(page)))
-    assert languages <= {"sh", "python", "console", "text"}
+def test_every_block_says_how_it_is_run(page):
+    assert set(BLOCK.findall(text_of(page))) <= {"sh", "python", "console", "text"}
 
 
 @pytest.mark.parametrize("page", DOCS)
@@ -46,9 +85,7 @@ def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = Path(page).parent / name if name else page
         assert (ROOT / target).exists(), name
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", prose_of(target).lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings], name
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
 
 
 @pytest.mark.parametrize("page", DOCS)
@@ -69,9 +106,15 @@ def test_commands_and_options_in_the_text_exist(page):
             assert first in known
 
 
-def test_the_references_are_current():
-    for name, text in REFERENCE["pages"]().items():
-        assert text_of(f"docs/{name}") == text, "run `python docs/reference.py`"
+@pytest.mark.parametrize("page", ["README.md", *MANUAL])
+def test_python_names_and_extras_in_the_text_exist(page):
+    prose = prose_of(page)
+    for path in re.findall(r"`ow\.([\w.]*\w)", prose):
+        assert functools.reduce(getattr, path.split("."), ow)
+    for method in re.findall(r"`lake\.(\w+)\(", prose):
+        assert hasattr(ow.Lake, method), method
+    extras = tomllib.loads(text_of("pyproject.toml"))["project"]["optional-dependencies"]
+    assert set(re.findall(r"pip install '\.\[(\w+)\]'", prose)) <= set(extras)
 
 
 def test_everything_in_the_references_is_explained():
@@ -80,8 +123,7 @@ def test_everything_in_the_references_is_explained():
         assert command.help, path
         for option in (x for x in command.params if isinstance(x, click.Option)):
             assert (option.help or "[")[0] != "[", (path, option.opts)
-    for _, _, things in REFERENCE["packages"]("ow", ow):
-        assert [name for name, thing in things.items() if not thing.__doc__] == []
+    assert [path for path, member in public_names("ow", ow) if not member.__doc__] == []
 
 
 def test_ci_runs_the_readmes_test_command():
