@@ -1,13 +1,14 @@
-"""Wraps each task, on a thread or a worker: it reports progress, can be stopped, and is retried."""
+"""Wrap each task, on a thread or a worker: it reports progress, can be stopped, and is retried."""
 
 import contextlib
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from omicwb.clusters.progress import listening
 from omicwb.errors import OmicwbError
@@ -17,11 +18,21 @@ log = logging.getLogger("omicwb")
 TOPIC = "omicwb-progress"
 TRIES = 3
 PAUSE = 0.1  # seconds before the second try, and four times that before the third
+WORKER_REPORT_INTERVAL = 1.0  # seconds
 
 Report = Callable[[int], None]
 
+
+class _Host(NamedTuple):
+    """Where a task sends its progress, how often, and what it holds while it runs."""
+
+    send: Report
+    interval: float = 0
+    slot: AbstractContextManager[Any] = contextlib.nullcontext()
+
+
 # All by the name of the graph, and for this process only.
-_here: dict[str, tuple[Report, AbstractContextManager[Any]]] = {}
+_here: dict[str, _Host] = {}
 _running: list[str] = []
 _stopped: set[str] = set()
 
@@ -29,14 +40,14 @@ _used_up: ContextVar[list[bool]] = ContextVar("used_up")
 
 
 def never_repeat() -> None:
-    """From inside a task: it takes something that cannot be read twice, such as a pipe."""
+    """Forbid a retry of the calling task, which takes what cannot be read twice, such as a pipe."""
     _used_up.get([]).append(True)
 
 
 @contextlib.contextmanager
 def running_here(graph: str, report: Report, slot: AbstractContextManager[Any]) -> Iterator[None]:
-    """For a graph on this process's threads, whose tasks each take a `slot`."""
-    _here[graph] = report, slot
+    """Register a graph that runs on this process's threads, whose tasks each take a `slot`."""
+    _here[graph] = _Host(report, slot=slot)
     try:
         yield
     finally:
@@ -44,30 +55,46 @@ def running_here(graph: str, report: Report, slot: AbstractContextManager[Any]) 
 
 
 def stop(graph: str) -> bool:
-    """Make a graph's tasks end at their next `advance`. Returns whether any still runs."""
+    """Make a graph's tasks end at their next `advance`, and tell whether any still runs."""
     _stopped.add(graph)
     return graph in _running
 
 
+def _host_of(graph: str) -> _Host:
+    if graph in _here:
+        return _here[graph]
+    with contextlib.suppress(KeyError, ValueError):
+        worker = sys.modules["distributed"].get_worker()
+        return _Host(
+            lambda amount: worker.log_event(TOPIC, (graph, amount)), WORKER_REPORT_INTERVAL
+        )
+    return _Host(lambda amount: None)  # one of Dask's local schedulers, chosen by the user
+
+
 class _Reporter:
-    def __init__(self, graph: str, send: Report, interval: float) -> None:
-        self._graph, self._send, self._interval = graph, send, interval
-        self._unsent, self._sent_at = 0, time.monotonic()
+    """Sends a task's progress on, and raises in a task that is to stop."""
+
+    def __init__(self, graph: str, host: _Host) -> None:
+        self._graph = graph
+        self._host = host
+        self._unsent = 0
+        self._sent_at = time.monotonic()
 
     def __call__(self, amount: int) -> None:
         if self._graph in _stopped:
             raise CancelledError
         self._unsent += amount
-        if time.monotonic() >= self._sent_at + self._interval:
+        if time.monotonic() >= self._sent_at + self._host.interval:
             self.flush()
 
     def flush(self) -> None:
-        amount, self._unsent, self._sent_at = self._unsent, 0, time.monotonic()
-        if amount or not self._interval:
-            self._send(amount)
+        amount, self._unsent = self._unsent, 0
+        self._sent_at = time.monotonic()
+        if amount or not self._host.interval:
+            self._host.send(amount)
 
 
-def _persist(report: Report, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+def _retry(report: Report, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     used_up: list[bool] = []
     _used_up.set(used_up)
     for tried in range(1, TRIES + 1):
@@ -88,18 +115,13 @@ def _persist(report: Report, function: Callable[..., Any], args: tuple[Any, ...]
 
 
 def run(graph: str, function: Callable[..., Any], *args: Any) -> Any:
-    if graph in _here:
-        send, slot = _here[graph]
-        report = _Reporter(graph, send, 0)
-    else:
-        from distributed import get_worker
-
-        worker, slot = get_worker(), contextlib.nullcontext()
-        report = _Reporter(graph, lambda amount: worker.log_event(TOPIC, (graph, amount)), 1)
+    """Call `function` as a task of the graph with this name."""
+    host = _host_of(graph)
+    report = _Reporter(graph, host)
     _running.append(graph)
     try:
-        with slot, listening(report):
-            result = _persist(report, function, args)
+        with host.slot, listening(report):
+            result = _retry(report, function, args)
         report.flush()
         return result
     finally:
