@@ -1,4 +1,4 @@
-"""The `omicwb` command. Commands parse their options and call the Python interface."""
+"""Run the `omicwb` command. Commands parse their options and call the Python interface."""
 
 import contextlib
 import gc
@@ -34,12 +34,17 @@ MODULES = {
 
 
 def _load(names: Iterable[str]) -> dict[str, click.Command]:
-    modules = [importlib.import_module(f"{__name__}.{x}") for name in names for x in MODULES[name]]
-    return {x.name: x for module in modules for x in getattr(module, "COMMANDS", ())}
+    """Import the modules of these commands, and give the commands that they define."""
+    commands = {}
+    for name in names:
+        for home in MODULES[name]:
+            module = importlib.import_module(f"{__name__}.{home}")
+            commands |= {command.name: command for command in getattr(module, "COMMANDS", ())}
+    return commands
 
 
 class _Root(click.Group):
-    """Imports only the command that is run."""
+    """The top group, which imports only the command that is run."""
 
     commands = property(lambda _: _load(MODULES), lambda *_: None)
 
@@ -47,11 +52,13 @@ class _Root(click.Group):
         return _load([name])[name] if name in MODULES else None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        """`omicwb count` is a likely first try."""
-        known = {} if args[0] in MODULES else self.commands
-        if groups := [x for x, y in known.items() if args[0] in getattr(y, "commands", ())]:
-            meant = " or ".join(f"'omicwb {group} {args[0]}'" for group in sorted(groups))
-            ctx.fail(f"No such command {args[0]!r}. Did you mean {meant}?")
+        """Point out a missing group, since `omicwb count` is a likely first try."""
+        typed = args[0]
+        known = {} if typed in MODULES else self.commands
+        groups = [name for name, group in known.items() if typed in getattr(group, "commands", ())]
+        if groups:
+            meant = " or ".join(f"'omicwb {group} {typed}'" for group in sorted(groups))
+            ctx.fail(f"No such command {typed!r}. Did you mean {meant}?")
         return super().resolve_command(ctx, args)
 
 
@@ -67,7 +74,7 @@ Every command takes --help. The manual is in the source's docs folder.""",
 )
 @click.version_option(omicwb.__version__, message="omicwb %(version)s")
 def cli() -> None:
-    """A workbench for omics data."""
+    """Count k-mers, annotate proteins, and query a lake of omics data."""
 
 
 def _refuse(message: str, args: Sequence[str]) -> None:
@@ -116,7 +123,7 @@ def _interrupt(number: int, frame: object) -> NoReturn:
 
 
 def run() -> NoReturn:
-    """The program's entry point."""
+    """Run the program, and end the process with the command's status."""
     # Under PYTHONUNBUFFERED, `print` drops whatever part of a write a pipe does not take.
     sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
     logging.basicConfig(format="omicwb: %(message)s")

@@ -1,10 +1,12 @@
-"""`omicwb cluster`."""
+"""Define `omicwb cluster`, which shows and tries a cluster's jobs."""
 
 from typing import Any
 
 import click
 
 from omicwb.cli import options
+from omicwb.clusters import profiles
+from omicwb.clusters.jobs import driver_job
 
 profile_argument = click.argument("name", metavar="PROFILE")
 
@@ -27,12 +29,8 @@ COMMANDS = [cluster]
 @options.memory
 def script(name: str, driver: bool, threads: int | None, memory: str | None) -> None:
     """Print the job script that a worker would run."""
-    from omicwb.clusters import profiles
-    from omicwb.clusters.jobs import driver_job
-
-    click.echo(
-        driver_job.script(profiles.find(name, cores=threads, memory=memory), driver), nl=False
-    )
+    profile = profiles.find(name, cores=threads, memory=memory)
+    click.echo(driver_job.script(profile, driver), nl=False)
 
 
 @cluster.command()
@@ -47,7 +45,6 @@ def check(name: str, threads: int | None, memory: str | None, **places: Any) -> 
     It must start, connect, run the same omicwb, see each PATH, and write to --scratch, which is
     by default this folder.
     """
-    from omicwb.clusters import profiles
     from omicwb.lake.admin.cluster_check import probe
 
     for finding in probe(profiles.find(name, cores=threads, memory=memory), **places):

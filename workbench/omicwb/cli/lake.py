@@ -1,4 +1,4 @@
-"""`omicwb lake`."""
+"""Define `omicwb lake`, which queries a lake and looks after it."""
 
 import json
 import os
@@ -12,20 +12,8 @@ import omicwb as ow
 from omicwb.cli import options, show
 from omicwb.errors import StorageError
 
-taxon = click.option("--taxon", type=int, help="NCBI taxon number, such as 9606.")
-version = click.option("--version", help="Such as 12.0 or 2020-10-04. Master tables need one.")
-owner = click.option("--owner", help="Whose table it is.  [default: OMICWB_OWNER, or your login]")
 pattern = click.argument("pattern", required=False)
 MOST_LISTED = 12
-
-
-def _columns(flag: str, help: str, *name: str) -> Any:
-    """A list, parted by commas or given by repeating the option."""
-
-    def split(context: object, option: object, texts: tuple[str, ...]) -> list[str]:
-        return [column.strip() for text in texts if text for column in text.split(",")]
-
-    return click.option(flag, *name, metavar="COLUMN,...", multiple=True, callback=split, help=help)
 
 
 def _spare_memory(memory: str | None) -> None:
@@ -45,7 +33,7 @@ COMMANDS = [lake]
 @lake.command()
 @click.argument("query")
 @options.lake
-@taxon
+@options.taxon
 @show.output
 @show.format
 @options.threads
@@ -85,35 +73,42 @@ def ls(pattern: str | None, lake: str | None, output: str | None, force: bool) -
     if output:
         show.show(listing(ow.Lake(lake), pattern), output, force)
     else:
-        show.few(LISTED, [[*map(x.get, LISTED)] for x in entries(ow.Lake(lake), pattern)])
+        rows = [[entry.get(name) for name in LISTED] for entry in entries(ow.Lake(lake), pattern)]
+        show.few(LISTED, rows)
 
 
 def _outline(value: Any, whole: bool = False) -> Iterator[str]:
+    """Write nested facts as indented lines. A long list is cut short, unless it is wanted whole."""
     if isinstance(value, dict):
-        for key, item in value.items():
-            lines = (
-                list(_outline(item, key in ("inputs", "files")))
-                if item not in (None, [], {})
-                else []
-            )
-            if len(lines) == 1 and not isinstance(item, dict):
-                yield f"{key}: {lines[0].removeprefix('- ')}"
-            elif lines:
-                yield from (f"{key}:", *(f"  {line}" for line in lines))
+        yield from _outline_of_dict(value)
     elif isinstance(value, list):
-        for item in value if whole else value[:MOST_LISTED]:
+        listed = value if whole else value[:MOST_LISTED]
+        for item in listed:
             lines = [", ".join(map(str, item))] if isinstance(item, list) else list(_outline(item))
-            yield from (("  " if at else "- ") + line for at, line in enumerate(lines))
-        if not whole and len(value) > MOST_LISTED:
-            yield f"- and {len(value) - MOST_LISTED:,} more"
+            yield from (f"- {line}" for line in lines[:1])
+            yield from (f"  {line}" for line in lines[1:])
+        if len(value) > len(listed):
+            yield f"- and {len(value) - len(listed):,} more"
     else:
         yield from str(value).strip().splitlines()
+
+
+def _outline_of_dict(facts: dict[str, Any]) -> Iterator[str]:
+    for key, value in facts.items():
+        if value in (None, [], {}):
+            continue
+        lines = list(_outline(value, whole=key in ("inputs", "files")))
+        if len(lines) == 1 and not isinstance(value, dict):
+            yield f"{key}: {lines[0].removeprefix('- ')}"
+        elif lines:
+            yield f"{key}:"
+            yield from (f"  {line}" for line in lines)
 
 
 @lake.command("show")
 @click.argument("table")
 @options.lake
-@taxon
+@options.taxon
 @options.json
 def show_table(table: str, lake: str | None, taxon: int | None, as_json: bool) -> None:
     """Print a table's columns, layout and lineage."""
@@ -125,21 +120,17 @@ def show_table(table: str, lake: str | None, taxon: int | None, as_json: bool) -
 @click.argument("source")
 @click.argument("name")
 @options.lake
-@version
-@taxon
-@_columns("--sort", "Sort by these, for fast look-ups of the first.")
-@_columns("--partition", "Give each value of these its own files.")
-@_columns("--id-columns", "These hold ids, which queries may then write in lower case.", "ids")
-@click.option(
-    "--format",
-    type=click.Choice(["parquet", "orc"]),
-    default="parquet",
-    show_default=True,
-    help="How the table is stored.",
+@options.version
+@options.taxon
+@options.columns("--sort", "Sort by these, for fast look-ups of the first.")
+@options.columns("--partition", "Give each value of these its own files.")
+@options.columns(
+    "--id-columns", "These hold ids, which queries may then write in lower case.", "ids"
 )
+@options.table_format
 @click.option("--append", "mode", flag_value="append", default="create", help="Add the rows.")
 @options.table
-@owner
+@options.owner
 @options.threads
 @options.memory
 @options.scratch
@@ -160,10 +151,12 @@ def save(source: str, name: str, lake: str | None, **settings: Any) -> None:
 @click.argument("folder")
 @click.argument("name")
 @options.lake
-@version
-@taxon
-@_columns("--id-columns", "These hold ids.  [default: text columns named id or ..._id]", "ids")
-@owner
+@options.version
+@options.taxon
+@options.columns(
+    "--id-columns", "These hold ids.  [default: text columns named id or ..._id]", "ids"
+)
+@options.owner
 @options.threads
 @options.force
 @options.quiet
@@ -178,8 +171,8 @@ def register(folder: str, name: str, lake: str | None, ids: list[str], **setting
 @lake.command()
 @click.argument("name")
 @options.lake
-@taxon
-@owner
+@options.taxon
+@options.owner
 def rm(name: str, lake: str | None, **settings: Any) -> None:
     """Delete a table of the project zone."""
     ow.Lake(lake).remove(name, **settings)

@@ -1,25 +1,17 @@
-"""`omicwb lake load` and `omicwb lake fetch`."""
+"""Define `omicwb lake load` and `omicwb lake fetch`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import omicwb as ow
 from omicwb.cli import options
-from omicwb.cli.lake import _columns
 from omicwb.cli.lake import lake as group
 from omicwb.cli.show import show
 
 if TYPE_CHECKING:
     from omicwb.lake.stored import LakeTable
-
-table_format = click.option(
-    "--format",
-    type=click.Choice(["parquet", "orc"]),
-    default="parquet",
-    show_default=True,
-    help="How the table is stored.",
-)
 
 
 class _WithLoaders(click.Command):
@@ -36,11 +28,18 @@ def _report(tables: "Sequence[LakeTable]") -> None:
     rows = []
     for table in tables:
         counts = table.provenance.get("counts", {})
-        row = {"table": table.id, "taxon": table.taxon, "read": counts.get("read")}
-        row |= {"rejected": counts.get("rejected")}
-        row |= {"left_out": sum(counts.get("left_out", {}).values())}
-        row |= {"merged": counts.get("merged"), "rows": table.rows}
-        rows.append(row | {"set_aside": counts.get("set_aside")})
+        rows.append(
+            {
+                "table": table.id,
+                "taxon": table.taxon,
+                "read": counts.get("read"),
+                "rejected": counts.get("rejected"),
+                "left_out": sum(counts.get("left_out", {}).values()),
+                "merged": counts.get("merged"),
+                "rows": table.rows,
+                "set_aside": counts.get("set_aside"),
+            }
+        )
     show(pa.Table.from_pylist(rows))
 
 
@@ -53,7 +52,7 @@ def _report(tables: "Sequence[LakeTable]") -> None:
 @click.option(
     "--taxon", type=int, help="The species, as an NCBI number.  [default: as the file says]"
 )
-@table_format
+@options.table_format
 @click.option("--allow-rejects", is_flag=True, help="Keep malformed rows aside, and go on.")
 @click.option("--sha256", metavar="HEX", help="Refuse a file with another checksum.")
 @click.option("--md5", metavar="HEX", help="The same, for a publisher that gives MD5.")
@@ -61,7 +60,7 @@ def _report(tables: "Sequence[LakeTable]") -> None:
 @click.option("--id-type", help="sif, bed: the type of the ids, such as entrez.")
 @click.option("--to-taxon", type=int, help="oma: the species of the second column.")
 @options.table
-@_columns("--sort", "table: sort by these.")
+@options.columns("--sort", "table: sort by these.")
 @options.threads
 @options.memory
 @options.scratch
@@ -72,9 +71,7 @@ def load(source: str, inputs: tuple[str, ...], lake: str | None, **settings: Any
 
     SOURCE says what the files are, such as omnipath, or table for your own. --help lists them all.
     """
-    from omicwb.lake.facade import Lake
-
-    _report([Lake(lake).load(source, *inputs, **settings)])
+    _report([ow.Lake(lake).load(source, *inputs, **settings)])
 
 
 @group.command()
@@ -85,7 +82,7 @@ def load(source: str, inputs: tuple[str, ...], lake: str | None, **settings: Any
 )
 @click.option("--mirror", metavar="URL", help="A folder or server with each file as HOST/PATH.")
 @click.option("--list", "listing", is_flag=True, help="Print the addresses, and fetch nothing.")
-@table_format
+@options.table_format
 @options.threads
 @options.memory
 @options.scratch
@@ -93,10 +90,9 @@ def load(source: str, inputs: tuple[str, ...], lake: str | None, **settings: Any
 @options.cluster
 def fetch(name: str, lake: str | None, listing: bool, **settings: Any) -> None:
     """Download and load id mappings, interactions, tissues and GO. SPECIES is `human`."""
-    from omicwb.lake.facade import Lake
     from omicwb.lake.loaders import starter
 
     if listing:
         show(starter.listing(name))
     else:
-        _report(Lake(lake).fetch(name, **settings))
+        _report(ow.Lake(lake).fetch(name, **settings))

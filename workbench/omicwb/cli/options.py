@@ -1,10 +1,13 @@
-"""Options that mean the same in every command."""
+"""Define the options that mean the same in every command."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import click
+
+from omicwb.clusters import launch, profiles
+from omicwb.clusters.jobs import driver_job
 
 threads = click.option(
     "-t", "--threads", type=int, help="Threads to use.  [default: all that the job has]"
@@ -18,6 +21,16 @@ quiet = click.option(
 )
 lake = click.option(
     "--lake", metavar="URL", envvar="OMICWB_LAKE", show_envvar=True, help="A folder or s3:// URL."
+)
+taxon = click.option("--taxon", type=int, help="NCBI taxon number, such as 9606.")
+version = click.option("--version", help="Such as 12.0 or 2020-10-04. Master tables need one.")
+owner = click.option("--owner", help="Whose table it is.  [default: OMICWB_OWNER, or your login]")
+table_format = click.option(
+    "--format",
+    type=click.Choice(["parquet", "orc"]),
+    default="parquet",
+    show_default=True,
+    help="How the table is stored.",
 )
 header = click.option(
     "--header/--no-header",
@@ -42,15 +55,22 @@ suspect_rows = click.option(
 )
 
 
+def columns(flag: str, help: str, *name: str) -> Any:
+    """Make an option for a list of columns, parted by commas or given by repeating it."""
+
+    def split(context: object, option: object, texts: tuple[str, ...]) -> list[str]:
+        return [column.strip() for text in texts if text for column in text.split(",")]
+
+    return click.option(flag, *name, metavar="COLUMN,...", multiple=True, callback=split, help=help)
+
+
 def table(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options of a command that reads a user's table: the fields of `TableOptions`."""
     return header(skip(text(decimal(dates(suspect_rows(command))))))
 
 
 def _submit(where: str, sizes: dict[str, Any]) -> None:
-    from omicwb.clusters import profiles
-    from omicwb.clusters.jobs import driver_job
-
+    """Submit the running command as a batch job, without its `--submit`."""
     args = list(click.get_current_context().obj)
     args.remove("--submit")
     job, name = driver_job.submit(profiles.find(where, **sizes), args)
@@ -59,7 +79,10 @@ def _submit(where: str, sizes: dict[str, Any]) -> None:
 
 
 def cluster(command: Callable[..., None]) -> Callable[..., None]:
-    """Goes next to the function, under `threads` and `memory`, which then describe each job."""
+    """Add the options that choose a cluster, and run the command on it.
+
+    This goes next to the function, under `threads` and `memory`, which then describe each job.
+    """
 
     @click.option(
         "--cluster",
@@ -76,8 +99,6 @@ def cluster(command: Callable[..., None]) -> Callable[..., None]:
             if submit or jobs is not None:
                 raise click.UsageError("--jobs and --submit need --cluster")
             return command(**settings)
-        from omicwb.clusters import launch, profiles
-
         sizes = {"jobs": jobs}
         # Workers that are not ours have their size already, but tasks can still be made smaller.
         if profiles.find(where).kind != "scheduler":
@@ -92,5 +113,8 @@ def cluster(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def job(command: Callable[..., None]) -> Callable[..., None]:
-    """All the options of a command that runs a graph and writes something. Goes next to it."""
+    """Add all the options of a command that runs a graph and writes something.
+
+    This goes next to the function.
+    """
     return threads(memory(scratch(force(quiet(cluster(command))))))

@@ -1,9 +1,10 @@
-"""A table on standard output: aligned on a terminal, and TSV in a pipe."""
+"""Print a table: aligned on a terminal, and as TSV in a pipe."""
 
+import csv
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -21,11 +22,13 @@ format = click.option(
 )
 MEASURED_ROWS = 1000
 WIDEST = 60  # a longer cell pushes its own row aside, and not every row
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def show(
     data: Any, output: str | None = None, force: bool = False, format: str | None = None
 ) -> None:
+    """Write rows to the file `output`, or else print them."""
     from omicwb.lake.arrow import frames
     from omicwb.lake.export import row_files
 
@@ -37,7 +40,8 @@ def show(
     with frames.reading(data) as (schema, batches):
         if sys.stdout.isatty() and not format:
             _align(schema, batches)
-            if re.match("uint64|fixed_size", str({x.name: x.type for x in schema}.get("kmer"))):
+            types = {field.name: str(field.type) for field in schema}
+            if types.get("kmer", "").startswith(("uint64", "fixed_size")):
                 remark("kmer is packed; in SQL, kmer_text(kmer, k) spells it out.", True)
         else:
             sys.stdout.flush()
@@ -45,39 +49,47 @@ def show(
 
 
 def few(names: Sequence[str], rows: Sequence[Sequence[str | int | None]]) -> None:
-    """As `show`, for texts and whole numbers in hand. It needs no Arrow, which is slow to load."""
-    texts = [["" if x is None else str(x) for x in row] for row in rows]
+    """Print a few rows of texts and whole numbers, without Arrow, which is slow to load."""
+    texts = [["" if cell is None else str(cell) for cell in row] for row in rows]
     if sys.stdout.isatty():
-        _print(
-            names, texts, [any(isinstance(x[at], int) for x in rows) for at in range(len(names))]
-        )
+        numeric = [any(isinstance(row[at], int) for row in rows) for at in range(len(names))]
+        _print(names, texts, numeric)
     else:
-        import csv
-
         csv.writer(sys.stdout, delimiter="\t", lineterminator="\n").writerows([names, *texts])
 
 
 def _align(schema: Any, batches: Iterable[Any]) -> None:
+    """Print Arrow batches in aligned columns."""
     import pyarrow as pa
 
     from omicwb.lake.export.row_files import as_text
 
-    columns = ([as_text(column).to_pylist() for column in batch.columns] for batch in batches)
-    numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
-    rows = (row for some in columns for row in zip(*some, strict=True))
-    _print(schema.names, rows, [any(test(x) for test in numeric) for x in schema.types])
+    def rows() -> Iterator[tuple[str, ...]]:
+        for batch in batches:
+            columns = [as_text(column).to_pylist() for column in batch.columns]
+            yield from zip(*columns, strict=True)
+
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+    numeric = [any(test(kind) for test in tests) for kind in schema.types]
+    _print(schema.names, rows(), numeric)
+
+
+def _escaped(row: Iterable[str]) -> list[str]:
+    """Spell out control characters, which a terminal would obey."""
+    return [_CONTROL.sub(lambda found: repr(found[0])[1:-1], cell) for cell in row]
 
 
 def _print(names: Sequence[str], texts: Iterable[Sequence[str]], numeric: Sequence[bool]) -> None:
-    def cells(row: Iterable[str]) -> list[str]:
-        return [re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda x: repr(x[0])[1:-1], cell) for cell in row]
-
-    rows = map(cells, texts)
-    first = [cells(names), *itertools.islice(rows, MEASURED_ROWS)]
+    """Print rows in columns that are as wide as the first rows need."""
+    rows = map(_escaped, texts)
+    first = [_escaped(names), *itertools.islice(rows, MEASURED_ROWS)]
     widths = [min(max(map(len, column)), WIDEST) for column in zip(*first, strict=True)]
-    pads = [str.rjust if x else str.ljust for x in numeric]
     for row in itertools.chain(first, rows):
-        print("  ".join(pad(x, n) for pad, x, n in zip(pads, row, widths, strict=True)).rstrip())
+        cells = [
+            cell.rjust(width) if is_number else cell.ljust(width)
+            for cell, width, is_number in zip(row, widths, numeric, strict=True)
+        ]
+        print("  ".join(cells).rstrip())
 
 
 def used(tables: Iterable[Any]) -> None:
@@ -87,6 +99,6 @@ def used(tables: Iterable[Any]) -> None:
 
 
 def remark(text: str, shown: bool) -> None:
-    """A closing line for someone at a terminal."""
+    """Print a closing line, if someone is at a terminal to read it."""
     if shown and sys.stderr.isatty():
         click.echo(text, err=True)

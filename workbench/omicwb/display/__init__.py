@@ -1,1 +1,4 @@
-"""Draw figures, and show results in a notebook."""
+"""Draw figures, and show results in a notebook.
+
+`figure` has the class that plots are drawn on, and `reprs` writes HTML tables.
+"""

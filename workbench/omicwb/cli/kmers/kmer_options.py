@@ -1,4 +1,4 @@
-"""Options that several `omicwb kmers` commands have."""
+"""Define the options that several `omicwb kmers` commands share."""
 
 import click
 
@@ -26,12 +26,10 @@ table_output = click.option(
 
 
 def check_outputs(force: bool, plot: str | None, output: str | None = None) -> None:
-    """Before long work, whose result would otherwise be lost to the same refusal at its end."""
-    from omicwb.lake.export import plot_files
+    """Refuse outputs that cannot be written before the long work starts, and not after it."""
+    from omicwb.lake.export import plot_files, row_files
 
     if plot is not None:
         plot_files.check(plot, force)
     if output not in (None, "-"):
-        from omicwb.lake.export import row_files
-
         row_files.check(str(output), force)

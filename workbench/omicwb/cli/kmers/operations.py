@@ -1,4 +1,4 @@
-"""`omicwb kmers query`, `union`, `intersect`, `subtract`, `where`, `filter` and `import`."""
+"""Define the `omicwb kmers` commands that look up, combine, filter by and import tables."""
 
 import os
 from typing import Any
@@ -53,6 +53,8 @@ def query(
 
 
 def _operation(name: str, rules: list[str], usual: str, summary: str) -> None:
+    """Add the command for one set operation."""
+
     @kmers.command(name, help=f"{summary}\n\nA set of samples stands for all its tables.")
     @click.argument("tables", metavar="TABLE...", nargs=-1, required=True)
     @kmer_options.table_output
@@ -132,7 +134,8 @@ def filter(output: tuple[str, ...], **settings: Any) -> None:
       omicwb kmers filter host.kmers R1.fq R2.fq --mode drop -o 1.fq -o 2.fq
     """
     done = ow.kmers.filter(output=output or None, **settings)
-    changed = f", {done.changed:,} of them changed" * (settings["mode"] in ("trim", "mask"))
+    is_edit = settings["mode"] in ("trim", "mask")
+    changed = f", {done.changed:,} of them changed" if is_edit else ""
     show.remark(f"Wrote {done.written:,} of {done.reads:,} reads{changed}.", settings["progress"])
 
 

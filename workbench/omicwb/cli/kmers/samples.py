@@ -1,4 +1,4 @@
-"""`omicwb kmers matrix` and `compare`: commands on many samples."""
+"""Define `omicwb kmers matrix` and `compare`, the commands on many samples."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""`omicwb kmers profile` and `balance`: commands that describe an input's k-mers."""
+"""Define `omicwb kmers profile` and `balance`, which describe an input's k-mers."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""`omicwb kmers`."""
+"""Define `omicwb kmers`, with the commands that count a table and print it."""
 
 import dataclasses
 import json
@@ -73,16 +73,17 @@ def count(
     standard input.
     """
     sheet_options = {name: settings.pop(name) for name in SHEET_OPTIONS}
-    ways = {"sheet": samples is not None, "name": per_sample, "record": per_record}
-    if sum(ways.values()) > 1:
+    asked = {"sheet": samples is not None, "name": per_sample, "record": per_record}
+    groupings = [grouping for grouping, is_asked in asked.items() if is_asked]
+    if len(groupings) > 1:
         raise click.UsageError("give only one of --samples, --per-sample and --per-record")
-    if bool(inputs) == ways["sheet"]:
+    if bool(inputs) == (samples is not None):
         raise click.UsageError("give either INPUT, which is - for a pipe, or --samples SHEET")
     if samples is None and any(value not in (None, ()) for value in sheet_options.values()):
         raise click.UsageError("the options for reading a table need --samples SHEET")
-    for by in filter(ways.get, ways):
+    if groupings:
         tables = ow.kmers.count_samples(
-            inputs or samples, by=by, at_once=at_once, **sheet_options, **settings
+            inputs or samples, by=groupings[0], at_once=at_once, **sheet_options, **settings
         )
         show.remark(f"The set has {len(tables):,} samples.", settings["progress"])
         return
@@ -126,7 +127,8 @@ def stats(table: str, as_json: bool) -> None:
     values["canonical"] = json.dumps(values["canonical"])
     if sys.stdout.isatty():
         for name, value in values.items():
-            click.echo(f"{name:<12}{value:>16{',' if isinstance(value, int) else ''}}")
+            shown = f"{value:,}" if isinstance(value, int) else value
+            click.echo(f"{name:<12}{shown:>16}")
     else:
         click.echo("\t".join(values) + "\n" + "\t".join(map(str, values.values())))
 

@@ -1,11 +1,11 @@
-"""`omicwb array`."""
+"""Define `omicwb array`, which stores arrays in a lake."""
 
 from typing import Any
 
 import click
 
+import omicwb as ow
 from omicwb.cli import options
-from omicwb.cli.lake import owner, taxon, version
 from omicwb.cli.show import show
 
 
@@ -23,23 +23,22 @@ def array() -> None:
 @click.option("--group", metavar="PATH", help="The group of a NetCDF 4 file or a Zarr store.")
 @click.option("--encoding", help="Of NetCDF's text, if it is not UTF-8 and does not say.")
 @options.table
-@version
-@taxon
-@owner
+@options.version
+@options.taxon
+@options.owner
 @options.job
 def load(inputs: tuple[str, ...], name: str, lake: str | None, **settings: Any) -> None:
     """Store NetCDF, Zarr, a k-mer matrix or a table as the array NAME, such as project.ctd."""
     import pyarrow as pa
 
-    from omicwb.polystore.arrays.calls import save
-
-    stored = save(lake, inputs, name, **settings)
-    found = stored.properties
+    stored = ow.polystore.arrays.save(lake, inputs, name, **settings)
+    dimensions = [f"{axis['name']}={axis['size']}" for axis in stored.properties["dimensions"]]
+    attributes = [attribute["name"] for attribute in stored.properties["attributes"]]
     row = {
         "array": stored.id,
-        "dimensions": ", ".join(f"{x['name']}={x['size']}" for x in found["dimensions"]),
-        "attributes": ", ".join(x["name"] for x in found["attributes"]),
-        "cells": found["cells"],
+        "dimensions": ", ".join(dimensions),
+        "attributes": ", ".join(attributes),
+        "cells": stored.properties["cells"],
     }
     show(pa.Table.from_pylist([row]))
 

@@ -1,12 +1,12 @@
-"""`omicwb postgres`."""
+"""Define `omicwb postgres`, which links and queries a PostgreSQL database."""
 
 import sys
 from typing import Any
 
 import click
 
+import omicwb as ow
 from omicwb.cli import options, show
-from omicwb.cli.lake import owner
 
 env = click.option("--env", metavar="NAME", help="The environment variable with the address.")
 service = click.option("--service", metavar="NAME", help="An entry of ~/.pg_service.conf.")
@@ -31,13 +31,11 @@ COMMANDS = [postgres]
 @service
 @schema
 @click.option("--writable", is_flag=True, help="Allow new and temporary tables in the database.")
-@owner
+@options.owner
 @options.force
 def link(lake: str | None, **settings: Any) -> None:
     """Name a database's tables, or only TABLES, as NAMESPACE.table. No rows are copied."""
-    from omicwb.polystore import postgres
-
-    for table in postgres.link(lake, **settings):
+    for table in ow.polystore.postgres.link(lake, **settings):
         click.echo(table.id)
 
 
@@ -50,9 +48,9 @@ def link(lake: str | None, **settings: Any) -> None:
 @options.force
 def sql(query: str, lake: str | None, output: str | None, force: bool, **settings: Any) -> None:
     """Run a read-only query in PostgreSQL's own SQL, or with - the one on standard input."""
-    from omicwb.polystore import postgres
-
-    result = postgres.sql(lake, sys.stdin.read() if query == "-" else query, **settings)
+    result = ow.polystore.postgres.sql(
+        lake, sys.stdin.read() if query == "-" else query, **settings
+    )
     show.show(result, output, force)
 
 
@@ -63,10 +61,8 @@ def sql(query: str, lake: str | None, output: str | None, force: bool, **setting
 @env
 @service
 @schema
-@owner
+@options.owner
 @options.force
 def write(lake: str | None, **settings: Any) -> None:
     """Copy SOURCE, a lake object or a query, to a new table in PostgreSQL, linked as NAME."""
-    from omicwb.polystore import postgres
-
-    click.echo(postgres.write(lake, **settings).id)
+    click.echo(ow.polystore.postgres.write(lake, **settings).id)

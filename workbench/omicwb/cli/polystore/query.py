@@ -1,4 +1,4 @@
-"""`omicwb query`."""
+"""Define `omicwb query`, which runs a polystore query."""
 
 import sys
 from typing import Any
@@ -7,13 +7,12 @@ import click
 
 import omicwb as ow
 from omicwb.cli import options, show
-from omicwb.cli.lake import taxon
 
 
 @click.command()
 @click.argument("text", metavar="QUERY")
 @options.lake
-@taxon
+@options.taxon
 @show.output
 @show.format
 @click.option("--save", metavar="NAME", help="Store the result in the lake, as project.NAME or so.")

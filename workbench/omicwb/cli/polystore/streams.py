@@ -1,15 +1,13 @@
-"""`omicwb stream`."""
+"""Define `omicwb stream`, which feeds streams and reads their windows."""
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import omicwb as ow
 from omicwb.cli import options, show
-
-if TYPE_CHECKING:
-    from omicwb.polystore.streams import Stream
 
 
 @click.group()
@@ -20,13 +18,8 @@ def stream() -> None:
 COMMANDS = [stream]
 
 
-def _stream(lake: str | None, name: str, *settings: Any) -> "Stream":
-    from omicwb.polystore.streams import Stream
-
-    return Stream(lake, name, *settings)
-
-
-def _feeding(command: Callable[..., None]) -> Callable[..., None]:
+def _feed_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options of the commands that feed a stream."""
     for option in (
         options.quiet,
         click.option(
@@ -50,7 +43,7 @@ def _feeding(command: Callable[..., None]) -> Callable[..., None]:
 @stream.command()
 @click.argument("name")
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
-@_feeding
+@_feed_options
 @options.memory
 @options.scratch
 def load(
@@ -64,7 +57,8 @@ def load(
 ) -> None:
     """Add the rows of finished files that the stream NAME lacks. - is standard input."""
     for path in paths:
-        _say_added(name, progress, _stream(lake, name, time, lateness).load(path, **settings))
+        added = ow.polystore.streams.Stream(lake, name, time, lateness).load(path, **settings)
+        _say_added(name, progress, added)
 
 
 def _say_added(name: str, progress: bool, added: int) -> None:
@@ -78,7 +72,7 @@ def _say_added(name: str, progress: bool, added: int) -> None:
 @click.option("--once", is_flag=True, help="Take what the file has now, and end.")
 @click.option("--every", metavar="SPAN", default="1s", show_default=True, help="How often to look.")
 @click.option("--skip-bad", is_flag=True, help="Warn of a malformed line, and go on without it.")
-@_feeding
+@_feed_options
 def follow(
     name: str,
     path: str,
@@ -90,7 +84,8 @@ def follow(
 ) -> None:
     """Add each line that a growing file gains. After a stop or a crash, run it again."""
     say = functools.partial(_say_added, name, progress)
-    if not _stream(lake, name, time, lateness).follow(path, on_batch=say, **settings):
+    fed = ow.polystore.streams.Stream(lake, name, time, lateness)
+    if not fed.follow(path, on_batch=say, **settings):
         say(0)
 
 
@@ -124,8 +119,9 @@ def windows(
     force: bool,
     **settings: Any,
 ) -> None:
-    """Windows of SIZE, such as 1h, with aggregates like 'avg(salinity)', or with every mean."""
-    show.show(_stream(lake, name).windows(size, step, *aggregates, **settings), output, force)
+    """Print windows of SIZE, such as 1h, with aggregates like 'avg(salinity)' or every mean."""
+    rows = ow.polystore.streams.Stream(lake, name).windows(size, step, *aggregates, **settings)
+    show.show(rows, output, force)
 
 
 @stream.command()
@@ -135,4 +131,4 @@ def status(name: str, lake: str | None) -> None:
     """Count a stream's rows and late rows, and give its times and its watermark."""
     from omicwb.polystore.streams import snapshot
 
-    show.show(snapshot.status(_stream(lake, name).snapshot()))
+    show.show(snapshot.status(ow.polystore.streams.Stream(lake, name).snapshot()))

@@ -1,11 +1,11 @@
-"""`omicwb text`."""
+"""Define `omicwb text`, which indexes and searches texts."""
 
 from typing import Any
 
 import click
 
+import omicwb as ow
 from omicwb.cli import options, show
-from omicwb.cli.lake import _columns, owner, version
 
 stem = click.option("--stem", is_flag=True, help="Match English words in any form.")
 prefix = click.option("--prefix", help="Only what begins with this.")
@@ -27,8 +27,8 @@ COMMANDS = [text]
 @click.option("--encoding", default="UTF-8", show_default=True, help="Of plain text files.")
 @click.option("--skip-bad", is_flag=True, help="Go on without the files that cannot be read.")
 @stem
-@version
-@owner
+@options.version
+@options.owner
 @options.threads
 @options.memory
 @options.scratch
@@ -37,9 +37,7 @@ COMMANDS = [text]
 @options.cluster
 def load(lake: str | None, **settings: Any) -> None:
     """Index the text, Markdown, HTML, PDF and docx files in FOLDER as NAME."""
-    from omicwb.polystore import text
-
-    stored = text.load(lake, **settings).stored
+    stored = ow.polystore.text.load(lake, **settings).stored
     if settings["progress"]:
         click.echo(f"Loaded {stored.rows:,} files as {stored.key}.", err=True)
 
@@ -49,18 +47,16 @@ def load(lake: str | None, **settings: Any) -> None:
 @click.argument("name")
 @options.lake
 @click.option("--key", metavar="COLUMN", help="What `scan` goes by.  [default: the row's number]")
-@_columns("--search", "Index only these.  [default: all that hold text]")
+@options.columns("--search", "Index only these.  [default: all that hold text]")
 @stem
-@version
-@owner
+@options.version
+@options.owner
 @options.memory
 @options.scratch
 @options.force
 def save(lake: str | None, **settings: Any) -> None:
     """Index the rows of SOURCE, a lake table or a query, as NAME."""
-    from omicwb.polystore import text
-
-    stored = text.save(lake, **settings).stored
+    stored = ow.polystore.text.save(lake, **settings).stored
     click.echo(f"Saved {stored.rows:,} rows as {stored.key}.", err=True)
 
 
@@ -75,7 +71,7 @@ def save(lake: str | None, **settings: Any) -> None:
     help="Match all of the words (the default), any of them, or a query in FTS5's syntax.",
 )
 @click.option("-n", "--limit", type=int, help="Only the best N.")
-@_columns("--columns", "Print these, which may include score and snippet.")
+@options.columns("--columns", "Print these, which may include score and snippet.")
 @click.option("--snippet", default=16, show_default=True, help="How many words a snippet has.")
 @show.output
 @options.force
