@@ -1,4 +1,4 @@
-"""Which cluster is current. Asking loads no part of `distributed`."""
+"""Know which cluster is current, without loading any part of `distributed`."""
 
 import contextlib
 import inspect
@@ -6,14 +6,25 @@ import sys
 import threading
 import traceback
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from omicwb.clusters.launch import Cluster
+from omicwb.clusters.jobs.fleet import Fleet
 
 _CAN_YIELD = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
-opened: list["Cluster"] = []
+
+class OpenCluster(Protocol):
+    """What a runner needs of the cluster that `ow.cluster` made."""
+
+    client: Any
+    fleet: Fleet | None
+    is_entered: bool
+
+    def close(self) -> None:
+        """Stop the cluster, and make the one before it current."""
+
+
+opened: list[OpenCluster] = []
 """What `ow.cluster` has made and not closed. The last is current."""
 
 
@@ -32,6 +43,7 @@ def client() -> Any:
 
 
 def default_client() -> Any:
+    """Give the `Client` that the user has made, if there is one."""
     if "distributed" in sys.modules:
         with contextlib.suppress(ValueError):
             return sys.modules["distributed"].default_client()
@@ -56,7 +68,8 @@ def _can_answer(client: Any) -> bool:
         return False
     # The id proves nothing, as a fork gives the ids of the threads that it lost to new ones.
     calls = _calls_of(thread)
-    return any(x.f_code.co_name == "run_forever" and x.f_locals["self"] is loop for x in calls)
+    loops = [call.f_locals["self"] for call in calls if call.f_code.co_name == "run_forever"]
+    return loop in loops
 
 
 def _calls_of(thread: int) -> list[FrameType]:

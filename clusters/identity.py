@@ -1,4 +1,4 @@
-"""Exactly which software, and which process, this is."""
+"""Identify this software and this process, so that machines can tell if they match."""
 
 import functools
 import hashlib
@@ -12,7 +12,10 @@ import omicwb
 
 @functools.cache
 def software() -> str:
-    """Installs from git share a version number, so the sources are part of the answer."""
+    """Describe the installed omicwb, Dask and Python.
+
+    Installs from git share a version number, so a hash of the sources is part of the answer.
+    """
     from dask import __version__ as version  # type: ignore[attr-defined]
 
     digests = []
@@ -27,7 +30,7 @@ def software() -> str:
 
 
 def machine() -> str:
-    """Processes with the same answer see the same process ids. Machines may share a name."""
+    """Name this machine, so that processes with the same answer see the same process ids."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{socket.gethostname()} {boot} {os.readlink('/proc/self/ns/pid')}"
@@ -36,6 +39,7 @@ def machine() -> str:
 
 
 def is_running(pid: int) -> bool:
+    """Tell whether a process of this machine is alive."""
     import psutil
 
     try:

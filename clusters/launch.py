@@ -1,22 +1,24 @@
-"""`ow.cluster`: choose where the work runs."""
+"""Choose where the work runs, with `ow.cluster`."""
 
 import atexit
 import contextlib
 import os
 import signal
 import threading
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from omicwb.clusters import current, profiles, resources
+from omicwb.clusters.jobs import scheduler, sizes
+from omicwb.clusters.jobs.fleet import Fleet
 from omicwb.clusters.profiles import Profile
 from omicwb.errors import UsageError
 
-if TYPE_CHECKING:
-    from omicwb.clusters.jobs.fleet import Fleet
-
 
 def _clear_up_on_signals(stack: contextlib.ExitStack) -> None:
-    """A script gets SIGTERM at its walltime, and would die of it with its jobs still queued."""
+    """Turn SIGTERM and SIGHUP into an orderly exit.
+
+    A script gets SIGTERM at its walltime, and would die of it with its jobs still queued.
+    """
 
     def leave(number: int, frame: object) -> None:
         raise SystemExit(128 + number)
@@ -32,7 +34,10 @@ def _clear_up_on_signals(stack: contextlib.ExitStack) -> None:
 
 
 class Cluster:
-    """Current from when it is made until it is closed. `client` is None for threads."""
+    """A cluster that is current from when it is made until it is closed.
+
+    `client` is its Dask `Client`, or None for threads.
+    """
 
     def __init__(self, profile: Profile, client: Any = None) -> None:
         self.profile, self.client = profile, client
@@ -41,16 +46,14 @@ class Cluster:
         self._owner = os.getpid()
         with contextlib.ExitStack() as stack:
             if client is None and profile.kind != "threads":
-                from omicwb.clusters.jobs import scheduler, sizes
-
                 if profile.kind == "scheduler":
                     self.client = scheduler.connect(profile, stack)
                 else:
                     _clear_up_on_signals(stack)
                     self.profile = sizes.sized(profile)
                     self.client, self.fleet = scheduler.host(self.profile, stack)
-            sizes = (profile.cores, profile.memory) if self.client is None else (None, None)
-            stack.enter_context(resources.by_default(*sizes))
+            own = (profile.cores, profile.memory) if self.client is None else (None, None)
+            stack.enter_context(resources.by_default(*own))
             current.opened.append(self)
             stack.callback(current.opened.remove, self)
             atexit.register(self.close)
@@ -85,7 +88,8 @@ class Cluster:
         elif self.fleet:
             connected = len(self.client.cluster.scheduler.workers)
             words.append(f"{connected} of {len(self.fleet.jobs)} jobs connected")
-            words += [f"dashboard at {self.client.dashboard_link}"] * self.profile.dashboard
+            if self.profile.dashboard:
+                words.append(f"dashboard at {self.client.dashboard_link}")
         return f"<omicwb cluster: {', '.join(words)}>"
 
 

@@ -14,7 +14,7 @@ R = TypeVar("R")
 def map_ahead(
     function: Callable[[T], R], items: Iterable[T], threads: int, depth: int
 ) -> Generator[R, None, None]:
-    """`map` on helper threads, at most `depth` results ahead of the caller."""
+    """Map a function on helper threads, at most `depth` results ahead of the caller."""
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads, "omicwb-ahead")
     try:

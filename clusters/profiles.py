@@ -1,4 +1,4 @@
-"""What a cluster is to be: a kind and its settings, from arguments and from a TOML file."""
+"""Read what a cluster is to be, a kind and its settings, from arguments and a TOML file."""
 
 import datetime
 import difflib
@@ -38,7 +38,10 @@ _LEAST = {"jobs": 1, "min_jobs": 0, "cores": 1, "port": 1}
 
 @dataclass(frozen=True)
 class Profile:
-    """docs/clusters.md describes each field. Sizes are in bytes, and times in seconds."""
+    """A kind of cluster and its settings, which the manual's page on clusters describes.
+
+    Sizes are in bytes, and times in seconds.
+    """
 
     kind: str
     jobs: int | None = None
@@ -71,7 +74,7 @@ class Profile:
 
 
 def seconds_in(name: str, value: Any) -> int:
-    """Schedulers disagree on what `2:00` and `120` mean, so neither is taken."""
+    """Read a walltime. Schedulers disagree on what `2:00` and `120` mean, so neither is taken."""
     if isinstance(value, datetime.timedelta):
         value = f"{int(value.total_seconds())}s"
     text, seconds = str(value).strip(), 0.0
@@ -95,6 +98,7 @@ def _lines(name: str, value: Any) -> tuple[str, ...]:
 
 
 def _checked(name: str, value: Any) -> Any:
+    """Check one setting, and give it in the form that a `Profile` holds."""
     if name in _LEAST:
         most = 65535 if name == "port" else MOST_JOBS
         if type(value) is not int or not _LEAST[name] <= value <= most:
@@ -123,15 +127,21 @@ def _checked(name: str, value: Any) -> Any:
         raise UsageError(
             f"{name} must be one {'word' if name in _WORDS else 'line'}, not {value!r}"
         )
-    if name in _PATHS and (unset := re.search(r"\$\{?\w+", text := os.path.expandvars(text))):
+    return _absolute(name, text) if name in _PATHS else text
+
+
+def _absolute(name: str, path: str) -> str:
+    """Expand a setting's path. A bare `python` is left for the worker's PATH to find."""
+    path = os.path.expandvars(path)
+    if unset := re.search(r"\$\{?\w+", path):
         raise UsageError(f"{name} has the variable {unset[0]}, which is not set here")
-    if name in _PATHS and (name != "python" or os.sep in text):
-        return os.path.abspath(os.path.expanduser(text))
-    return text
+    if name == "python" and os.sep not in path:
+        return path
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def profiles_path() -> Path:
-    """Never the working folder: a profile's `setup` is code."""
+    """Find the file of saved profiles. It is never the working folder's, as `setup` is code."""
     home = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
     return Path(os.environ.get("OMICWB_CLUSTERS") or f"{home}/omicwb/clusters.toml").expanduser()
 
@@ -156,6 +166,7 @@ def _nearest(word: str, choices: Any) -> str:
 
 
 def _made(settings: dict[str, Any]) -> Profile:
+    """Check the settings of one kind of cluster, and make its profile."""
     kind = str(settings.pop("kind")).lower()
     if kind not in SETTINGS:
         raise UsageError(f"there is no kind of cluster {kind!r}; {_nearest(kind, SETTINGS)}")
@@ -174,12 +185,13 @@ def _made(settings: dict[str, Any]) -> Profile:
 
 
 def find(name: str, **changes: Any) -> Profile:
-    """By a profile's name, a kind or a scheduler's address. Changes that are None are left out."""
+    """Get a profile by its name, its kind or a scheduler's address, with any changes not None."""
     changes = {key: value for key, value in changes.items() if value is not None}
     if "://" in name or re.fullmatch(r"[\w.-]+:\d+", name):
         return _made({"kind": "scheduler", "address": name} | changes)
     saved = _saved_profiles()
-    found = name if name in saved else next((x for x in saved if x.lower() == name.lower()), None)
+    alike = (heading for heading in saved if heading.lower() == name.lower())
+    found = name if name in saved else next(alike, None)
     if found is None:
         if name.lower() not in SETTINGS:
             raise UsageError(

@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar on a terminal or in a notebook, timed lines in a batch job."""
+"""Show progress on stderr: a bar on a terminal or in a notebook, timed lines in a batch job."""
 
 import contextlib
 import html
@@ -34,11 +34,13 @@ class _CellBar:
         self._handle = sys.modules["IPython.display"].display({}, raw=True, display_id=True)
 
     def show(self, line: str, done: int, total: int | None) -> None:
+        """Draw the bar again."""
         extent = f' value="{done}" max="{total}"' if total else ""
         bar = f"<progress{extent}></progress> <code>{html.escape(line)}</code>"
         self._handle.update({"text/html": bar, "text/plain": line}, raw=True)
 
     def close(self) -> None:
+        """Take the bar away."""
         self._handle.update({"text/html": "", "text/plain": ""}, raw=True)
 
 
@@ -59,6 +61,7 @@ class Progress:
         self._due = self._start + (BAR_DELAY if watched else LINE_INTERVAL)
 
     def add(self, amount: int) -> None:
+        """Count more work as done, and show it if that is due."""
         with self._lock:
             # A task that is run again reports again.
             self._done = min(self._done + amount, self._total or sys.maxsize)
@@ -89,6 +92,7 @@ class Progress:
             announce(line)
 
     def close(self) -> None:
+        """Take the bar away, and show no more."""
         with self._lock:
             self._shown = False
             if self._bar is not None:
@@ -107,13 +111,13 @@ def listening(report: Callable[[int], None]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def stage(label: str, total: int | None, unit: str, shown: bool) -> Iterator[None]:
-    """Progress for work that the driver does itself."""
+    """Show the progress of work that the driver does itself."""
     with contextlib.closing(Progress(label, total, unit, shown)) as bar, listening(bar.add):
         yield
 
 
 def announce(message: str) -> None:
-    """One line of progress that is worth showing at once."""
+    """Print one line of progress at once, with the time."""
     stream = sys.stdout if _in_notebook() else sys.stderr  # a cell shows stderr in red
     with contextlib.suppress(OSError):
         print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=stream, flush=True)

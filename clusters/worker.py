@@ -1,4 +1,4 @@
-"""What a worker's job runs: `python -m omicwb.clusters.worker FOLDER NAME`."""
+"""Serve a cluster as one worker. Jobs run `python -m omicwb.clusters.worker FOLDER NAME`."""
 
 import asyncio
 import importlib
@@ -12,15 +12,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-from omicwb.clusters import identity
+from omicwb.clusters import identity, resources
+from omicwb.clusters.jobs.scripts import SETTINGS
 
-SETTINGS = "cluster.json"
 CONNECT_TIMEOUT = 20
 RETIREMENT = 0.8, 0.9  # shares of the walltime; the spread keeps workers from leaving together
 
 
 def _route_to(address: str) -> str:
-    """This node's address on its way to the driver."""
+    """Find this node's address on its way to the driver."""
     host, port = address.removeprefix("tls://").rsplit(":", 1)
     try:
         with socket.create_connection((host.strip("[]"), int(port)), CONNECT_TIMEOUT) as link:
@@ -37,7 +37,6 @@ async def _serve(folder: str, name: str, settings: dict[str, Any], host: str) ->
     import dask
     from distributed import Nanny
 
-    from omicwb.clusters import resources
     from omicwb.clusters.jobs import servers
 
     retire_at = None
@@ -81,6 +80,7 @@ def _settings(folder: str) -> Any:
 
 
 def main(folder: str, name: str) -> None:
+    """Wait for the scheduler's address, and work for it until it ends."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Dask's threads are to be the only ones
     importlib.import_module("omicwb.clusters.jobs.servers")  # while the driver starts its scheduler
     while (settings := _settings(folder))["address"] is None:

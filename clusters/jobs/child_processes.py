@@ -1,4 +1,4 @@
-"""Jobs that are children of the driver: on this machine, or on the nodes of its allocation."""
+"""Run jobs as children of the driver: on this machine, or on the nodes of its allocation."""
 
 import contextlib
 import os
@@ -13,12 +13,13 @@ GRACE = 10  # seconds for srun to end its step
 
 
 class Children:
-    """Has the methods of a `Queue`."""
+    """A launcher of local processes, with the methods of a `Queue`."""
 
     def __init__(self) -> None:
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def header(self, name: str, log: str) -> str:
+        """Give the head of a job script, which is empty, as no scheduler reads it."""
         return ""
 
     def _start(self, name: str, script: str, folder: str, *launcher: str) -> str:
@@ -35,14 +36,17 @@ class Children:
         return str(process.pid)
 
     def submit(self, name: str, script: str, folder: str) -> str:
+        """Start a job's script, and give its process id."""
         return self._start(name, script, folder)
 
     def living(self, ids: list[str]) -> set[str]:
+        """Find which of these jobs still run."""
         return {
             job for job in ids if job in self._processes and self._processes[job].poll() is None
         }
 
     def suspended(self, ids: list[str]) -> set[str]:
+        """Find which of these jobs a signal has stopped."""
         import psutil
 
         stopped = set()
@@ -53,6 +57,7 @@ class Children:
         return stopped
 
     def cancel(self, ids: list[str]) -> None:
+        """Kill these jobs, with any processes that they started."""
         for process in filter(None, (self._processes.pop(job, None) for job in ids)):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -60,7 +65,7 @@ class Children:
 
 
 def allocated_nodes() -> dict[str, int]:
-    """The cores that the driver's SLURM job has on each node."""
+    """Count the cores that the driver's SLURM job has on each node."""
     if "SLURM_JOB_NODELIST" not in os.environ:
         raise UsageError("the cluster `allocation` works only inside a job of sbatch or salloc")
     nodes = call("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
@@ -70,7 +75,7 @@ def allocated_nodes() -> dict[str, int]:
 
 
 class Steps(Children):
-    """One job step on each node, so that a lost node takes no other worker with it."""
+    """A launcher of one job step on each node, so that a lost node takes no other worker along."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,6 +84,7 @@ class Steps(Children):
         self._turns = list(self.nodes)
 
     def submit(self, name: str, script: str, folder: str) -> str:
+        """Start a job's script on the node that has been free longest."""
         busy = set(self._node_of.values())
         node = next((node for node in self._turns if node not in busy), self._turns[0])
         self._turns.remove(node)
@@ -92,6 +98,7 @@ class Steps(Children):
         return job
 
     def cancel(self, ids: list[str]) -> None:
+        """Ask these steps to end, and then kill them."""
         steps = [self._processes[job] for job in ids if self._node_of.pop(job, None)]
         for step in steps:
             step.terminate()

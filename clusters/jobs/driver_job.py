@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from omicwb.clusters.jobs import sizes
 from omicwb.clusters.jobs.queues import Queue
+from omicwb.clusters.jobs.scheduler import parent_folder
 from omicwb.clusters.jobs.scripts import holds_secret, job_script, worker_script
 from omicwb.clusters.profiles import BATCH, Profile
 from omicwb.errors import UsageError, redact
@@ -49,9 +50,7 @@ def submit(profile: Profile, args: Sequence[str]) -> tuple[str, str]:
 
 
 def script(profile: Profile, driver: bool = False) -> str:
-    """A worker's job script, or that of `--submit`. Each run has its own names and folder."""
-    from omicwb.clusters.jobs.scheduler import parent_folder
-
+    """Write a worker's job script, or that of `--submit`. A real run has its own names."""
     if driver:
         return _driver(profile, ["ARGUMENTS"], "omicwb-RUN")[1]
     if profile.kind in ("threads", "scheduler"):

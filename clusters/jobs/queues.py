@@ -1,4 +1,4 @@
-"""Batch systems: the header of a job script, and the commands that submit, list and cancel."""
+"""Talk to batch systems: write a job script's header, and submit, list and cancel jobs."""
 
 import contextlib
 import math
@@ -19,45 +19,66 @@ _CANCELLED_AT_ONCE = 200
 
 @dataclass(frozen=True)
 class Dialect:
+    """How one batch system's commands and listings differ from the others'."""
+
     job_class: str
     """In dask-jobqueue, which writes the header and names the commands."""
     log: tuple[str, ...]
+    """The directives that send a job's output to the file `{}`."""
     listing: tuple[str, ...]
+    """The command that lists the jobs of the user `{}`."""
     state_column: int
     ended: str
+    """A pattern for the states of a job that will never run again."""
     suspended: str
     walltime: str
+    """A pattern for the directive that sets a walltime."""
 
 
-_PBS = Dialect("pbs.PBSJob", ("-j oe", "-o {}"), ("qstat",), -2, "[CFX]", "[SU]", "walltime=")
+_PBS = Dialect(
+    job_class="pbs.PBSJob",
+    log=("-j oe", "-o {}"),
+    listing=("qstat",),
+    state_column=-2,
+    ended="[CFX]",
+    suspended="[SU]",
+    walltime="walltime=",
+)
 DIALECTS = {
     "slurm": Dialect(
-        "slurm.SLURMJob",
-        ("-o {}",),
-        ("squeue", "-ah", "-u", "{}", "-o", "%i %t"),
-        1,
-        "$^",
-        "S|ST",
-        r"(^|\s)(-t|--time[= ])",
+        job_class="slurm.SLURMJob",
+        log=("-o {}",),
+        listing=("squeue", "-ah", "-u", "{}", "-o", "%i %t"),
+        state_column=1,
+        ended="$^",  # squeue lists none
+        suspended="S|ST",
+        walltime=r"(^|\s)(-t|--time[= ])",
     ),
     "pbs": _PBS,
     "torque": _PBS,
     "sge": Dialect(
-        "sge.SGEJob",
-        ("-S /bin/bash", "-o {}"),
-        ("qstat", "-u", "{}"),
-        4,
-        "E.*",
-        "R?[sST].*",
-        "h_rt=",
+        job_class="sge.SGEJob",
+        log=("-S /bin/bash", "-o {}"),
+        listing=("qstat", "-u", "{}"),
+        state_column=4,
+        ended="E.*",
+        suspended="R?[sST].*",
+        walltime="h_rt=",
     ),
     "lsf": Dialect(
-        "lsf.LSFJob", ("-o {}",), ("bjobs", "-w"), 2, "DONE|EXIT", "[US]SUSP", r"(^|\s)-W\s"
+        job_class="lsf.LSFJob",
+        log=("-o {}",),
+        listing=("bjobs", "-w"),
+        state_column=2,
+        ended="DONE|EXIT",
+        suspended="[US]SUSP",
+        walltime=r"(^|\s)-W\s",
     ),
 }
 
 
 def _settings(profile: Profile, cores: int, memory: int, walltime: int) -> dict[str, Any]:
+    """Spell a job's size as the arguments of its class in dask-jobqueue."""
     minutes = math.ceil(walltime / 60)
     clock = f"{walltime // 3600:02d}:{walltime // 60 % 60:02d}:{walltime % 60:02d}"
     if profile.kind == "slurm":
@@ -82,10 +103,16 @@ def _settings(profile: Profile, cores: int, memory: int, walltime: int) -> dict[
 
 
 def _environment() -> dict[str, str]:
-    """Without a user's filters, which would hide our jobs, nor an outer job's layout."""
+    """Copy the environment without filters that would hide our jobs, or an outer job's layout."""
     kept = "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT"
-    unwanted = ("SQUEUE_", "SCANCEL_", *("SLURM_", "SRUN_") * ("SLURM_JOB_ID" in os.environ))
-    return {k: v for k, v in os.environ.items() if k.startswith(kept) or not k.startswith(unwanted)}
+    unwanted: tuple[str, ...] = "SQUEUE_", "SCANCEL_"
+    if "SLURM_JOB_ID" in os.environ:
+        unwanted += "SLURM_", "SRUN_"
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(kept) or not name.startswith(unwanted)
+    }
 
 
 def call(*command: str, text: str = "", folder: str | None = None) -> str:
@@ -107,7 +134,7 @@ def call(*command: str, text: str = "", folder: str | None = None) -> str:
 
 
 class Queue:
-    """Submits jobs of one size."""
+    """A launcher of batch jobs of one size."""
 
     def __init__(self, profile: Profile, cores: int, memory: int, walltime: int) -> None:
         from unittest import mock
@@ -129,7 +156,10 @@ class Queue:
         self._settings |= {"cores": cores, "memory": memory, "queue": profile.queue}
 
     def header(self, name: str, log: str) -> str:
-        """`log` is a bare name in the folder of the submission, and so needs no quoting."""
+        """Write the directives of a job script.
+
+        `log` is a bare name in the folder of the submission, and so needs no quoting.
+        """
         skipped = self._profile.skip_directives
         ours = [*self._extra, *(line.format(log) for line in self._dialect.log)]
         extra = [line for line in ours if not any(text in line for text in skipped)]
@@ -141,7 +171,7 @@ class Queue:
         return str(job.job_header)
 
     def submit(self, name: str, script: str, folder: str) -> str:
-        """Returns the job's id."""
+        """Submit a script from `folder`, and give the job's id."""
         with tempfile.NamedTemporaryFile("w", suffix=".sh", errors="surrogateescape") as file:
             file.write(script)
             file.flush()
@@ -163,19 +193,24 @@ class Queue:
             return {} if "No unfinished job" in str(error) else dict.fromkeys(ids, "")
         rows = [row for row in map(str.split, listing.splitlines()) if row and row[0][0].isdigit()]
         column = self._dialect.state_column
-        states = {x[0].split(".")[0]: x[column] if len(x) > abs(column) else "" for x in rows}
+        states = {}
+        for row in rows:
+            number = row[0].split(".")[0]
+            states[number] = row[column] if len(row) > abs(column) else ""
         return {job: states[number] for job in ids if (number := job.split(".")[0]) in states}
 
     def living(self, ids: list[str]) -> set[str]:
-        """Those that wait or run. A scheduler that does not answer has ended none."""
+        """Find which of these jobs wait or run. A scheduler that does not answer has ended none."""
         states, ended = self._states(ids), self._dialect.ended
         return {job for job, state in states.items() if not (state and re.fullmatch(ended, state))}
 
     def suspended(self, ids: list[str]) -> set[str]:
+        """Find which of these jobs the scheduler has suspended."""
         states = self._states(ids)
         return {job for job in states if re.fullmatch(self._dialect.suspended, states[job])}
 
     def cancel(self, ids: list[str]) -> None:
+        """Cancel these jobs, some of which may have ended already."""
         for at in range(0, len(ids), _CANCELLED_AT_ONCE):
             try:
                 call(self._job.cancel_command, *ids[at : at + _CANCELLED_AT_ONCE])

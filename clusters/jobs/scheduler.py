@@ -14,10 +14,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from omicwb.clusters import identity, worker
-from omicwb.clusters.graphs.tasks import TRIES
+from omicwb.clusters import identity
 from omicwb.clusters.jobs import sizes
 from omicwb.clusters.jobs.fleet import TOUCH_INTERVAL, Fleet
+from omicwb.clusters.jobs.scripts import SETTINGS
+from omicwb.clusters.patience import TRIES
 from omicwb.clusters.profiles import Profile
 from omicwb.errors import ClusterError, UsageError
 
@@ -25,19 +26,21 @@ _PREFIX = "omicwb-cluster-"
 
 
 def parent_folder(profile: Profile) -> str:
-    """Home is the one folder that nearly every site shares among its nodes."""
+    """Choose where a cluster's keys go. Home is the folder that nearly every site shares."""
     if profile.folder or profile.kind == "processes":
         return profile.folder or tempfile.gettempdir()
     return os.path.expanduser("~/.cache/omicwb-clusters")
 
 
 def _sweep(parent: str) -> None:
-    """A driver that is killed outright leaves its keys, though they open nothing any more."""
-    for path in Path(parent).glob(f"{_PREFIX}*/{worker.SETTINGS}"):
+    """Remove the keys that killed drivers left, though they open nothing any more."""
+    for path in Path(parent).glob(f"{_PREFIX}*/{SETTINGS}"):
         with suppress(OSError, ValueError, KeyError):
             machine, pid = json.loads(path.read_text())["driver"]
             is_stale = time.time() - path.parent.stat().st_mtime > 24 * TOUCH_INTERVAL
-            if not identity.is_running(pid) if machine == identity.machine() else is_stale:
+            is_local = machine == identity.machine()
+            is_dead = not identity.is_running(pid) if is_local else is_stale
+            if is_dead:
                 shutil.rmtree(path.parent)
 
 
@@ -52,7 +55,7 @@ def _writing(folder: str) -> Iterator[None]:
 
 
 def _private_folder(profile: Profile, stack: ExitStack) -> tuple[str, str]:
-    """It, and the folder for logs."""
+    """Make the cluster's private folder, and give it with the folder for logs."""
     parent = parent_folder(profile)
     folder = f"{parent}/{_PREFIX}{uuid.uuid4().hex[:12]}"
     with _writing(folder):
@@ -64,7 +67,7 @@ def _private_folder(profile: Profile, stack: ExitStack) -> tuple[str, str]:
 
 
 def _publish(profile: Profile, folder: str, address: str | None) -> None:
-    """What a worker needs to know. It waits while there is no `address`."""
+    """Write what a worker needs to know. It waits while there is no `address`."""
     names = "cores", "memory", "walltime", "local_directory"
     settings = {
         "driver": (identity.machine(), os.getpid()),
@@ -75,7 +78,7 @@ def _publish(profile: Profile, folder: str, address: str | None) -> None:
     }
     with _writing(folder):
         (draft := Path(folder, "draft")).write_text(json.dumps(settings))
-        draft.replace(Path(folder, worker.SETTINGS))
+        draft.replace(Path(folder, SETTINGS))
 
 
 def _scheduler(profile: Profile, folder: str) -> Any:
@@ -112,14 +115,17 @@ def _scheduler(profile: Profile, folder: str) -> Any:
 
 
 def _hush(stack: ExitStack) -> None:
-    """Dask logs every worker that comes and goes. What matters reaches the user as an error."""
+    """Silence Dask's log of workers that come and go. What matters reaches the user as an error."""
     for logger in map(logging.getLogger, ("distributed", "distributed.client")):
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)
 
 
 def host(profile: Profile, stack: ExitStack) -> tuple[Any, Fleet]:
-    """A client and its fleet, which `stack` closes. The profile is `sized`."""
+    """Start a cluster from a `sized` profile, and give its client and fleet.
+
+    `stack` closes them.
+    """
     launcher = sizes.launcher_of(profile)
     folder, logs = _private_folder(profile, stack)
     fleet = Fleet(profile, launcher, folder, logs)
@@ -143,6 +149,7 @@ def host(profile: Profile, stack: ExitStack) -> tuple[Any, Fleet]:
 
 
 def connect(profile: Profile, stack: ExitStack) -> Any:
+    """Connect to a scheduler that someone else runs. `stack` closes the client."""
     from distributed import Client
 
     from omicwb.clusters.jobs import servers

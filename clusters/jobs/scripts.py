@@ -1,4 +1,4 @@
-"""The text of job scripts. Every path and argument is quoted, and no secret is written."""
+"""Write job scripts. Every path and argument is quoted, and no secret is written."""
 
 import os
 import shlex
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from omicwb.clusters.profiles import Profile
 from omicwb.errors import redact
 
+SETTINGS = "cluster.json"  # the file in a cluster's folder from which its workers learn the rest
 # PBS and Grid Engine start jobs with an empty environment. Passing all of it would show secrets.
 PASSED_ON = (
     "PATH", "PYTHONPATH", "XDG_CONFIG_HOME", "OMICWB_CACHE", "OMICWB_CLUSTERS", "OMICWB_LAKE",
@@ -19,16 +20,20 @@ _AS_A_NANNY = {"PYTHONHASHSEED": 6640, "OMP_NUM_THREADS": 1, "MKL_NUM_THREADS": 
 
 
 def holds_secret(text: str) -> bool:
-    """A URL with a password or a signed query."""
+    """Tell whether a text has a URL with a password or a signed query."""
     return redact(text) != text
 
 
 def job_script(
     profile: Profile, header: str, before: Sequence[str], module: str, args: Sequence[str]
 ) -> str:
-    """`before` is our own shell code, which the profile's `setup` follows."""
+    """Write a script that runs a module, after our shell code `before` and the `setup` lines."""
     values = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
-    exports = [f"export {k}={shlex.quote(v)}" for k, v in values.items() if not holds_secret(v)]
+    exports = [
+        f"export {name}={shlex.quote(value)}"
+        for name, value in values.items()
+        if not holds_secret(value)
+    ]
     # -P: a user's `random.py` in the working folder must not stand in for the library's.
     command = shlex.join([profile.python or sys.executable, "-P", "-m", module, *args])
     lines = ["#!/usr/bin/env bash", header, *before, *exports, *profile.setup, f"exec {command}"]
@@ -36,6 +41,7 @@ def job_script(
 
 
 def worker_script(profile: Profile, header: str, name: str, folder: str, logs: str) -> str:
+    """Write the script of a job that serves the cluster in `folder`."""
     before = [
         # Some schedulers deliver their own log only once the job has ended.
         f"exec >>{shlex.quote(f'{logs}/{name}.log')} 2>&1",

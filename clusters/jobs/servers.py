@@ -1,4 +1,4 @@
-"""Dask's scheduler and worker as we run them: behind mutual TLS, and with no HTTP."""
+"""Adapt Dask's scheduler and worker to run behind mutual TLS, and with no HTTP."""
 
 import asyncio
 import contextlib
@@ -17,6 +17,7 @@ KEY, CERTIFICATE = "key.pem", "certificate.pem"
 
 
 def make_keys(folder: str) -> None:
+    """Write a new key and its certificate, for the owner's eyes only."""
     keys = Security.temporary()
     for name, text in (KEY, keys.tls_client_key), (CERTIFICATE, keys.tls_client_cert):
         Path(folder, name).touch(0o600)
@@ -54,6 +55,7 @@ class _Security(Security):
 
 
 def security_of(authority: str | None, certificate: str | None, key: str | None) -> Security:
+    """Make the TLS settings in which every role uses these files."""
     roles = "client", "scheduler", "worker"
     return _Security(  # type: ignore[no-untyped-call]
         require_encryption=True,
@@ -64,6 +66,7 @@ def security_of(authority: str | None, certificate: str | None, key: str | None)
 
 
 def security_in(folder: str) -> Security:
+    """Make the TLS settings for the keys that `make_keys` wrote."""
     return security_of(f"{folder}/{CERTIFICATE}", f"{folder}/{CERTIFICATE}", f"{folder}/{KEY}")
 
 
@@ -78,7 +81,7 @@ class _NoHTTP:
 
 
 class QuietScheduler(_NoHTTP, Scheduler):
-    pass
+    """A scheduler that serves no HTTP."""
 
 
 class Arrivals(SchedulerPlugin):
@@ -90,6 +93,7 @@ class Arrivals(SchedulerPlugin):
         self.names: set[str] = set()
 
     def add_worker(self, scheduler: Any, worker: str) -> None:
+        """Note a worker that has just connected."""
         self.names.add(scheduler.workers[worker].name)
 
 
@@ -104,6 +108,7 @@ class RetiringWorker(_NoHTTP, Worker):
         self._retire_at = retire_at
 
     async def start_unsafe(self) -> Any:
+        """Start the worker, and plan its retirement."""
         started = await super().start_unsafe()  # type: ignore[no-untyped-call]
         if self._retire_at is not None:
             self.loop.add_callback(self._retire, self._retire_at)
@@ -126,6 +131,7 @@ class LocalWorker(RetiringWorker):
     """Has no nanny, which would double its start and its idle memory. Its fleet replaces it."""
 
     async def start_unsafe(self) -> Any:
+        """Start the worker, and watch its memory."""
         started = await super().start_unsafe()
         self.loop.add_callback(self._keep_to_limit)
         return started

@@ -16,7 +16,10 @@ Launcher = Queue | Children
 
 
 def sized(profile: Profile) -> Profile:
-    """In an allocation, cores and memory stay unset, and each worker takes what its node has."""
+    """Fill in the sizes that a profile leaves out.
+
+    In an allocation, cores and memory stay unset, and each worker takes what its node has.
+    """
     if profile.kind == "allocation":
         return replace(profile, jobs=len(allocated_nodes()))
     if profile.kind == "processes":
@@ -30,15 +33,16 @@ def sized(profile: Profile) -> Profile:
         memory = profile.memory or cores * BATCH_MEMORY_PER_CORE
         walltime = profile.walltime or BATCH_WALLTIME
     if memory < (least := resources.least_worker_memory(cores)):
+        unit = "core" if cores == 1 else "cores"
         raise UsageError(
-            f"a job of {cores} core{'s' * (cores > 1)} needs --memory {least // 10**6 + 1}MB or"
+            f"a job of {cores} {unit} needs --memory {least // 10**6 + 1}MB or"
             f" more, but would have {memory // 10**6}MB"
         )
     return replace(profile, jobs=jobs, cores=cores, memory=memory, walltime=walltime)
 
 
 def launcher_of(profile: Profile) -> Launcher:
-    """For a profile that is `sized`."""
+    """Make what submits and cancels the jobs of a `sized` profile."""
     if profile.kind in ("processes", "allocation"):
         return Children() if profile.kind == "processes" else Steps()
     assert profile.cores and profile.memory and profile.walltime
