@@ -6,31 +6,30 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from omicwb.clusters.resources import size_in_bytes
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.arrow import frames
+from omicwb.lake.catalog import Catalog, Taxon
 from omicwb.lake.catalog.lineage import lineage as lineage
-from omicwb.lake.catalog.names import Name, refuse_loaded_zone
 from omicwb.lake.catalog.writer import Writer
 from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
 from omicwb.lake.readers import tabular
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.scratch.temporary import scratch_folder
+from omicwb.lake.sql.query import Result
 from omicwb.lake.store import sample_sets, trees
 from omicwb.lake.store.commit import Mode
 from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.names import Name, refuse_loaded_zone
 from omicwb.lake.store.parts import Destination, write_file
 from omicwb.lake.store.table import PartFile, Table
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables import sorted_parts
-
-if TYPE_CHECKING:
-    from omicwb.lake.facade import Lake, Taxon
 
 QUERY_SHARE = 0.85  # of the memory; the rest is for writing the query's rows
 TABLE = re.compile(r"[a-z]\w*\.[a-z]\w*")
@@ -45,12 +44,12 @@ def is_query(text: str) -> bool:
 
 
 def save(
-    lake: "Lake",
+    lake: Catalog,
     data: Any,
     name: str,
     *,
     version: object = None,
-    taxon: "Taxon" = None,
+    taxon: Taxon = None,
     sort: Sequence[str] = (),
     partition: Sequence[str] = (),
     ids: Sequence[str] = (),
@@ -90,7 +89,7 @@ def save(
         if query := _query_for(lake, data):
             if memory is not None:
                 limits["memory"] = int(size_in_bytes(memory) * QUERY_SHARE)
-            data = lake.sql(query, taxon=taxon, **limits)
+            data = Result(lake, query, None, taxon, {}, (threads, limits["memory"], scratch))
         elif isinstance(data, str | os.PathLike):
             provenance["source"] = files.redact(files.resolve(data))
             # Rows that join a text column are not taken for numbers, which would respell them.
@@ -124,7 +123,7 @@ def save(
         )
 
 
-def _query_for(lake: "Lake", data: Any) -> str | None:
+def _query_for(lake: Catalog, data: Any) -> str | None:
     """Give the SQL that `data` is, or that reads the table which it names. A file comes first."""
     if not isinstance(data, str) or os.path.lexists(data):
         return None
@@ -232,7 +231,7 @@ def _copy_kmers(
         return _copy_set(writer, data)
     if isinstance(data, Table):
         return _copy_table(writer, data)
-    with scratch_folder(limits["scratch"] or writer.lake.url) as folder:
+    with scratch_folder(limits["scratch"] or writer.lake) as folder:
         return _copy_table(writer, data.save(f"{folder}/kmers", **limits)._table)
 
 

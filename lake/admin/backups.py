@@ -3,21 +3,18 @@
 import contextlib
 import uuid
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
 from omicwb.errors import ConflictError, StorageError, UsageError
 from omicwb.lake.admin import upkeep
-from omicwb.lake.catalog import pending_loads, removal, timings, writer
-from omicwb.lake.catalog.names import ZONES, Name
+from omicwb.lake.catalog import Catalog, pending_loads, removal, timings, writer
 from omicwb.lake.fs import files
 from omicwb.lake.store import leases, manifest, trees
+from omicwb.lake.store.names import ZONES, Name
 from omicwb.lake.store.parts import Sink
 from omicwb.lake.store.table import PartFile, Table
-
-if TYPE_CHECKING:
-    from omicwb.lake.facade import Lake
 
 
 class Outcome(NamedTuple):
@@ -107,21 +104,21 @@ def _copy_table(
     return "repaired" if wanted.number == number else "copied", ""
 
 
-def _withdraw_killed(lake: "Lake", key: Name) -> None:
-    removal.finish_killed(lake, key)
+def _withdraw_killed(lake: Catalog, key: Name) -> None:
+    removal.finish_killed(lake.url, key)
     with files.explained(f"copy {key}"):
-        killed = pending_loads.hidden(lake, key)
+        killed = pending_loads.hidden(lake.url, key)
         if killed and not leases.is_alive(lake.url, killed.provenance["run"], 0):
             pending_loads.withdraw(killed)
 
 
-def _copy(source: "Lake", target: "Lake", key: Name, *how: bool) -> Outcome | None:
+def _copy(source: Catalog, target: Catalog, key: Name, *how: bool) -> Outcome | None:
     try:
         if (table := upkeep.current(source, key)) is None:
             return None
         with files.explained(f"copy {key}"):
             url = f"{target.url}/{key.folder}"
-            if not manifest.current_number(url) and (cause := writer.clash(target, key)):
+            if not manifest.current_number(url) and (cause := writer.clash(target.url, key)):
                 return Outcome(str(key), "failed", f"{cause}; remove the one that is there")
             status, note = _copy_table(key, table, url, *how)
         if "location" in table.manifest.properties:
@@ -133,7 +130,7 @@ def _copy(source: "Lake", target: "Lake", key: Name, *how: bool) -> Outcome | No
         advance(1)
 
 
-def _copy_timings(source: "Lake", target: "Lake") -> Outcome | None:
+def _copy_timings(source: Catalog, target: Catalog) -> Outcome | None:
     try:
         status = timings.copy(source.url, target.url)
     except StorageError as error:
@@ -142,8 +139,8 @@ def _copy_timings(source: "Lake", target: "Lake") -> Outcome | None:
 
 
 def copy(
-    source: "Lake",
-    target: "Lake",
+    source: Catalog,
+    target: Catalog,
     pattern: str | None = None,
     *,
     restoring: bool = False,

@@ -1,23 +1,20 @@
 """Register a folder of Parquet or ORC files that other tools wrote, where it lies."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
-from omicwb.lake.catalog.names import refuse_loaded_zone
+from omicwb.lake.catalog import Catalog, Taxon
 from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
 from omicwb.lake.store import commit, manifest
+from omicwb.lake.store.names import refuse_loaded_zone
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables import registered
 from omicwb.lake.tables.registered import Listed, Survey
-
-if TYPE_CHECKING:
-    from omicwb.lake.facade import Lake, Taxon
 
 
 def _survey(folder: str, path: str, listed: Listed, ids: Sequence[str] | None) -> Survey:
@@ -38,12 +35,12 @@ def _locate(url: str) -> tuple[str, str | None]:
 
 
 def register(
-    lake: "Lake",
+    lake: Catalog,
     folder: files.PathLike,
     name: str,
     *,
     version: object = None,
-    taxon: "Taxon" = None,
+    taxon: Taxon = None,
     ids: Sequence[str] | None = None,
     owner: str | None = None,
     force: bool = False,

@@ -4,15 +4,13 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import StorageError
-from omicwb.lake.catalog import listings
-from omicwb.lake.catalog.names import Name, split, version_word
+from omicwb.lake.catalog import Catalog, listings
 from omicwb.lake.fs import files
+from omicwb.lake.store.names import Name, split, version_word
 from omicwb.lake.stored import ROW_KINDS, LakeTable
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from omicwb.lake.facade import Lake
 
 _NUMBERS = ("taxon", "rows", "bytes")
 LISTED = ("table", "version", "taxon", "kind", "role", "rows", "bytes", "owner", "time")
@@ -33,7 +31,7 @@ def _summary(table: LakeTable) -> dict[str, Any]:
     }
 
 
-def entry(lake: "Lake", key: Name, number: int = 0) -> dict[str, Any] | None:
+def entry(lake: Catalog, key: Name, number: int = 0) -> dict[str, Any] | None:
     try:
         table = lake.open(key, number=number)
     except StorageError:  # one bad table must not hide the others
@@ -43,13 +41,13 @@ def entry(lake: "Lake", key: Name, number: int = 0) -> dict[str, Any] | None:
     return _summary(table) | {"fields": [column["name"] for column in table.manifest.columns]}
 
 
-def entries(lake: "Lake", pattern: str | None) -> list[dict[str, Any]]:
+def entries(lake: Catalog, pattern: str | None) -> list[dict[str, Any]]:
     keys = lake.all(pattern)
-    numbers = {key: seen.number for key, seen in listings.survey(lake, keys).items()}
+    numbers = {key: seen.number for key, seen in listings.survey(lake.url, keys).items()}
     return list(filter(None, lake.map(lambda key: entry(lake, key, numbers.get(key, 0)), keys)))
 
 
-def listing(lake: "Lake", pattern: str | None) -> "pa.Table":
+def listing(lake: Catalog, pattern: str | None) -> "pa.Table":
     import pyarrow as pa
 
     from omicwb.lake.arrow import frames
@@ -62,7 +60,7 @@ def listing(lake: "Lake", pattern: str | None) -> "pa.Table":
     return pa.Table.from_arrays(columns, LISTED)
 
 
-def _lineage(lake: "Lake", table: LakeTable, seen: set[Name]) -> list[Any]:
+def _lineage(lake: Catalog, table: LakeTable, seen: set[Name]) -> list[Any]:
     """A table's inputs, each with its own. An input that has changed since is only named."""
     found = []
     for used in table.provenance.get("inputs", ()):
@@ -82,7 +80,7 @@ def _without_checks(properties: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in properties.items() if key != "checks"}
 
 
-def _origin(lake: "Lake", table: LakeTable, seen: set[Name]) -> dict[str, Any]:
+def _origin(lake: Catalog, table: LakeTable, seen: set[Name]) -> dict[str, Any]:
     origin = {x: y for x, y in table.provenance.items() if x not in ("run", "python", "owner")}
     if table.kind not in ROW_KINDS:
         origin["files"] = [
@@ -93,7 +91,7 @@ def _origin(lake: "Lake", table: LakeTable, seen: set[Name]) -> dict[str, Any]:
     return origin | {"inputs": _lineage(lake, table, seen)}
 
 
-def describe(lake: "Lake", table: LakeTable) -> dict[str, Any]:
+def describe(lake: Catalog, table: LakeTable) -> dict[str, Any]:
     layout = table.properties.get("layout", {})
     return _summary(table) | {
         "folder": files.redact(table.url),

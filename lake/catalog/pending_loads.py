@@ -1,54 +1,54 @@
-"""A load commits raw, landing and master one by one, yet they appear together or not at all.
+"""Hide a load's raw and landing tables until its master table is there.
 
-Master's commit is the last, and decides. A load holds its leases until after it, and a killed one
-leaves them behind. So a table of raw or landing counts once its lease is gone, or its master is
-there; a backup of one zone, which has neither, opens whole.
+A load commits the three one by one, yet they appear together or not at all. Master's commit is the
+last, and decides. A load holds its leases until after it, and a killed one leaves them behind. So a
+table of raw or landing counts once its lease is gone, or its master is there; a backup of one zone,
+which has neither, opens whole.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
-from omicwb.lake.catalog.names import Name
 from omicwb.lake.fs import files
 from omicwb.lake.store import leases, manifest
+from omicwb.lake.store.names import LOADED_ZONES, Name
+from omicwb.lake.store.table import committed
 from omicwb.lake.stored import LakeTable
 
-if TYPE_CHECKING:
-    from omicwb.lake.facade import Lake
 
-LOADED = "raw", "landing"
-
-
-def awaits_master(lake: "Lake", table: LakeTable) -> bool:
-    key, notes = table.key, table.provenance
-    if key.namespace not in LOADED or "loader" not in notes:
+def awaits_master(lake: str, table: LakeTable) -> bool:
+    """Tell whether a table belongs to a load that is still running, or was killed."""
+    key, provenance = table.key, table.provenance
+    if key.namespace not in LOADED_ZONES or "loader" not in provenance:
         return False
-    if not files.exists(leases.path_of(lake.url, notes["run"])):
+    if not files.exists(leases.path_of(lake, provenance["run"])):
         return False
+    master_key = replace(key, namespace="master", name=key.name.removesuffix("_rejects"))
     try:
-        made = lake.open(replace(key, namespace="master", name=key.name.removesuffix("_rejects")))
+        master = committed(f"{lake}/{master_key.folder}")
     except manifest.DamagedManifestError:
         return False
-    return made is None or any(
-        made.provenance.get(x) != notes.get(x) for x in ("sources", "counts")
-    )
+    if master is None:
+        return True
+    of_master = master.manifest.provenance
+    return any(of_master.get(fact) != provenance.get(fact) for fact in ("sources", "counts"))
 
 
-def hidden(lake: "Lake", key: Name) -> LakeTable | None:
-    """What a load has committed under this name, if it is still running or was killed."""
-    url = f"{lake.url}/{key.folder}"
-    if key.namespace in LOADED and (number := manifest.current_number(url)):
-        try:
-            table = LakeTable(key, url, manifest.read(url, number))
-        except (FileNotFoundError, manifest.DamagedManifestError):
-            return None
-        return table if awaits_master(lake, table) else None
-    return None
+def hidden(lake: Any, key: Name) -> LakeTable | None:
+    """Open what a running or killed load has committed under this name, if anything."""
+    lake = getattr(lake, "url", lake)
+    url = f"{lake}/{key.folder}"
+    number = manifest.current_number(url) if key.namespace in LOADED_ZONES else 0
+    content = manifest.read_if_sound(url, number) if number else None
+    if content is None:
+        return None
+    table = LakeTable(key, url, content)
+    return table if awaits_master(lake, table) else None
 
 
-def is_table(lake: "Lake", key: Name) -> bool:
-    """Whether a folder holds a table, be it damaged."""
-    return bool(manifest.current_number(f"{lake.url}/{key.folder}")) and not hidden(lake, key)
+def is_table(lake: str, key: Name) -> bool:
+    """Tell whether a folder holds a table, even a damaged one."""
+    return bool(manifest.current_number(f"{lake}/{key.folder}")) and not hidden(lake, key)
 
 
 def withdraw(table: LakeTable) -> None:

@@ -8,35 +8,31 @@ takes its lease and then looks for the marker; so one of the two always sees the
 import contextlib
 import os
 import uuid
-from typing import TYPE_CHECKING
 
 from omicwb.errors import ConflictError, StorageError
-from omicwb.lake.catalog.names import Name
 from omicwb.lake.fs import files
 from omicwb.lake.store import leases, manifest
-
-if TYPE_CHECKING:
-    from omicwb.lake.facade import Lake
+from omicwb.lake.store.names import Name
 
 
-def _marker(lake: "Lake", key: Name) -> str:
-    return f"{lake.url}/{key.folder}/{manifest.FOLDER}/{manifest.REMOVED}"
+def _marker(lake: str, key: Name) -> str:
+    return f"{lake}/{key.folder}/{manifest.FOLDER}/{manifest.REMOVED}"
 
 
-def has_begun(lake: "Lake", key: Name) -> bool:
+def has_begun(lake: str, key: Name) -> bool:
     return files.exists(_marker(lake, key))
 
 
-def was_killed(lake: "Lake", key: Name) -> bool:
+def was_killed(lake: str, key: Name) -> bool:
     """Tell whether a removal has begun, and the run that the marker names is dead."""
     try:
         run = files.read_bytes(_marker(lake, key)).decode(errors="replace")
     except (FileNotFoundError, NotADirectoryError):
         return False
-    return run not in leases.runs(lake.url) or not leases.is_alive(lake.url, run, 0)
+    return run not in leases.runs(lake) or not leases.is_alive(lake, run, 0)
 
 
-def _empty(lake: "Lake", folder: str, kept: str) -> None:
+def _empty(folder: str, kept: str) -> None:
     def delete(name: str) -> None:
         path = f"{folder}/{name}"
         if files.is_folder(path) and not os.path.islink(path):
@@ -44,24 +40,24 @@ def _empty(lake: "Lake", folder: str, kept: str) -> None:
         else:
             files.remove(path)
 
-    lake.map(delete, sorted(set(files.names_in(folder)) - {kept}))
+    files.map_requests(folder, delete, sorted(set(files.names_in(folder)) - {kept}))
     if set(files.names_in(folder)) - {kept}:
         raise StorageError(files.redact(f"cannot remove all of {folder}; check its permissions"))
 
 
-def _refuse_writers(lake: "Lake", key: Name) -> None:
-    if leases.is_written(lake.url, key.folder):
+def _refuse_writers(lake: str, key: Name) -> None:
+    if leases.is_written(lake, key.folder):
         raise ConflictError(f"another run is writing {key}; remove it afterwards")
 
 
-def remove(lake: "Lake", key: Name) -> None:
+def remove(lake: str, key: Name) -> None:
     """Remove a table, or what a killed removal has left of it."""
-    url, marker = f"{lake.url}/{key.folder}", _marker(lake, key)
+    url, marker = f"{lake}/{key.folder}", _marker(lake, key)
     run = f"remove-{uuid.uuid4().hex[:12]}"
     is_whole = not has_begun(lake, key)
     if is_whole:
         _refuse_writers(lake, key)
-    with leases.held(lake.url, run):
+    with leases.held(lake, run):
         files.make_folder(f"{url}/{manifest.FOLDER}")
         files.write_bytes(marker, run.encode())
         try:
@@ -70,15 +66,15 @@ def remove(lake: "Lake", key: Name) -> None:
             if is_whole:
                 files.remove(marker)
             raise
-        _empty(lake, url, kept=manifest.FOLDER)
-        _empty(lake, f"{url}/{manifest.FOLDER}", kept=manifest.REMOVED)
+        _empty(url, kept=manifest.FOLDER)
+        _empty(f"{url}/{manifest.FOLDER}", kept=manifest.REMOVED)
         files.remove(marker)
         for folder in f"{url}/{manifest.FOLDER}", url:
             with contextlib.suppress(OSError):  # a store has no folders, and a new run may be there
                 os.rmdir(folder)
 
 
-def finish_killed(lake: "Lake", key: Name) -> None:
+def finish_killed(lake: str, key: Name) -> None:
     """Free a name whose removal was killed."""
     with files.explained(f"remove {key}"):
         if was_killed(lake, key):

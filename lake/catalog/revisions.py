@@ -6,18 +6,15 @@ A revision lists any of its base's parts and its own. Parts that it drops stay a
 import contextlib
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from omicwb.errors import ConflictError
+from omicwb.lake.catalog.tables import Catalog
 from omicwb.lake.catalog.writer import Writer
 from omicwb.lake.fs import files
 from omicwb.lake.store import manifest
 from omicwb.lake.store.commit import RUN, Commit
 from omicwb.lake.store.manifest import Manifest
 from omicwb.lake.stored import LakeTable
-
-if TYPE_CHECKING:
-    from omicwb.lake.facade import Lake
 
 GRACE = 600.0
 """The least time, in seconds, for which the files of a commit outlive it."""
@@ -26,9 +23,9 @@ GRACE = 600.0
 class Revision(Writer):
     """The commit after exactly `old`. It raises ConflictError if another came first."""
 
-    def __init__(self, lake: "Lake", old: LakeTable) -> None:
+    def __init__(self, lake: Catalog, old: LakeTable) -> None:
         # A Writer's own checks list the object's folder, and `old` has passed them.
-        self.lake, self.key, self.url, self._base = lake, old.key, old.url, old.manifest
+        self.lake, self.key, self.url, self._base = lake.url, old.key, old.url, old.manifest
         self._name, self._local, self._existed = str(old.key), not files.is_remote(old.url), True
         self._lease, self._old = contextlib.ExitStack(), old.manifest
         self._aim(old.manifest.number, "revise")

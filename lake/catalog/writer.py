@@ -9,19 +9,17 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from omicwb.errors import ConflictError, StorageError, UsageError, refuse_loss
-from omicwb.lake.catalog import names, pending_loads, removal, timings
-from omicwb.lake.catalog.names import Name
+from omicwb.lake.catalog import listings, pending_loads, removal
 from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
-from omicwb.lake.store import guards, leases, manifest
+from omicwb.lake.store import guards, leases, manifest, names
 from omicwb.lake.store.commit import RUN, Commit, Mode
 from omicwb.lake.store.manifest import Manifest, Part
+from omicwb.lake.store.names import Name
 from omicwb.lake.stored import LakeTable
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from omicwb.lake.facade import Lake, Taxon
 
 T = TypeVar("T", bound=Sized)
 
@@ -37,31 +35,31 @@ def _clash(new: Name, old: Name) -> str | None:
     return None
 
 
-def clash(lake: "Lake", key: Name) -> str | None:
-    for other in lake.folders(key.namespace, key.name.partition("_")[0]):
+def clash(lake: str, key: Name) -> str | None:
+    for other in listings.folders(lake, key.namespace, key.name.partition("_")[0]):
         if (cause := _clash(key, other)) and pending_loads.is_table(lake, other):
             return f"{key} cannot stand beside {other}: {cause}"
     return None
 
 
-def unclaimed(lake: "Lake", key: Name) -> list[str]:
+def unclaimed(lake: str, key: Name) -> list[str]:
     """Finished runs past the newest manifest, with no writer: a sign that manifests were lost."""
     # In this order: a writer gives up its lease after its commit, or after removing its folder.
-    url = f"{lake.url}/{key.folder}"
+    url = f"{lake}/{key.folder}"
     number = manifest.current_number(url)
     if number >= manifest.BUNDLE and manifest.is_noted_newest(url, number):
         return []  # which spares an append the listing of all the runs before it
     runs = [x for x in map(RUN.fullmatch, files.names_in(url)) if x and x[0][0] != "_"]
-    runs = [x for x in runs if int(x[1]) > number and leases.is_alive(lake.url, x[0], 0) is None]
+    runs = [x for x in runs if int(x[1]) > number and leases.is_alive(lake, x[0], 0) is None]
     number = manifest.current_number(url) if runs else number
     if runs and removal.has_begun(lake, key):
         return []
     return [x[0] for x in runs if int(x[1]) > number and files.exists(f"{url}/{x[0]}")]
 
 
-def head_of(lake: "Lake", key: Name) -> LakeTable | None:
+def head_of(lake: str, key: Name) -> LakeTable | None:
     """Open a table for its columns and properties alone, at a cost that its parts do not raise."""
-    url = f"{lake.url}/{key.folder}"
+    url = f"{lake}/{key.folder}"
     with files.explained(f"read {url}"):
         if not (number := manifest.current_number(url)):
             return None
@@ -83,45 +81,15 @@ class _Appended(LakeTable):
             return manifest.whole(self.url, self._head)
 
 
-def remove(lake: "Lake", name: str, taxon: "Taxon", owner: str | None) -> None:
-    """A table is found by its folder, so that a damaged one can go too."""
-    if name == timings.FOLDER:
-        lake.require()
-        return timings.forget(lake.url)
-    namespace, word = names.split(name)
-    if names.zone_of(namespace) != "project":
-        raise UsageError(f"{namespace} only gains tables; only project tables are removed")
-    wanted = None if taxon is None else names.taxon_number(taxon)
-    with files.explained(f"remove {name}"):
-        keys = [
-            key
-            for key in lake.folders(namespace)
-            if word in (key.name, key.word) and wanted in (None, key.taxon)
-            if manifest.current_number(f"{lake.url}/{key.folder}")
-            or removal.has_begun(lake, key)
-            or unclaimed(lake, key)
-        ]
-        if not keys:
-            raise lake.missing(name, taxon=taxon)
-        if not (exact := [key for key in keys if key.word == word]):
-            raise UsageError(f"name the version to remove, as in {keys[0].id}")
-        if len(exact) > 1:
-            raise UsageError(f"{name} is {' and '.join(map(str, exact))}; choose one with --taxon")
-        with contextlib.suppress(manifest.DamagedManifestError):
-            if table := head_of(lake, exact[0]):
-                guards.check_owner(str(table.key), table.manifest, owner or guards.user())
-        removal.remove(lake, exact[0])
-
-
 class Writer(Commit):
     _source: Iterator[Any] | None = None
 
     def __init__(
         self,
-        lake: "Lake",
+        lake: str,
         name: str,
         version: object,
-        taxon: "Taxon",
+        taxon: object,
         mode: Mode,
         owner: str | None,
     ) -> None:
@@ -147,7 +115,7 @@ class Writer(Commit):
             self._check_manifests()
         if self.key.namespace == "master":
             mode = "create"
-        super().__init__(f"{lake.url}/{self.key.folder}", mode)
+        super().__init__(f"{lake}/{self.key.folder}", mode)
         self._name, self._lease = str(self.key), contextlib.ExitStack()
 
     @property
@@ -182,7 +150,7 @@ class Writer(Commit):
 
     def _is_unfinished(self, run: str) -> bool:
         """A lease shows that a run has not got to its manifest, as when it was killed."""
-        return run[0] == "_" or leases.is_alive(self.lake.url, run, 0) is not None
+        return run[0] == "_" or leases.is_alive(self.lake, run, 0) is not None
 
     def _check_name(self) -> None:
         with files.explained(f"write {self.key}"):
@@ -195,7 +163,7 @@ class Writer(Commit):
             if runs := unclaimed(self.lake, self.key):
                 raise ConflictError(
                     f"{self.key} has the files {runs[0]}, but has lost their manifest; restore it,"
-                    f" or move them out of {files.redact(self.lake.url)}/{self.key.folder}"
+                    f" or move them out of {files.redact(self.lake)}/{self.key.folder}"
                 )
 
     def _check_parts(self, parts: list[Part]) -> None:
@@ -221,7 +189,7 @@ class Writer(Commit):
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(leases.held(self.lake.url, self._run, self.key.folder))
+            stack.enter_context(leases.held(self.lake, self._run, self.key.folder))
             super().__enter__()
             self._lease = stack.pop_all()
         return self

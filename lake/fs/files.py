@@ -6,15 +6,19 @@ import os
 import re
 import stat
 import uuid
-from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO, cast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, BinaryIO, TypeVar, cast
 
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import DiskFullError, OmicwbError, StorageError, UsageError
 from omicwb.errors import redact as redact
 
+T = TypeVar("T")
+R = TypeVar("R")
 PathLike = str | os.PathLike[str]
 
 DRAFT = ".draft"  # ends the name of a local file that is still being written
+_REQUESTS_AT_ONCE, _REPLIES_AHEAD = 16, 64
 _ACCESS_LIST = "system.posix_acl_access"
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
@@ -90,6 +94,13 @@ def explained(
         failure = kind(redact(f"cannot {action}: {cause}{remedy and '; ' + remedy}"))
         failure.lasting = False  # the fault is in the storage, and not in what it holds
         raise failure from None
+
+
+def map_requests(url: str, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Call a function that makes a small request for each item, many at once if `url` is remote."""
+    if not is_remote(url):
+        return list(map(function, items))
+    return list(map_ahead(function, items, _REQUESTS_AT_ONCE, _REPLIES_AHEAD))
 
 
 def exists(url: str) -> bool:

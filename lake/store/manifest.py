@@ -239,6 +239,14 @@ def read(table: str, number: int) -> Manifest:
     return whole(table, read_head(table, number))
 
 
+def read_if_sound(table: str, number: int) -> Manifest | None:
+    """Read a table as of one commit, or give None if that manifest is missing or damaged."""
+    try:
+        return read(table, number)
+    except (FileNotFoundError, DamagedManifestError):
+        return None
+
+
 def appended(table: str, base: Manifest, added: Manifest) -> Manifest:
     """Make the manifest that has the parts of `base` and then those of `added`."""
     parts = added.parts

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from omicwb.errors import UsageError
-from omicwb.lake.catalog import versions
+from omicwb.lake.store import versions
 
 ZONES = ("raw", "landing", "master", "project")
+LOADED_ZONES = ("raw", "landing")  # which only a load writes to
 _TAKEN_BY_SQL = ("main", "memory", "temp", "system", "information_schema", "pg_catalog")
 _WORD = re.compile(r"[a-z][a-z0-9_]{0,99}")
 _FOLDER = re.compile(rf"({_WORD.pattern})(?:-([a-z0-9_]*)(?:-([1-9][0-9]*))?)?")
@@ -37,7 +38,7 @@ def zone_of(namespace: str) -> str:
 
 def refuse_loaded_zone(name: str) -> None:
     """Rows saved there could take the place of a download, or of its rejects."""
-    if (zone := split(name)[0]) in ("raw", "landing"):
+    if (zone := split(name)[0]) in LOADED_ZONES:
         raise UsageError(f"only `omicwb lake load` writes to {zone}; use project or master")
 
 

@@ -12,6 +12,7 @@ from omicwb.lake.fs import files
 from omicwb.lake.store import manifest
 from omicwb.lake.store.manifest import Manifest
 from omicwb.lake.store.table import Table
+from omicwb.lake.store.table import committed as committed
 
 log = logging.getLogger("omicwb")
 
@@ -23,12 +24,6 @@ VERSION = 1
 def is_set(path: files.PathLike) -> bool:
     with files.explained(f"read {os.fspath(path)}"):
         return manifest.current_number(f"{files.resolve(path)}/{INDEX}") > 0
-
-
-def committed(url: str) -> Table | None:
-    with files.explained(f"read {url}"):
-        number = manifest.current_number(url)
-        return Table(url, manifest.read(url, number)) if number else None
 
 
 @dataclass(frozen=True)

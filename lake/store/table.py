@@ -98,3 +98,10 @@ class Table:
         if location := self.manifest.properties.get("location"):  # registered where they lie
             return [PartFile(f"{location}/{x.properties['file']}", x) for x in self.manifest.parts]
         return [PartFile(f"{self.url}/{part.path}", part) for part in self.manifest.parts]
+
+
+def committed(url: str) -> Table | None:
+    """Open the table in a folder, or give None if nothing has been committed there."""
+    with files.explained(f"read {url}"):
+        number = manifest.current_number(url)
+        return Table(url, manifest.read(url, number)) if number else None

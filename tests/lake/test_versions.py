@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 import omicwb as ow
-from omicwb.lake.catalog import versions
-from omicwb.lake.catalog.names import version_word
+from omicwb.lake.store import versions
+from omicwb.lake.store.names import version_word
 
 
 def is_newer(new, old):

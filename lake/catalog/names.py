@@ -1,0 +1,3 @@
+"""Moved to omicwb.lake.store.names."""
+
+from omicwb.lake.store.names import *  # noqa: F403
