@@ -15,7 +15,7 @@ from omicwb.clusters.profiles import SETTINGS, Profile
 from omicwb.errors import ClusterError
 from omicwb.kernels.loader import load
 from omicwb.lake.fs import files
-from omicwb.lake.scratch.temporary import reaching, scratch_folder
+from omicwb.lake.scratch.temporary import scratch_folder, with_access_check
 
 
 def _describe_node() -> str:
@@ -57,10 +57,10 @@ def probe(profile: Profile, paths: Sequence[str], scratch: str | None = None) ->
         run(runner, _build_kernel)
         yield "it can compile and load kernels"
         for url in urls:
-            run(reaching(runner, [url]), _describe_node)
+            run(with_access_check(runner, [url]), _describe_node)
             yield files.redact(f"it sees {url}")
         with scratch_folder(scratch or os.getcwd()) as folder:
-            run(reaching(runner, [folder]), _write, f"{folder}/probe")
+            run(with_access_check(runner, [folder]), _write, f"{folder}/probe")
             with files.explained(
                 "read what the worker wrote", "is --scratch shared?", ClusterError
             ):

@@ -84,7 +84,7 @@ def _see(urls: list[str]) -> None:
             files.reach(url)
 
 
-def reaching(runner: "Runner", urls: Iterable[str]) -> "Runner":
+def with_access_check(runner: "Runner", urls: Iterable[str]) -> "Runner":
     """A runner that names any worker which cannot see these files and folders."""
     if runner.client is None:
         return runner
@@ -277,3 +277,6 @@ def _after_failure(folder: str, output: str, error: BaseException) -> None:
         files.remove_tree(folder)
     else:
         log.warning("To resume, run this again. Its finished work is in %s", files.redact(folder))
+
+
+reaching = with_access_check
