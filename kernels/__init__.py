@@ -1,4 +1,5 @@
-"""Numba functions: arrays in and arrays out, no files and no Dask.
+"""Define the Numba functions: arrays in and arrays out, with no files and no Dask.
 
-Callers never import a kernel module. They ask `loader.load` for its machine code.
+Callers never import a kernel module. They ask `loader.load` for its machine code, and take the
+numbers that they share with it from `layout` and `rules`.
 """

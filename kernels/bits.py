@@ -1,4 +1,4 @@
-"""Unsigned integers of any width, alone or as SIMD lanes, for use inside kernels.
+"""Provide unsigned integers of any width, alone or as SIMD lanes, for use inside kernels.
 
 A 256-mer is one 512-bit integer here, so one source serves every k. LLVM maps each
 width and lane count onto whatever registers the CPU has.
@@ -30,12 +30,15 @@ I64 = ir.IntType(64)
 
 
 class BitsType(types.Type):
+    """Numba's type for `lanes` unsigned integers of `width` bits."""
+
     def __init__(self, width: int, lanes: int = 1) -> None:
         self.width, self.lanes = width, lanes
         super().__init__(f"Bits{width}x{lanes}")
 
     @property
     def llvm(self) -> ir.Type:
+        """The same type in LLVM."""
         lane = ir.IntType(self.width)
         return lane if self.lanes == 1 else ir.VectorType(lane, self.lanes)
 
@@ -89,7 +92,7 @@ def _define(function: Any, emit: Callable[..., ir.Value], compares: bool = False
 
 
 def smaller(left: Bits, right: Bits) -> Bits:
-    """The minimum, lane by lane."""
+    """Take the minimum, lane by lane."""
     raise NotImplementedError("only compiled code can call this")
 
 
@@ -112,40 +115,44 @@ def _call(builder: ir.IRBuilder, name: str, value: ir.Value, *more: ir.Value) ->
 
 @primitive
 def cast(_: Any, value: Any, width: Any) -> Any:
-    """`value` as `width` bits, in as many lanes as it has."""
+    """Convert `value` to `width` bits, in as many lanes as it has."""
     kind = BitsType(width.literal_value, getattr(value, "lanes", 1))
     return kind(value, width), lambda _, builder, __, args: convert(builder, args[0], kind)
 
 
 @primitive
 def number(_: Any, value: Any) -> Any:
-    """The low 64 bits of `value` as a plain int."""
+    """Take the low 64 bits of `value` as a plain int."""
     return types.int64(value), lambda _, builder, __, args: convert(builder, args[0], BitsType(64))
 
 
 @primitive
 def invert(_: Any, value: Any) -> Any:
+    """Flip every bit."""
     return value(value), lambda _, builder, __, args: builder.not_(args[0])
 
 
 @primitive
 def swap_bytes(_: Any, value: Any) -> Any:
+    """Reverse the order of the bytes in each lane."""
     return value(value), lambda _, builder, __, args: _call(builder, "bswap", args[0])
 
 
 @primitive
 def reverse_bits(_: Any, value: Any) -> Any:
+    """Reverse the order of the bits in each lane."""
     return value(value), lambda _, builder, __, args: _call(builder, "bitreverse", args[0])
 
 
 @primitive
 def count_ones(_: Any, value: Any) -> Any:
+    """Count the set bits of an int."""
     return types.int64(types.int64), lambda _, builder, __, args: _call(builder, "ctpop", args[0])
 
 
 @primitive
 def trailing_zeros(_: Any, value: Any) -> Any:
-    """The index of the lowest set bit of an int, or 64."""
+    """Find the index of the lowest set bit of an int, or 64."""
     return types.int64(types.int64), lambda _, b, __, args: _call(
         b, "cttz", args[0], cgutils.false_bit
     )
@@ -153,7 +160,7 @@ def trailing_zeros(_: Any, value: Any) -> Any:
 
 @primitive
 def choose(_: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """`yes if condition else no` without a branch, for a condition that is a coin toss."""
+    """Pick `yes` or `no` without a branch, for a condition that the CPU cannot predict."""
 
     def emit(_: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
         chosen = builder.select(*args)

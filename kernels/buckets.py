@@ -39,6 +39,7 @@ def sizes_to_starts(bounds: Ints) -> None:
 
 @step
 def bits_for(size: int) -> int:
+    """Find the fewest bits that can number `size` things."""
     bits = 0
     while 1 << bits < size:
         bits += 1
@@ -47,7 +48,7 @@ def bits_for(size: int) -> int:
 
 @step
 def reserve_stamps(slots: U32s, stamp: int, needed: int) -> int:
-    """A stamp above every value in `slots`, with room for `needed` more below 2**32."""
+    """Choose a stamp above every value in `slots`, with room for `needed` more below 2**32."""
     if stamp and stamp + needed < 1 << 32:
         return stamp
     for slot in range(len(slots)):
@@ -98,7 +99,7 @@ def counting_sort(records: Records, keys: U32s, shift: int, bounds: Ints, out: R
 
 @step
 def checksum(records: Records) -> int:
-    """A sum of hashes, so that the checksums of a bucket add up across files."""
+    """Add up the records' hashes. As a sum, the checksums of a bucket add up across files."""
     total = cast(0, 64)
     for i in range(len(records)):
         mixed = cast(slot_of(records[i], RECORD_WORDS, 0), 64)
@@ -250,6 +251,7 @@ def interleave(batch: Records, bounds_by_bucket: Ints, files: int, out: Records)
 
 @kernel
 def sum_buckets(records: Records, bounds: Ints, sums: Ints) -> int:
+    """Work out the checksum of each bucket."""
     for bucket in range(len(sums)):
         sums[bucket] = checksum(view(records, bounds[bucket], bounds[bucket + 1]))
     return 0

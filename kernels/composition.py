@@ -1,9 +1,9 @@
-"""How much of a score a protein may owe to its composition, as HMMER's bias filter has it."""
+"""Measure how much of a score a protein may owe to its composition, as HMMER's bias filter does."""
 
 from omicwb.kernels.jit import kernel
 from omicwb.kernels.spans import Bytes, Ints
 
-ONE = 2.0**24  # odds are passed in fixed point, as in annotate/screen.py
+ONE = 2.0**24  # odds are passed in fixed point, as in annotate/hmm/screen.py
 
 
 @kernel

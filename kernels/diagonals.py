@@ -1,4 +1,4 @@
-"""The best ungapped score of proteins against profiles, with profiles side by side in SIMD lanes.
+"""Find the best ungapped score of proteins against profiles, which lie side by side in SIMD lanes.
 
 This is the score by which HMMER's first filter turns away most pairs. Scores are signed bytes,
 kept so that -128 stands for zero: saturation then restarts a diagonal at no cost.
@@ -15,7 +15,7 @@ from omicwb.kernels.spans import Bytes, Ints, load, local, store, view
 from omicwb.kernels.variant import WORDS
 
 LANES = 8 * WORDS
-# Both as in annotate/screen.py. A tile's state fits the 16 vector registers of x86.
+# Both as in annotate/hmm/screen.py. A tile's state fits the 16 vector registers of x86.
 TILE = 12
 LETTERS = 26
 ROW = TILE * LANES

@@ -7,33 +7,38 @@ from omicwb.kernels.spans import Bytes, Ints, load, store
 
 LINE_FEED, RETURN, TAB, SPACE = b"\n\r\t "
 FASTA, FASTQ, PLUS_SIGN, STAR, DASH, DOT, TILDE, QUERY = b">@+*-.~?"
-STRIDE = 32
+LOWER_A, LOWER_Z, LEAST_SCORE, MOST_SCORE = b"az!~"
+CASE_BIT = 32  # which makes a letter lower case
+STRIDE = 32  # bytes that one step tests or copies
 
 
 @step
 def is_line_end(byte: int) -> bool:
+    """Tell whether a byte is a line feed or a carriage return."""
     return byte == LINE_FEED or byte == RETURN
 
 
 @step
 def is_blank(byte: int) -> bool:
+    """Tell whether a byte is white space."""
     return byte == SPACE or TAB <= byte <= RETURN
 
 
 @step
 def is_mark(byte: int) -> bool:
-    """Part of a UTF-8 byte-order mark. Files joined with `cat` have them before any record."""
+    """Tell whether a byte is part of a UTF-8 byte-order mark, as files joined by `cat` have."""
     return byte == 0xEF or byte == 0xBB or byte == 0xBF
 
 
 @step
 def is_gap(byte: int) -> bool:
+    """Tell whether a byte stands for a gap or a stop in a sequence."""
     return byte == DASH or byte == DOT or byte == STAR or byte == TILDE or byte == QUERY
 
 
 @step
 def skip_range(text: Bytes, at: int, low: int, high: int) -> int:
-    """The first position from `at` whose byte is not within low..high."""
+    """Find the first position from `at` whose byte is not within low..high."""
     while at + STRIDE <= len(text):
         outside = load(text, at, 8, STRIDE) - low > high - low
         if outside:
@@ -46,7 +51,7 @@ def skip_range(text: Bytes, at: int, low: int, high: int) -> int:
 
 @step
 def is_line(text: Bytes, at: int, length: int, fold: int, low: int, high: int) -> bool:
-    """Whether a line of just this length starts here, with each byte `| fold` within low..high.
+    """Test for a line of just this length here, with each byte `| fold` within low..high.
 
     Testing a guess is quicker than a search: the CPU runs ahead without waiting for the answer.
     """
@@ -63,7 +68,7 @@ def is_line(text: Bytes, at: int, length: int, fold: int, low: int, high: int) -
 
 @step
 def skip_title(text: Bytes, at: int) -> int:
-    """The next line end, or a zero byte, which only damage puts there."""
+    """Find the next line end, or a zero byte, which only damage puts there."""
     at = skip_range(text, at, RETURN + 1, 255)
     while at < len(text) and text[at] != 0 and not is_line_end(text[at]):
         at = skip_range(text, at + 1, RETURN + 1, 255)
@@ -77,11 +82,11 @@ def copy_letters(text: Bytes, at: int, out: Bytes, filled: int) -> int:
     while at + run + STRIDE <= len(text):
         chunk = load(text, at + run, 8, STRIDE)
         store(out, filled + run, chunk)
-        others = (chunk | 32) - 97 > 25
+        others = (chunk | CASE_BIT) - LOWER_A > LOWER_Z - LOWER_A
         if others:
             return run + trailing_zeros(others)
         run += STRIDE
-    while at + run < len(text) and 97 <= text[at + run] | 32 <= 122:
+    while at + run < len(text) and LOWER_A <= text[at + run] | CASE_BIT <= LOWER_Z:
         out[filled + run] = text[at + run]
         run += 1
     return run
@@ -116,6 +121,7 @@ def widen_score_range(text: Bytes, at: int, stop: int, state: Ints) -> None:
 
 @step
 def pass_byte(text: Bytes, at: int, state: Ints) -> int:
+    """Step over one byte, and count it if it ends a line."""
     if text[at] == LINE_FEED:
         state[L.LINE_FEEDS] += 1
     elif text[at] == RETURN:
@@ -147,7 +153,7 @@ def walk(
     scores: Bytes,
     starts: Ints,
 ) -> int:
-    """The parser. `whole` is a constant, so a kernel pays only for what it keeps.
+    """Parse a block. `whole` is a constant, so a kernel pays only for what it keeps.
 
     The modes are in file order, so that one turn of the loop reads a four-line record.
     """
@@ -188,7 +194,7 @@ def walk(
 
         if mode == L.LINE_START or mode == L.SEQUENCE:
             while True:
-                if is_line(text, at, run, 32, 97, 122):
+                if is_line(text, at, run, CASE_BIT, LOWER_A, LOWER_Z):
                     copy_range(text, at, at + run, out, filled)
                 else:
                     run = copy_letters(text, at, out, filled)
@@ -237,8 +243,8 @@ def walk(
 
         if mode == L.QUALITY:
             stop = at + letters - qualities
-            if not is_line(text, at, stop - at, 0, 33, 126):
-                stop = skip_range(text, at, 33, 126)
+            if not is_line(text, at, stop - at, 0, LEAST_SCORE, MOST_SCORE):
+                stop = skip_range(text, at, LEAST_SCORE, MOST_SCORE)
             if qualities + stop - at > letters:
                 fault = L.UNEQUAL_LENGTHS
                 break

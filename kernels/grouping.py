@@ -94,10 +94,11 @@ def deal_rows(
 def add_pairs(
     starts: Ints, samples: U32s, counts: Ints, totals: Ints, shares: Ints, sums: Ints
 ) -> int:
-    """Each pair of samples a > b has three `sums`: the k-mers that both have, a's counts of those
-    that are a lesser share of its total than of b's, and b's counts of the rest.
+    """Add up what each pair of samples shares.
 
-    Sums stay whole numbers, so they do not depend on the order of work.
+    Each pair a > b has three `sums`: the k-mers that both have, a's counts of those that are a
+    lesser share of its total than of b's, and b's counts of the rest. Sums stay whole numbers, so
+    they do not depend on the order of work.
     """
     for kmer in range(len(starts) - 1):
         start = starts[kmer]

@@ -1,4 +1,4 @@
-"""Numba's options, and the build of a kernel module into machine code.
+"""Set Numba's options, and build a kernel module into machine code.
 
 `python -m omicwb.kernels.jit MODULE` writes one line of JSON, which gives the element size
 of each kernel's arguments (0 for an int), followed by an object file.
@@ -27,14 +27,14 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 
 def step(function: F) -> F:
-    """A part of a kernel, inlined wherever it is called."""
+    """Mark a part of a kernel, which is inlined wherever it is called."""
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     jitted: F = numba.njit(nogil=True, forceinline=True, **wrappers, **_OPTIONS)(function)
     return jitted
 
 
 def kernel(function: F) -> F:
-    """A function that Python can call. It takes spans and ints, and returns an int."""
+    """Mark a function that Python can call. It takes spans and ints, and returns an int."""
     jitted: Any = step(function)
     jitted.exported = True
     result: F = jitted

@@ -22,7 +22,7 @@ from omicwb.kernels.variant import WORDS
 
 @step
 def find(kmer: Bits, shift: int, slots: U32s, kmers: Kmers, used: int) -> int:
-    """The row of `kmer`, or `used`. As in `find_or_add`, only a collision branches."""
+    """Find the row of `kmer`, or `used`. As in `find_or_add`, only a collision branches."""
     slot = slot_of(kmer, WORDS, shift)
     kmers[used] = kmer
     while True:
@@ -35,6 +35,7 @@ def find(kmer: Bits, shift: int, slots: U32s, kmers: Kmers, used: int) -> int:
 
 @step
 def combine(rule: int, old: int, new: int) -> int:
+    """Make one count of two, by a rule."""
     if rule == R.SUM:
         return old + new
     if rule == R.MIN:
@@ -96,6 +97,7 @@ def meet(
 def totals_of(
     stored: Bytes, k: int, slots: U32s, kmers: Kmers, totals: Ints, used: int, out: Ints
 ) -> int:
+    """Look up each stored k-mer's total in the index, or 0 if it is absent."""
     shift = 64 - bits_for(len(slots))
     for i in range(len(out)):
         out[i] = totals[find(read_stored(stored, i, k), shift, slots, kmers, used)]

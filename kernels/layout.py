@@ -1,4 +1,4 @@
-"""Numbers that kernels and their callers must agree on. Importing this needs no Numba."""
+"""Hold the numbers that kernels and their callers must agree on. Importing this needs no Numba."""
 
 # A super-mer record is one integer, twice as wide as a k-mer. From the top it holds the symbols,
 # zeros, a code for its weight (it stands for 1 to 8, 16, 64, 256, ... copies), its number of
@@ -8,10 +8,12 @@ WEIGHT_BITS = 4
 
 
 def length_bits(words: int) -> int:
+    """Give the bits of a record that hold its number of k-mers."""
     return 5 if words == 1 else 8
 
 
 def tag_bits(words: int) -> int:
+    """Give the bits of a record that are not symbols."""
     return KEY_BITS + length_bits(words) + WEIGHT_BITS
 
 

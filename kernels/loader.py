@@ -41,6 +41,7 @@ def _cpu() -> tuple[str, str]:
 
 
 def target_machine() -> llvm.TargetMachine:
+    """Describe this CPU to LLVM, for building and for loading."""
     cpu, features = _cpu()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     # The small code model reaches a constant in one instruction where the JIT's default takes four.
@@ -92,7 +93,7 @@ def _fingerprint() -> bytes:
 
 
 def cache_folder() -> Path | None:
-    """The first folder that is ours alone: its files are run as code."""
+    """Find the first cache folder that is ours alone, since its files are run as code."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     chosen = os.environ.get("OMICWB_CACHE") or os.path.join(home, "omicwb")
     for folder in Path(chosen), Path(tempfile.gettempdir(), f"omicwb-{os.getuid()}"):
@@ -157,7 +158,7 @@ def _cached_build(module: str, variant: str) -> bytes:
 
 
 def load(module: str, **constants: int) -> Library:
-    """The kernels of `module`, built with the given `variant` constants."""
+    """Load the kernels of `module`, built with the given `variant` constants."""
     variant = json.dumps(constants | {"checked": bool(os.environ.get("OMICWB_BOUNDSCHECK"))})
     name = module + variant
     with _loading:

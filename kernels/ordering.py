@@ -19,11 +19,13 @@ SHORT_RUN = 16
 
 @step
 def prefix_after(record: Bits, shared_bits: int) -> int:
+    """Take the 32 bits of a record that follow those that its bucket shares."""
     return number(record << shared_bits >> RECORD_BITS - 32)
 
 
 @step
 def insertion_sort(records: Records) -> None:
+    """Sort a short run of records in place."""
     for i in range(1, len(records)):
         record = records[i]
         while i > 0 and record < records[i - 1]:
@@ -34,7 +36,7 @@ def insertion_sort(records: Records) -> None:
 
 @step
 def merge(left: Records, right: Records) -> None:
-    """`right` holds a gap as long as `left`, and then a sorted run."""
+    """Merge `left` into `right`, which holds a gap as long as `left` and then a sorted run."""
     i, j = 0, len(left)
     while i < len(left):
         take_right = j < len(right) and right[j] < left[i]
@@ -45,6 +47,7 @@ def merge(left: Records, right: Records) -> None:
 
 @step
 def merge_sort(records: Records, spare: Records) -> None:
+    """Sort records in place, with `spare` as room to merge in."""
     for at in range(0, len(records), SHORT_RUN):
         insertion_sort(view(records, at, min(at + SHORT_RUN, len(records))))
     run = SHORT_RUN

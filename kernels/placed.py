@@ -20,7 +20,7 @@ from omicwb.kernels.variant import WORDS
 
 @step
 def copy_stored(stored: Bytes, row: int, k: int, out: Bytes, to: int) -> None:
-    """Unlike `write_stored`, this leaves the next row alone."""
+    """Copy one stored k-mer. Unlike `write_stored`, this leaves the next row alone."""
     size = stored_size(k)
     for word in range(WORDS):
         at = min(8 * word, size - 8)
@@ -29,6 +29,7 @@ def copy_stored(stored: Bytes, row: int, k: int, out: Bytes, to: int) -> None:
 
 @step
 def range_of(place: Bits, lasts: Ints) -> int:
+    """Find which of the ranges that end at `lasts` holds a place."""
     low, size = 0, len(lasts)
     while size > 1:
         half = size >> 1
@@ -82,7 +83,7 @@ def split(
 
 @kernel
 def find_runs(stored: Bytes, k: int, m: int, canonical: int, keys: Ints, starts: Ints) -> int:
-    """For each of rising `keys`, the first row whose place has that high half or a higher one.
+    """Find, for each of rising `keys`, the first row whose place has that high half or more.
 
     The rows must be in order by as many high bits as the keys have.
     """
@@ -101,7 +102,7 @@ def find_runs(stored: Bytes, k: int, m: int, canonical: int, keys: Ints, starts:
 
 @kernel
 def tally_counts(counts: Ints, histogram: Ints) -> int:
-    """`histogram` is laid out as in `bins.finish_rows`."""
+    """Add counts to a histogram that is laid out as in `bins.finish_rows`."""
     for row in range(len(counts)):
         histogram[4 * min(counts[row], L.HISTOGRAM_ROWS) + (row & 3)] += 1
     return 0
@@ -131,6 +132,7 @@ def records_by_place(
 
 @kernel
 def rows_from_records(records: Records, k: int, stored: Bytes, counts: Ints) -> int:
+    """Turn records of a k-mer and a count back into stored rows."""
     for row in range(len(records)):
         write_stored(stored, row, k, cast(records[row] >> KMER_BITS, KMER_BITS))
         counts[row] = records[row]

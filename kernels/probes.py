@@ -28,7 +28,7 @@ BASE_A, BASE_C, BASE_G, BASE_T, BASE_N = b"ACGTN"
 
 @step
 def copy(source: Bytes, start: int, size: int, out: Bytes, to: int) -> int:
-    """Reads and writes up to 31 bytes too many."""
+    """Copy `size` bytes, and give their end in `out`. It reads and writes up to 31 too many."""
     for i in range(0, size, 32):
         store(out, to + i, load(source, start + i, 8, 32))
     return to + size
@@ -44,6 +44,7 @@ def make_trail(records: Records, keys: U32s, key_bits: int, trail: U32s) -> int:
 
 @kernel
 def number_kmers(records: Records, starts: Ints) -> int:
+    """Note where each super-mer's k-mers start among all of them. Returns how many there are."""
     total = 0
     for i in range(len(records)):
         starts[i] = total
@@ -148,6 +149,7 @@ def spread(letters: Bytes, k: int, codes: Bytes, values: Bytes, width: int, out:
 
 @kernel
 def count_hits(values: Bytes, offsets: Ints, hits: Ints) -> int:
+    """Count the k-mers of each read that the table has."""
     for read in range(len(hits)):
         total, end = 0, offsets[read + 1] + read + 1
         for at in range(offsets[read] + read + 1, end, 8):
@@ -159,7 +161,7 @@ def count_hits(values: Bytes, offsets: Ints, hits: Ints) -> int:
 
 @kernel
 def find_trims(values: Bytes, offsets: Ints, k: int, bad: int, lengths: Ints) -> int:
-    """What stays of each read: up to its first present k-mer, or its first run of them."""
+    """Find what stays of each read: up to its first present k-mer, or its first run of them."""
     for read in range(len(lengths)):
         start, size = offsets[read] + read + 1, offsets[read + 1] - offsets[read]
         good = 0
@@ -174,6 +176,7 @@ def find_trims(values: Bytes, offsets: Ints, k: int, bad: int, lengths: Ints) ->
 
 @kernel
 def take_prefixes(data: Bytes, offsets: Ints, new_offsets: Ints, out: Bytes) -> int:
+    """Copy the start of each read, as long as `new_offsets` says."""
     for read in range(len(offsets) - 1):
         shift = offsets[read] - new_offsets[read]
         for to in range(new_offsets[read], new_offsets[read + 1]):
@@ -198,6 +201,7 @@ def mask(values: Bytes, offsets: Ints, k: int, bad: int, letter: int, sequences:
 
 @step
 def name_length(titles: Bytes, start: int, end: int) -> int:
+    """Measure the first word of a title."""
     at = start
     while at < end and titles[at] > SPACE:
         at += 1
@@ -206,11 +210,13 @@ def name_length(titles: Bytes, start: int, end: int) -> int:
 
 @step
 def is_mate_number(byte: int) -> bool:
+    """Tell whether a byte is 1, 2 or 3, the numbers that mates have."""
     return 0 < byte - ZERO <= 3
 
 
 @step
 def is_base(byte: int) -> bool:
+    """Tell whether a byte is A, C, G, T or N."""
     return byte == BASE_A or byte == BASE_C or byte == BASE_G or byte == BASE_T or byte == BASE_N
 
 
@@ -243,7 +249,7 @@ def are_mates(titles: Bytes, one: int, others: Bytes, two: int, size: int, loose
 def match_names(
     titles: Bytes, offsets: Ints, others: Bytes, other_offsets: Ints, loose: int, alike: Bytes
 ) -> int:
-    """Whether names differ by no more than /1 and /2 or, if `loose`, .1 and .2 and the like.
+    """Tell if names differ by no more than /1 and /2 or, if `loose`, .1 and .2 and the like.
 
     A suffix, such as a UMI, may follow that number.
     """

@@ -1,4 +1,4 @@
-"""Orderings that look up each m-mer's rank in a table, and measures of any ordering's bins."""
+"""Look up each m-mer's rank in an ordering's table, and measure any ordering's bins."""
 
 from omicwb.kernels.bits import cast, number
 from omicwb.kernels.jit import kernel
@@ -23,12 +23,13 @@ def cut(
     keys: U32s,
     state: Ints,
 ) -> int:
-    """As `supermers.cut`. The table gives both strands one rank, so only one is looked up."""
+    """Cut super-mers as `supermers.cut` does. The table gives both strands one rank."""
     return cut_blocks(letters, size, k, m, 0, 1, table, masks, records, keys, state)
 
 
 @kernel
 def find_places(stored: Bytes, k: int, m: int, table: U32s, places: Ints) -> int:
+    """Work out the place of each stored k-mer, under the ordering in `table`."""
     for row in range(len(places)):
         rest = kmer = read_stored(stored, row, k)
         least = 1 << 32

@@ -14,6 +14,7 @@ MOST_DIGITS = 19
 
 @step
 def turned(kmer: Bits, k: int, canonical: int) -> Bits:
+    """Turn a k-mer to its smaller strand, if it is to be canonical."""
     if DNA and canonical:
         return smaller(kmer, reverse_complement(kmer) >> spare_bits(k))
     return kmer
@@ -21,12 +22,13 @@ def turned(kmer: Bits, k: int, canonical: int) -> Bits:
 
 @step
 def clipped(kmer: Bits, k: int) -> Bits:
+    """Clear the bits above a k-mer's own."""
     return kmer & invert(kmer & 0) >> spare_bits(k)
 
 
 @step
 def kmer_at(text: Bytes, at: int, k: int, codes: Bytes) -> tuple[Bits, bool]:
-    """The k-mer, and whether all its letters are symbols."""
+    """Read one k-mer, and tell whether all its letters are symbols."""
     kmer, seen = cast(0, KMER_BITS), 0
     for i in range(at, at + k):
         kmer = kmer << BITS | codes[text[i]]
@@ -66,11 +68,13 @@ def roll_kmers(
 
 @step
 def is_gap(byte: int) -> bool:
+    """Tell whether a byte parts the columns of a dump."""
     return byte < 64 and GAPS >> byte & 1 == 1
 
 
 @step
 def after_gap(text: Bytes, at: int) -> int:
+    """Skip the bytes that part two columns."""
     while is_gap(text[at]):
         at += 1
     return at
@@ -78,6 +82,7 @@ def after_gap(text: Bytes, at: int) -> int:
 
 @step
 def ends_line(byte: int) -> bool:
+    """Tell whether a byte is a line feed or a carriage return."""
     return (byte == LINE_FEED) | (byte == RETURN)
 
 
@@ -101,7 +106,7 @@ def next_row(text: Bytes, at: int, state: Ints) -> int:
 
 @step
 def count_at(text: Bytes, at: int) -> tuple[int, int]:
-    """The number that ends this line, or one below 0 if there is none; and the line's end."""
+    """Read the number that ends this line, or -1 if there is none, and find the line's end."""
     start = at = after_gap(text, at)
     count = 0
     while 0 <= text[at] - ZERO < 10:
@@ -159,6 +164,7 @@ def parse_dump(
 
 @step
 def big_endian(data: Bytes, at: int, size: int) -> int:
+    """Read a big-endian number of `size` bytes."""
     value = 0
     for i in range(at, at + size):
         value = value << 8 | data[i]
@@ -167,7 +173,7 @@ def big_endian(data: Bytes, at: int, size: int) -> int:
 
 @step
 def base_at(data: Bytes, start: int, bases: int, index: int, recoded: Bytes) -> int:
-    """A base of a KFF sequence, whose first byte is padded at the top."""
+    """Read a base of a KFF sequence, whose first byte is padded at the top."""
     index += -bases & 3
     base: int = recoded[data[start + (index >> 2)]] >> 6 - 2 * (index & 3) & 3
     return base

@@ -1,4 +1,4 @@
-"""K-mers and super-mer records as wide integers, and the hashes that place them.
+"""Handle k-mers and super-mer records as wide integers, and define the hashes that place them.
 
 `rank`, `minimizer_key` and `second_hash` define where a k-mer is stored. They are part of
 the table format (docs/format.md), and must never change.
@@ -38,22 +38,26 @@ Records = Annotated[Span, SpanType(RECORD_BITS, wide=True)]
 
 @step
 def key_of(record: Bits) -> int:
+    """Read the low bits of a record's key."""
     return number(record) & KEY_MASK
 
 
 @step
 def length_of(record: Bits) -> int:
+    """Read how many k-mers a record has."""
     return number(record) >> layout.KEY_BITS & LENGTH_MASK
 
 
 @step
 def weight_of(record: Bits) -> int:
+    """Read how many copies a record stands for."""
     code = number(record) >> WEIGHT_SHIFT & WEIGHT_MASK
     return choose(code < EXACT_WEIGHTS, code + 1, 16 << (2 * (code - EXACT_WEIGHTS) & 63))
 
 
 @step
 def tagged(symbols: Bits, length: int, key: int) -> Bits:
+    """Make a record of weight 1 from its symbols, its number of k-mers and its key."""
     return symbols | (length << layout.KEY_BITS | key & KEY_MASK)
 
 
@@ -75,18 +79,19 @@ def put_copies(record: Bits, copies: int, records: Records, filled: int) -> int:
 
 @step
 def spare_bits(k: int) -> int:
-    """The unused high bits of a k-mer. The mask tells LLVM that they lie in one word."""
+    """Count the unused high bits of a k-mer. The mask tells LLVM that they lie in one word."""
     return (KMER_BITS - BITS * k) & 63
 
 
 @step
 def lone_record(kmer: Bits, k: int, key: int) -> Bits:
+    """Make the record of a single k-mer."""
     return tagged(cast(kmer << spare_bits(k), RECORD_BITS) << KMER_BITS, 1, key)
 
 
 @step
 def reverse_complement(bases: Bits) -> Bits:
-    """Of all the 2-bit codes in a value, so that what was at the top ends at the bottom."""
+    """Reverse and complement all the 2-bit codes in a value, so that its top ends at the bottom."""
     low = bases & 0
     for _ in range(2 * RECORD_WORDS):
         low = low << 16 << 16 | 0x55555555
@@ -96,7 +101,7 @@ def reverse_complement(bases: Bits) -> Bits:
 
 @step
 def first_kmer(forward: Bits, reverse: Bits, k: int, canonical: int) -> Bits:
-    """The k-mer at the top of a record. `reverse` is the record's reverse complement."""
+    """Take the k-mer at the top of a record. `reverse` is the record's reverse complement."""
     kmer = cast(forward >> KMER_BITS, KMER_BITS) >> spare_bits(k)
     if DNA and canonical:
         return smaller(kmer, cast(reverse, KMER_BITS) & invert(kmer & 0) >> spare_bits(k))
@@ -105,20 +110,20 @@ def first_kmer(forward: Bits, reverse: Bits, k: int, canonical: int) -> Bits:
 
 @step
 def rank(mmer: Bits) -> Bits:
-    """The order of m-mers. It is one to one, so equal ranks mean equal m-mers."""
+    """Rank an m-mer. The order is one to one, so equal ranks mean equal m-mers."""
     return (mmer ^ 0xA5C3965A) * 0x9E3779B1
 
 
 @step
 def minimizer_key(least_rank: int) -> int:
-    """The high half of a place. Least ranks crowd near 0; this spreads them, one to one."""
+    """Make the high half of a place. Least ranks crowd near 0; this spreads them, one to one."""
     key = cast(least_rank, 32)
     return number((key ^ key >> 15) * 0x85EBCA6B)
 
 
 @step
 def second_hash(kmer: Bits) -> int:
-    """The low half of a place, which tells apart the k-mers of one minimizer."""
+    """Make the low half of a place, which tells apart the k-mers of one minimizer."""
     mixed = cast(0, 64)
     for _ in range(WORDS):
         mixed = (mixed ^ cast(kmer, 64)) * 0xBF58476D1CE4E5B9
@@ -129,7 +134,7 @@ def second_hash(kmer: Bits) -> int:
 
 @step
 def least_rank(kmer: Bits, k: int, m: int, canonical: int) -> int:
-    """The rank of the minimizer of one k-mer."""
+    """Find the rank of the minimizer of one k-mer."""
     least = cast(-1, 32)
     for _ in range(k - m + 1):
         mmer = cast(kmer, 32) & (1 << BITS * m) - 1
@@ -142,12 +147,13 @@ def least_rank(kmer: Bits, k: int, m: int, canonical: int) -> int:
 
 @step
 def stored_size(k: int) -> int:
-    """Tables hold a k-mer as one native word, or else as its big-endian bytes."""
+    """Give the bytes of a stored k-mer: one native word, or else its big-endian bytes."""
     return 8 if WORDS == 1 else (BITS * k + 7) >> 3
 
 
 @step
 def read_stored(stored: Bytes, row: int, k: int) -> Bits:
+    """Read the k-mer of one stored row."""
     size = stored_size(k)
     if WORDS == 1:
         return cast(load(stored, 8 * row, 64, 1), KMER_BITS)
@@ -159,14 +165,14 @@ def read_stored(stored: Bytes, row: int, k: int) -> Bits:
 
 @step
 def write_stored(stored: Bytes, row: int, k: int, kmer: Bits) -> None:
-    """Writes up to 7 bytes into the next row."""
+    """Write the k-mer of one stored row, and up to 7 bytes into the next."""
     size = stored_size(k)
     store(stored, row * size, kmer if WORDS == 1 else swap_bytes(kmer << (-8 * size & 63)))
 
 
 @step
 def slot_of(value: Bits, words: int, shift: int) -> int:
-    """A quick hash for tables in memory, of 64 - `shift` bits."""
+    """Hash a value quickly to 64 - `shift` bits, for tables in memory."""
     mixed = cast(value, 64)
     for _ in range(words - 1):
         value = value >> 32 >> 32
@@ -179,7 +185,7 @@ def slot_of(value: Bits, words: int, shift: int) -> int:
 def find_or_add(
     value: Bits, slot: int, mask: int, slots: U32s, stamp: int, values: Span, used: int
 ) -> int:
-    """The index of `value` in `values[:used]`, or `used`, where it is then put.
+    """Find the index of `value` in `values[:used]`, or else put it at `used`.
 
     A slot holds `stamp` + an index. Any lower value counts as empty, so a new stamp clears the
     table. Whether a value is new is a coin toss, so only a collision branches.

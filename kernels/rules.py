@@ -1,4 +1,4 @@
-"""Numbers that the kernels on tables share with their callers. Importing this needs no Numba."""
+"""Hold the numbers that kernels on tables share with their callers. This needs no Numba."""
 
 # How two counts of one k-mer become one.
 SUM, MIN, MAX, LEFT, RIGHT, DIFF, DROP = range(7)

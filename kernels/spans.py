@@ -1,4 +1,4 @@
-"""Spans: how a kernel sees an array.
+"""Define spans, which are how a kernel sees an array.
 
 A span is an address and a length. Unlike Numba's arrays it has no reference count and no
 negative indices, so compiled code needs nothing from Numba when it runs. Elements of up to
@@ -22,12 +22,16 @@ _SPAN = ir.LiteralStructType([_ADDRESS, I64])
 
 
 class Span(Protocol):
+    """An array, as a kernel's annotations name it."""
+
     def __len__(self) -> int: ...
     def __getitem__(self, index: int) -> Any: ...
     def __setitem__(self, index: int, value: Any) -> None: ...
 
 
 class SpanType(types.Type):
+    """Numba's type for a span whose elements have `width` bits."""
+
     def __init__(self, width: int, wide: bool = False) -> None:
         self.element = BitsType(width)
         self.value = self.element if wide else types.int64
@@ -35,6 +39,7 @@ class SpanType(types.Type):
 
     @property
     def item_bytes(self) -> int:
+        """The size of one element."""
         return self.element.width // 8
 
 
@@ -46,13 +51,14 @@ Ints = Annotated[Span, SpanType(64)]
 
 
 def make_span(builder: ir.IRBuilder, address: ir.Value, length: ir.Value) -> ir.Value:
+    """Emit a span from its address and length."""
     return cgutils.make_anonymous_struct(builder, [builder.bitcast(address, _ADDRESS), length])
 
 
 def _address(
     builder: ir.IRBuilder, kind: SpanType, span: ir.Value, index: ir.Value, size: ir.Value
 ) -> ir.Value:
-    """The address of `size` bytes at element `index`."""
+    """Emit the address of `size` bytes at element `index`."""
     offset = builder.mul(convert(builder, index, BitsType(64)), I64(kind.item_bytes))
     if CHECKED:
         end = builder.mul(builder.extract_value(span, 1), I64(kind.item_bytes))
@@ -106,7 +112,7 @@ lower_builtin(len, SpanType)(lambda _, builder, __, args: builder.extract_value(
 
 @primitive
 def view(_: Any, span: Any, start: Any, stop: Any) -> Any:
-    """`span[start:stop]`."""
+    """Take `span[start:stop]`, without copying."""
 
     def emit(_: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
         length = builder.sub(args[2], args[1])
@@ -118,7 +124,7 @@ def view(_: Any, span: Any, start: Any, stop: Any) -> Any:
 
 @primitive
 def local(_: Any, width: Any, length: Any) -> Any:
-    """An uninitialised span on the stack. Make it in a `@kernel`, and pass it to steps."""
+    """Make an uninitialised span on the stack. Do so in a `@kernel`, and pass it to steps."""
     kind = SpanType(width.literal_value)
 
     def emit(_: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
@@ -131,7 +137,7 @@ def local(_: Any, width: Any, length: Any) -> Any:
 
 @primitive
 def load(_: Any, span: Any, index: Any, width: Any, lanes: Any) -> Any:
-    """`lanes` little-endian values of `width` bits, starting at `span[index]`."""
+    """Read `lanes` little-endian values of `width` bits, starting at `span[index]`."""
     kind = BitsType(width.literal_value, lanes.literal_value)
 
     def emit(_: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:

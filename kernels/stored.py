@@ -17,12 +17,12 @@ from omicwb.kernels.variant import BITS
 
 GROUP = 4 if DNA else 2  # the symbols that one entry of `glyphs` spells
 LANES = 8
-TAB, LINE_FEED, ZERO = b"\t\n0"
+TAB, LINE_FEED, ZERO, TITLE = b"\t\n0>"
 
 
 @step
 def put_kmer(stored: Bytes, row: int, k: int, glyphs: U32s, text: Bytes, at: int) -> int:
-    """Writes up to 3 bytes past the k-mer."""
+    """Spell one k-mer, and give its end in `text`. It writes up to 3 bytes past that."""
     kmer = read_stored(stored, row, k) << spare_bits(k)
     for done in range(0, k, GROUP):
         store(text, at + done, cast(glyphs[number(kmer >> KMER_BITS - BITS * GROUP)], 32))
@@ -32,6 +32,7 @@ def put_kmer(stored: Bytes, row: int, k: int, glyphs: U32s, text: Bytes, at: int
 
 @step
 def put_number(value: int, text: Bytes, at: int) -> int:
+    """Write a number in decimal, and give its end in `text`."""
     rest, end = cast(value, 64), at + 1
     while value >= 10:
         value //= 10
@@ -57,7 +58,7 @@ def format_rows(stored: Bytes, counts: Ints, k: int, glyphs: U32s, fasta: int, t
     at = 0
     for row in range(len(counts)):
         if fasta:
-            text[at] = 62
+            text[at] = TITLE
             at = put_number(counts[row], text, at + 1)
             text[at] = LINE_FEED
             at = put_kmer(stored, row, k, glyphs, text, at + 1)
@@ -88,7 +89,7 @@ def format_asked(lines: Bytes, counts: Ints, k: int, text: Bytes) -> int:
 def lower_ranks(
     forward: Ints, reverse: Ints, mmers: int, m: int, canonical: int, least: U32s
 ) -> None:
-    """In each lane, lower `least` to the ranks of the first `mmers` m-mers of a word.
+    """Lower `least`, in each lane, to the ranks of the first `mmers` m-mers of a word.
 
     `forward` has them at its top, and `reverse` their reverse complements at its bottom.
     """
@@ -106,7 +107,7 @@ def lower_ranks(
 
 @kernel
 def find_places(stored: Bytes, k: int, m: int, canonical: int, places: Ints) -> int:
-    """Takes a k-mer in each SIMD lane, and 64 bits of it at a time."""
+    """Work out the place of each stored k-mer: one in each SIMD lane, 64 bits at a time."""
     forward, reverse, least = local(64, LANES), local(64, LANES), local(32, LANES)
     per_word, rows = 64 // BITS - m + 1, len(places)
     for at in range(0, rows, LANES):

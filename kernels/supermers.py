@@ -65,7 +65,7 @@ def deal(packed: Bytes, steps: int, words: U32s) -> None:
 def rank_mmers(
     words: U32s, steps: int, m: int, canonical: int, raw: int, stride: int, ranks: U32s
 ) -> None:
-    """The rank of the m-mer that ends at each step or, if `raw`, the m-mer itself.
+    """Rank the m-mer that ends at each step or, if `raw`, give the m-mer itself.
 
     Shifts are the scarce instruction, so each 32-bit window serves `stride` steps, a constant.
     """
@@ -89,7 +89,7 @@ def rank_mmers(
 
 @step
 def window_min(ranks: U32s, window: int, least: U32s) -> None:
-    """The least of `window` ranks from each step, at a cost that does not grow with the window.
+    """Find the least of `window` ranks from each step, at a cost that does not grow with it.
 
     Cut into chunks of that length, every window is the end of one chunk and the start of the next.
     """
@@ -178,7 +178,7 @@ def cut_supermers(
 
 @kernel
 def fill_masks(masks: Records, k: int) -> int:
-    """`masks[n]` keeps the symbols of a super-mer of n k-mers."""
+    """Fill `masks[n]` with the mask that keeps the symbols of a super-mer of n k-mers."""
     for length in range(len(masks)):
         masks[length] = invert(invert(cast(0, RECORD_BITS)) >> BITS * (k - 1 + length))
     return 0
@@ -198,7 +198,7 @@ def cut_blocks(
     keys: U32s,
     state: Ints,
 ) -> int:
-    """`by_table` is a constant, so the default ordering's code has no trace of the table."""
+    """Cut a text block by block. `by_table` is a constant, so the default ordering pays nothing."""
     codes, packed, breaks = local(8, ROOM), local(8, ROOM), local(64, BREAK_WORDS)
     words, ranks, least = local(32, STRIP_ROOM), local(32, STRIP_ROOM), local(32, STRIP_ROOM)
     changes, ends = local(32, CHANGE_WORDS), local(32, ROOM)

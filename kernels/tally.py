@@ -1,4 +1,4 @@
-"""For small k: count each k-mer in an array that has a byte for every one.
+"""Count each k-mer of a small k in an array that has a byte for every one.
 
 Bytes keep the array in the cache. One that overflows becomes a record of weight 256.
 """
@@ -39,6 +39,7 @@ def put_kmer_copies(
     keys: U32s,
     state: Ints,
 ) -> None:
+    """Append records that stand for so many copies of one k-mer."""
     kmer, filled = cast(code, KMER_BITS), state[L.CUT_RECORDS]
     key = minimizer_key(least_rank(kmer, k, m, canonical))
     state[L.CUT_RECORDS] = put_copies(lone_record(kmer, k, key), copies, records, filled)

@@ -1,4 +1,4 @@
-"""The constants of one build. Each build has its own process, which `loader` starts."""
+"""Hold the constants of one build. Each build has its own process, which `loader` starts."""
 
 import json
 import os

@@ -13,8 +13,7 @@ import naive
 import omicwb as ow
 import servers
 import studied
-from omicwb.clusters import profiles
-from omicwb.clusters.graphs import health
+from omicwb.clusters import patience, profiles
 from omicwb.clusters.jobs import driver_job
 from servers import output
 from support import (
@@ -240,7 +239,7 @@ def test_slurm_accepts_raw_directives():
 
 
 def test_a_suspended_job_is_reported_and_replaced(monkeypatch, caplog):
-    monkeypatch.setattr(health, "LONGEST_SILENCE", 10)
+    monkeypatch.setattr(patience, "LONGEST_SILENCE", 10)
     with ow.cluster("slurm").wait():
         [first] = jobs()
         subprocess.run(["scontrol", "suspend", first], check=True)
