@@ -127,11 +127,8 @@ def _keep_beating(folders: set[str]) -> None:
                 _beat(folder)
 
 
-def hold(folder: str) -> None:
-    """Make a folder that `new_name` named, and show other machines that it is in use."""
-    files.make_folder(folder, private=True)
-    if files.is_remote(folder):  # where a folder exists only if it holds something
-        _beat(folder)
+def _claim(folder: str) -> None:
+    """Count a folder as this process's, to keep its heartbeat going and to `release` it."""
     first: set[str] = set()
     folders = _held.setdefault(os.getpid(), first)
     folders.add(folder)
@@ -139,6 +136,18 @@ def hold(folder: str) -> None:
         threading.Thread(
             target=_keep_beating, args=[folders], name="omicwb-heartbeat", daemon=True
         ).start()
+
+
+def _make(folder: str) -> None:
+    files.make_folder(folder, private=True)
+    if files.is_remote(folder):  # where a folder exists only if it holds something
+        _beat(folder)
+
+
+def hold(folder: str) -> None:
+    """Make a folder that `new_name` named, and show other machines that it is in use."""
+    _make(folder)
+    _claim(folder)
 
 
 def release(folder: str) -> None:
@@ -161,16 +170,23 @@ def held(folder: str) -> Iterator[str]:
         release(folder)
 
 
-def new_folder(parent: files.PathLike | None) -> str:
-    """Choose the place of a table that is kept until Python exits."""
-    # A pool's process may return the table to its parent, which then needs it for longer.
+def reserve(parent: files.PathLike | None) -> str:
+    """Name a temporary folder that tasks will make, and remove it when Python exits."""
+    # A pool's process may return the folder to its parent, which then needs it for longer.
     multiprocessing = sys.modules.get("multiprocessing")
     pool_owner = multiprocessing and multiprocessing.parent_process()
     folder = new_name(parent, pool_owner.pid if pool_owner else None)
-    with _making(os.path.dirname(folder)):
-        hold(folder)
+    _claim(folder)
     if not pool_owner:
         atexit.register(release, folder)
+    return folder
+
+
+def new_folder(parent: files.PathLike | None) -> str:
+    """Choose the place of a table that is kept until Python exits."""
+    folder = reserve(parent)
+    with _making(os.path.dirname(folder)):
+        _make(folder)
     return f"{folder}/table"
 
 

@@ -60,7 +60,7 @@ class Commit:
             raise self._taken()
         if kind and mode == "replace":
             self._check_kind(kind)
-        self.on_conflict: Callable[[], None] = lambda: None
+        self.on_conflict: Callable[[], None] | None = None
         """Called when another append has come first. It may raise, to give this one up."""
         self._aim(number, "create" if mode == "replace" and not number else mode)
 
@@ -158,7 +158,8 @@ class Commit:
                 self._base = manifest.read_head(self.url, self._number)
                 if self._base.operation != "append":
                     raise self._lost()
-                self.on_conflict()
+                if self.on_conflict:
+                    self.on_conflict()
                 self._number += 1
             self._published = True
             self._sync(manifest.FOLDER)
