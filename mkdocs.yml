@@ -64,7 +64,7 @@ plugins:
           options:
             docstring_options:
               warn_missing_types: false
-            filters: ["!^_"]
+            filters: ["!^_", "!^(lasting|names_options)$"]
             heading_level: 2
             inherited_members: true
             separate_signature: true
