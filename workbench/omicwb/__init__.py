@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 with contextlib.suppress(ImportError):
     import _sqlite3  # noqa: F401
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "ClusterError",
     "ConflictError",
