@@ -23,13 +23,16 @@ def _apply(settings: Settings) -> None:
     if all(os.environ.get(name) == value for name, value in settings.items()):
         return
     for name, value in settings.items():
-        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     if s3fs := sys.modules.get("s3fs"):
         s3fs.S3FileSystem.clear_instance_cache()
 
 
 class _Loan(WorkerPlugin):
-    """As a plugin, this also reaches workers that join later, before their first task."""
+    """Sets the variables on each worker, even one that joins later, before its first task."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -58,7 +61,7 @@ class _Recall(SchedulerPlugin):
 
 
 def _is_private(client: Any) -> bool:
-    """The scheduler passes a plugin on, so its own connections must be encrypted too."""
+    """Tell whether all connections are encrypted, even those that pass a plugin on."""
     info = client.scheduler_info(n_workers=-1)
     addresses = client.scheduler.address, info["address"], *info["workers"]
     return all(address.startswith(("tls://", "gateway://", "wss://")) for address in addresses)
@@ -67,6 +70,7 @@ def _is_private(client: Any) -> bool:
 @contextlib.contextmanager
 def lent(client: Any) -> Iterator[None]:
     # A driver that has not loaded s3fs has named nothing on S3.
+    """Give the workers the driver's S3 keys for the length of a block, if that is safe."""
     if "s3fs" not in sys.modules or not os.environ.get(SECRET[0]) or not _is_private(client):
         yield
         return

@@ -4,14 +4,15 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from omicwb.clusters import patience
 from omicwb.clusters.identity import software
 from omicwb.errors import ClusterError, OmicwbError
 
-TIMEOUT = 120
-LONGEST_SILENCE = 120.0  # seconds, of a worker or a scheduler
+TIMEOUT = 120  # seconds
 MOST_NAMED = 5
 
-_alike: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+_verified: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+"""The workers of each client that are known to have the driver's software."""
 
 
 def workers_of(client: Any) -> dict[str, Any]:
@@ -20,15 +21,16 @@ def workers_of(client: Any) -> dict[str, Any]:
         raise ClusterError("the connection to the Dask scheduler is closed")
     for _ in range(2):  # the first wait also ends if the driver itself was suspended
         try:
-            describe, patience = client.scheduler.identity, LONGEST_SILENCE / 2
-            return dict(client.sync(describe, n_workers=-1, callback_timeout=patience)["workers"])
+            timeout = patience.LONGEST_SILENCE / 2
+            state = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=timeout)
+            return dict(state["workers"])
         except TimeoutError:
             continue
         except OSError as error:
             raise ClusterError(f"the connection to the Dask scheduler is lost: {error}") from None
     raise ClusterError(
         f"the Dask scheduler at {client.scheduler.address} has not answered for"
-        f" {LONGEST_SILENCE:g} s; its job may be suspended"
+        f" {patience.LONGEST_SILENCE:g} s; its job may be suspended"
     )
 
 
@@ -39,7 +41,7 @@ def ask(
     *args: Any,
     timeout: float = TIMEOUT,
 ) -> dict[str, Any]:
-    """Each worker's answer or exception. A worker that has gone, or is slow, gives none."""
+    """Collect each worker's answer or exception. One that has gone, or is slow, gives none."""
     workers = None if addresses is None else list(addresses)
     if workers == []:
         return {}
@@ -58,20 +60,21 @@ def ask(
 
 
 def _refuse(problems: Mapping[str, str], workers: Mapping[str, Any]) -> None:
-    """Workers with the same problem share a line."""
+    """Raise if any worker has a problem. Workers with the same one share a line."""
     by_problem: dict[str, list[str]] = {}
     for address, problem in sorted(problems.items()):
         by_problem.setdefault(problem, []).append(f"{workers[address]['name']} at {address}")
     lines = []
     for problem, names in by_problem.items():
-        more = f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
+        more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
         lines.append(f"worker {', '.join(names[:MOST_NAMED])}{more}: {problem}")
     if lines:
         raise ClusterError("\n".join(lines))
 
 
 def check_versions(client: Any, workers: Mapping[str, Any]) -> None:
-    known, ours = _alike.setdefault(client, set()), software()
+    """Refuse workers whose software differs from the driver's."""
+    known, ours = _verified.setdefault(client, set()), software()
     problems = {}
     for address, theirs in ask(client, workers.keys() - known, software).items():
         if theirs == ours:
@@ -94,9 +97,9 @@ def _problem(needs: Iterable[Callable[[], None]]) -> str | None:
 def check(
     client: Any, workers: Mapping[str, Any], needs: tuple[Callable[[], None], ...]
 ) -> set[str]:
-    """Returns the workers that passed. The rest did not answer."""
+    """Refuse workers that fail a check, and give those that passed. The rest did not answer."""
     check_versions(client, workers)
-    passed = workers.keys() & _alike[client]
+    passed = workers.keys() & _verified[client]
     answers = ask(client, passed, _problem, needs) if needs else dict.fromkeys(passed)
     _refuse({address: str(problem) for address, problem in answers.items() if problem}, workers)
     return set(answers)

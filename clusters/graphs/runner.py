@@ -50,7 +50,7 @@ class Runner:
     def current(
         cls, threads: int | None = None, memory: int | str | None = None, progress: bool = True
     ) -> "Runner":
-        """On the current cluster, where `memory` is per worker, or else on local threads."""
+        """Choose the current cluster, where `memory` is per worker, or else local threads."""
         cluster = current.opened[-1] if current.opened else None
         client = current.client()
         if client is None:
@@ -72,17 +72,17 @@ class Runner:
     def local(
         cls, threads: int | None = None, memory: int | str | None = None, progress: bool = True
     ) -> "Runner":
-        """On threads of this process; fewer than asked if `memory` cannot feed them all."""
+        """Choose threads of this process: fewer than asked if `memory` cannot feed them all."""
         given = Resources.given(threads, memory)
         given.require_room_for_a_task()
         return cls(given.task_threads, given.task_memory, progress)
 
     def needing(self, check: Callable[[], None]) -> "Runner":
-        """The same runner, whose graphs fail, naming the workers, unless `check` passes on all."""
+        """Copy the runner, so that its graphs fail and name any worker on which `check` raises."""
         return replace(self, needs=(*self.needs, check))
 
     def cancel(self) -> None:
-        """From any thread: make this runner's graphs, now and later, raise `CancelledError`."""
+        """Make this runner's graphs, now and later, raise `CancelledError`. Any thread may."""
         self._activity.cancelled.set()
         for name in list(self._activity.graphs):
             tasks.stop(name)
@@ -102,9 +102,11 @@ class Runner:
             with contextlib.closing(Progress(label, total, unit, self.progress)) as progress:
                 if self.client is None:
                     return list(self._on_threads(graph, keys, progress))
-                from omicwb.clusters.graphs.remote import compute
+                from omicwb.clusters.graphs.remote import compute  # loads `distributed`
 
-                return compute(self, graph, keys, progress, activity.cancelled)
+                return compute(
+                    self.client, self.fleet, self.needs, graph, keys, progress, activity.cancelled
+                )
         finally:
             activity.graphs.remove(graph.name)
 

@@ -7,24 +7,25 @@ import contextlib
 import logging
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from omicwb.clusters import patience
 from omicwb.clusters.graphs import health
-
-if TYPE_CHECKING:
-    from omicwb.clusters.jobs.fleet import Fleet
+from omicwb.clusters.jobs.fleet import Fleet
 
 log = logging.getLogger("omicwb")
 
 LOOKS = 24  # in the longest silence. Counting them leaves out time that the driver itself slept.
-RESTART_TIME = 20
+RESTART_TIME = 20  # seconds
 
 
-def _replace(client: Any, fleet: "Fleet | None", address: str, name: str) -> None:
+def _replace(client: Any, fleet: Fleet | None, address: str, name: str) -> None:
     log.warning(
         "Worker %s at %s has not answered for %g s; its job may be suspended."
         " Its tasks will be tried again on another.",
-        *(name, address, health.LONGEST_SILENCE),
+        name,
+        address,
+        patience.LONGEST_SILENCE,
     )
     if fleet:
         fleet.give_up_on(name)
@@ -41,23 +42,24 @@ def _replace(client: Any, fleet: "Fleet | None", address: str, name: str) -> Non
         )
 
 
-def _watch(client: Any, fleet: "Fleet | None", ended: threading.Event, lost: list[str]) -> None:
+def _watch(client: Any, fleet: Fleet | None, ended: threading.Event, lost: list[str]) -> None:
     heard: dict[str, tuple[float, int]] = {}  # each worker's last heartbeat, and when we saw it
     look = 0
-    while not ended.wait(health.LONGEST_SILENCE / LOOKS):
+    while not ended.wait(patience.LONGEST_SILENCE / LOOKS):
         look += 1
         with contextlib.suppress(Exception):  # the run itself reports a lost scheduler
             for address, worker in health.workers_of(client).items():
-                if address not in heard or heard[address][0] != worker["last_seen"]:
+                heartbeat, noticed_at = heard.get(address, (None, look))
+                if heartbeat != worker["last_seen"]:
                     heard[address] = worker["last_seen"], look
-                elif look - heard[address][1] >= LOOKS:
+                elif look - noticed_at >= LOOKS:
                     del heard[address]
                     lost.append(address)
                     _replace(client, fleet, address, str(worker["name"]))
 
 
 @contextlib.contextmanager
-def watched(client: Any, fleet: "Fleet | None", lost: list[str]) -> Iterator[None]:
+def watched(client: Any, fleet: Fleet | None, lost: list[str]) -> Iterator[None]:
     """Add the address of each worker that falls silent to `lost`, and replace it.
 
     This takes a thread, since the driver's own may be waiting for that worker.

@@ -10,13 +10,13 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from omicwb.clusters.patience import TRIES
 from omicwb.clusters.progress import listening
 from omicwb.errors import OmicwbError
 
 log = logging.getLogger("omicwb")
 
 TOPIC = "omicwb-progress"
-TRIES = 3
 PAUSE = 0.1  # seconds before the second try, and four times that before the third
 WORKER_REPORT_INTERVAL = 1.0  # seconds
 

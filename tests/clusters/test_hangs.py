@@ -12,7 +12,7 @@ from distributed import Client
 
 import omicwb as ow
 import servers
-from omicwb.clusters.graphs import health
+from omicwb.clusters import patience
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.jobs import scheduler
 from omicwb.lake.fs import files, stalls
@@ -100,7 +100,7 @@ def run_and_stop_once(mark):
 
 @pytest.mark.parametrize("own", [False, True])
 def test_a_stopped_worker_is_reported_and_replaced(tmp_path, monkeypatch, caplog, own):
-    monkeypatch.setattr(health, "LONGEST_SILENCE", 10)
+    monkeypatch.setattr(patience, "LONGEST_SILENCE", 10)
     start = Client(n_workers=1, **LOOPBACK) if own else ow.cluster("processes", jobs=1)
     with start:
         assert run_and_stop_once(tmp_path / "mark") != int((tmp_path / "mark").read_text())
@@ -108,7 +108,7 @@ def test_a_stopped_worker_is_reported_and_replaced(tmp_path, monkeypatch, caplog
 
 
 def test_a_cluster_whose_only_worker_is_stopped_for_good_fails(tmp_path, monkeypatch):
-    monkeypatch.setattr(health, "LONGEST_SILENCE", 5)
+    monkeypatch.setattr(patience, "LONGEST_SILENCE", 5)
     with Client(n_workers=0, **LOOPBACK) as client:
         options = (
             "--no-nanny",
@@ -131,7 +131,7 @@ def test_a_job_that_is_stopped_before_it_connects_is_replaced(monkeypatch, caplo
         os.kill(int(fleet.jobs[0].id), signal.SIGSTOP)
 
     monkeypatch.setattr(scheduler.Fleet, "start_early", start_stopped)
-    monkeypatch.setattr(health, "LONGEST_SILENCE", 5)
+    monkeypatch.setattr(patience, "LONGEST_SILENCE", 5)
     with ow.cluster("processes", jobs=1):
         assert run(abs, -1) == 1
     assert "is suspended" in caplog.text

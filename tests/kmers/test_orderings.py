@@ -24,7 +24,7 @@ def hashed(text, alphabet="dna"):
 
 
 def ranker(table):
-    """The rank of an m-mer, as docs/orderings.md defines it."""
+    """The rank of an m-mer, as docs/format.md defines it."""
     placement, alphabet = table._properties["placement"], table.alphabet
     name, packed = placement["ordering"], placement.get("frequencies")
     classes = packed and zlib.decompress(base64.b64decode(packed))

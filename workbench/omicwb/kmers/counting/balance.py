@@ -19,7 +19,7 @@ from omicwb.lake.fs.files import PathLike
 from omicwb.lake.readers.sequences.reader import ReadOptions
 from omicwb.lake.readers.sequences.sources import Piece, find_sources
 from omicwb.lake.readers.sequences.spooling import spooled
-from omicwb.lake.scratch.temporary import default_parent, reaching, scratch_folder
+from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_access_check
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,7 +100,7 @@ def balance(
     options = ReadOptions(spec.k - 1, spare_thread=runner.threads > 1)
     with scratch_folder(default_parent(scratch, None, runner)) as folder:
         sources = spooled(sources, folder, runner)
-        runner = reaching(runner, [source.url for source in sources])
+        runner = with_access_check(runner, [source.url for source in sources])
         sampled = replace(spec, ordering=Ordering("frequency"))
         frequencies = sample_frequencies(sampled, sources, options, runner).ordering.frequencies
         specs = [

@@ -21,7 +21,12 @@ from omicwb.lake.readers.sequences.qualities import checked_encoding
 from omicwb.lake.readers.sequences.reader import ReadOptions
 from omicwb.lake.readers.sequences.sources import Source, find_sources
 from omicwb.lake.readers.sequences.spooling import spooled
-from omicwb.lake.scratch.temporary import default_parent, new_folder, reaching, scratch_folder
+from omicwb.lake.scratch.temporary import (
+    default_parent,
+    new_folder,
+    scratch_folder,
+    with_access_check,
+)
 from omicwb.lake.store import manifest
 from omicwb.lake.store.commit import Commit
 from omicwb.lake.store.table import Table
@@ -120,7 +125,7 @@ def count(
     if sources is not None:
         return count_sources(sources, request, runner, output, scratch, force, not is_temporary)
     with scratch_folder(default_parent(scratch, files.resolve(output), runner)) as folder:
-        sources = as_sources(inputs, reaching(runner, [folder]), folder)
+        sources = as_sources(inputs, with_access_check(runner, [folder]), folder)
         return count_sources(sources, request, runner, output, scratch, force, resume=False)
 
 
@@ -154,7 +159,7 @@ def count_sources(
                 # Not in the unfinished output, which is committed before this is removed.
                 copies = scratch_folder(commit.url if parent == pending else parent)
                 sources = spooled(sources, stack.enter_context(copies), runner)
-            spec = sample_frequencies(spec, sources, options, reaching(runner, urls))
+            spec = sample_frequencies(spec, sources, options, with_access_check(runner, urls))
         quality = request.min_quality, request.encoding
         work = (spec.properties, kept, quality, urls, stamps.values) if resume else None
         folder, sizes, threads = stack.enter_context(
@@ -164,7 +169,9 @@ def count_sources(
         )
         stack.push(lambda _, error, __: _explain_defeat(commit.url, newest, error))
         # A run's folder on S3 exists only once it holds a part.
-        runner = reaching(runner, [*urls, folder, *[pending] * (not files.is_remote(pending))])
+        runner = with_access_check(
+            runner, [*urls, folder, *[pending] * (not files.is_remote(pending))]
+        )
         options = replace(options, block_size=sizes.block_bytes)
         job = Job(spec, options, sizes, runner, folder, threads)
         split, counted = job.run(

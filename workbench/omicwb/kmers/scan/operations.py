@@ -17,7 +17,7 @@ from omicwb.kmers.scan.placement import aligned, common_spec
 from omicwb.kmers.shuffle.table_writer import TableWriter, Written
 from omicwb.kmers.table import KIND, KmerTable, describe
 from omicwb.lake.fs.files import PathLike, is_remote
-from omicwb.lake.scratch.temporary import default_parent, reaching
+from omicwb.lake.scratch.temporary import default_parent, with_access_check
 from omicwb.lake.store.commit import Commit
 from omicwb.lake.store.parts import Destination
 from omicwb.lake.store.table import Table
@@ -71,7 +71,9 @@ class Expression(Operand):
         with Commit(output, "replace" if force else "create", kind=KIND) as commit:
             destination = commit.destination
             pending = [destination.folder] * (not is_remote(commit.url))
-            runner = reaching(runner, [*pending, *(table.files[0] for table in self.tables)])
+            runner = with_access_check(
+                runner, [*pending, *(table.files[0] for table in self.tables)]
+            )
             scratch = default_parent(scratch, commit.url, runner)
             with aligned(self.tables, runner, scratch) as tables:
                 formula, total = graph.share(self.formula), sum(map(len, tables))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from omicwb.clusters.graphs.tasks import TRIES
+from omicwb.clusters.patience import TRIES
 from omicwb.kmers.shuffle.spillfile import LostSpillError
 from omicwb.lake.fs import files
 from omicwb.lake.scratch.receipts import Receipt
