@@ -1,1 +1,4 @@
-"""Count the k-mers of sequence files into a table."""
+"""Count the k-mers of sequence files into a table.
+
+`count` is the entry point, `stages` has its graphs, and `balance` compares orderings.
+"""

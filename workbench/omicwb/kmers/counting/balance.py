@@ -1,4 +1,4 @@
-"""`balance`: how evenly each ordering spreads the k-mers of some input over its minimizers."""
+"""Measure how evenly each ordering spreads the k-mers of some input over its minimizers."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -27,16 +27,21 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BINS = 1 << orderings.MMER_BITS
+BUFFER_RECORDS = 1 << 15
 
 
 def _weigh(pieces: list[Piece], options: ReadOptions, specs: list[Spec]) -> NDArray[np.int64]:
-    """A row for each ordering: the k-mers in each bin, and last the number of super-mers."""
-    sizes, state = np.zeros((len(specs), BINS + 1), np.int64), np.zeros(3, np.int64)
-    records, keys = specs[0].new_records(1 << 15), np.empty(1 << 15, np.uint32)
-    cutters, weigh = [spec.cutter() for spec in specs], specs[0].kernels("ranked").weigh_bins
+    """Count, for each ordering, the k-mers in each bin, and last the number of super-mers."""
+    sizes = np.zeros((len(specs), BINS + 1), np.int64)
+    state = np.zeros(3, np.int64)
+    records = specs[0].new_records(BUFFER_RECORDS)
+    keys = np.empty(BUFFER_RECORDS, np.uint32)
+    cutters = [spec.cutter() for spec in specs]
+    weigh = specs[0].kernels("ranked").weigh_bins
     for letters, size in chunks(pieces, options, specs[0]):
         for spec, (cut, *settings), row in zip(specs, cutters, sizes, strict=True):
-            state[L.CUT_AT], full = 0, 1
+            state[L.CUT_AT] = 0
+            full = True
             while full:
                 state[L.CUT_RECORDS] = 0
                 full = cut(letters, size, *settings, records, keys, state)
@@ -59,17 +64,18 @@ class Balance:
     bins: dict[str, NDArray[np.int64]]
 
     def to_arrow(self) -> "pa.Table":
+        """Give the statistics as an Arrow table, with a row for each ordering."""
         import pyarrow as pa
 
         return pa.Table.from_pylist(self.rows)
 
     def to_pandas(self) -> "pd.DataFrame":
-        """A row for each ordering."""
+        """Give the statistics as a DataFrame, indexed by ordering."""
         return self.to_arrow().to_pandas().set_index("ordering")
 
     def plot(self, output: PathLike | None = None, *, force: bool = False) -> "Figure":
         """Draw each ordering's bins, and save them as `output` if given."""
-        from omicwb.kmers import plots
+        from omicwb.kmers import plots  # which loads matplotlib
 
         return plots.saved(plots.balance_figure(self.k, self.bins), output, force)
 
@@ -95,7 +101,8 @@ def balance(
 
     A bin is a minimizer. The default ordering's longer minimizers share 2**20 bins by hash.
     """
-    spec, sources = Spec.checked(k, alphabet, canonical), find_sources(inputs)
+    spec = Spec.checked(k, alphabet, canonical)
+    sources = find_sources(inputs)
     runner = Runner.current(threads, memory, progress)
     options = ReadOptions(spec.k - 1, spare_thread=runner.threads > 1)
     with scratch_folder(default_parent(scratch, None, runner)) as folder:
@@ -104,7 +111,7 @@ def balance(
         sampled = replace(spec, ordering=Ordering("frequency"))
         frequencies = sample_frequencies(sampled, sources, options, runner).ordering.frequencies
         specs = [
-            replace(spec, ordering=Ordering(name, frequencies * (name in orderings.SAMPLED)))
+            replace(spec, ordering=Ordering(name, frequencies if name in orderings.SAMPLED else ""))
             for name in orderings.NAMES
             if spec.alphabet == "dna" or name != "signature"
         ]

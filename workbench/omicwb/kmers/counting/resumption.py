@@ -23,7 +23,8 @@ from omicwb.lake.scratch.receipts import Receipt
 
 log = logging.getLogger("omicwb")
 
-WORTH_ANNOUNCING = 5 * 10**9
+WORTH_ANNOUNCING = 5 * 10**9  # bytes of scratch
+LETTER_SHARE_OF_FASTQ = 0.45
 _FASTA = re.compile(r"\.(fa|fas|fasta|fna|faa|ffn)(\.\w+)?$", re.IGNORECASE)
 
 
@@ -45,6 +46,7 @@ class Stamps:
         return list(map(_stamp, self._urls))
 
     def refuse_changes(self) -> None:
+        """Raise if any file has changed since then."""
         for url, before, now in zip(self._urls, self.values, self._read(), strict=True):
             if before[:-1] != now[:-1]:
                 raise InputError(
@@ -52,13 +54,18 @@ class Stamps:
                 )
 
 
+def likely_letters(source: Source) -> int:
+    """Guess how many bases or residues a file holds, from its name and size."""
+    share = 1 if _FASTA.search(source.name) else LETTER_SHARE_OF_FASTQ
+    return int(source.likely_text_size * share)
+
+
 def _check_room(
     sources: list[Source], spec: Spec, sizes: plan.Sizes, runner: Runner, folder: str
 ) -> None:
-    """Only a warning: sizes of compressed files are guesses, and repeats can collapse 100-fold."""
-    texts = [(s.likely_text_size, bool(_FASTA.search(s.name))) for s in sources if s.size]
-    text = sum(size for size, _ in texts)
-    letters = sum(size if is_fasta else size * 9 // 20 for size, is_fasta in texts)
+    """Warn if scratch looks too small. Sizes are guesses, and repeats can collapse 100-fold."""
+    text = sum(source.likely_text_size for source in sources if source.size)
+    letters = sum(likely_letters(source) for source in sources if source.size)
     need = forecast(spec, sizes, text, letters, runner.threads, files.is_remote(folder))
     message = files.redact(f"Scratch needs about {format_bytes(need.scratch_bytes)} in {folder}")
     room = temporary.room_in(folder)
@@ -72,7 +79,7 @@ def _check_room(
 def workspace(
     sources: list[Source], spec: Spec, runner: Runner, parent: str, output: str, work: object
 ) -> Iterator[tuple[str, plan.Sizes, int]]:
-    """The folder, the sizes, and the threads to plan for. With no `work`, nothing is resumed."""
+    """Give the folder, the sizes, and the threads to plan for. Only named `work` is resumed."""
     text_bytes = sum(source.likely_text_size for source in sources)
     key = None if work is None else (identity.software(), work)
     with temporary.scratch_folder(parent, output, key) as folder:

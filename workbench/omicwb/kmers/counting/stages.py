@@ -1,12 +1,16 @@
-"""The graphs of a count: split the input, balance the spill, count.
+"""Run the graphs of a count: split the input, balance the spill, and count it.
 
 Every task leaves a receipt in scratch, so running the stages again does only what is missing.
+A lazy count runs this same code through `clusters.graphs.unrolling`, whose rules it must keep.
 """
 
 import logging
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+
+from dask.task_spec import TaskRef
 
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import StorageError
@@ -27,6 +31,7 @@ from omicwb.lake.store.parts import Destination
 
 log = logging.getLogger("omicwb")
 
+READING, MERGING, BALANCING, COUNTING = "Reading", "Merging", "Balancing", "Counting"
 _RECORDS = " records"
 
 
@@ -36,8 +41,17 @@ def _remove_all(folder: str, unwanted: Callable[[str], bool]) -> None:
             files.remove(f"{folder}/{name}")
 
 
+def _remove_stale_parts(destination: Destination, counted: Counted) -> None:
+    """Remove the parts of an earlier round, whose tasks may have been cut differently."""
+    urls = (destination.url_of(os.path.basename(part.path)) for part in counted.parts)
+    current = set(map(os.path.basename, urls))
+    _remove_all(destination.folder, lambda name: name.startswith("part") and name not in current)
+
+
 @dataclass(frozen=True)
 class Job:
+    """One count's settings, and where it runs and spills."""
+
     spec: Spec
     options: ReadOptions
     sizes: plan.Sizes
@@ -55,11 +69,15 @@ class Job:
         destination: Destination,
         is_too_late: Callable[[], bool],
     ) -> tuple[Split, Counted]:
-        """`is_too_late` says if another run has won the output, and so removed shared scratch."""
+        """Count the sources into parts, making again any spill file that is lost.
+
+        `is_too_late` says if another run has won the output, and so removed shared scratch.
+        """
         drained, others = self._drain(sources)
         losses = Losses(self.scratch)
         while True:
-            split = merge_splits(*drained, *([self._split(others)] if others else []))
+            splits = [*drained, self._split(others)] if others else drained
+            split = merge_splits(*splits)
             try:
                 stretches = self._balance(split.shuffle, losses)
                 counted = self._count(stretches, kept, destination, losses)
@@ -70,11 +88,7 @@ class Job:
                 losses.forget(error)
                 log.warning("Making a lost or damaged scratch file again.")
         if losses:
-            names = (os.path.basename(part.path) for part in counted.parts)
-            parts = {os.path.basename(destination.url_of(name)) for name in names}
-            _remove_all(
-                destination.folder, lambda name: name.startswith("part") and name not in parts
-            )
+            _remove_stale_parts(destination, counted)
         if counted.kmers != split.kmers:
             failure = StorageError(
                 f"{split.kmers} k-mers went into the scratch files, but {counted.kmers} came out;"
@@ -85,7 +99,7 @@ class Job:
         return split, counted
 
     def _drain(self, sources: list[Source]) -> tuple[list[Split], list[Source]]:
-        """Read the pipes, which can be read only once. Returns their spill, and the files left."""
+        """Read the pipes, which can be read only once. Give their spill, and the files left."""
         pipes = [source for source in sources if source.size is None]
         others = [source for source in sources if source.size is not None]
         if not pipes:
@@ -102,13 +116,17 @@ class Job:
         return Receipt.of(self.scratch, "split", work, self.sizes.index_bits)
 
     def _split(self, sources: list[Source]) -> Split:
-        graph, settings = Graph(), (self.spec, self.options, self.sizes)
+        graph = Graph()
+        settings = self.spec, self.options, self.sizes
         tasks = share_out(sources, self.sizes.piece_bytes, set(self.whole))
-        results = [graph.add(split_pieces, t, *settings, self._receipt_for(t)) for t in tasks]
+        results = [
+            graph.add(split_pieces, pieces, *settings, self._receipt_for(pieces))
+            for pieces in tasks
+        ]
         merged = graph.reduce(merge_splits, results)
         total = sum(source.size or 0 for source in sources) or None
         try:
-            split: Split = self.runner.run(graph, [merged], "Reading", total, "B")[0]
+            split: Split = self.runner.run(graph, [merged], READING, total, "B")[0]
         except Unsplittable as failure:
             source = failure.args[0]
         else:
@@ -119,30 +137,44 @@ class Job:
         # The file is sound. After a second such file, split none, so that restarts are few.
         self.whole.extend(sources if self.whole else [source])
         whole = set(self.whole)
-        cut = [self._receipt_for(t) for t in tasks if t[0].marker and t[0].source in whole]
-        useless = {os.path.basename(receipt.prefix) for receipt in cut}
+        cut = [pieces for pieces in tasks if pieces[0].marker and pieces[0].source in whole]
+        useless = {os.path.basename(self._receipt_for(pieces).prefix) for pieces in cut}
         _remove_all(self.scratch, lambda name: name.replace(".", "-").split("-")[0] in useless)
         return self._split(sources)
 
     def _merge(self, shuffle: Shuffle, per_task: int, losses: Losses) -> Shuffle:
-        """The same records, in files that are few enough to be read in large pieces."""
+        """Merge spill files until they are few enough to be read in large pieces."""
         batch = min(self.sizes.batch_records, per_task)
         limits = batch * self.spec.record_bytes, files.is_remote(self.scratch)
         while (step := plan.files_per_merge(len(shuffle.files), *limits)) > 1:
-            graph, starts = Graph(), range(0, len(shuffle.files), step)
+            graph = Graph()
+            starts = range(0, len(shuffle.files), step)
             groups = [shuffle.files[at : at + step] for at in starts]
-            losses.needed = {Receipt.of(self.scratch, "merge", names(g)): g for g in groups}
+            losses.needed = {
+                Receipt.of(self.scratch, "merge", names(urls)): urls for urls in groups
+            }
             merges = [
                 graph.add(merge_files, self.spec, shuffle.level, urls, batch * 2 // 3, receipt)
                 for receipt, urls in losses.needed.items()
             ]
             total = int(shuffle.sizes.sum())
-            merged = self.runner.run(graph, merges, "Merging", total, _RECORDS)
+            merged = self.runner.run(graph, merges, MERGING, total, _RECORDS)
             shuffle = replace(shuffle, files=merged)
         return shuffle
 
+    def _divide(self, graph: Graph, shuffle: Shuffle, bucket: int, per_task: int) -> TaskRef:
+        """Add the tasks that spill a crowded bucket again, over finer buckets."""
+        shares = min(math.ceil(shuffle.sizes[bucket] / per_task), len(shuffle.files))
+        settings = self.spec, shuffle.level, bucket, self.sizes
+        results = []
+        for share in range(shares):
+            urls = shuffle.files[share::shares]
+            receipt = Receipt.of(self.scratch, "bucket", names(urls), bucket)
+            results.append(graph.add(split_bucket, urls, *settings, receipt))
+        return graph.reduce(Shuffle.merge, results)
+
     def _balance(self, top: Shuffle, losses: Losses) -> list[tuple[Stretch, Shuffle]]:
-        """All places, in order, as stretches of buckets of which none is crowded."""
+        """Cover all places, in order, with stretches of buckets of which none is crowded."""
         stretches: list[tuple[Stretch, Shuffle]] = []
         shuffles = [top]
         while True:
@@ -155,21 +187,16 @@ class Job:
                 first = 0
                 for bucket in plan.crowded_buckets(shuffle, per_task, self.sizes):
                     stretches.append((Stretch(shuffle.level, first, bucket), shuffle))
-                    first, size = bucket + 1, int(shuffle.sizes[bucket])
-                    shares = min(-(-size // per_task), len(shuffle.files))
-                    settings, pieces = (self.spec, shuffle.level, bucket, self.sizes), []
-                    for urls in (shuffle.files[i::shares] for i in range(shares)):
-                        receipt = Receipt.of(self.scratch, "bucket", names(urls), bucket)
-                        pieces.append(graph.add(split_bucket, urls, *settings, receipt))
-                    results.append(graph.reduce(Shuffle.merge, pieces))
-                    total += size
+                    first = bucket + 1
+                    results.append(self._divide(graph, shuffle, bucket, per_task))
+                    total += int(shuffle.sizes[bucket])
                 stretches.append((Stretch(shuffle.level, first, len(shuffle.sizes)), shuffle))
             if not results:
                 break
             losses.needed = {None: [url for shuffle in shuffles for url in shuffle.files]}
-            shuffles = self.runner.run(graph, results, "Balancing", total, _RECORDS)
+            shuffles = self.runner.run(graph, results, BALANCING, total, _RECORDS)
         stretches = [pair for pair in stretches if pair[0].first < pair[0].stop]
-        return sorted(stretches, key=lambda pair: pair[0].level.place(pair[0].first))
+        return sorted(stretches, key=lambda pair: pair[0].first_place)
 
     def _count(
         self,
@@ -180,8 +207,9 @@ class Job:
     ) -> Counted:
         graph = Graph()
         urls: dict[Level, list[str]] = {shuffle.level: shuffle.files for _, shuffle in stretches}
-        losses.needed = {None: [url for some in urls.values() for url in some]}
-        spilled, total = graph.share(urls), plan.records_in(stretches)
+        losses.needed = {None: [url for level_urls in urls.values() for url in level_urls]}
+        spilled = graph.share(urls)
+        total = plan.records_in(stretches)
         per_task = plan.task_records(total, self.threads, self.sizes)
         settings = spilled, self.spec, self.sizes, kept, destination
         results = [
@@ -189,5 +217,5 @@ class Job:
             for number, task in enumerate(plan.even_tasks(stretches, per_task))
         ]
         merged = graph.reduce(merge_counted, results)
-        counted: Counted = self.runner.run(graph, [merged], "Counting", total, _RECORDS)[0]
+        counted: Counted = self.runner.run(graph, [merged], COUNTING, total, _RECORDS)[0]
         return counted

@@ -1,4 +1,4 @@
-"""Passes over the input that only add up numbers, such as the sample of m-mers for an ordering."""
+"""Pass over the input only to add up numbers, such as the sample of m-mers for an ordering."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,6 +19,7 @@ Ints = NDArray[np.int64]
 
 WINDOW = 2000  # letters that are sampled together
 SAMPLED_SHARE = 0.01
+LEAST_SHARE = 8 << 20  # bytes of text for one task
 LEAST_SAMPLE = 1 << 23  # bytes of text; 1% of less would miss most m-mers
 
 
@@ -30,12 +31,15 @@ def survey(
     label: str,
     *settings: Any,
 ) -> Ints:
-    """The sum of `task(pieces, options, *settings)` over all of the sources."""
-    share = max(sum(source.likely_text_size for source in sources) // runner.threads, 8 << 20) + 1
+    """Add up `task(pieces, options, *settings)` over all of the sources."""
+    text = sum(source.likely_text_size for source in sources)
+    share = max(text // runner.threads, LEAST_SHARE) + 1
     whole: set[Source] = set()
+    total = sum(source.size or 0 for source in sources)
     while True:
-        graph, total = Graph(), sum(source.size or 0 for source in sources)
-        results = [graph.add(task, x, options, *settings) for x in share_out(sources, share, whole)]
+        graph = Graph()
+        shares = share_out(sources, share, whole)
+        results = [graph.add(task, pieces, options, *settings) for pieces in shares]
         try:
             return np.asarray(runner.run(graph, [graph.add_up(results)], label, total, "B")[0])
         except Unsplittable:
@@ -43,7 +47,8 @@ def survey(
 
 
 def _sample(pieces: list[Piece], options: ReadOptions, spec: Spec, stride: int) -> Ints:
-    counts, at = np.zeros(1 << spec.bits * spec.m, np.int64), 0
+    counts = np.zeros(1 << spec.bits * spec.m, np.int64)
+    at = 0
     for letters, size in chunks(pieces, options, spec):
         for start in range(at, size, stride):
             spec.kernels("ranked").count_mmers(
@@ -56,7 +61,7 @@ def _sample(pieces: list[Piece], options: ReadOptions, spec: Spec, stride: int) 
 def sample_frequencies(
     spec: Spec, sources: list[Source], options: ReadOptions, runner: Runner
 ) -> Spec:
-    """`spec` with the frequencies of m-mers in windows spread evenly over all of the input."""
+    """Give `spec` the frequencies of m-mers in windows spread evenly over all of the input."""
     text = sum(source.likely_text_size for source in sources)
     stride = int(WINDOW * min(max(text / LEAST_SAMPLE, 1), 1 / SAMPLED_SHARE))
     counts = survey(_sample, sources, options, runner, "Sampling", spec, stride)

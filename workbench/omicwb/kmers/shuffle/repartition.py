@@ -28,6 +28,8 @@ from omicwb.lake.store.parts import Destination
 
 Producer = Callable[[], Iterable[Rows]]
 
+STAGES = PLACING, WRITING = "Placing", "Writing"
+
 
 @dataclass(frozen=True)
 class _Placer:
@@ -38,10 +40,8 @@ class _Placer:
     def _spill(self, many: Iterable[Rows], level: Level) -> Shuffle:
         prefix = f"{self.scratch}/{uuid.uuid4().hex}"
         writer = SpillWriter(self.spec, level, prefix, self.sizes.run_records, supermers=False)
-        append, shift = (
-            self.spec.kernels("placed").records_by_place,
-            32 * (not level.by_second_hash),
-        )
+        append = self.spec.kernels("placed").records_by_place
+        shift = 0 if level.by_second_hash else 32  # to the half of a place that is the key
         for rows in many:
             writer.fill(append, rows.stored, rows.counts, self.spec.k, rows.places(), shift)
             advance(0)
@@ -59,21 +59,24 @@ class _Placer:
         return rows[:-1]
 
     def _in_order(self, shuffle: Shuffle, first: int, stop: int) -> Iterator[tuple[Rows, int]]:
-        """Some buckets as runs of distinct k-mers, each with its last place."""
+        """Yield some buckets as runs of distinct k-mers, each with its last place."""
         spec, level, limit = self.spec, shuffle.level, self.sizes.batch_records
         for low, high, size in cut_batches(np.cumsum([0, *shuffle.sizes[first:stop]]), limit):
-            stretch, last = Stretch(level, first + low, first + high), level.place(first + high) - 1
+            stretch = Stretch(level, first + low, first + high)
             if size > limit:
                 yield from self._crowded(shuffle, stretch.first)
             elif size:
                 [(_, records, _)] = read_batches(spec, shuffle.files, stretch, limit)
                 rows = self._rows(records)
                 del records
-                yield hash_join.join([rows], level.place(stretch.first), last), last
-            advance(size * level.is_top)
+                yield (
+                    hash_join.join([rows], stretch.first_place, stretch.last_place),
+                    stretch.last_place,
+                )
+            advance(size if level.is_top else 0)
 
     def _crowded(self, shuffle: Shuffle, bucket: int) -> Iterator[tuple[Rows, int]]:
-        """A bucket that is too large is spilled again, over finer places."""
+        """Yield a bucket that is too large, by spilling it again over finer places."""
         spec, level = self.spec, shuffle.level
         slices = read_bucket(spec, shuffle.files, level, bucket, self.sizes.group_rows)
         places = level.place(bucket), level.place(bucket + 1) - 1
@@ -92,11 +95,10 @@ class _Placer:
     def write(
         self, shuffle: Shuffle, stretch: Stretch, destination: Destination, number: int
     ) -> Written:
-        level = shuffle.level
-        with TableWriter(self.spec, destination, number, level.place(stretch.first)) as out:
+        with TableWriter(self.spec, destination, number, stretch.first_place) as out:
             for rows, last in self._in_order(shuffle, stretch.first, stretch.stop):
                 out.add(rows, last)
-            return out.finish(level.place(stretch.stop) - 1)
+            return out.finish(stretch.last_place)
 
 
 def place_rows(
@@ -110,14 +112,19 @@ def place_rows(
     total: int | None = None,
     unit: str = " k-mers",
 ) -> Written:
-    """Each producer is one task, and reports its share of `total` through `advance`."""
+    """Write the rows of all the producers as the parts of one table.
+
+    Each producer is one task, and reports its share of `total` through `advance`.
+    """
     # Rows are held as records, as rows, and as rows in order, where a count holds only the first.
     memory = plan.FIXED_MEMORY + (runner.task_memory - plan.FIXED_MEMORY) // 3
-    placer, graph = _Placer(spec, sizes_for(spec, memory, likely_rows), scratch), Graph()
+    placer = _Placer(spec, sizes_for(spec, memory, likely_rows), scratch)
+    graph = Graph()
     spills = [graph.add(placer.spill, producer) for producer in producers or [list]]
-    [shuffle] = runner.run(graph, [graph.reduce(Shuffle.merge, spills)], "Placing", total, unit)
+    [shuffle] = runner.run(graph, [graph.reduce(Shuffle.merge, spills)], PLACING, total, unit)
 
-    graph, rows = Graph(), int(shuffle.sizes.sum())
+    graph = Graph()
+    rows = int(shuffle.sizes.sum())
     everything = [(Stretch(shuffle.level, 0, len(shuffle.sizes)), shuffle)]
     tasks = plan.even_tasks(everything, plan.task_records(rows, runner.threads, placer.sizes))
     shared = graph.share(shuffle)
@@ -125,5 +132,5 @@ def place_rows(
         graph.add(placer.write, shared, task, destination, i) for i, [task] in enumerate(tasks)
     ]
     merged = graph.reduce(Written.merge, parts)
-    written: Written = runner.run(graph, [merged], "Writing", rows, " k-mers")[0]
+    written: Written = runner.run(graph, [merged], WRITING, rows, " k-mers")[0]
     return written

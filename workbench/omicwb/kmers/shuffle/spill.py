@@ -1,4 +1,4 @@
-"""Indexed spill files: the shuffle between splitting and counting.
+"""Write and read indexed spill files, which are the shuffle between splitting and counting.
 
 Files hold their own bucket bounds, so the driver needs only their names and each bucket's total.
 """
@@ -38,14 +38,17 @@ class Level:
 
     @classmethod
     def top(cls, index_bits: int) -> "Level":
+        """Make the level that covers every place."""
         return cls(index_bits, 64 - index_bits)
 
     @property
     def is_top(self) -> bool:
+        """Whether this level covers every place."""
         return self.index_bits + self.place_bits == 64
 
     @property
     def by_second_hash(self) -> bool:
+        """Whether this level lies within one minimizer."""
         return self.place_bits < 32
 
     @property
@@ -55,14 +58,16 @@ class Level:
 
     @property
     def can_split(self) -> bool:
+        """Whether a bucket has more than one place."""
         return self.place_bits > 0
 
     def place(self, bucket: int, offset: int = 0) -> int:
-        """The place of an offset within a bucket, as `count_buckets` reckons it."""
+        """Work out the place of an offset within a bucket, as `count_buckets` reckons it."""
         within = offset >> 32 if self.by_second_hash else offset
         return self.first_place + (bucket << self.place_bits) + within
 
     def inside(self, bucket: int) -> "Level":
+        """Make the level that divides one bucket of this one."""
         bits = min(self.key_bits or 32, _SUB_BITS)
         return Level(bits, self.place_bits - bits, self.place(bucket))
 
@@ -75,6 +80,16 @@ class Stretch:
     first: int
     stop: int
 
+    @property
+    def first_place(self) -> int:
+        """The first place of the first bucket."""
+        return self.level.place(self.first)
+
+    @property
+    def last_place(self) -> int:
+        """The last place of the last bucket."""
+        return self.level.place(self.stop) - 1
+
 
 @dataclass(frozen=True)
 class Shuffle:
@@ -86,20 +101,24 @@ class Shuffle:
 
     @classmethod
     def merge(cls, *shuffles: "Shuffle") -> "Shuffle":
-        names = [name for shuffle in shuffles for name in shuffle.files]
-        return cls(shuffles[0].level, names, np.sum([s.sizes for s in shuffles], axis=0))
+        """Join what several tasks have spilled at one level."""
+        urls = [url for shuffle in shuffles for url in shuffle.files]
+        return cls(shuffles[0].level, urls, np.sum([shuffle.sizes for shuffle in shuffles], axis=0))
 
     def encode(self) -> list[Any]:
+        """Describe the files for a receipt."""
         return [names(self.files), self.sizes.tolist()]
 
     @classmethod
     def decode(cls, level: Level, receipt: Receipt, content: list[Any]) -> "Shuffle":
-        folder, (listed, sizes) = receipt.folder, content
-        return cls(level, [f"{folder}/{name}" for name in listed], np.array(sizes, np.int64))
+        """Read what `encode` gave, for the files beside `receipt`."""
+        file_names, sizes = content
+        urls = [f"{receipt.folder}/{name}" for name in file_names]
+        return cls(level, urls, np.array(sizes, np.int64))
 
 
 def collapse_tables(spec: Spec) -> tuple[NDArray[np.uint32], Records, Ints]:
-    """The work arrays with which kernels collapse identical super-mers."""
+    """Allocate the work arrays with which kernels collapse identical super-mers."""
     slots = np.empty(8 * L.COLLAPSE_SLICE, np.uint32)
     return slots, spec.new_records(L.COLLAPSE_SLICE), np.empty(L.COLLAPSE_SLICE, np.int64)
 
@@ -111,8 +130,11 @@ class SpillWriter:
         self, spec: Spec, level: Level, prefix: str, capacity: int, supermers: bool = True
     ) -> None:
         self._supermers = supermers
-        self._spec, self._level, self._prefix = spec, level, prefix
-        self._records, self._keys = spec.new_records(capacity), np.empty(capacity, np.uint32)
+        self._spec = spec
+        self._level = level
+        self._prefix = prefix
+        self._records = spec.new_records(capacity)
+        self._keys = np.empty(capacity, np.uint32)
         self._spare = np.empty_like(self._records), np.empty_like(self._keys)
         self._state = np.zeros(3, np.int64)
         self._files: list[str] = []
@@ -120,6 +142,7 @@ class SpillWriter:
 
     @property
     def kmers(self) -> int:
+        """The number of k-mers that kernels have cut so far."""
         return int(self._state[L.CUT_KMERS])
 
     def fill(self, kernel: Callable[..., int], *args: Any) -> None:
@@ -130,25 +153,29 @@ class SpillWriter:
 
     def _flush(self) -> None:
         count = int(self._state[L.CUT_RECORDS])
-        bounds, sums = np.empty(len(self._sizes) + 1, np.int64), np.empty_like(self._sizes)
+        bounds = np.empty(len(self._sizes) + 1, np.int64)
+        sums = np.empty_like(self._sizes)
+        # Only a bucket well over the mean size is likely to hold repeats that can be collapsed.
         crowded = 3 * count // (2 * len(self._sizes)) + 16 if self._supermers else -1
         count = self._spec.kernels("buckets").sort_into_buckets(
             self._records[:count], self._keys, self._level.key_bits, *self._spare,
             crowded, *collapse_tables(self._spec), bounds, sums,
         )  # fmt: skip
-        prefix, index = f"{self._prefix}-{len(self._files)}", spillfile.make_index(bounds, sums)
+        prefix = f"{self._prefix}-{len(self._files)}"
+        index = spillfile.make_index(bounds, sums)
         self._files.append(spillfile.write(prefix, index, [self._records[:count]]))
         self._sizes += np.diff(bounds)
         self._state[L.CUT_RECORDS] = 0
 
     def close(self) -> Shuffle:
+        """Write the records that are left, and describe all the files."""
         if self._state[L.CUT_RECORDS]:
             self._flush()
         return Shuffle(self._level, self._files, self._sizes)
 
 
 def cut_batches(bounds: Ints, limit: int) -> Iterator[tuple[int, int, int]]:
-    """`(first, stop, records)` for runs of buckets. One over `limit` is a single bucket."""
+    """Yield `(first, stop, records)` for runs of buckets. One over `limit` is a single bucket."""
     first = 0
     while first < len(bounds) - 1:
         stop = max(int(np.searchsorted(bounds, bounds[first] + limit, "right")) - 1, first + 1)
@@ -182,9 +209,10 @@ def read_batches(
 def read_bucket(
     spec: Spec, urls: Sequence[str], level: Level, bucket: int, limit: int
 ) -> Iterator[Records]:
-    """One bucket of any size, at most `limit` records at a time. Damage may show only late."""
+    """Read one bucket of any size, `limit` records at a time. Damage may show only at its end."""
     for url, index in zip(urls, spillfile.read_indexes(urls, bucket, bucket + 1), strict=True):
-        (start, end), unseen = index[:, BOUND].tolist(), np.diff(index[:, SUM])
+        start, end = index[:, BOUND].tolist()
+        unseen = np.diff(index[:, SUM])
         for at in range(start, end, limit):
             records = spec.new_records(min(limit, end - at))
             spillfile.read_records(1 << level.index_bits, [(url, at, records)])
@@ -222,9 +250,8 @@ def merge_files(
         for url in urls:
             index += spillfile.read_indexes([url], 0, buckets)[0]
         merged = spillfile.write(receipt.prefix, index, in_order(index[:, BOUND]))
-        receipt.write(
-            done := {"merged": merged.removeprefix(receipt.prefix), "inputs": names(urls)}
-        )
+        done = {"merged": merged.removeprefix(receipt.prefix), "inputs": names(urls)}
+        receipt.write(done)
     with files.explained("remove scratch files"):
         for url in urls:
             files.remove(url)
@@ -232,5 +259,5 @@ def merge_files(
 
 
 def names(urls: Sequence[str]) -> list[str]:
-    """For receipts, which must not hold a password that a URL may carry."""
+    """Give the files' own names for a receipt, which must not hold a password from a URL."""
     return [url.rsplit("/", 1)[1] for url in urls]

@@ -1,4 +1,4 @@
-"""The bytes of a spill file: an index, then records in bucket order.
+"""Write and check the bytes of a spill file: an index, then records in bucket order.
 
 For each bucket edge the index holds the number of records before it, and the sum of their
 hashes. So any run of buckets can be checked alone, and the index of a merged file is the
@@ -35,6 +35,7 @@ class LostSpillError(StorageError):
 
 
 def lost(url: str, state: str = "damaged") -> LostSpillError:
+    """Make the error for a spill file that cannot be used."""
     error = LostSpillError(
         files.redact(f"the scratch file {url} is {state}; choose a sounder place with --scratch")
     )
@@ -42,17 +43,19 @@ def lost(url: str, state: str = "damaged") -> LostSpillError:
     return error
 
 
-def as_bytes(array: NDArray[Any]) -> memoryview:
+def _as_bytes(array: NDArray[Any]) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
 
 def bucket_sums(spec: Spec, records: Records, bounds: Ints) -> Ints:
+    """Add up the hashes of the records in each bucket."""
     sums = np.empty(len(bounds) - 1, np.int64)
     spec.kernels("buckets").sum_buckets(records, bounds, sums)
     return sums
 
 
 def make_index(bounds: Ints, sums: Ints) -> Ints:
+    """Build a file's index from its buckets' edges and their sums of hashes."""
     index = np.zeros((len(bounds), 2), np.int64)
     index[:, BOUND], index[1:, SUM] = bounds, np.cumsum(sums)
     return index
@@ -66,16 +69,16 @@ def _signed(bounds: Ints, url: str, first: int) -> Ints:
 
 
 def write(prefix: str, index: Ints, records: Iterable[Records]) -> str:
-    """Returns the file's URL."""
-    url = f"{prefix}-{hashlib.sha256(as_bytes(index)).hexdigest()[:16]}"
+    """Write a spill file whose name begins with `prefix`, and give its URL."""
+    url = f"{prefix}-{hashlib.sha256(_as_bytes(index)).hexdigest()[:16]}"
     signed = np.column_stack([_signed(index[:, BOUND], url, 0), index[:, SUM]])
     with (
         files.explained(f"write scratch file {url}", SCRATCH_REMEDY),
         files.open_write(url) as file,
     ):
-        file.write(as_bytes(signed))
-        for some in records:
-            file.write(as_bytes(some))
+        file.write(_as_bytes(signed))
+        for batch in records:
+            file.write(_as_bytes(batch))
     return url
 
 
@@ -88,10 +91,10 @@ def _read(requests: list[tuple[str, int, memoryview]]) -> None:
 
 
 def read_indexes(urls: Sequence[str], first: int, stop: int) -> Ints:
-    """`[file, edge, BOUND or SUM]` for the edges of buckets `first` to `stop`."""
+    """Read `[file, edge, BOUND or SUM]` for the edges of buckets `first` to `stop`."""
     indexes = np.empty((len(urls), stop - first + 1, 2), np.int64)
     pairs = list(zip(urls, indexes, strict=True))
-    _read([(url, _ENTRY_BYTES * first, as_bytes(index)) for url, index in pairs])
+    _read([(url, _ENTRY_BYTES * first, _as_bytes(index)) for url, index in pairs])
     for url, index in pairs:
         bounds = index[:, BOUND] & _BOUND_MASK
         if (_signed(bounds, url, first) != index[:, BOUND]).any():
@@ -103,11 +106,16 @@ def read_indexes(urls: Sequence[str], first: int, stop: int) -> Ints:
 def read_records(buckets: int, requests: Iterable[tuple[str, int, Records]]) -> None:
     """Fill each array from a record number on, unchecked. The files have this many `buckets`."""
     start = _ENTRY_BYTES * (buckets + 1)
-    _read([(url, start + at * to[0].nbytes, as_bytes(to)) for url, at, to in requests if len(to)])
+    ranges = [
+        (url, start + first * target[0].nbytes, _as_bytes(target))
+        for url, first, target in requests
+        if len(target)
+    ]
+    _read(ranges)
 
 
 def check(spec: Spec, urls: Sequence[str], indexes: Ints, records: Records) -> None:
-    """`records` are the buckets that `indexes` cover, file after file."""
+    """Raise unless `records` are the buckets that `indexes` cover, file after file."""
     steps = np.diff(indexes, axis=1)
     bounds = np.concatenate([[0], np.cumsum(steps[..., BOUND])])
     wrong = bucket_sums(spec, records, bounds).reshape(steps.shape[:2]) != steps[..., SUM]

@@ -1,7 +1,8 @@
-"""The tasks that turn sequences into spill files of super-mers."""
+"""Turn sequences into spill files of super-mers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,22 +20,35 @@ SAMPLE_LETTERS = 1 << 16
 TALLY_WORK = 1 << 19
 
 
+class AmountRead(NamedTuple):
+    """What one piece of the source with this number held."""
+
+    source: int
+    records: int
+    letters: int
+
+
 @dataclass(frozen=True)
 class Split:
     """What splitting made, and how many records and letters it read from each source."""
 
     shuffle: Shuffle
     kmers: int
-    read: list[tuple[int, int, int]]
+    read: list[AmountRead]
 
 
 def merge_splits(*splits: Split) -> Split:
+    """Join the results of splitting tasks."""
     shuffle = Shuffle.merge(*(split.shuffle for split in splits))
-    return Split(shuffle, sum(s.kmers for s in splits), [row for s in splits for row in s.read])
+    read = [amount for split in splits for amount in split.read]
+    return Split(shuffle, sum(split.kmers for split in splits), read)
 
 
 def refuse_protein(name: str, sample: bytes) -> None:
-    """A stray letter in DNA only ends a k-mer. In proteins, a third are no nucleotide code."""
+    """Refuse proteins that were given as DNA.
+
+    A stray letter in DNA only ends a k-mer. In proteins, a third are no nucleotide code.
+    """
     letters = sample.upper().translate(None, b"\n-.*~?")
     residues = len(letters) - len(letters.translate(None, b"EFIJLOPQZ"))
     bases = len(letters) - len(letters.translate(None, b"ACGTUNX"))
@@ -46,38 +60,44 @@ def chunks(
     pieces: list[Piece],
     options: ReadOptions,
     spec: Spec,
-    read: list[tuple[int, int, int]] | None = None,
+    read: list[AmountRead] | None = None,
 ) -> Iterator[tuple[NDArray[np.uint8], int]]:
-    """What `Reader` yields, unless DNA begins like proteins. `read` gains `Split.read`'s rows."""
+    """Yield what `Reader` does, unless DNA begins like proteins. Each piece adds to `read`."""
     for piece in pieces:
-        reader, name = Reader(piece, options), piece.source.name
-        sample, is_sampling = b"", spec.alphabet == "dna" and piece.start == 0
+        reader = Reader(piece, options)
+        name = piece.source.name
+        sample = b""
+        is_sampling = spec.alphabet == "dna" and piece.start == 0
         for letters, size in reader:
             if is_sampling:
-                sample += letters[options.overlap if sample else 0 : size][
-                    :SAMPLE_LETTERS
-                ].tobytes()
-                if not (is_sampling := len(sample) < SAMPLE_LETTERS):
+                new_letters = letters[options.overlap if sample else 0 : size]
+                sample += new_letters[:SAMPLE_LETTERS].tobytes()
+                is_sampling = len(sample) < SAMPLE_LETTERS
+                if not is_sampling:
                     refuse_protein(name, sample[:SAMPLE_LETTERS])
             yield letters, size
         if is_sampling:
             refuse_protein(name, sample)
         if read is not None:
-            read.append((piece.source.number, reader.records, reader.symbols))
+            read.append(AmountRead(piece.source.number, reader.records, reader.symbols))
 
 
 def split_pieces(
     pieces: list[Piece], spec: Spec, options: ReadOptions, sizes: Sizes, receipt: Receipt
 ) -> Split:
+    """Spill the super-mers of some pieces, unless `receipt` shows that this is done."""
     level = Level.top(sizes.index_bits)
     if done := receipt.read():
         advance(sum(piece.stop - piece.start or piece.source.size or 0 for piece in pieces))
-        return Split(Shuffle.decode(level, receipt, done[0]), *done[1:])
-    read: list[tuple[int, int, int]] = []
+        spilled, kmers, amounts = done
+        shuffle = Shuffle.decode(level, receipt, spilled)
+        return Split(shuffle, kmers, [AmountRead(*amount) for amount in amounts])
+    read: list[AmountRead] = []
     spill = SpillWriter(spec, level, receipt.prefix, sizes.run_records)
     if spec.tally_size:
         kernel = spec.kernels("tally").tally
-        counts, work = np.zeros(spec.tally_size, np.uint8), np.empty(TALLY_WORK, np.uint32)
+        counts = np.zeros(spec.tally_size, np.uint8)
+        work = np.empty(TALLY_WORK, np.uint32)
         settings = [spec.k, spec.m, spec.canonical, counts, work]
     else:
         kernel, *settings = spec.cutter()

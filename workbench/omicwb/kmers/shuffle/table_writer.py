@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from omicwb.kernels.layout import HISTOGRAM_ROWS
 from omicwb.kmers.model import runs
@@ -14,9 +15,11 @@ from omicwb.kmers.shuffle import plan
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination
 
+LANES = 4  # kernels tally each count in this many counters, so that increments need not wait
+
 
 def sizes_for(spec: Spec, task_memory: int = 1 << 28, rows: int = 0) -> plan.Sizes:
-    """The sizes of a count that spills about `rows` records."""
+    """Choose the sizes of a count that would spill about `rows` records."""
     return plan.choose_sizes(spec, rows * (spec.k - spec.m + 2), 1, task_memory)
 
 
@@ -29,21 +32,43 @@ class Written:
 
     @classmethod
     def merge(cls, *many: "Written") -> "Written":
+        """Join the results of tasks, which are given in place order."""
         histogram: Counter[int] = Counter()
         for written in many:
             histogram.update(written.histogram)
         return cls([part for written in many for part in written.parts], histogram)
 
 
+class Histogram:
+    """How many k-mers have each count. Kernels tally the usual, low counts in the array `low`."""
+
+    def __init__(self) -> None:
+        self.low = np.zeros(LANES * (HISTOGRAM_ROWS + 1), np.int64)
+        self._high: Counter[int] = Counter()
+
+    def add_high(self, counts: NDArray[np.int64]) -> None:
+        """Add the counts that were too high for the kernel that has just tallied them."""
+        overflow = self.low[-LANES:]
+        if overflow.any():
+            values, kmers = np.unique(counts[counts >= HISTOGRAM_ROWS], return_counts=True)
+            self._high.update(dict(zip(values.tolist(), kmers.tolist(), strict=True)))
+            overflow[:] = 0
+
+    def totals(self) -> Counter[int]:
+        """Give the number of k-mers for each count that occurs."""
+        low = self.low.reshape(-1, LANES).sum(axis=1)
+        return self._high + Counter({int(count): int(low[count]) for count in np.flatnonzero(low)})
+
+
 class TableWriter:
     """A context that writes one part, from place `first`, in row groups of an even size."""
 
     def __init__(self, spec: Spec, destination: Destination, number: int, first: int) -> None:
-        self._spec, self._out = spec, GroupWriter(spec, destination, number, first)
+        self._spec = spec
+        self._out = GroupWriter(spec, destination, number, first)
         self._group_rows = sizes_for(spec).group_rows
         self._waiting: list[Rows] = []
-        self._low_counts = np.zeros(4 * (HISTOGRAM_ROWS + 1), np.int64)
-        self._histogram: Counter[int] = Counter()
+        self._histogram = Histogram()
 
     def __enter__(self) -> "TableWriter":
         return self
@@ -53,10 +78,8 @@ class TableWriter:
 
     def add(self, rows: Rows, last: int) -> None:
         """Add all the k-mers up to place `last`, each once. They must not change afterwards."""
-        self._spec.kernels("placed").tally_counts(rows.counts, self._low_counts)
-        if self._low_counts[-4:].any():
-            self._histogram.update(rows.counts[rows.counts >= HISTOGRAM_ROWS].tolist())
-            self._low_counts[-4:] = 0
+        self._spec.kernels("placed").tally_counts(rows.counts, self._histogram.low)
+        self._histogram.add_high(rows.counts)
         self._waiting.append(rows)
         if 2 * sum(map(len, self._waiting)) >= self._group_rows:
             self._flush(last)
@@ -64,15 +87,15 @@ class TableWriter:
             self._waiting[-1] = runs.copied(rows)
 
     def _flush(self, last: int) -> None:
-        many, self._waiting = self._waiting, []
-        rows = runs.concatenated(self._spec, many)
+        rows = runs.concatenated(self._spec, self._waiting)
+        self._waiting = []
         # A window's worth stays whole, since cutting it would cost more than it saves.
         size = self._group_rows if len(rows) > 3 * self._group_rows else len(rows)
         for piece, end in runs.pieces(rows, size, last):
             self._out.write(piece, end)
 
     def finish(self, last: int) -> Written:
+        """Write what is left, and close the part at place `last`."""
         self._flush(last)
-        low = self._low_counts.reshape(-1, 4).sum(axis=1)
-        self._histogram.update({int(count): int(low[count]) for count in np.flatnonzero(low)})
-        return Written([self._out.finish(last, max(self._histogram, default=0))], self._histogram)
+        histogram = self._histogram.totals()
+        return Written([self._out.finish(last, max(histogram, default=0))], histogram)
