@@ -35,7 +35,7 @@ def query(
     positions: bool,
     **settings: Any,
 ) -> None:
-    """Print KMER<TAB>count in the order asked, with 0 for an absent k-mer."""
+    """Print `KMER<TAB>count` in the order asked, with 0 for an absent k-mer."""
     from omicwb.kmers.formats.kmer_lists import write_counts
     from omicwb.kmers.table import open
 

@@ -138,7 +138,7 @@ def stats(table: str, as_json: bool) -> None:
 @kmer_options.plot
 @options.force
 def histo(table: str, plot: str | None, force: bool) -> None:
-    """Print count<TAB>n: how many k-mers have each count."""
+    """Print `count<TAB>n`: how many k-mers have each count."""
     opened = _open(table)
     if plot is not None:
         opened.plot_histogram(plot, force=force)
@@ -186,5 +186,5 @@ def top(
 @options.force
 @options.quiet
 def dump(table: str, **settings: Any) -> None:
-    """Print KMER<TAB>count for every k-mer."""
+    """Print `KMER<TAB>count` for every k-mer."""
     _open(table).dump(**settings)
