@@ -288,7 +288,3 @@ def test_a_proteomes_top_triples(tmp_path, capsys):
     head, whole = table.plot_ranks().axes
     assert list(head.lines[0].get_ydata()) == [count for _, count in ranked[:400]]
     assert whole.lines[0].get_xdata()[-1] == len(counts)
-
-
-def test_the_manual(tmp_path):
-    support.run_examples("docs/profile.md", tmp_path)

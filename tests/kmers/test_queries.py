@@ -121,7 +121,7 @@ def test_a_few_look_ups_read_a_small_part_of_the_table(tmp_path):
     (tmp_path / "gene.fa").write_text(f">gene\n{genome[:40]}\n")
     with sizes(**TINY | {"least_task_records": 1500, "piece_bytes": 10**6, "run_records": 10**4}):
         table = count_bytes(tmp_path, fasta([genome]), 31)
-        with mock.patch.object(Rows, "checksum", autospec=True, side_effect=Rows.checksum) as read:
+        with mock.patch.object(Rows, "from_arrow", side_effect=Rows.from_arrow) as read:
             assert table[genome[:31]] == 1
             assert read.call_count == 1
             table.query_sequences(tmp_path / "gene.fa", io.StringIO())

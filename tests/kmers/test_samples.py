@@ -387,7 +387,3 @@ def test_count_takes_sequences_in_place_of_files():
             READS, 21
         )
     assert not list(Path().glob("_omicwb*"))
-
-
-def test_the_manual(tmp_path):
-    support.run_examples("docs/samples.md", tmp_path)

@@ -1,21 +1,23 @@
-"""A stored table of k-mers and their counts.
+"""Offer users everything that one k-mer table can do. The layers below do the work."""
 
-Its totals come from the manifest, so whatever reads rows is imported only where it is used.
-"""
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, BinaryIO, overload
 
-import os
-import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, BinaryIO
-
-from omicwb.errors import StorageError, whole_number
-from omicwb.kmers.model.spec import PLACES, Spec
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.display.reprs import facts
+from omicwb.errors import whole_number
+from omicwb.kmers.formats import export
+from omicwb.kmers.model.rows import Rows, place_range, read_parts, read_places
+from omicwb.kmers.model.spec import PLACES
+from omicwb.kmers.model.stored import KIND as KIND
+from omicwb.kmers.model.stored import StoredKmers
+from omicwb.kmers.model.stored import describe as describe
+from omicwb.kmers.scan import lookup, most_frequent
+from omicwb.kmers.scan.lookup import Counts
 from omicwb.kmers.scan.operand import Operand
-from omicwb.kmers.searchable import Searchable
-from omicwb.lake.fs.files import PathLike, is_remote, redact
-from omicwb.lake.store.manifest import Manifest, Part
-from omicwb.lake.store.table import Table
+from omicwb.lake.arrow.kmer_codec import as_list
+from omicwb.lake.fs.files import PathLike
+from omicwb.lake.scratch.temporary import is_temporary
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -23,107 +25,82 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from matplotlib.figure import Figure
 
-    from omicwb.clusters.graphs.runner import Runner
-    from omicwb.kmers.model.rows import Rows
 
-KIND = "kmers"
-
-
-@dataclass(frozen=True)
-class Stats:
-    """`total` is the sum of all counts, and `singletons` the k-mers with a count of 1."""
-
-    k: int
-    alphabet: str
-    canonical: bool
-    total: int
-    distinct: int
-    singletons: int
-    max_count: int
-
-
-def describe(
-    spec: Spec, parts: list[Part], histogram: Mapping[int, int], provenance: dict[str, Any]
-) -> Manifest:
-    properties = {
-        **spec.properties,
-        "total": sum(count * kmers for count, kmers in histogram.items()),
-        "distinct": sum(histogram.values()),
-        "singletons": histogram.get(1, 0),
-        "max_count": max(histogram, default=0),
-        "histogram": sorted(map(list, histogram.items())),
-    }
-    columns = [{"name": field.name, "type": str(field.type)} for field in spec.schema]
-    return Manifest(KIND, columns, parts, properties, provenance=provenance)
-
-
-def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path.removeprefix("file://")))
-
-
-def open(path: PathLike) -> "KmerTable":
-    """Open a k-mer table in a folder or at a URL. This reads only its manifest."""
-    try:
-        return KmerTable(Table.open(path), path)
-    except StorageError:
-        from omicwb.lake.store.sample_sets import is_set
-
-        if not is_set(path):
-            raise
-    name = redact(str(path)).rstrip("/")
-    raise StorageError(f"{name} is a set of samples; name one of them, as {name}/SAMPLE.kmers")
-
-
-class KmerTable(Operand, Searchable):
+class KmerTable(StoredKmers, Operand):
     """K-mers and counts, as of one commit. Rows come in storage order unless sorted."""
 
-    def __init__(self, table: Table, path: PathLike | None = None) -> None:
-        given = table.url if path is None else os.fspath(path)
-        # A sample is named after this, so links in it are not followed.
-        self._given_path = table.url if is_remote(table.url) else _absolute(given)
-        self._table, self._properties = table, table.manifest.properties
-        if table.manifest.kind != KIND:
-            raise StorageError(f"{self._name} holds {table.manifest.kind}, not k-mers")
-        self.k: int = self._properties["k"]
-        self.alphabet: str = self._properties["alphabet"]
-        self.canonical: bool = self._properties["canonical"]
-        self._spec = Spec.of(self._properties, self._name)
+    @overload
+    def __getitem__(self, kmers: str | bytes) -> int: ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, kmers: Iterable[str | bytes]) -> Counts: ...
+    def __getitem__(self, kmers: Any) -> Any:
+        """Look up the count of a k-mer, or an array of the counts of many, as `query` does."""
+        if isinstance(kmers, str | bytes) or not isinstance(kmers, Iterable):
+            return int(self.query([kmers])[0])
+        return self.query(kmers)
 
-    @property
-    def _name(self) -> str:
-        return redact(self._table.url)
+    def __contains__(self, kmer: str | bytes) -> bool:
+        return self[kmer] > 0
 
-    @property
-    def path(self) -> str:
-        """The table's folder or URL."""
-        return self._table.url
+    __iter__ = None  # Python would otherwise try `table[0]`, `table[1]` and so on
 
-    @property
-    def files(self) -> list[str]:
-        """The table's Parquet files: the exact list to give to other tools."""
-        return [file.url for file in self._table.parts]
+    def query(
+        self,
+        kmers: Iterable[str | bytes],
+        *,
+        threads: int | None = None,
+        memory: int | str | None = None,
+        progress: bool = True,
+    ) -> Counts:
+        """Look up the count of each k-mer, in the order asked. It is 0 if it is absent.
 
-    @property
-    def provenance(self) -> dict[str, Any]:
-        """What made the table, when, from which inputs and with which options."""
-        return self._table.manifest.provenance
+        In a canonical table, either strand is found. Only the row groups that could hold the
+        k-mers are read.
+        """
+        lines = self.spec.as_lines([kmers] if isinstance(kmers, str | bytes) else kmers)
+        runner = Runner.current(threads, memory, progress)
+        return lookup.look_up(self.spec, self.parts, lines, runner)
 
-    def __len__(self) -> int:
-        return self.stats().distinct
+    @overload
+    def counts_along(self, sequences: str | bytes) -> Counts: ...  # type: ignore[overload-overlap]
+    @overload
+    def counts_along(self, sequences: Iterable[str | bytes]) -> list[Counts]: ...
+    def counts_along(self, sequences: Any) -> Any:
+        """Look up the k-mer at each position of a sequence, or of each of several.
 
-    def stats(self) -> Stats:
-        """The totals, from the manifest."""
-        return Stats(**{name: self._properties[name] for name in Stats.__annotations__})
+        A k-mer with an N, or any other letter that counting skips, has the count 0.
+        """
+        is_one = isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable)
+        many = [sequences] if is_one else as_list(sequences)
+        counts = lookup.along(self.spec, self.parts, many, Runner.current())
+        return counts[0] if is_one else counts
 
-    def spectrum(self) -> dict[int, int]:
-        """For each count that occurs, in rising order, how many k-mers have it."""
-        return dict(self._properties["histogram"])
+    def query_sequences(
+        self,
+        inputs: PathLike | Iterable[PathLike],
+        output: PathLike | BinaryIO | None = None,
+        *,
+        positions: bool = False,
+        threads: int | None = None,
+        memory: int | str | None = None,
+        scratch: PathLike | None = None,
+        force: bool = False,
+        progress: bool = True,
+    ) -> None:
+        """Write `KMER<TAB>count` for each position of the sequences in files of any size.
+
+        `positions` adds two columns: the sequence's name, and the position, counted from 1.
+        """
+        from omicwb.kmers.filtering.positions import write_positions
+
+        runner = Runner.current(threads, memory, progress)
+        write_positions(self, inputs, output, positions, runner, scratch, force)
 
     def histogram(self) -> "pd.DataFrame":
-        """`spectrum` as columns `count` and `n`."""
+        """Give `spectrum` as columns `count` and `n`."""
         import pandas as pd
 
-        return pd.DataFrame(self._properties["histogram"], columns=["count", "n"], dtype="int64")
+        return pd.DataFrame(list(self.spectrum().items()), columns=["count", "n"], dtype="int64")
 
     def plot_histogram(self, output: PathLike | None = None, *, force: bool = False) -> "Figure":
         """Draw the histogram, and save it in the format of `output`'s extension if given."""
@@ -139,16 +116,11 @@ class KmerTable(Operand, Searchable):
 
         return plots.saved(plots.rank_figure(self.k, self.spectrum(), self.top(n)), output, force)
 
-    def top_rows(self, n: int, runner: "Runner") -> "Rows":
-        from omicwb.kmers.scan import most_frequent
-
-        n = whole_number("-n", n, 0, sys.maxsize)
-        return most_frequent.top(self._spec, self._table.parts, self.spectrum(), n, runner)
+    def top_rows(self, n: int, runner: Runner) -> Rows:
+        return most_frequent.top(self, n, runner)
 
     def top(self, n: int = 10, *, packed: bool = False) -> "pd.DataFrame":
-        """The `n` most frequent k-mers, highest first, with ties in alphabetical order."""
-        from omicwb.clusters.graphs.runner import Runner
-
+        """Find the `n` most frequent k-mers, highest first, with ties in alphabetical order."""
         return self.top_rows(n, Runner.current()).to_arrow(packed).to_pandas()
 
     def dump(
@@ -169,67 +141,33 @@ class KmerTable(Operand, Searchable):
         standard output. `sorted` gives alphabetical order, and may need `scratch` space. `format`
         is `tsv`, `fasta` or `kff`, which is always sorted and is the default for a `.kff` path.
         """
-        from omicwb.clusters.graphs.runner import Runner
-        from omicwb.kmers.formats import export
-
         runner = Runner.local(threads, memory, progress)
-        export.dump(self._spec, self._table.parts, output, sorted, format, runner, scratch, force)
-
-    def _rows(self) -> Iterator["Rows"]:
-        from omicwb.kmers.model.rows import read_groups
-
-        for file in self._table.parts:
-            yield from read_groups(self._spec, file)
+        export.dump(self.spec, self.parts, output, sorted, format, runner, scratch, force)
 
     def to_arrow(self, *, packed: bool = False) -> "pa.Table":
-        """The whole table in memory: k + 16 bytes a row as text, or about k/4 + 8 `packed`."""
-        from omicwb.kmers.formats import export
-
-        return export.to_arrow(self._spec, self._rows(), packed)
+        """Read all rows into memory: k + 16 bytes each as text, or k/4 + 8 `packed`."""
+        return export.to_arrow(self.spec, read_parts(self.spec, self.parts), packed)
 
     def to_pandas(self, *, packed: bool = False) -> "pd.DataFrame":
-        """As `to_arrow`, with columns `kmer` and `count`."""
+        """Read the whole table as `to_arrow` does, with columns `kmer` and `count`."""
         return self.to_arrow(packed=packed).to_pandas()
 
     def to_dask(self, *, packed: bool = False) -> "dd.DataFrame":
-        """As `to_pandas`, but lazy, in partitions of about 100 MB."""
-        from omicwb.kmers.formats import export
-
-        return export.to_dask(self._spec, self._table.parts, packed)
+        """Read the table as `to_pandas` does, but lazily, in partitions of about 100 MB."""
+        return export.to_dask(self.spec, self.parts, packed)
 
     def ranges(self) -> list[tuple[int, int]]:
-        """The first and last place of each part. Together they cover every place once."""
-        from omicwb.kmers.model.rows import place_range
-
-        return [place_range(part) for part in self._table.manifest.parts]
+        """List the first and last place of each part. Together they cover every place once."""
+        return [place_range(part) for part in self.table.manifest.parts]
 
     def read_range(self, first: int, last: int, *, packed: bool = False) -> "pa.Table":
-        """The rows at places `first` to `last`, reading only the row groups that hold them.
+        """Read the rows at places `first` to `last`, from only the row groups that hold them.
 
         A k-mer has the same place in every table of the same k, alphabet and strandedness.
         """
-        from omicwb.kmers.formats import export
-        from omicwb.kmers.model.rows import list_groups, read_groups
-
         first = whole_number("first", first, 0, PLACES - 1)
         last = whole_number("last", last, first, PLACES - 1)
-        found = []
-        for file, (low, high) in zip(self._table.parts, self.ranges(), strict=True):
-            groups = list_groups(file) if low <= last and first <= high else []
-            wanted = [i for i, g in enumerate(groups) if g.first <= last and first <= g.last]
-            if wanted:
-                read = read_groups(self._spec, file, range(wanted[0], wanted[-1] + 1))
-                for number, rows in zip(wanted, read, strict=True):
-                    if groups[number].first < first or last < groups[number].last:
-                        places = rows.places()
-                        rows = rows[(first <= places) & (places <= last)]
-                    found.append(rows)
-        return export.to_arrow(self._spec, found, packed)
-
-    def verify(self) -> None:
-        """Check every file against the manifest's checksum; raise `StorageError` if one fails."""
-        for file in self._table.parts:
-            file.verify()
+        return export.to_arrow(self.spec, read_places(self.spec, self.parts, first, last), packed)
 
     def _summary(self) -> dict[str, str]:
         stats = self.stats()
@@ -245,11 +183,17 @@ class KmerTable(Operand, Searchable):
     def __repr__(self) -> str:
         summary = self._summary()
         counts = f"{summary['Distinct']} distinct of {summary['Total']} {summary['K-mers']}"
-        return f"<KmerTable {self._name}: {counts}>"
+        return f"<KmerTable {self.name}: {counts}>"
 
     def _repr_html_(self) -> str:
-        from omicwb.display.reprs import facts
-        from omicwb.lake.scratch.temporary import is_temporary
-
-        where = ", kept until Python exits" if is_temporary(self.path) else f" {self._name}"
+        where = ", kept until Python exits" if is_temporary(self.path) else f" {self.name}"
         return facts(f"K-mer table{where}", self._summary().items())
+
+    # Until callers have moved to the public names.
+    _spec = property(lambda self: self.spec)
+    _table = property(lambda self: self.table)
+    _name = property(lambda self: self.name)
+    _properties = property(lambda self: self.table.manifest.properties)
+
+
+open = KmerTable.open

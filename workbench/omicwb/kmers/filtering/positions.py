@@ -14,13 +14,12 @@ from omicwb.kernels import rules
 from omicwb.kmers.filtering.record_output import Rewriter, open_packed
 from omicwb.kmers.formats import export
 from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.scan.operations import union
-from omicwb.kmers.table import KmerTable
 from omicwb.lake.fs.files import PathLike
 from omicwb.lake.readers.sequences.records import Records, unpack
 from omicwb.lake.readers.sequences.sources import find_sources
 from omicwb.lake.scratch.temporary import default_parent
-from omicwb.lake.store.table import Table
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class _Lines:
 
 
 def write_positions(
-    stored: Table,
+    table: StoredKmers,
     inputs: PathLike | Iterable[PathLike],
     output: Any,
     named: bool,
@@ -64,9 +63,9 @@ def write_positions(
     scratch: PathLike | None,
     force: bool,
 ) -> None:
-    table, sources = KmerTable(stored), find_sources(inputs)
+    sources = find_sources(inputs)
     export.refuse_inputs(sources, output)
     with open_packed(output, force, export.is_dump) as sink:
         scratch = default_parent(scratch, export.url_of(output), runner)
-        rewriter = Rewriter(union(table), _Lines(table._spec, named), 8, runner, cuts_records=True)
+        rewriter = Rewriter(union(table), _Lines(table.spec, named), 8, runner, cuts_records=True)
         rewriter.run([[source] for source in sources], [sink], scratch)

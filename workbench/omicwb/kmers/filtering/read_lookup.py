@@ -23,7 +23,6 @@ from omicwb.kmers.model.rows import Rows
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.formula import Formula
-from omicwb.kmers.scan.lookup import letter_codes
 from omicwb.kmers.shuffle.spill import (
     Ints,
     Level,
@@ -199,6 +198,6 @@ class Prober:
             trail = np.frombuffer(checksummed.read(f"{spill}-trail"), np.uint32)
             bounds = np.zeros((1 << self.level.index_bits) + 1, np.int64)
             filled = kernels.follow_trail(trail, by_bucket, self.width, bounds, in_order, filled)
-        out, codes = np.zeros(room, np.uint8), letter_codes(self.spec.alphabet)
+        out, codes = np.zeros(room, np.uint8), self.spec.letter_codes
         kernels.spread(letters[: size + 1], self.spec.k, codes, in_order, self.width, out)
         return out if self.width == 1 else out.view(np.int64)

@@ -11,7 +11,6 @@ from omicwb.errors import InputError
 from omicwb.kernels import rules as R
 from omicwb.kmers.model.rows import Rows
 from omicwb.kmers.model.spec import ALPHABETS, Spec
-from omicwb.kmers.scan.lookup import letter_codes
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences import blocks
 from omicwb.lake.readers.sequences.sources import Source
@@ -83,7 +82,7 @@ class Dump:
         self, spec: Spec, strand: int, block_bytes: int, start: int, stop: int | None
     ) -> Iterator[Rows]:
         state, held, skip = np.zeros(R.LINES + 1, np.int64), b"", 0 if start else self.start
-        settings = spec.k, self.fasta, strand, letter_codes(spec.alphabet)
+        settings = spec.k, self.fasta, strand, spec.letter_codes
         with (
             files.explained(f"read {self.source.name}", kind=InputError),
             blocks.Raw(self.source, start, stop, report=True) as raw,

@@ -17,8 +17,9 @@ from omicwb.kernels.layout import PADDING
 from omicwb.kernels.rules import NO_CODE
 from omicwb.kmers.formats import export
 from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.scan import lookup
-from omicwb.kmers.table import KmerTable
+from omicwb.lake.arrow.kmer_codec import BadKmerError
 from omicwb.lake.fs.files import PathLike, redact
 from omicwb.lake.readers.sequences.blocks import open_blocks, take, unmarked
 from omicwb.lake.readers.sequences.sources import Source, find_sources
@@ -53,7 +54,7 @@ def _decoded(text: bytes) -> str:
 
 
 def _is_kmer(spec: Spec, word: bytes) -> bool:
-    return len(word) == spec.k and NO_CODE not in lookup.letter_codes(spec.alphabet)[list(word)]
+    return len(word) == spec.k and NO_CODE not in spec.letter_codes[list(word)]
 
 
 def _without_header(spec: Spec, text: bytes) -> tuple[bytes, _Column | None]:
@@ -94,7 +95,7 @@ def _kmers_in(spec: Spec, text: bytes, before: int) -> Lines:
     if is_even and np.count_nonzero(lines < ord("A")) == len(lines) // width:
         return lines.reshape(-1, width)
     words = _COMMENT.sub(b"", text).translate(_GAPS).split()
-    return lookup.as_lines(spec, [word for word in words if not word.isdigit()], before)
+    return spec.as_lines([word for word in words if not word.isdigit()], before)
 
 
 def _read_list(spec: Spec, source: Source) -> Iterator[Lines]:
@@ -104,7 +105,7 @@ def _read_list(spec: Spec, source: Source) -> Iterator[Lines]:
         head, column = _without_header(spec, unmarked(source.name, take(stream, LONGEST_HEADER)))
         for text in _whole_words(source.name, chain([head], stream)):
             if column:
-                lines = lookup.as_lines(spec, column.words(text), before)
+                lines = spec.as_lines(column.words(text), before)
             else:
                 lines = _kmers_in(spec, text, before)
             before += len(lines)
@@ -115,7 +116,7 @@ def _batches(spec: Spec, kmers: Sequence[str], sources: list[Source], size: int)
     """All that is asked, in batches of up to `size` k-mers. Each reuses the last one's memory."""
     batch, filled = np.empty((size, spec.k + 1), np.uint8), 0
     listed = (lines for source in sources for lines in _read_list(spec, source))
-    for lines in chain([lookup.as_lines(spec, kmers)], listed):
+    for lines in chain([spec.as_lines(kmers)], listed):
         while len(lines):
             if filled == size:
                 yield batch
@@ -135,7 +136,7 @@ def _write(spec: Spec, lines: Lines, counts: lookup.Counts, sink: Any) -> None:
 
 
 def write_counts(
-    table: KmerTable,
+    table: StoredKmers,
     kmers: Sequence[str],
     listed: PathLike | None,
     output: Any,
@@ -143,16 +144,16 @@ def write_counts(
     **settings: Any,
 ) -> None:
     """Write `KMER<TAB>count` for `kmers`, or for those in the file `listed`, as they were asked."""
-    spec, runner = table._spec, Runner.current(**settings)
+    spec, runner = table.spec, Runner.current(**settings)
     sources = [] if listed is None else find_sources(listed)
     export.refuse_inputs(sources, output)
     size = lookup.batch_size(spec, runner, more_bytes=spec.k + 1)
     with export.open_text(output, force) as sink:
         try:
             for number, lines in enumerate(_batches(spec, kmers, sources, size)):
-                counts = lookup.look_up(spec, table._table.parts, lines, runner, number * size)
+                counts = lookup.look_up(spec, table.parts, lines, runner, number * size)
                 _write(spec, lines, counts, sink)
-        except (lookup.BadKmerError, csv.Error) as error:
+        except (BadKmerError, csv.Error) as error:
             if listed is None:
                 raise
             raise InputError(f"{redact(os.fspath(listed))}: {error}") from None

@@ -1,7 +1,7 @@
 """Orderings as tables of ranks.
 
 Both strands of an m-mer share its rank, and the low 20 bits of a rank tell m-mers apart. These
-definitions are part of the table format (docs/orderings.md), and must never change.
+definitions are part of the table format (docs/format.md), and must never change.
 """
 
 import base64

@@ -98,8 +98,7 @@ class Rows:
         spec, schema = self.spec, self.spec.schema
         buffers: list[NDArray[Any]] = [self.stored]
         if not packed:
-            text = np.empty(len(self) * spec.k + PADDING, np.uint8)
-            spec.kernels("stored").spell(self.stored, len(self), spec.k, spec.glyphs, text)
+            text = spec.spell(self.kmers).ravel()
             schema = schema.set(0, schema.field(0).with_type(pa.large_string()))
             buffers = [np.arange(len(self) + 1, dtype=np.int64) * spec.k, text]
         columns = [
@@ -250,3 +249,24 @@ def read_groups(spec: Spec, file: PartFile, numbers: Iterable[int] | None = None
             if not is_verified and rows.checksum() != groups[number].crc32:
                 raise file.damaged(f"row group {number} fails its checksum")
             yield replace(rows, order=orders[number])
+
+
+def read_parts(spec: Spec, parts: Iterable[PartFile]) -> Iterator[Rows]:
+    """Read every row group of some parts, in turn."""
+    for file in parts:
+        yield from read_groups(spec, file)
+
+
+def read_places(spec: Spec, parts: Iterable[PartFile], first: int, last: int) -> Iterator[Rows]:
+    """Read the rows at places `first` to `last`, from only the row groups that hold them."""
+    for file in parts:
+        low, high = place_range(file.part)
+        if last < low or high < first:
+            continue
+        groups = enumerate(list_groups(file))
+        wanted = {i: group for i, group in groups if group.first <= last and first <= group.last}
+        for group, rows in zip(wanted.values(), read_groups(spec, file, wanted), strict=True):
+            if group.first < first or last < group.last:
+                places = rows.places()
+                rows = rows[(first <= places) & (places <= last)]
+            yield rows

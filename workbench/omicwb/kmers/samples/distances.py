@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import UsageError, whole_number
+from omicwb.kmers.model.sample_tables import Tables, samples_of
 from omicwb.kmers.samples.kmer_groups import Filters, group, plan
-from omicwb.kmers.samples.sets import Tables, samples_of
 from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.placement import aligned
+from omicwb.kmers.table import KmerTable
 from omicwb.lake.fs.files import PathLike
 from omicwb.lake.scratch.temporary import reaching
 
@@ -178,7 +179,7 @@ def compare(
     distinct = np.array([sum(n for _, n in spectrum) for spectrum in spectra])
     totals = np.array([sum(count * n for count, n in spectrum) for spectrum in spectra], np.int64)
     runner = reaching(runner, [sample.table.files[0] for sample in samples])
-    with aligned([sample.table for sample in samples], runner, scratch) as placed:
+    with aligned([KmerTable(sample.table.table) for sample in samples], runner, scratch) as placed:
         graph = Graph()
         results = [
             graph.add(_sum_pairs, w, totals, min_count) for w in plan(placed, runner, square)

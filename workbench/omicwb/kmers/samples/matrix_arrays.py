@@ -22,7 +22,6 @@ from omicwb.clusters.progress import advance
 from omicwb.clusters.resources import DEFAULT_TASK_MEMORY
 from omicwb.kmers.model.rows import Rows
 from omicwb.kmers.samples.matrix_cells import Block, CellReader
-from omicwb.kmers.scan.lookup import as_lines, pack
 from omicwb.lake.export.outputs import check_replaceable
 from omicwb.lake.fs import files
 from omicwb.lake.scratch import temporary
@@ -105,9 +104,8 @@ def _chunks(
             low, high = np.searchsorted(ends, at, "right") - 1, np.searchsorted(ends, stop)
             chunks.append(_Chunk(reader, blocks[low:high], stop - at, at - int(ends[low])))
     else:
-        lines = as_lines(reader.spec, [kmers] if isinstance(kmers, str) else kmers)
-        asked = pack(reader.spec, lines, 0, len(lines))
-        packed, places = asked.kmers, asked.places()
+        packed = reader.spec.pack(kmers)
+        places = Rows(reader.spec, packed, np.empty(len(packed), np.int64)).places()
         holders = np.searchsorted(np.array([block.last for block in blocks], np.uint64), places)
         for some in (slice(at, at + step) for at in range(0, len(packed), step)):
             wanted = [blocks[i] for i in np.unique(holders[some]) if i < len(blocks)]

@@ -14,12 +14,13 @@ import pyarrow as pa
 
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import UsageError, whole_number
+from omicwb.kmers.model.sample_tables import Tables, samples_of
 from omicwb.kmers.samples import matrix_cells
 from omicwb.kmers.samples.kmer_groups import Filters, Grouped, group, plan
 from omicwb.kmers.samples.matrices import KIND, VERSION, KmerMatrix
-from omicwb.kmers.samples.sets import Tables, samples_of
 from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.placement import aligned
+from omicwb.kmers.table import KmerTable
 from omicwb.lake.fs import files
 from omicwb.lake.scratch.temporary import default_parent, new_folder, reaching, scratch_folder
 from omicwb.lake.store.commit import Commit
@@ -111,7 +112,7 @@ def matrix(
         output = new_folder(default_parent(scratch, None, runner))
     with (
         Commit(output, "replace" if force else "create", kind=KIND) as commit,
-        aligned([sample.table for sample in samples], runner, scratch) as placed,
+        aligned([KmerTable(sample.table.table) for sample in samples], runner, scratch) as placed,
     ):
         # A run's folder on S3 exists only once it holds a part.
         own = [] if files.is_remote(commit.url) else [commit.destination.folder]

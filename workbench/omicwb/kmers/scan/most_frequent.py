@@ -1,11 +1,15 @@
 """The most frequent k-mers of a table."""
 
+import sys
+
 import numpy as np
 
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
+from omicwb.errors import whole_number
 from omicwb.kmers.model.rows import Rows, read_groups
 from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.model.stored import StoredKmers
 from omicwb.lake.store.table import PartFile
 
 
@@ -30,10 +34,9 @@ def _best_of_parts(spec: Spec, least: int, ties: int, parts: list[PartFile]) -> 
     return _best(spec, least, ties, *kept)
 
 
-def top(
-    spec: Spec, parts: list[PartFile], spectrum: dict[int, int], n: int, runner: Runner
-) -> Rows:
-    """The histogram gives the lowest count that qualifies, so most parts are never read."""
+def top(table: StoredKmers, n: int, runner: Runner) -> Rows:
+    n = whole_number("-n", n, 0, sys.maxsize)
+    spec, parts, spectrum = table.spec, table.parts, table.spectrum()
     if not n or not spectrum:
         return Rows.join(spec)
     above = 0
