@@ -125,4 +125,4 @@ def test_a_few_look_ups_read_a_small_part_of_the_table(tmp_path):
             assert table[genome[:31]] == 1
             assert read.call_count == 1
             table.query_sequences(tmp_path / "gene.fa", io.StringIO())
-    assert sum(len(call.args[0]) for call in read.call_args_list) < len(table) / 20
+    assert sum(len(call.args[1]) for call in read.call_args_list) < len(table) / 20
