@@ -1,4 +1,4 @@
-"""Orderings as tables of ranks.
+"""Compute each ordering as a table of ranks.
 
 Both strands of an m-mer share its rank, and the low 20 bits of a rank tell m-mers apart. These
 definitions are part of the table format (docs/format.md), and must never change.
@@ -16,13 +16,18 @@ from omicwb.kmers.model.orderings import DEFAULT, MMER_BITS, SAMPLED, Ordering
 
 Codes = NDArray[Any]  # of uint32
 
+MMER_MASK = (1 << MMER_BITS) - 1
+NO_SYNCMER_BIT = 28  # above the 8 bits of an m-mer's frequency class
+CLASSES_PER_DOUBLING = 8  # of a count: enough to order by, and small enough for a manifest
+AA, ACA, TGT, TT = 0b00_00, 0b00_01_00, 0b11_10_11, 0b11_11
+
 
 def pack_frequencies(counts: NDArray[np.int64], m: int, canonical: bool) -> str:
-    """Eight classes to each doubling: enough to order by, and small enough for a manifest."""
+    """Encode the count of each m-mer as a frequency class, in compressed text."""
     if canonical:
         codes, other = np.arange(len(counts)), _reverse_complements(m)
         counts = np.where(codes <= other, counts + counts[other] * (codes != other), 0)
-    classes = np.minimum(8 * np.log2(1 + counts), 255).astype(np.uint8)
+    classes = np.minimum(CLASSES_PER_DOUBLING * np.log2(1 + counts), 255).astype(np.uint8)
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
     return base64.b64encode(packer.compress(classes.data) + packer.flush()).decode()
 
@@ -38,30 +43,37 @@ def _hashed(codes: Codes) -> Codes:
     return (codes ^ np.uint32(0xA5C3965A)) * np.uint32(0x9E3779B1)
 
 
+def _letters(codes: Codes, last: int, length: int, bits: int = 2) -> Codes:
+    """Take `length` letters of each m-mer, which end `last` letters before its end."""
+    return (codes >> (bits * last)) & ((1 << (bits * length)) - 1)
+
+
 def _is_no_signature(codes: Codes, m: int) -> NDArray[np.bool_]:
-    """KMC's rule: no AA but at the start, no AAA or ACA there, and no TGT or TT? at the end."""
+    """Apply KMC's rule: no AA but at the start, no AAA or ACA there, no TGT or TT? at the end."""
     barred = np.zeros(len(codes), np.bool_)
-    for at in range(m - 2):
-        barred |= codes >> 2 * at & 15 == 0
+    for last in range(m - 2):
+        barred |= _letters(codes, last, 2) == AA
     if m >= 3:
-        barred |= (codes >> 2 * m - 6 == 4) | (codes & 63 == 59) | (codes & 60 == 60)
+        barred |= _letters(codes, m - 3, 3) == ACA
+        barred |= _letters(codes, 0, 3) == TGT
+        barred |= _letters(codes, 1, 2) == TT
     return barred
 
 
 def _is_closed_syncmer(codes: Codes, bits: int, m: int, canonical: bool) -> NDArray[np.bool_]:
-    """Whether an m-mer's least s-mer is at one of its ends. Any m - s in a row include one."""
+    """Tell if an m-mer's least s-mer is at one of its ends. Any m - s in a row include one."""
     s = min(m, 3 if bits == 2 else 1)
     smers = np.arange(1 << bits * s, dtype=np.uint32)
     order = _hashed(np.minimum(smers, _reverse_complements(s)) if canonical else smers)
-    ranks = (order[codes >> bits * at & len(smers) - 1] for at in range(m - s + 1))
-    ends = np.minimum(order[codes & len(smers) - 1], order[codes >> bits * (m - s)])
+    ranks = (order[_letters(codes, last, s, bits)] for last in range(m - s + 1))
+    ends = np.minimum(order[_letters(codes, 0, s, bits)], order[_letters(codes, m - s, s, bits)])
     closed: NDArray[np.bool_] = functools.reduce(np.minimum, ranks) == ends
     return closed
 
 
 @functools.lru_cache(8)
 def rank_table(ordering: Ordering, bits: int, m: int, canonical: bool) -> Codes:
-    """The rank of each packed m-mer."""
+    """Compute the rank of each packed m-mer."""
     codes = np.arange(1 << bits * m, dtype=np.uint32)
     other = _reverse_complements(m) if canonical else codes
     if ordering.name == "signature":
@@ -72,7 +84,9 @@ def rank_table(ordering: Ordering, bits: int, m: int, canonical: bool) -> Codes:
     if ordering.name not in SAMPLED:
         return _hashed(least) if ordering.name == DEFAULT else least
     classes = np.frombuffer(zlib.decompress(base64.b64decode(ordering.frequencies)), np.uint8)
-    ranks = classes[least].astype(np.uint32) << MMER_BITS | _hashed(least) & (1 << MMER_BITS) - 1
+    ranks = classes[least].astype(np.uint32) << MMER_BITS | (_hashed(least) & MMER_MASK)
     if ordering.name == "universal-frequency":
-        ranks |= (~_is_closed_syncmer(codes, bits, m, canonical)).astype(np.uint32) << 28
+        ranks |= (~_is_closed_syncmer(codes, bits, m, canonical)).astype(
+            np.uint32
+        ) << NO_SYNCMER_BIT
     return ranks

@@ -1,4 +1,4 @@
-"""Rows of a k-mer table in memory, and the row groups that store them."""
+"""Hold the rows of a k-mer table in memory, and store them as row groups."""
 
 import contextlib
 import functools
@@ -6,9 +6,11 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from isal.isal_zlib import crc32
 from numpy.typing import DTypeLike, NDArray
 
@@ -20,19 +22,35 @@ from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination, PartWriter, write_part
 from omicwb.lake.store.table import PartFile
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
 WORTH_VERIFYING = 0.25  # the share of a part's groups whose orders repay reading all of it
+MOST_ORDER_BITS = 32
 FOOTER_KEY = "omicwb.row_groups"
 ORDER_KEY = "omicwb.row_order"
 
 
 def pooled(size: int, dtype: DTypeLike) -> NDArray[Any]:
-    """As `np.empty`, from Arrow's pool. `malloc` would map and fault in such arrays each time."""
-    import pyarrow as pa
-
+    """Allocate an array from Arrow's pool. `np.empty` would map and fault it in each time."""
     return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
+
+
+def _column(kind: pa.DataType, size: int, *buffers: NDArray[Any]) -> pa.Array:
+    return pa.Array.from_buffers(kind, size, [None, *map(pa.py_buffer, buffers)])
+
+
+def spelled(spec: Spec, kmers: NDArray[Any]) -> pa.Array:
+    """Spell packed k-mers as an Arrow column."""
+    offsets = np.arange(len(kmers) + 1, dtype=np.int64) * spec.k
+    return _column(pa.large_string(), len(kmers), offsets, spec.spell(kmers).ravel())
+
+
+def _values(column: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Convert an Arrow column through its buffers, because `to_numpy` imports pandas."""
+    chunks = [
+        np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
+        for chunk in getattr(column, "chunks", [column])
+        if len(chunk)
+    ]
+    return chunks[0] if len(chunks) == 1 else np.concatenate([np.empty(0, dtype), *chunks])
 
 
 @dataclass(frozen=True)
@@ -46,25 +64,19 @@ class Rows:
     """The rows are sorted by this many high bits of their places, at most 32."""
 
     @classmethod
-    def from_arrow(cls, spec: Spec, table: "pa.Table | pa.RecordBatch") -> "Rows":
-        # Through buffers, because `to_numpy` imports pandas.
-        def values(column: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-            chunks = [
-                np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
-                for chunk in getattr(column, "chunks", [column])
-                if len(chunk)
-            ]
-            return chunks[0] if len(chunks) == 1 else np.concatenate([np.empty(0, dtype), *chunks])
-
-        return cls(spec, values(table["kmer"], spec.dtype), values(table["count"], np.dtype("i8")))
+    def from_arrow(cls, spec: Spec, table: pa.Table | pa.RecordBatch) -> "Rows":
+        """View the columns `kmer` and `count` as rows."""
+        counts = _values(table["count"], np.dtype(np.int64))
+        return cls(spec, _values(table["kmer"], spec.dtype), counts)
 
     @classmethod
     def blank(cls, spec: Spec, size: int) -> "Rows":
-        """Rows for a kernel to fill. There is a spare one, since it may write past the last."""
+        """Allocate rows for a kernel to fill, and a spare one, since it may write past the last."""
         return cls(spec, pooled(size + 1, spec.dtype), pooled(size + 1, np.int64))
 
     @classmethod
     def join(cls, spec: Spec, *many: "Rows") -> "Rows":
+        """Copy rows into one, in the order given."""
         joined = cls.blank(spec, sum(map(len, many)))[:-1]
         if many:
             np.concatenate([rows.kmers for rows in many], out=joined.kmers)
@@ -77,37 +89,37 @@ class Rows:
     def __getitem__(self, selection: Any) -> "Rows":
         in_order = isinstance(selection, slice) and not selection.step
         in_order |= getattr(selection, "dtype", None) == np.bool_
-        order = self.order * in_order
+        order = self.order if in_order else 0
         return Rows(self.spec, self.kmers[selection], self.counts[selection], order)
 
     @property
     def stored(self) -> NDArray[np.uint8]:
+        """The k-mers as bytes, which is how kernels take them."""
         return self.kmers.view(np.uint8)
 
     def checksum(self) -> int:
+        """Compute the CRC-32 of the k-mers and then the counts."""
         return crc32(self.counts, crc32(self.stored))
 
     def places(self) -> NDArray[np.uint64]:
+        """Compute each k-mer's place."""
         places = np.empty(len(self), np.uint64)
         self.spec.find_places(self.stored, places)
         return places
 
-    def to_arrow(self, packed: bool = True) -> "pa.Table":
-        import pyarrow as pa
-
-        spec, schema = self.spec, self.spec.schema
-        buffers: list[NDArray[Any]] = [self.stored]
-        if not packed:
-            text = spec.spell(self.kmers).ravel()
-            schema = schema.set(0, schema.field(0).with_type(pa.large_string()))
-            buffers = [np.arange(len(self) + 1, dtype=np.int64) * spec.k, text]
-        columns = [
-            pa.Array.from_buffers(field.type, len(self), [None, *map(pa.py_buffer, arrays)])
-            for field, arrays in zip(schema, [buffers, [self.counts]], strict=True)
-        ]
-        return pa.Table.from_arrays(columns, schema=schema)
+    def to_arrow(self, packed: bool = True) -> pa.Table:
+        """Make a table of `kmer`, packed or as text, and `count`."""
+        schema = self.spec.schema
+        if packed:
+            kmers = _column(self.spec.arrow_type, len(self), self.stored)
+        else:
+            kmers = spelled(self.spec, self.kmers)
+            schema = schema.set(0, schema.field(0).with_type(kmers.type))
+        counts = _column(pa.int64(), len(self), self.counts)
+        return pa.Table.from_arrays([kmers, counts], schema=schema)
 
     def to_text(self, fasta: bool = False) -> memoryview:
+        """Write `KMER<TAB>count` lines, or FASTA with the counts as titles."""
         spec = self.spec
         digits = len(str(self.counts.max(initial=0)))
         text = pooled(len(self) * (spec.k + digits + 3) + PADDING, np.uint8)
@@ -143,7 +155,8 @@ class GroupWriter(contextlib.ExitStack):
 
     def __init__(self, spec: Spec, destination: Destination, number: int, first: int) -> None:
         super().__init__()
-        self._where, self._first = (destination, number, spec.schema), first
+        self._where = destination, number, spec.schema
+        self._first = first
         self._groups: list[Group] = []
         self._orders: list[int] = []
 
@@ -160,6 +173,7 @@ class GroupWriter(contextlib.ExitStack):
             self._orders.append(rows.order)
 
     def finish(self, last: int, max_count: int) -> Part:
+        """End the part at place `last`, with the list of its groups in its footer."""
         if self._groups:
             self._groups[-1] = self._groups[-1]._replace(last=last)
         listing = [[f"{g.first:016x}", f"{g.last:016x}", g.rows, g.crc32] for g in self._groups]
@@ -174,6 +188,7 @@ class GroupWriter(contextlib.ExitStack):
 
 
 def place_range(part: Part) -> tuple[int, int]:
+    """Give the first and last place of a part."""
     return int(part.properties["first"], 16), int(part.properties["last"], 16)
 
 
@@ -195,7 +210,7 @@ def _orders(file: PartFile, parquet: Any) -> list[int]:
     count = parquet.metadata.num_row_groups
     try:
         orders = json.loads(parquet.metadata.metadata.get(ORDER_KEY.encode(), "[]")) or [0] * count
-        if len(orders) != count or not set(orders) <= set(range(33)):
+        if len(orders) != count or not set(orders) <= set(range(MOST_ORDER_BITS + 1)):
             raise ValueError("its row groups have no such order")
     except (ValueError, TypeError) as error:
         raise file.damaged(error) from None
@@ -212,8 +227,6 @@ def _open(file: PartFile) -> Iterator[Any]:
         with file.open() as parquet:
             yield parquet
         return
-    import pyarrow as pa
-    import pyarrow.parquet as pq
 
     is_remote = files.is_remote(file.url)
     with files.explained(f"read {file.url}", verified_file.REMEDY):
@@ -226,6 +239,7 @@ def _open(file: PartFile) -> Iterator[Any]:
 
 
 def list_groups(file: PartFile) -> list[Group]:
+    """List the row groups of a part, from its footer."""
     with _open(file) as parquet:
         return _groups(file, parquet)
 

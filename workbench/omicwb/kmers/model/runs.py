@@ -11,17 +11,20 @@ from itertools import groupby, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model.rows import MOST_ORDER_BITS, Rows
 from omicwb.kmers.model.spec import PLACES, Spec
 
 RUN_ROWS = 40_000  # of one word, so that their index stays in the L2 cache
+SAMPLES_PER_PIECE = 256
 
 Edges = NDArray[np.int64]
 
 
 def _sorted(rows: Rows, lasts: Sequence[int], places: NDArray[np.uint64]) -> tuple[Rows, Edges]:
-    spec, ends = rows.spec, np.array([*lasts, PLACES - 1], np.uint64)
-    out, edges = Rows.blank(spec, len(rows)), np.zeros(len(ends) + 1, np.int64)
+    spec = rows.spec
+    ends = np.array([*lasts, PLACES - 1], np.uint64)
+    out = Rows.blank(spec, len(rows))
+    edges = np.zeros(len(ends) + 1, np.int64)
     spec.kernels("placed").split(
         rows.stored, rows.counts, spec.k, places, ends, edges, out.stored, out.counts
     )
@@ -29,8 +32,9 @@ def _sorted(rows: Rows, lasts: Sequence[int], places: NDArray[np.uint64]) -> tup
 
 
 def _starts(rows: Rows, runs: list[int]) -> list[int]:
-    """Where some runs start, given their `rows.order` high bits."""
-    spec, keys = rows.spec, np.array(runs, np.int64) << 32 - rows.order
+    """Find where some runs start, given their `rows.order` high bits."""
+    spec = rows.spec
+    keys = np.array(runs, np.int64) << (MOST_ORDER_BITS - rows.order)
     found = np.empty_like(keys)
     spec.kernels("placed").find_runs(rows.stored, spec.k, spec.m, spec.canonical, keys, found)
     return list(found.tolist())
@@ -39,16 +43,24 @@ def _starts(rows: Rows, runs: list[int]) -> list[int]:
 def _searched(rows: Rows, lasts: Sequence[int]) -> Edges | None:
     """Sort in place only the runs that a cut falls within, unless those are most of the rows."""
     shift = 64 - rows.order
-    if not any(last + 1 & (1 << shift) - 1 for last in lasts):
-        return np.array([0, *_starts(rows, [last + 1 >> shift for last in lasts]), len(rows)])
-    spans = [(last + 1 >> shift, (last >> shift) + 1) for last in lasts]
+    if all((last + 1) % (1 << shift) == 0 for last in lasts):
+        return np.array([0, *_starts(rows, [(last + 1) >> shift for last in lasts]), len(rows)])
+
+    # A cut's span is the run that it falls within. That of a cut between two runs is empty.
+    def span_of(last: int) -> tuple[int, int]:
+        return (last + 1) >> shift, (last >> shift) + 1
+
+    spans = set(map(span_of, lasts))
     keys = sorted({key for span in spans for key in span})
-    start_of, edges = dict(zip(keys, _starts(rows, keys), strict=True)), [0]
-    if 2 * sum(start_of[high] - start_of[low] for low, high in set(spans)) > len(rows):
+    start_of = dict(zip(keys, _starts(rows, keys), strict=True))
+    if 2 * sum(start_of[high] - start_of[low] for low, high in spans) > len(rows):
         return None
-    for (low, high), same in groupby(zip(spans, lasts, strict=True), lambda pair: pair[0]):
-        start, cuts = start_of[low], [last for _, last in same]
-        if len(run := rows[start : start_of[high]]):
+    edges = [0]
+    for (low, high), group in groupby(lasts, span_of):
+        cuts = list(group)
+        start = start_of[low]
+        run = rows[start : start_of[high]]
+        if len(run):
             in_order, inner = _sorted(run, cuts, run.places())
             run.kmers[:], run.counts[:] = in_order.kmers, in_order.counts
             edges += (start + inner[1:-1]).tolist()
@@ -58,29 +70,36 @@ def _searched(rows: Rows, lasts: Sequence[int]) -> Edges | None:
 
 
 def cut(rows: Rows, lasts: Sequence[int]) -> tuple[Rows, Edges]:
-    """The rows in the order of ranges that end at `lasts`, then the rest; and the ranges' edges."""
+    """Order the rows by ranges that end at `lasts`, then the rest, and give the ranges' edges."""
     if not len(rows) or not lasts:
         return rows, np.array([0] * (len(lasts) + 1) + [len(rows)])
-    can_search = rows.order and rows.spec.hashed and rows.counts.flags.writeable
-    if can_search and rows.kmers.flags.writeable and (edges := _searched(rows, lasts)) is not None:
-        return rows, edges
+    is_writeable = rows.kmers.flags.writeable and rows.counts.flags.writeable
+    if rows.order and rows.spec.hashed and is_writeable:
+        edges = _searched(rows, lasts)
+        if edges is not None:
+            return rows, edges
     return _sorted(rows, lasts, rows.places())
 
 
 def split(rows: Rows, lasts: Sequence[int]) -> list[Rows]:
-    """As `cut`, as one `Rows` for each range."""
+    """Cut the rows as `cut` does, into one `Rows` for each range."""
     rows, edges = cut(rows, lasts)
     return [rows[start:stop] for start, stop in pairwise(edges.tolist())]
 
 
 def pieces(rows: Rows, size: int, last: int) -> list[tuple[Rows, int]]:
-    """Ranges with about `size` rows, each with its last place. The final one ends at `last`."""
+    """Cut ranges of about `size` rows, each with its last place. The final one ends at `last`."""
     if len(rows) <= 2 * size:
         return [(rows, last)]
-    step = max(size // 256, 1)
-    sample, gap = np.sort(rows[np.arange(0, len(rows), step)].places()), size // step
+    step = max(size // SAMPLES_PER_PIECE, 1)
+    sample = np.sort(rows[np.arange(0, len(rows), step)].places())
+    gap = size // step
     lasts = sorted(set(sample[gap : -gap // 2 : gap].tolist()) - {last})
     return list(zip(split(rows, lasts), [*lasts, last], strict=True))
+
+
+def _common_order(many: Sequence[Rows]) -> int:
+    return min((rows.order for rows in many if len(rows)), default=0)
 
 
 def run_ends(many: Sequence[Rows], first: int, last: int) -> tuple[int, list[int]]:
@@ -91,20 +110,19 @@ def run_ends(many: Sequence[Rows], first: int, last: int) -> tuple[int, list[int
     total = sum(map(len, many))
     width = (last - first + 1) * (RUN_ROWS // many[0].spec.words) // max(total, 1)
     bits = max(64 - max(width.bit_length() - 1, 0), 0)
-    if min((rows.order for rows in many if len(rows)), default=0) == bits - 1:
+    if _common_order(many) == bits - 1:
         bits -= 1
-    step = 1 << 64 - bits
-    return min(bits, 32), list(range(first | step - 1, last, step))
+    step = 1 << (64 - bits)
+    return min(bits, MOST_ORDER_BITS), list(range(first | (step - 1), last, step))
 
 
 def concatenated(spec: Spec, many: Sequence[Rows]) -> Rows:
-    """Rows of rising ranges of places, as one."""
+    """Join the rows of rising ranges of places, keeping their order."""
     if len(many) == 1:
         return many[0]
-    order = min((rows.order for rows in many if len(rows)), default=0)
-    return replace(Rows.join(spec, *many), order=order)
+    return replace(Rows.join(spec, *many), order=_common_order(many))
 
 
 def copied(rows: Rows) -> Rows:
-    """For rows that are kept a while: a slice would keep all the memory that it was cut from."""
+    """Copy rows that are kept a while, since a slice keeps all that it was cut from."""
     return replace(Rows.join(rows.spec, rows), order=rows.order)
