@@ -61,7 +61,7 @@ def _is_no_signature(codes: Codes, m: int) -> NDArray[np.bool_]:
 
 
 def _is_closed_syncmer(codes: Codes, bits: int, m: int, canonical: bool) -> NDArray[np.bool_]:
-    """Tell if an m-mer's least s-mer is at one of its ends. Any m - s in a row include one."""
+    """Tell if an m-mer has its least s-mer at an end. Any m - s in a row include one."""
     s = min(m, 3 if bits == 2 else 1)
     smers = np.arange(1 << bits * s, dtype=np.uint32)
     order = _hashed(np.minimum(smers, _reverse_complements(s)) if canonical else smers)
