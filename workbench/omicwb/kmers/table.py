@@ -15,8 +15,8 @@ from omicwb.kmers.model.stored import describe as describe
 from omicwb.kmers.scan import lookup, most_frequent
 from omicwb.kmers.scan.lookup import Counts
 from omicwb.kmers.scan.operand import Operand
-from omicwb.lake.arrow.kmer_codec import as_list
 from omicwb.lake.fs.files import PathLike
+from omicwb.lake.kmer_codec import as_list
 from omicwb.lake.scratch.temporary import is_temporary
 
 if TYPE_CHECKING:

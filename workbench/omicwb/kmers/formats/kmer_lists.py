@@ -19,8 +19,8 @@ from omicwb.kmers.formats import export
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.scan import lookup
-from omicwb.lake.arrow.kmer_codec import BadKmerError
 from omicwb.lake.fs.files import PathLike, redact
+from omicwb.lake.kmer_codec import BadKmerError
 from omicwb.lake.readers.sequences.blocks import open_blocks, take, unmarked
 from omicwb.lake.readers.sequences.sources import Source, find_sources
 

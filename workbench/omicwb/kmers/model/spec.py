@@ -11,8 +11,8 @@ from omicwb.errors import StorageError, UsageError, whole_number
 from omicwb.kernels import layout
 from omicwb.kmers.model import orderings
 from omicwb.kmers.model.orderings import Ordering
-from omicwb.lake.arrow.kmer_codec import ALPHABETS as ALPHABETS
-from omicwb.lake.arrow.kmer_codec import KmerCodec as KmerCodec
+from omicwb.lake.kmer_codec import ALPHABETS as ALPHABETS
+from omicwb.lake.kmer_codec import KmerCodec as KmerCodec
 
 if TYPE_CHECKING:
     import numpy as np

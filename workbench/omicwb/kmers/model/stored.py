@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from omicwb.errors import StorageError
 from omicwb.kmers.model.spec import Spec
-from omicwb.lake.arrow.kmer_codec import KmerCodec
 from omicwb.lake.fs.files import PathLike, is_remote, redact
+from omicwb.lake.kmer_codec import KmerCodec
 from omicwb.lake.store.manifest import Manifest, Part
 from omicwb.lake.store.sample_sets import is_set
 from omicwb.lake.store.table import PartFile, Table

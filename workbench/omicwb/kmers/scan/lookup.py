@@ -10,7 +10,7 @@ from omicwb.clusters.progress import advance
 from omicwb.kmers.model import hash_join, runs
 from omicwb.kmers.model.rows import Rows, list_groups, place_range, read_groups
 from omicwb.kmers.model.spec import Spec
-from omicwb.lake.arrow.kmer_codec import as_bytes
+from omicwb.lake.kmer_codec import as_bytes
 from omicwb.lake.scratch.temporary import reaching
 from omicwb.lake.store.table import PartFile
 
