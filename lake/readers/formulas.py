@@ -8,6 +8,8 @@ which makes the escape reversible. No other text changes in either direction: no
 import re
 from typing import Any
 
+import pyarrow.compute as pc
+
 APOSTROPHE = "'"
 
 # These mean the same to Python and to Arrow.
@@ -18,8 +20,6 @@ _HARMLESS = rf"(?i)'*[+-]({_NUMBER})?"
 
 def _is_risky(column: Any) -> Any:
     """Mark the cells that are a formula, after any apostrophes. None means that there are none."""
-    import pyarrow.compute as pc
-
     risky = pc.match_substring_regex(column, _RISKY)
     if not pc.any(risky).as_py():
         return None
@@ -28,8 +28,6 @@ def _is_risky(column: Any) -> Any:
 
 def escape(column: Any) -> Any:
     """Escape an Arrow column of text."""
-    import pyarrow.compute as pc
-
     risky = _is_risky(column)
     if risky is None:
         return column
@@ -38,8 +36,6 @@ def escape(column: Any) -> Any:
 
 def unescape(column: Any) -> Any:
     """Undo `escape` in an Arrow column of text."""
-    import pyarrow.compute as pc
-
     marked = pc.starts_with(column, APOSTROPHE)
     risky = _is_risky(column) if pc.any(marked).as_py() else None
     if risky is None:

@@ -116,7 +116,7 @@ def _terms(source: Source, faults: list[text.Fault]) -> Iterator[Term]:
                 term = defaultdict(list, line=number, obsolete=False, namespace=namespace)
                 yield term
         elif line and not (colon and re.fullmatch(r"[\w-]+", tag)):
-            faults.append((number, "it is not of the form `tag: value`", line))
+            faults.append(text.Fault(number, "it is not of the form `tag: value`", line))
         elif tag == "default-namespace":
             namespace = _before(_END_OF_TEXT, value)
         elif term is not None and value:
@@ -147,7 +147,7 @@ def _read_obo(loader: Loader, source: Source, options: Options) -> Opened:
     terms: dict[str, Term] = {}
     for term in list(_terms(source, faults)):
         if not term.get("id"):
-            faults.append((term["line"], "the term has no id", "[Term]"))
+            faults.append(text.Fault(term["line"], "the term has no id", "[Term]"))
         elif (first := terms.setdefault(term["id"], term)) is not term:
             for tag, value in term.items():  # OBO lets a term be told in several stanzas
                 first[tag] = (

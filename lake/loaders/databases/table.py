@@ -24,7 +24,7 @@ from omicwb.lake.loaders.loader import (
 )
 from omicwb.lake.loaders.schemas import Schema
 from omicwb.lake.readers.sequences.sources import Source
-from omicwb.lake.readers.tabular import batches, cells, evidence, headers, margins, values
+from omicwb.lake.readers.tabular import cells, column_types, evidence, headers, margins, values
 
 _DECLARED = {
     "varchar": TEXT,
@@ -51,7 +51,7 @@ def _read(loader: Loader, source: Source, options: Options) -> Opened:
 
 def _converted(readings: Mapping[str, str], table: pa.Table, options: Options) -> Iterator[Block]:
     lists = {name: word[2:] for name, word in readings.items() if word.startswith("[]")}
-    block = Block.of(batches.typed(table, {**readings, **dict.fromkeys(lists, "text")}))
+    block = Block.of(column_types.typed(table, {**readings, **dict.fromkeys(lists, "text")}))
     for name, word in lists.items():
         items = pc.split_pattern_regex(table[name].combine_chunks(), r"\s*,\s*").fill_null([])
         block |= {name: items.cast(pa.list_(_DECLARED[word].type))}
@@ -76,7 +76,7 @@ def _form(layout: headers.Layout, types: list[str] | None) -> object:
 
 
 def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Loader:
-    survey = batches.Survey(options)
+    survey = column_types.Survey(options)
     (layout, pieces), types = _open(sources[0], options)
     for source in sources:
         (own, pieces), told = _open(source, options) if source.number else ((layout, pieces), types)
@@ -87,7 +87,7 @@ def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Load
             )
         for piece in () if types else pieces:
             survey.add(source.name, own, cells.cut(piece, own))
-    headers.tell_if_unnamed(sources[0].name, layout, options)
+    headers.warn_if_unnamed(sources[0].name, layout, options)
     found = survey.found
     known = list(found) or layout.names
     stem = re.sub(r"[^a-z0-9]+", "_", os.path.basename(sources[0].name).lower().split(".")[0])

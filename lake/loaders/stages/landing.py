@@ -155,7 +155,7 @@ def land(job: Job, source: Source, layout: Layout, number: int, piece: cells.Pie
     piece = cells.cut(piece, layout)
     rows, faults = validation.check(piece, loader, layout)
     aside = [*(() if number else layout.aside), *piece.aside]
-    landed = Landed(len(rows) + len(faults), aside=headers.told(source.name, aside))
+    landed = Landed(len(rows) + len(faults), aside=headers.report_set_aside(source.name, aside))
     if faults:
         line, cause, _ = min(faults)
         landed.first_fault = f"{source.name}, line {line:,}: {cause}"

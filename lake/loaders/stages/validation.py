@@ -85,7 +85,7 @@ def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[
     rows = list(causes)
     texts = zip(*(x.fill_null("").to_pylist() for x in given.take(rows).columns), strict=True)
     faults = [
-        (int(piece.lines[row]), causes[row], layout.separator.join(text).rstrip(layout.separator))
+        layout.fault(int(piece.lines[row]), causes[row], text)
         for row, text in zip(rows, texts, strict=True)
     ]
     return table.take(np.delete(np.arange(len(table)), rows)), piece.faults + faults

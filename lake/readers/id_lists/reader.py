@@ -10,7 +10,7 @@ from omicwb.lake.readers import tabular
 from omicwb.lake.readers.id_lists import titles
 from omicwb.lake.readers.id_lists.titles import Known
 from omicwb.lake.readers.sequences.sources import Source
-from omicwb.lake.readers.tabular import headers, text, workbooks
+from omicwb.lake.readers.tabular import evidence, headers, text, workbooks
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.readers.tabular.text import Record
 
@@ -26,7 +26,6 @@ _ROW_NUMBER = re.compile(r'(?m)^ *"?(\d{1,9})[.):]?"?[ \t,;]+(?=[^\s,;])')
 # One column as R's write.table gives it: a name, and then rows that begin with their own names.
 _R_COLUMN = re.compile(r'"[^"\n]*"\n"[^"\n]*" ')
 _ROW_NAME = re.compile(r"\d+(\.\d+)?")  # R names a repeat of row 1 `1.1`
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _MOST_TITLES = 5
 _SAMPLE = 100  # rows, which show how a file is laid out
 
@@ -35,7 +34,8 @@ def _without_row_numbers(lines: str) -> str:
     """Remove the numbers 1, 2, 3 (or 0, 1, 2) from the starts of lines that have more on them."""
     numbers = [int(x) for x in _ROW_NUMBER.findall(lines)]
     counts = (list(range(first, first + len(numbers))) for first in (0, 1))
-    return _ROW_NUMBER.sub("", lines) if len(numbers) > 1 and numbers in counts else lines
+    is_numbered = len(numbers) > 1 and numbers in counts
+    return _ROW_NUMBER.sub("", lines) if is_numbered else lines
 
 
 def _words(line: str) -> list[str]:
@@ -61,13 +61,13 @@ def read_ids(
     """
     source, settings = tabular.locate(path, **options)
     if column is None:
-        found = _read(source, settings, known)
+        ids = _read(source, settings, known)
     else:
         cells = tabular.read_table(path, expect=[column], **options).column(column)
-        found = [cell for cell in cells if cell]
-    if not found:
+        ids = [cell for cell in cells if cell]
+    if not ids:
         raise InputError(f"{source.name} holds no ids; write one to a line")
-    return found
+    return ids
 
 
 def _read(source: Source, options: TableOptions, known: Known) -> list[str]:
@@ -95,7 +95,7 @@ def _filled(row: Sequence[str]) -> list[str]:
 
 
 def _is_table(rows: Sequence[Record]) -> bool:
-    """Ids that are written several to a line seldom fill every line alike."""
+    """Tell a table from ids written several to a line, which seldom fill every line alike."""
     sample = [row for _, row in rows[:_SAMPLE]]
     if len(sample) < 2 or len({len(row) for row in sample}) > 1:
         return False
@@ -103,7 +103,7 @@ def _is_table(rows: Sequence[Record]) -> bool:
 
 
 def _has_row_names(top: list[str], below: Sequence[Record]) -> bool:
-    """R and pandas leave the column of row names without a name, or without a header cell."""
+    """Tell whether rows begin with numbers that have no header, as in R and pandas."""
     sample = [row for _, row in below[:_SAMPLE]]
     if not sample or not all(_ROW_NAME.fullmatch(row[0]) for row in sample):
         return False
@@ -122,6 +122,7 @@ class _Reader:
         self._joint = " " if separator == " " else ", "
 
     def ids(self, records: Sequence[Record]) -> list[str]:
+        """Give the ids, without any titles, header and row names."""
         rows = [
             (line, row)
             for line, row in records
@@ -158,7 +159,8 @@ class _Reader:
         return row[0] if len(row) == 1 else self._joint.join(_filled(row))
 
     def _set_aside(self, rows: Sequence[Record], reason: str) -> None:
-        headers.told(self._name, ((line, reason, self._line(row)) for line, row in rows))
+        aside = [text.Fault(line, reason, self._line(row)) for line, row in rows]
+        headers.report_set_aside(self._name, aside)
 
     def _needs_column(self, top: Sequence[str]) -> InputError:
         return InputError(
@@ -203,11 +205,12 @@ class _Reader:
         ids = [row[0] for _, row in rows if any(row[:1])]
         numbers = [row[0] for _, row in below]
         counts = ([str(first + i) for i in range(len(numbers))] for first in (0, 1))
-        if numbers not in counts and all(map(headers.is_number, ids)):
+        if numbers not in counts and all(map(evidence.is_number, ids)):
             raise self._needs_column(top)
         return ids
 
     def _named_column(self, top: Sequence[str], below: Sequence[Record]) -> list[str]:
+        """Read the one column whose name says that it holds ids."""
         named = [i for i, cell in enumerate(top) if titles.may_name_ids(cell)]
         # R's read.csv calls a column of row numbers X, and pandas leaves it without a name.
         named = [i for i in named if top[i].lower() not in ("x", "v1")]
@@ -219,12 +222,12 @@ class _Reader:
         return [row[column] for _, row in below if len(row) > column and row[column]]
 
     def _without_totals(self, rows: Sequence[Record]) -> Sequence[Record]:
-        """A count in a table's row of totals would pass for an Entrez id."""
+        """Settle a last row of totals, whose count would pass for an Entrez id."""
         if len(rows) < 2 or self._suspect_rows == "keep":
             return rows
         line, last = rows[-1]
         label = _filled(last)[0] if any(last) else ""
-        if not _TOTAL.fullmatch(label) or self._known([label]):
+        if not headers.TOTAL.fullmatch(label) or self._known([label]):
             return rows
         if self._suspect_rows is None:
             raise InputError(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from omicwb.lake.readers.tabular import headers
+from omicwb.lake.readers.tabular import evidence, headers
 
 Known = Callable[[Sequence[str]], Mapping[str, bool]]
 """Gives those of some words that the lake has as ids, each with whether it has it as written.
@@ -28,7 +28,7 @@ def nothing_known(words: Sequence[str]) -> Mapping[str, bool]:
 
 
 def may_name_ids(cell: str) -> bool:
-    """Whether a cell reads as the name of a column of ids. That alone makes no header."""
+    """Tell whether a cell reads as the name of a column of ids. That alone makes no header."""
     if len(cell) > _LONGEST_COLUMN_NAME or cell in _SULFATASE:
         return False
     return _COLUMN_NAME.fullmatch(headers.plain(cell)) is not None
@@ -39,7 +39,7 @@ def _letter_case(word: str) -> tuple[bool, bool]:
 
 
 def heads_list(word: str, below: Sequence[str], known: Known) -> bool | None:
-    """Whether a word is the header of the ids below it; None if it could as well be one of them."""
+    """Tell whether a word is the header of the ids below it; None if it could be one of them."""
     if not below or not may_name_ids(word):
         return False
     found = known([word])
@@ -54,10 +54,10 @@ def heads_list(word: str, below: Sequence[str], known: Known) -> bool | None:
 
 
 def heads_table(row: Sequence[str], known: Known) -> bool:
-    """Whether a row of several cells names a column of ids, and has no id beside that name."""
+    """Tell whether a row of several cells names a column of ids, and has no id beside that."""
     if not any(map(may_name_ids, row)):
         return False
-    others = [cell for cell in row if not may_name_ids(cell) and not headers.is_number(cell)]
+    others = [cell for cell in row if not may_name_ids(cell) and not evidence.is_number(cell)]
     return not any(known(others).values())
 
 

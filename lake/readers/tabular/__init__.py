@@ -1,56 +1,33 @@
-"""Read users' tables and lists of ids, as people and spreadsheets really save them."""
+"""Read users' tables, as people and spreadsheets really save them.
 
-import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+A guess may refuse a file, or keep text as text. It never drops a row or changes a value, which
+the sniffers of DuckDB and Arrow may do. So Arrow only cuts cells, and every table takes this path:
 
-from omicwb.errors import UsageError
-from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences.sources import Source, find_sources
-from omicwb.lake.readers.tabular.options import TableOptions
+1. `text` or `workbooks` gives its lines, unless `signatures` shows it to be another format.
+2. `headers` finds its separator and its header, from the `evidence` of its first rows.
+3. `cells` cuts it into columns of text, and `margins` settles any rows of units or totals.
+4. `column_types` chooses each column's type, from the ways in which `values` can read it.
+5. `batches` gives it as typed batches, or `rows` holds it whole.
+"""
+
+from typing import TYPE_CHECKING
+
+from omicwb.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
+    from omicwb.lake.readers.tabular.batches import stream_table
+    from omicwb.lake.readers.tabular.options import TableOptions, locate, split_sheet
+    from omicwb.lake.readers.tabular.rows import read_table
 
-    from omicwb.lake.readers.tabular.batches import TypedRows
-    from omicwb.lake.readers.tabular.rows import Rows
+__all__ = ["TableOptions", "locate", "read_table", "split_sheet", "stream_table"]
 
+_HOMES = {
+    "TableOptions": "options",
+    "locate": "options",
+    "read_table": "rows",
+    "split_sheet": "options",
+    "stream_table": "batches",
+}
 
-def split_sheet(path: files.PathLike) -> tuple[str, str | None]:
-    """`book.xlsx#Results` names a sheet."""
-    name = os.fspath(path)
-    book, _, sheet = name.partition("#")
-    is_book = sheet and book.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods"))
-    return (book, sheet) if is_book and not os.path.exists(name) else (name, None)
-
-
-def locate(path: files.PathLike, **options: Any) -> tuple[Source, TableOptions]:
-    """Find the one file that a path names, and check the options that go with it."""
-    name, sheet = split_sheet(path)
-    source, *others = find_sources(name)
-    if others:
-        raise UsageError(f"{files.redact(name)} matches several files; name one")
-    options["sheet"] = options.get("sheet") or sheet
-    return source, TableOptions(**options)
-
-
-def read_table(path: files.PathLike, *, expect: Sequence[str] = (), **options: Any) -> "Rows":
-    """Read CSV, TSV, a workbook or JSON Lines whole, compressed or not, from a path, URL or `-`.
-
-    `expect` has names that the caller needs the header to hold. `options` are `TableOptions`.
-    """
-    from omicwb.lake.readers.tabular import rows
-
-    return rows.read(*locate(path, **options), expect)
-
-
-def stream_table(
-    path: files.PathLike, *, scratch: str | None = None, **options: Any
-) -> "AbstractContextManager[TypedRows]":
-    """Open a table as `read_table` does, to read typed batches of it in bounded memory.
-
-    The cells of a pipe, or of JSON Lines, wait in `scratch` until their types are known.
-    """
-    from omicwb.lake.readers.tabular import batches
-
-    return batches.stream(*locate(path, **options), scratch)
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = on_first_use(__name__, __all__, _HOMES)

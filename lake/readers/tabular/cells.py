@@ -24,6 +24,7 @@ from omicwb.lake.readers.tabular.headers import JSON, Layout
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.readers.tabular.text import Fault, Record, Text
 
+_FEW_BYTES = 1 << 16  # of text, which Python cuts quickly enough
 _JSON_START = re.compile(rb'(?:\s*+(?:```|#|//).*)*+\s*+(?:\[\s*+)?\{\s*+"')
 
 
@@ -44,7 +45,10 @@ Piece = Text | Cells
 
 
 def _quotes_whole_cells(data: bytes, separator: bytes) -> bool:
-    """Arrow would drop the quotes of `"big" one`, and close one that is left open."""
+    """Tell whether all quotes enclose whole cells.
+
+    Arrow would drop the quotes of `"big" one`, and close one that is left open.
+    """
     letters = np.frombuffer(data, np.uint8)
     quotes = np.flatnonzero(letters == ord('"'))
     beside = np.concatenate([letters[quotes[::2] - 1], letters[quotes[1::2] + 1]])
@@ -52,7 +56,7 @@ def _quotes_whole_cells(data: bytes, separator: bytes) -> bool:
 
 
 def regular(piece: Text, layout: Layout) -> Cells | None:
-    """The quick way, for a piece in which every line is one whole row."""
+    """Cut a piece with Arrow, which is quick. Give None unless every line is one whole row."""
     data = piece.data
     quoted = layout.quoted and b'"' in data
     if quoted and not _quotes_whole_cells(data, layout.separator.encode()):
@@ -81,10 +85,11 @@ def regular(piece: Text, layout: Layout) -> Cells | None:
     if quoted and len(table) != data.count(b"\n"):
         return None
     columns = [_trimmed(column.combine_chunks()) for column in table.columns]
-    table, lines = pa.table(columns, layout.names), np.arange(len(table)) + piece.first
-    marks = (layout.comment or "#", "```")
-    if any(x[0].encode() in data and pc.any(pc.starts_with(columns[0], x)).as_py() for x in marks):
-        return None
+    for mark in layout.comment or "#", "```":
+        if mark[0].encode() in data and pc.any(pc.starts_with(columns[0], mark)).as_py():
+            return None
+    table = pa.table(columns, layout.names)
+    lines = np.arange(len(table)) + piece.first
     if all(column.null_count for column in columns):
         filled = np.any([x.is_valid().to_numpy(zero_copy_only=False) for x in columns], axis=0)
         table, lines = table.filter(filled), lines[filled]
@@ -92,6 +97,7 @@ def regular(piece: Text, layout: Layout) -> Cells | None:
 
 
 def _without_headers(cells: Cells, layout: Layout) -> Cells:
+    """Drop the repeats of the header that joined files have."""
     if len(layout.heading) != len(layout.names) or not len(cells.lines):
         return cells
     again = np.ones(len(cells.lines), bool)
@@ -105,13 +111,14 @@ def _without_headers(cells: Cells, layout: Layout) -> Cells:
 
 def _trimmed(column: pa.Array) -> pa.Array:
     letters = np.frombuffer(column.buffers()[2] or b"", np.int8)
-    if not len(letters) or letters.min() > 32:  # no space, and nothing beyond ASCII
+    if not len(letters) or letters.min() > ord(" "):  # no space, and nothing beyond ASCII
         return column
     column = pc.utf8_trim_whitespace(column)
     return pc.if_else(pc.equal(column, ""), None, column)
 
 
 def gather(rows: Iterable[Record], layout: Layout, faults: list[Fault]) -> Cells:
+    """Make columns of records, without empty rows and comments. Misfits go to `faults`."""
     width, kept, lines = len(layout.names), [], []
     for line, row in rows:
         if not any(row) or (layout.comment and row[0].startswith(layout.comment)):
@@ -120,7 +127,7 @@ def gather(rows: Iterable[Record], layout: Layout, faults: list[Fault]) -> Cells
             continue
         if len(row) < (layout.least or width) or (not layout.least and any(row[width:])):
             cause = f"it has {len(row)} cells, and {layout.least or width} are expected"
-            faults.append((line, f"{cause}; check its separators", layout.separator.join(row)))
+            faults.append(Fault(line, f"{cause}; check its separators", layout.separator.join(row)))
         else:
             kept.append(row if len(row) == width else (row + [""] * width)[:width])
             lines.append(line)
@@ -143,23 +150,27 @@ def cut(piece: Piece, layout: Layout) -> Cells:
 def _cut(piece: Text, layout: Layout) -> Cells:
     if layout.names and (cells := regular(piece, layout)):
         return cells
-    if len(piece.data) > 1 << 16 and not (layout.quoted and b'"' in piece.data):
+    if len(piece.data) > _FEW_BYTES and not (layout.quoted and b'"' in piece.data):
         # Halving leaves the slow way only the lines around an irregular one.
         middle = piece.data.rfind(b"\n", 0, len(piece.data) // 2) + 1
         if middle:
-            second = Text(piece.first + piece.data.count(b"\n", 0, middle), piece.data[middle:])
-            return join([_cut(x, layout) for x in (Text(piece.first, piece.data[:middle]), second)])
+            first = Text(piece.first, piece.data[:middle])
+            second = Text(piece.first + first.data.count(b"\n"), piece.data[middle:])
+            return join([_cut(first, layout), _cut(second, layout)])
     faults: list[Fault] = []
     return gather(text.records(piece, layout.separator, layout.quoted, faults), layout, faults)
 
 
 def join(parts: Sequence[Cells]) -> Cells:
+    """Join consecutive pieces into one."""
     return Cells(
-        pa.concat_tables([x.columns for x in parts], promote_options="default").combine_chunks(),
-        np.concatenate([x.lines for x in parts]),
-        [fault for x in parts for fault in x.faults],
-        [row for x in parts for row in x.aside],
-        frozenset().union(*(x.strings for x in parts)),
+        pa.concat_tables(
+            [part.columns for part in parts], promote_options="default"
+        ).combine_chunks(),
+        np.concatenate([part.lines for part in parts]),
+        [fault for part in parts for fault in part.faults],
+        [row for part in parts for row in part.aside],
+        frozenset().union(*(part.strings for part in parts)),
     )
 
 
@@ -170,6 +181,7 @@ def _json_cell(value: Any) -> str | None:
 
 
 def _json_number(written: str) -> float | str:
+    """Read a JSON fraction, but keep as text one that a double cannot hold."""
     value = float(written)
     return value if 0 < abs(value) < math.inf or not values.is_out_of_range(written) else written
 
@@ -182,18 +194,22 @@ def _json_cells(piece: Text) -> Cells:
     for number, line in enumerate(piece.lines(faults), piece.first):
         if line.strip() and not line.startswith(("```", "#", "//")):
             try:
-                given = {key.strip(): x for key, x in decode(line).items()}
-                row = {key: _json_cell(x) or None for key, x in given.items()}
+                given = {key.strip(): value for key, value in decode(line).items()}
+                row = {key: _json_cell(value) or None for key, value in given.items()}
                 if "\\ud" in line.lower():
                     json.dumps(row, ensure_ascii=False).encode()  # refuses half a surrogate pair
             except (ValueError, AttributeError, RecursionError):
-                faults.append((number, "it is not one JSON object; write one to a line", line))
+                faults.append(Fault(number, "it is not one JSON object; write one to a line", line))
                 continue
-            strings.update(x for x, y in given.items() if isinstance(y, str) and y not in absent)
+            strings.update(
+                key
+                for key, value in given.items()
+                if isinstance(value, str) and value not in absent
+            )
             rows.append(row)
             lines.append(number)
     names = dict.fromkeys(chain.from_iterable(rows))
-    columns = {x: pa.array([row.get(x) for row in rows], pa.string()) for x in names}
+    columns = {key: pa.array([row.get(key) for row in rows], pa.string()) for key in names}
     return Cells(pa.table(columns), np.array(lines, np.int64), faults, [], frozenset(strings))
 
 
@@ -203,7 +219,8 @@ def gathered(name: str, layout: Layout, pieces: Iterable[Cells]) -> tuple[Layout
     if layout.separator != JSON:
         return layout, whole
     names = headers.unique(whole.columns.column_names)
-    text.refuse(name, [] if names else whole.faults)
+    if not names:
+        text.refuse(name, whole.faults)
     whole = replace(whole, columns=whole.columns.rename_columns(names))
     return replace(layout, names=names, strings=whole.strings), whole
 
@@ -251,7 +268,8 @@ def open_table(
     first = next(pieces, Text(1, b""))
     if _JSON_START.match(first.data):
         cells = _json_cells(first)
-        text.refuse(source.name, [] if cells.columns.num_columns else cells.faults)
+        if not cells.columns.num_columns:
+            text.refuse(source.name, cells.faults)
         layout = Layout(tuple(cells.columns.column_names), JSON)
         return layout, chain([cells], map(_json_cells, pieces))
     signatures.refuse_other_formats(source.name, first.data)
@@ -264,7 +282,7 @@ def open_table(
     except InputError:
         text.refuse(source.name, faults)  # which may be why the header is in doubt
         raise
-    text.refuse(source.name, [x for x in faults if x[0] < layout.start or not layout.names])
+    text.refuse(source.name, [x for x in faults if x.line < layout.start or not layout.names])
     if separator == "," or (separator == text.NO_SEPARATOR and ".csv" in source.name.lower()):
         names = headers.unique([formulas.unescape_cell(name) for name in layout.names])
         layout = replace(layout, names=names, escaped=True)

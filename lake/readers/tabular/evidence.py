@@ -27,6 +27,7 @@ _ORF = re.compile(r"(?<=[\dXY])orf(?=\d)")  # the only small letters in human ge
 
 
 def is_number(cell: str) -> bool:
+    """Tell whether a cell is written as a number, with any marks."""
     return _NUMBER.fullmatch(cell) is not None
 
 
@@ -46,6 +47,7 @@ def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
 
 
 def holds_values(column: Sequence[str]) -> bool:
+    """Tell whether most of a column's cells are values, and not words."""
     present = [x for x in column if x not in _ABSENT]
     return 2 * sum(map(is_value, present)) > len(present)
 
@@ -55,8 +57,12 @@ def _has(pattern: str) -> Callable[[str], bool]:
     return lambda cell: search(_ORF.sub("", cell)) is not None
 
 
-_has_digit, _has_space, _has_sign = _has(r"\d"), _has(r"\s"), _has(r"[^\w\s]")
-_has_small_letter, _has_word, _has_serial_number = _has("[a-z]"), _has("[a-z]{4}"), _has(r"\d{4}")
+_has_digit = _has(r"\d")
+_has_space = _has(r"\s")
+_has_sign = _has(r"[^\w\s]")
+_has_small_letter = _has("[a-z]")
+_has_word = _has("[a-z]{4}")
+_has_serial_number = _has(r"\d{4}")
 
 
 def _style(cell: str) -> tuple[bool, ...]:
@@ -115,29 +121,31 @@ def _is_series(cells: Sequence[str]) -> bool:
 
 
 def declares_types(row: Row) -> bool:
-    """Sherlock's tables give each column's type in their second row; `[]int` is a list."""
+    """Tell whether a row gives types, as Sherlock's second rows do; `[]int` is a list."""
     return all(x.lower().removeprefix("[]") in ("varchar", "int", "double") for x in row)
 
 
 def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     """Tell a header (True) from a row of data (False). None says that it could be either."""
     columns = _columns(row, below)
-    above_values = [x for x, column in columns if x not in _ABSENT and holds_values(column)]
-    above_words = [(x, column) for x, column in columns if x and not holds_values(column)]
-    values = [x for x in above_values if is_value(x)]
+    above_values = [
+        cell for cell, column in columns if cell not in _ABSENT and holds_values(column)
+    ]
+    above_words = [(cell, column) for cell, column in columns if cell and not holds_values(column)]
+    values = [cell for cell in above_values if is_value(cell)]
     names = len(above_values) - len(values)
     blending = [_blends_in(cell, column) for cell, column in above_words if column]
     if below and declares_types(below[0]):
         return True
     if names > len(values):
         # `s1,failed` above `s2,3` is a row, and R's `V1,V2` above `TP53,3` is not.
-        is_numbered = len({x.rstrip("0123456789") for x in row}) == 1
+        is_numbered = len({cell.rstrip("0123456789") for cell in row}) == 1
         return names > sum(blending) or is_numbered or not all(blending) or None
     if not any(column for _, column in columns):  # no rows to compare with
         if any(map(is_value, row)):
             return False if all(map(is_value, row)) else None
         return all(map(_has_small_letter, filter(None, row))) or None
-    has_row_names = not row[0] and all(row[1:]) and all(x[0] for x in below)
+    has_row_names = not row[0] and all(row[1:]) and all(other[0] for other in below)
     if values and not names and not has_row_names:
         # Numbers may be names too, as in `gene,0,6,24`.
         standing_out = sum(_stands_out(*pair) for pair in above_words)

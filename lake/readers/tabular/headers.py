@@ -21,6 +21,7 @@ HEAD_BYTES = 1 << 20
 JSON = "json"  # the separator of a layout whose cells came from JSON
 HEADER_WITHIN = 60  # rows from the top
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_NEARLY_ALL = 1 - 1e-9
 _RULE = re.compile(r"#? ?:?[-=]{3,}:?")
 _LEADING_REMARKS = re.compile(rb"(?:\"?#.*\n|\n)*+")
 # A spreadsheet's error, a rank or a colour.
@@ -29,6 +30,8 @@ _HASHED_VALUE = re.compile(r"#([A-Z/0]+[!?]|N/A|\d+$|[\dA-Fa-f]{6}$)")
 
 @dataclass(frozen=True)
 class Layout:
+    """How a table is written: its columns, its separator, and where its data begins."""
+
     names: tuple[str, ...]
     separator: str = "\t"
     quoted: bool = True
@@ -50,17 +53,26 @@ class Layout:
     escaped: bool = False
     """Whether it is CSV, in which an apostrophe keeps text from being run as a formula."""
 
-
-def aside(line: int, reason: str, row: Sequence[str], layout: Layout) -> Fault:
-    return line, reason, layout.separator.join(row).rstrip(layout.separator)
-
-
-def with_titles(layout: Layout, above: Iterable[Record]) -> Layout:
-    rows = [(n, x) for n, x in above if _says_something(x) and not is_remark(x)]
-    return replace(layout, aside=tuple(aside(n, "a title", x, layout) for n, x in rows))
+    def fault(self, line: int, cause: str, row: Sequence[str]) -> Fault:
+        """Describe a row that is not read as data, with its cells joined again."""
+        return Fault(line, cause, self.separator.join(row).rstrip(self.separator))
 
 
-def told(name: str, rows: Iterable[Fault]) -> list[dict[str, Any]]:
+def _with_titles(layout: Layout, above: Iterable[Record]) -> Layout:
+    titles = [
+        layout.fault(line, "a title", row)
+        for line, row in above
+        if _says_something(row) and not is_remark(row)
+    ]
+    return replace(layout, aside=tuple(titles))
+
+
+def default_name(place: int) -> str:
+    """Name a column that has no name. `place` counts from 0."""
+    return f"column{place + 1}"
+
+
+def report_set_aside(name: str, rows: Iterable[Fault]) -> list[dict[str, Any]]:
     """Warn of rows that were set aside, and give them as a table's provenance keeps them."""
     kept = []
     for line, reason, text in rows:
@@ -70,11 +82,12 @@ def told(name: str, rows: Iterable[Fault]) -> list[dict[str, Any]]:
 
 
 def plain(name: str) -> str:
-    """A column's name without what people vary: case, spaces and punctuation."""
+    """Strip a column's name of what people vary: case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 def find(names: Sequence[str], aliases: Sequence[str]) -> str | None:
+    """Find the name that is like the earliest of `aliases`. An exact match of the first wins."""
     exact = (x for x in aliases[:1] if x in names)
     near = (x for alias in aliases for x in names if plain(x) == plain(alias))
     return next(exact, None) or next(near, None)
@@ -88,11 +101,12 @@ def column_named(name: str, names: Sequence[str]) -> str:
 
 
 def is_remark(cells: list[str]) -> bool:
+    """Tell whether a row begins as a comment does, and not with a value such as `#N/A`."""
     return cells[0].startswith(("#", "```")) and not _HASHED_VALUE.match(cells[0])
 
 
 def is_comment(cells: list[str], width: int) -> bool:
-    """Among the data, where `#tag` may be a value, a comment must not look like a row."""
+    """Tell a comment from a row among the data, where `#tag` may be a value."""
     if not is_remark(cells) or (len(cells) == width and any(cells[1:])):
         return False
     return len(cells) == 1 < width or re.search(r"\s|^#$|^##|^`", cells[0]) is not None
@@ -112,36 +126,47 @@ def head_of(text: Text) -> Text:
     return Text(text.first, remarks + b"\n".join(lines) + b"\n")
 
 
+def _spaces_separate(rows: list[list[str]], share: float) -> bool:
+    """Tell whether spaces part cells. They also occur in cells, so this takes more to show."""
+    numbers = _numbers_in(rows[1:])
+    if len(rows[0]) == 1:
+        numbers.discard(1)  # under a name of one word, `Sample 1` is one cell
+    return len(rows) > 1 and (share == 1 or bool(numbers))
+
+
+def _has_decimal_commas(rows: list[list[str]]) -> bool:
+    """Tell whether rows that were cut at commas are one column of numbers under a name."""
+    return len(rows[0]) == 1 and all(is_number(",".join(row)) for row in rows[1:])
+
+
 def find_separator(head: Text) -> str:
-    """The one that cuts most rows alike. Spaces must cut all alike, as they occur in cells."""
-    if told := re.match(rb'"?sep=([^\n])"?\n', head.data):
-        return told[1].decode("latin-1")
-    best, most = NO_SEPARATOR, 0.0
+    """Find the separator that cuts most rows alike."""
+    if stated := re.match(rb'"?sep=([^\n])"?\n', head.data):
+        return stated[1].decode("latin-1")
+    best, best_share = NO_SEPARATOR, 0.0
     for separator in "\t;,| ":
-        rows = [x for _, x in records(head, separator, True, []) if any(x) and not is_remark(x)]
+        cut = records(head, separator, True, [])
+        rows = [row for _, row in cut if any(row) and not is_remark(row)]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
             continue
         share = max(widths.values()) / len(rows)
         if separator == " ":
-            # Under a name of one word, `Sample 1` is one cell.
-            numbers = _numbers_in(rows[1:]) - ({1} if len(rows[0]) == 1 else set())
-            if not most and len(rows) > 1 and (share == 1 or numbers):
+            if not best_share and _spaces_separate(rows, share):
                 return separator
         elif separator == "\t" and widths.total() * 2 > len(rows):
             if len(rows[0]) > 1:
                 return separator
-            best, most = separator, 1 - 1e-9  # the tabs are in cells, if another cuts all alike
-        elif share > most and (widths.total() * 2 >= len(rows) or max(widths) > 2 < len(rows[-1])):
-            # In one column of numbers under a name, a comma is a decimal mark.
-            commas = len(rows[0]) == 1 and all(is_number(",".join(row)) for row in rows[1:])
-            if not (separator == "," and commas):
-                best, most = separator, share
+            best, best_share = separator, _NEARLY_ALL  # the tabs are in cells, if another cuts all
+        elif share > best_share:
+            cuts_enough = widths.total() * 2 >= len(rows) or len(rows[-1]) > 2
+            if cuts_enough and not (separator == "," and _has_decimal_commas(rows)):
+                best, best_share = separator, share
     return best
 
 
 def _numbers_in(rows: Sequence[list[str]]) -> set[int]:
-    """The columns that hold numbers in most rows."""
+    """Find the columns that hold numbers in most rows."""
     counts = Counter(i for row in rows for i, cell in enumerate(row) if is_number(cell))
     return {i for i, count in counts.items() if count * 2 > len(rows)}
 
@@ -171,24 +196,29 @@ class _Head:
         return at + 1 < len(self.lines) and self.lines[at + 1] > self.lines[at] + 1
 
     def has_row_names(self, row: list[str], below: list[list[str]]) -> bool:
-        """R leaves its row names without a column name."""
+        """Tell whether a header lacks its first cell, as R's does above row names."""
         return all(len(x) == len(row) + 1 for x in below) and any(x[-1] for x in below)
 
-    def is_header(self, row: list[str], below: list[list[str]]) -> bool | None:
+    def heads(self, at: int) -> bool | None:
+        """Tell whether a row is the header of those below it. None says that it may be."""
+        row, below = self.rows[at], self.below(at)
         return evidence.is_header(["", *row] if self.has_row_names(row, below) else row, below)
 
     def may_be_title(self, at: int) -> bool:
-        """A title fills one cell above rows that fill more. Spaces cut it into any number."""
+        """Tell whether a row could be a title.
+
+        A title fills one cell above rows that fill more. Spaces cut it into any number.
+        """
         row = self.rows[at]
         if self.separator == " " and len(row) not in (self.width, self.width - 1):
             return not all(map(is_number, row))
         if self.width == 1 and " " in row[0] and self.has_gap_below(at):
-            return bool(self.is_header(self.rows[at + 1], self.below(at + 1)))
+            return bool(self.heads(at + 1))
         is_name = not row[0] and len(row) == 2  # beside the row names of pandas
         return _filled(row) == 1 and not is_name and any(_filled(x) > 1 for x in self.below(at))
 
     def is_surely_title(self, at: int) -> bool:
-        """With no header below it, a title must be shaped unlike a row that lacks its values."""
+        """Tell a title with no header below it from a row that lacks its values."""
         row = self.rows[at]
         is_phrase = len(row) != self.width and " " in " ".join(row)
         is_apart = self.has_gap_below(at) and not self.has_gap_below(at + 1)
@@ -226,19 +256,23 @@ def _expected_header(rows: Sequence[Record], expect: Sequence[str], first: int) 
 
 def _commented_header(head: _Head, remarks: Sequence[Record], at: int) -> Record | None:
     """Find a header that is written as the last comment above the row `at`."""
-    above = [x for x in remarks if x[0] < head.lines[at]]
-    if not above or not len(row := above[-1][1]) == head.width > 1 or _filled(row) < 2:
+    above = [(line, row) for line, row in remarks if line < head.lines[at]]
+    if not above:
         return None
-    names, first, below = [row[0].lstrip("# "), *row[1:]], head.rows[at], head.below(at)
+    line, row = above[-1]
+    if len(row) != head.width or _filled(row) < 2:
+        return None
+    names = [row[0].lstrip("# "), *row[1:]]
+    first, below = head.rows[at], head.below(at)
     is_prose = head.separator != "\t" and " " in names[0]
     if is_prose or evidence.names_values(first, below):
         return None
     shown = evidence.is_header(names, head.rows[at:])
     if shown is False:
-        advice = f"remove its #, or give --skip {above[-1][0]}"
+        advice = f"remove its #, or give --skip {line}"
         raise head.doubt(at, f"is below a comment that looks like a row; {advice}")
     is_attached = not row[0].startswith("# ")
-    return above[-1] if is_attached or (shown and not head.is_header(first, below)) else None
+    return (line, row) if is_attached or (shown and not head.heads(at)) else None
 
 
 def _first_row(head: _Head, options: TableOptions) -> int:
@@ -274,23 +308,20 @@ def _find_start(
     at = _first_row(head, options)
     if options.header is not False and (commented := _commented_header(head, remarks, at)):
         return commented, True
-    shown = head.is_header(head.rows[at], head.below(at))
-    if options.header is not False and (shown or (options.header and shown is None)):
+    is_header = head.heads(at)
+    if options.header is not False and (is_header or (options.header and is_header is None)):
         return records[at], True
     # With no header below them, what looked like titles could be rows, or a header with gaps.
     if unsure := [x for x in range(at) if not head.is_surely_title(x)]:
         at = unsure[0]
         is_r_header = head.has_row_names(head.rows[at], head.below(at))
-        shown = (is_r_header and head.is_header(head.rows[at], head.below(at))) or None
-    if expect and shown is None and any(map(is_number, head.rows[at])):
-        shown = False  # the names that the caller needs are no numbers
-    if options.header is None and shown is None:
-        raise head.doubt(
-            at,
-            "could be a header or a row; give --header or --no-header"
-            + ", and --skip N for any titles" * bool(unsure),
-        )
-    return records[at], bool(shown) if options.header is None else options.header
+        is_header = (is_r_header and head.heads(at)) or None
+    if expect and is_header is None and any(map(is_number, head.rows[at])):
+        is_header = False  # the names that the caller needs are no numbers
+    if options.header is None and is_header is None:
+        titles = ", and --skip N for any titles" if unsure else ""
+        raise head.doubt(at, f"could be a header or a row; give --header or --no-header{titles}")
+    return records[at], bool(is_header) if options.header is None else options.header
 
 
 def find_header(
@@ -305,8 +336,8 @@ def find_header(
     `expect` has names that the caller needs. Without a header, names are column1, column2...
     """
     said = [(line, row) for line, row in top if _says_something(row)]
-    remarks = [x for x in said if is_remark(x[1])]
-    data = [x for x in said if not is_remark(x[1])]
+    remarks = [(line, row) for line, row in said if is_remark(row)]
+    data = [(line, row) for line, row in said if not is_remark(row)]
     if not data and (not remarks or len(remarks[-1][1]) < 2):
         return Layout((), separator, header=False)
     if data:
@@ -316,10 +347,10 @@ def find_header(
         (line, row), is_header = _find_start(head, remarks, options, expect)
     else:
         (line, row), is_header = remarks[-1], True
-    titles = [x for x in top if x[0] < line]
+    titles = [(number, cells) for number, cells in top if number < line]
     if not is_header:
-        names = tuple(f"column{i + 1}" for i in range(width))
-        return with_titles(Layout(names, separator, start=line, header=False), titles)
+        names = tuple(map(default_name, range(width)))
+        return _with_titles(Layout(names, separator, start=line, header=False), titles)
     below = [cells for number, cells in data if number > line]
     heading = tuple(row) if len(row) > 1 and not any(map(is_number, row)) else ()
     names = (re.sub(r"^#\s*+(?=\w)", "", row[0]), *row[1:])
@@ -327,23 +358,27 @@ def find_header(
         names = ("", *names)
     # A name may have line breaks, which are lines of a text but not rows of a workbook.
     after = [(number, cells) for number, cells in top if number > line]
-    start = after[0][0] if after else line + 1 + sum(x.count("\n") for x in row)
-    if after and any(after[0][1]) and not _says_something(after[0][1]):
+    start, next_row = after[0] if after else (line + 1 + "".join(row).count("\n"), [])
+    if any(next_row) and not _says_something(next_row):
         start += 1  # a rule under the header
-    return with_titles(Layout(unique(names), separator, start=start, heading=heading), titles)
+    return _with_titles(Layout(unique(names), separator, start=start, heading=heading), titles)
 
 
-def tell_if_unnamed(name: str, layout: Layout, options: TableOptions) -> None:
+def warn_if_unnamed(name: str, layout: Layout, options: TableOptions) -> None:
+    """Warn that a table was taken to have no header, unless the user said so."""
     if layout.names and not layout.header and options.header is None:
         log.warning("%s has no header, so its columns are column1, column2 and so on", name)
 
 
 def unique(row: Sequence[str]) -> tuple[str, ...]:
-    """SQL ignores case, so names must differ in more than that."""
+    """Give every column a name of its own. SQL ignores case, so they must differ in more."""
     names: dict[str, str] = {}
-    for i, cell in enumerate(row, 1):
-        name = " ".join(cell.split()) or f"column{i}"
+    for place, cell in enumerate(row):
+        name = " ".join(cell.split()) or default_name(place)
         while name.casefold() in names:
-            name += f"_{i}"
+            name += f"_{place + 1}"
         names[name.casefold()] = name
     return tuple(names.values())
+
+
+told, tell_if_unnamed = report_set_aside, warn_if_unnamed

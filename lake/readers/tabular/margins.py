@@ -1,4 +1,4 @@
-"""Rows at the edges of a table that may not be data: units under its header, totals at its end.
+"""Settle rows that may not be data: units under a table's header, totals at its end.
 
 They would spoil a column's type or its sum, but only the user knows what they are.
 """
@@ -31,10 +31,8 @@ def _settle(
     """Do with a piece's first or last `rows` what the user said, or else ask."""
     if not rows or options.suspect_rows == "keep":
         return piece
-    found = zip(
-        piece.lines[rows].tolist(), _rows(piece.columns[rows.start : rows.stop]), strict=True
-    )
-    aside = [headers.aside(line, what, row, layout) for line, row in found]
+    lines, suspects = piece.lines[rows].tolist(), _rows(piece.columns[rows.start : rows.stop])
+    aside = [layout.fault(line, what, row) for line, row in zip(lines, suspects, strict=True)]
     if options.suspect_rows is None:
         line, _, text = aside[0]
         raise InputError(
@@ -58,8 +56,9 @@ def without_units(name: str, first: Cells, layout: Layout, options: TableOptions
         not evidence.is_value(cell) and evidence.holds_values(column) for cell, column in filled
     )
     is_missing = set(row) <= {"", *evidence.MISSING} - {"-"}
-    rows = range(is_units and not is_missing)
-    return _settle(name, first, rows, "a row of units", layout, options)
+    if is_missing or not is_units:
+        return first
+    return _settle(name, first, range(1), "a row of units", layout, options)
 
 
 def _is_summary(row: list[str]) -> bool:
@@ -89,13 +88,16 @@ def settled(
     yield _without_totals(name, cells.cut(last, layout), layout, options)
 
 
-def is_unnamed(name: str, place: int) -> bool:
-    return name == f"column{place + 1}"
-
-
-def without_empty_columns(whole: Cells) -> Cells:
-    """Leave out the columns that have neither a name nor a value."""
-    table = whole.columns
+def used_columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """Pick the columns that have a name or a value."""
     named = enumerate(zip(table.column_names, table.columns, strict=True))
-    kept = [i for i, (name, x) in named if not is_unnamed(name, i) or x.null_count < len(x)]
-    return replace(whole, columns=table.select(kept))
+    return {
+        name: column
+        for place, (name, column) in named
+        if name != headers.default_name(place) or column.null_count < len(column)
+    }
+
+
+def without_empty_columns(piece: Cells) -> Cells:
+    """Leave out the columns that have neither a name nor a value."""
+    return replace(piece, columns=piece.columns.select(list(used_columns(piece.columns))))

@@ -1,9 +1,13 @@
-"""What a user may say about a table, to settle what its file leaves in doubt."""
+"""Check what a user says about a table: its path, and what its file leaves in doubt."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from omicwb.errors import UsageError
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import Source, find_sources
 
 EVERY_COLUMN = "*"
 
@@ -38,3 +42,21 @@ class TableOptions:
             raise UsageError(f"--dates must be dmy or mdy, and not {self.dates!r}")
         if self.suspect_rows not in (None, "keep", "drop"):
             raise UsageError(f"--suspect-rows must be keep or drop, and not {self.suspect_rows!r}")
+
+
+def split_sheet(path: files.PathLike) -> tuple[str, str | None]:
+    """Split a path such as `book.xlsx#Results` into its file and any sheet."""
+    name = os.fspath(path)
+    book, _, sheet = name.partition("#")
+    is_book = sheet and book.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods"))
+    return (book, sheet) if is_book and not os.path.exists(name) else (name, None)
+
+
+def locate(path: files.PathLike, **options: Any) -> tuple[Source, TableOptions]:
+    """Find the one file that a path names, and check the options that go with it."""
+    name, sheet = split_sheet(path)
+    source, *others = find_sources(name)
+    if others:
+        raise UsageError(f"{files.redact(name)} matches several files; name one")
+    options["sheet"] = options.get("sheet") or sheet
+    return source, TableOptions(**options)

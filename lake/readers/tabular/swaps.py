@@ -1,41 +1,81 @@
-"""Notice dates whose day and month were swapped in some rows only."""
+"""Notice dates whose day and month were swapped in some rows only.
+
+A spreadsheet of the other custom swaps them wherever both are 12 or less.
+"""
 
 import re
 from itertools import pairwise
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+MONTHS = 12
+FEWEST_DATES = 5  # that it takes to show a pattern
 
-def _turns(dates: list[tuple[int, int, int]]) -> int:
-    """How often they go against their general direction."""
+
+class _Date(NamedTuple):
+    year: int
+    month: int
+    day: int
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether its day is no month, and so cannot have been swapped."""
+        return self.day > MONTHS
+
+    def swapped_back(self) -> "_Date":
+        return self if self.is_sure else _Date(self.year, self.day, self.month)
+
+
+def _differ_in_style(sure: list[str], unsure: list[str]) -> bool:
+    """Tell whether two sets of dates share no separator, or only one has leading zeros."""
+    for pattern in r"([-/.])\d+[-/.]", r"\b(0?)\d[-/.]":
+        one, other = (set(re.findall(pattern, " ".join(days))) for days in (sure, unsure))
+        if one and other and not one & other:
+            return True
+    return False
+
+
+def _turns(dates: list[_Date]) -> int:
+    """Count how often dates go against their general direction."""
     falls = sum(a > b for a, b in pairwise(dates))
-    return min(falls, sum(a < b for a, b in pairwise(dates)))
+    rises = sum(a < b for a, b in pairwise(dates))
+    return min(falls, rises)
 
 
-def _style(days: list[str]) -> list[set[str]]:
-    """The signs that part these dates, and whether their small numbers have a zero before them."""
-    text = " ".join(days)
-    return [set(re.findall(r"([-/.])\d+[-/.]", text)), set(re.findall(r"\b(0?)\d[-/.]", text))]
+def _fall_into_order(dates: list[_Date]) -> bool:
+    """Tell whether swapping back would put the dates far more nearly in order."""
+    if len(dates) <= FEWEST_DATES or not any(date.is_sure for date in dates):
+        return False
+    return _turns(dates) > 3 * _turns([date.swapped_back() for date in dates])
 
 
-def look_swapped(dates: pa.Array) -> bool:
-    """A spreadsheet of the other custom swaps day and month wherever both are 12 or less.
+def _fall_into_sure_months(dates: list[_Date]) -> bool:
+    """Tell whether swapping back would move many dates into the months of the sure ones."""
+    months = {(date.year, date.month) for date in dates if date.is_sure}
+    unsure = [date for date in dates if not date.is_sure]
+    moved_in, moved_out = [], []
+    for year, month, day in unsure:
+        is_in, would_be_in = (year, month) in months, (year, day) in months
+        if would_be_in and not is_in:
+            moved_in.append(day)
+        elif is_in and not would_be_in:
+            moved_out.append(day)
+    enough = max(FEWEST_DATES, 5 * len(moved_out), len(unsure) / 3)
+    return len(set(moved_in)) > 1 and len(moved_in) >= enough
 
-    It may write those dates in its own style. Swapped back, they may put the column in order, or
-    fall into the months of the others.
-    """
-    days = pc.unique(pc.replace_substring_regex(dates.drop_null(), " .*", "")).to_pylist()
-    parts = [[*map(int, re.split("[-/.]", x))] for x in days]
-    is_day_first = any(a > 12 for a, _, _ in parts)
-    parts = parts if is_day_first else [[b, a, year] for a, b, year in parts]
-    high, low = ([x for x, y in zip(days, parts, strict=True) if (y[0] > 12) == z] for z in (1, 0))
-    if any(a and b and not a & b for a, b in zip(_style(high), _style(low), strict=True)):
-        return True
-    back = [(y, m, d) if d > 12 else (y, d, m) for d, m, y in parts]
-    if high and len(back) > 5 and _turns([(y, m, d) for d, m, y in parts]) > 3 * _turns(back):
-        return True
-    sure = {(month, year) for day, month, year in parts if day > 12}
-    votes = [(d, ((d, y) in sure) - ((m, y) in sure)) for d, m, y in parts if d <= 12]
-    swapped, kept = ([day for day, x in votes if x == vote] for vote in (1, -1))
-    return len({*swapped}) > 1 and len(swapped) >= max(5, 5 * len(kept), len(votes) / 3)
+
+def look_swapped(column: pa.Array) -> bool:
+    """Tell whether the dates of a column, such as 3/4/2010, seem swapped in some rows."""
+    days = pc.unique(pc.replace_substring_regex(column.drop_null(), " .*", "")).to_pylist()
+    parts = [[*map(int, re.split("[-/.]", day))] for day in days]
+    if any(first > MONTHS for first, _, _ in parts):
+        dates = [_Date(year, month, day) for day, month, year in parts]
+    else:
+        dates = [_Date(year, month, day) for month, day, year in parts]
+    sure = [day for day, date in zip(days, dates, strict=True) if date.is_sure]
+    unsure = [day for day, date in zip(days, dates, strict=True) if not date.is_sure]
+    return (
+        _differ_in_style(sure, unsure) or _fall_into_order(dates) or _fall_into_sure_months(dates)
+    )

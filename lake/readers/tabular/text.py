@@ -1,4 +1,4 @@
-"""A file as pieces of whole lines, and a piece as records. Needs no Arrow."""
+"""Cut a file into pieces of whole lines, and a piece into records."""
 
 import codecs
 import contextlib
@@ -9,6 +9,9 @@ import zlib
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
 
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
@@ -17,14 +20,30 @@ from omicwb.lake.readers.sequences import blocks
 from omicwb.lake.readers.sequences.sources import Source
 
 PIECE_BYTES = 8 << 20
-WIDE_LINE, FEWEST_LINES, WIDE_PIECE_BYTES = 8 << 10, 128, 32 << 20
+WIDE_LINE = 8 << 10  # bytes, above which a piece grows to hold FEWEST_LINES
+FEWEST_LINES = 128
+WIDE_PIECE_BYTES = 32 << 20
+MOST_QUOTED_LINES = 1000  # in one cell
+PEEK_BYTES = 512
 LONGEST_LINE = 64 << 20
 NO_SEPARATOR = "\x1f"  # what a file of one column is cut at
-WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+ZIP = b"PK\x03\x04"
+WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")  # the second begins an xls file
 
 Record = tuple[int, list[str]]
-Fault = tuple[int, str, str]
-"""The number of a malformed line, what is wrong with it, and its text."""
+"""The number of a row's line, and its cells."""
+
+
+class Fault(NamedTuple):
+    """A line that is malformed or set aside, and why."""
+
+    line: int
+    cause: str
+    text: str
+
+    def message(self, name: str) -> str:
+        """Say what is wrong, and where in the file `name`."""
+        return f"{name}, line {self.line:,}: {self.cause}"
 
 
 @dataclass(frozen=True)
@@ -35,11 +54,12 @@ class Text:
     data: bytes
 
     def from_line(self, line: int) -> "Text":
+        """Leave out the lines above this one."""
         parts = self.data.split(b"\n", line - self.first)
         return Text(line, parts[-1] if len(parts) > line - self.first else b"")
 
     def lines(self, faults: list[Fault]) -> list[str]:
-        """Every line. One that is not UTF-8 goes to `faults`, and is given as empty."""
+        """Decode every line. One that is not UTF-8 goes to `faults`, and is given as empty."""
         with contextlib.suppress(UnicodeDecodeError):
             return self.data.decode().split("\n")[:-1]
         lines = []
@@ -49,7 +69,7 @@ class Text:
             except UnicodeDecodeError:
                 lines.append("")
                 cause = "the text is not UTF-8; save the file as UTF-8"
-                faults.append((number, cause, line.decode(errors="backslashreplace")))
+                faults.append(Fault(number, cause, line.decode(errors="backslashreplace")))
         return lines
 
 
@@ -67,11 +87,11 @@ def _unzipped(source: Source, archive: zipfile.ZipFile) -> Iterator[bytes]:
 
 
 def content(source: Source) -> Generator[bytes, None, None]:
-    """A file's bytes, inflated. A zip archive of one file gives that file; a workbook, itself."""
+    """Read a file's bytes, inflated. A zip of one file gives that file; a workbook, itself."""
     with files.explained(f"read {source.name}", kind=InputError), contextlib.ExitStack() as stack:
         raw = stack.enter_context(blocks.Raw(source, report=True))
         data = stack.enter_context(contextlib.closing(blocks.whole(raw, blocks.BLOCK_SIZE)))
-        if raw.head.startswith(WORKBOOK[0]) and source.size:
+        if raw.head.startswith(ZIP) and source.size:
             try:
                 file = stack.enter_context(files.open_read(source.url, sequential=True))
                 archive = zipfile.ZipFile(file)
@@ -88,18 +108,17 @@ def content(source: Source) -> Generator[bytes, None, None]:
 def pieces(
     name: str, data: Iterator[bytes], quoted: bool, size: int | None = None
 ) -> Iterator[Text]:
-    """Cut at line ends, and outside quotes if cells may be `quoted`."""
-    first, rest = 1, blocks.unmarked(name, blocks.take(data, 4))
-    if b"\0\0" in rest[:512] or rest.startswith(b"PAR1"):
+    """Cut a file's bytes at line ends, and outside quotes if cells may be `quoted`."""
+    rest = blocks.unmarked(name, blocks.take(data, 4))
+    if b"\0\0" in rest[:PEEK_BYTES] or rest.startswith(b"PAR1"):
         raise InputError(f"{name} is not text; give a table as CSV, TSV, xlsx or JSON Lines")
     size = _piece_size(rest, min(size or PIECE_BYTES, PIECE_BYTES))
+    first = 1
     while True:
         wanted = len(rest) + size
         rest = blocks.take(chain([rest] if rest else [], data), wanted)
-        if not (last := (end := len(rest)) < wanted):
-            end = rest.rfind(b"\n") + 1 or rest.rfind(b"\r", 0, -1) + 1
-            if quoted and b'"' in rest and rest.count(b'"', 0, end) % 2:
-                end = _before_open_quote(rest, end)
+        is_last = len(rest) < wanted
+        end = len(rest) if is_last else _end_of_rows(rest, quoted)
         piece, rest = rest[:end], rest[end:]
         if len(rest) > LONGEST_LINE:
             raise InputError(f"{name}, line {first:,}: a line is over {LONGEST_LINE >> 20} MB long")
@@ -115,9 +134,17 @@ def pieces(
             )
         if piece:
             yield Text(first, piece if piece.endswith(b"\n") else piece + b"\n")
-            first += 0 if last else _count_lines(piece)
-        if last:
+        if is_last:
             return
+        first += _count_lines(piece)
+
+
+def _end_of_rows(data: bytes, quoted: bool) -> int:
+    """Find where the last whole row ends. A last carriage return may be half of a line end."""
+    end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+    if quoted and b'"' in data and data.count(b'"', 0, end) % 2:
+        return _before_open_quote(data, end)
+    return end
 
 
 def _with_line_feeds(piece: bytes, quoted: bool) -> bytes:
@@ -138,16 +165,14 @@ def _piece_size(start: bytes, size: int) -> int:
 
 
 def _count_lines(piece: bytes) -> int:
-    """`bytes.count` is slower, and would hold up the threads that parse."""
-    import numpy as np
-
+    """Count line feeds. `bytes.count` is slower, and would hold up the threads that parse."""
     return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
 
 
 def _before_open_quote(data: bytes, end: int) -> int:
-    """A quote that is not among the last lines opens no cell, and is only a stray one."""
+    """Find the line that opens the last quote. One far from the end is only a stray."""
     stop = end
-    for _ in range(1000):
+    for _ in range(MOST_QUOTED_LINES):
         start = data.rfind(b"\n", 0, max(stop - 1, 0)) + 1
         if data.count(b'"', start, stop) % 2:
             return start
@@ -156,12 +181,20 @@ def _before_open_quote(data: bytes, end: int) -> int:
 
 
 def _are_rows(lines: list[str], separator: str, width: int) -> bool:
-    """Whether each line is a whole row, and only stray quotes, such as ditto marks, join them."""
+    """Tell whether each line is a whole row, joined only by stray quotes such as ditto marks."""
     return width > 2 and all(line.count(separator) == width - 1 for line in lines)
 
 
+def _cut_loosely(line: str, separator: str) -> list[str]:
+    """Cut a line with text after a closing quote, which makes the quotes a part of that cell."""
+    end = re.escape(separator)
+    cell = rf' *+(?:"((?:[^"]|"")*+)" *|([^{end}]*+)){end}'
+    cells = re.findall(cell, line.strip(" ") + separator)
+    return [(quoted.replace('""', '"') or bare).strip() for quoted, bare in cells]
+
+
 def records(text: Text, separator: str, quoted: bool, faults: list[Fault]) -> Iterator[Record]:
-    """The trimmed cells of each row, with its line. Empty and malformed rows are given as empty."""
+    """Give each row's line and its trimmed cells. A malformed row is given as empty."""
     lines = text.lines(faults)
     if not quoted or b'"' not in text.data:
         for number, line in enumerate(lines, text.first):
@@ -187,22 +220,20 @@ def records(text: Text, separator: str, quoted: bool, faults: list[Fault]) -> It
         except csv.Error:
             if lines[at].count('"') % 2:
                 cause = "a quote is opened and not closed; close it, or remove it"
-                faults.append((text.first + at, cause, lines[at]))
+                faults.append(Fault(text.first + at, cause, lines[at]))
                 yield text.first + at, []
-            else:  # text after a closing quote, which makes the quotes a part of the cell
-                end = re.escape(separator)
-                cell = rf' *+(?:"((?:[^"]|"")*+)" *|([^{end}]*+)){end}'
-                found = re.findall(cell, lines[at].strip(" ") + separator)
-                yield text.first + at, [(x.replace('""', '"') or y).strip() for x, y in found]
+            else:
+                yield text.first + at, _cut_loosely(lines[at], separator)
             at += 1
 
 
 def refuse(name: str, faults: list[Fault]) -> None:
+    """Raise an error for the first of any faults."""
     if faults:
-        line, cause, _ = min(faults)
-        raise InputError(f"{name}, line {line:,}: {cause}")
+        raise InputError(min(faults).message(name))
 
 
 def peek(data: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    head = blocks.take(data, 512)
+    """Look at the first bytes. Return them, and all the data."""
+    head = blocks.take(data, PEEK_BYTES)
     return head, chain([head] if head else [], data)

@@ -1,4 +1,4 @@
-"""Read a workbook's sheet as rows of text. Needs no Arrow."""
+"""Read a workbook's sheet as rows of text."""
 
 import io
 import re
@@ -9,7 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from omicwb.errors import InputError
-from omicwb.lake.readers.tabular.text import WORKBOOK, Record
+from omicwb.lake.readers.tabular.text import ZIP, Record
 
 LARGEST_BYTES = 4 << 30  # unpacked
 Span = tuple[tuple[int, int], tuple[int, int]]
@@ -116,6 +116,7 @@ def _ods_spans(name: str, content: bytes, sheet: str) -> Iterator[Span]:
 
 
 def _spread(rows: list[list[str]], span: Span) -> None:
+    """Fill the places of a merged cell with its value."""
     (top, left), (bottom, right) = span
     if top >= len(rows) or left >= len(rows[top]):
         return
@@ -126,6 +127,7 @@ def _spread(rows: list[list[str]], span: Span) -> None:
 
 
 def _chosen_sheet(name: str, file: io.BytesIO, sheet: str | None, is_ods: bool) -> Any:
+    """Load the sheet that is named, or the only visible one with data."""
     import python_calamine as calamine
 
     book = calamine.CalamineWorkbook.from_filelike(file)
@@ -147,25 +149,25 @@ def _chosen_sheet(name: str, file: io.BytesIO, sheet: str | None, is_ods: bool) 
 
 
 def _records(name: str, data: bytes, sheet: str | None) -> list[Record]:
-    is_zip = data.startswith(WORKBOOK[0])
+    is_zip = data.startswith(ZIP)
     if not is_zip and _ENCRYPTED in data:
         raise _locked(name)
     file = _unpacked(name, data) if is_zip else io.BytesIO(data)
     members = zipfile.ZipFile(file).namelist() if is_zip else []
     file.seek(0)
-    if not (found := _chosen_sheet(name, file, sheet, "content.xml" in members)):
+    if not (chosen := _chosen_sheet(name, file, sheet, "content.xml" in members)):
         return []
     if "xl/workbook.xml" in members:
-        _check_formulas(name, zipfile.ZipFile(file), found.name)
+        _check_formulas(name, zipfile.ZipFile(file), chosen.name)
     if "content.xml" in members:
-        spans = list(_ods_spans(name, zipfile.ZipFile(file).read("content.xml"), found.name))
+        spans = list(_ods_spans(name, zipfile.ZipFile(file).read("content.xml"), chosen.name))
     else:
-        spans = found.merged_cell_ranges
-    values = found.to_python(skip_empty_area=False, preserve_errors=True)
+        spans = chosen.merged_cell_ranges
+    values = chosen.to_python(skip_empty_area=False, preserve_errors=True)
     rows = [list(map(_text, row)) for row in values]
     for span in spans:
         _spread(rows, span)
-    left = found.start[1] if found.start else 0
+    left = chosen.start[1] if chosen.start else 0
     return [(line, row[left:]) for line, row in enumerate(rows, 1)]
 
 
