@@ -1,5 +1,6 @@
-"""What a loader declares: its columns, what makes a row malformed, and how rows become records."""
+"""Declare a loader: its columns, what makes a row malformed, and how rows become records."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,7 +40,6 @@ class Kind:
 
 TEXT = Kind(None, "text")
 INTEGER = Kind(r"-?\d{1,9}(\.0*)?", "a whole number", pa.int32())
-POSITION = Kind(r"\d{1,18}", "a position", pa.int64())
 NUMBER = Kind(r"[-+]?(\d+[.]?\d*|[.]\d+)([eE][-+]?\d+)?", "a number", pa.float64())
 TRUTH = Kind(r"(?i:true|false|[01](\.0)?)", "1, 0, true or false", pa.bool_())
 ACCESSION = Kind(r"[A-Z][0-9][A-Z0-9]{4,8}(-[A-Z_0-9]+)?", "a UniProt accession")
@@ -47,6 +47,8 @@ ACCESSION = Kind(r"[A-Z][0-9][A-Z0-9]{4,8}(-[A-Z_0-9]+)?", "a UniProt accession"
 
 @dataclass(frozen=True)
 class Column:
+    """A column of a loader's input."""
+
     kind: Kind = TEXT
     aliases: str = ""
     """Other names that a header may have for it, with `|` between them."""
@@ -56,6 +58,7 @@ class Column:
 
 
 def optional(kind: Kind = TEXT, aliases: str = "") -> Column:
+    """Declare a column that a file may lack, or leave empty."""
     return Column(kind, aliases, required=False)
 
 
@@ -63,8 +66,11 @@ Opened = tuple[Layout, Iterator[Piece]]
 
 
 def by_header(loader: "Loader", source: Source, options: Options) -> Opened:
-    """A table as anyone may have saved it, with its columns in any order."""
-    names = {x: [x, *filter(None, y.aliases.split("|"))] for x, y in loader.columns.items()}
+    """Open a table as anyone may have saved it, with its columns in any order."""
+    names = {
+        name: [name, *filter(None, column.aliases.split("|"))]
+        for name, column in loader.columns.items()
+    }
     expect = [*chain(*names.values())]
     layout, pieces = cells.open_table(source, replace(options, header=True), expect)
     if layout.separator == headers.JSON:
@@ -89,24 +95,24 @@ class ByPosition:
     preamble: str = "$"
     least: int | None = None
     comment: str | None = None
-    spaces: bool = False
-    """Whether a file with no tabs may have spaces in their place."""
     quoted: bool = False
 
     def __call__(self, loader: "Loader", source: Source, options: Options) -> Opened:
+        """Open a file, below its preamble."""
         pieces = text.pieces(source.name, text.content(source), self.quoted)
         first = next(pieces, text.Text(1, b""))
         comment = re.escape(self.comment or "\n")
         above = re.compile(rf"(?:(?:{comment}|{self.preamble}).*\n)*+".encode(), re.I | re.M)
         start = 1 + above.match(first.data)[0].count(b"\n")  # type: ignore[index]
         names, first = tuple(loader.columns), first.from_line(start)
-        separator = " " if self.spaces and b"\t" not in first.data else "\t"
-        layout = Layout(names, separator, self.quoted, start, False, self.comment, self.least)
+        layout = Layout(names, "\t", self.quoted, start, False, self.comment, self.least)
         return layout, chain([first], pieces)
 
 
 @dataclass(frozen=True)
 class Loader:
+    """How one kind of file becomes a table of `schema`."""
+
     name: str
     summary: str
     schema: Schema
@@ -127,15 +133,14 @@ class Loader:
 
 
 def first_line(source: Source) -> bytes:
-    data = text.content(source)
-    try:
-        return text.peek(data)[0].lstrip().split(b"\n", 1)[0]
-    finally:
-        data.close()
+    """Read the start of a file's first line that is not empty."""
+    with contextlib.closing(text.content(source)) as data:
+        head, _ = text.peek(data)
+    return head.lstrip().split(b"\n", 1)[0]
 
 
 def shape(value: str, otherwise: str = "NULL", skip: str = "") -> str:
-    """SQL for the type that an id shows by its shape."""
+    """Write SQL for the type that an id shows by its shape."""
     cases = (
         f"WHEN regexp_full_match({value}, {connections.literal(pattern)}) THEN '{name}'"
         for name, pattern in ID_SHAPES.items()
@@ -145,7 +150,7 @@ def shape(value: str, otherwise: str = "NULL", skip: str = "") -> str:
 
 
 def numbers_in(value: str, pattern: str) -> str:
-    """SQL for a list of the numbers that the first group of `pattern` finds."""
+    """Write SQL for a list of the numbers that the first group of `pattern` finds."""
     return f"regexp_extract_all(coalesce({value}, ''), '{pattern}', 1)::INTEGER[]"
 
 
@@ -153,5 +158,5 @@ VERSION = r"^(ENS[A-Z]*[GTP]\d+|[A-Z]{2}_\d+)\.\d+(_PAR_Y)?$"
 
 
 def unversioned(value: str) -> str:
-    """SQL for an Ensembl or RefSeq id without its version. Dots in other ids are their own."""
+    """Write SQL for an Ensembl or RefSeq id without its version. Other ids keep their dots."""
     return rf"regexp_replace({value}, '{VERSION}', '\1')"

@@ -1,18 +1,17 @@
 """Take files through the raw, landing and master zones."""
 
 import contextlib
-import dataclasses
 import importlib
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import InputError, UsageError
-from omicwb.lake.catalog import names
-from omicwb.lake.facade import Lake, Taxon
+from omicwb.lake.catalog import Catalog, Taxon
 from omicwb.lake.fs import files
 from omicwb.lake.fs.download import WEB, download
 from omicwb.lake.loaders import registry
@@ -22,8 +21,9 @@ from omicwb.lake.loaders.stages import landing, master, releases
 from omicwb.lake.loaders.stages.landing import Landed
 from omicwb.lake.loaders.stages.publication import Staged, publish
 from omicwb.lake.readers import tabular
-from omicwb.lake.readers.sequences.sources import Source, each_once, find_sources
-from omicwb.lake.scratch import temporary as scratches
+from omicwb.lake.readers.sequences.sources import STDIN, Source, each_once, find_sources
+from omicwb.lake.scratch import temporary
+from omicwb.lake.store import names
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.stored import LakeTable
 
@@ -31,14 +31,17 @@ REVISION = 1  # of what the loaders make of a file
 
 
 def _find(inputs: Iterable[Any]) -> tuple[list[Source], str | None]:
+    """Find the files and URLs to load, each only once, and any sheet that their names give."""
     sources: list[Source] = []
     sheet = None
-    for item in (y for x in inputs for y in (x if isinstance(x, list | tuple) else [x])):
+    groups = (given if isinstance(given, list | tuple) else [given] for given in inputs)
+    for item in chain.from_iterable(groups):
         if isinstance(item, str) and item.startswith(WEB):
             sources.append(Source(0, item, files.redact(item), None))
         elif isinstance(item, str | os.PathLike):
             path, named = tabular.split_sheet(item)
-            sources, sheet = sources + find_sources(path), named or sheet
+            sources += find_sources(path)
+            sheet = named or sheet
         else:
             raise UsageError(f"load takes files or URLs; store a {type(item).__name__} with `save`")
     if not sources:
@@ -61,17 +64,22 @@ def _stage(
     with ThreadPoolExecutor(1) as idle:  # Arrow imports pandas at its first conversion
         idle.submit(importlib.import_module, "pandas")
         copies = Runner.local(progress=progress).run(graph, tasks, "Copying", total, "B")
-    return [
-        Part(f"/raw-{i}", x.bytes, 0, x.crc32, {"url": url, "date": x.date, "sha256": x.sha256})
-        for i, x in enumerate(copies)
-        for url in ["stdin" if x.url == "-" else x.url]
-    ]
+    parts = []
+    for number, copy in enumerate(copies):
+        url = "stdin" if copy.url == STDIN else copy.url
+        origin = {"url": url, "date": copy.date, "sha256": copy.sha256}
+        parts.append(Part(f"/raw-{number}", copy.bytes, 0, copy.crc32, origin))
+    return parts
 
 
 def _options(loader: Loader, given: dict[str, Any]) -> Options:
-    given = {x: y for x, y in given.items() if y not in (None, (), [], getattr(Options(), x, None))}
+    """Check the options that a user gave against those that the loader takes."""
+    given = {name: value for name, value in given.items() if value not in (None, (), [])}
+    allowed = {"taxon", "sheet", *loader.takes}
+    if loader.read is by_header:
+        allowed.add("skip")
     for name, value in given.items():
-        if name not in ("taxon", "sheet", *loader.takes, *["skip"] * (loader.read is by_header)):
+        if name not in allowed:
             raise UsageError(f"{loader.name} has no option --{name.replace('_', '-')}")
         if name.endswith("taxon"):
             given[name] = names.taxon_number(value)
@@ -83,10 +91,29 @@ def _options(loader: Loader, given: dict[str, Any]) -> Options:
 
 
 def _taxon(loader: Loader, options: Options, landed: Landed) -> int | None:
+    """Find the table's species: the user's, the only one of its rows, or the loader's."""
     if "to_taxon" in loader.takes:
         return None  # it serves both species
-    found = {taxon for (taxon,) in landed.distinct["taxa"]} - {None}
-    return options.taxon or (found.pop() if len(found) == 1 else None if found else loader.taxon)
+    if options.taxon:
+        return options.taxon
+    taxa: set[int] = {taxon for (taxon,) in landed.distinct["taxa"] if taxon is not None}
+    if len(taxa) > 1:
+        return None
+    return taxa.pop() if taxa else loader.taxon
+
+
+def _notes(
+    loader: Loader, options: Options, licence: str | None, md5: str | None
+) -> dict[str, Any]:
+    """Say how a table was loaded, for its provenance."""
+    defaults = vars(Options())
+    chosen = {name: value for name, value in vars(options).items() if value != defaults[name]}
+    notes = {"loader": loader.name, "loader_revision": REVISION, "options": chosen}
+    if licence:
+        notes["licence"] = licence
+    if md5:
+        notes["md5"] = md5
+    return notes
 
 
 def _refuse_too_little(
@@ -105,7 +132,7 @@ def _refuse_too_little(
 
 
 def load(
-    lake: Lake,
+    lake: Catalog,
     source: str,
     *inputs: Any,
     version: object = None,
@@ -148,30 +175,30 @@ def load(
     with files.explained(f"make the lake {lake.url}"):
         is_new = not files.is_remote(lake.url) and not files.exists(lake.url)
         files.make_folder(lake.url)
-    parent = scratches.default_parent(scratch, f"{lake.url}/master", runner)
+    parent = temporary.default_parent(scratch, f"{lake.url}/master", runner)
     with contextlib.ExitStack() as stack:
         if is_new:
             stack.callback(_remove_if_empty, lake.url)
-        folder = stack.enter_context(scratches.scratch_folder(parent))
+        folder = stack.enter_context(temporary.scratch_folder(parent))
         raw = _stage(sources, folder, sha256, md5, progress)
-        runner = scratches.reaching(runner, [folder + raw[0].path])
+        runner = temporary.with_access_check(runner, [folder + raw[0].path])
         copies = [
-            replace(x, url=folder + y.path, size=y.bytes) for x, y in zip(sources, raw, strict=True)
+            replace(original, url=folder + part.path, size=part.bytes)
+            for original, part in zip(sources, raw, strict=True)
         ]
-        loader = loader.adapt(loader, copies, options) if loader.adapt else loader
-        landed = landing.land_all(
-            landing.Job(loader, options, allow_rejects, folder), copies, runner
-        )
+        if loader.adapt:
+            loader = loader.adapt(loader, copies, options)
+        job = landing.Job(loader, options, allow_rejects, folder)
+        landed = landing.land_all(job, copies, runner)
         _refuse_too_little(landed, sources, loader, most_rejects)
-        said = {x: y for x, y in dataclasses.asdict(options).items() if y != getattr(Options(), x)}
-        notes = {"loader": loader.name, "loader_revision": REVISION, "options": said}
-        notes |= {x: y for x, y in {"licence": licence, "md5": md5}.items() if y}
-        label = name or registry.table_name(loader), version, _taxon(loader, options, landed)
+        species = _taxon(loader, options, landed)
+        label = releases.Label(name or registry.table_name(loader), version, species)
         if name is None:
-            releases.check_same_data(lake, loader.name, label, [x.properties["url"] for x in raw])
-        return publish(
-            lake, label, loader.schema, format, Staged(folder, raw, landed), runner, notes
-        )
+            urls = [part.properties["url"] for part in raw]
+            releases.check_same_data(lake, loader.name, label, urls)
+        staged = Staged(folder, raw, landed)
+        notes = _notes(loader, options, licence, md5)
+        return publish(lake, label, loader.schema, format, staged, runner, notes)
 
 
 def _remove_if_empty(folder: str) -> None:

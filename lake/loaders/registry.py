@@ -1,4 +1,4 @@
-"""Every loader, by name."""
+"""Find any loader by its name."""
 
 import difflib
 
@@ -23,6 +23,7 @@ LOADERS: dict[str, Loader] = {
 
 
 def find(name: str) -> Loader:
+    """Find a loader, or suggest those with similar names."""
     word = str(name).lower().replace("_", "-")
     if word not in LOADERS:
         near = difflib.get_close_matches(word, LOADERS) or LOADERS
@@ -31,4 +32,5 @@ def find(name: str) -> Loader:
 
 
 def table_name(loader: Loader) -> str:
+    """Give the name that a loader's table has if the user gives none."""
     return loader.table or loader.name.replace("-", "_")

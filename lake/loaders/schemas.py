@@ -1,11 +1,11 @@
-"""The tables that loaders make, each declared once. Types are spelled as in SQL."""
+"""Declare the tables that loaders make. Types are spelled as in SQL."""
 
 from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class Schema:
-    """A loader may add columns of its own after these."""
+    """A kind of table: its columns and its order. A loader may add columns after these."""
 
     name: str
     columns: dict[str, str]
@@ -27,26 +27,31 @@ class Schema:
 
     @property
     def orders(self) -> list[tuple[str, ...]]:
+        """The columns that each copy of the rows is sorted by."""
         return [self.sort, self.also_sort] if self.also_sort else [self.sort]
 
     @property
     def keys(self) -> list[str]:
         """The columns that a copy or a mirror is sorted by."""
-        return list(dict.fromkeys([*self.sort, *self.also_sort, *self.ids * self.mirrored]))
+        mirrored = self.ids if self.mirrored else ()
+        return list(dict.fromkeys([*self.sort, *self.also_sort, *mirrored]))
 
     @property
     def taxa(self) -> list[str]:
+        """The columns that hold a taxon."""
         return [x for x in self.columns if x.endswith("tax_id")]
 
     @property
     def listed(self) -> dict[str, tuple[tuple[str, ...], ...]]:
+        """Every group of columns whose distinct values a load collects, by property."""
         types = tuple((x,) for x in self.columns if x.endswith("id_type"))
         return {"id_types": types, "taxa": tuple((x,) for x in self.taxa), **self.distinct}
 
 
 def _columns(text: str) -> dict[str, str]:
-    """`name` or `name:TYPE`, with VARCHAR as the default."""
-    return {name: kind or "VARCHAR" for name, _, kind in (x.partition(":") for x in text.split())}
+    """Read columns written as `name:TYPE`, or as `name` for VARCHAR."""
+    columns = (word.partition(":") for word in text.split())
+    return {name: kind or "VARCHAR" for name, _, kind in columns}
 
 
 # Each link is stored in both directions, so that any look-up is by `from_id`.

@@ -1,4 +1,4 @@
-"""Sets of releases that make a useful lake, with their publishers' addresses."""
+"""Fetch sets of releases that make a useful lake, from their publishers' addresses."""
 
 import contextlib
 import logging
@@ -11,9 +11,10 @@ from xml.etree import ElementTree
 import pyarrow as pa
 
 from omicwb.errors import InputError, OmicwbError, UsageError, as_list
-from omicwb.lake.facade import Lake
+from omicwb.lake.catalog import Catalog
 from omicwb.lake.fs import files
 from omicwb.lake.fs.download import download
+from omicwb.lake.loaders.pipeline import load
 from omicwb.lake.scratch import temporary
 from omicwb.lake.stored import LakeTable
 
@@ -29,6 +30,8 @@ _GO = "https://release.geneontology.org/2024-01-17"
 
 @dataclass(frozen=True)
 class Release:
+    """One published file, and the table that it becomes."""
+
     table: str
     loader: str
     version: str
@@ -100,7 +103,7 @@ def _releases(name: str, only: Sequence[str] = ()) -> list[Release]:
 
 
 def listing(name: str) -> pa.Table:
-    """Every file that a mirror needs."""
+    """List every file that a mirror needs."""
     return pa.Table.from_pylist(
         [
             {"table": x.table, "version": x.version, "licence": x.licence, "url": url}
@@ -111,7 +114,7 @@ def listing(name: str) -> pa.Table:
 
 
 def _stated(metalink: str, file: str) -> tuple[str, str]:
-    """The release and the MD5 that one document gives, so no other bytes can take that name."""
+    """Read the release and the MD5 from one document, so no other bytes can take that name."""
     with temporary.scratch_folder(None) as folder:
         download(metalink, f"{folder}/metalink")
         with contextlib.suppress(ElementTree.ParseError):
@@ -127,7 +130,7 @@ def _stated(metalink: str, file: str) -> tuple[str, str]:
 
 
 def fetch(
-    lake: Lake,
+    lake: Catalog,
     name: str,
     *,
     only: Sequence[str] = (),
@@ -154,10 +157,10 @@ def fetch(
                 tables.append(lake.table(table, version, release.taxon))
                 continue
             # A user cannot mend a publisher's file, so its odd rows are kept aside and counted.
-            said: dict[str, Any] = {"name": release.table, "taxon": release.taxon}
-            said |= {"allow_rejects": True, "most_rejects": MOST_REJECTS}
-            said |= {"version": version, "md5": md5, "licence": release.licence}
-            tables.append(lake.load(release.loader, address(release.url), **said | options))
+            settings: dict[str, Any] = {"name": release.table, "taxon": release.taxon}
+            settings |= {"allow_rejects": True, "most_rejects": MOST_REJECTS}
+            settings |= {"version": version, "md5": md5, "licence": release.licence}
+            tables.append(load(lake, release.loader, address(release.url), **settings | options))
         except UsageError:
             raise
         except OmicwbError as error:

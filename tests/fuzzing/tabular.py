@@ -21,7 +21,7 @@ from omicwb.clusters import profiles
 from omicwb.kmers.samples.sheets import read_sheet
 from omicwb.kmers.spectra.histograms import read_spectrum
 from omicwb.lake.readers.id_lists import read_ids
-from omicwb.lake.readers.tabular import cells, read_table, text
+from omicwb.lake.readers.tabular import cells, read_table, stream_table, text
 from omicwb.lake.readers.tabular.headers import Layout
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.store import manifest
@@ -49,7 +49,9 @@ def _same_numbers(texts, typed):
 )
 def tables(data, path):
     rows = read_table(path, suspect_rows="drop")
-    _same_numbers(rows.columns, rows.typed(warn=True))
+    _same_numbers(rows.columns, rows.typed())
+    with stream_table(path, suspect_rows="drop") as streamed:
+        _same_numbers(rows.columns, streamed.batches.read_all())
     outcome(rows.numbers, rows.names[-1])
 
 
@@ -108,7 +110,7 @@ def workbooks(data, path):
     with zipfile.ZipFile(path, "w") as archive:
         for part in (_book() | sheet).items():
             archive.writestr(*part)
-    found = read_table(path, header=True).typed(warn=True).to_pylist()
+    found = read_table(path, header=True).typed().to_pylist()
     for row, read in zip(rows, found, strict=True):
         for word, value in zip(row, read.values(), strict=True):
             if re.fullmatch(r"n-?\d+(\.\d+)?(e-?\d+)?", word, re.ASCII):
@@ -120,7 +122,7 @@ def dates(data, path):
     """A date has the numbers of its cell, in the order that was asked for."""
     words, order = re.sub('["\n;]', "", _words(data)).split("|"), ("dmy", "mdy")[len(data) % 2]
     path.write_text("id;day\n" + "".join(f"a;{x}\n" for x in words), "utf-8")
-    column = (rows := read_table(path, header=True)).typed(dates=order, warn=True)["day"]
+    column = (rows := read_table(path, header=True, dates=order)).typed()["day"]
     if str(column.type) in ("date32[day]", "timestamp[us]"):
         for cell, value in zip(rows.column("day"), column.cast("str").to_pylist(), strict=True):
             if value and not re.search("[A-SU-z]", cell):

@@ -1,5 +1,6 @@
 """Find the header of an edge list, and what each of its columns means."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 from omicwb.errors import InputError
 from omicwb.lake.loaders.loader import Opened, Options
 from omicwb.lake.readers.sequences.sources import Source
-from omicwb.lake.readers.tabular import cells, headers, text, workbooks
+from omicwb.lake.readers.tabular import cells, evidence, headers, text, workbooks
 from omicwb.lake.readers.tabular.options import EVERY_COLUMN
 
 OWN = "own "
@@ -28,15 +29,12 @@ _ROLES = {
 
 def top_rows(source: Source, options: Options) -> tuple[list[text.Record], str | None]:
     """Read a file's first rows, and its separator: a tab if it has any, or None in a workbook."""
-    content = text.content(source)
-    try:
+    with contextlib.closing(text.content(source)) as content:
         head, data = text.peek(content)
         if head.startswith(text.WORKBOOK):
             rows = workbooks.records(source.name, b"".join(data), options.sheet)
             return rows[options.skip or 0 :][: headers.HEAD_LINES], None
         first = next(text.pieces(source.name, data, quoted=False), text.Text(1, b""))
-    finally:
-        content.close()
     first = first.from_line((options.skip or 0) + 1)
     top = headers.head_of(first)
     separator = headers.find_separator(top)
@@ -44,7 +42,10 @@ def top_rows(source: Source, options: Options) -> tuple[list[text.Record], str |
         rows = list(text.records(top, separator, True, []))
         if _header_at(rows) is not None:  # so any tab is within a cell
             return rows, separator
-    separator = "\t" if b"\t" in first.data else separator if separator in ",;" else " "
+    if b"\t" in first.data:
+        separator = "\t"
+    elif separator not in ",;":
+        separator = " "
     return list(text.records(top, separator, True, [])), separator
 
 
@@ -63,13 +64,13 @@ def _header_at(rows: Sequence[text.Record]) -> int | None:
 
 
 def _holds_words(name: str, heading: list[str], below: Sequence[text.Record]) -> bool:
-    """A `confidence` of high or low is no score."""
+    """Tell whether a column holds words, as a `confidence` of high or low does."""
     if name not in heading:
         return False
     from_right = heading.index(name) - len(heading)  # as R's row names have no header cell
     values = [row[from_right] for _, row in below if len(row) >= len(heading)]
-    values = [x for x in values if x and x not in headers.MISSING]
-    return bool(values) and not any(map(headers.is_number, values))
+    values = [x for x in values if x and x not in evidence.MISSING]
+    return bool(values) and not any(map(evidence.is_number, values))
 
 
 def open_edge_list(source: Source, options: Options, rows: list[text.Record]) -> Opened | None:

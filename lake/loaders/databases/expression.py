@@ -1,4 +1,4 @@
-"""Where genes and proteins are expressed."""
+"""Load where genes and proteins are expressed: Bgee, the Human Protein Atlas and TISSUES."""
 
 from omicwb.lake.loaders.loader import (
     NUMBER,
@@ -27,7 +27,7 @@ _CONFIDENCE = "try_cast(if(seventh LIKE 'http%', sixth, coalesce(seventh, sixth,
 
 
 def _first_given(units: dict[str, str]) -> str:
-    """SQL for the `score` in the first of these columns that has one, and for its `unit`."""
+    """Write SQL for the `score` in the first of these columns that has one, and its `unit`."""
     cases = " ".join(f"WHEN {column} NOTNULL THEN '{unit}'" for column, unit in units.items())
     return f"coalesce({', '.join(units)}) score, CASE {cases} END"
 

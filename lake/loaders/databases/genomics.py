@@ -1,4 +1,4 @@
-"""A genome, and what lies along it. Every position counts from 1, and ranges include both ends."""
+"""Load a genome, and what lies along it. Positions count from 1, and ranges include both ends."""
 
 import re
 from collections.abc import Iterator
@@ -22,6 +22,7 @@ from omicwb.lake.loaders.loader import (
     unversioned,
 )
 from omicwb.lake.loaders.schemas import FEATURES, GENOME, VARIANTS
+from omicwb.lake.readers.sequences.records import read_records
 from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.readers.tabular import text
 from omicwb.lake.readers.tabular.cells import Cells
@@ -46,8 +47,7 @@ _SPACED_LINE = re.compile(
 
 
 def _chunks(source: Source) -> Iterator[Cells]:
-    from omicwb.lake.readers.sequences.records import read_records  # which loads the kernels
-
+    """Cut a genome's sequences into rows of `CHUNK` letters."""
     seen, step = set(), max(text.PIECE_BYTES // CHUNK, 1) * CHUNK
     for records in read_records(source):
         held, size = [], 0
@@ -58,14 +58,15 @@ def _chunks(source: Source) -> Iterator[Cells]:
             seen.add(name)
             letters = sequence.as_buffer()
             for at in range(0, len(letters), step):
-                some = letters[at : at + step]
-                edges = np.append(np.arange(0, len(some), CHUNK), len(some)).astype(np.int32)
-                texts = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), some)
+                stretch = letters[at : at + step]
+                edges = np.append(np.arange(0, len(stretch), CHUNK), len(stretch)).astype(np.int32)
+                texts = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), stretch)
                 places = edges.astype(np.int64) + at
                 columns = {"chr": pa.repeat(name, len(texts)), "start": places[:-1] + 1}
                 columns |= {"stop": places[1:], "length": np.diff(edges)}
                 held.append(pa.table(columns | {"sequence": pa.concat_arrays([texts])}))
-                if (size := size + len(some)) >= step:
+                size += len(stretch)
+                if size >= step:
                     yield _joined(held)
                     held, size = [], 0
         if held:

@@ -1,4 +1,4 @@
-"""Interactions from sources with a table of their own."""
+"""Load interactions from the sources that have a table format of their own."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ _MOLECULES = {"protein": 326, "complex": 314, "small_molecule": 328, "mirna": 22
 
 
 def ends(template: str, a: str = "a", b: str = "b") -> str:
-    """SQL for both interactors: `{end}` is a or b, and `{id}` the column of its id."""
+    """Write SQL for both interactors: `{end}` is a or b, and `{id}` the column of its id."""
     pairs = ("a", a), ("b", b)
     return ", ".join(template.replace("{end}", end).replace("{id}", name) for end, name in pairs)
 
@@ -49,7 +49,7 @@ _THOUSANDTHS = replace(INTEGER, pattern=r"\d{1,3}|1000", noun="a score from 0 to
 
 
 def _string_links(rows: pa.Table, options: Options) -> Iterator[Block]:
-    """A few thousand proteins make millions of rows, so each id is taken apart once."""
+    """Convert STRING's links. A few ids make millions of rows, so each is split only once."""
     values = Block.of(rows.drop_columns(["protein1", "protein2"])).values
     for end, name in ("a", "protein1"), ("b", "protein2"):
         encoded = pc.dictionary_encode(rows[name].combine_chunks())
@@ -59,7 +59,7 @@ def _string_links(rows: pa.Table, options: Options) -> Iterator[Block]:
         kinds = pc.if_else(is_ensembl, "ensembl_protein", "string_protein")
         proteins = Block.of(pa.table({"id_type": kinds, "tax_id": taxon.cast("int32")}))
         proteins = proteins[encoded.indices] | {"id": texts.coded(encoded.indices, ids)}
-        proteins |= {"molecule_type_mi_id": 326, "molecule_type_name": "protein"}
+        proteins |= {"molecule_type_mi_id": _MOLECULES["protein"], "molecule_type_name": "protein"}
         values |= {f"interactor_{end}_{x}": y for x, y in proteins.values.items()}
     values["score"] = pc.coalesce(pc.divide(values["combined_score"], 1000.0), values["score"])
     same = {"directed": False, "sign": 0, "source_database_mi_id": [STRING_MI]}
@@ -67,7 +67,7 @@ def _string_links(rows: pa.Table, options: Options) -> Iterator[Block]:
 
 
 def listed(column: str, separator: str = ";") -> str:
-    """SQL for the items of a cell."""
+    """Write SQL for the items of a cell."""
     items = f"split(coalesce({column}, ''), '{separator}')"
     return f"list_filter({items}, lambda x: x NOT IN ('', '-', 'NA'))"
 

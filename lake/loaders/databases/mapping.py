@@ -1,9 +1,8 @@
-"""Ids: UniProt's mappings and secondary accessions, STRING's names, and OMA's orthologs."""
+"""Load ids: UniProt's mappings and secondary accessions, STRING's names, and OMA's orthologs."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -32,22 +31,28 @@ from omicwb.lake.readers.tabular import text
 from omicwb.lake.readers.tabular.headers import Layout
 
 STRING_ID = Kind(r"\d{1,9}\.\S+", "a STRING id, such as 9606.ENSP00000000233")
+_FEWEST_SELECTED_TABS = 12  # idmapping.dat has 2 to a line, and idmapping_selected.tab 21
+_LONGEST_PREAMBLE = 200  # lines of sec_ac.txt
 _ID_TYPE = Kind(r"[A-Za-z][\w.() /-]*", "the name of an id type")
 
 
 def id_type(name: str) -> str:
+    """Give our name for one of UniProt's id types, or for one that a user typed."""
     return ID_TYPES.get(name) or re.sub(r"\W+", "_", name.lower()).strip("_")
 
 
 def _unversioned(ids: Any) -> Any:
-    """Trimming is five times as fast as replacing, where every id ends in a version."""
+    """Remove the versions of ids. Where all have one, trimming is five times as fast."""
     if pc.all(pc.match_substring_regex(ids, VERSION.replace("(_PAR_Y)?", ""))).as_py():
         return pc.ascii_rtrim(pc.ascii_rtrim(ids, "0123456789"), ".")
     return pc.replace_substring_regex(ids, VERSION, r"\1")
 
 
 def _taxa(ids: pa.Array, options: Options) -> pa.Array:
-    """A protein's other rows do not name its species, so another's cannot be left out."""
+    """Read the proteins' taxa, and refuse any but the user's.
+
+    A protein's other rows do not name its species, so another's cannot be left out.
+    """
     taxa = pc.if_else(pc.match_substring_regex(ids, r"^\d{1,9}$"), ids, None).cast(pa.int32())
     if options.taxon and (others := set(taxa.unique().to_pylist()) - {options.taxon, None}):
         raise InputError(
@@ -85,7 +90,8 @@ _SELECTED_LINKS = " UNION ALL ".join(
 
 
 def _mapping_layout(loader: Loader, sources: Sequence[Source], options: Options) -> Loader:
-    if first_line(sources[0]).count(b"\t") < 12:
+    """Adapt the loader to idmapping.dat or to idmapping_selected.tab."""
+    if first_line(sources[0]).count(b"\t") < _FEWEST_SELECTED_TABS:
         named = re.search(r"[A-Z]_(\d+)_idmapping[^/]*$", sources[0].name)
         return replace(loader, taxon=int(named[1]) if named and len(sources) == 1 else None)
     columns = {x: optional(INTEGER) if x == "taxon" else optional() for x in _SELECTED}
@@ -100,41 +106,50 @@ def _mapping_layout(loader: Loader, sources: Sequence[Source], options: Options)
     )
 
 
-def _secondary_pairs(source: Source) -> Iterator[text.Text]:
-    """Either format as lines of `secondary<TAB>primary`, or of nothing, with their numbers kept."""
-    is_flat_file = first_line(source).startswith(b"ID   ")
-    primary, started = b"", is_flat_file
-    for piece in text.pieces(source.name, text.content(source), quoted=False):
+def _pairs_of_list(pieces: Iterator[text.Text]) -> Iterator[text.Text]:
+    """Rewrite sec_ac.txt as lines of `secondary<TAB>primary`. Its other lines become empty."""
+    for piece in pieces:
         lines = piece.data.split(b"\n")[:-1]
-        if not started:
-            rule = next((i for i, x in enumerate(lines[:200]) if x.startswith(b"_____")), None)
-            heads = [i for i, x in enumerate(lines[:200]) if x.startswith(b"Secondary AC")]
-            skipped = max([-1 if rule is None else rule, *(x + 1 for x in heads)]) + 1
-            lines[:skipped], started = [b""] * skipped, True
-        for i, line in enumerate(lines):
-            if not is_flat_file:
-                notice = line.startswith((b"-----", b"Copyright", b"Distributed"))
-                lines[i] = b"" if notice else b"\t".join(line.split())
-            elif line.startswith(b"AC   "):
+        if piece.first == 1:
+            top = list(enumerate(lines[:_LONGEST_PREAMBLE]))
+            rules = [at + 1 for at, line in top if line.startswith(b"_____")]
+            headers = [at + 2 for at, line in top if line.startswith(b"Secondary AC")]
+            start = max([0, *rules[:1], *headers])
+            lines[:start] = [b""] * start
+        notices = b"-----", b"Copyright", b"Distributed"
+        pairs = [b"" if line.startswith(notices) else b"\t".join(line.split()) for line in lines]
+        yield text.Text(piece.first, b"\n".join([*pairs, b""]))
+
+
+def _pairs_of_flat_file(pieces: Iterator[text.Text]) -> Iterator[text.Text]:
+    """Rewrite AC lines as `secondaries<TAB>primary`. All other lines become empty."""
+    primary = b""
+    for piece in pieces:
+        pairs = []
+        for line in piece.data.split(b"\n")[:-1]:
+            accessions = []
+            if line.startswith(b"AC   "):
                 accessions = line[5:].replace(b";", b" ").split() or [b"none"]  # is malformed
                 primary = primary or accessions.pop(0)
-                lines[i] = b" ".join(accessions) + b"\t" + primary if accessions else b""
-            else:
-                primary, lines[i] = b"" if line.startswith(b"//") else primary, b""
-        yield text.Text(piece.first, b"\n".join(chain(lines, [b""])))
+            elif line.startswith(b"//"):
+                primary = b""
+            pairs.append(b" ".join(accessions) + b"\t" + primary if accessions else b"")
+        yield text.Text(piece.first, b"\n".join([*pairs, b""]))
 
 
 def _read_secondary(loader: Loader, source: Source, options: Options) -> Opened:
-    return Layout(tuple(loader.columns), quoted=False), _secondary_pairs(source)
+    rewrite = _pairs_of_flat_file if first_line(source).startswith(b"ID   ") else _pairs_of_list
+    pieces = text.pieces(source.name, text.content(source), quoted=False)
+    return Layout(tuple(loader.columns), quoted=False), rewrite(pieces)
 
 
 def _from_string(select: str) -> str:
     return f"""SELECT DISTINCT split_part(protein, '.', 1)::INTEGER tax_id,
         substr(protein, strpos(protein, '.') + 1) from_id, {select},
-        {string_type("from_id")} from_id_type FROM rows"""
+        {_string_type("from_id")} from_id_type FROM rows"""
 
 
-def string_type(value: str) -> str:
+def _string_type(value: str) -> str:
     pattern = ID_SHAPES["ensembl_protein"]
     return f"if(regexp_full_match({value}, '{pattern}'), 'ensembl_protein', 'string_protein')"
 
@@ -166,7 +181,7 @@ def _two_species(loader: Loader, sources: Sequence[Source], options: Options) ->
 
 
 def _oma_id(column: str) -> str:
-    """OMA writes an unreviewed protein as its accession and its species, as in Q8VF49_MOUSE."""
+    """Write SQL for an id and its type. OMA writes an unreviewed protein as in Q8VF49_MOUSE."""
     bare = rf"regexp_replace({column}, '^({ID_SHAPES['uniprot']})_[A-Z0-9]+$', '\1')"
     other = f"if({bare} LIKE '%\\_%' ESCAPE '\\', 'uniprot_entry', 'oma')"
     return f"{bare} {column}_id, {shape(bare, other)} {column}_type"

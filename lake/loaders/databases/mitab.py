@@ -1,4 +1,4 @@
-"""Interactions in the terms of PSI-MI: MITAB 2.5 to 2.8, and SignaLink's database."""
+"""Load interactions in the terms of PSI-MI: MITAB 2.5 to 2.8, and SignaLink's database."""
 
 import contextlib
 import sqlite3
@@ -8,6 +8,7 @@ from dataclasses import replace
 from omicwb.errors import InputError
 from omicwb.lake.loaders.databases.interactions import ends, listed
 from omicwb.lake.loaders.loader import (
+    TEXT,
     ByPosition,
     Column,
     Kind,
@@ -45,12 +46,8 @@ _PLACES = {
     46: "statement",
 }
 _KINDS = {"a": _REFERENCE, "b": _REFERENCE, "taxon_a": _TAXON, "taxon_b": _TAXON}
-_COLUMNS = {
-    (name := _PLACES.get(place, f"column{place}")): optional(_KINDS[name])
-    if name in _KINDS
-    else optional()
-    for place in range(1, 47)
-}
+_NAMES = [_PLACES.get(place, f"column{place}") for place in range(1, max(_PLACES) + 1)]
+_COLUMNS = {name: optional(_KINDS.get(name, TEXT)) for name in _NAMES}
 _DATABASES = {
     "uniprot(kb)?|swiss.?prot|trembl": "'uniprot'",
     "entrez.?gene(/locuslink)?|geneid|ncbigene": "'entrez'",
@@ -121,19 +118,20 @@ _EDGES = """SELECT edge.id, a.name, b.name, a.tax_id, b.tax_id, interaction_dete
     publication_ids, interaction_types, source_db, confidence_scores FROM edge
     LEFT JOIN node a ON a.id = interactor_a_node_id
     LEFT JOIN node b ON b.id = interactor_b_node_id"""
+_EDGES_IN_PIECE = 100_000
 _EDGE_COLUMNS = "a", "b", "taxon_a", "taxon_b", "methods", "papers", "types", "names", "scores"
 
 
 def _edges(source: Source, layout: Layout) -> Iterator[cells.Cells]:
-    """An edge's id stands for its line."""
+    """Read the edges of SignaLink's database. An edge's id stands for its line."""
     try:
         with contextlib.closing(sqlite3.connect(":memory:", check_same_thread=False)) as database:
             image = bytearray(b"".join(text.content(source)))
             image[18:20] = b"\1\1"  # a database in memory can have no write-ahead log
             database.deserialize(image)
             cursor = database.execute(_EDGES)
-            while some := cursor.fetchmany(100_000):
-                rows = ((int(x[0]), [str(y or "").strip() for y in x[1:]]) for x in some)
+            while edges := cursor.fetchmany(_EDGES_IN_PIECE):
+                rows = ((int(id), [str(cell or "").strip() for cell in row]) for id, *row in edges)
                 yield cells.gather(rows, layout, [])
     except (sqlite3.Error, ValueError, TypeError) as error:
         raise InputError(f"{source.name} is not SignaLink's SQLite database: {error}") from None

@@ -1,4 +1,4 @@
-"""Ontologies in OBO format, and GO annotations."""
+"""Load ontologies in OBO format, and GO annotations."""
 
 import re
 from collections import defaultdict
@@ -63,6 +63,7 @@ def _text(value: str) -> tuple[str, str]:
 
 
 def _note(term: Term, tag: str, value: str) -> None:
+    """Record one `tag: value` line of a term."""
     word, rest = _first_id(value)
     if tag == "relationship" and word in _PART_OF:
         tag = "is_a"
@@ -129,14 +130,14 @@ def _relate(terms: dict[str, Term]) -> None:
     for term in terms.values():
         term["direct_parents"] = sorted(set(term["direct_parents"]))
     for name, term in terms.items():
-        found, pending = set[str](), list(term["direct_parents"])
+        ancestors, pending = set[str](), list(term["direct_parents"])
         while pending:
-            if (parent := pending.pop()) not in found:
-                found |= {parent, *above.get(parent, ())}
+            if (parent := pending.pop()) not in ancestors:
+                ancestors |= {parent, *above.get(parent, ())}
                 if parent in terms and parent not in above:
                     pending += terms[parent]["direct_parents"]
-        above[name] = found
-        term["all_parents"] = sorted(found - {name})
+        above[name] = ancestors
+        term["all_parents"] = sorted(ancestors - {name})
         for reach in "direct", "all":
             for parent in filter(terms.__contains__, term[f"{reach}_parents"]):
                 terms[parent][f"{reach}_children"].append(name)
@@ -150,10 +151,12 @@ def _read_obo(loader: Loader, source: Source, options: Options) -> Opened:
             faults.append(text.Fault(term["line"], "the term has no id", "[Term]"))
         elif (first := terms.setdefault(term["id"], term)) is not term:
             for tag, value in term.items():  # OBO lets a term be told in several stanzas
-                first[tag] = (
-                    first[tag] + value if isinstance(value, list) else first.get(tag) or value
-                )
-    _relate(terms := dict(sorted(terms.items())))
+                if isinstance(value, list):
+                    first[tag] += value
+                elif not first.get(tag):
+                    first[tag] = value
+    terms = dict(sorted(terms.items()))
+    _relate(terms)
     schema = pa.schema({name: frames.sql_type(kind) for name, kind in ONTOLOGY.columns.items()})
     empty: Term = {x.name: [] for x in schema if pa.types.is_list(x.type)}
     rows = [empty | term | {"prefix": name.partition(":")[0]} for name, term in terms.items()]
@@ -164,15 +167,16 @@ def _read_obo(loader: Loader, source: Source, options: Options) -> Opened:
 
 
 def _named(loader: Loader, sources: Sequence[Source], options: Options) -> Loader:
-    """Each ontology gets its own name, so that none passes for a newer version of another."""
+    """Name the table after its ontology, so that none passes for a newer version of another."""
     data = b"".join(text.content(sources[0]))
-    told = re.search(rb"^ontology: *([A-Za-z]\w*)", data, re.MULTILINE)
+    stated = re.search(rb"^ontology: *([A-Za-z]\w*)", data, re.MULTILINE)
     prefixes = re.findall(rb"^id: *([A-Za-z]\w*):", data, re.MULTILINE)
-    name = told[1] if told else max(sorted(set(prefixes)), key=prefixes.count, default=b"obo")
+    name = stated[1] if stated else max(sorted(set(prefixes)), key=prefixes.count, default=b"obo")
     return replace(loader, table=name.decode().lower())
 
 
 def as_read(rows: pa.Table, options: Options) -> list[Block]:
+    """Take rows that are records already."""
     return [Block.of(rows)]
 
 

@@ -1,10 +1,11 @@
-"""Cytoscape's simple interaction format, and edge lists with a header."""
+"""Load Cytoscape's simple interaction format, and edge lists with a header."""
 
 import functools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,13 +32,23 @@ from omicwb.lake.readers.tabular.headers import Layout
 
 log = logging.getLogger("omicwb")
 
-# What a relation says: whether the edge is directed, and its sign. Any other says neither.
+
+class _Meaning(NamedTuple):
+    """What a relation says of its edge. One that is not known is undirected, with no sign."""
+
+    directed: bool
+    sign: int
+
+
+_ACTIVATES = r"\+?1(\.0*)?(e\+?0+)?|\+|->|-->|(activat|stimulat|induc|up.?regulat).*"
+_INHIBITS = r"[-\x{2212}]1(\.0*)?(e\+?0+)?|-|--?\||(inhibit|repress|suppress|down.?regulat).*"
+_REGULATES = r"pd|regulat.*|(controls|catalysis|consumption|chemical.affects|used.to).*"
 _RELATIONS = {
-    r"\+?1(\.0*)?(e\+?0+)?|\+|->|-->|(activat|stimulat|induc|up.?regulat).*": (True, 1),
-    r"[-\x{2212}]1(\.0*)?(e\+?0+)?|-|--?\||(inhibit|repress|suppress|down.?regulat).*": (True, -1),
-    r"pd|regulat.*|(controls|catalysis|consumption|chemical.affects|used.to).*": (True, 0),
-    "positive": (False, 1),
-    "negative": (False, -1),
+    _ACTIVATES: _Meaning(directed=True, sign=1),
+    _INHIBITS: _Meaning(directed=True, sign=-1),
+    _REGULATES: _Meaning(directed=True, sign=0),
+    "positive": _Meaning(directed=False, sign=1),
+    "negative": _Meaning(directed=False, sign=-1),
 }
 _WORDS = "|".join([*_RELATIONS, "0|p[pd]i|binds?|interacts?(.with)?"])
 _CODES = "p[pr]|[rcgm][clpm]"  # Cytoscape's. GC, CP and Cp are genes.
@@ -56,13 +67,13 @@ def _edges(piece: text.Text, layout: Layout) -> cells.Cells:
         while row and not row[-1]:
             row.pop()
         if len(row) < 3:  # a lone node; `gather` refuses a row of two
-            edges.append((line, row + ["", ""] * (len(row) == 1)))
+            edges.append((line, [*row, "", ""] if len(row) == 1 else row))
         edges += [(line, [*row[:2], target]) for target in row[2:]]
     return cells.gather(edges, layout, faults)
 
 
 def _read(loader: Loader, source: Source, options: Options) -> Opened:
-    """With no header, a line is a node, or a source, a relation and targets."""
+    """Open a network. With no header, a line is a node, or a source, a relation and targets."""
     rows, separator = edge_lists.top_rows(source, options)
     if opened := edge_lists.open_edge_list(source, options, rows):
         return opened
@@ -94,26 +105,29 @@ def _with_own_columns(loader: Loader, sources: Sequence[Source], options: Option
     )
 
 
-def _tell_of_near_twins(nodes: pa.Array) -> None:
-    """`Dl` and `dl` are two genes, but `ATM` and `atm.` are likelier a slip."""
+def _warn_of_similar_ids(nodes: pa.Array) -> None:
+    """Warn of ids such as `ATM` and `atm.`. They stay apart, as `Dl` and `dl` must."""
     keys = pc.utf8_rtrim(pc.utf8_upper(pc.utf8_normalize(nodes, "NFKD")), ".")
     counts = keys.value_counts()
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
     if twins := sorted(nodes.filter(pc.is_in(keys, repeated)).to_pylist(), key=str.upper):
-        said = "ids that differ only in letter case or in how they are written stay apart: %s"
-        log.warning(said, some_of(twins))
+        message = "ids that differ only in letter case or in how they are written stay apart: %s"
+        log.warning(message, some_of(twins))
 
 
-def _meaning(column: str, part: int) -> str:
-    """SQL for what a relation says of the direction (part 0) or sign (1), or null."""
-    cases = (f"WHEN lower({column}) SIMILAR TO '{x}' THEN {y[part]}" for x, y in _RELATIONS.items())
+def _meaning(column: str, aspect: str) -> str:
+    """Write SQL for what a relation says of one field of `_Meaning`, or null."""
+    cases = (
+        f"WHEN lower({column}) SIMILAR TO '{pattern}' THEN {getattr(meaning, aspect)}"
+        for pattern, meaning in _RELATIONS.items()
+    )
     return f"CASE {' '.join(cases)} END"
 
 
 def _convert(
     rows: pa.Table, options: Options, kept: Mapping[str, str] | None = None
 ) -> Iterator[Block]:
-    """`kept` has the columns to add, each with the column of `rows` that it copies."""
+    """Make edges of rows. `kept` names columns to add, and the column that each copies."""
     # Symbols such as P2RY12 have the shape of an accession, so the ids vote.
     nodes = pa.chunked_array(rows["source"].chunks + rows["target"].chunks).unique()
     fits = pc.match_substring_regex(nodes, f"^{ID_SHAPES['uniprot']}$", ignore_case=True)
@@ -122,13 +136,14 @@ def _convert(
         accession = f"upper({{id}}) SIMILAR TO '{ID_SHAPES['uniprot']}'"
         spelled, skip = f"if({accession}, upper({{id}}), {{id}})", ""
     else:
-        _tell_of_near_twins(nodes.drop_null())
+        _warn_of_similar_ids(nodes.drop_null())
     kind = shape(spelled, "if({id} SIMILAR TO '[0-9]+', NULL, 'symbol')", skip)
     both = f"""{unversioned(spelled)} interactor_{{end}}_id,
         coalesce($id_type, {kind}) interactor_{{end}}_id_type"""
     sql = f"""SELECT {ends(both, "source", "target")},
-        coalesce(directed, {_meaning("effect", 0)}, {_meaning("relation", 0)}, false) directed,
-        coalesce({_meaning("effect", 1)}, {_meaning("relation", 1)}, 0) sign, score,
+        coalesce(directed, {_meaning("effect", "directed")}, {_meaning("relation", "directed")},
+            false) directed,
+        coalesce({_meaning("effect", "sign")}, {_meaning("relation", "sign")}, 0) sign, score,
         list_filter([relation, effect], lambda x: x NOTNULL) evidence,
         if(target IS NULL, 'a node with no edge', NULL) left_out
         FROM (SELECT * REPLACE (coalesce(relation, middle) AS relation) FROM rows)"""

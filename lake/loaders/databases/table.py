@@ -1,4 +1,4 @@
-"""Any table of a user's. A first pass over the files finds each column's type."""
+"""Load any table of a user's. A first pass over the files finds each column's type."""
 
 import functools
 import os
@@ -26,6 +26,8 @@ from omicwb.lake.loaders.schemas import Schema
 from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.readers.tabular import cells, column_types, evidence, headers, margins, values
 
+_LIST = "[]"  # begins the declared type of a list
+_LONGEST_NAME = 80
 _DECLARED = {
     "varchar": TEXT,
     "int": replace(INTEGER, pattern=r"-?\d{1,18}", type=pa.int64()),
@@ -49,61 +51,72 @@ def _read(loader: Loader, source: Source, options: Options) -> Opened:
     return _open(source, options)[0]
 
 
-def _converted(readings: Mapping[str, str], table: pa.Table, options: Options) -> Iterator[Block]:
-    lists = {name: word[2:] for name, word in readings.items() if word.startswith("[]")}
-    block = Block.of(column_types.typed(table, {**readings, **dict.fromkeys(lists, "text")}))
+def _typed(readings: Mapping[str, str], table: pa.Table, options: Options) -> Iterator[Block]:
+    yield Block.of(column_types.typed(table, readings))
+
+
+def _declared_kind(word: str) -> Kind:
+    """Give the kind of cell that a type such as `int` or `[]double` declares."""
+    item = _DECLARED[word.removeprefix(_LIST)]
+    if not word.startswith(_LIST) or item.pattern is None:
+        return item
+    pattern = _FINITE if item == NUMBER else item.pattern
+    return Kind(rf"({pattern})(\s*,\s*({pattern}))*", f"a list of {word.removeprefix(_LIST)}")
+
+
+def _with_lists(lists: Mapping[str, str], table: pa.Table, options: Options) -> Iterator[Block]:
+    """Split the cells of the columns that are declared as lists. The others are typed already."""
+    block = Block.of(table)
     for name, word in lists.items():
         items = pc.split_pattern_regex(table[name].combine_chunks(), r"\s*,\s*").fill_null([])
-        block |= {name: items.cast(pa.list_(_DECLARED[word].type))}
+        block |= {name: items.cast(pa.list_(_DECLARED[word.removeprefix(_LIST)].type))}
     yield block
 
 
-def _declared(loader: Loader, names: Sequence[str], types: Sequence[str]) -> Loader:
-    kinds: dict[str, Kind] = {}
-    for name, word in zip(names, types, strict=True):
-        kinds[name] = item = _DECLARED[word.removeprefix("[]")]
-        if word[0] == "[" and (one := _FINITE if item == NUMBER else item.pattern):
-            kinds[name] = Kind(rf"({one})(\s*,\s*({one}))*", f"a list of {word[2:]}")
-    readings = {x: y if y[0] == "[" else "text" for x, y in zip(names, types, strict=True)}
-    columns = {name: optional(kind) for name, kind in kinds.items()}
-    return replace(loader, columns=columns, convert=functools.partial(_converted, readings))
-
-
 def _form(layout: headers.Layout, types: list[str] | None) -> object:
-    """What the files of one table must share."""
+    """Give what the files of one table must share."""
     names = () if layout.separator == headers.JSON else layout.names
     return layout.separator, dict(zip(names, types or names, strict=True))
 
 
+def _table_name(source: Source) -> str:
+    stem = re.sub(r"[^a-z0-9]+", "_", os.path.basename(source.name).lower().split(".")[0])
+    name = stem if stem[:1].isalpha() else f"table_{stem}"
+    return name.rstrip("_")[:_LONGEST_NAME]
+
+
 def _survey(loader: Loader, sources: Sequence[Source], options: Options) -> Loader:
+    """Adapt the loader to the types that the files declare, or else to those that they show."""
+    first = sources[0]
     survey = column_types.Survey(options)
-    (layout, pieces), types = _open(sources[0], options)
+    (layout, pieces), types = _open(first, options)
+    own_layout, own_types = layout, types
     for source in sources:
-        (own, pieces), told = _open(source, options) if source.number else ((layout, pieces), types)
-        if _form(own, told) != _form(layout, types):
+        if source is not first:
+            (own_layout, pieces), own_types = _open(source, options)
+        if _form(own_layout, own_types) != _form(layout, types):
             raise InputError(
-                f"{source.name} has other columns or separators than {sources[0].name};"
+                f"{source.name} has other columns or separators than {first.name};"
                 " load it on its own"
             )
-        for piece in () if types else pieces:
-            survey.add(source.name, own, cells.cut(piece, own))
-    headers.warn_if_unnamed(sources[0].name, layout, options)
-    found = survey.found
-    known = list(found) or layout.names
-    stem = re.sub(r"[^a-z0-9]+", "_", os.path.basename(sources[0].name).lower().split(".")[0])
-    loader = replace(
-        loader,
-        schema=Schema("table", {}, tuple(headers.column_named(x, known) for x in options.sort)),
-        table=(stem if stem[:1].isalpha() else f"table_{stem}").rstrip("_")[:80],
-    )
-    lists = {x for x, y in zip(known, types or (), strict=False) if y[0] == "["}
-    lists |= {x for x, y in found.items() if y and y <= set(values.LISTS)}
-    if unfit := lists & set(loader.schema.sort):
-        raise UsageError(f"column {min(unfit)} holds lists; --sort by another")
-    if types:
-        return _declared(loader, known, types)
-    readings = survey.decide(sources[0].name, layout)
-    return replace(loader, convert=functools.partial(_converted, readings))
+        if not types:
+            for piece in pieces:
+                survey.add(source.name, own_layout, cells.cut(piece, own_layout))
+    headers.warn_if_unnamed(first.name, layout, options)
+
+    names = list(survey.found) or layout.names
+    declared = dict(zip(names, types, strict=True)) if types else {}
+    lists = {name: word for name, word in declared.items() if word.startswith(_LIST)}
+    sort = tuple(headers.column_named(name, names) for name in options.sort)
+    for name in sorted(sort):
+        readings = survey.found.get(name)
+        if name in lists or (readings and readings <= set(values.LISTS)):
+            raise UsageError(f"column {name} holds lists; --sort by another")
+    loader = replace(loader, schema=Schema("table", {}, sort), table=_table_name(first))
+    if declared:
+        columns = {name: optional(_declared_kind(word)) for name, word in declared.items()}
+        return replace(loader, columns=columns, convert=functools.partial(_with_lists, lists))
+    return replace(loader, convert=functools.partial(_typed, survey.decide(first.name, layout)))
 
 
 LOADERS = [

@@ -1,1 +1,5 @@
-"""Carry out the stages of a load, from landing to the master zone."""
+"""Carry out the stages of a load.
+
+`landing` checks and converts the files, `master` sorts their records into parts, and
+`publication` commits every zone. `releases` checks the name that a load would take.
+"""

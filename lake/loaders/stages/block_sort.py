@@ -10,9 +10,11 @@ from omicwb.lake.loaders import texts
 from omicwb.lake.loaders.blocks import Block, join
 from omicwb.lake.loaders.texts import Numbers
 
+_KEY_BITS = 63  # of one integer, into which the ranks of all columns and the row number are packed
+
 
 def ranks(column: pa.Array, folded: bool = False) -> Numbers:
-    """Small numbers that are in the values' order, and equal only where those are."""
+    """Number values in their order, with small numbers. `folded` sorts them as in capitals."""
     if texts.is_coded(column):
         return np.asarray(ranks(column.dictionary, folded).take(column.indices.to_numpy()))
     if pa.types.is_signed_integer(column.type) and not column.null_count:
@@ -33,16 +35,16 @@ def ranks(column: pa.Array, folded: bool = False) -> Numbers:
 
 
 def _by_ranks(block: Block, names: Sequence[str], ids: Collection[str]) -> tuple[Numbers, Numbers]:
-    """The stable order, and whether each row of it differs from the one before."""
+    """Find the stable order, and whether each row of it differs from the one before."""
     bits, keys = block.rows.bit_length(), np.zeros(block.rows, np.int64)
     for name in names:
         places = ranks(block.values[name], name in ids)
         size = int(places.max()) + 1
-        if (int(keys.max()) + 1) * size >> 63:
+        if ((int(keys.max()) + 1) * size).bit_length() > _KEY_BITS:
             keys = np.unique(keys, return_inverse=True)[1]
         keys *= size
         keys += places
-    if int(keys.max()) >> 63 - bits:
+    if int(keys.max()).bit_length() + bits > _KEY_BITS:
         keys = np.unique(keys, return_inverse=True)[1]
     keys <<= bits
     order = texts.sort_with_rows(keys, bits)
@@ -50,7 +52,7 @@ def _by_ranks(block: Block, names: Sequence[str], ids: Collection[str]) -> tuple
 
 
 def order_of(block: Block, names: Sequence[str], ids: Collection[str]) -> Numbers:
-    """The stable order by `names`. Those that are `ids` sort as if they were in capitals."""
+    """Find the stable order by `names`. Those that are `ids` sort as if they were in capitals."""
     names = [x for x in names if x in block.arrays]
     if len(names) == 1 and pa.types.is_string((keys := block.values[names[0]]).type):
         keys = keys.fill_null("") if keys.null_count else keys
@@ -59,7 +61,7 @@ def order_of(block: Block, names: Sequence[str], ids: Collection[str]) -> Number
 
 
 def _unions(lists: pa.Array, groups: Numbers, count: int) -> pa.Array:
-    """For each group of rows, the distinct items of their lists, in order."""
+    """List, for each group of rows, the distinct items of their lists, in order."""
     owners = pa.array(groups[np.asarray(pc.list_parent_indices(lists))])
     items = Block({"owner": owners, "item": lists.flatten()}, len(owners))
     if items.rows:
@@ -69,32 +71,50 @@ def _unions(lists: pa.Array, groups: Numbers, count: int) -> pa.Array:
     return pa.ListArray.from_arrays(offsets.astype(np.int32), items.values["item"], lists.type)
 
 
-def merged(block: Block, names: Sequence[str], ids: Collection[str]) -> Block:
-    """Sorted, with one row for all that agree in `names`: the best, with all lists and flags."""
-    order, first = _by_ranks(block, [x for x in names if x in block.arrays], ids)
-    starts = np.flatnonzero(first)
+def _best_rows(scores: pa.Array, order: Numbers, is_first: Numbers) -> Numbers:
+    """Choose from each group of the sorted rows the first with the highest score."""
+    starts = np.flatnonzero(is_first)
     chosen = order[starts]
+    ordered = (scores.fill_null(-np.inf) if scores.null_count else scores).to_numpy().take(order)
+    if ((ordered[1:] > ordered[:-1]) & ~is_first[1:]).any():  # repeats mostly agree
+        groups = is_first.cumsum(dtype=np.int32) - 1
+        is_best = ordered == np.maximum.reduceat(ordered, starts)[groups]
+        chosen[groups[is_best][::-1]] = order[is_best][::-1]
+    return np.asarray(chosen)
+
+
+def _any_true(flags: pa.Array, order: Numbers, starts: Numbers) -> pa.Array:
+    """Merge each group's flags: true if any is, and null if all are."""
+    numbers = flags.cast(pa.int8()).fill_null(-1).to_numpy()
+    highest = np.maximum.reduceat(numbers[order], starts)
+    return pa.array(highest > 0, mask=highest < 0)
+
+
+def merged(block: Block, names: Sequence[str], ids: Collection[str]) -> Block:
+    """Sort a block, and merge the rows that agree in `names`.
+
+    A merged row is the one with the best score, with the list items and flags of them all.
+    """
+    order, is_first = _by_ranks(block, [name for name in names if name in block.arrays], ids)
+    starts = np.flatnonzero(is_first)
     if "score" in block.arrays and len(starts) < block.rows:
-        scores = block.values["score"]
-        scores = (scores.fill_null(-np.inf) if scores.null_count else scores).to_numpy().take(order)
-        if ((scores[1:] > scores[:-1]) & ~first[1:]).any():  # repeats mostly agree
-            groups = first.cumsum(dtype=np.int32) - 1
-            better = scores == np.maximum.reduceat(scores, starts)[groups]
-            chosen[groups[better][::-1]] = order[better][::-1]
-    lists = {x: y for x, y in block.arrays.items() if pa.types.is_list(y.type)}
-    flags = {x: y for x, y in block.arrays.items() if y.type == pa.bool_() and x not in names}
+        chosen = _best_rows(block.arrays["score"], order, is_first)
+    else:
+        chosen = order[starts]
+    lists = [name for name, array in block.arrays.items() if pa.types.is_list(array.type)]
+    rows = block.select([name for name in block.values if name not in lists])[chosen]
+    for name, array in block.arrays.items():
+        if array.type == pa.bool_() and name not in names:
+            rows |= {name: _any_true(array, order, starts)}
     if lists:
         groups = np.empty(block.rows, np.int32)
-        groups[order] = first.cumsum(dtype=np.int32) - 1
-    flat = block.select([x for x in block.values if x not in lists])[chosen]
-    for name, flag in flags.items():  # null, false and true are -1, 0 and 1
-        most = np.maximum.reduceat(flag.cast(pa.int8()).fill_null(-1).to_numpy()[order], starts)
-        flat |= {name: pa.array(most > 0, mask=most < 0)}
-    return flat | {x: _unions(y, groups, len(starts)) for x, y in lists.items()}
+        groups[order] = is_first.cumsum(dtype=np.int32) - 1
+        rows |= {name: _unions(block.arrays[name], groups, len(starts)) for name in lists}
+    return rows
 
 
 def ranges_of(keys: Block, edges: Block, ids: Collection[str]) -> Numbers:
-    """For each row, how many of the sorted `edges` are at or before it."""
+    """Count, for each row, the sorted `edges` that are at or before it."""
     names, kind = list(edges.values), np.min_scalar_type(edges.rows)
     if len(names) == 1 and texts.is_coded(coded := keys.values[names[0]]):
         distinct = Block({names[0]: coded.dictionary}, len(coded.dictionary))

@@ -1,4 +1,4 @@
-"""The first stage of a load: each piece of a file becomes JSON Lines, and a spill for master."""
+"""Land a load's files: each piece becomes JSON Lines, and is spilled for the master table."""
 
 import pickle
 from collections import Counter, defaultdict
@@ -20,11 +20,12 @@ from omicwb.lake.loaders import blocks, texts
 from omicwb.lake.loaders.blocks import Block
 from omicwb.lake.loaders.loader import Loader, Options
 from omicwb.lake.loaders.schemas import INTERACTIONS
-from omicwb.lake.loaders.stages import block_sort, spill, validation
+from omicwb.lake.loaders.stages import block_sort, json_lines, spill, validation
 from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.readers.tabular import cells, headers
 from omicwb.lake.readers.tabular.headers import Layout
 from omicwb.lake.readers.tabular.text import Fault
+from omicwb.lake.scratch.spill import MemoryAllowance
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination, write_file
 
@@ -38,11 +39,13 @@ REJECTS = pa.schema(
 
 @dataclass(frozen=True)
 class Job:
+    """What every task of the landing stage needs. `folder` is in scratch."""
+
     loader: Loader
     options: Options
     allow_rejects: bool
     folder: str
-    room: spill.Room | None = None
+    allowance: MemoryAllowance | None = None
 
 
 @dataclass
@@ -60,28 +63,31 @@ class Landed:
     aside: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, other: "Landed") -> None:
+        """Add what the following pieces gave."""
         self.lines += other.lines
         self.types |= other.types
-        for name in "parts", "rejects", "slices", "aside":
-            getattr(self, name).extend(getattr(other, name))
+        self.parts += other.parts
+        self.rejects += other.rejects
+        self.slices += other.slices
+        self.aside += other.aside
         self.left_out += other.left_out
         self.first_fault = self.first_fault or other.first_fault
         for name, values in other.distinct.items():
             self.distinct[name] |= values
 
 
-def _write_lines(job: Job, name: str, some: Sequence[Block]) -> Part:
+def _write_lines(job: Job, name: str, records: Sequence[Block]) -> Part:
     codec = pa.Codec("zstd", 1)
     with write_file(Destination(job.folder, "", False), f"{name}.jsonl.zst") as sink:
-        for block in some:
-            for text in block.json_lines():
+        for block in records:
+            for text in json_lines.encode(block):
                 cuts = range(0, len(text), FRAME_BYTES)
                 sink.write(b"".join(codec.compress(text[at : at + FRAME_BYTES]) for at in cuts))
-    return sink.part(sum(block.rows for block in some))
+    return sink.part(sum(block.rows for block in records))
 
 
 def _conformed(block: Block, job: Job, absent: set[str]) -> Block:
-    """With the schema's columns first, and in their types."""
+    """Put the schema's columns first, in their types. Drop the `absent` ones of the loader."""
     schema, values = job.loader.schema, {}
     for name, kind in schema.columns.items():
         value, kind = block.values.get(name), frames.sql_type(kind)
@@ -92,8 +98,10 @@ def _conformed(block: Block, job: Job, absent: set[str]) -> Block:
             values[name] = pa.scalar(value.as_py() if isinstance(value, pa.Scalar) else value, kind)
         else:
             values[name] = value if texts.is_coded(value) else value.cast(kind)
-    more = {x: y for x, y in block.values.items() if x not in values and x not in absent}
-    return Block(values | more, block.rows)
+    for name, value in block.values.items():
+        if name not in absent:
+            values.setdefault(name, value)
+    return Block(values, block.rows)
 
 
 def _other_species(block: Block, job: Job) -> Block:
@@ -111,13 +119,13 @@ def _other_species(block: Block, job: Job) -> Block:
 
 
 def _lesser_first(block: Block) -> Block:
-    """An undirected pair is the same pair whichever way a source writes it."""
+    """Put an undirected pair's lesser id first, whichever way its source writes it."""
     ends, swapped = INTERACTIONS.ids, dict[str, Any]()
     if all(texts.is_coded(block.values[x]) for x in ends):
         both = texts.concat([block.values[x] for x in ends])
         codes = both.indices.to_numpy().reshape(2, -1)
-        swap = pa.array(np.greater(*block_sort.ranks(both.dictionary).astype(np.int32).take(codes)))
-        swap = pc.and_not(swap, block.values["directed"])
+        ranks = block_sort.ranks(both.dictionary).astype(np.int32).take(codes)
+        swap = pc.and_not(pa.array(ranks[0] > ranks[1]), block.values["directed"])
         for end, (a, b) in zip(ends, (codes, codes[::-1]), strict=True):
             swapped[end] = texts.coded(pc.if_else(swap, b, a), both.dictionary)
     else:
@@ -131,9 +139,10 @@ def _lesser_first(block: Block) -> Block:
 
 
 def _for_master(records: Iterable[Block], job: Job, landed: Landed) -> Iterator[Block]:
+    """Split the records that master takes by partition, and tally the rest in `landed`."""
     schema = job.loader.schema
     marks = [LEFT_OUT] if schema.columns else []  # a user's table may have any column
-    for block in (y for x in records for y in x.split(marks)):
+    for block in (part for whole in records for part in whole.split(marks)):
         if marks and (reason := block.values.get(LEFT_OUT)) is not None:
             if reason.is_valid:
                 landed.left_out[reason.as_py()] += block.rows
@@ -151,30 +160,32 @@ def _rejects(source: Source, faults: list[Fault]) -> Block:
 
 
 def land(job: Job, source: Source, layout: Layout, number: int, piece: cells.Piece) -> Landed:
+    """Check and convert one piece, write its records, and spill those that master takes."""
     loader, name = job.loader, f"{source.number:04d}-{number:06d}"
     piece = cells.cut(piece, layout)
     rows, faults = validation.check(piece, loader, layout)
     aside = [*(() if number else layout.aside), *piece.aside]
     landed = Landed(len(rows) + len(faults), aside=headers.report_set_aside(source.name, aside))
     if faults:
-        line, cause, _ = min(faults)
-        landed.first_fault = f"{source.name}, line {line:,}: {cause}"
+        landed.first_fault = min(faults).message(source.name)
         if not job.allow_rejects:
             raise InputError(f"{landed.first_fault}; or set such rows aside with --allow-rejects")
         landed.rejects.append(_write_lines(job, f"rejects-{name}", [_rejects(source, faults)]))
     if not len(rows):
         return landed
     if isinstance(loader.convert, str):
-        made = [Block.of(blocks.query(loader.convert, rows, **vars(job.options)))]
+        converted = [Block.of(blocks.query(loader.convert, rows, **vars(job.options)))]
     else:
-        made = list(loader.convert(rows, job.options))
+        converted = list(loader.convert(rows, job.options))
     absent = set(loader.columns) - set(layout.names)
-    if records := [_other_species(_conformed(x, job, absent), job) for x in made if x.rows]:
-        landed.types = {x: y for block in records for x, y in block.types.items()}
+    records = [_conformed(block, job, absent) for block in converted if block.rows]
+    records = [_other_species(block, job) for block in records]
+    if records:
+        landed.types = {column: kind for block in records for column, kind in block.types.items()}
         landed.parts.append(_write_lines(job, f"part-{name}", records))
         kept = _for_master(records, job, landed)
         landed.slices = spill.write(
-            f"{job.folder}/spill-{name}", kept, loader.schema.keys, job.room
+            f"{job.folder}/spill-{name}", kept, loader.schema.keys, job.allowance
         )
     return landed
 
@@ -185,23 +196,26 @@ def _pieces(job: Job, source: Source) -> Iterator[tuple[Source, Layout, int, cel
         yield source, layout, number, piece
 
 
-def land_here(job: Job, sources: Sequence[Source], threads: int, room: int) -> list[Landed]:
-    """On one machine, pieces pass from the thread that inflates to the others in memory."""
-    job = replace(job, room=spill.Room(room))
+def land_here(job: Job, sources: Sequence[Source], threads: int, held_bytes: int) -> list[Landed]:
+    """Land files on one machine, where pieces pass between threads in memory."""
+    job = replace(job, allowance=MemoryAllowance(held_bytes))
     pieces = (piece for source in sources for piece in _pieces(job, source))
     return list(map_ahead(lambda piece: land(job, *piece), pieces, threads, threads))
 
 
 def cut_source(job: Job, source: Source) -> list[str]:
+    """Cut a file into pieces in scratch, for other workers to land. Return their URLs."""
     urls = []
-    for piece in _pieces(job, source):
-        urls.append(url := f"{job.folder}/piece-{source.number}-{piece[2]}")
+    for number, piece in enumerate(_pieces(job, source)):
+        url = f"{job.folder}/piece-{source.number}-{number}"
+        urls.append(url)
         with files.explained(f"write {url}"), files.open_write(url) as file:
             pickle.dump(piece, file)
     return urls
 
 
 def land_stored(job: Job, url: str) -> Landed:
+    """Land a piece that `cut_source` wrote."""
     with files.explained(f"read {url}"):
         piece = pickle.loads(files.read_bytes(url))
     landed = land(job, *piece)
@@ -210,10 +224,11 @@ def land_stored(job: Job, url: str) -> Landed:
 
 
 def land_all(job: Job, sources: Sequence[Source], runner: Runner) -> Landed:
+    """Land every file, on this machine's threads or on a cluster."""
     graph, size = Graph(), sum(source.size or 0 for source in sources)
     if runner.client is None:
-        room = min(HELD_BYTES, runner.task_memory // 4) * (size <= HELD_BYTES)
-        task = graph.add(land_here, job, sources, runner.threads, room)
+        held_bytes = min(HELD_BYTES, runner.task_memory // 4) if size <= HELD_BYTES else 0
+        task = graph.add(land_here, job, sources, runner.threads, held_bytes)
         [results] = runner.run(graph, [task], "Reading", size, "B")
     else:
         cuts = [graph.add(cut_source, job, source) for source in sources]

@@ -1,4 +1,4 @@
-"""The second stage of a load: spilled blocks become the sorted parts of a master table.
+"""Sort spilled blocks into the parts of a master table.
 
 One task sorts and writes each partition. A partition too large for that is first divided into
 ranges of its key, at values drawn from samples.
@@ -7,7 +7,7 @@ ranges of its key, at values drawn from samples.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,11 +26,14 @@ from omicwb.lake.tables.sorted_parts import write_ordered
 
 MEMORY_SHARE = 0.9
 MOST_TASK_MEMORY = 1 << 30  # keeps a column of text within Arrow's 2 GB
+GROUPS_IN_BATCH = 8
 RANGE_SHARE = 0.4  # samples are uneven, and smaller ranges sort faster
 
 
 @dataclass(frozen=True)
 class Target:
+    """The table that is being written. `defaults` fill the columns that a block lacks."""
+
     schema: Schema
     columns: pa.Schema
     defaults: dict[str, Any]
@@ -38,11 +41,13 @@ class Target:
     destination: Destination
     scratch: str
 
-    def read(self, slices: Sequence[Slice]) -> list[Block]:
-        return spill.read(slices, self.columns, self.defaults)
+    def read(self, slices: Sequence[Slice]) -> Block:
+        """Read spilled slices as one block, with all of the table's columns."""
+        return blocks.join(spill.read(slices, self.columns, self.defaults))
 
 
 def layout_of(schema: Schema, format: str) -> Layout:
+    """Give the layout in which a schema's tables are stored."""
     orders = [(*schema.partition, *order) for order in schema.orders]
     sizes = (schema.group_rows, schema.part_rows) if schema.sort else (None, None)
     return Layout(orders, schema.partition, schema.ids, format, *sizes)
@@ -50,40 +55,43 @@ def layout_of(schema: Schema, format: str) -> Layout:
 
 def divide(target: Target, number: int, slices: list[Slice], edges: Block) -> list[Slice]:
     """Spill the rows again, as one slice for each range. A row at an edge begins a range."""
-    rows = blocks.join(target.read(slices))
+    rows = target.read(slices)
     ranges = block_sort.ranges_of(rows.select(list(edges.values)), edges, target.schema.ids)
-    by_range, ends = (
-        np.argsort(ranges, kind="stable"),
-        np.bincount(ranges, minlength=edges.rows + 1),
-    )
-    parts = (rows[x] for x in np.split(by_range, ends.cumsum()[:-1]))
-    made = spill.write(f"{target.scratch}/range-{number}", parts)
+    order = np.argsort(ranges, kind="stable")
+    ends = np.bincount(ranges, minlength=edges.rows + 1).cumsum()
+    parts = (rows[numbers] for numbers in np.split(order, ends[:-1]))
+    divided = spill.write(f"{target.scratch}/range-{number}", parts)
     advance(rows.rows)
-    return made
+    return divided
 
 
 def write(target: Target, number: int, order: int, slices: list[Slice]) -> list[Part]:
-    schema, rows = target.schema, blocks.join(target.read(slices))
-    given, names = rows.rows, schema.orders[order]
+    """Sort some rows into one of the schema's orders, merge any repeats, and write the parts."""
+    schema = target.schema
+    rows = target.read(slices)
+    unmerged, names = rows.rows, schema.orders[order]
     if schema.identity:
         rows = block_sort.merged(rows, [*names, *schema.identity], schema.ids)
     elif names:
         rows = rows[block_sort.order_of(rows, names, schema.ids)]
 
     def batches() -> Iterator[pa.RecordBatch]:
-        step = min(rows.rows, 8 * target.layout.sizes[0])
-        same = {x: rows[:step].column(x) for x in rows.values if x not in rows.arrays}
+        step = min(rows.rows, GROUPS_IN_BATCH * target.layout.sizes[0])
+        constants = {name: rows[:step].column(name) for name in rows.constants}
         for at in range(0, rows.rows, step):
-            some = rows[at : at + step]
-            columns = {x: y[: some.rows] for x, y in same.items()}
-            columns |= {x: some.column(x) for x in some.arrays}
-            yield pa.record_batch([columns[x] for x in target.columns.names], schema=target.columns)
-            advance(some.rows * given // rows.rows)
+            batch = rows[at : at + step]
+            columns = [
+                constants[name][: batch.rows] if name in constants else batch.column(name)
+                for name in target.columns.names
+            ]
+            yield pa.record_batch(columns, schema=target.columns)
+            advance(batch.rows * unmerged // rows.rows)
 
     return write_ordered(target.destination, number, batches(), target.layout, order, exact=True)
 
 
 def _batches(slices: Sequence[Slice], memory: float) -> Iterator[list[Slice]]:
+    """Group consecutive slices, so that each group can be sorted in `memory`."""
     batch, size = list[Slice](), 0
     for one in slices:
         if batch and size + one.memory > memory:
@@ -91,10 +99,12 @@ def _batches(slices: Sequence[Slice], memory: float) -> Iterator[list[Slice]]:
             batch, size = [], 0
         batch.append(one)
         size += one.memory
-    yield batch
+    if batch:
+        yield batch
 
 
 def _edges(schema: Schema, order: int, slices: Sequence[Slice], count: int) -> Block:
+    """Choose keys that divide the rows into `count` ranges of about equal size."""
     names = schema.orders[order]
     sample = blocks.join([x.view(x.sample).select(names) for x in slices if x.sample])
     places = np.arange(1, count) * sample.rows // count
@@ -104,40 +114,66 @@ def _edges(schema: Schema, order: int, slices: Sequence[Slice], count: int) -> B
 
 
 def _partitions(schema: Schema, slices: list[Slice]) -> list[list[Slice]]:
-    found = defaultdict(list)
-    for one in slices + [x.mirrored() for x in slices if schema.mirrored]:
+    partitions = defaultdict(list)
+    mirrors = [one.mirrored() for one in slices] if schema.mirrored else []
+    for one in slices + mirrors:
         values = one.view(Block(one.constants, 0)).values
-        found[tuple(str(values[x].as_py()) for x in schema.partition)].append(one)
-    return [found[key] for key in sorted(found)]
+        partitions[tuple(str(values[x].as_py()) for x in schema.partition)].append(one)
+    return [partitions[key] for key in sorted(partitions)]
 
 
-def _light(slices: Sequence[Slice]) -> list[Slice]:
+def _without_samples(slices: Sequence[Slice]) -> list[Slice]:
     return [replace(x, sample=None) for x in slices]
 
 
-def write_all(target: Target, slices: list[Slice], runner: Runner) -> list[Part]:
-    schema, graph = target.schema, Graph()
-    memory = min(runner.task_memory, MOST_TASK_MEMORY) * MEMORY_SHARE
-    shared, dividing, divided = graph.share(target), list[Any](), 0
-    plan: list[tuple[int, list[Slice], range]] = []  # an order, and its slices or dividing tasks
-    for order, names in enumerate(schema.orders):
-        for partition in _partitions(schema, slices):
-            size, first = sum(x.memory for x in partition), len(dividing)
-            if names and size > memory:
-                edges = _edges(schema, order, partition, int(size / memory / RANGE_SHARE) + 1)
-                for batch in _batches(_light(partition), memory * RANGE_SHARE):
-                    dividing.append(graph.add(divide, shared, len(dividing), batch, edges))
-                divided += sum(x.rows for x in partition)
-            plan.append((order, _light(partition), range(first, len(dividing))))
-    ranges = runner.run(graph, dividing, "Dividing", divided, "row") if dividing else []
+class _Partition(NamedTuple):
+    """The rows of one partition, for one of the schema's orders."""
 
-    graph, writing, total = Graph(), list[Any](), 0
+    order: int
+    slices: list[Slice]
+
+
+def _divided(
+    target: Target, partitions: list[_Partition], memory: float, runner: Runner
+) -> Iterator[_Partition]:
+    """Give the partitions in order, and each that is too large for `memory` as its ranges."""
+    schema, graph = target.schema, Graph()
     shared = graph.share(target)
-    for order, partition, tasks in plan:
-        for whole in zip(*(ranges[x] for x in tasks), strict=True) if tasks else [partition]:
-            filled = [x for x in whole if x.rows]
-            total += sum(x.rows for x in filled)
-            # A range outgrows memory only if it has one key, and so may be cut anywhere.
-            for batch in _batches(filled, np.inf if schema.identity else memory) if filled else ():
-                writing.append(graph.add(write, shared, len(writing), order, batch))
-    return [part for some in runner.run(graph, writing, "Sorting", total, "row") for part in some]
+    tasks: list[Any] = []
+    task_numbers, rows = [], 0
+    for order, slices in partitions:
+        first, size = len(tasks), sum(one.memory for one in slices)
+        if schema.orders[order] and size > memory:
+            edges = _edges(schema, order, slices, int(size / memory / RANGE_SHARE) + 1)
+            for batch in _batches(_without_samples(slices), memory * RANGE_SHARE):
+                tasks.append(graph.add(divide, shared, len(tasks), batch, edges))
+            rows += sum(one.rows for one in slices)
+        task_numbers.append(range(first, len(tasks)))
+    results = runner.run(graph, tasks, "Dividing", rows, "row") if tasks else []
+
+    for (order, slices), numbers in zip(partitions, task_numbers, strict=True):
+        if not numbers:
+            yield _Partition(order, _without_samples(slices))
+        for one_range in zip(*(results[number] for number in numbers), strict=True):
+            yield _Partition(order, [one for one in one_range if one.rows])
+
+
+def write_all(target: Target, slices: list[Slice], runner: Runner) -> list[Part]:
+    """Write the spilled rows as the parts of a master table, once for each of its orders."""
+    schema = target.schema
+    memory = min(runner.task_memory, MOST_TASK_MEMORY) * MEMORY_SHARE
+    partitions = [
+        _Partition(order, partition)
+        for order in range(len(schema.orders))
+        for partition in _partitions(schema, slices)
+    ]
+    graph = Graph()
+    shared = graph.share(target)
+    tasks: list[Any] = []
+    rows = 0
+    for order, to_sort in _divided(target, partitions, memory, runner):
+        rows += sum(one.rows for one in to_sort)
+        # A range outgrows memory only if it has one key, and so may be cut anywhere.
+        for batch in _batches(to_sort, np.inf if schema.identity else memory):
+            tasks.append(graph.add(write, shared, len(tasks), order, batch))
+    return [part for parts in runner.run(graph, tasks, "Sorting", rows, "row") for part in parts]

@@ -4,10 +4,11 @@ import logging
 import os
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from omicwb.errors import UsageError
-from omicwb.lake.catalog.names import Name
-from omicwb.lake.facade import Lake
+from omicwb.lake.catalog import Catalog
+from omicwb.lake.store.names import Name
 
 log = logging.getLogger("omicwb")
 
@@ -15,20 +16,26 @@ FORMATS = ("sif", "mitab", "bed", "gaf")
 """The loaders that read a format, in which anyone's data may come, and not one source."""
 
 
+class Label(NamedTuple):
+    """The name, version and taxon that the tables of one load share."""
+
+    name: str
+    version: object
+    taxon: int | None
+
+
 def _undated(urls: Iterable[str]) -> set[str]:
-    """The names of files, without their extensions and the numbers that a release changes."""
+    """Strip the names of files of their extensions, and the numbers that a release changes."""
     names = (os.path.basename(url.partition("?")[0]).lower() for url in urls)
     unnumbered = (re.sub(r"v?\d+(\.\d+)*", "", name) for name in names)
     return {re.sub(r"[\W_]", "", name.partition(".")[0]) for name in unnumbered}
 
 
-def check_same_data(
-    lake: Lake, loader: str, label: tuple[str, object, int | None], urls: Iterable[str]
-) -> None:
+def check_same_data(lake: Catalog, loader: str, label: Label, urls: Iterable[str]) -> None:
     """Check a load that has no --name against the table that it would be a version of.
 
     Only a table's newest version is searched, so a second network under the first one's name
-    would hide it. `label` is the name, version and taxon that the load would have.
+    would hide it.
     """
     name, version, taxon = label
     for table in lake.tables(f"master.{name}"):

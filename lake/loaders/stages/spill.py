@@ -1,7 +1,5 @@
-"""Blocks between the stages of a load: in scratch files, or the first few in memory."""
+"""Keep blocks between the stages of a load, with the samples by which their sort is planned."""
 
-import contextlib
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,114 +7,82 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.lake.fs import files
 from omicwb.lake.loaders import texts
 from omicwb.lake.loaders.blocks import Block
-from omicwb.lake.scratch import checksummed
+from omicwb.lake.scratch.spill import MemoryAllowance, SpilledBatch, read_batches, write_batches
 
-SAMPLE_STEP = 1024
+SAMPLE_STEP = 1024  # rows for each one that is sampled
 GOLDEN = (5**0.5 - 1) / 2  # whose multiples fall evenly, and in step with no pattern of rows
 SORT_BYTES = 40  # for each row, beside the row itself
 
 
 @dataclass(frozen=True)
 class Slice:
-    """Where a block lies, and what the driver needs to plan with it."""
+    """A spilled block: where its arrays lie, and what the driver needs to plan with it."""
 
-    url: str
-    start: int
-    size: int
-    checksum: int
+    batch: SpilledBatch
     rows: int
-    stored: tuple[str, ...]
+    names: tuple[str, ...]
     constants: dict[str, Any]
+    """The columns that have one value, which are not in `batch`."""
     sample: Block | None
-    held: pa.RecordBatch | None = None
-    """Its arrays, if they were never written."""
     renamed: dict[str, str] = field(default_factory=dict)
 
     @property
     def memory(self) -> int:
-        return 2 * self.size + SORT_BYTES * self.rows
+        """The bytes that it takes to sort."""
+        return 2 * self.batch.size + SORT_BYTES * self.rows
 
     def view(self, block: Block) -> Block:
-        return Block({self.renamed.get(x, x): y for x, y in block.values.items()}, block.rows)
+        """Give some of this slice's rows under the column names that they are to have."""
+        values = {self.renamed.get(name, name): value for name, value in block.values.items()}
+        return Block(values, block.rows)
 
     def mirrored(self) -> "Slice":
-        """The same rows, with each `from_` column in the place of its `to_` column."""
-        ends = [x[5:] for x in (*self.stored, *self.constants) if x.startswith("from_")]
-        pairs = {f"from_{x}": f"to_{x}" for x in ends}
-        return replace(self, renamed=pairs | {b: a for a, b in pairs.items()})
+        """Give the same rows, with each `from_` column in the place of its `to_` column."""
+        renamed = {}
+        for name in self.names:
+            if name.startswith("from_"):
+                twin = "to_" + name.removeprefix("from_")
+                renamed |= {name: twin, twin: name}
+        return replace(self, renamed=renamed)
 
 
-class Room:
-    """Bytes that the threads of one machine may keep. A small load then needs no spill file."""
-
-    def __init__(self, size: int) -> None:
-        self._left, self._lock = size, threading.Lock()
-
-    def claim(self, size: int) -> bool:
-        with self._lock:
-            self._left -= size
-            return self._left >= 0
-
-
-def _serialized(batch: pa.RecordBatch) -> pa.Buffer:
-    """With its dictionaries. The size is found first, since a growing buffer is copied often."""
-
-    def write_to(sink: Any) -> Any:
-        with pa.ipc.new_stream(sink, batch.schema) as stream:
-            stream.write_batch(batch)
-        return sink
-
-    data = pa.allocate_buffer(write_to(pa.MockOutputStream()).size())
-    write_to(pa.FixedSizeBufferWriter(data))
-    return data
+def _sample(block: Block, names: Sequence[str]) -> Block | None:
+    if not names or not block.rows:
+        return None
+    spread = (np.arange(block.rows / SAMPLE_STEP) + 1) * GOLDEN % 1
+    sample = block.select(names)[(spread * block.rows).astype(np.int64)]
+    return sample | {name: sample.column(name) for name in sample.arrays}
 
 
 def write(
-    url: str, blocks: Iterable[Block], sampled: Sequence[str] = (), room: Room | None = None
+    url: str,
+    blocks: Iterable[Block],
+    sampled: Sequence[str] = (),
+    allowance: MemoryAllowance | None = None,
 ) -> list[Slice]:
-    slices, start, file = [], 0, None
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(files.explained(f"write {url}", "choose another --scratch"))
+    """Spill blocks to one file, and keep a sample of the columns `sampled`."""
+    facts = []
+
+    def batches() -> Iterator[pa.RecordBatch]:
         for block in blocks:
-            batch = pa.record_batch({name: texts.compact(x) for name, x in block.arrays.items()})
-            stored = tuple(batch.schema.names)
-            constants = {x: y for x, y in block.values.items() if x not in block.arrays}
-            spread = (np.arange(block.rows / SAMPLE_STEP) + 1) * GOLDEN % 1
-            few = block.select(sampled)[(spread * block.rows).astype(np.int64)]
-            few |= {name: few.column(name) for name in few.arrays}
-            facts = block.rows, stored, constants, few if sampled and few.rows else None
-            if room and room.claim(batch.get_total_buffer_size()):
-                slices.append(Slice(url, 0, batch.nbytes, 0, *facts, batch))
-                continue
-            file = file or stack.enter_context(files.open_write(url))
-            file.write(data := _serialized(batch))
-            slices.append(Slice(url, start, len(data), checksummed.checksum(url, data), *facts))
-            start += len(data)
-    return slices
+            facts.append(
+                (block.rows, tuple(block.values), block.constants, _sample(block, sampled))
+            )
+            arrays = {name: texts.compact(array) for name, array in block.arrays.items()}
+            yield pa.record_batch(arrays)
 
-
-def _batches(slices: Sequence[Slice]) -> Iterator[pa.RecordBatch]:
-    buffers = [pa.allocate_buffer(x.size) for x in slices]
-    pairs = list(zip(slices, buffers, strict=True))
-    with files.explained(f"read {slices[0].url}"):
-        files.read_ranges([(x.url, x.start, memoryview(y).cast("B")) for x, y in pairs])
-    for one, buffer in pairs:
-        checksummed.check(one.url, checksummed.checksum(one.url, buffer) == one.checksum)
-        yield pa.ipc.open_stream(buffer).read_next_batch()
+    spilled = write_batches(url, batches(), allowance)
+    return [Slice(batch, *fact) for batch, fact in zip(spilled, facts, strict=True)]
 
 
 def read(slices: Sequence[Slice], schema: pa.Schema, defaults: dict[str, Any]) -> list[Block]:
-    """Each block with all the columns of `schema`. `defaults` stand in for those with no value."""
-    absent = {x.name: pa.scalar(defaults.get(x.name), x.type) for x in schema}
-    blocks, written = [], _batches([x for x in slices if x.held is None])
-    for one in slices:
-        batch = next(written) if one.held is None else one.held
-        constants = {x: y for x, y in one.constants.items() if y.is_valid}
-        arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
-        blocks.append(
-            Block(absent, one.rows) | one.view(Block(constants | arrays, one.rows)).values
-        )
+    """Read blocks with all the columns of `schema`. `defaults` fill those that have no value."""
+    absent = {field.name: pa.scalar(defaults.get(field.name), field.type) for field in schema}
+    blocks = []
+    for one, batch in zip(slices, read_batches([one.batch for one in slices]), strict=True):
+        values = {name: value for name, value in one.constants.items() if value.is_valid}
+        values |= dict(zip(batch.schema.names, batch.columns, strict=True))
+        blocks.append(Block(absent, one.rows) | one.view(Block(values, one.rows)).values)
     return blocks

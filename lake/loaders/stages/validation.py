@@ -13,6 +13,13 @@ from omicwb.lake.readers.tabular.cells import Cells
 from omicwb.lake.readers.tabular.headers import Layout
 from omicwb.lake.readers.tabular.text import Fault
 
+_SAMPLE_ROWS = 1 << 14
+_FEWEST_ROWS_PER_VALUE = 1.1  # at which it pays to find the distinct values
+
+
+def _has_repeats(cells: pa.Array) -> bool:
+    return len(cells.unique()) * _FEWEST_ROWS_PER_VALUE <= len(cells)
+
 
 def _converted(cells: pa.Array, kind: Kind) -> pa.Array:
     if kind == TRUTH:
@@ -25,39 +32,41 @@ def _converted(cells: pa.Array, kind: Kind) -> pa.Array:
 
 
 def _typed(cells: pa.Array, column: Column, separator: str) -> pa.Array:
-    """Null where a cell is empty, or is not of its kind."""
-    kind, coded = column.kind, None
+    """Convert a column, with null where a cell is empty or is not of its kind."""
+    kind, encoded = column.kind, None
     if kind.pattern is None:
         return cells
     # Ids come in runs, or from a few thousand, so each is matched and converted once.
-    if column.coded or len(cells[:16384].unique()) * 1.1 <= len(cells[:16384]):
-        coded = pc.dictionary_encode(cells)
-    distinct = cells if coded is None else coded.dictionary
+    if column.coded or _has_repeats(cells[:_SAMPLE_ROWS]):
+        encoded = pc.dictionary_encode(cells)
+    distinct = cells if encoded is None else encoded.dictionary
     fits = pc.match_substring_regex(distinct, f"^({kind.pattern})$")
     if not pc.all(fits, min_count=0).as_py():
         if kind == NUMBER and separator != ",":
             found = values.readings(cells, ["number,", "number."])
             if "number," in found and (separator == ";" or "number." not in found):
                 return values.convert(cells, "number,")
-        cells = pc.if_else(fits if coded is None else fits.take(coded.indices), cells, None)
-    elif coded is not None and kind.type != pa.string():
-        return _converted(distinct, kind).take(coded.indices)
+        cells = pc.if_else(fits if encoded is None else fits.take(encoded.indices), cells, None)
+    elif encoded is not None and kind.type != pa.string():
+        return _converted(distinct, kind).take(encoded.indices)
     elif column.coded:
-        return coded
+        return encoded
     return _converted(cells, kind)
 
 
+def _rows_where(mask: Any) -> list[int]:
+    return list(np.flatnonzero(mask.fill_null(False).to_numpy(zero_copy_only=False)).tolist())
+
+
 def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[Fault]]:
-    """The sound rows, with all of the loader's columns, and the faults of the others."""
-    given, causes, columns = piece.columns, dict[int, str](), {}
+    """Give the sound rows, with all of the loader's columns, and the faults of the others."""
+    given, columns = piece.columns, {}
+    causes: dict[int, str] = {}  # the first fault of each malformed row
     if not loader.columns:
         return given, piece.faults
 
     # As among commas, no number has a decimal comma beside a workbook's own fractions.
     separator = "," if layout.pointed else layout.separator
-
-    def rows_of(wrong: Any) -> list[int]:
-        return list(np.flatnonzero(wrong.fill_null(False).to_numpy(zero_copy_only=False)).tolist())
 
     places = {name: at for at, name in reversed(list(enumerate(layout.names)))}
     for name, column in loader.columns.items():
@@ -67,10 +76,10 @@ def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[
         cells = given.column(places[name]).combine_chunks()
         columns[name] = typed = _typed(cells, column, separator)
         if column.required and cells.null_count:
-            causes = dict.fromkeys(rows_of(cells.is_null()), f"{name} is empty") | causes
+            causes = dict.fromkeys(_rows_where(cells.is_null()), f"{name} is empty") | causes
         if typed.null_count > cells.null_count:
             filled = (cells if column.required else values.present(cells)).is_valid()
-            for row in rows_of(pc.and_(filled, typed.is_null())):
+            for row in _rows_where(pc.and_(filled, typed.is_null())):
                 cause = f"{name} is {cells[row].as_py()[:60]!r}, which is not {column.kind.noun}"
                 if column.kind == NUMBER and values.is_out_of_range(cells[row].as_py()):
                     cause += " that can be held: it is too small or too large"
@@ -79,7 +88,7 @@ def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[
     if loader.checks:
         found = query(f"SELECT {', '.join(loader.checks.values())} FROM rows", table)
         for cause, wrong in zip(loader.checks, found.columns, strict=True):
-            causes = dict.fromkeys(rows_of(wrong), cause) | causes
+            causes = dict.fromkeys(_rows_where(wrong), cause) | causes
     if not causes:
         return table, piece.faults
     rows = list(causes)

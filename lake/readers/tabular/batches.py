@@ -1,11 +1,9 @@
 """Read a table of any size in two passes: one finds its types, and one gives its rows."""
 
 import contextlib
-import pickle
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
@@ -16,7 +14,7 @@ from omicwb.lake.readers.tabular import cells, column_types, headers, margins, t
 from omicwb.lake.readers.tabular.cells import Cells
 from omicwb.lake.readers.tabular.headers import Layout
 from omicwb.lake.readers.tabular.options import TableOptions, locate
-from omicwb.lake.scratch.temporary import scratch_folder
+from omicwb.lake.scratch.spill import Spill
 
 PIECE_BYTES = 2 << 20  # of text, of which a few copies are in memory at once
 
@@ -50,13 +48,6 @@ def read_cells(
     return layout, map_pieces(cut, margins.settled(source.name, layout, pieces, options))
 
 
-def _replay(spool: IO[bytes]) -> Iterator[Cells]:
-    end = spool.tell()
-    spool.seek(0)
-    while spool.tell() < end:
-        yield pickle.load(spool)
-
-
 @contextlib.contextmanager
 def stream_table(
     path: files.PathLike, *, scratch: str | None = None, **options: Any
@@ -68,25 +59,24 @@ def stream_table(
     source, settings = locate(path, **options)
     layout, pieces = read_cells(source, settings, piece_bytes=PIECE_BYTES)
     survey, aside = column_types.Survey(settings), list(layout.aside)
-    with contextlib.ExitStack() as stack:
-        spool = None
-        if not source.size or layout.separator == headers.JSON:
-            # A pipe cannot be read twice, and JSON is slow to.
-            folder = stack.enter_context(scratch_folder(scratch))
-            spool = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+    # A pipe cannot be read twice, and JSON is slow to.
+    is_read_once = not source.size or layout.separator == headers.JSON
+    with Spill(scratch) as spill:
         for piece in pieces:
             survey.add(source.name, layout, piece)
             aside += piece.aside
-            if spool:
-                with files.explained(f"write to {folder}", "choose another --scratch"):
-                    pickle.dump(piece, spool)
-                    spool.flush()
+            if is_read_once:
+                spill.extend(piece.columns.to_batches())
         if not survey.found:
             raise InputError(f"{source.name} is empty; save or export it again")
         headers.warn_if_unnamed(source.name, layout, settings)
         chosen = survey.decide(source.name, layout)
-        again = _replay(spool) if spool else read_cells(source, settings, (), PIECE_BYTES)[1]
-        tables = (column_types.typed(piece.columns, chosen) for piece in again)
+        if is_read_once:
+            texts = (pa.Table.from_batches([batch]) for batch in spill)
+        else:
+            _, pieces = read_cells(source, settings, piece_bytes=PIECE_BYTES)
+            texts = (piece.columns for piece in pieces)
+        tables = (column_types.typed(table, chosen) for table in texts)
         batches = (batch for table in tables for batch in table.to_batches())
         schema = column_types.typed(pa.table({}), chosen).schema
         reader = pa.RecordBatchReader.from_batches(schema, batches)

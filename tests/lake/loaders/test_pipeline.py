@@ -222,7 +222,7 @@ def test_an_interrupted_load_leaves_nothing(lake, load):
 
 def test_damaged_scratch_is_never_loaded(load):
     def damaged(target, slices, runner, write_all=master.write_all):
-        path = Path(slices[0].url)
+        path = Path(slices[0].batch.url)
         path.write_bytes(path.read_bytes().replace(b"TP53", b"TP63"))
         return write_all(target, slices, runner)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from omicwb.lake.loaders import texts
 from omicwb.lake.loaders.blocks import Block
-from omicwb.lake.loaders.stages import block_sort
+from omicwb.lake.loaders.stages import block_sort, json_lines
 
 words = st.tuples(st.sampled_from(["", "ENSG", "x" * 70]), st.text("\0aAb-é9", max_size=40)).map(
     "".join
@@ -76,6 +76,6 @@ cells = st.sampled_from(
 def test_json_lines_hold_the_rows(data, kinds, count):
     columns = [data.draw(st.lists(kind, min_size=count, max_size=count)) for kind in kinds]
     table = pa.table(columns, ['a "b', "rows", "é"][: len(columns)])
-    lines = b"".join(map(bytes, Block.of(table).json_lines())).splitlines()
+    lines = b"".join(map(bytes, json_lines.encode(Block.of(table)))).splitlines()
     empty = dict.fromkeys(table.column_names)
     assert [empty | json.loads(line) for line in lines] == table.to_pylist()

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from omicwb.errors import InputError
 from omicwb.lake.readers.sequences import blocks
-from omicwb.lake.readers.tabular import headers, read_table, stream_table, text, values
+from omicwb.lake.readers.tabular import evidence, read_table, stream_table, text, values
 from support import outside
 
 CLEAN = "gene,level,reads,day\nTP53,1.5,1200,2024-01-15\nNA,2345.25,3,2024-02-20\n"
@@ -25,6 +25,11 @@ EXPECTED = {
     "reads": [1200, 3],
     "day": [datetime.date(2024, 1, 15), datetime.date(2024, 2, 20)],
 }
+
+
+def streamed(path):
+    with stream_table(path) as rows:
+        return rows.batches.read_all()
 
 
 @pytest.fixture
@@ -179,14 +184,14 @@ def test_cells_survive_any_cut(tmp_path_factory, rows, separator):
     ],
 )
 def test_dates_in_two_orders_stay_text(saved, caplog, days, doubt):
-    rows = read_table(saved("n,day\n" + "".join(f"1,{x}/2011\n" for x in days.split())))
-    assert str(rows.typed(warn=True)["day"].type) == ("string" if doubt else "date32[day]")
+    path = saved("n,day\n" + "".join(f"1,{x}/2011\n" for x in days.split()))
+    assert str(streamed(path)["day"].type) == ("string" if doubt else "date32[day]")
     assert doubt in caplog.text if doubt else not caplog.text
-    assert (rows.typed(dates="dmy")["day"].type == "string") == ("/13" in days)
+    assert (read_table(path, dates="dmy").typed()["day"].type == "string") == ("/13" in days)
 
 
 def test_dates_that_a_spreadsheet_took_only_in_part_are_told(saved, caplog):
-    assert read_table(saved("day\n2011-09-05\n20/05/2011\n")).typed(warn=True)[0].type == "string"
+    assert streamed(saved("day\n2011-09-05\n20/05/2011\n"))[0].type == "string"
     assert "swapped day and month in some" in caplog.text
 
 
@@ -197,7 +202,7 @@ def test_a_workbook_keeps_every_row_and_number(tmp_path):
     book.save(path := tmp_path / "book.xlsx")
     assert read_table(path).numbers("level (mg)").to_pylist() == [1.234, 2.345]
     assert read_table(path).typed()["level (mg)"].to_pylist() == [1.234, 2.345]
-    assert read_table(path).typed(decimal=",").to_pylist() == [
+    assert read_table(path, decimal=",").typed().to_pylist() == [
         {"id": "a", "level (mg)": 1.234, "typed": 1.05},
         {"id": "b", "level (mg)": 2.345, "typed": 2.5},
     ]
@@ -208,7 +213,7 @@ def test_a_workbooks_errors_read_as_in_csv(tmp_path, caplog):
     for row in ["id", "ratio", "level"], ["#REF!", "#DIV/0!", "#N/A"], ["a", 1, 2], ["b", 3, 4]:
         book.active.append(row)
     book.save(tmp_path / "book.xlsx")
-    assert read_table(tmp_path / "book.xlsx").typed(warn=True).to_pydict() == {
+    assert streamed(tmp_path / "book.xlsx").to_pydict() == {
         "id": ["#REF!", "a", "b"],
         "ratio": ["#DIV/0!", "1", "3"],
         "level": [None, 2, 4],
@@ -217,10 +222,12 @@ def test_a_workbooks_errors_read_as_in_csv(tmp_path, caplog):
 
 
 def test_dates_in_doubt_are_read_in_the_order_given(saved):
-    rows = read_table(saved("a,b,c\n3/4/10,3/4/2010 7:05,13/4/10\n"))
+    path = saved("a,b,c\n3/4/10,3/4/2010 7:05,13/4/10\n")
     day, time = datetime.date(2010, 3, 4), datetime.datetime(2010, 3, 4, 7, 5)
-    assert rows.typed(dates="mdy").to_pylist() == [{"a": day, "b": time, "c": "13/4/10"}]
-    assert rows.typed(dates="dmy")["c"].to_pylist() == [datetime.date(2010, 4, 13)]
+    assert read_table(path, dates="mdy").typed().to_pylist() == [
+        {"a": day, "b": time, "c": "13/4/10"}
+    ]
+    assert read_table(path, dates="dmy").typed()["c"].to_pylist() == [datetime.date(2010, 4, 13)]
 
 
 @pytest.mark.parametrize(
@@ -230,7 +237,7 @@ def test_real_ocean_tables_read_as_in_pandas(name):
     import pandas as pd
 
     path = outside(f"ocean/{name}.gz")
-    ours = read_table(path).typed(dates="mdy").to_pandas()
+    ours = read_table(path, dates="mdy").typed().to_pandas()
     theirs = pd.read_csv(path, sep="\t", na_values=["nd"])
     assert ours.shape == theirs.shape
     for column in theirs.dropna(axis=1, how="all").select_dtypes("number"):
@@ -243,7 +250,9 @@ def test_real_ocean_tables_read_as_in_pandas(name):
 
 def test_commas_among_tabs_are_decimal_if_shown_or_said(saved):
     assert read_table(saved("x\ty\n1,2\t1,05\n")).typed().to_pylist() == [{"x": 1.2, "y": 1.05}]
-    assert read_table(saved("x\ty\n1,2\t3\n")).typed(",").to_pylist() == [{"x": 1.2, "y": 3}]
+    assert read_table(saved("x\ty\n1,2\t3\n"), decimal=",").typed().to_pylist() == [
+        {"x": 1.2, "y": 3}
+    ]
 
 
 @pytest.mark.parametrize(
@@ -503,4 +512,4 @@ def test_the_quick_ways_to_type_a_column_agree_with_every_pattern(cells):
     assert values.present(column).drop_null().to_pylist() == filled.to_pylist() * 300
     expected = {x for x in values.NUMBERS if all(values.fits(filled, x).to_pylist())}
     assert values.readings(column, values.NUMBERS) == expected
-    assert not any(x[-1].isdigit() for x in headers.MISSING)
+    assert not any(x[-1].isdigit() for x in evidence.MISSING)
