@@ -4,16 +4,16 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
-from omicwb.clusters.resources import size_in_bytes
+from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.arrow import frames
-from omicwb.lake.catalog import Catalog, Taxon
+from omicwb.lake.catalog import Catalog
 from omicwb.lake.catalog.lineage import lineage as lineage
 from omicwb.lake.catalog.writer import Writer
 from omicwb.lake.fs import files
@@ -23,17 +23,95 @@ from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.scratch.temporary import scratch_folder
 from omicwb.lake.sql.query import Result
 from omicwb.lake.store import sample_sets, trees
-from omicwb.lake.store.commit import Mode
 from omicwb.lake.store.manifest import Part
-from omicwb.lake.store.names import Name, refuse_loaded_zone
+from omicwb.lake.store.names import Name
 from omicwb.lake.store.parts import Destination, write_file
-from omicwb.lake.store.table import PartFile, Table
+from omicwb.lake.store.sample_sets import TableSet
+from omicwb.lake.store.table import PartFile, Table, committed
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables import sorted_parts
 
 QUERY_SHARE = 0.85  # of the memory; the rest is for writing the query's rows
 TABLE = re.compile(r"[a-z]\w*\.[a-z]\w*")
 QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|pivot|unpivot|summarize)[\s(*])", re.I)
+
+
+@dataclass(frozen=True)
+class SaveOptions:
+    """The arguments of `Lake.save` that say how to read the data and how to store it."""
+
+    layout: Layout
+    reading: TableOptions
+    role: str | None
+    properties: dict[str, Any]
+    provenance: dict[str, Any]
+    threads: int | None
+    memory: int | str | None
+    scratch: files.PathLike | None
+    progress: bool
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        """The keyword arguments of work that runs on the current cluster."""
+        return {"threads": self.threads, "memory": self.memory, "scratch": self.scratch}
+
+
+def save(lake: Catalog, data: Any, writer: Writer, options: SaveOptions) -> LakeTable:
+    """Commit rows, k-mers, a query, a table's name, or the path of a file or of k-mers."""
+    old = writer.base if writer.operation == "append" else None
+    if old and (old.kind != "table" or "location" in old.properties):
+        raise UsageError(f"{old.key} takes no more rows; save them under another name")
+    resources = Resources.given(options.threads, options.memory)
+    provenance = dict(options.provenance)
+    with contextlib.ExitStack() as stack:
+        if query := _query_for(lake, data):
+            if resources.limit is not None:
+                resources = replace(resources, limit=int(resources.limit * QUERY_SHARE))
+            data = Result(lake, query, None, writer.key.taxon, {}, resources, options.scratch)
+        elif isinstance(data, str | os.PathLike):
+            provenance["source"] = files.redact(files.resolve(data))
+            # Rows that join a text column are not taken for numbers, which would respell them.
+            texts = [field.name for field in old.schema if field.type == pa.string()] if old else []
+            reading = asdict(options.reading) | {"text": [*options.reading.text, *texts]}
+            data = stack.enter_context(opened(data, provenance, options.scratch, **reading))
+        stack.enter_context(writer)
+        if _is_kmers(data):
+            return _copy_kmers(writer, data, options)
+        options = replace(options, provenance=provenance | lineage(data))
+        return _write_rows(writer, data, old, options, resources)
+
+
+def _write_rows(
+    writer: Writer, data: Any, old: LakeTable | None, options: SaveOptions, resources: Resources
+) -> LakeTable:
+    """Write rows as a new table, or as more of the table `old`."""
+    layout, role, properties = options.layout, options.role, options.properties
+    if old:
+        layout = old.layout if layout == Layout() else layout
+        role, properties = role or old.role, properties or old.properties
+    if frames.is_from(data, "dask"):
+        from omicwb.lake.tables.dask_frames import write_partitions  # which loads dask.dataframe
+
+        fit = functools.partial(_fit, old.key, old.schema) if old else None
+        schema, parts = write_partitions(
+            writer.destination, data, layout, fit, options.progress, **options.limits
+        )
+    else:
+        if old:
+            data = _fit_all(data, old)
+        if isinstance(data, pa.RecordBatchReader):
+            data = pa.RecordBatchReader.from_batches(data.schema, writer.counted(data))
+        schema, parts = sorted_parts.write_table(
+            writer.destination, 0, data, layout, resources, options.scratch
+        )
+    return writer.finish(
+        parts,
+        schema,
+        layout=layout,
+        role=role,
+        properties=properties,
+        provenance=options.provenance,
+    )
 
 
 def is_query(text: str) -> bool:
@@ -43,103 +121,14 @@ def is_query(text: str) -> bool:
     return not os.path.lexists(tabular.split_sheet(text)[0])
 
 
-def save(
-    lake: Catalog,
-    data: Any,
-    name: str,
-    *,
-    version: object = None,
-    taxon: Taxon = None,
-    sort: Sequence[str] = (),
-    partition: Sequence[str] = (),
-    ids: Sequence[str] = (),
-    format: str = "parquet",
-    layout: Layout | None = None,
-    mode: Mode = "create",
-    force: bool = False,
-    owner: str | None = None,
-    role: str | None = None,
-    properties: dict[str, Any] | None = None,
-    provenance: dict[str, Any] | None = None,
-    threads: int | None = None,
-    memory: int | str | None = None,
-    scratch: files.PathLike | None = None,
-    progress: bool = True,
-    **reading: Any,
-) -> LakeTable:
-    """Store rows, k-mers, a query, a table's name, or the path of a file or of k-mers.
-
-    `sort`, `partition`, `ids` and `format` are a short way to give a `layout`.
-    `force` replaces a table, and `mode="append"` adds rows to one, in the layout that it has.
-    `header`, `skip`, `text`, `decimal`, `dates` and `suspect_rows` settle what a file leaves in
-    doubt.
-    """
-    refuse_loaded_zone(name)
-    if force and mode == "append":
-        raise UsageError("give --force to replace a table or --append to add to it, not both")
-    limits: dict[str, Any] = {"threads": threads, "memory": memory, "scratch": scratch}
-    layout, provenance = layout or Layout([sort], partition, ids, format), dict(provenance or {})
-    reading_options = TableOptions(**reading)
-    with contextlib.ExitStack() as stack:
-        mode = "replace" if force else mode
-        writer = lake.writer(name, version, taxon, mode, owner)
-        old = writer.base if mode == "append" else None
-        if old and (old.kind != "table" or "location" in old.properties):
-            raise UsageError(f"{old.key} takes no more rows; save them under another name")
-        if query := _query_for(lake, data):
-            if memory is not None:
-                limits["memory"] = int(size_in_bytes(memory) * QUERY_SHARE)
-            data = Result(lake, query, None, taxon, {}, (threads, limits["memory"], scratch))
-        elif isinstance(data, str | os.PathLike):
-            provenance["source"] = files.redact(files.resolve(data))
-            # Rows that join a text column are not taken for numbers, which would respell them.
-            texts = [x.name for x in old.schema if x.type == pa.string()] if old else []
-            reading |= {"text": [*reading_options.text, *texts]}
-            data = stack.enter_context(opened(data, provenance, scratch, **reading))
-        stack.enter_context(writer)
-        if (
-            table := _copy_kmers(writer, data, layout, mode, progress=progress, **limits)
-        ) is not None:
-            return table
-        provenance |= lineage(data)
-        fit = None
-        if old:
-            layout = old.layout if layout == Layout() else layout
-            role, properties = role or old.role, properties or old.properties
-            fit = functools.partial(_fit, old.key, old.schema)
-        if frames.is_from(data, "dask"):
-            from omicwb.lake.tables.dask_frames import write_partitions
-
-            schema, parts = write_partitions(
-                writer.destination, data, layout, fit, progress, **limits
-            )
-        else:
-            data = _fitted(data, old) if old else data
-            if isinstance(data, pa.RecordBatchReader):
-                data = pa.RecordBatchReader.from_batches(data.schema, writer.counted(data))
-            schema, parts = sorted_parts.write_table(writer.destination, 0, data, layout, **limits)
-        return writer.finish(
-            parts, schema, layout=layout, role=role, properties=properties, provenance=provenance
-        )
-
-
 def _query_for(lake: Catalog, data: Any) -> str | None:
     """Give the SQL that `data` is, or that reads the table which it names. A file comes first."""
     if not isinstance(data, str) or os.path.lexists(data):
         return None
-    if TABLE.fullmatch(data) and data.partition(".")[0] in lake.namespaces():
-        return 'FROM "{}"."{}"'.format(*data.split("."))
+    namespace, _, word = data.partition(".")
+    if TABLE.fullmatch(data) and namespace in lake.namespaces():
+        return f'FROM "{namespace}"."{word}"'
     return data if is_query(data) else None
-
-
-def _kmers_in(path: files.PathLike) -> Table | sample_sets.TableSet:
-    if sample_sets.is_set(path):
-        return sample_sets.TableSet.open(path)
-    if not (table := sample_sets.committed(url := files.resolve(path))):
-        raise UsageError(f"{files.redact(url)} is a folder; name a file, or use `lake register`")
-    if not table.manifest.kind.startswith("kmer"):
-        raise UsageError(f"{files.redact(url)} holds no k-mers; save a query of it instead")
-    return table
 
 
 @contextlib.contextmanager
@@ -153,20 +142,25 @@ def opened(
 
     The lines of a table that are not rows are noted in `provenance`.
     """
+    url = files.resolve(path)
     with files.explained(f"read {os.fspath(path)}"):
-        is_folder = files.is_folder(url := files.resolve(path))
+        is_folder = files.is_folder(url)
     if is_folder:
-        yield _kmers_in(path)
+        yield _open_kmers(path)
     elif url.lower().endswith(".parquet"):
         yield [url]
     else:
         with tabular.stream_table(path, scratch=files.on_disk(scratch), **reading) as rows:
-            provenance |= {"set_aside": rows.aside} if rows.aside else {}
+            if rows.aside:
+                provenance["set_aside"] = rows.aside
             yield rows.batches
 
 
-def _is_kept(given: Any, stored: Any) -> bool:
-    """Arrow's casts round to a decimal, cut a time from its day, and take any number for true."""
+def _keeps_values(given: Any, stored: Any) -> bool:
+    """Tell whether a cast changed no value.
+
+    Arrow's casts round to a decimal, cut a time from its day, and take any number for true.
+    """
     lossy = pa.types.is_boolean, pa.types.is_date, pa.types.is_decimal
     if given.type in (stored.type, pa.string()) or not any(test(stored.type) for test in lossy):
         return True
@@ -176,7 +170,7 @@ def _is_kept(given: Any, stored: Any) -> bool:
 
 
 def _fit(key: Name, schema: pa.Schema, rows: Any) -> Any:
-    """Rows to append, in the table's order of columns and its types."""
+    """Give rows to append the table's order of columns, and its types."""
     if sorted(rows.schema.names) != sorted(schema.names):
         raise InputError(
             f"cannot append to {key}: it has the columns {', '.join(schema.names)},"
@@ -185,7 +179,7 @@ def _fit(key: Name, schema: pa.Schema, rows: Any) -> Any:
     rows = frames.conform(rows, frames.stored_schema(rows.schema))
     fitted = frames.conform(rows, schema)
     for field in schema:
-        if not _is_kept(rows[field.name], fitted[field.name]):
+        if not _keeps_values(rows[field.name], fitted[field.name]):
             raise InputError(
                 f"cannot append to {key}: its column {field.name} holds {field.type}, which would"
                 " change these values; round or cast them first"
@@ -193,78 +187,100 @@ def _fit(key: Name, schema: pa.Schema, rows: Any) -> Any:
     return fitted
 
 
-def _fitted(data: Any, old: LakeTable) -> Any:
-    data, fit = frames.in_memory(data), functools.partial(_fit, old.key, old.schema)
-
-    def fitted() -> Any:
-        with frames.reading(data) as (schema, batches):
-            fit(frames.empty(schema))
-            yield from map(fit, batches)
-
+def _fit_all(data: Any, old: LakeTable) -> Any:
+    """Fit a table in memory now, or any other rows as they are read."""
+    data = frames.in_memory(data)
+    fit = functools.partial(_fit, old.key, old.schema)
     if isinstance(data, pa.Table):
         return fit(data)
+
+    def fitted() -> Iterator[pa.RecordBatch]:
+        with frames.reading(data) as (schema, batches):
+            fit(frames.empty(schema))  # wrong columns are refused even with no rows
+            yield from map(fit, batches)
+
     return pa.RecordBatchReader.from_batches(old.schema, fitted())
 
 
-def _copy(destination: Destination, number: int, file: PartFile, **properties: Any) -> Part:
+def _open_kmers(path: files.PathLike) -> Table | TableSet:
+    if sample_sets.is_set(path):
+        return TableSet.open(path)
+    url = files.resolve(path)
+    table = committed(url)
+    if table is None:
+        raise UsageError(f"{files.redact(url)} is a folder; name a file, or use `lake register`")
+    if not table.manifest.kind.startswith("kmer"):
+        raise UsageError(f"{files.redact(url)} holds no k-mers; save a query of it instead")
+    return table
+
+
+def _is_kmers(data: Any) -> bool:
+    """Tell a table, set, matrix or expression of k-mers from rows, and from measures of k-mers.
+
+    Their classes are in a layer above the lake, so they are known by their attributes.
+    """
+    if isinstance(data, Table | TableSet):
+        return True
+    can_be_stored = any(hasattr(data, name) for name in ("_set", "_table", "save"))
+    return can_be_stored and type(data).__module__.startswith("omicwb.kmers")
+
+
+def _copy_kmers(writer: Writer, data: Any, options: SaveOptions) -> LakeTable:
+    """Copy the files of k-mers as they are, so that `ow.kmers.open` reads the copy too."""
+    if options.layout != Layout() or writer.operation == "append":
+        raise UsageError("k-mers keep their own layout; leave out sort, partition, format, append")
+    stored = getattr(data, "_set", None) or getattr(data, "_table", data)
+    if isinstance(stored, TableSet):
+        return _copy_set(writer, stored)
+    if isinstance(stored, Table):
+        return _copy_table(writer, stored)
+    with scratch_folder(options.scratch or writer.lake) as folder:
+        computed = data.save(f"{folder}/kmers", progress=options.progress, **options.limits)
+        return _copy_table(writer, computed._table)
+
+
+def _copy_part(destination: Destination, number: int, file: PartFile, **properties: Any) -> Part:
     with write_file(destination, f"part-{number:06d}.parquet") as sink:
         trees.copy(file, sink)
     return sink.part(file.part.rows, **file.part.properties | properties)
 
 
-def _of_kmers(data: Any) -> bool:
-    """A table, a set, a matrix or an expression, and not what was measured from them."""
-    held = any(hasattr(data, x) for x in ("_set", "_table", "save"))
-    return held and type(data).__module__.startswith("omicwb.kmers")
-
-
-def _copy_kmers(
-    writer: Writer, data: Any, layout: Layout, mode: Mode, **limits: Any
-) -> LakeTable | None:
-    """K-mers keep their files as they are, so that `ow.kmers.open` reads the copy too."""
-    data = getattr(data, "_set", None) or getattr(data, "_table", data) if _of_kmers(data) else data
-    if not isinstance(data, Table | sample_sets.TableSet) and not _of_kmers(data):
-        return None
-    if layout != Layout() or mode == "append":
-        raise UsageError("k-mers keep their own layout; leave out sort, partition, format, append")
-    if isinstance(data, sample_sets.TableSet):
-        return _copy_set(writer, data)
-    if isinstance(data, Table):
-        return _copy_table(writer, data)
-    with scratch_folder(limits["scratch"] or writer.lake) as folder:
-        return _copy_table(writer, data.save(f"{folder}/kmers", **limits)._table)
-
-
 def _copy_table(writer: Writer, table: Table) -> LakeTable:
-    parts = [_copy(writer.destination, *numbered) for numbered in enumerate(table.parts)]
+    parts = [_copy_part(writer.destination, *numbered) for numbered in enumerate(table.parts)]
     provenance = table.manifest.provenance | {"copied_from": files.redact(table.url)}
     content = replace(table.manifest, parts=parts, provenance=provenance)
     return LakeTable(writer.key, writer.url, writer.publish(content))
 
 
-def _copy_set(writer: Writer, samples: sample_sets.TableSet) -> LakeTable:
-    """One table of them all, in which a part's sample and its metadata are constants."""
+def _sample_sheet(samples: TableSet, taken_names: list[str]) -> pa.Table:
+    """Tabulate the samples' names and metadata, without the columns whose names are taken."""
+    metadata = samples.metadata
+    columns: dict[str, list[Any]] = {"sample": list(metadata)}
+    for name in dict.fromkeys(name for row in metadata.values() for name in row):
+        if name.lower() not in taken_names:
+            columns[name] = [row.get(name) for row in metadata.values()]
+    sheet = frames.in_memory(columns)
+    return frames.conform(sheet, frames.stored_schema(sheet.schema))
+
+
+def _copy_set(writer: Writer, samples: TableSet) -> LakeTable:
+    """Make one table of a set, in which a part's sample and its metadata are constants."""
     if not samples.members:
         raise InputError(f"{files.redact(samples.url)} has no finished sample")
     first = next(iter(samples.members.values()))
-    kmers = LakeTable(Name("project", "kmers"), first.url, first.manifest).schema
-    metadata = samples.metadata
-    columns = {x: None for row in metadata.values() for x in row if x.lower() not in kmers.names}
-    sheet = frames.in_memory(
-        {"sample": list(metadata)}
-        | {column: [row.get(column) for row in metadata.values()] for column in columns}
-    )
-    sheet = frames.conform(sheet, frames.stored_schema(sheet.schema))
+    kmer_columns = LakeTable(writer.key, first.url, first.manifest).schema
+    sheet = _sample_sheet(samples, kmer_columns.names)
     parts: list[Part] = []
     for row, table in zip(sheet.to_pylist(), samples.members.values(), strict=True):
+        properties = {"constants": row, "ranges": {"sample": [row["sample"], row["sample"]]}}
         for file in table.parts:
-            ranges = {"sample": [row["sample"]] * 2}
-            parts.append(_copy(writer.destination, len(parts), file, constants=row, ranges=ranges))
-    properties = {x: first.manifest.properties[x] for x in ("k", "alphabet", "canonical")}
+            parts.append(_copy_part(writer.destination, len(parts), file, **properties))
+    sample_column, *metadata_columns = sheet.schema
+    shared = {name: first.manifest.properties[name] for name in ("k", "alphabet", "canonical")}
     return writer.finish(
         parts,
-        pa.schema([sheet.field(0), *kmers, *list(sheet.schema)[1:]]),
+        pa.schema([sample_column, *kmer_columns, *metadata_columns]),
         kind="kmer-samples",
-        properties=properties | {"constant_columns": sheet.schema.names},
+        properties=shared | {"constant_columns": sheet.schema.names},
         provenance={"copied_from": files.redact(samples.url)},
     )

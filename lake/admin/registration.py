@@ -7,20 +7,19 @@ import pyarrow as pa
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
-from omicwb.lake.catalog import Catalog, Taxon
+from omicwb.lake.catalog.writer import Writer
 from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
 from omicwb.lake.store import commit, manifest
-from omicwb.lake.store.names import refuse_loaded_zone
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables import registered
 from omicwb.lake.tables.registered import Listed, Survey
 
 
 def _survey(folder: str, path: str, listed: Listed, ids: Sequence[str] | None) -> Survey:
-    found = registered.survey(folder, path, listed, ids)
+    survey = registered.survey(folder, path, listed, ids)
     advance(listed.size)
-    return found
+    return survey
 
 
 def _locate(url: str) -> tuple[str, str | None]:
@@ -35,24 +34,13 @@ def _locate(url: str) -> tuple[str, str | None]:
 
 
 def register(
-    lake: Catalog,
     folder: files.PathLike,
-    name: str,
-    *,
-    version: object = None,
-    taxon: Taxon = None,
-    ids: Sequence[str] | None = None,
-    owner: str | None = None,
-    force: bool = False,
-    threads: int | None = None,
-    progress: bool = True,
+    writer: Writer,
+    ids: Sequence[str] | None,
+    threads: int | None,
+    progress: bool,
 ) -> LakeTable:
-    """Make a table of Parquet or ORC files, which the lake never copies, changes or removes.
-
-    Queries read the files as they are then. `ids` are the columns that hold ids: by default,
-    those of text named `id` or `..._id`.
-    """
-    refuse_loaded_zone(name)
+    """Commit a table that lists the files in a folder, or the one file, without copying them."""
     location, only = _locate(files.resolve(folder))
     listing = registered.data_files(location, only)
     for url in (f"{location}/{path}" for path in listing):
@@ -61,7 +49,7 @@ def register(
                 f"{files.redact(url)} belongs to an omicwb table, and goes when that is replaced"
                 " or removed; copy it with `omicwb lake save`"
             )
-    with lake.writer(name, version, taxon, "replace" if force else "create", owner) as writer:
+    with writer:
         graph, paths = Graph(), list(listing)
         tasks = [graph.add(_survey, location, path, listing[path], ids) for path in paths]
         runner = Runner.current(threads, None, progress)
@@ -77,7 +65,8 @@ def register(
         keys = registered.partitions(paths, first.schema.names)
         added = keys.schema if keys else pa.schema([])
         id_columns = registered.id_columns(first.schema, ids)
-        lower = [x for x in id_columns if not any(x in survey.with_capitals for survey in surveys)]
+        with_capitals = {column for survey in surveys for column in survey.with_capitals}
+        lower = [column for column in id_columns if column not in with_capitals]
         return writer.finish(
             registered.placed([survey.part for survey in surveys], keys),
             pa.schema([*first.schema, *added]),

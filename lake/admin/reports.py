@@ -1,4 +1,4 @@
-"""What a lake holds, and where each table came from."""
+"""Report what a lake holds, and where each table came from."""
 
 import contextlib
 from typing import TYPE_CHECKING, Any
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from omicwb.errors import StorageError
 from omicwb.lake.catalog import Catalog, listings
 from omicwb.lake.fs import files
+from omicwb.lake.store import checksums
 from omicwb.lake.store.names import Name, split, version_word
 from omicwb.lake.stored import ROW_KINDS, LakeTable
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 _NUMBERS = ("taxon", "rows", "bytes")
 LISTED = ("table", "version", "taxon", "kind", "role", "rows", "bytes", "owner", "time")
+MOST_FILES_SHOWN = 100
 _INTERNAL = ("arrow_schema", "layout", "role", "histogram", "constant_columns")
 
 
@@ -32,6 +34,7 @@ def _summary(table: LakeTable) -> dict[str, Any]:
 
 
 def entry(lake: Catalog, key: Name, number: int = 0) -> dict[str, Any] | None:
+    """Sum up one table, or give None if it is not committed. `number` is as in `Catalog.open`."""
     try:
         table = lake.open(key, number=number)
     except StorageError:  # one bad table must not hide the others
@@ -42,56 +45,60 @@ def entry(lake: Catalog, key: Name, number: int = 0) -> dict[str, Any] | None:
 
 
 def entries(lake: Catalog, pattern: str | None) -> list[dict[str, Any]]:
+    """Sum up each of the tables that `pattern` picks."""
     keys = lake.all(pattern)
     numbers = {key: seen.number for key, seen in listings.survey(lake.url, keys).items()}
     return list(filter(None, lake.map(lambda key: entry(lake, key, numbers.get(key, 0)), keys)))
 
 
 def listing(lake: Catalog, pattern: str | None) -> "pa.Table":
+    """Tabulate the entries of the tables that `pattern` picks."""
     import pyarrow as pa
 
     from omicwb.lake.arrow import frames
 
     rows = entries(lake, pattern)
-    columns = [
-        frames.array([x.get(name) for x in rows], pa.int64() if name in _NUMBERS else pa.string())
-        for name in LISTED
-    ]
+    columns = []
+    for name in LISTED:
+        column_type = pa.int64() if name in _NUMBERS else pa.string()
+        columns.append(frames.array([row.get(name) for row in rows], column_type))
     return pa.Table.from_arrays(columns, LISTED)
 
 
-def _lineage(lake: Catalog, table: LakeTable, seen: set[Name]) -> list[Any]:
-    """A table's inputs, each with its own. An input that has changed since is only named."""
-    found = []
-    for used in table.provenance.get("inputs", ()):
-        if isinstance(used, dict) and {"table", "version", "taxon"} <= set(used):
-            namespace, word = split(used["table"])
-            suffix = f"_{version_word(used['version'])}" if used["version"] else ""
-            key = Name(namespace, word.removesuffix(suffix), suffix[1:], used["taxon"])
-            with contextlib.suppress(StorageError):  # a damaged input is only named too
-                source = lake.open(key) if key not in seen else None
-                if source and all(used.get(x, y) == y for x, y in source.reference.items()):
-                    used = used | _origin(lake, source, seen | {key})
-        found.append(used)
-    return found
+def _without(facts: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in facts.items() if key not in keys}
 
 
-def _without_checks(properties: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in properties.items() if key != "checks"}
+def _traced(lake: Catalog, used: Any, seen: set[Name]) -> Any:
+    """Add its own origin to one of a table's inputs. One changed or damaged since is only named."""
+    if not isinstance(used, dict) or not {"table", "version", "taxon"} <= set(used):
+        return used
+    namespace, word = split(used["table"])
+    version = version_word(used["version"]) if used["version"] else ""
+    name = word.removesuffix(f"_{version}") if version else word
+    key = Name(namespace, name, version, used["taxon"])
+    with contextlib.suppress(StorageError):
+        source = None if key in seen else lake.open(key)
+        if source and all(used.get(fact, now) == now for fact, now in source.reference.items()):
+            return used | _origin(lake, source, seen | {key})
+    return used
 
 
 def _origin(lake: Catalog, table: LakeTable, seen: set[Name]) -> dict[str, Any]:
-    origin = {x: y for x, y in table.provenance.items() if x not in ("run", "python", "owner")}
+    """Say what made a table, and from what. `seen` are the tables that were made from it."""
+    origin = _without(table.provenance, "run", "python", "owner")
     if table.kind not in ROW_KINDS:
         origin["files"] = [
             {"file": files.redact(file.url), "bytes": file.part.bytes}
-            | _without_checks(file.part.properties)
-            for file in table.all_parts[:100]
+            | _without(file.part.properties, checksums.PROPERTY)
+            for file in table.all_parts[:MOST_FILES_SHOWN]
         ]
-    return origin | {"inputs": _lineage(lake, table, seen)}
+    origin["inputs"] = [_traced(lake, used, seen) for used in table.provenance.get("inputs", ())]
+    return origin
 
 
 def describe(lake: Catalog, table: LakeTable) -> dict[str, Any]:
+    """Gather a table's columns, layout and lineage."""
     layout = table.properties.get("layout", {})
     return _summary(table) | {
         "folder": files.redact(table.url),
@@ -99,6 +106,6 @@ def describe(lake: Catalog, table: LakeTable) -> dict[str, Any]:
         "sorted_by": [", ".join(order) for order in layout.get("orders", ()) if order],
         "partitioned_by": layout.get("partition", []),
         "ids": layout.get("ids", []),
-        "properties": {x: y for x, y in table.properties.items() if x not in _INTERNAL},
+        "properties": _without(table.properties, *_INTERNAL),
         "lineage": _origin(lake, table, {table.key}),
     }

@@ -5,13 +5,12 @@ next meets a killed removal can finish it. A removal marks and then looks for wr
 takes its lease and then looks for the marker; so one of the two always sees the other.
 """
 
-import contextlib
 import os
 import uuid
 
 from omicwb.errors import ConflictError, StorageError
 from omicwb.lake.fs import files
-from omicwb.lake.store import leases, manifest
+from omicwb.lake.store import commit, leases, manifest
 from omicwb.lake.store.names import Name
 
 
@@ -20,6 +19,7 @@ def _marker(lake: str, key: Name) -> str:
 
 
 def has_begun(lake: str, key: Name) -> bool:
+    """Tell whether a table is being removed, or was when its remover was killed."""
     return files.exists(_marker(lake, key))
 
 
@@ -29,10 +29,12 @@ def was_killed(lake: str, key: Name) -> bool:
         run = files.read_bytes(_marker(lake, key)).decode(errors="replace")
     except (FileNotFoundError, NotADirectoryError):
         return False
-    return run not in leases.runs(lake) or not leases.is_alive(lake, run, 0)
+    return run not in leases.runs(lake) or not leases.is_alive(lake, run)
 
 
 def _empty(folder: str, kept: str) -> None:
+    """Delete all that is in a folder, but for the name `kept`."""
+
     def delete(name: str) -> None:
         path = f"{folder}/{name}"
         if files.is_folder(path) and not os.path.islink(path):
@@ -69,9 +71,7 @@ def remove(lake: str, key: Name) -> None:
         _empty(url, kept=manifest.FOLDER)
         _empty(f"{url}/{manifest.FOLDER}", kept=manifest.REMOVED)
         files.remove(marker)
-        for folder in f"{url}/{manifest.FOLDER}", url:
-            with contextlib.suppress(OSError):  # a store has no folders, and a new run may be there
-                os.rmdir(folder)
+        commit.remove_if_empty(url)
 
 
 def finish_killed(lake: str, key: Name) -> None:

@@ -1,18 +1,22 @@
-"""Commits that follow each other quickly, each at a cost that the earlier ones do not raise.
+"""Commit a change to an object that changes often, such as a stream.
 
-A revision lists any of its base's parts and its own. Parts that it drops stay a while for readers.
+An append keeps every part, and goes on after another append. A revision does neither: it lists
+any of its base's parts and its own, so it can merge them, and parts that it drops stay a while for
+readers. Both are a `Commit`, and share its manifests and bundles.
 """
 
 import contextlib
 import time
 from dataclasses import replace
 
+from typing_extensions import override
+
 from omicwb.errors import ConflictError
 from omicwb.lake.catalog.tables import Catalog
 from omicwb.lake.catalog.writer import Writer
 from omicwb.lake.fs import files
 from omicwb.lake.store import manifest
-from omicwb.lake.store.commit import RUN, Commit
+from omicwb.lake.store.commit import runs_in
 from omicwb.lake.store.manifest import Manifest
 from omicwb.lake.stored import LakeTable
 
@@ -21,36 +25,46 @@ GRACE = 600.0
 
 
 class Revision(Writer):
-    """The commit after exactly `old`. It raises ConflictError if another came first."""
+    """The commit after exactly `old`. It raises ConflictError if another came first.
+
+    Its provenance has a `mark`: the number and time of an earlier commit. Once that is `GRACE`
+    old, nobody still reads the files that even that commit did not list.
+    """
 
     def __init__(self, lake: Catalog, old: LakeTable) -> None:
         # A Writer's own checks list the object's folder, and `old` has passed them.
-        self.lake, self.key, self.url, self._base = lake.url, old.key, old.url, old.manifest
-        self._name, self._local, self._existed = str(old.key), not files.is_remote(old.url), True
-        self._lease, self._old = contextlib.ExitStack(), old.manifest
+        self.lake, self.key, self.url = lake.url, old.key, old.url
+        self._name = str(old.key)
+        self._base = self._old = old.manifest
+        self._local = not files.is_remote(old.url)
+        self._existed = True
         self._aim(old.manifest.number, "revise")
 
+    @override
+    def _labelled(self, content: Manifest) -> Manifest:
+        old = self._old
+        self._check_parts([part for part in content.parts if part.run == self._run])
+        return replace(content, name=old.name, version=old.version, taxon=old.taxon)
+
+    @override
     def publish(self, content: Manifest) -> Manifest:
         old, now = self._old, time.time()
-        self._check_parts([x for x in content.parts if x.path.startswith(f"{self._run}/")])
-        # The mark is an earlier commit. Once it is old, nobody reads what even it did not list.
-        number, since = old.provenance.get("mark", (old.number, now))
-        due = now - since > GRACE
-        mark = [self._number, now] if due else [number, since]
-        labels = {x: getattr(old, x) for x in ("name", "version", "taxon")}
+        marked, marked_at = old.provenance.get("mark", (old.number, now))
+        is_due = now - marked_at > GRACE
+        mark = [self._number, now] if is_due else [marked, marked_at]
         provenance = old.provenance | content.provenance | {"mark": mark}
-        final = Commit.publish(self, replace(content, provenance=provenance, **labels))
+        final = super().publish(replace(content, provenance=provenance))
         # The commit stands whatever befalls this, and the next ones take up what is left.
         with contextlib.suppress(Exception):
-            if due:
-                self._sweep(manifest.read(self.url, number), final)
+            if is_due:
+                self._remove_dropped_runs(manifest.read(self.url, marked), final)
         return final
 
-    def _sweep(self, marked: Manifest, final: Manifest) -> None:
-        used = {part.path.partition("/")[0] for part in marked.parts + final.parts}
-        for name in files.names_in(self.url):
-            if (run := RUN.fullmatch(name)) and int(run[1]) <= marked.number and name not in used:
-                files.remove_tree(f"{self.url}/{name}")
+    def _remove_dropped_runs(self, marked: Manifest, final: Manifest) -> None:
+        used = {part.run for part in marked.parts + final.parts}
+        for run in runs_in(self.url):
+            if run.number <= marked.number and run.folder not in used:
+                files.remove_tree(f"{self.url}/{run.folder}")
 
     def _lost(self) -> ConflictError:
         return ConflictError(f"another run changed {self._name} first")

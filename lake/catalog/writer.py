@@ -1,19 +1,19 @@
-"""A commit into a lake, under the rules of its zone."""
+"""Commit an object to a lake, under the rules of its zone."""
 
 import contextlib
 import functools
-import sys
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import replace
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from typing_extensions import override
 
 from omicwb.errors import ConflictError, StorageError, UsageError, refuse_loss
 from omicwb.lake.catalog import listings, pending_loads, removal
 from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
 from omicwb.lake.store import guards, leases, manifest, names
-from omicwb.lake.store.commit import RUN, Commit, Mode
+from omicwb.lake.store.commit import Commit, Mode, runs_in
 from omicwb.lake.store.manifest import Manifest, Part
 from omicwb.lake.store.names import Name
 from omicwb.lake.stored import LakeTable
@@ -24,37 +24,44 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound=Sized)
 
 
-def _clash(new: Name, old: Name) -> str | None:
-    """Why a query could not tell two tables apart."""
+def _why_ambiguous(new: Name, old: Name) -> str | None:
+    """Say why a query could not tell two tables apart, if it could not."""
     if new.name != old.name:
         shared = {new.name, new.word} & {old.name, old.word}
         return f"SQL would know both as {new.namespace}.{shared.pop()}" if shared else None
-    for option, a, b in ("version", new.version, old.version), ("taxon", new.taxon, old.taxon):
-        if bool(a) != bool(b):
+    for option in "version", "taxon":
+        if bool(getattr(new, option)) != bool(getattr(old, option)):
             return f"one has a --{option} and the other has none, so a query would count rows twice"
     return None
 
 
-def clash(lake: str, key: Name) -> str | None:
+def name_clash(lake: str, key: Name) -> str | None:
+    """Say why the lake cannot take a table of this name, if it cannot."""
     for other in listings.folders(lake, key.namespace, key.name.partition("_")[0]):
-        if (cause := _clash(key, other)) and pending_loads.is_table(lake, other):
+        if (cause := _why_ambiguous(key, other)) and pending_loads.is_table(lake, other):
             return f"{key} cannot stand beside {other}: {cause}"
     return None
 
 
-def unclaimed(lake: str, key: Name) -> list[str]:
-    """Finished runs past the newest manifest, with no writer: a sign that manifests were lost."""
-    # In this order: a writer gives up its lease after its commit, or after removing its folder.
+def runs_without_manifest(lake: str, key: Name) -> list[str]:
+    """List finished runs past the newest manifest, with no writer: a sign of lost manifests."""
     url = f"{lake}/{key.folder}"
     number = manifest.current_number(url)
     if number >= manifest.BUNDLE and manifest.is_noted_newest(url, number):
         return []  # which spares an append the listing of all the runs before it
-    runs = [x for x in map(RUN.fullmatch, files.names_in(url)) if x and x[0][0] != "_"]
-    runs = [x for x in runs if int(x[1]) > number and leases.is_alive(lake, x[0], 0) is None]
-    number = manifest.current_number(url) if runs else number
-    if runs and removal.has_begun(lake, key):
+    later = [run for run in runs_in(url) if not run.is_hidden and run.number > number]
+    unleased = [run for run in later if leases.is_alive(lake, run.name) is None]
+    if not unleased:
         return []
-    return [x[0] for x in runs if int(x[1]) > number and files.exists(f"{url}/{x[0]}")]
+    # Look again: a writer gives up its lease after its commit, or after removing its folder.
+    number = manifest.current_number(url)
+    if removal.has_begun(lake, key):
+        return []
+    return [
+        run.folder
+        for run in unleased
+        if run.number > number and files.exists(f"{url}/{run.folder}")
+    ]
 
 
 def head_of(lake: str, key: Name) -> LakeTable | None:
@@ -82,6 +89,8 @@ class _Appended(LakeTable):
 
 
 class Writer(Commit):
+    """A commit under a name in the lake at the URL `lake`. It holds a lease while it is open."""
+
     _source: Iterator[Any] | None = None
 
     def __init__(
@@ -116,7 +125,7 @@ class Writer(Commit):
         if self.key.namespace == "master":
             mode = "create"
         super().__init__(f"{lake}/{self.key.folder}", mode)
-        self._name, self._lease = str(self.key), contextlib.ExitStack()
+        self._name = str(self.key)
 
     @property
     def base(self) -> LakeTable | None:
@@ -124,15 +133,15 @@ class Writer(Commit):
         return LakeTable(self.key, self.url, self._base) if self._base else None
 
     def _check_place(self) -> None:
-        """A lake's own writers follow the rules of its zones by name."""
+        """Refuse a place inside a table. The rules of the zones were checked by name."""
         if not self._base:
             guards.refuse_inside_table(self.url)
 
     def _check_kind(self, kind: str) -> None:
-        """A name in a lake may be given to an object of another kind."""
+        """Accept any kind, as a name in a lake may pass to an object of another."""
 
     def counted(self, batches: Iterable[T]) -> Iterator[T]:
-        """Rows for the parts. `finish` then refuses unless the parts hold as many."""
+        """Pass on rows for the parts. `finish` then refuses unless the parts hold as many."""
 
         def passing() -> Iterator[T]:
             for batch in batches:
@@ -149,25 +158,25 @@ class Writer(Commit):
             refuse_loss(self._given, table.rows)
 
     def _is_unfinished(self, run: str) -> bool:
-        """A lease shows that a run has not got to its manifest, as when it was killed."""
-        return run[0] == "_" or leases.is_alive(self.lake, run, 0) is not None
+        """Take a lease, too, as a sign that a run has not got to its manifest."""
+        return super()._is_unfinished(run) or leases.is_alive(self.lake, run) is not None
 
     def _check_name(self) -> None:
         with files.explained(f"write {self.key}"):
-            if cause := clash(self.lake, self.key):
+            if cause := name_clash(self.lake, self.key):
                 raise ConflictError(f"{cause}; choose another name")
 
     def _check_manifests(self) -> None:
-        """A commit in the place of a lost one would turn its files into leftovers."""
+        """Refuse to commit in the place of a lost manifest, whose files would become leftovers."""
         with files.explained(f"write {self.key}"):
-            if runs := unclaimed(self.lake, self.key):
+            if runs := runs_without_manifest(self.lake, self.key):
                 raise ConflictError(
                     f"{self.key} has the files {runs[0]}, but has lost their manifest; restore it,"
                     f" or move them out of {files.redact(self.lake)}/{self.key.folder}"
                 )
 
     def _check_parts(self, parts: list[Part]) -> None:
-        """`clean` may have taken this writer for dead, as after a day's sleep."""
+        """Check that the files are there, as `clean` may have taken a sleeping writer for dead."""
         urls = {self.destination.url_of(part.path.partition("/")[2]) for part in parts}
         with files.explained(f"write {self.key}"):
             for folder in {url.rpartition("/")[0] for url in urls}:
@@ -191,25 +200,29 @@ class Writer(Commit):
         with contextlib.ExitStack() as stack:
             stack.enter_context(leases.held(self.lake, self._run, self.key.folder))
             super().__enter__()
-            self._lease = stack.pop_all()
+            stack.push(super().__exit__)
+            self._cleanup = stack.pop_all()
         return self
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        try:
-            super().__exit__(kind, error, trace)
-        finally:
-            self._lease.__exit__(*sys.exc_info() if error is None else (type(error), error, trace))
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        self._cleanup.__exit__(kind, error, trace)
 
-    def publish(self, content: Manifest) -> Manifest:
+    def _labelled(self, content: Manifest) -> Manifest:
+        """Check that the name and the files are still there to commit, and name the manifest."""
         self._check_name()
-        self._check_parts([] if "location" in content.properties else content.parts)
-        labels: dict[str, Any] = {"name": self.key.name, "taxon": self.key.taxon}
-        provenance = content.provenance | {"owner": self._owner}
-        return super().publish(
-            replace(content, version=self._version, provenance=provenance, **labels)
+        if "location" not in content.properties:
+            self._check_parts(content.parts)
+        return replace(
+            content,
+            name=self.key.name,
+            version=self._version,
+            taxon=self.key.taxon,
+            provenance=content.provenance | {"owner": self._owner},
         )
+
+    @override
+    def publish(self, content: Manifest) -> Manifest:
+        return super().publish(self._labelled(content))
 
     def finish(
         self,
@@ -222,10 +235,13 @@ class Writer(Commit):
         properties: dict[str, Any] | None = None,
         provenance: dict[str, Any] | None = None,
     ) -> LakeTable:
-        """Commit. `role` names a shared schema, and `provenance["inputs"]` the tables used."""
+        """Commit the parts, and give the table.
+
+        `role` names a shared schema, and `provenance["inputs"]` the tables used.
+        """
         properties, columns = dict(properties or {}), []
         if schema is not None:
-            from omicwb.lake.arrow import frames
+            from omicwb.lake.arrow import frames  # which loads Arrow
 
             schema = frames.stored_schema(schema, layout.format if layout else "parquet")
             columns = [{"name": field.name, "type": str(field.type)} for field in schema]
@@ -237,4 +253,6 @@ class Writer(Commit):
         content = Manifest(kind, columns, list(parts), properties, provenance=provenance or {})
         self._check_rows(LakeTable(self.key, self.url, content))
         final = self.publish(content)
-        return (_Appended if final.follows else LakeTable)(self.key, self.url, final)
+        if final.follows:
+            return _Appended(self.key, self.url, final)
+        return LakeTable(self.key, self.url, final)

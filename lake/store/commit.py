@@ -13,8 +13,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
-from types import TracebackType
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import omicwb
 from omicwb.errors import ConflictError, StorageError
@@ -25,7 +24,37 @@ from omicwb.lake.store.parts import Destination
 
 Mode = Literal["create", "replace", "append"]
 
-RUN = re.compile(r"_?data-(\d+)-[0-9a-f]{12}(-old)?")
+RUN = re.compile(r"_?data-(?P<number>\d+)-[0-9a-f]{12}(-old)?")
+
+
+class Run(NamedTuple):
+    """A run's folder in a table, and the number of the manifest that the run aimed at."""
+
+    folder: str
+    number: int
+
+    @property
+    def name(self) -> str:
+        """The name by which leases and manifests know the run."""
+        return self.folder.removeprefix("_")
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether the folder is on a disk, and unfinished or being removed."""
+        return self.folder.startswith("_")
+
+
+def runs_in(table: str) -> list[Run]:
+    """List the runs that have a folder in a table, committed or not."""
+    matches = filter(None, map(RUN.fullmatch, files.names_in(table)))
+    return [Run(match[0], int(match["number"])) for match in matches]
+
+
+def remove_if_empty(table: str) -> None:
+    """Remove a table's folder from a disk, unless it holds a manifest or a run."""
+    for folder in f"{table}/{manifest.FOLDER}", table:
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
 
 
 def _run_of(content: Manifest) -> str | None:
@@ -37,6 +66,9 @@ class Commit:
 
     Only an object of the same kind is replaced. Giving the `kind` has that checked before the work.
     """
+
+    on_conflict: Callable[[], None] | None = None
+    """Called when another append has come first. It may raise, to give this one up."""
 
     def __init__(
         self, table: files.PathLike, mode: Mode = "create", kind: str | None = None
@@ -60,8 +92,6 @@ class Commit:
             raise self._taken()
         if kind and mode == "replace":
             self._check_kind(kind)
-        self.on_conflict: Callable[[], None] | None = None
-        """Called when another append has come first. It may raise, to give this one up."""
         self._aim(number, "create" if mode == "replace" and not number else mode)
 
     def _check_place(self) -> None:
@@ -84,16 +114,15 @@ class Commit:
             )
 
     def _aim(self, number: int, operation: str) -> None:
-        """At the manifest that follows `number`."""
-        self._operation, self._number, self._published = operation, number + 1, False
+        """Name this run and its folder for the manifest that follows `number`."""
+        self.operation, self._number, self._published = operation, number + 1, False
         self._run = f"data-{self._number}-{uuid.uuid4().hex[:12]}"
+        folder = f"_{self._run}" if self._local else self._run
         # Waiting for the disk is slow, and only needed where a power cut could cost older data.
-        self.destination = Destination(
-            f"{self.url}/{'_' * self._local}{self._run}", self._run, durable=number > 0
-        )
+        self.destination = Destination(f"{self.url}/{folder}", self._run, durable=number > 0)
 
     def _read(self, number: int, mode: Mode) -> Manifest | None:
-        """Only an append needs the content; anything else may go over a damaged manifest."""
+        """Read a manifest, or give None if it is damaged. Only an append cannot do without it."""
         try:
             return manifest.read_head(self.url, number)
         except manifest.DamagedManifestError:
@@ -111,7 +140,7 @@ class Commit:
         return True
 
     def _is_unfinished(self, run: str) -> bool:
-        return run[0] == "_"
+        return run.startswith("_")
 
     def _taken(self) -> ConflictError:
         return ConflictError(
@@ -122,8 +151,7 @@ class Commit:
         with files.explained(f"write {self._name}"):
             files.make_folder(self.destination.folder)
         if self._base and self._base.parts:
-            old_run = self._base.parts[-1].path.partition("/")[0]
-            permissions.inherit(f"{self.url}/{old_run}", self.destination.folder)
+            permissions.inherit(f"{self.url}/{self._base.parts[-1].run}", self.destination.folder)
         return self
 
     def publish(self, content: Manifest) -> Manifest:
@@ -138,32 +166,21 @@ class Commit:
             "run": self._run,
         }
         content = replace(
-            content, operation=self._operation, provenance=content.provenance | provenance
+            content, operation=self.operation, provenance=content.provenance | provenance
         )
         with files.explained(f"write {self._name}"):
             self._check_base()
-            if self._operation == "replace":
+            if self.operation == "replace":
                 self._check_kind(content.kind)
                 self._check_inputs(content)
             files.make_folder(f"{self.url}/{manifest.FOLDER}")
             if self._local:
                 self._reveal_run()
-            self._sync(self._run, "")
-            while True:
-                final = replace(self._on_base(content), number=self._number)
-                if manifest.create(self.url, final, self.destination.durable):
-                    break
-                if self._operation != "append":
-                    raise self._lost()
-                self._base = manifest.read_head(self.url, self._number)
-                if self._base.operation != "append":
-                    raise self._lost()
-                if self.on_conflict:
-                    self.on_conflict()
-                self._number += 1
+            self._sync(f"{self.url}/{self._run}", self.url)
+            final = self._create_manifest(content)
             self._published = True
-            self._sync(manifest.FOLDER)
-            if self._operation in ("create", "replace"):
+            self._sync(f"{self.url}/{manifest.FOLDER}")
+            if self.operation in ("create", "replace"):
                 self._remove_other_runs()
         # The commit stands whatever befalls these, and later ones take up what is left.
         with contextlib.suppress(Exception):
@@ -172,6 +189,21 @@ class Commit:
             if final.number % manifest.BUNDLE == manifest.LOOSE:
                 manifest.bundle(self.url)
         return final
+
+    def _create_manifest(self, content: Manifest) -> Manifest:
+        """Claim the next number. An append that loses it to another append tries the one after."""
+        while True:
+            final = replace(self._on_base(content), number=self._number)
+            if manifest.create(self.url, final, self.destination.durable):
+                return final
+            if self.operation != "append":
+                raise self._lost()
+            self._base = manifest.read_head(self.url, self._number)
+            if self._base.operation != "append":
+                raise self._lost()
+            if self.on_conflict:
+                self.on_conflict()
+            self._number += 1
 
     def _check_base(self) -> None:
         """Refuse to build on a table that was removed, or made anew, since this run began."""
@@ -193,8 +225,8 @@ class Commit:
             read = self._read(number, "replace") if manifest.exists(self.url, number) else None
             if not read or _run_of(read) != used.get("run"):
                 continue  # it is another table
-            later = (self._read(x, "replace") for x in range(self._number - 1, number, -1))
-            if any(not x or x.operation in ("append", "revise") for x in later):
+            later = (self._read(since, "replace") for since in range(self._number - 1, number, -1))
+            if any(not head or head.operation in ("append", "revise") for head in later):
                 raise ConflictError(
                     f"rows were appended to {self._name} after it was read, and replacing it"
                     " would lose them; read it again, and save that"
@@ -213,9 +245,10 @@ class Commit:
 
     def _on_base(self, content: Manifest) -> Manifest:
         base = self._base
-        if self._operation != "append" or base is None:
+        if self.operation != "append" or base is None:
             return content
-        if any(getattr(base, x) != getattr(content, x) for x in ("kind", "columns", "properties")):
+        must_match = "kind", "columns", "properties"
+        if any(getattr(base, name) != getattr(content, name) for name in must_match):
             raise StorageError(
                 f"cannot append to {self._name}: its kind, properties or columns differ"
             )
@@ -224,20 +257,17 @@ class Commit:
     def _sync(self, *folders: str) -> None:
         if self._local and self.destination.durable:
             for folder in folders:
-                files.sync_folder(f"{self.url}/{folder}")
+                files.sync_folder(folder)
 
     def _remove_other_runs(self) -> None:
-        for name in files.names_in(self.url):
-            run = RUN.fullmatch(name)
-            if run and name != self._run and int(run[1]) <= self._number:
-                files.remove_tree(f"{self.url}/{name}")
+        for run in runs_in(self.url):
+            if run.folder != self._run and run.number <= self._number:
+                files.remove_tree(f"{self.url}/{run.folder}")
 
     def _lost(self) -> ConflictError:
         return ConflictError(f"another run wrote {self._name} first; its table is kept")
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._published:
             return
         # The flag is not enough: an interrupt can arrive just after the manifest is created.
@@ -249,8 +279,6 @@ class Commit:
         for folder in {self.destination.folder, f"{self.url}/{self._run}"}:
             files.remove_tree(folder)
         if self._local and not self._existed:
-            for folder in f"{self.url}/{manifest.FOLDER}", self.url:
-                with contextlib.suppress(OSError):
-                    os.rmdir(folder)
+            remove_if_empty(self.url)
         if winner and winner.operation != "append" and isinstance(error, StorageError):
             raise self._lost() from None

@@ -105,12 +105,12 @@ def is_written(lake: str, folder: str) -> bool:
     for run in runs(lake):
         with contextlib.suppress(FileNotFoundError, ValueError):
             lease = json.loads(files.read_bytes(path_of(lake, run)))
-            if lease.get("folder") == folder and is_alive(lake, run, 0):
+            if lease.get("folder") == folder and is_alive(lake, run):
                 return True
     return False
 
 
-def is_alive(lake: str, run: str, silence: float) -> bool | None:
+def is_alive(lake: str, run: str, silence: float = 0) -> bool | None:
     """None if the run has no lease. On another machine, it lives until `silence` has passed."""
     idle = _idle(path_of(lake, run), silence)
     return None if idle is None else idle == 0

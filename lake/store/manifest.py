@@ -39,9 +39,16 @@ class Part:
     crc32: int
     properties: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def run(self) -> str:
+        """The name of the run that wrote it, and of that run's folder."""
+        return self.path.partition("/")[0]
+
 
 @dataclass(frozen=True)
 class Manifest:
+    """What one commit says of a table: its columns, its files, and where it came from."""
+
     kind: str
     columns: list[dict[str, str]]
     parts: list[Part]
