@@ -214,29 +214,34 @@ def _open_kmers(path: files.PathLike) -> Table | TableSet:
     return table
 
 
+def _stored_kmers(data: Any) -> Table | TableSet | None:
+    """Find the stored files of a table, a set or a matrix of k-mers."""
+    candidates = data, getattr(data, "table_set", None), getattr(data, "table", None)
+    return next((one for one in candidates if isinstance(one, Table | TableSet)), None)
+
+
 def _is_kmers(data: Any) -> bool:
-    """Tell a table, set, matrix or expression of k-mers from rows, and from measures of k-mers.
+    """Tell k-mers, stored or yet to be computed, from rows and from measures of k-mers.
 
     Their classes are in a layer above the lake, so they are known by their attributes.
     """
-    if isinstance(data, Table | TableSet):
-        return True
-    can_be_stored = any(hasattr(data, name) for name in ("_set", "_table", "save"))
-    return can_be_stored and type(data).__module__.startswith("omicwb.kmers")
+    if not type(data).__module__.startswith("omicwb.kmers"):
+        return isinstance(data, Table | TableSet)
+    return hasattr(data, "save") or _stored_kmers(data) is not None
 
 
 def _copy_kmers(writer: Writer, data: Any, options: SaveOptions) -> LakeTable:
     """Copy the files of k-mers as they are, so that `ow.kmers.open` reads the copy too."""
     if options.layout != Layout() or writer.operation == "append":
         raise UsageError("k-mers keep their own layout; leave out sort, partition, format, append")
-    stored = getattr(data, "_set", None) or getattr(data, "_table", data)
+    stored = _stored_kmers(data)
     if isinstance(stored, TableSet):
         return _copy_set(writer, stored)
     if isinstance(stored, Table):
         return _copy_table(writer, stored)
     with scratch_folder(options.scratch or writer.lake) as folder:
         computed = data.save(f"{folder}/kmers", progress=options.progress, **options.limits)
-        return _copy_table(writer, computed._table)
+        return _copy_table(writer, computed.table)
 
 
 def _copy_part(destination: Destination, number: int, file: PartFile, **properties: Any) -> Part:

@@ -14,8 +14,8 @@ from omicwb.lake.scratch import temporary
 
 HOLDER = """
 import sys
-from omicwb.lake import scratch
-with scratch.scratch_folder(sys.argv[1]) as folder:
+from omicwb.lake.scratch import temporary
+with temporary.scratch_folder(sys.argv[1]) as folder:
     print(folder, flush=True)
     sys.stdin.read()
 """
@@ -31,6 +31,7 @@ def test_a_folder_stays_while_its_run_lives_and_goes_with_the_next_run(tmp_path,
     command = [sys.executable, "-c", HOLDER, tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
         folder = Path(run.stdout.readline().strip())
+        assert folder.parent == tmp_path
         (folder / "spill").write_text("rows")
         run_once(tmp_path)
         assert (folder / "spill").exists()

@@ -78,10 +78,10 @@ def test_many_tables_on_s3_are_listed_and_cleaned_from_few_requests(bucket, monk
     listed, leftovers = lake.ls(), lake.clean(dry_run=True)
     monkeypatch.setattr(listings, "PAGE_KEYS", 7)
     monkeypatch.setattr(listings, "TABLES_PER_PAGE", 1)
-    seen = {key.name: x.number for key, x in listings.survey(lake, lake.all()).items()}
+    seen = {key.name: x.number for key, x in listings.survey(lake.url, lake.all()).items()}
     assert seen == {"a": 1, "a0": 1, "a_b": 1, "c": 1, "d": 1, "e": 1}
     monkeypatch.setattr(listings, "PAGE_KEYS", 11)
-    assert listings.survey(lake, lake.all())[lake["project.b"].key].number == 2
+    assert listings.survey(lake.url, lake.all())[lake["project.b"].key].number == 2
     assert lake.ls().equals(listed) and list(listed["table"]) == [f"project.{x}" for x in names]
     assert lake.clean() == leftovers == [(failed.destination.folder, 3)]
     assert lake.verify(progress=False) == []
