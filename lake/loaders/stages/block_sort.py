@@ -14,7 +14,7 @@ _KEY_BITS = 63  # of one integer, into which the ranks of all columns and the ro
 
 
 def ranks(column: pa.Array, folded: bool = False) -> Numbers:
-    """Number values in their order, with small numbers. `folded` sorts them as in capitals."""
+    """Rank values with small numbers, equal only where they are. `folded` sorts as in capitals."""
     if texts.is_coded(column):
         return np.asarray(ranks(column.dictionary, folded).take(column.indices.to_numpy()))
     if pa.types.is_signed_integer(column.type) and not column.null_count:

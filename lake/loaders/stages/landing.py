@@ -15,7 +15,6 @@ from omicwb.clusters.prefetch import map_ahead
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
 from omicwb.lake.arrow import frames
-from omicwb.lake.fs import files
 from omicwb.lake.loaders import blocks, texts
 from omicwb.lake.loaders.blocks import Block
 from omicwb.lake.loaders.loader import Loader, Options
@@ -25,6 +24,7 @@ from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.readers.tabular import cells, headers
 from omicwb.lake.readers.tabular.headers import Layout
 from omicwb.lake.readers.tabular.text import Fault
+from omicwb.lake.scratch import checksummed
 from omicwb.lake.scratch.spill import MemoryAllowance
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination, write_file
@@ -209,15 +209,13 @@ def cut_source(job: Job, source: Source) -> list[str]:
     for number, piece in enumerate(_pieces(job, source)):
         url = f"{job.folder}/piece-{source.number}-{number}"
         urls.append(url)
-        with files.explained(f"write {url}"), files.open_write(url) as file:
-            pickle.dump(piece, file)
+        checksummed.write(url, pickle.dumps(piece))
     return urls
 
 
 def land_stored(job: Job, url: str) -> Landed:
     """Land a piece that `cut_source` wrote."""
-    with files.explained(f"read {url}"):
-        piece = pickle.loads(files.read_bytes(url))
+    piece = pickle.loads(checksummed.read(url))
     landed = land(job, *piece)
     advance(1)
     return landed

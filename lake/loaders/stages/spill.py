@@ -40,7 +40,7 @@ class Slice:
 
     def mirrored(self) -> "Slice":
         """Give the same rows, with each `from_` column in the place of its `to_` column."""
-        renamed = {}
+        renamed: dict[str, str] = {}
         for name in self.names:
             if name.startswith("from_"):
                 twin = "to_" + name.removeprefix("from_")

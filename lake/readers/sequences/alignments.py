@@ -1,4 +1,4 @@
-"""BAM and CRAM as FASTA or FASTQ text: each read once, as it left the sequencer."""
+"""Read BAM and CRAM as FASTA or FASTQ text: each read once, as it left the sequencer."""
 
 import contextlib
 import contextvars
@@ -17,18 +17,21 @@ _REVERSED = 0x10
 _FIRST_OR_LAST = 0xC0
 _MATE = {0x40: "/1", 0x80: "/2"}
 _COMPLEMENT = str.maketrans("ACGTMRWSYKVHDB", "TGCAKYWSRMBDHV")
+_CRAM_VERSION = 4  # the place of the major version in a file
 _CRAM_END = bytes.fromhex("0100ee63014b")  # the last bytes of the end container of CRAM 3
 
 
-def _pour(data: Iterator[bytes], descriptor: int) -> None:
+def _write_to_pipe(data: Iterator[bytes], descriptor: int) -> None:
     with contextlib.suppress(BrokenPipeError), open(descriptor, "wb") as pipe:
         pipe.writelines(data)
 
 
 def _as_text(reads: Any, name: str, with_quality: bool | None, size: int) -> Blocks:
-    lines, pending, number, title = [], 0, 0, ""
-    named = with_quality is None
-    remedy = "convert the file with `samtools fasta`" if named else "leave out --min-quality"
+    """Write reads as text, in blocks of about `size` letters."""
+    lines, title = [], ""
+    pending = number = 0
+    keeps_names = with_quality is None
+    remedy = "convert the file with `samtools fasta`" if keeps_names else "leave out --min-quality"
     try:
         for number, read in enumerate(reads, 1):
             flag, letters = read.flag, read.query_sequence
@@ -39,7 +42,7 @@ def _as_text(reads: Any, name: str, with_quality: bool | None, size: int) -> Blo
             step = -1 if flag & _REVERSED else 1
             if step < 0:
                 letters = letters.translate(_COMPLEMENT)[::-1]
-            if named:
+            if keeps_names:
                 title = read.query_name + _MATE.get(flag & _FIRST_OR_LAST, "")
                 if not title.isprintable():  # a line break would begin another record
                     raise InputError(f"{name}, record {number}: its name is damaged; copy it again")
@@ -64,7 +67,7 @@ def _as_text(reads: Any, name: str, with_quality: bool | None, size: int) -> Blo
 def read_alignments(
     raw: Raw, data: Iterator[bytes], with_quality: bool | None, reference: str | None, size: int
 ) -> Blocks:
-    """`data` reaches htslib through a pipe, so files, stdin and URLs are all read alike.
+    """Decode `data`. It reaches htslib through a pipe, so all sources are read alike.
 
     If `with_quality` is None, reads keep their names, and qualities if the first has them.
     """
@@ -78,7 +81,7 @@ def read_alignments(
     outlet, inlet = os.pipe()
     with ThreadPoolExecutor(1) as pool, contextlib.ExitStack() as stack:
         stack.callback(raw.abandon)
-        pouring = pool.submit(contextvars.copy_context().run, _pour, data, inlet)
+        writing = pool.submit(contextvars.copy_context().run, _write_to_pipe, data, inlet)
         try:
             with open(outlet, "rb") as pipe:
                 verbosity = pysam.set_verbosity(0)  # it would complain that a pipe has no index
@@ -90,11 +93,11 @@ def read_alignments(
                     yield from _as_text(reads.fetch(until_eof=True), name, with_quality, size)
         except (OSError, ValueError) as error:
             cause = error.__context__ if isinstance(error.__context__, OSError) else error
-            pouring.result()
+            writing.result()
             remedy = _NEEDS_REFERENCE if is_cram else ""
             raise InputError(f"{name}: {cause}; the file is damaged or cut short{remedy}") from None
-        pouring.result()
-    if is_cram and raw.head[4] >= 3 and not raw.tail.endswith(_CRAM_END):
+        writing.result()
+    if is_cram and raw.head[_CRAM_VERSION] >= 3 and not raw.tail.endswith(_CRAM_END):
         raise InputError(
             f"{name}, byte {raw.position:,}: the end marker is missing, so the file is cut short;"
             " copy or download it again"

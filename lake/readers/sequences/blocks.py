@@ -1,4 +1,4 @@
-"""The bytes of a source as blocks, inflated if they are compressed."""
+"""Read the bytes of a source as blocks, inflated if they are compressed."""
 
 import bz2
 import codecs
@@ -12,7 +12,7 @@ import select
 import sys
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
-from typing import Any
+from typing import Any, NamedTuple
 
 from isal import igzip, isal_zlib
 from zlib_ng import gzip_ng, zlib_ng
@@ -34,6 +34,8 @@ else:
 
 Blocks = Generator[bytes, None, None]
 
+_EDGE_BYTES = 32  # kept of the start and the end of a file, which show its format
+_POLL_SECONDS = 0.2
 BGZF_BLOCK = 1 << 16
 _SLICE = 1 << 15  # the end of each stream copies the rest of a slice, and streams can be tiny
 # ISA-L is tuned for x86. On Arm, zlib-ng inflates FASTQ about 1.5 times as fast.
@@ -47,9 +49,13 @@ class Raw(io.RawIOBase):
     def __init__(
         self, source: Source, start: int = 0, stop: int | None = None, report: bool = False
     ) -> None:
-        self.position, self._stop, self._report = start, stop, report
-        self.source, self.head, self.tail = source, b"", b""
-        self._is_pipe, self._abandoned = source.size is None, False
+        self.source = source
+        self.position = start
+        self.head = self.tail = b""
+        self._stop = stop
+        self._report = report
+        self._is_pipe = source.size is None
+        self._abandoned = False
         if self._is_pipe:
             never_repeat()
         if source.url == STDIN:
@@ -65,7 +71,7 @@ class Raw(io.RawIOBase):
             if start:
                 self._file.seek(start)
         self._must_check_end = not source.is_end_checked and not start
-        self.head = self._fetch(32)
+        self.head = self._fetch(_EDGE_BYTES)
         self._unread = self.head
 
     def _fetch(self, size: int) -> bytes:
@@ -74,7 +80,7 @@ class Raw(io.RawIOBase):
         chunks = []
         while size > 0:
             # Waiting in slices lets a run be cancelled while its pipe is silent.
-            while self._is_pipe and not select.select([self._file], [], [], 0.2)[0]:
+            while self._is_pipe and not select.select([self._file], [], [], _POLL_SECONDS)[0]:
                 advance(0)
                 if self._abandoned:
                     raise CancelledError
@@ -86,7 +92,7 @@ class Raw(io.RawIOBase):
             size -= len(chunk)
         data = b"".join(chunks)
         self.position += len(data)
-        self.tail = (self.tail + data[-32:])[-32:]
+        self.tail = (self.tail + data[-_EDGE_BYTES:])[-_EDGE_BYTES:]
         if size > 0 and self._must_check_end:  # the file has ended
             self._must_check_end = False
             warn_if_cut(self.source.name, self.head or data, self.tail)
@@ -94,13 +100,14 @@ class Raw(io.RawIOBase):
         return data
 
     def read(self, size: int = -1) -> bytes:
+        """Read `size` bytes, or all that are left if they are fewer."""
         if not self._unread:
             return self._fetch(size)
         data, self._unread = self._unread[:size], self._unread[size:]
         return data + self._fetch(size - len(data))
 
     def lend(self, size: int) -> Generator[Any, None, None]:
-        """The rest, in blocks that last only until the next is asked for."""
+        """Give the rest, in blocks that last only until the next is asked for."""
         if self._unread:
             yield self.read(len(self._unread))
         if isinstance(self._file, io.FileIO) and not self._is_pipe:
@@ -114,9 +121,10 @@ class Raw(io.RawIOBase):
                     advance(len(view) if self._report else 0)
                     yield view
             self._file.seek(self.position)
-        yield from plain(self, size)
+        yield from _copied(self, size)
 
     def readinto(self, buffer: Any) -> int:
+        """Fill a buffer, and return the number of bytes read."""
         data = self.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
@@ -126,20 +134,22 @@ class Raw(io.RawIOBase):
         self._abandoned = True
 
     def readable(self) -> bool:
+        """Tell `io` that this file can be read."""
         return True
 
     def close(self) -> None:
+        """Close the file, if it was ever opened."""
         if hasattr(self, "_file"):
             self._file.close()
         super().close()
 
 
-def plain(raw: Raw, size: int) -> Blocks:
+def _copied(raw: Raw, size: int) -> Blocks:
     while block := raw.read(size):
         yield block
 
 
-def gunzip(raw: Raw, size: int) -> Blocks:
+def _gunzip(raw: Raw, size: int) -> Blocks:
     with _GZIP.open(raw) as file:
         while block := file.read(size):
             yield block
@@ -175,24 +185,31 @@ def _zstd() -> Any:
     return zstd.ZstdDecompressor(options={window: window.bounds()[1]})
 
 
+class _Codec(NamedTuple):
+    magic: bytes
+    inflate: Callable[[Raw, int], Blocks]
+
+
 _CODECS = {
-    "gzip": (rb"\x1f\x8b", gunzip),
-    "bzip2": (rb"BZh", _members(bz2.BZ2Decompressor)),
-    "xz": (rb"\xfd7zXZ\x00", _members(lzma.LZMADecompressor)),
-    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _members(_zstd)),
+    "gzip": _Codec(rb"\x1f\x8b", _gunzip),
+    "bzip2": _Codec(rb"BZh", _members(bz2.BZ2Decompressor)),
+    "xz": _Codec(rb"\xfd7zXZ\x00", _members(lzma.LZMADecompressor)),
+    "zstd": _Codec(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _members(_zstd)),
 }
 
 
 def codec_of(head: bytes) -> str | None:
-    return next((name for name, (magic, _) in _CODECS.items() if re.match(magic, head)), None)
+    """Name the compression of a file that begins with `head`, if it has any."""
+    return next((name for name, codec in _CODECS.items() if re.match(codec.magic, head)), None)
 
 
 def inflate(raw: Raw, codec: str | None, size: int) -> Blocks:
+    """Inflate with `codec`, in blocks of about `size` bytes. Damage is an `InputError`."""
     if codec is None:
-        yield from plain(raw, size)
+        yield from _copied(raw, size)
         return
     try:
-        yield from _CODECS[codec][1](raw, size)
+        yield from _CODECS[codec].inflate(raw, size)
     except EOFError:
         raise InputError(
             f"{raw.source.name}, byte {raw.position:,}: the {codec} data is cut short;"
@@ -208,7 +225,7 @@ def inflate(raw: Raw, codec: str | None, size: int) -> Blocks:
 
 
 def whole(raw: Raw, size: int, overlap: bool = False) -> Blocks:
-    """All of a source. With `overlap`, a second thread inflates while the caller works."""
+    """Read all of a source. With `overlap`, a second thread inflates while the caller works."""
     codec = codec_of(raw.head)
     overlap = overlap and raw.source.likely_text_size > 4 * size
     with contextlib.closing(inflate(raw, codec, size)) as blocks:
@@ -217,7 +234,7 @@ def whole(raw: Raw, size: int, overlap: bool = False) -> Blocks:
 
 @contextlib.contextmanager
 def open_blocks(source: Source, report: bool = False) -> Iterator[Iterator[bytes]]:
-    """A file's bytes, inflated if they are compressed."""
+    """Open a file as blocks of bytes, inflated if they are compressed."""
     with (
         files.explained(f"read {source.name}", kind=InputError),
         Raw(source, report=report) as raw,
@@ -227,14 +244,14 @@ def open_blocks(source: Source, report: bool = False) -> Iterator[Iterator[bytes
 
 
 def unmarked(name: str, head: bytes) -> bytes:
-    """The start of a text without its byte-order mark."""
+    """Remove the byte-order mark from the start of a text, and refuse UTF-16."""
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{name} is UTF-16 text; save it as UTF-8")
     return head.removeprefix(codecs.BOM_UTF8)
 
 
 def take(blocks: Iterator[bytes], size: int) -> bytes:
-    """Whole blocks, joined, until there are `size` bytes or no more."""
+    """Join whole blocks until there are `size` bytes, or no more."""
     taken = []
     while size > 0 and (block := next(blocks, b"")):
         taken.append(block)

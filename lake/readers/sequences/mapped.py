@@ -18,7 +18,7 @@ _POPULATE_READ = 22  # MADV_POPULATE_READ, of Linux 5.14
 
 
 def views(descriptor: int, start: int, stop: int, size: int) -> Generator[memoryview, None, None]:
-    """Blocks of the file from `start`, each safe until the next is asked for.
+    """Give blocks of the file from `start`, each safe until the next is asked for.
 
     They may end anywhere before `stop`, as when a writer comes. The caller reads the rest.
     """

@@ -12,6 +12,7 @@ from omicwb.kernels.loader import load
 from omicwb.lake.readers.sequences.qualities import ScoreRange
 
 FASTA, FASTQ = b">@"
+_RECORD_BYTES = 16  # of offsets
 
 _CAUSES = {
     L.NOT_A_RECORD: "the next record starts with {byte}, not '{marker}'; mend or remove that line",
@@ -24,12 +25,13 @@ _CAUSES = {
 
 
 def marker_of(text: bytes) -> int | None:
-    """The byte that starts the first record, or None if `text` is blank."""
+    """Find the byte that starts the first record, or None if `text` is blank."""
     start = text.removeprefix(codecs.BOM_UTF8).lstrip()
     return start[0] if start else None
 
 
 def _with_room(array: NDArray[Any], used: int, more: int) -> NDArray[Any]:
+    """Give an array with room for `more` after its `used` items, copying only if need be."""
     if used + more + L.PADDING <= len(array):
         return array
     larger = np.empty(used * 3 // 2 + more + 1024, array.dtype)
@@ -54,18 +56,22 @@ class Parser:
 
     @property
     def mode(self) -> int:
+        """Which part of a record the parser is in."""
         return int(self._state[L.MODE])
 
     @property
     def records(self) -> int:
+        """The number of records begun."""
         return int(self._state[L.RECORDS])
 
     @property
     def symbols(self) -> int:
+        """The number of letters read, with those that were dropped."""
         return self._dropped + self.filled - self.records
 
     @property
     def filled(self) -> int:
+        """The number of bytes in use in `letters`."""
         return int(self._state[L.FILLED])
 
     @property
@@ -76,13 +82,15 @@ class Parser:
 
     @property
     def score_range(self) -> ScoreRange:
-        """That of the qualities since `forget_scores`. Only a parser with a floor notes them."""
+        """The range of the qualities since `forget_scores`, if there is a floor."""
         return ScoreRange(int(self._state[L.LOWEST_SCORE]), int(self._state[L.HIGHEST_SCORE]))
 
     def forget_scores(self) -> None:
+        """Start a new range of qualities."""
         self._state[[L.LOWEST_SCORE, L.HIGHEST_SCORE]] = 0
 
     def drop(self, count: int) -> None:
+        """Remove the first `count` bytes of `letters`, once they have been used."""
         filled = self.filled
         self.letters[: filled - count] = self.letters[count:filled]
         self._state[L.FILLED] = filled - count
@@ -92,6 +100,7 @@ class Parser:
         return self._kernels.parse(text, self.letters, self._state, self._floor)
 
     def feed(self, text: bytes | memoryview) -> None:
+        """Parse the next block of text, which may end anywhere."""
         self.letters = _with_room(self.letters, self.filled, len(text))
         if fault := self._parse(np.frombuffer(text, np.uint8)):
             raise InputError(f"{self._place()}: {self._cause(fault)}")
@@ -101,10 +110,10 @@ class Parser:
         place = self._place()
         self.feed(b"\n")
         if self.marker == FASTQ and self.mode != L.BETWEEN:
-            short = self.mode == L.QUALITY
+            is_short = self.mode == L.QUALITY
+            detail = ", with its quality shorter than its sequence" if is_short else ""
             raise InputError(
-                f"{place}: the file ends inside this record"
-                f"{', with its quality shorter than its sequence' * short};"
+                f"{place}: the file ends inside this record{detail};"
                 " it may be cut short, so copy or download it again"
             )
 
@@ -114,7 +123,7 @@ class Parser:
 
     def _cause(self, fault: int) -> str:
         byte = int(self._state[L.CULPRIT])
-        printable = 32 <= byte < 127
+        printable = ord(" ") <= byte <= ord("~")
         ran_on = self._state[L.SHORT_RECORD] == self.records > 0
         if fault == L.UNEQUAL_LENGTHS or (ran_on and printable):
             cause = _CAUSES[L.UNEQUAL_LENGTHS]
@@ -135,12 +144,15 @@ class WholeParser(Parser):
         super().__init__(name, marker)
         self._room = room
         self.letters, self._titles, self._scores = (np.empty(room, np.uint8) for _ in range(3))
+        # The counts of records and of title bytes, then where each title and sequence starts.
         self._starts = np.zeros(2, np.int64)
 
     @property
     def size(self) -> int:
         """The bytes held, counting some for each record so that empty ones add up too."""
-        return self.filled * (1 + (self.marker == FASTQ)) + int(self._starts[:2] @ (16, 1))
+        records, title_bytes = self._starts[:2].tolist()
+        columns = 2 if self.marker == FASTQ else 1
+        return int(self.filled * columns + title_bytes + records * _RECORD_BYTES)
 
     def _parse(self, text: NDArray[np.uint8]) -> int:
         records, title_bytes = self._starts[:2]
@@ -170,7 +182,7 @@ class WholeParser(Parser):
     def take(
         self, final: bool, overlap: int | None = None
     ) -> list[tuple[NDArray[np.int64], NDArray[np.uint8]]]:
-        """Offsets and bytes of titles, sequences and any qualities. The caller owns them.
+        """Hand over the offsets and bytes of titles, sequences and any qualities.
 
         With an `overlap`, the unfinished record is given too, and goes on from that many letters
         before its end.
@@ -183,7 +195,8 @@ class WholeParser(Parser):
             return []
         title_ends, letter_ends = ends[: 2 * done + 2].reshape(-1, 2).T.copy()
         columns = [(title_ends, self._titles), (letter_ends, self.letters)]
-        columns += [(letter_ends, self._scores)] * (self.marker == FASTQ)
+        if self.marker == FASTQ:
+            columns.append((letter_ends, self._scores))
         titles = slice(title_ends[records - unfinished], title_bytes)
         letters = slice(letter_ends[-1] - (overlap or 0), self.filled)
         self._titles, self.letters, self._scores = (

@@ -22,7 +22,7 @@ _BEST_HIFI = ord("~")  # Q93
 
 
 def checked_encoding(phred: int | str | None) -> str | None:
-    """The encoding that the user named, or None to tell it from each file."""
+    """Check the encoding that the user named. None means to tell it from each file."""
     if phred is None:
         return None
     if (encoding := str(phred).lower()) not in ENCODINGS:
@@ -31,7 +31,7 @@ def checked_encoding(phred: int | str | None) -> str | None:
 
 
 def lowest_good_byte(min_quality: int, encoding: str) -> int:
-    """The byte that stands for the Phred score `min_quality`."""
+    """Find the byte that stands for the Phred score `min_quality`."""
     if encoding == SOLEXA:
         # Solexa scores are log odds. This is the lowest that rounds to such a Phred score.
         odds = 10 ** ((min_quality - 0.5) / 10) - 1
@@ -66,7 +66,7 @@ class ScoreRange:
         return self.evident_encoding
 
     def contradicts(self, encoding: str, scores: int) -> bool:
-        """Whether this range, of so many `scores`, shows another offset than that of `encoding`."""
+        """Tell whether this range, of so many `scores`, shows another offset than `encoding`'s."""
         if encoding == PHRED_33:
             return scores >= ENOUGH_SCORES and self.evident_encoding in (PHRED_64, SOLEXA)
         return self.evident_encoding == PHRED_33

@@ -21,6 +21,8 @@ from omicwb.lake.readers.sequences.sources import BGZF_HEADER, Piece, Source, by
 
 _FIRST_LOOK = 1 << 14
 _LONGEST_LOOK = 1 << 24
+_LONGEST_TITLE = 16 * _FIRST_LOOK
+_LONG_RECORDS = 1 << 20  # of text that has fewer than three records
 _FILE_COST = 1 << 17  # opening a file takes as long as reading this many bytes
 
 
@@ -51,10 +53,14 @@ def _split(source: Source, target: int) -> list[Piece]:
     return [Piece(source)]
 
 
+def _unsplit_size(piece: Piece) -> int:
+    return piece.source.likely_text_size if piece.marker is None else 0
+
+
 def share_out(
     sources: list[Source], target: int, whole: Container[Source] = ()
 ) -> list[list[Piece]]:
-    """Pieces for each task, of about `target` bytes of text. Long streams come first.
+    """Give each task pieces of about `target` bytes of text. Long streams come first.
 
     Sources in `whole` are not split.
     """
@@ -64,9 +70,8 @@ def share_out(
     for source in sources:
         size = source.likely_text_size
         if source.size is None or size > target:
-            pieces = (
-                _split(source, target) if source.size and source not in whole else [Piece(source)]
-            )
+            may_split = source.size and source not in whole
+            pieces = _split(source, target) if may_split else [Piece(source)]
             tasks += [[piece] for piece in pieces]
             continue
         if size > room or not small:
@@ -74,12 +79,12 @@ def share_out(
             room = target
         small[-1].append(Piece(source))
         room -= size + _FILE_COST
-    tasks.sort(key=lambda task: -task[0].source.likely_text_size * (task[0].marker is None))
+    tasks.sort(key=lambda task: _unsplit_size(task[0]), reverse=True)
     return tasks + small
 
 
 def text_of(piece: Piece, start: int, stop: int, size: int, is_body: bool = False) -> Blocks:
-    """A piece's body counts as progress, and its blocks are only lent."""
+    """Read the text of a byte range. A piece's body counts as progress, and is only lent."""
     with Raw(piece.source, start, stop, is_body) as raw:
         if is_body and not piece.bgzf:
             yield from raw.lend(size)
@@ -88,6 +93,7 @@ def text_of(piece: Piece, start: int, stop: int, size: int, is_body: bool = Fals
 
 
 def _next_member(source: Source, offset: int) -> int:
+    """Find the first BGZF block that starts at or after `offset`."""
     with Raw(source, offset, source.size) as raw:
         if header := BGZF_HEADER.search(raw.read(BGZF_BLOCK + 16)):
             return offset + header.start()
@@ -97,6 +103,7 @@ def _next_member(source: Source, offset: int) -> int:
 
 
 def _fastq_edge(text: bytes, is_all: bool) -> int | None:
+    """Find the first `@` from which `text` parses, or None if more text is needed."""
     for title in re.finditer(rb"[\r\n]@", text):
         parser = Parser("", FASTQ)
         with contextlib.suppress(InputError):
@@ -104,7 +111,7 @@ def _fastq_edge(text: bytes, is_all: bool) -> int | None:
             if is_all:
                 parser.finish()
             # Two whole records, or one if they are long, and the start of another.
-            enough = parser.records >= (3 if len(text) < 1 << 20 else 2)
+            enough = parser.records >= (3 if len(text) < _LONG_RECORDS else 2)
             return title.start() + 1 if is_all or enough else None
     return len(text) if is_all else None
 
@@ -120,7 +127,7 @@ def _edge_in(offset: int, marker: int | None, following: Iterator[bytes]) -> Edg
                 return Edge(offset, skip, L.BETWEEN, at_end=is_all and skip == len(text))
         elif line_end := re.search(rb"[\r\n]", text):
             return Edge(offset, line_end.end(), L.LINE_START)
-        elif is_all or look > 16 * _FIRST_LOOK:
+        elif is_all or look > _LONGEST_TITLE:
             # A line this long is taken for a sequence, not a title.
             return Edge(offset, len(text), L.SEQUENCE, at_end=is_all)
         look *= 2
@@ -128,6 +135,7 @@ def _edge_in(offset: int, marker: int | None, following: Iterator[bytes]) -> Edg
 
 
 def find_edge(piece: Piece, cut: int) -> Edge:
+    """Find the edge that stands for a cut at the byte `cut`."""
     if cut == 0:
         return Edge(0, 0, L.BETWEEN)
     offset = _next_member(piece.source, cut) if piece.bgzf else cut

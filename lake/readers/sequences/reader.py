@@ -1,4 +1,4 @@
-"""The letters of a piece of input, in chunks."""
+"""Read the letters of a piece of input, in chunks."""
 
 import contextlib
 import re
@@ -17,7 +17,8 @@ from omicwb.lake.readers.sequences.sources import Piece, Source
 
 Chunks = Generator[tuple[NDArray[np.uint8], int], None, None]
 
-_HEAD = 512
+_HEAD = 512  # bytes, which show what kind of file it is
+_BLOCK_PAST_EDGE = 1 << 14  # bytes: only the start of the next piece is needed
 _LONGEST_QUALITY_SAMPLE = 8 << 20  # bytes of text
 _MISTAKEN_FOR_READS = {
     rb"@(HD|SQ|RG|PG)\t": "is SAM text; convert it with `samtools fastq` or `samtools view -b`",
@@ -30,6 +31,8 @@ _MISTAKEN_FOR_READS = {
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """How sequences are to be read."""
+
     overlap: int = 0
     """Letters that each chunk, and each piece of a long sequence, shares with the next."""
     min_quality: int = 0
@@ -77,8 +80,9 @@ def open_text(source: Source, options: ReadOptions, whole_records: bool = False)
                 raise InputError(f"{source.name} {problem}")
         if marker not in (FASTA, FASTQ):
             start = head.lstrip()[:24].splitlines()[0].decode("latin-1")
+            line = head[: head.index(marker)].count(b"\n") + 1
             raise InputError(
-                f"{source.name}, line {head[: head.index(marker)].count(10) + 1}: not FASTA or"
+                f"{source.name}, line {line}: not FASTA or"
                 f" FASTQ, since it starts with {start!a} and not with '>' or '@'"
             )
         if not blocks.codec_of(raw.head) and not raw.head.startswith(alignments.MAGIC):
@@ -121,6 +125,7 @@ class Reader:
         self._checked_symbols = 0
 
     def __iter__(self) -> Chunks:
+        """Read the piece. A fault in a part of a file raises `Unsplittable`."""
         source = self._piece.source
         with files.explained(f"read {source.name}", kind=InputError):
             if self._piece.marker is None:
@@ -183,6 +188,7 @@ class Reader:
                 yield from self._parse(self._parser(text.marker), all_blocks, True)
 
     def _range(self, marker: int) -> Chunks:
+        """Read the records between two edges, and prove that the second is a true one."""
         piece, size = self._piece, self._options.block_size
         # Every piece judges by the start of the file, so that all agree.
         start = ranges.text_of(piece, 0, piece.source.size or 0, size)
@@ -190,7 +196,9 @@ class Reader:
             self._settle_encoding(Text(marker, start))
         first, last = ranges.find_edge(piece, piece.start), ranges.find_edge(piece, piece.stop)
         body = ranges.text_of(piece, first.offset, last.offset, size, is_body=True)
-        after = ranges.text_of(piece, last.offset, piece.source.size or 0, min(size, 1 << 14))
+        after = ranges.text_of(
+            piece, last.offset, piece.source.size or 0, min(size, _BLOCK_PAST_EDGE)
+        )
         with contextlib.closing(body), contextlib.closing(after):
             near = blocks.take(after, last.skip)
             text = _skipping(chain(body, [near[: last.skip]]), first.skip)

@@ -1,4 +1,4 @@
-"""Whole records, with their titles and qualities, in batches of Arrow arrays."""
+"""Read whole records, with their titles and qualities, in batches of Arrow arrays."""
 
 import contextlib
 from collections.abc import Callable, Generator, Sequence
@@ -24,13 +24,13 @@ _DEFAULTS = ReadOptions()
 
 
 def pack(offsets: NDArray[np.int64], data: NDArray[np.uint8]) -> pa.Array:
-    """An Arrow array over offsets and bytes, with no copy."""
+    """Make an Arrow array over offsets and bytes, with no copy."""
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]])]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
 def unpack(column: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """The offsets, from 0, and the bytes of a column."""
+    """Give the offsets, from 0, and the bytes of a column."""
     _, ends, data = column.buffers()
     offsets = np.frombuffer(ends, np.int64, len(column) + 1, 8 * column.offset)
     return offsets - offsets[0], np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
@@ -70,6 +70,7 @@ class Records:
         return replace(self._changed(lambda column: column[rows]), first=first)
 
     def filter(self, mask: NDArray[np.bool_]) -> "Records":
+        """Keep the records that `mask` marks."""
         kept = frames.from_numpy(mask)
         return self._changed(lambda column: column.filter(kept))
 
@@ -82,20 +83,20 @@ class Records:
             return pa.array(text, pa.large_string())
 
     def ids(self) -> pa.Array:
-        """Each title up to its first blank, as text."""
+        """Give each title up to its first blank, as text."""
         return self._title_part(r"^\s*(?P<id>\S*)")
 
     def descriptions(self) -> pa.Array:
-        """Each title after its id, as text."""
+        """Give each title after its id, as text."""
         return self._title_part(r"^\s*\S*\s*(?P<rest>.*?)\s*$")
 
     def letters(self) -> tuple[NDArray[np.uint8], int]:
-        """The sequences as `Reader` yields them: each after a line feed, then padding."""
+        """Give the sequences as `Reader` does: each after a line feed, then padding."""
         text = _joined(b"\n", self.sequences)
         return np.concatenate([text, np.zeros(L.PADDING, np.uint8)]), len(text)
 
     def text(self) -> pa.Buffer:
-        """FASTQ if there are qualities, and otherwise FASTA with one line for each sequence."""
+        """Write FASTQ if there are qualities, or else FASTA with a line for each sequence."""
         parts: list[Any] = [b">", self.titles, b"\n", self.sequences]
         if self.qualities is not None:
             parts = [b"@", *parts[1:], b"\n+\n", self.qualities]
@@ -105,7 +106,7 @@ class Records:
 def read_records(
     source: Source, options: ReadOptions = _DEFAULTS, batch_bytes: int = BATCH_BYTES
 ) -> Generator[Records, None, None]:
-    """The records of a source in order. A batch is never empty."""
+    """Read the records of a source in order. A batch is never empty."""
     with (
         files.explained(f"read {source.name}", kind=InputError),
         open_text(source, options, whole_records=True) as text,
@@ -127,7 +128,7 @@ def read_records(
             if not (columns := parser.take(not block, options.overlap if cuts else None)):
                 continue
             batch = replace(Records(*(pack(*column) for column in columns)), first=first)
-            first += len(batch) - cuts
+            first += len(batch) - 1 if cuts else len(batch)  # a record that is cut comes again
             if options.cuts_records:
                 starts = np.zeros(len(batch), np.int64)
                 starts[0] = start
@@ -139,7 +140,7 @@ def read_records(
 def in_step(
     sources: Sequence[Source], options: ReadOptions = _DEFAULTS, batch_bytes: int = BATCH_BYTES
 ) -> Generator[tuple[Records, ...], None, None]:
-    """Files of mates, as batches of equal length."""
+    """Read files of mates together, as batches of equal length."""
     with contextlib.ExitStack() as stack:
         readers = [
             stack.enter_context(contextlib.closing(read_records(source, options, batch_bytes)))
@@ -147,13 +148,19 @@ def in_step(
         ]
         held: list[Any] = [()] * len(sources)
         done = 0
-        while any(held := [h or next(r, ()) for h, r in zip(held, readers, strict=True)]):
+        while True:
+            held = [batch or next(reader, ()) for batch, reader in zip(held, readers, strict=True)]
             lengths = [len(batch) for batch in held]
-            if not (count := min(lengths)):
-                short, long = (sources[lengths.index(n)].name for n in (0, max(lengths)))
+            if not any(lengths):
+                return
+            count = min(lengths)
+            if not count:
+                short = sources[lengths.index(0)].name
+                long = sources[lengths.index(max(lengths))].name
                 raise InputError(
                     f"{short} ends after {done:,} records, but {long} has more;"
                     " give files that hold the two mates of the same reads"
                 )
             yield tuple(batch[:count] for batch in held)
-            held, done = [batch[count:] for batch in held], done + count
+            held = [batch[count:] for batch in held]
+            done += count

@@ -1,4 +1,4 @@
-"""Find the inputs, and share them out among tasks."""
+"""Find input files from paths, URLs and globs, each only once."""
 
 import io
 import logging
@@ -20,9 +20,13 @@ _BGZF_HEADER_BYTES = 16
 _EMPTY_BLOCK_END = bytes(8)  # the checksum and the length of no text
 _PACKED = ".gz", ".bgz", ".bz2", ".xz", ".zst"
 _COMPRESSED = *_PACKED, ".bam", ".cram"
+_LIKELY_INFLATION = 4
+_LIKELY_PIPE_BYTES = 8 << 30
+_THREADS, _AHEAD = 16, 64  # for looking at many files, since each may be a request to S3
 
 
 def unpacked_name(name: str) -> str:
+    """Remove an ending such as `.gz` from a file's name."""
     return name.rpartition(".")[0] if name.lower().endswith(_PACKED) else name
 
 
@@ -35,7 +39,7 @@ class Source:
     name: str
     size: int | None
     is_sealed: bool = False
-    """Whether this is our own copy in scratch, made of `sealed` pages."""
+    """Whether this is our own copy in scratch, made of checksummed pages."""
     is_end_checked: bool = False
     """Whether `warn_if_cut` has seen it. If not, whoever reads it to its end calls that."""
 
@@ -43,8 +47,8 @@ class Source:
     def likely_text_size(self) -> int:
         """A guess, used only to size buffers and tasks."""
         if self.size is None:
-            return 8 << 30
-        return self.size * (4 if self.name.lower().endswith(_COMPRESSED) else 1)
+            return _LIKELY_PIPE_BYTES
+        return self.size * (_LIKELY_INFLATION if self.name.lower().endswith(_COMPRESSED) else 1)
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ def _with_end_checked(source: Source) -> Source:
 
 
 def file_identity(source: Source) -> Hashable:
-    """What is equal for all names of one file, hard links and a redirected stdin included."""
+    """Find what is equal for all names of one file, with hard links and a redirected stdin."""
     if files.is_remote(source.url):
         return source.url.replace("s3a://", "s3://", 1)
     with files.explained(f"read {source.name}", kind=InputError):
@@ -145,13 +149,14 @@ def find_sources(
             raise UsageError(f"an input must be a path, a URL or a glob, not {type(item).__name__}")
         with files.explained(f"read {os.fspath(item)}", kind=InputError):
             names += _names(os.fspath(item))
-    sources = each_once(map_ahead(_source, enumerate(names), 16, 64))
+    sources = each_once(map_ahead(_source, enumerate(names), _THREADS, _AHEAD))
     if not sources:
         raise UsageError("no input was given")
-    return list(map_ahead(_with_end_checked, sources, 16, 64)) if check_ends else sources
+    return list(map_ahead(_with_end_checked, sources, _THREADS, _AHEAD)) if check_ends else sources
 
 
 def byte_ranges(whole: Piece, count: int) -> Iterator[Piece]:
+    """Cut a file into `count` pieces of equal size, with no regard to its records."""
     size = whole.source.size or 0
     for i in range(count):
         yield replace(whole, start=size * i // count, stop=size * (i + 1) // count)
