@@ -20,8 +20,8 @@ def _read_by(frame: Any) -> list[LakeTable]:
         for share in shares
     )
     firsts = (share[0] for share in shares if isinstance(share, tuple) and share)
-    tables = {(x.url, x.manifest.number): x for x in firsts if isinstance(x, LakeTable)}
-    return list(tables.values())
+    tables = [first for first in firsts if isinstance(first, LakeTable)]
+    return list({(table.url, table.manifest.number): table for table in tables}.values())
 
 
 def lineage(data: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The folder of the polystore's measured times. Its files never change, and a name holds a CRC."""
+"""Keep the polystore's measured times in a lake. Files never change, and a name holds a CRC."""
 
 import contextlib
 import uuid
@@ -18,19 +18,23 @@ def _ending(data: bytes) -> str:
 
 
 def listed(folder: str) -> list[str]:
-    return [f"{folder}/{x}" for x in files.names_in(folder) if x.endswith(".json")]
+    """List the URLs of the timing files in a folder."""
+    return [f"{folder}/{name}" for name in files.names_in(folder) if name.endswith(".json")]
 
 
 def write(folder: str, data: bytes) -> None:
+    """Add a file to a folder, under a new name that ends in its checksum."""
     files.write_bytes(f"{folder}/{uuid.uuid4().hex}{_ending(data)}", data)
 
 
 def read(url: str) -> bytes | None:
-    """None if the file is damaged."""
-    return data if url.endswith(_ending(data := files.read_bytes(url))) else None
+    """Read a file, or give None if it is damaged."""
+    data = files.read_bytes(url)
+    return data if url.endswith(_ending(data)) else None
 
 
 def damaged(lake: str) -> Iterator[str]:
+    """Describe each of a lake's training files that is damaged."""
     with files.explained(f"read {lake}/{TRAINING}"):
         for url in listed(f"{lake}/{TRAINING}"):
             with contextlib.suppress(FileNotFoundError):  # merged meanwhile
@@ -38,26 +42,36 @@ def damaged(lake: str) -> Iterator[str]:
                     yield f"{files.redact(url)} does not match its checksum"
 
 
+def _copy_file(url: str, folder: str) -> bool:
+    """Copy a sound file unless the folder has it whole, and tell whether it did."""
+    new = f"{folder}/{url.rpartition('/')[2]}"
+    with contextlib.suppress(FileNotFoundError):  # merged meanwhile
+        if files.exists(new) and read(new):
+            return False
+        if data := read(url):
+            files.make_folder(folder)
+            files.write_bytes(new, data)
+            return True
+    return False
+
+
 def copy(source: str, target: str) -> str | None:
-    """Give the lake `target` the trainings that it lacks. Returns a status, if there are any."""
-    status, done, folder = None, set[str](), f"{target}/{TRAINING}"
+    """Give the lake `target` the trainings that it lacks. Return a status, if there are any."""
+    copied: dict[str, bool] = {}
     with files.explained(f"copy {FOLDER}"):
         # Listed again, as a writer may meanwhile merge the files into a new one.
-        while urls := {*listed(f"{source}/{TRAINING}")} - done:
-            for url in urls:
-                status, new = status or "unchanged", f"{folder}/{url.rpartition('/')[2]}"
-                with contextlib.suppress(FileNotFoundError):
-                    if not (files.exists(new) and read(new)) and (data := read(url)):
-                        files.make_folder(folder)
-                        files.write_bytes(new, data)
-                        status = "copied"
-            done |= urls
-    for cause in damaged(source):
+        while urls := set(listed(f"{source}/{TRAINING}")) - set(copied):
+            copied |= {url: _copy_file(url, f"{target}/{TRAINING}") for url in urls}
+    if cause := next(damaged(source), None):
         raise StorageError(f"{cause}; restore or delete it")
-    return status
+    if not copied:
+        return None
+    return "copied" if any(copied.values()) else "unchanged"
 
 
 def forget(lake: str) -> None:
-    files.remove_tree(folder := f"{lake}/{FOLDER}")
+    """Remove all of a lake's measured times."""
+    folder = f"{lake}/{FOLDER}"
+    files.remove_tree(folder)
     if files.exists(folder):
         raise StorageError(f"cannot remove {files.redact(folder)}; check its permissions")

@@ -2,13 +2,16 @@
 
 import contextlib
 import hashlib
+import http.client
 import io
 import re
+import urllib.error
+import urllib.request
 from base64 import b64encode
 from collections.abc import Generator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from http import HTTPStatus
 from urllib.parse import unquote, urlsplit
 
 from isal.isal_zlib import crc32
@@ -19,9 +22,6 @@ from omicwb.clusters.progress import advance
 from omicwb.errors import InputError, StorageError
 from omicwb.lake.fs import files
 
-if TYPE_CHECKING:
-    import urllib.request
-
 WEB = ("http://", "https://", "ftp://")
 _CHOICES = "datasets", "fields", "format", "genesymbols", "organisms", "query", "resources", "types"
 BLOCK = 1 << 20
@@ -30,7 +30,7 @@ PATIENCE = 120  # seconds of silence from a server
 
 @dataclass(frozen=True)
 class Download:
-    """`url` has no password or signature, so it may be stored."""
+    """Where and when a file came from. `url` has no password or signature, so it may be stored."""
 
     url: str
     date: str
@@ -39,19 +39,19 @@ class Download:
     crc32: int
 
 
+def _chooses_data(setting: str) -> bool:
+    match = re.fullmatch(r"(\w+)=[^=?]*", unquote(setting))
+    return match is not None and match[1] in _CHOICES
+
+
 def _storable(url: str) -> str:
-    """Without secrets, but with the parts of a query that are known to only choose data."""
-    pairs = re.split("[&;]", urlsplit(url).query) if url.startswith(WEB) else []
-    choices = (re.fullmatch(r"(\w+)=[^=?]*", unquote(pair)) for pair in pairs)
-    query = "&".join(
-        x for x, found in zip(pairs, choices, strict=True) if found and found[1] in _CHOICES
-    )
-    return files.redact(url) + f"?{query}" * bool(query)
+    """Strip a URL of secrets, but keep the settings that are known only to choose data."""
+    settings = re.split("[&;]", urlsplit(url).query) if url.startswith(WEB) else []
+    query = "&".join(filter(_chooses_data, settings))
+    return f"{files.redact(url)}?{query}" if query else files.redact(url)
 
 
-def _request(url: str) -> "urllib.request.Request":
-    import urllib.request
-
+def _request(url: str) -> urllib.request.Request:
     parts = urlsplit(url)
     login, _, host = parts.netloc.rpartition("@")
     if parts.scheme == "ftp" or not login:
@@ -65,11 +65,7 @@ def _request(url: str) -> "urllib.request.Request":
 
 
 def _from_web(url: str) -> Generator[bytes, None, None]:
-    """A fault that may pass is a StorageError, so that the task is tried again."""
-    import http.client
-    import urllib.error
-    import urllib.request
-
+    """Download in blocks. A fault that may pass is a StorageError, so the task is tried again."""
     name = files.redact(url.replace(" ", "%20"))
     try:
         with urllib.request.urlopen(_request(url), timeout=PATIENCE) as reply:
@@ -80,7 +76,9 @@ def _from_web(url: str) -> Generator[bytes, None, None]:
         if size != int(promised or size):
             raise OSError(f"it stopped after {size:,} of {promised} bytes")
     except urllib.error.HTTPError as error:
-        kind = InputError if error.code < 500 and error.code != 429 else StorageError
+        may_pass = error.code >= HTTPStatus.INTERNAL_SERVER_ERROR
+        may_pass |= error.code == HTTPStatus.TOO_MANY_REQUESTS
+        kind = StorageError if may_pass else InputError
         reason = files.redact(str(error.reason))  # which may quote a redirection
         raise kind(
             f"cannot download {name}: the server says {error.code} {reason};"
@@ -99,7 +97,8 @@ def _from_web(url: str) -> Generator[bytes, None, None]:
 
 def _from_file(url: str) -> Generator[bytes, None, None]:
     with files.explained(f"read {url}", kind=InputError):
-        if (stdin := url == "-") or files.size(url) is None:
+        stdin = url == "-"
+        if stdin or files.size(url) is None:
             never_repeat()
         with io.FileIO(0, closefd=False) if stdin else files.open_read(url, True) as file:
             while block := file.read(BLOCK):

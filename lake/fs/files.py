@@ -1,9 +1,11 @@
-"""Files by path or URL. URLs go through fsspec, which a run on local paths never imports."""
+"""Work with files by path or URL. URLs go through fsspec, which a local run never imports."""
 
 import contextlib
 import errno
+import glob
 import os
 import re
+import shutil
 import stat
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,6 +22,7 @@ PathLike = str | os.PathLike[str]
 DRAFT = ".draft"  # ends the name of a local file that is still being written
 _REQUESTS_AT_ONCE, _REPLIES_AHEAD = 16, 64
 _ACCESS_LIST = "system.posix_acl_access"
+_S3_LIBRARIES = "botocore", "aiobotocore", "aiohttp"
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
@@ -31,6 +34,7 @@ class MissingBytesError(OSError):
 
 
 def is_remote(url: str) -> bool:
+    """Tell a URL from a local path."""
     return re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", url) is not None
 
 
@@ -39,7 +43,7 @@ def _is_s3(url: str) -> bool:
 
 
 def resolve(path: PathLike) -> str:
-    """A URL or an absolute path, which means the same on every worker."""
+    """Give a URL or an absolute path, which means the same on every worker."""
     url = os.fspath(path).removeprefix("file://")
     if not url:
         raise UsageError("a path is empty")
@@ -80,9 +84,7 @@ def explained(
     except Exception as error:
         if result and isinstance(error, BrokenPipeError):
             raise
-        if not isinstance(error, OSError) and not type(error).__module__.startswith(
-            ("botocore", "aiobotocore", "aiohttp")
-        ):
+        if not isinstance(error, OSError) and not type(error).__module__.startswith(_S3_LIBRARIES):
             raise
         cause = getattr(error, "strerror", None) or str(error)
         if isinstance(error, FileNotFoundError):
@@ -91,7 +93,8 @@ def explained(
             kind = DiskFullError
         if getattr(error, "errno", None) == errno.EHOSTDOWN:
             remedy = "try again when the server is back"
-        failure = kind(redact(f"cannot {action}: {cause}{remedy and '; ' + remedy}"))
+        message = f"cannot {action}: {cause}"
+        failure = kind(redact(f"{message}; {remedy}" if remedy else message))
         failure.lasting = False  # the fault is in the storage, and not in what it holds
         raise failure from None
 
@@ -104,15 +107,17 @@ def map_requests(url: str, function: Callable[[T], R], items: Iterable[T]) -> li
 
 
 def exists(url: str) -> bool:
+    """Tell whether a file, a folder or a link has this name."""
     return bool(store(url).exists(url)) if is_remote(url) else os.path.lexists(url)
 
 
 def is_folder(url: str) -> bool:
+    """Tell whether this is a folder or, on S3, the prefix of some object."""
     return bool(store(url).isdir(url)) if is_remote(url) else os.path.isdir(url)
 
 
 def size(url: str) -> int | None:
-    """The size of a file, or None for a pipe."""
+    """Give the size of a file, or None for a pipe."""
     if is_remote(url):
         return int(store(url).size(url))
     status = os.stat(url)
@@ -120,7 +125,7 @@ def size(url: str) -> int | None:
 
 
 def stamp(url: str) -> tuple[object, ...]:
-    """Changes whenever a file is written. Its last item may also change when the file does not."""
+    """Give values that change whenever a file is written. The last may change at other times."""
     if is_remote(url):
         info = store(url).info(url)
         return info["size"], info.get("ETag") or store(url).ukey(url), str(info.get("LastModified"))
@@ -140,15 +145,15 @@ def reach(url: str) -> None:
 
 
 def expand(pattern: str) -> list[str]:
+    """List the paths or URLs that match a glob, in order."""
     if not is_remote(pattern):
-        import glob
-
         return sorted(glob.glob(os.path.expanduser(pattern), recursive=True))
-    holder = store(pattern)
-    return sorted(map(holder.unstrip_protocol, holder.glob(pattern)))
+    file_system = store(pattern)
+    return sorted(map(file_system.unstrip_protocol, file_system.glob(pattern)))
 
 
 def names_in(folder: str) -> list[str]:
+    """List the names in a folder, in no order. A missing folder has none."""
     try:
         if is_remote(folder):
             paths = store(folder).ls(folder, detail=False)
@@ -159,19 +164,18 @@ def names_in(folder: str) -> list[str]:
 
 
 def on_disk(scratch: PathLike | None) -> str | None:
-    """A user's scratch folder, for work that cannot use S3. None leaves the system to choose."""
+    """Resolve a user's scratch folder for work that cannot use S3. None lets the system choose."""
     return None if not scratch or is_remote(folder := resolve(scratch)) else folder
 
 
 def make_folder(folder: str, private: bool = False) -> None:
+    """Make a folder and those above it. An object store needs none."""
     if not is_remote(folder):
         os.makedirs(folder, 0o700 if private else 0o777, exist_ok=True)
 
 
 def remove_tree(folder: str) -> None:
     """Remove what can be removed. On a disk the folder first vanishes under a hidden name."""
-    import shutil
-
     with contextlib.suppress(OSError):
         # Never fsspec's `rm`: it takes `run[1]` for a pattern, and removes `run1`.
         if _is_s3(folder):
@@ -190,24 +194,30 @@ def remove_tree(folder: str) -> None:
 
 
 def remove(url: str) -> None:
+    """Remove a file, if it is there."""
     with contextlib.suppress(FileNotFoundError):
-        store(url).rm_file(url) if is_remote(url) else os.unlink(url)
+        if is_remote(url):
+            store(url).rm_file(url)
+        else:
+            os.unlink(url)
 
 
 def open_read(
     url: str, sequential: bool = False, first: int = 0, stop: int | None = None
 ) -> BinaryIO:
-    """Object stores are read ahead only when the reads are `sequential`, from `first` to `stop`."""
+    """Open a file. An object is read ahead, from `first` to `stop`, if reads are `sequential`."""
     if is_remote(url):
         from omicwb.lake.fs.transfers import ReadAhead
 
-        cache = (ReadAhead.name, {"first": first, "stop": stop}) if sequential else ("none", {})
-        file: BinaryIO = store(url).open(url, "rb", cache_type=cache[0], cache_options=cache[1])
-        return file
+        cache: dict[str, Any] = {"cache_type": "none"}
+        if sequential:
+            cache = {"cache_type": ReadAhead.name, "cache_options": {"first": first, "stop": stop}}
+        return cast(BinaryIO, store(url).open(url, "rb", **cache))
     return open(url, "rb", buffering=0)
 
 
 def read_bytes(url: str) -> bytes:
+    """Read a whole file."""
     if _is_s3(url):  # in one request, where opening it would first ask its size
         try:
             return bytes(store(url).cat_file(url, start=0))
@@ -272,7 +282,7 @@ def _draft_of(path: str) -> str:
 
 @contextlib.contextmanager
 def open_write(url: str, durable: bool = False) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all. `durable` waits until it is on the disk."""
+    """Open a file that appears whole or not at all. `durable` waits until it is on the disk."""
     if _is_s3(url):
         from omicwb.lake.fs.transfers import Upload
 
@@ -309,12 +319,13 @@ def open_write(url: str, durable: bool = False) -> Iterator[BinaryIO]:
 
 
 def write_bytes(url: str, data: bytes) -> None:
+    """Write a whole file, which appears all at once."""
     with open_write(url) as file:
         file.write(data)
 
 
 def copy(source: str, target: str) -> None:
-    """Within one store or one disk, and with no bytes moved if that can be. Neither may change."""
+    """Copy within one store or disk, moving no bytes if that can be. Neither file may change."""
     if is_remote(source):
         store(source).cp_file(source, target)
         return
@@ -322,8 +333,6 @@ def copy(source: str, target: str) -> None:
     try:
         os.link(source, draft)
     except OSError:
-        import shutil
-
         shutil.copyfile(source, draft)
     os.replace(draft, target)
     remove(draft)  # a rename onto another link to the same file does nothing

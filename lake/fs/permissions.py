@@ -18,7 +18,7 @@ def inherit(model: str, path: str) -> None:
 
 
 def inherit_within(model: str, folder: str) -> None:
-    """Do so for all that is in `folder`: files follow the file `model`, and folders `folder`."""
+    """Give the files in `folder` the permissions of `model`, and its folders those of `folder`."""
     for parent, folders, names in os.walk(folder):
         for name in folders:
             inherit(folder, f"{parent}/{name}")

@@ -69,6 +69,7 @@ class Session(AIOHTTPSession):
             sending.cancel()
 
     async def send(self, request: Any) -> Any:
+        """Send a request. Warn of the first silence, and give up once it has lasted too long."""
         started = time.monotonic()
         try:
             reply = await (self._upload(request) if request.body else super().send(request))

@@ -10,23 +10,25 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from fsspec.caching import BaseCache, register_cache
+from typing_extensions import override
 
 BLOCK = 8 << 20
 IN_FLIGHT = 3
 _PARTS_PER_SIZE = 1000  # S3 takes 10,000 parts, so they double in size after this many
-_MOST_DELETED = 1000
+_MOST_DELETED = 1000  # in one request
+_MOST_THREADS = 256
 
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(256, "omicwb-transfer")
+    return ThreadPoolExecutor(_MOST_THREADS, "omicwb-transfer")
 
 
 os.register_at_fork(after_in_child=_pool.cache_clear)  # a fork has none of its threads
 
 
 class ReadAhead(BaseCache):
-    """For reading from `first` towards `stop`. It looks further ahead as the reads go on."""
+    """An fsspec cache for reading from `first` towards `stop`, which looks ever further ahead."""
 
     name = "omicwb"
 
@@ -41,24 +43,33 @@ class ReadAhead(BaseCache):
         super().__init__(blocksize, fetcher, size)
         self._first, self._stop = first, size if stop is None else min(stop, size)
         self._blocks: dict[int, Future[bytes]] = {}
-        self._at, self._streak = -1, 0
+        self._current = -1
+        self._streak = 0
 
-    def _block(self, at: int) -> bytes:
-        if at != self._at:
-            self._streak = self._streak + 1 if self._blocks and at == self._at + BLOCK else 0
-            end = min(at + BLOCK * min(1 + 2 * self._streak, 1 + IN_FLIGHT), self._stop)
-            self._at, self._blocks = at, {
-                start: self._blocks.get(start)
-                or _pool().submit(self.fetcher, start, min(start + BLOCK, self._stop))
-                for start in range(at, end, BLOCK)
-            }  # fmt: skip
-        return self._blocks[at].result()
+    def _request(self, start: int) -> Future[bytes]:
+        if start in self._blocks:
+            return self._blocks[start]
+        return _pool().submit(self.fetcher, start, min(start + BLOCK, self._stop))
+
+    def _block(self, start: int) -> bytes:
+        """Give one block, and request more of those after it the longer reads have been in turn."""
+        if start != self._current:
+            is_next = self._blocks and start == self._current + BLOCK
+            self._streak = self._streak + 1 if is_next else 0
+            ahead = min(2 * self._streak, IN_FLIGHT)
+            stop = min(start + BLOCK * (1 + ahead), self._stop)
+            self._blocks = {at: self._request(at) for at in range(start, stop, BLOCK)}
+            self._current = start
+        return self._blocks[start].result()
 
     def _fetch(self, start: int | None, stop: int | None) -> bytes:
-        start, stop = start or 0, self.size if stop is None else min(stop, self.size)
-        if start < stop and not self._first <= start < stop <= self._stop:
+        start = start or 0
+        stop = self.size if stop is None else min(stop, self.size)
+        if start >= stop:
+            return b""
+        if start < self._first or stop > self._stop:
             return bytes(self.fetcher(start, stop))
-        edges = range(start - (start - self._first) % BLOCK, stop, BLOCK) if start < stop else ()
+        edges = range(start - (start - self._first) % BLOCK, stop, BLOCK)
         return b"".join(self._block(at)[max(start - at, 0) : stop - at] for at in edges)
 
 
@@ -76,16 +87,20 @@ class Upload(io.BufferedIOBase):
         self._sending: deque[Future[Any]] = deque()
         self._tags: list[str] = []
 
+    @override
     def writable(self) -> bool:
         return True
 
+    @override
     def tell(self) -> int:
         return self._position
 
+    @override
     def write(self, data: Any) -> int:
         rest = view = memoryview(data).cast("B") if len(data) else memoryview(b"")
         while rest:
-            room = (BLOCK << len(self._tags) // _PARTS_PER_SIZE) - len(self._unsent)
+            part_size = BLOCK << (len(self._tags) // _PARTS_PER_SIZE)
+            room = part_size - len(self._unsent)
             if not room:
                 self._send()
             self._unsent += rest[:room]
@@ -111,6 +126,7 @@ class Upload(io.BufferedIOBase):
         )
 
     def finish(self) -> None:
+        """Send what is left, and make the object appear."""
         if "UploadId" not in self._target:
             self._call("put_object", Body=self._unsent)
             return
@@ -120,6 +136,7 @@ class Upload(io.BufferedIOBase):
         self._call("complete_multipart_upload", MultipartUpload={"Parts": parts})
 
     def discard(self) -> None:
+        """Give up, and free the parts that were sent."""
         for part in self._sending:
             part.exception()
         if "UploadId" in self._target:
@@ -128,13 +145,14 @@ class Upload(io.BufferedIOBase):
 
 
 def remove_prefix(store: Any, folder: str) -> None:
+    """Delete every S3 object under a folder, and abort its unfinished uploads."""
     bucket, key, _ = store.split_path(folder)
     objects = [{"Key": path.split("/", 1)[1]} for path in store.find(folder)]
     for at in range(0, len(objects), _MOST_DELETED):
         doomed = {"Objects": objects[at : at + _MOST_DELETED], "Quiet": True}
         store.call_s3("delete_objects", Bucket=bucket, Delete=doomed)
     # A killed writer's parts show in no listing, but are paid for.
-    found = store.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=f"{key}/")
-    for upload in found.get("Uploads", []):
+    unfinished = store.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=f"{key}/")
+    for upload in unfinished.get("Uploads", []):
         target = {"Bucket": bucket, "Key": upload["Key"], "UploadId": upload["UploadId"]}
         store.call_s3("abort_multipart_upload", **target)

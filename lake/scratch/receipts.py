@@ -1,4 +1,4 @@
-"""Receipts for finished tasks, kept in scratch, so that a task that is run again does nothing."""
+"""Keep a receipt in scratch for each finished task, so that it does nothing when run again."""
 
 import contextlib
 import hashlib
@@ -19,36 +19,39 @@ SUFFIX = ".done"
 
 
 def any_in(folder: str) -> bool:
-    """Whether a task has finished. Only the receipts of tasks have a `_` in their names."""
+    """Tell whether a task has finished. Only the receipts of tasks have a `_` in their names."""
     return any(name.endswith(SUFFIX) and "_" in name for name in files.names_in(folder))
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """The files that its task makes are named `prefix`, a hyphen, and whatever else."""
+    """A task's record. The files that the task makes are named `prefix`, a hyphen, and more."""
 
     prefix: str
 
     @classmethod
     def of(cls, folder: str, step: str, *work: Any) -> "Receipt":
-        """`work` must tell this task from every other of its `step` in the folder."""
+        """Name a task's receipt. `work` must tell it from every other task of its `step` there."""
         return cls(f"{folder}/{step}_{hashlib.sha256(ascii(work).encode()).hexdigest()[:24]}")
 
     @classmethod
     def behind(cls, url: str) -> "Receipt":
+        """Name the receipt of the task that made a scratch file."""
         folder, name = url.rsplit("/", 1)
         return cls(f"{folder}/{name.split('-')[0]}")
 
     @property
     def folder(self) -> str:
+        """The scratch folder."""
         return self.prefix.rsplit("/", 1)[0]
 
     @property
     def url(self) -> str:
+        """The file of the receipt itself."""
         return self.prefix + SUFFIX
 
     def read(self) -> Any:
-        """None if it is absent or damaged."""
+        """Read what the task recorded, or give None if that is absent or damaged."""
         with files.explained(f"read scratch file {self.url}"):
             try:
                 return json.loads(zlib.decompress(files.read_bytes(self.url)))
@@ -56,16 +59,21 @@ class Receipt:
                 return None
 
     def write(self, content: Any) -> None:
+        """Record that the task has finished, with any JSON that a rerun needs."""
         with files.explained(f"write scratch file {self.url}", SCRATCH_REMEDY):
             files.write_bytes(self.url, zlib.compress(json.dumps(content).encode(), 1))
 
     def void(self) -> None:
+        """Remove the receipt, so that the task does its work again."""
         with files.explained(f"remove scratch file {self.url}"):
             files.remove(self.url)
 
 
 def keep_part(part: Part, receipt: Receipt, destination: Destination) -> dict[str, Any]:
-    """A failed run removes its parts, so scratch gets a hard link to each, where that can be."""
+    """Describe a part for a receipt, so that `recover_part` can find it.
+
+    A failed run removes its parts, so scratch gets a hard link to each, where that can be.
+    """
     link = f"{receipt.prefix}-part"
     with contextlib.suppress(OSError):
         if not files.is_remote(destination.folder) and not files.is_remote(link):

@@ -1,4 +1,4 @@
-"""Scratch folders: private, removed on success, and kept only for a run that can resume.
+"""Make scratch folders: private, removed on success, and kept only for a run that can resume.
 
 Whoever makes one also clears its parent of what killed runs left. A temporary folder's name says
 which process made it, and when, so this works from the moment that the folder exists.
@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("omicwb")
 
-KEPT_DAYS = 7
-MOST_CHECKED = 8
+KEPT_DAYS = 7  # for which the work of a failed run waits to be resumed
+DAY = 86400
+MOST_CHECKED = 8  # folders from each end of a long list, which each worker must see
 _PREFIX = "_omicwb-scratch-"
 _RESUMABLE = re.compile(_PREFIX + r"(?P<output>[0-9a-f]{12})-[0-9a-f]{20}(?P<old>-old)?")
 _TEMPORARY = re.compile(
@@ -50,31 +51,36 @@ _held: dict[int, set[str]] = {}
 def default_parent(
     scratch: files.PathLike | None, output: str | None, runner: "Runner", otherwise: str = ""
 ) -> str:
-    """The user's choice; else beside the resolved `output`, which every worker must reach."""
+    """Choose where a scratch folder goes: the user's choice, or else beside the `output`.
+
+    Every worker must reach the output's place. `otherwise` is for when that takes no folder.
+    """
     if scratch is not None:
         return files.resolve(scratch)
-    shared, temporary = runner.client is not None, files.resolve(tempfile.gettempdir())
+    on_cluster = runner.client is not None
+    system_folder = files.resolve(tempfile.gettempdir())
     if output is None:
-        return os.getcwd() if shared and os.access(".", os.W_OK) else temporary
+        return os.getcwd() if on_cluster and os.access(".", os.W_OK) else system_folder
     parent = os.path.dirname(output)
     if files.is_remote(output):
         # An object store is slow, so it is used only where nothing else is shared.
-        return (
-            temporary if not shared else parent if files.is_remote(parent) else otherwise or output
-        )
-    is_closed = os.path.isdir(parent) and not os.access(parent, os.W_OK)
-    return otherwise or temporary if is_closed or os.path.ismount(output) else parent
+        if not on_cluster:
+            return system_folder
+        is_bucket = not files.is_remote(parent)
+        return (otherwise or output) if is_bucket else parent
+    is_read_only = os.path.isdir(parent) and not os.access(parent, os.W_OK)
+    if is_read_only or os.path.ismount(output):
+        return otherwise or system_folder
+    return parent
 
 
 def room_in(folder: str) -> int | None:
-    """Free bytes, or None on an object store."""
+    """Give the free bytes on a folder's disk, or None on an object store."""
     if files.is_remote(folder):
         return None
-    return (
-        shutil.disk_usage(folder).free
-        if os.path.exists(folder)
-        else room_in(os.path.dirname(folder))
-    )
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    return shutil.disk_usage(folder).free
 
 
 def _see(urls: list[str]) -> None:
@@ -85,7 +91,7 @@ def _see(urls: list[str]) -> None:
 
 
 def with_access_check(runner: "Runner", urls: Iterable[str]) -> "Runner":
-    """A runner that names any worker which cannot see these files and folders."""
+    """Make a runner that names any worker which cannot see these files and folders."""
     if runner.client is None:
         return runner
     one_each = list({os.path.dirname(url): url for url in urls}.values())
@@ -191,7 +197,7 @@ def new_folder(parent: files.PathLike | None) -> str:
 
 
 def is_temporary(url: str) -> bool:
-    """Whether `new_folder` chose it."""
+    """Tell whether `new_folder` chose this place for a table."""
     return bool(_TEMPORARY.fullmatch(os.path.basename(os.path.dirname(url))))
 
 
@@ -209,19 +215,22 @@ def has_lost_owner(folder: str, silence: float = LONGEST_SILENCE) -> bool:
 
 
 def _will_not_resume(folder: str, is_superseded: bool) -> bool:
-    """`is_superseded` says that this run makes the same output from other inputs or options."""
+    """Tell whether a failed run's work can go.
+
+    `is_superseded` says that this run makes the same output from other inputs or options.
+    """
     idle = leases.idle_time(folder)
     if idle is None:
         # On a disk, a folder is there a moment before its lease.
         return files.is_remote(folder) or is_superseded
-    return idle > (0 if is_superseded else KEPT_DAYS * 86400)
+    return idle > (0 if is_superseded else KEPT_DAYS * DAY)
 
 
 def _sweep(parent: str, own_name: str = "") -> None:
     """Remove what dead runs left, except for other outputs' recent work."""
     own = _RESUMABLE.fullmatch(own_name)
     try:
-        names = [x for x in files.names_in(parent) if x.startswith(_PREFIX) and x != own_name]
+        names = {name for name in files.names_in(parent) if name.startswith(_PREFIX)} - {own_name}
     except PermissionError:
         return
     for name in names:
@@ -229,9 +238,9 @@ def _sweep(parent: str, own_name: str = "") -> None:
         with contextlib.suppress(OSError):
             if _is_foreign(folder):
                 continue
-            if found := _RESUMABLE.fullmatch(name):
-                is_superseded = own is not None and own["output"] == found["output"]
-                is_dead = bool(found["old"]) or _will_not_resume(folder, is_superseded)
+            if other := _RESUMABLE.fullmatch(name):
+                is_superseded = own is not None and own["output"] == other["output"]
+                is_dead = bool(other["old"]) or _will_not_resume(folder, is_superseded)
             else:
                 is_dead = has_lost_owner(folder)
             if is_dead:
@@ -243,7 +252,7 @@ def _digest(value: object, length: int) -> str:
 
 
 def _is_foreign(folder: str) -> bool:
-    """A name that a rerun can find, another user can make first."""
+    """Tell whether a folder is another user's, who can make first a name that a rerun finds."""
     return os.path.lexists(folder) and os.lstat(folder).st_uid != os.getuid()
 
 

@@ -1,4 +1,4 @@
-"""Checksums by which any range of a stored file is verified without reading the rest.
+"""Verify any range of a stored file without reading the rest.
 
 A file is cut into spans. For each, the manifest has its length and the CRC-32 of the file up to its
 end. A CRC can be continued, so any run of spans is verified in one pass, from the checksum before.
@@ -55,11 +55,12 @@ class Tally:
             self._last_cut = self.size
 
     def encode(self) -> str:
+        """End the last span, and spell all of them for a manifest."""
         self._cut()
         return base64.b64encode(self._spans).decode()
 
     def properties(self) -> dict[str, Any]:
-        """What a part of these bytes records."""
+        """Give what a part of these bytes records about its spans."""
         return {PROPERTY: self.encode()} if self.size > SMALL_FILE else {}
 
 
@@ -83,6 +84,7 @@ class Spans:
 
     @classmethod
     def decode(cls, text: str) -> "Spans":
+        """Read what `Tally.encode` wrote."""
         data = base64.b64decode(text)
         numbers = struct.unpack(f"<{len(data) // 4}I", data)
         return cls([0, *itertools.accumulate(numbers[::2])], [0, *numbers[1::2]])
@@ -94,7 +96,7 @@ class Spans:
         return self._edges[first], self._edges[last]
 
     def match(self, start: int, data: Any) -> bool:
-        """Whether `data`, which is whole spans from the offset `start`, is what was written."""
+        """Tell whether `data`, which is whole spans from `start` on, is what was written."""
         before = self._checksums[bisect.bisect_left(self._edges, start)]
         after = self._checksums[bisect.bisect_left(self._edges, start + len(data))]
         return _crc32(data, before) == after

@@ -1,4 +1,4 @@
-"""What a command that is given a path may not write to, even with --force."""
+"""Refuse the paths that a command may not write to, even with --force."""
 
 import contextlib
 import getpass
@@ -8,12 +8,14 @@ from omicwb.errors import ConflictError, StorageError
 from omicwb.lake.fs import files
 from omicwb.lake.store import leases, manifest
 from omicwb.lake.store.manifest import Manifest
+from omicwb.lake.store.names import LOADED_ZONES
 
-FIXED_ZONES = "raw", "landing", "master"
+FIXED_ZONES = *LOADED_ZONES, "master"
 TABLES_SAMPLED = 8  # of a folder that has a zone's name, to tell whether it is a lake's
 
 
 def user() -> str:
+    """Name the owner of what this process writes."""
     try:
         return os.environ.get("OMICWB_OWNER") or getpass.getuser()
     except (KeyError, OSError):  # a container may have no name for its user
@@ -21,6 +23,7 @@ def user() -> str:
 
 
 def check_owner(name: str, old: Manifest, owner: str) -> None:
+    """Refuse to replace or remove another user's table."""
     if (theirs := old.provenance.get("owner")) not in (None, owner):
         raise ConflictError(f"{name} belongs to {theirs}; to act for them, give --owner {theirs}")
 

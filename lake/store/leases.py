@@ -13,14 +13,15 @@ from omicwb.lake.fs import files
 
 PREFIX = "_lease-"
 WRITERS = "_writers"
-RENEWAL = 60.0
-EXPIRY = 15 * RENEWAL
+RENEWAL = 60.0  # seconds
+EXPIRY = 15 * RENEWAL  # the least silence after which a run on another machine is dead
+LEAST_IDLE = 1e-3  # of a dead run, since 0 means alive
 LONGEST_SLEEP = 7 * 86400  # of a process on this machine; after that, its id may be another's
 
 
 @contextlib.contextmanager
 def _renewed(url: str, **notes: str) -> Iterator[None]:
-    """After a failure the lease says when it ended, if its folder is still there."""
+    """Keep a lease fresh for the length of a block. After a failure it says when it ended."""
     ended = threading.Event()
 
     def write(pid: int | None) -> None:
@@ -49,10 +50,10 @@ def _renewed(url: str, **notes: str) -> Iterator[None]:
 
 
 def _idle(url: str, silence: float) -> float | None:
-    """Seconds since a run was heard of: 0 if it lives, and None if it has no lease."""
+    """Give the seconds since a run was heard of: 0 if it lives, and None if it has no lease."""
     try:
         lease = json.loads(files.read_bytes(url))
-        age, pid = max(time.time() - float(lease["time"]), 1e-3), lease["pid"]
+        age, pid = max(time.time() - float(lease["time"]), LEAST_IDLE), lease["pid"]
         if lease["machine"] == identity.machine():
             return 0 if pid and age < LONGEST_SLEEP and identity.is_running(pid) else age
         return 0 if pid and age < max(silence, EXPIRY) else age
@@ -61,22 +62,26 @@ def _idle(url: str, silence: float) -> float | None:
 
 
 def leased(folder: str) -> contextlib.AbstractContextManager[None]:
-    """For a scratch folder, which several runs may share."""
+    """Hold a lease on a scratch folder, which several runs may share."""
     return _renewed(f"{folder}/{PREFIX}{uuid.uuid4().hex[:12]}")
 
 
-def idle_time(folder: str, silence: float = 0) -> float | None:
-    """That of the run on a scratch folder which was last heard of."""
-    ages = [_idle(f"{folder}/{x}", silence) for x in files.names_in(folder) if x.startswith(PREFIX)]
+def idle_time(folder: str) -> float | None:
+    """Give the seconds since any run on a scratch folder was heard of, as `_idle` does."""
+    names = [name for name in files.names_in(folder) if name.startswith(PREFIX)]
+    ages = [_idle(f"{folder}/{name}", 0) for name in names]
     return min((age for age in ages if age is not None), default=None)
 
 
 def path_of(lake: str, run: str) -> str:
+    """Give the URL of a run's lease in a lake."""
     return f"{lake}/{WRITERS}/{run}.json"
 
 
 def runs(lake: str) -> list[str]:
-    return [x.removesuffix(".json") for x in files.names_in(f"{lake}/{WRITERS}") if x[0] != "_"]
+    """List the runs that have a lease in a lake, living or dead."""
+    names = files.names_in(f"{lake}/{WRITERS}")
+    return [name.removesuffix(".json") for name in names if not name.startswith("_")]
 
 
 @contextlib.contextmanager
@@ -111,6 +116,9 @@ def is_written(lake: str, folder: str) -> bool:
 
 
 def is_alive(lake: str, run: str, silence: float = 0) -> bool | None:
-    """None if the run has no lease. On another machine, it lives until `silence` has passed."""
+    """Tell whether a run lives, or give None if it has no lease.
+
+    One on another machine lives until it has been silent for `silence` seconds, and `EXPIRY`.
+    """
     idle = _idle(path_of(lake, run), silence)
     return None if idle is None else idle == 0

@@ -1,4 +1,6 @@
-"""The numbered JSON files that say what a table is. The highest number is current.
+"""Read and write the numbered JSON files that say what a table is.
+
+The highest number is current.
 
 An append's manifest lists only the table's last parts, and follows an earlier one for the rest.
 Each manifest in that chain has at least twice the parts of the next, so the chain stays short.
@@ -8,6 +10,7 @@ takes a short listing, and still no number is used twice.
 """
 
 import contextlib
+import gzip
 import json
 import re
 import zlib
@@ -20,13 +23,15 @@ from omicwb.lake.fs import files, permissions
 FORMAT_VERSION = 2  # that of a manifest which follows another; any other is of version 1
 FOLDER = "_manifests"
 REMOVED = "removed"  # a file among the manifests that voids them all
-BUNDLE = 64
+BUNDLE = 64  # manifests
 LOOSE = 8  # the newest manifests are never bundled
 FEW_PARTS = 16  # an append lists this many again, rather than follow their manifest
+_PART_PATH = re.compile(r"(\w[\w.=-]*/)*\w[\w.=-]*")
+_FILE_NAME = re.compile(r"(\d{8,})\.json")
 
 
 class DamagedManifestError(StorageError):
-    pass
+    """A manifest cannot be read, or is not what was written."""
 
 
 @dataclass(frozen=True)
@@ -63,48 +68,38 @@ class Manifest:
     """The `number` and `run` of the manifest whose parts come first. `read` leaves none."""
 
     def encode(self) -> bytes:
+        """Spell the manifest as one line of JSON, with its format version and checksum."""
         content = {"format": "omicwb", "format_version": FORMAT_VERSION, **vars(self)}
         if not self.follows:
             content["format_version"] = 1
             del content["follows"]
         content["parts"] = [vars(part) for part in self.parts]
         content["crc32"] = _checksum(content)
-        if self.kind != "table":
-            return json.dumps(content).encode() + b"\n"
-        # A table's parts are most of the text. In the checksum's spelling, they are checked as is.
-        text = json.dumps(content | {"parts": []}).encode()
-        return text.replace(b'"parts": []', b'"parts":' + _canonical(content["parts"]), 1) + b"\n"
-
-
-def _canonical(content: Any) -> bytes:
-    return json.dumps(content, sort_keys=True, separators=(",", ":")).encode()
+        return json.dumps(content).encode() + b"\n"
 
 
 def _checksum(content: dict[str, Any]) -> int:
-    return zlib.crc32(_canonical(content))
-
-
-def _matches(content: dict[str, Any], text: bytes) -> bool:
-    stated, start = content.pop("crc32"), text.find(b'"parts":[')
-    if start >= 0:
-        parts = text[start : text.find(b', "properties": ', start)]
-        if stated == zlib.crc32(_canonical(content | {"parts": 0}).replace(b'"parts":0', parts, 1)):
-            return True
-    return bool(stated == _checksum(content))
+    return zlib.crc32(json.dumps(content, sort_keys=True, separators=(",", ":")).encode())
 
 
 def path_of(table: str, number: int) -> str:
+    """Give the URL that a manifest has until it is bundled."""
     return f"{table}/{FOLDER}/{number:08d}.json"
 
 
+def _first_in_bundle(number: int) -> int:
+    return number - number % BUNDLE
+
+
 def _bundle_of(table: str, number: int) -> str:
-    return f"{table}/{FOLDER}/older/{number - number % BUNDLE:08d}.jsonl.gz"
+    return f"{table}/{FOLDER}/older/{_first_in_bundle(number):08d}.jsonl.gz"
 
 
 def numbers_of(names: list[str]) -> list[int]:
+    """Find the numbers of the manifests among the names in their folder, in order."""
     if REMOVED in names:
         return []
-    return sorted(int(name[:-5]) for name in names if re.fullmatch(r"\d{8,}\.json", name))
+    return sorted(int(match[1]) for match in map(_FILE_NAME.fullmatch, names) if match)
 
 
 def _loose(table: str) -> list[int]:
@@ -112,18 +107,16 @@ def _loose(table: str) -> list[int]:
 
 
 def current_number(table: str) -> int:
-    """0 if nothing has been committed."""
+    """Find the number of a table's newest manifest, or 0 if nothing has been committed."""
     return max(_loose(table), default=0)
 
 
 def _bundled(table: str, number: int) -> bytes:
-    """Empty if no bundle has it."""
+    """Read a manifest from its bundle, or give no bytes if no bundle has it."""
     try:
         packed = files.read_bytes(_bundle_of(table, number))
     except FileNotFoundError:
         return b""
-    import gzip
-
     try:
         return gzip.decompress(packed).split(b"\n")[number % BUNDLE]
     except (gzip.BadGzipFile, EOFError, zlib.error, IndexError):
@@ -141,16 +134,17 @@ def _stored(table: str, number: int) -> bytes:
 
 
 def exists(table: str, number: int) -> bool:
+    """Tell whether a number has been taken."""
     return files.exists(path_of(table, number)) or bool(_bundled(table, number))
 
 
 def create(table: str, content: Manifest, durable: bool) -> bool:
-    """Of all the writers that ever try a number, just one gets True."""
+    """Write a manifest unless its number is taken. Of all who ever try one, just one gets True."""
     path, data = path_of(table, content.number), content.encode()
     if not files.create(path, data, durable):
         return False
     permissions.inherit(path_of(table, content.number - 1), path)
-    # A slow writer finds the name free again once its first holder is bundled.
+    # A slow writer finds the name free again once the manifest that had it is bundled.
     if _bundled(table, content.number) in (b"", data.strip()):
         return True
     files.remove(path)
@@ -159,13 +153,11 @@ def create(table: str, content: Manifest, durable: bool) -> bool:
 
 def bundle(table: str) -> None:
     """Pack each full run of numbers that ends well before the current one."""
-    import gzip
-
     *older, newest = _loose(table) or [0]
-    older = [x for x in older if x // BUNDLE < (newest - LOOSE) // BUNDLE]
-    for first in sorted({x - x % BUNDLE for x in older}):
+    older = [number for number in older if _first_in_bundle(number) + BUNDLE <= newest - LOOSE]
+    for first in sorted(set(map(_first_in_bundle, older))):
         lines = [b""] * BUNDLE
-        present = [x for x in range(first, first + BUNDLE) if x in older]
+        present = [number for number in older if _first_in_bundle(number) == first]
         for number in present:
             lines[number - first] = _stored(table, number).strip()
         files.make_folder(f"{table}/{FOLDER}/older")
@@ -178,14 +170,14 @@ def bundle(table: str) -> None:
 
 
 def copy_history(source: str, target: str, first: int, stop: int) -> None:
-    """The manifests from `first` up to `stop` that `source` has whole."""
+    """Copy the manifests from `first` up to `stop` that `source` has whole."""
     number = first
     while number < stop:
-        whole = number == max(number - number % BUNDLE, 1) and number + BUNDLE <= stop
-        if whole and files.exists(path := _bundle_of(source, number)):
+        wants_bundle = number == max(_first_in_bundle(number), 1) and number + BUNDLE <= stop
+        if wants_bundle and files.exists(path := _bundle_of(source, number)):
             files.make_folder(f"{target}/{FOLDER}/older")
             files.create(_bundle_of(target, number), files.read_bytes(path))
-            number += BUNDLE - number % BUNDLE
+            number = _first_in_bundle(number) + BUNDLE
             continue
         with contextlib.suppress(FileNotFoundError, DamagedManifestError):
             files.create(path_of(target, number), read_head(source, number).encode())
@@ -201,13 +193,11 @@ def _decode(table: str, number: int, text: bytes) -> Manifest:
     try:
         content = json.loads(text)
         refuse_newer(table, content["format_version"], FORMAT_VERSION)
-        if not _matches(content, text):
+        if content.pop("crc32") != _checksum(content):
             raise ValueError("its checksum does not match")
         content.setdefault("follows", None)
         content["parts"] = [Part(**part) for part in content["parts"]]
-        if any(
-            not re.fullmatch(r"(\w[\w.=-]*/)*\w[\w.=-]*", part.path) for part in content["parts"]
-        ):
+        if not all(_PART_PATH.fullmatch(part.path) for part in content["parts"]):
             raise ValueError("it lists a file outside the table")
         return Manifest(**{item.name: content[item.name] for item in fields(Manifest)})
     except (ValueError, KeyError, TypeError, RecursionError) as error:
@@ -227,7 +217,8 @@ def _followed(table: str, later: Manifest) -> Manifest | None:
     # A slow writer's manifest can stand for a moment in the place of one that is bundled.
     for fetch in _stored, _bundled:
         with contextlib.suppress(FileNotFoundError):
-            earlier = _decode(table, number, text) if (text := fetch(table, number)) else None
+            text = fetch(table, number)
+            earlier = _decode(table, number, text) if text else None
             if earlier and earlier.provenance.get("run") == run and earlier.number < later.number:
                 return earlier
     raise _damaged(table, number, "it is missing, and lists some of the table's files")
@@ -270,6 +261,7 @@ def note_newest(table: str, number: int) -> None:
 
 
 def is_noted_newest(table: str, number: int) -> bool:
+    """Tell whether `note_newest` last recorded this number."""
     try:
         return files.read_bytes(f"{table}/{FOLDER}/newest") == str(number).encode()
     except FileNotFoundError:

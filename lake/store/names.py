@@ -1,4 +1,4 @@
-"""What a lake's tables are called in SQL, and which folder holds each."""
+"""Name the tables of a lake, in SQL and as folders."""
 
 import re
 from dataclasses import dataclass
@@ -9,17 +9,19 @@ from omicwb.lake.store import versions
 
 ZONES = ("raw", "landing", "master", "project")
 LOADED_ZONES = ("raw", "landing")  # which only a load writes to
+LONGEST_VERSION = 60
 _TAKEN_BY_SQL = ("main", "memory", "temp", "system", "information_schema", "pg_catalog")
 _WORD = re.compile(r"[a-z][a-z0-9_]{0,99}")
 _FOLDER = re.compile(rf"({_WORD.pattern})(?:-([a-z0-9_]*)(?:-([1-9][0-9]*))?)?")
 
 
 def is_namespace(word: str) -> bool:
+    """Tell whether a word can name a zone, or a namespace in the project zone."""
     return bool(_WORD.fullmatch(word)) and word not in _TAKEN_BY_SQL
 
 
 def split(text: str) -> tuple[str, str]:
-    """The namespace and the rest of `namespace.table`, in lower case."""
+    """Check `namespace.table`, and give its two words in lower case."""
     namespace, _, rest = str(text).strip().lower().partition(".")
     if not _WORD.fullmatch(namespace) or not _WORD.fullmatch(rest):
         given = repr(text) if isinstance(text, str) else f"a {type(text).__name__}"
@@ -33,28 +35,31 @@ def split(text: str) -> tuple[str, str]:
 
 
 def zone_of(namespace: str) -> str:
+    """Give a namespace's zone. Any that users make is in the project zone."""
     return namespace if namespace in ZONES else "project"
 
 
 def refuse_loaded_zone(name: str) -> None:
-    """Rows saved there could take the place of a download, or of its rejects."""
+    """Refuse a name in raw or landing, where rows could take the place of a download."""
     if (zone := split(name)[0]) in LOADED_ZONES:
         raise UsageError(f"only `omicwb lake load` writes to {zone}; use project or master")
 
 
 def folder_of(namespace: str) -> str:
+    """Give a namespace's folder within the lake."""
     return f"project/{namespace}" if zone_of(namespace) == "project" else namespace
 
 
 def version_word(version: object) -> str:
-    """A version as SQL spells it: `2020-10-04` is `2020_10_04`."""
+    """Spell a version as SQL does: `2020-10-04` is `2020_10_04`."""
     word = re.sub(r"[^a-z0-9]+", "_", str(version).lower()).strip("_")
-    if not 0 < len(word) <= 60:
+    if not 0 < len(word) <= LONGEST_VERSION:
         raise UsageError(f"--version {version!r} cannot work; write it like 12.0 or 2020-10-04")
     return word
 
 
 def taxon_number(taxon: object) -> int:
+    """Check an NCBI taxon number, given as a number or as text."""
     if not re.fullmatch(r"[1-9][0-9]{0,8}", str(taxon)):
         raise UsageError(f"--taxon must be an NCBI taxon number, such as 9606, not {taxon!r}")
     return int(str(taxon))
@@ -71,6 +76,7 @@ class Name:
 
     @classmethod
     def of(cls, text: str, version: object = None, taxon: object = None) -> Self:
+        """Check what a user wrote, and make the name."""
         return cls(
             *split(text),
             "" if version is None else version_word(version),
@@ -79,22 +85,28 @@ class Name:
 
     @classmethod
     def from_folder(cls, namespace: str, folder: str) -> Self | None:
-        found = _FOLDER.fullmatch(folder)
-        name = found and cls(namespace, found[1], found[2] or "", int(found[3] or 0) or None)
-        return name if name and name.folder.endswith(f"/{folder}") else None
+        """Read a folder's name, or give None if no table would have that folder."""
+        match = _FOLDER.fullmatch(folder)
+        if match is None:
+            return None
+        name, version, taxon = match.groups("")
+        key = cls(namespace, name, version, int(taxon) if taxon else None)
+        return key if key.folder.endswith(f"/{folder}") else None
 
     @property
     def folder(self) -> str:
-        """Within the lake."""
+        """Its folder within the lake, such as `master/omnipath-2020_10_04-9606`."""
         fields = f"{self.name}-{self.version}-{self.taxon or ''}".rstrip("-")
         return f"{folder_of(self.namespace)}/{fields}"
 
     @property
     def word(self) -> str:
+        """Its name in SQL without the namespace, such as `omnipath_2020_10_04`."""
         return f"{self.name}_{self.version}" if self.version else self.name
 
     @property
     def id(self) -> str:
+        """Its full name in SQL, such as `master.omnipath_2020_10_04`."""
         return f"{self.namespace}.{self.word}"
 
     @property

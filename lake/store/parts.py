@@ -27,7 +27,7 @@ class Destination:
     durable: bool
 
     def url_of(self, name: str) -> str:
-        """Where the file `name` lies until the run is committed.
+        """Give the URL at which the file `name` lies until the run is committed.
 
         In a hidden run folder it lacks its extension, by which other tools' globs would find it.
         """
@@ -44,7 +44,7 @@ class Destination:
 
 
 class Sink(Tally):
-    """Measures and checksums the bytes on their way to the file at `url`."""
+    """A file that measures and checksums the bytes on their way to `url`."""
 
     closed = False
 
@@ -53,24 +53,25 @@ class Sink(Tally):
         self._file, self.url, self._path = file, url, path
 
     def write(self, data: Any, cuts: Iterable[int] = ()) -> int:
-        """`cuts` are the offsets in `data` at which a reader is likely to start or stop."""
+        """Write `data`. `cuts` are the offsets in it at which a reader may start or stop."""
         self._file.write(data)
         self.add(data, cuts)
         return len(data)
 
     def flush(self) -> None:
-        pass
+        """Do nothing, as the file is flushed when it is whole."""
 
     def close(self) -> None:
-        """Libraries close what they write to, but the file is `write_file`'s to close."""
+        """Do nothing. Libraries close what they write to, but `write_file` closes this file."""
 
     def part(self, rows: int = 0, **properties: Any) -> Part:
+        """Describe what was written, for the manifest."""
         return Part(self._path, self.size, rows, self.crc32, self.properties() | properties)
 
 
 @contextlib.contextmanager
 def write_file(destination: Destination, name: str) -> Iterator[Sink]:
-    """Any file of a run. Writing it again replaces it."""
+    """Open any file of a run for writing. Writing it again replaces it."""
     name = "/".join(re.sub(r"^\W|[^\w.=-]", "_", word, flags=re.A) for word in name.split("/"))
     url = destination.url_of(name)
     with files.explained(f"write {url}"):
@@ -92,6 +93,8 @@ def measure(url: str, copy: BinaryIO | None = None) -> Tally:
 
 
 class PartWriter:
+    """A Parquet part that is being written."""
+
     def __init__(self, sink: Sink, parquet: Any) -> None:
         self._sink, self._parquet = sink, parquet
         self._rows = 0
@@ -112,7 +115,7 @@ class PartWriter:
 def write_part(
     destination: Destination, number: int, schema: "pa.Schema", **options: Any
 ) -> Iterator[PartWriter]:
-    """Writing a part again replaces it. `options` go to pyarrow's `ParquetWriter`."""
+    """Open a Parquet part for writing. `options` go to pyarrow's `ParquetWriter`."""
     import pyarrow.parquet as pq
 
     with write_file(destination, f"part-{number:06d}.parquet") as sink:

@@ -1,4 +1,4 @@
-"""A set of tables, one for each sample. Each commits alone, and an index lists them all."""
+"""Open a set of tables, one for each sample. Each commits alone, and an index lists them all."""
 
 import logging
 import os
@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import StorageError, refuse_newer, some_of
 from omicwb.lake.fs import files
 from omicwb.lake.store import manifest
@@ -22,13 +21,14 @@ VERSION = 1
 
 
 def is_set(path: files.PathLike) -> bool:
+    """Tell whether a folder has the index of a set."""
     with files.explained(f"read {os.fspath(path)}"):
         return manifest.current_number(f"{files.resolve(path)}/{INDEX}") > 0
 
 
 @dataclass(frozen=True)
 class TableSet:
-    """`members` has the samples that are finished, in the index's order."""
+    """A set as it is now. `members` has the samples that are finished, in the index's order."""
 
     url: str
     manifest: Manifest
@@ -36,6 +36,7 @@ class TableSet:
 
     @classmethod
     def open(cls, path: files.PathLike, warn: bool = True) -> "TableSet":
+        """Read the index and the manifest of each sample. `warn` logs those that are missing."""
         url, name = files.resolve(path), files.redact(os.fspath(path))
         index = committed(f"{url}/{INDEX}")
         if index is None or index.manifest.kind != KIND:
@@ -44,7 +45,8 @@ class TableSet:
         samples = index.manifest.properties["samples"]
         if not all(re.fullmatch(r"\w[\w.-]*", sample["folder"]) for sample in samples):
             raise StorageError(f"{name} is damaged: its index lists a table outside it")
-        tables = map_ahead(committed, [f"{url}/{sample['folder']}" for sample in samples], 16, 64)
+        folders = [f"{url}/{sample['folder']}" for sample in samples]
+        tables = files.map_requests(url, committed, folders)
         members = {
             sample["name"]: table
             for sample, table in zip(samples, tables, strict=True)
@@ -64,9 +66,11 @@ class TableSet:
 
     @property
     def missing(self) -> list[str]:
+        """The names of the samples that are not finished."""
         return [name for name in self.samples if name not in self.members]
 
     @property
     def metadata(self) -> dict[str, dict[str, Any]]:
+        """The sample sheet's other columns, for each finished sample."""
         samples = self.samples
         return {name: samples[name]["metadata"] for name in self.members}

@@ -31,6 +31,7 @@ class PartFile:
     part: Part
 
     def damaged(self, cause: object) -> StorageError:
+        """Make the error that says that this file is damaged."""
         return verified_file.damaged(self.url, cause)
 
     @contextlib.contextmanager
@@ -80,10 +81,11 @@ class Table:
 
     @classmethod
     def open(cls, path: files.PathLike) -> "Table":
+        """Open a table's newest commit, or say why the path is no table."""
         url, name = files.resolve(path), files.redact(os.fspath(path))
         with files.explained(f"read {name}"):
-            if number := manifest.current_number(url):
-                return cls(url, manifest.read(url, number))
+            if table := committed(url):
+                return table
             if files.exists(url) and not files.is_folder(url):
                 raise StorageError(
                     f"{name} is a file, not a table; `omicwb kmers count` makes a table of"
@@ -95,9 +97,11 @@ class Table:
 
     @property
     def parts(self) -> list[PartFile]:
-        if location := self.manifest.properties.get("location"):  # registered where they lie
-            return [PartFile(f"{location}/{x.properties['file']}", x) for x in self.manifest.parts]
-        return [PartFile(f"{self.url}/{part.path}", part) for part in self.manifest.parts]
+        """Its files. Those of a registered table lie outside its folder."""
+        parts = self.manifest.parts
+        if location := self.manifest.properties.get("location"):
+            return [PartFile(f"{location}/{part.properties['file']}", part) for part in parts]
+        return [PartFile(f"{self.url}/{part.path}", part) for part in parts]
 
 
 def committed(url: str) -> Table | None:

@@ -1,4 +1,4 @@
-"""Whole folders, on a disk or on S3."""
+"""List whole folders and copy their files, on a disk or on S3."""
 
 import shutil
 from typing import NamedTuple
@@ -6,29 +6,33 @@ from typing import NamedTuple
 from omicwb.lake.fs import files
 from omicwb.lake.store.parts import Sink
 from omicwb.lake.store.table import PartFile
+from omicwb.lake.store.verified_file import MISMATCH
+
+COPY_BLOCK = 8 << 20
 
 
 class File(NamedTuple):
+    """The size of a file, and when it was last written."""
+
     size: int
     changed: float
 
 
 def files_under(folder: str) -> dict[str, File]:
-    """By path within the folder."""
+    """List the files at any depth, by their paths within the folder."""
     store = files.store(folder)
     root = store._strip_protocol(folder)
-    return {
-        path.removeprefix(f"{root}/"): File(
-            info["size"], info["mtime"] if "mtime" in info else info["LastModified"].timestamp()
-        )
-        for path, info in store.find(root, detail=True).items()
-        if not path.endswith("/")
-    }
+    listed = {}
+    for path, info in store.find(root, detail=True).items():
+        if not path.endswith("/"):
+            changed = info["mtime"] if "mtime" in info else info["LastModified"].timestamp()
+            listed[path.removeprefix(f"{root}/")] = File(info["size"], changed)
+    return listed
 
 
 def copy(file: PartFile, sink: Sink) -> None:
-    """Raises if the bytes are not those that were committed."""
+    """Copy a part, and raise if its bytes are not those that were committed."""
     with files.explained(f"read {file.url}"), files.open_read(file.url, sequential=True) as source:
-        shutil.copyfileobj(source, sink, 8 << 20)
+        shutil.copyfileobj(source, sink, COPY_BLOCK)
     if (sink.size, sink.crc32) != (file.part.bytes, file.part.crc32):
-        raise file.damaged("its checksum does not match")
+        raise file.damaged(MISMATCH)

@@ -7,6 +7,9 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from typing_extensions import override
 
 from omicwb.errors import StorageError
 from omicwb.lake.fs import files
@@ -24,20 +27,29 @@ LARGEST_REQUEST = 16 << 20
 LARGEST_DOWNLOAD_KEPT = 32 << 20
 LARGEST_RANGE_KEPT = 1 << 18
 
-_lookups: collections.deque[tuple[Spans, int, bytes]] = collections.deque(maxlen=32)
+
+class _Block(NamedTuple):
+    """Verified bytes of a file, and their offset."""
+
+    start: int
+    data: bytes
+
+
+_lookups: collections.deque[tuple[Spans, _Block]] = collections.deque(maxlen=32)
 """The last small ranges fetched, as a query reads the groups where it has just sought its ids."""
-_downloads: collections.deque[tuple[Spans, bytes]] = collections.deque(maxlen=3)
+_downloads: collections.deque[tuple[Spans, _Block]] = collections.deque(maxlen=3)
 """The last files that were fetched whole to be verified, so that they are not fetched twice."""
 
 
 def damaged(url: str, cause: object) -> StorageError:
+    """Make the error that says that a stored file is damaged."""
     return StorageError(
         files.redact(f"{url} is damaged ({cause}); restore the table or make it again")
     )
 
 
 def has_spans(part: Part) -> bool:
-    """Whether a range of the part can be verified without first reading all of it."""
+    """Tell whether a range of the part can be verified without first reading all of it."""
     return checksums.PROPERTY in part.properties or part.bytes <= checksums.SMALL_FILE
 
 
@@ -49,6 +61,7 @@ class _Measured:
 
 @functools.lru_cache(1024)
 def _measured(url: str, size: int, checksum: int) -> _Measured:
+    """Give the one place where this process keeps the spans that it measured of a file."""
     return _Measured()
 
 
@@ -61,7 +74,7 @@ def _measure(url: str, part: Part) -> Spans:
         raise damaged(url, MISMATCH)
     spans = Spans.decode(tally.encode())
     if is_kept:
-        _downloads.append((spans, copy.getvalue()))
+        _downloads.append((spans, _Block(0, copy.getvalue())))
     return spans
 
 
@@ -103,52 +116,62 @@ class CheckedFile(io.RawIOBase):
         self._url, self._size, self._failures = url, part.bytes, failures
         self.is_remote = files.is_remote(url)
         self._position = 0
-        self._latest: tuple[int, bytes] = 0, b""
+        self._latest = _Block(0, b"")
         with files.explained(f"read {url}", REMEDY):
             if not self.is_remote:
                 self._descriptor = os.open(url, os.O_RDONLY)
                 if os.fstat(self._descriptor).st_size != part.bytes:
                     raise damaged(url, "its size is not the one in the manifest")
             self._spans = _spans_of(url, part)
-        self._fetched = [(0, data) for spans, data in tuple(_downloads) if spans is self._spans]
-        self._fetched += [(at, data) for spans, at, data in tuple(_lookups) if spans is self._spans]
+        recent = *tuple(_downloads), *tuple(_lookups)  # copies, as other threads add to them
+        self._fetched = [block for spans, block in recent if spans is self._spans]
 
-    def _load(self, ranges: Sequence[Sequence[int]]) -> list[tuple[int, bytes]]:
+    def _read_raw(self, ranges: Sequence[Sequence[int]]) -> list[bytes]:
+        if self._descriptor is not None:
+            return [os.pread(self._descriptor, stop - start, start) for start, stop in ranges]
+        requests = [
+            (self._url, start, memoryview(bytearray(stop - start))) for start, stop in ranges
+        ]
+        files.read_ranges(requests)
+        return [bytes(buffer) for _, _, buffer in requests]
+
+    def _load(self, ranges: Sequence[Sequence[int]]) -> list[_Block]:
         """Read and verify ranges that are whole spans."""
         try:
-            if self._descriptor is not None:
-                found = [os.pread(self._descriptor, stop - start, start) for start, stop in ranges]
-            else:
-                wanted = [(self._url, a, memoryview(bytearray(b - a))) for a, b in ranges]
-                files.read_ranges(wanted)
-                found = [bytes(buffer) for _, _, buffer in wanted]
+            contents = self._read_raw(ranges)
         except Exception:
             with files.explained(f"read {self._url}", REMEDY):  # too slow to enter for each read
                 raise
-        for (start, stop), data in zip(ranges, found, strict=True):
+        blocks = []
+        for (start, stop), data in zip(ranges, contents, strict=True):
             if len(data) != stop - start or not self._spans.match(start, data):
                 raise damaged(self._url, MISMATCH)
-        return [(start, data) for (start, _), data in zip(ranges, found, strict=True)]
+            blocks.append(_Block(start, data))
+        return blocks
 
-    def _held(self, start: int, stop: int) -> tuple[int, bytes] | None:
-        for first, data in (self._latest, *self._fetched):
-            if first <= start and stop <= first + len(data):
-                return first, data
+    def _loaded(self, start: int, stop: int) -> _Block | None:
+        """Find a range among the bytes that are already verified."""
+        for block in (self._latest, *self._fetched):
+            if block.start <= start and stop <= block.start + len(block.data):
+                return block
         return None
 
     def fetch(self, ranges: Iterable[Sequence[int]]) -> None:
         """Request ranges together, before a library asks for them one by one."""
-        within = [(max(start, 0), min(stop, self._size)) for start, stop in ranges]
-        needed = [self._spans.around(*x) for x in within if x[0] < x[1] and not self._held(*x)]
-        loaded = self._load(_joined(needed))
-        self._fetched += loaded
-        if self.is_remote:
-            _lookups.extend((self._spans, *x) for x in loaded if len(x[1]) <= LARGEST_RANGE_KEPT)
+        needed = []
+        for start, stop in ranges:
+            start, stop = max(start, 0), min(stop, self._size)
+            if start < stop and not self._loaded(start, stop):
+                needed.append(self._spans.around(start, stop))
+        for block in self._load(_joined(needed)):
+            self._fetched.append(block)
+            if self.is_remote and len(block.data) <= LARGEST_RANGE_KEPT:
+                _lookups.append((self._spans, block))
 
-    def _hold(self, start: int, stop: int) -> tuple[int, bytes]:
-        """Give verified bytes that include a range, and their offset. Later reads may use them."""
-        if held := self._held(start, stop):
-            return held
+    def _block_around(self, start: int, stop: int) -> _Block:
+        """Give verified bytes that include a range. Later reads may use them too."""
+        if block := self._loaded(start, stop):
+            return block
         try:
             [self._latest] = self._load([self._spans.around(start, stop)])
         except StorageError as error:
@@ -156,28 +179,34 @@ class CheckedFile(io.RawIOBase):
             raise
         return self._latest
 
+    @override
     def read(self, size: int = -1) -> bytes:
         start = self._position
         stop = self._size if size < 0 else min(start + size, self._size)
         if start >= stop:
             return b""
-        first, data = self._hold(start, stop)
+        block = self._block_around(start, stop)
         self._position = stop
-        return data[start - first : stop - first]
+        return block.data[start - block.start : stop - block.start]
 
+    @override
     def seek(self, offset: int, whence: int = 0) -> int:
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position
 
+    @override
     def tell(self) -> int:
         return self._position
 
+    @override
     def readable(self) -> bool:
         return True
 
+    @override
     def seekable(self) -> bool:
         return True
 
+    @override
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:

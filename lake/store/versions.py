@@ -69,11 +69,13 @@ def _cuts(digits: str) -> list[list[str]]:
 
 def _dates(words: list[str]) -> dict[str, Reading]:
     """Read a version as a date, in each order of fields that fits. Words may stand around it."""
-    start = next((at for at, x in enumerate(words) if x.isdigit() or _month(x)), len(words))
+    start = next(
+        (at for at, word in enumerate(words) if word.isdigit() or _month(word)), len(words)
+    )
     head, words = words[:start], words[start:]
     ways = [(fields, words[1:]) for fields in _cuts("".join(words[:1]))]
     ways += [(words[:count], words[count:]) for count in (3, 2) if len(words) >= count]
-    found: dict[str, Reading] = {}
+    readings: dict[str, Reading] = {}
     for fields, rest in ways:
         has_name = any(map(_month, fields))
         is_short_date = [len(field) for field in fields] == [2, 2, 2]
@@ -81,10 +83,10 @@ def _dates(words: list[str]) -> dict[str, Reading]:
             continue
         for order in FIELD_ORDERS[len(fields)]:
             if date := _date(fields, order):
-                found.setdefault(order, (*head, *date, *_numbers(rest)))
-        if found:
+                readings.setdefault(order, (*head, *date, *_numbers(rest)))
+        if readings:
             break
-    return found
+    return readings
 
 
 def _numbers(words: list[str]) -> Reading:
