@@ -1,6 +1,7 @@
-"""How a table's rows are sorted, and cut into files and groups."""
+"""Say how a table's rows are sorted, and cut into files and groups."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -15,7 +16,9 @@ GROUPS_IN_A_PART = 128  # a look-up reads the footer of a part, which grows with
 
 @dataclass(frozen=True)
 class Layout:
-    """Each of `orders` is a sorted copy of the rows; `-score` sorts downwards.
+    """How a table is stored.
+
+    Each of `orders` is a sorted copy of the rows; `-score` sorts downwards.
 
     An order's leading columns that are in `partition` cut its files, and the next is its key.
     `ids` are text columns that sort without regard to case, so that any spelling is found fast.
@@ -32,42 +35,57 @@ class Layout:
         if self.format not in FORMATS:
             raise UsageError(f"--format must be parquet or orc, not {self.format!r}")
         partition = _tuple(self.partition)
-        orders = [_tuple(order) for order in _tuple(self.orders)] or [()]
-        orders = [x if set(x) & set(partition) else (*partition, *x) for x in orders]
+        orders = []
+        for order in _tuple(self.orders) or [()]:
+            terms = _tuple(order)
+            orders.append(terms if set(terms) & set(partition) else partition + terms)
         for name, value in ("orders", orders), ("partition", partition), ("ids", self.ids):
             object.__setattr__(self, name, _tuple(value))
 
     def columns(self, order: int) -> list[str]:
-        return [column.removeprefix("-") for column in self.orders[order]]
+        """List the columns by which an order is sorted."""
+        return [term.removeprefix("-") for term in self.orders[order]]
 
     def partition_of(self, order: int) -> list[str]:
-        columns = self.columns(order)
-        return columns[: next((i for i, x in enumerate(columns) if x not in self.partition), None)]
+        """List the columns that cut an order's files."""
+        return list(itertools.takewhile(lambda name: name in self.partition, self.columns(order)))
 
     def key(self, order: int) -> str | None:
-        return next((x for x in self.columns(order) if x not in self.partition), None)
+        """Name the column by which the rows within a partition are found fast."""
+        return next((name for name in self.columns(order) if name not in self.partition), None)
 
     @property
-    def sizes(self) -> tuple[int, int]:
-        """The most rows in a group, and in a part."""
-        group = self.group_rows or (KEYED_GROUP_ROWS if self.key(0) else PLAIN_GROUP_ROWS)
-        return group, self.part_rows or group * GROUPS_IN_A_PART
+    def rows_in_a_group(self) -> int:
+        """The most rows in a group."""
+        return self.group_rows or (KEYED_GROUP_ROWS if self.key(0) else PLAIN_GROUP_ROWS)
+
+    @property
+    def rows_in_a_part(self) -> int:
+        """The most rows in a part."""
+        return self.part_rows or self.rows_in_a_group * GROUPS_IN_A_PART
+
+    @property
+    def sizes(self) -> tuple[int, int]:  # OLD FORM
+        """Going away."""
+        return self.rows_in_a_group, self.rows_in_a_part
 
     def check(self, names: Sequence[str]) -> None:
-        used = [x for order in range(len(self.orders)) for x in self.columns(order)]
-        for column in *used, *self.partition, *self.ids:
+        """Refuse a table that lacks one of the columns named here."""
+        sorted_by = itertools.chain(*map(self.columns, range(len(self.orders))))
+        for column in *sorted_by, *self.partition, *self.ids:
             if column not in names:
                 raise UsageError(f"there is no column {column!r}; there are {', '.join(names)}")
 
     def encode(self) -> dict[str, Any]:
+        """Give the layout as a manifest records it."""
         lists = {"partition": list(self.partition), "ids": list(self.ids)}
         return dataclasses.asdict(self) | lists | {"orders": list(map(list, self.orders))}
 
     @classmethod
     def decode(cls, content: dict[str, Any]) -> Self:
-        return cls(
-            **{x.name: content[x.name] for x in dataclasses.fields(cls) if x.name in content}
-        )
+        """Read what `encode` gave."""
+        known = {field.name for field in dataclasses.fields(cls)}
+        return cls(**{name: value for name, value in content.items() if name in known})
 
 
 def _tuple(names: Any) -> tuple[Any, ...]:

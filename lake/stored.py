@@ -1,4 +1,7 @@
-"""A table of a lake, as of one commit."""
+"""Read a table of a lake, as of one commit.
+
+Imports of Arrow, and of the modules that load it, are put off so that listing a lake is quick.
+"""
 
 import contextlib
 import functools
@@ -9,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from omicwb.display.reprs import facts
 from omicwb.errors import UsageError, as_list
-from omicwb.lake.catalog.names import Name, zone_of
 from omicwb.lake.layout import Layout
-from omicwb.lake.store.manifest import Manifest
+from omicwb.lake.store.manifest import Manifest, Part
+from omicwb.lake.store.names import Name, zone_of
 from omicwb.lake.store.table import PartFile, Table
 
 if TYPE_CHECKING:
@@ -19,10 +22,12 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from omicwb.lake.tables.lookup import Where
+    from omicwb.lake.tables.lookup import Piece, Where
 
 ROW_KINDS = ("table", "jsonl", "stream", "kmers", "kmer-samples", "kmer-matrix")
 """The kinds that have rows and columns. A lake also holds others, such as raw `files`."""
+
+MOST_COLUMNS_SHOWN = 50
 
 Columns = Sequence[str] | None
 
@@ -45,26 +50,32 @@ class LakeTable:
 
     @property
     def namespace(self) -> str:
+        """The zone or the project that it is in, such as `master`."""
         return self.key.namespace
 
     @property
     def name(self) -> str:
+        """Its name within the namespace."""
         return self.key.name
 
     @property
     def version(self) -> str | None:
+        """The release of its data, if it has one."""
         return self.manifest.version or self.key.version or None
 
     @property
     def taxon(self) -> int | None:
+        """The NCBI taxon of its species, if it is one species' table."""
         return self.key.taxon
 
     @property
     def kind(self) -> str:
+        """What it holds, such as `table`, `jsonl` or `kmers`."""
         return self.manifest.kind
 
     @property
     def properties(self) -> dict[str, Any]:
+        """The facts that its manifest records for its kind."""
         return self.manifest.properties
 
     @property
@@ -79,11 +90,12 @@ class LakeTable:
 
     @property
     def owner(self) -> str | None:
+        """Who made it."""
         return self.provenance.get("owner")
 
     @property
     def reference(self) -> dict[str, Any]:
-        """Says exactly which rows these are, for the provenance of what is made from them."""
+        """A record of exactly which rows these are, for the provenance of what is made from them."""
         fields = {"version": self.version, "taxon": self.taxon, "commit": self.manifest.number}
         if zone_of(self.namespace) == "project":  # where numbers begin again after `rm`
             fields["run"] = self.provenance.get("run")
@@ -91,6 +103,7 @@ class LakeTable:
 
     @functools.cached_property
     def layout(self) -> Layout:
+        """How its rows are sorted and cut."""
         return Layout.decode(self.properties.get("layout", {}))
 
     @functools.cached_property
@@ -107,6 +120,7 @@ class LakeTable:
         return Table(self.url, replace(self.manifest, parts=current_parts(self.manifest))).parts
 
     def parts(self, order: int = 0) -> list[PartFile]:
+        """List the parts of one sort order, which hold each row once."""
         return _of_order(self.all_parts, order)
 
     @property
@@ -126,6 +140,7 @@ class LakeTable:
 
     @property
     def bytes(self) -> int:
+        """The size of all its committed parts."""
         return sum(part.bytes for part in self.manifest.parts)
 
     @functools.cached_property
@@ -148,6 +163,7 @@ class LakeTable:
         return pa.schema(fields)
 
     def select(self, columns: Columns) -> "pa.Schema":
+        """Give the schema of some columns, or of all for None."""
         import pyarrow as pa
 
         if columns is None:
@@ -161,7 +177,7 @@ class LakeTable:
     def _tables(
         self, where: "Where", columns: Columns, fold: bool = False, keep: bool = False
     ) -> Iterator["pa.Table"]:
-        from omicwb.lake.tables import lookup
+        from omicwb.lake.tables import json_lines, lookup
 
         schema = self.select(columns)
         if self.kind != "jsonl":
@@ -169,12 +185,12 @@ class LakeTable:
             return lookup.read(self, pieces, schema, keep)
         if where is not None:
             raise UsageError(f"{self.id} is JSON Lines, which has no keys; filter it in SQL")
-        return _lines(self, schema)
+        return json_lines.read(self.parts(), self.schema, schema)
 
     def read(
         self, where: "Where" = None, columns: Columns = None, fold: bool = False
     ) -> "pa.Table":
-        """The rows that match, reading only the groups that can hold them.
+        """Read the rows that match, from only the groups that can hold them.
 
         `where` maps columns to a value, a list of values, or a `slice` that includes both ends.
         A list of such mappings gives the rows that match any. `fold` finds ids in any case.
@@ -183,8 +199,8 @@ class LakeTable:
 
         from omicwb.lake.arrow import frames
 
-        found = list(filter(len, self._tables(where, columns, fold, keep=bool(where))))
-        rows = pa.concat_tables(found) if found else frames.empty(self.select(columns))
+        tables = list(filter(len, self._tables(where, columns, fold, keep=bool(where))))
+        rows = pa.concat_tables(tables) if tables else frames.empty(self.select(columns))
         return rows.replace_schema_metadata(self._lineage)
 
     @property
@@ -193,15 +209,16 @@ class LakeTable:
         return {"omicwb.inputs": json.dumps([self.reference])}
 
     def distinct(self, column: str) -> list[Any]:
-        """A column's values, in order. Those of a partition column come from the manifest."""
-        from omicwb.lake.tables import lookup
+        """List a column's values, in order. Those of a partition column come from the manifest."""
+        from omicwb.lake.tables import key_ranges, lookup
 
-        values, schema = set(), self.select([column])
-        order = next((x for x, y in enumerate(self.layout.orders) if column in y), 0)
-        for piece in lookup.in_order(self, [[]], order):
-            low, high = piece.file.part.properties.get("ranges", {}).get(column, (0, 1))
-            if low == high and column not in self.layout.ids:
-                values.add(low)
+        schema = self.select([column])
+        orders = [order for order, terms in enumerate(self.layout.orders) if column in terms]
+        values = set()
+        for piece in lookup.in_order(self, [[]], min(orders, default=0)):
+            part = piece.file.part
+            if key_ranges.is_single_valued(part, column) and column not in self.layout.ids:
+                values.update(part.properties["ranges"][column])
             else:
                 values.update(lookup.read_piece(piece, self, schema)[0].unique().to_pylist())
         return sorted(values - {None})
@@ -210,22 +227,24 @@ class LakeTable:
     def reading(
         self, columns: Columns = None, where: "Where" = None
     ) -> Iterator[tuple[Any, Iterator[Any]]]:
+        """Give the schema and the batches of the rows that match, as `read` finds them."""
         schema = self.select(columns)
-        yield schema, (y for x in self._tables(where, columns) for y in x.to_batches())
+        tables = self._tables(where, columns)
+        yield schema, (batch for rows in tables for batch in rows.to_batches())
 
     def batches(self, columns: Columns = None) -> "pa.RecordBatchReader":
-        """A stream of Arrow batches."""
+        """Give all rows as a stream of Arrow batches."""
         import pyarrow as pa
 
         with self.reading(columns) as (schema, batches):
             return pa.RecordBatchReader.from_batches(schema.with_metadata(self._lineage), batches)
 
     def to_arrow(self, columns: Columns = None) -> "pa.Table":
-        """As `to_pandas`."""
+        """Read all rows into an Arrow table."""
         return self.read(None, columns)
 
     def to_pandas(self, columns: Columns = None) -> "pd.DataFrame":
-        """All rows, in memory."""
+        """Read all rows into a pandas DataFrame."""
         from omicwb.lake.arrow import frames
 
         frame = frames.to_pandas(self.to_arrow(columns))
@@ -233,18 +252,49 @@ class LakeTable:
         return frame
 
     def to_dask(self, columns: Columns = None, where: "Where" = None) -> "dd.DataFrame":
-        """A lazy DataFrame, in partitions of up to a million rows. `where` is as in `read`."""
-        from omicwb.lake.tables import dask_frames
+        """Make a lazy DataFrame, in partitions of up to a million rows. `where` is as in `read`."""
+        from omicwb.lake.tables import dask_frames, lookup
 
-        return dask_frames.to_dask(self, columns, where)
+        def only(*parts: Part) -> LakeTable:
+            """Give a task no more of the manifest than it needs."""
+            return replace(self, manifest=replace(self.manifest, parts=list(parts)))
+
+        partitions: list[_Partition]
+        if self.kind == "jsonl" and where is None:
+            partitions = [(only(file.part), None) for file in self.parts()]
+        else:
+            pieces = lookup.split(lookup.plan(self, lookup.tests_of(self, where)))
+            partitions = [(only(), piece) for piece in pieces]
+        partitions = partitions or [(only(), None)]
+        frame = dask_frames.from_map(_read_partition, partitions, self.schema, self.name)
+        return frame if columns is None else frame[self.select(columns).names]
 
     def __repr__(self) -> str:
         size = f"{self.committed_rows:,} rows" if self.kind in ROW_KINDS else self.kind
         return f"<LakeTable {self.key}: {size}>"
 
     def _repr_html_(self) -> str:
-        columns = ((x["name"], x["type"]) for x in self.manifest.columns[:50])
-        return facts(repr(self)[1:-1], columns)
+        shown = self.manifest.columns[:MOST_COLUMNS_SHOWN]
+        return facts(repr(self)[1:-1], ((column["name"], column["type"]) for column in shown))
+
+
+_Partition = tuple[LakeTable, "Piece | None"]
+"""A piece of a table or, without one, all the parts that its manifest lists."""
+
+
+def _read_partition(partition: _Partition, columns: Columns = None) -> "pd.DataFrame":
+    from omicwb.lake.arrow import frames
+    from omicwb.lake.tables import lookup
+
+    table, piece = partition
+    names = table.schema.names if columns is None else columns
+    # Dask asks for no columns when it wants only the number of rows.
+    schema = table.select(names or table.schema.names[:1])
+    if piece:
+        rows = lookup.read_piece(piece, table, schema)
+    else:
+        rows = table.to_arrow(schema.names) if table.manifest.parts else frames.empty(schema)
+    return frames.to_pandas(rows, nullable=True)[names]
 
 
 def _of_order(parts: list[PartFile], order: int) -> list[PartFile]:
@@ -253,18 +303,3 @@ def _of_order(parts: list[PartFile], order: int) -> list[PartFile]:
         for file in parts
         if file.part.properties.get("order", 0) == order and "aside" not in file.part.properties
     ]
-
-
-def _lines(table: LakeTable, schema: "pa.Schema") -> Iterator["pa.Table"]:
-    import pyarrow as pa
-
-    from omicwb.lake.arrow import frames
-    from omicwb.lake.engine import connections
-    from omicwb.lake.sql.views import Views
-
-    with connections.borrow() as connection, Views(connection) as views:
-        rows = connection.sql(views.select(table, [[]], None))
-        with frames.reading(
-            rows.project(", ".join(map(connections.identifier, schema.names)))
-        ) as opened:
-            yield from (pa.Table.from_batches([frames.conform(x, schema)]) for x in opened[1])

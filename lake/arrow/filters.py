@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from omicwb.lake.arrow import frames
 
@@ -22,24 +23,27 @@ _FUNCTIONS = {
 
 
 def filtered(batches: Iterable[pa.RecordBatch], where: Sequence[Test]) -> Iterator[Any]:
-    """Without the rows that fail any of `where`."""
+    """Drop the rows that fail any of `where`."""
     for batch in batches:
         yield batch.filter(passing(batch, where)) if where and len(batch) else batch
 
 
-def passing(batch: pa.RecordBatch | pa.Table, where: Sequence[Test]) -> Any:
-    import pyarrow.compute as pc
-
-    def test(name: str, op: str, value: Any) -> Any:
-        column = batch[name]
-        column = column.cast(pa.string()) if column.type == pa.string_view() else column
-        values = frames.array(value if op == "in" else [value], column.type)
-        if op != "in":
-            passes = pc.call_function(_FUNCTIONS[op], [column, values[0]])
-            nan_passes = ">" in op and pa.types.is_floating(column.type)  # in SQL, NaN is greatest
-            return pc.or_(passes, pc.is_nan(column)) if nan_passes else passes
-        if pa.types.is_floating(column.type) and 0 in value:
-            values = pa.concat_arrays([values, pc.negate(values)])  # a set tells -0.0 from 0.0
+def _passing_one(column: Any, operator: str, value: Any) -> Any:
+    if column.type == pa.string_view():
+        column = column.cast(pa.string())
+    is_float = pa.types.is_floating(column.type)
+    if operator == "in":
+        values = frames.array(value, column.type)
+        if is_float and 0 in value:  # a set tells -0.0 from 0.0
+            values = pa.concat_arrays([values, pc.negate(values)])
         return pc.is_in(column, values)
+    passes = pc.call_function(_FUNCTIONS[operator], [column, frames.array([value], column.type)[0]])
+    if is_float and operator in (">", ">="):  # in SQL, NaN is the greatest number
+        return pc.or_(passes, pc.is_nan(column))
+    return passes
 
-    return functools.reduce(pc.and_, (test(*x) for x in where))
+
+def passing(batch: pa.RecordBatch | pa.Table, where: Sequence[Test]) -> Any:
+    """Mark the rows that pass all of `where`."""
+    masks = (_passing_one(batch[name], operator, value) for name, operator, value in where)
+    return functools.reduce(pc.and_, masks)

@@ -1,4 +1,4 @@
-"""Rows from any library as Arrow batches, in the types that a lake stores."""
+"""Take rows from any library as Arrow batches, in the types that a lake stores."""
 
 import base64
 import contextlib
@@ -20,38 +20,43 @@ if TYPE_CHECKING:
 
 BATCH_ROWS = 1 << 16
 BATCH_BYTES = 4 << 20  # of a user's Parquet file, whose rows may be whole genomes
+READ_BUFFER_BYTES = 1 << 18  # without one, Arrow holds a row group, which may be all of the file
+TRIAL_ROWS = 64  # that show at once that most columns of lists are not constant
+SHARED_LIST_ROWS = 1000  # above which pandas rows with equal lists share one array
 
 
 def array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    """As `pa.array`, which would import pandas: a third of a second for a small command."""
+    """Make an array as `pa.array` does, but without the third of a second to import pandas."""
     if "pandas" not in sys.modules:
-        if kind == pa.string() and all(type(x) is str for x in values):
-            encoded = [x.encode() for x in values]
+        types = set(map(type, values))
+        if kind == pa.string() and types <= {str}:
+            encoded = [text.encode() for text in values]
             offsets = np.fromiter(itertools.accumulate(map(len, encoded), initial=0), np.int32)
             buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
             return pa.Array.from_buffers(kind, len(values), buffers)
-        if pa.types.is_signed_integer(kind) and all(type(x) is int for x in values):
+        if pa.types.is_signed_integer(kind) and types <= {int}:
             return from_numpy(np.array(values, np.int64)).cast(kind)
-        if kind == pa.float64() and all(type(x) is float for x in values):
+        if kind == pa.float64() and types <= {float}:
             return from_numpy(np.array(values, np.float64))
     return pa.array(values, kind)
 
 
 def from_numpy(values: "NDArray[Any]", kind: pa.DataType | None = None) -> pa.Array:
-    """Numbers or booleans, with no copy where possible, and as `array` without pandas."""
+    """Make an array of numbers or booleans, without pandas and where possible without a copy."""
     data = np.packbits(values, bitorder="little") if values.dtype == bool else values
     buffers = [None, pa.py_buffer(np.ascontiguousarray(data))]
     return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
 def whole(values: Any) -> pa.Array:
+    """Join the chunks of a column, if it has any, as one array."""
     if not isinstance(values, pa.ChunkedArray):
         return values
     return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
 
 def sql_type(name: str) -> pa.DataType:
-    """A type as the loaders' schemas spell it."""
+    """Give the Arrow type for an SQL name, as the loaders' schemas spell it."""
     if name.endswith("[]"):
         return pa.list_(sql_type(name[:-2]))
     aliases = {"VARCHAR": "string", "INTEGER": "int32", "BIGINT": "int64", "TINYINT": "int8"}
@@ -59,32 +64,34 @@ def sql_type(name: str) -> pa.DataType:
 
 
 def is_constant(column: Any) -> bool:
-    """Comparing memory is ten times as fast as comparing values."""
+    """Tell whether every row has the same value. Comparing memory is the fastest way."""
     return bool(column[1:].equals(column[:-1]))
 
 
 def has_one_list(column: Any) -> bool:
-    """Whether every row has the same list of texts or of whole numbers."""
-    kind = pa.types.is_list(column.type) and column.type.value_type
-    if not kind or not (pa.types.is_integer(kind) or pa.types.is_string(kind)):
+    """Tell whether every row has the same list of texts or of whole numbers."""
+    if not pa.types.is_list(column.type):
         return False
-    if not len(column) or column.null_count or not is_constant(column[:64]):
+    kind = column.type.value_type
+    if not (pa.types.is_integer(kind) or pa.types.is_string(kind)):
+        return False
+    if not len(column) or column.null_count or not is_constant(column[:TRIAL_ROWS]):
         return False
     import pyarrow.compute as pc
 
     # Comparing lists is ten times as slow as comparing their lengths and items.
+    if not is_constant(pc.list_value_length(column)):
+        return False
     items, size = pc.list_flatten(column), len(column[0])
-    return is_constant(pc.list_value_length(column)) and (
-        not size or bool(items[size:].equals(items[:-size]))
-    )
+    return size == 0 or bool(items[size:].equals(items[:-size]))
 
 
 def repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
+    """Make a column of one value."""
     if pa.types.is_list(kind) and value is not None:  # which `pa.repeat` builds slowly
         offsets = pa.py_buffer(np.arange(count + 1, dtype=np.int32) * len(value))
-        items = array(value, kind.value_type).take(
-            from_numpy(np.tile(np.arange(len(value)), count))
-        )
+        indices = from_numpy(np.tile(np.arange(len(value)), count))
+        items = array(value, kind.value_type).take(indices)
         return pa.Array.from_buffers(kind, count, [None, offsets], children=[items])
     if isinstance(value, bool):
         return from_numpy(np.full(count, value))
@@ -92,14 +99,17 @@ def repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
 
 
 def empty(schema: pa.Schema) -> pa.Table:
+    """Make a table with no rows, without importing pandas."""
     return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 def encode_schema(schema: pa.Schema) -> str:
+    """Write a schema as text, for a manifest."""
     return base64.b64encode(schema.serialize()).decode()
 
 
 def decode_schema(text: str) -> pa.Schema:
+    """Read what `encode_schema` wrote."""
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
 
 
@@ -121,7 +131,7 @@ def _stored(kind: pa.DataType, orc: bool) -> pa.DataType:
 
 
 def stored_schema(schema: pa.Schema, format: str = "parquet") -> pa.Schema:
-    """One spelling for each type, whichever library made the rows."""
+    """Give each column the one type that a lake stores it as, whichever library made the rows."""
     seen: set[str] = set()
     for name in schema.names:
         if name.lower() in seen or not name:
@@ -144,11 +154,13 @@ def conform(rows: Any, schema: pa.Schema) -> Any:
 
 
 def is_from(data: Any, library: str) -> bool:
-    return any(kind.__module__.lstrip("_").split(".")[0] == library for kind in type(data).__mro__)
+    """Tell whether an object is of a class from some library, without importing that."""
+    modules = (kind.__module__.lstrip("_") for kind in type(data).__mro__)
+    return any(module.partition(".")[0] == library for module in modules)
 
 
 def from_pandas(frame: "pd.DataFrame") -> pa.Table:
-    """An index is kept if it has a name or labels, as gene names often are one."""
+    """Convert a DataFrame. An index with a name or with labels, often genes, becomes a column."""
     labelled = any(frame.index.names) or frame.index.dtype.kind not in "iu"
     try:
         frame = frame.reset_index() if labelled else frame
@@ -159,44 +171,55 @@ def from_pandas(frame: "pd.DataFrame") -> pa.Table:
     return rows.replace_schema_metadata()
 
 
+def _plain_frame(rows: pa.Table) -> "pd.DataFrame":
+    """Convert a table as Arrow does, or name the column that pandas cannot hold."""
+    try:
+        return rows.to_pandas()
+    except (pa.ArrowNotImplementedError, ValueError) as error:  # a UNION, or the year 20000
+        if rows.num_columns == 1:
+            name = rows.schema.names[0]
+            raise InputError(f"pandas cannot hold {name} ({error}); cast it to VARCHAR") from None
+        for number in range(rows.num_columns):
+            _plain_frame(rows.select([number]))
+        raise
+
+
+def _nullable_name(kind: pa.DataType) -> str | None:
+    """Name pandas' type for whole numbers or booleans that may be missing."""
+    if pa.types.is_signed_integer(kind):
+        return f"Int{kind.bit_width}"
+    if pa.types.is_unsigned_integer(kind):
+        return f"UInt{kind.bit_width}"
+    return "boolean" if pa.types.is_boolean(kind) else None
+
+
 def to_pandas(rows: pa.Table, nullable: bool = False) -> "pd.DataFrame":
-    """Whole numbers stay whole beside missing values; pandas would round them to floats."""
+    """Convert a table. Whole numbers stay whole beside missing values, or always if `nullable`."""
     import pandas as pd
 
-    from omicwb.lake.export.row_files import infinities
-
-    for name, column in zip(rows.schema.names, rows.columns, strict=True):
-        if infinities(column):
+    replacements = {}
+    for number, (name, column) in enumerate(zip(rows.schema.names, rows.columns, strict=True)):
+        if time_limits.infinities(column):
             raise InputError(
                 f"{name} has an infinite time, which pandas cannot hold; select it as text, or as"
                 f" CASE WHEN isfinite({name}) THEN {name} END"
             )
-    # pandas would get an array for each row, and a network has several such columns.
-    shared = [at for at, x in enumerate(rows.columns) if len(x) > 1000 and has_one_list(x)]
-    firsts = {at: rows[at][:1].to_numpy() for at in shared}
-    for at in shared:
-        rows = rows.set_column(at, rows.schema.names[at], pa.nulls(len(rows)))
-    try:
-        frame = rows.to_pandas()
-    except (pa.ArrowNotImplementedError, ValueError) as error:  # a UNION, or the year 20000
-        if len(names := rows.schema.names) > 1:
-            for at in range(len(names)):
-                to_pandas(rows.select([at]))
-            raise
-        raise InputError(f"pandas cannot hold {names[0]} ({error}); cast it to VARCHAR") from None
-    for at, first in firsts.items():
-        first[0].flags.writeable = False
-        frame.isetitem(at, first.repeat(len(rows)))
-    for at, column in enumerate(rows.columns):
-        whole, truth = pa.types.is_integer(column.type), pa.types.is_boolean(column.type)
-        if (whole or truth) and (nullable or column.null_count):
-            name = str(column.type).replace("int", "Int").replace("u", "U") if whole else "boolean"
-            frame.isetitem(at, pd.api.types.pandas_dtype(name).__from_arrow__(column))
+        if (nullable or column.null_count) and (dtype := _nullable_name(column.type)):
+            replacements[number] = pd.api.types.pandas_dtype(dtype).__from_arrow__(column)
+        elif len(column) > SHARED_LIST_ROWS and has_one_list(column):
+            # pandas would get an array for each row, and a network has several such columns.
+            first = column[:1].to_numpy()
+            first[0].flags.writeable = False
+            replacements[number] = first.repeat(len(column))
+            rows = rows.set_column(number, name, pa.nulls(len(rows)))
+    frame = _plain_frame(rows)
+    for number, values in replacements.items():
+        frame.isetitem(number, values)
     return frame
 
 
 def in_memory(data: Any) -> Any:
-    """An Arrow table for what is already in memory, and anything else as it is."""
+    """Convert what is already in memory to an Arrow table, and give anything else as it is."""
     if is_from(data, "pandas"):
         return from_pandas(data.to_frame() if data.ndim == 1 else data)
     if isinstance(data, pa.RecordBatch):
@@ -208,17 +231,19 @@ def in_memory(data: Any) -> Any:
 
 
 def _parquet_batches(urls: Sequence[str]) -> Iterator[Any]:
-    """The schema, and then the batches."""
+    """Read the schema of some Parquet files, and then their batches."""
     import pyarrow.parquet as pq
 
     for at, url in enumerate(urls):
         with files.explained(f"read {url}"), files.open_read(url) as file:
             try:
-                # Without a buffer, Arrow holds a whole row group, which may be all of the file.
                 parquet = pq.ParquetFile(
-                    file, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
+                    file,
+                    buffer_size=READ_BUFFER_BYTES,
+                    pre_buffer=False,
+                    page_checksum_verification=True,
                 )
-                if not at:
+                if at == 0:
                     yield parquet.schema_arrow
                 for number in range(parquet.num_row_groups):
                     group = parquet.metadata.row_group(number)
@@ -231,11 +256,11 @@ def _parquet_batches(urls: Sequence[str]) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def reading(data: Any) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
-    """The schema and batches of a table, a DataFrame, a result or a list of Parquet files."""
+    """Give the schema and batches of a table, a DataFrame, a result or a list of Parquet files."""
     data = in_memory(data)
     if isinstance(data, pa.Table):
         yield data.schema, iter(data.to_batches(BATCH_ROWS))
-    elif isinstance(data, list) and data and all(isinstance(x, str) for x in data):
+    elif isinstance(data, list) and data and all(isinstance(url, str) for url in data):
         batches = _parquet_batches(data)
         yield next(batches), batches
     elif hasattr(data, "reading"):
@@ -254,9 +279,9 @@ def reading(data: Any) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         tables = (conform(piece, schema) for piece in itertools.chain([first], pieces))
         yield schema, (batch for table in tables for batch in table.to_batches(BATCH_ROWS))
     elif hasattr(data, "__arrow_c_stream__"):
-        reader = data if isinstance(data, pa.RecordBatchReader) else None
-        reader = reader or pa.RecordBatchReader.from_stream(data)
-        yield reader.schema, iter(reader)
+        if not isinstance(data, pa.RecordBatchReader):
+            data = pa.RecordBatchReader.from_stream(data)
+        yield data.schema, iter(data)
     else:
         raise UsageError(
             f"a {type(data).__name__} is not a table; give a DataFrame, an Arrow table or a result"
@@ -264,7 +289,7 @@ def reading(data: Any) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
 
 
 def to_table(data: Any) -> pa.Table:
-    """All that `reading` gives, in memory."""
+    """Read all that `reading` gives into memory."""
     with reading(data) as (schema, batches):
         return pa.Table.from_batches(batches, schema)
 
@@ -292,6 +317,7 @@ class Stream:
         return self.schema.__arrow_c_schema__()
 
     def reader(self) -> pa.RecordBatchReader:
+        """Begin the batches again."""
         return pa.RecordBatchReader.from_batches(self.schema, self._batches())
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
@@ -299,6 +325,7 @@ class Stream:
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
+        """Raise the batches' own error in place of what DuckDB made of it."""
         try:
             yield
         except Exception:

@@ -1,43 +1,65 @@
-"""Refuse, inside DuckDB, the times that would turn into other values on their way out of it."""
+"""Find and refuse the times that DuckDB can hold, and that would change on their way out of it."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+
+class _Limit(NamedTuple):
+    hours: int
+    cause: str
+
 
 # Arrow's intervals have 64 bits of nanoseconds, and its days end before 24:00.
-_LONG = "an interval is over 292 years; give it in days, or take its epoch()"
-_MIDNIGHT = "a time of day is 24:00, which only SQL can hold; cast it to VARCHAR"
-_LIMITS = {"interval": (2_562_047, _LONG), "time": (24, _MIDNIGHT), "time_ns": (24, _MIDNIGHT)}
+_LONG = _Limit(2_562_047, "an interval is over 292 years; give it in days, or take its epoch()")
+_MIDNIGHT = _Limit(24, "a time of day is 24:00, which only SQL can hold; cast it to VARCHAR")
+_LIMITS = {"interval": _LONG, "time": _MIDNIGHT, "time_ns": _MIDNIGHT}
 
 
 def _fault(value: str, kind: Any) -> str | None:
-    """SQL for the cause of a refusal, or for NULL. None if no value of this type can have one."""
-    if kind.id in _LIMITS:
-        hours, cause = _LIMITS[kind.id]
-        return f"CASE WHEN abs(hour({value})) >= {hours} THEN '{cause}' END"
+    """Write SQL for the cause of a refusal, or NULL. Give None if the type can have none."""
+    if limit := _LIMITS.get(kind.id):
+        return f"CASE WHEN abs(hour({value})) >= {limit.hours} THEN '{limit.cause}' END"
     faults = []
     if kind.id in ("list", "array", "map"):
-        lists = ["map_keys", "map_values"] if kind.id == "map" else [""]
-        for function, (_, child) in zip(lists, kind.children, strict=False):
+        lists = [f"map_keys({value})", f"map_values({value})"] if kind.id == "map" else [value]
+        for items, (_, child) in zip(lists, kind.children, strict=False):
             if inner := _fault("x", child):
-                faults.append(f"list_min(list_transform({function}({value}), lambda x: {inner}))")
+                faults.append(f"list_min(list_transform({items}, lambda x: {inner}))")
     elif kind.id in ("struct", "tuple", "union"):
-        for at, (name, child) in enumerate(kind.children, 1):
-            tag = name.replace("'", "''")
+        for number, (name, child) in enumerate(kind.children, 1):
             if kind.id == "union":
-                part = f"union_extract({value}, '{tag}')"
+                tag = name.replace("'", "''")
+                member = f"union_extract({value}, '{tag}')"
             else:
-                part = f"struct_extract_at({value}, {at})"
-            faults += filter(None, [_fault(part, child)])
+                member = f"struct_extract_at({value}, {number})"
+            if inner := _fault(member, child):
+                faults.append(inner)
     return f"coalesce({', '.join(faults)})" if faults else None
 
 
 def guarded(relation: Any) -> Any:
-    """The same rows and names, which fail at the first such value."""
-    faults = [_fault(f"#{at}", kind) for at, kind in enumerate(relation.types, 1)]
+    """Make a relation of the same rows and names, which fails at the first such time."""
+    faults = [_fault(f"#{number}", kind) for number, kind in enumerate(relation.types, 1)]
     if not any(faults):
         return relation
     columns = []
-    for at, (name, fault) in enumerate(zip(relation.columns, faults, strict=True), 1):
-        value = f"CASE WHEN {fault} IS NULL THEN #{at} ELSE error({fault}) END"
+    for number, (name, fault) in enumerate(zip(relation.columns, faults, strict=True), 1):
+        value = f"#{number}"
+        if fault:
+            value = f"CASE WHEN {fault} IS NULL THEN {value} ELSE error({fault}) END"
         label = name.replace('"', '""')
-        columns.append(f'{value if fault else f"#{at}"} AS "{label}"')
+        columns.append(f'{value} AS "{label}"')
     return relation.project(", ".join(columns))
+
+
+def infinities(column: Any) -> dict[int, str]:
+    """Find the ticks in a column of times that stand for DuckDB's infinities, and their names."""
+    if not pa.types.is_timestamp(column.type) and not pa.types.is_date32(column.type):
+        return {}
+    import pyarrow.compute as pc
+
+    most = 2 ** (column.type.bit_width - 1) - 1
+    ends = pc.min_max(column.cast(f"int{column.type.bit_width}")).as_py().values()
+    names = {most: "infinity", -most: "-infinity"}
+    return {ticks: name for ticks, name in names.items() if ticks in ends}

@@ -1,1 +1,7 @@
-"""Open DuckDB connections, and read DuckDB's parse of a query."""
+"""Run DuckDB.
+
+- `connections` opens and lends connections, and quotes names and values.
+- `sorting` is the external sort.
+- `syntax` reads DuckDB's parse tree of a query.
+- `verified_parts` gives DuckDB stored files whose bytes are checked.
+"""

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from omicwb.clusters.resources import JOB_SHARE, Resources
 from omicwb.errors import UsageError
+from omicwb.lake.arrow import duckdb_types, frames, time_limits
 from omicwb.lake.arrow.duckdb_errors import explained as explained
 from omicwb.lake.fs import files
 from omicwb.lake.scratch.temporary import held, new_name
@@ -162,12 +163,17 @@ def read_only(connection: Any, query: str) -> Any:
     return connection.sql(query)
 
 
-def allow(connection: Any, urls: Iterable[str]) -> None:
-    """Let a connection read from the stores that hold `urls`."""
-    for protocol in {url.partition("://")[0] for url in urls if files.is_remote(url)}:
-        if not connection.filesystem_is_registered(protocol):
-            # Reading ahead would fetch many times what a Parquet scan asks for.
-            connection.register_filesystem(files.store(f"{protocol}://", default_cache_type="none"))
+def allow_stores(connection: Any, query: str) -> None:
+    """Let a connection read from S3, if a query names a file there."""
+    if "'s3://" in query and not connection.filesystem_is_registered("s3"):
+        # Reading ahead would fetch many times what a Parquet scan asks for.
+        connection.register_filesystem(files.store("s3://", default_cache_type="none"))
+
+
+def sql_types(connection: Any, schema: Any) -> dict[str, str]:
+    """Name DuckDB's type for each column of an Arrow schema."""
+    relation = connection.from_arrow(frames.Stream(schema, list))
+    return dict(zip(schema.names, map(str, relation.types), strict=True))
 
 
 @contextlib.contextmanager
@@ -267,3 +273,13 @@ def streaming(connection: Any, relation: Any, rows: int) -> Iterator[tuple[Any, 
                 yield batch
 
         yield reader.schema, batches()
+
+
+@contextlib.contextmanager
+def result_of(
+    connection: Any, relation: Any, rows: int = frames.BATCH_ROWS
+) -> Iterator[tuple[Any, Iterator[Any]]]:
+    """Stream a relation in types that other libraries can take, or refuse what would change."""
+    relation = time_limits.guarded(relation)
+    with streaming(connection, relation, rows) as (schema, batches):
+        yield duckdb_types.as_usual(schema, relation.types, batches)

@@ -1,4 +1,4 @@
-"""Files and folders that a user names for results, and what they may not overwrite."""
+"""Open the files that a user names for results, without overwriting anything else."""
 
 import contextlib
 import io
@@ -13,6 +13,8 @@ from omicwb.lake.scratch import temporary
 from omicwb.lake.store.guards import refuse_inside_table as refuse_inside_table
 
 CODECS = "gz", "bz2", "xz", "zst"
+HEAD_BYTES = 4096  # that show what kind of file it is
+PACKED_HEAD_BYTES = 1 << 21  # enough for any codec to give those
 
 
 def _is_stream(name: str) -> bool:
@@ -21,6 +23,7 @@ def _is_stream(name: str) -> bool:
 
 
 def check_replaceable(name: str, force: bool, is_ours: Callable[[], bool]) -> None:
+    """Refuse to replace what exists, unless `force` is given and it is our own output."""
     if not force:
         raise ConflictError(f"{name} exists; choose another name, or use --force")
     if not is_ours():
@@ -28,9 +31,9 @@ def check_replaceable(name: str, force: bool, is_ours: Callable[[], bool]) -> No
 
 
 def check_output(path: files.PathLike, force: bool, is_ours: Callable[[BinaryIO], bool]) -> None:
-    """`force` replaces a file only if it is empty or `is_ours`, so a slip cannot cost reads.
+    """Refuse now what `open_output` would refuse at the end of long work.
 
-    Call it before long work too, whose result would be lost to the same refusal at its end.
+    `force` replaces a file only if it is empty or `is_ours`, so a slip cannot cost reads.
     """
     url, name = files.resolve(path), files.redact(os.fspath(path))
 
@@ -73,6 +76,7 @@ def _replacing(url: str) -> Iterator[BinaryIO]:
 def open_output(
     path: files.PathLike, force: bool, is_ours: Callable[[BinaryIO], bool]
 ) -> Iterator[BinaryIO]:
+    """Open a file for a result. It takes its place only once it is whole."""
     check_output(path, force, is_ours)
     url, name = files.resolve(path), files.redact(os.fspath(path))
     with (
@@ -83,19 +87,20 @@ def open_output(
 
 
 def codec_of(path: files.PathLike) -> str | None:
-    """The compression that a name's ending asks for."""
+    """Name the compression that a name's ending asks for."""
     ending = os.path.splitext(path)[1][1:].lower()
     return ending if ending in CODECS else None
 
 
 def format_of(path: files.PathLike) -> str:
-    """A name's ending in lower case, before any for compression."""
+    """Give a name's ending in lower case, before any for compression."""
     name = os.fspath(path).lower()
     return os.path.splitext(name.rpartition(".")[0] if codec_of(name) else name)[1][1:]
 
 
 @contextlib.contextmanager
 def compressing(file: Any, codec: str | None) -> Iterator[Any]:
+    """Give a file that compresses into this one, if there is a codec."""
     if codec is None:
         yield file
         return
@@ -107,14 +112,14 @@ def compressing(file: Any, codec: str | None) -> Iterator[Any]:
 
 
 def starts_as(pattern: bytes) -> Callable[[BinaryIO], bool]:
-    """A test of whether a file, compressed or not, is empty or starts with `pattern`."""
+    """Make a test of whether a file, compressed or not, is empty or starts with `pattern`."""
 
     def test(file: BinaryIO) -> bool:
         from xopen import xopen
 
         try:
-            with xopen(io.BytesIO(file.read(1 << 21)), "rb", threads=0) as text:
-                return re.match(pattern + rb"|\Z", text.read(4096)) is not None
+            with xopen(io.BytesIO(file.read(PACKED_HEAD_BYTES)), "rb", threads=0) as text:
+                return re.match(pattern + rb"|\Z", text.read(HEAD_BYTES)) is not None
         except Exception:  # each codec has its own
             return False
 

@@ -16,8 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.clusters.prefetch import map_ahead
+from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.arrow import frames
+from omicwb.lake.arrow.time_limits import infinities
 from omicwb.lake.export.outputs import (
     check_output,
     codec_of,
@@ -29,12 +31,16 @@ from omicwb.lake.export.outputs import (
 from omicwb.lake.fs import files
 from omicwb.lake.readers import formulas
 from omicwb.lake.scratch import temporary
+from omicwb.lake.store.parts import Sink
 from omicwb.lake.tables.keys import holding
 
-FORMATS = ("tsv", "csv", "jsonl", "parquet", "orc", "xlsx")
+TEXT_FORMATS = ("tsv", "csv", "jsonl")
+FORMATS = (*TEXT_FORMATS, "parquet", "orc", "xlsx")
 SHEET_ROWS, SHEET_COLUMNS, CELL_LETTERS = 1_048_575, 16_384, 32_767
 SHEET_DIGITS = 15  # Excel rounds a number that has more
 BLOCK_CELLS = 1 << 17  # whose text stays in the cache
+LEAST_BLOCK_ROWS = 1024
+MOST_THREADS = 4  # that turn blocks into text
 _ALIASES = {"txt": "tsv", "tab": "tsv", "": "tsv", "ndjson": "jsonl", "pq": "parquet"}
 _PLAIN = {pa.string(), pa.bool_(), pa.float64(), pa.float32(), pa.int64(), pa.int32(), pa.int8()}
 _MAGIC = {"parquet": b"PAR1", "orc": b"ORC", "xlsx": b"PK", "jsonl": b"{"}
@@ -56,26 +62,17 @@ def _json(value: Any) -> str:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no NaN."""
+    """Replace NaN and the infinities, which JSON lacks, with null."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_finite, value))
-    return None if isinstance(value, float) and value - value != 0 else value
-
-
-def infinities(column: Any) -> dict[int, str]:
-    """The ticks in a column of times that stand for DuckDB's infinities, and their names."""
-    if not pa.types.is_timestamp(column.type) and not pa.types.is_date32(column.type):
-        return {}
-    most = 2 ** (column.type.bit_width - 1) - 1
-    ends = pc.min_max(column.cast(f"int{column.type.bit_width}")).as_py().values()
-    return {x: y for x, y in ((most, "infinity"), (-most, "-infinity")) if x in ends}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def as_text(column: pa.Array) -> pa.Array:
-    """Missing values are empty, lists are joined by `|`, and anything deeper is JSON."""
-    if len(column) > 64 and frames.has_one_list(column):
+    """Spell a column. Missing values are empty, lists are joined by `|`, and the rest is JSON."""
+    if len(column) > frames.TRIAL_ROWS and frames.has_one_list(column):
         return pa.repeat(as_text(column[:1])[0], len(column))
     kind = frames.stored_schema(pa.schema([("x", column.type)])).field(0).type
     column = column if column.type == kind else column.cast(kind)
@@ -94,7 +91,8 @@ def as_text(column: pa.Array) -> pa.Array:
         with contextlib.suppress(pa.ArrowNotImplementedError):
             return pc.coalesce(column.cast(pa.string()), _word(""))
     spell = _json if pa.types.is_nested(kind) else _plain
-    return frames.array(["" if x is None else spell(x) for x in column.to_pylist()], pa.string())
+    texts = ["" if value is None else spell(value) for value in column.to_pylist()]
+    return frames.array(texts, pa.string())
 
 
 def _quoted(text: pa.Array, separator: str) -> pa.Array:
@@ -106,12 +104,14 @@ def _quoted(text: pa.Array, separator: str) -> pa.Array:
 
 
 def _block(batch: pa.RecordBatch, separator: str) -> Any:
-    """Arrow's writer is the faster, but quotes every text or none."""
+    """Spell rows as lines. Arrow's writer is tried first, but it quotes every text or none."""
     from pyarrow import csv
 
-    cells = [x if x.type in _PLAIN else as_text(x) for x in batch.columns]
+    cells = [column if column.type in _PLAIN else as_text(column) for column in batch.columns]
     if separator == ",":
-        cells = [formulas.escape(x) if x.type == pa.string() else x for x in cells]
+        cells = [
+            formulas.escape(column) if column.type == pa.string() else column for column in cells
+        ]
     options = csv.WriteOptions(
         include_header=False, batch_size=len(batch), delimiter=separator, quoting_style="none"
     )
@@ -126,9 +126,9 @@ def _block(batch: pa.RecordBatch, separator: str) -> Any:
 
 
 def lines(schema: pa.Schema, batches: Batches, separator: str = "\t") -> Iterator[Any]:
-    """A header and rows, as blocks of bytes. Only a cell that needs quotes gets them."""
-    step = max(BLOCK_CELLS // max(len(schema), 1), 1024)
-    rest = (x[at : at + step] for x in batches for at in range(0, len(x), step))
+    """Spell a header and rows as blocks of bytes. Only a cell that needs quotes gets them."""
+    step = max(BLOCK_CELLS // max(len(schema), 1), LEAST_BLOCK_ROWS)
+    rest = (batch[at : at + step] for batch in batches for at in range(0, len(batch), step))
     first = next(rest, None)  # so that a query which fails at once prints no header
     header = frames.array(schema.names, pa.string())
     if separator == ",":
@@ -136,13 +136,13 @@ def lines(schema: pa.Schema, batches: Batches, separator: str = "\t") -> Iterato
     names = _quoted(header, separator).to_pylist()
     yield f"{separator.join(names)}\n".encode()
     if first is not None:
-        threads = min(len(os.sched_getaffinity(0)), 4)
+        threads = min(Resources.given().threads, MOST_THREADS)
         block = functools.partial(_block, separator=separator)
         yield from map_ahead(block, itertools.chain([first], rest), threads, threads)
 
 
 def _records(batch: pa.RecordBatch) -> Any:
-    """Python has no infinite time, so a column with one is given as text."""
+    """Give rows as dicts. Python has no infinite time, so a column with one is given as text."""
     for at, column in enumerate(batch.columns):
         if infinities(column):
             text = pc.if_else(column.is_valid(), as_text(column), None)
@@ -151,6 +151,7 @@ def _records(batch: pa.RecordBatch) -> Any:
 
 
 def write_text(file: Any, schema: pa.Schema, batches: Batches, format: str) -> None:
+    """Write rows to an open binary file as TSV, CSV or JSON Lines."""
     if format == "jsonl":
         frames.stored_schema(schema)  # refuses repeated names, of which JSON would keep one
         blocks: Iterable[Any] = (
@@ -165,8 +166,6 @@ def write_text(file: Any, schema: pa.Schema, batches: Batches, format: str) -> N
 def _write_columns(file: BinaryIO, schema: pa.Schema, batches: Batches, format: str) -> None:
     import pyarrow.parquet as pq
     from pyarrow import orc
-
-    from omicwb.lake.store.parts import Sink
 
     schema = frames.stored_schema(schema, format).with_metadata(schema.metadata or {})
     sink = Sink(file, "", "")
@@ -224,7 +223,10 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
 def _sheet_rows(batches: Batches) -> Iterator[tuple[Any, ...]]:
     kept = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
     for batch in batches:
-        columns = [x if any(test(x.type) for test in kept) else as_text(x) for x in batch.columns]
+        columns = [
+            column if any(test(column.type) for test in kept) else as_text(column)
+            for column in batch.columns
+        ]
         yield from zip(*(column.to_pylist() for column in columns), strict=True)
 
 
@@ -244,15 +246,15 @@ def _write_sheet(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
 
 
 def _is_table(format: str) -> Callable[[BinaryIO], bool]:
-    """Whether a file is of the format that would replace it, and so is no reads or archive."""
+    """Make a test that a file is of the format that would replace it, and is no reads."""
     return starts_as(re.escape(_MAGIC[format]) if format in _MAGIC else rb"(?![>@])[^\0]*\Z")
 
 
 def check(path: files.PathLike, force: bool, format: str | None = None) -> str:
-    """Refuse now what `export` would. Returns the format."""
+    """Refuse now what `export` would, and give the format."""
     codec, ending = codec_of(path), format_of(path)
     format = format or _ALIASES.get(ending, ending)
-    if format not in (FORMATS[:3] if codec else FORMATS):
+    if format not in (TEXT_FORMATS if codec else FORMATS):
         raise UsageError(
             f"cannot tell a format from {files.redact(os.fspath(path))}; end it in"
             f" .{', .'.join(FORMATS)}, or for text also in .gz"

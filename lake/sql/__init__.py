@@ -1,4 +1,8 @@
-"""Run SQL over the tables of a lake."""
+"""Run SQL over the tables of a lake.
+
+`Result` is a user's query. Other packages also use `session` (the project's own SQL), `views`
+(tables as SQL), and `comparisons`, `probes` and `case_joins` (ids in another letter case).
+"""
 
 from typing import TYPE_CHECKING
 

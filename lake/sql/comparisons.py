@@ -1,17 +1,18 @@
 """Find what a query compares: for each side, the columns and constants that it is made of."""
 
-import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from omicwb.lake.engine import syntax
 from omicwb.lake.engine.syntax import Node, Scope
-from omicwb.lake.sql.id_columns import Stored
+from omicwb.lake.sql.id_columns import Stored, holds_ids
 from omicwb.lake.stored import LakeTable
 
 # Functions by what they do with their arguments. Any other is taken to keep some of their letters.
 _TUPLES = ("row", "struct_pack")
-_HOLDING = (*_TUPLES, "list_value", "unnest", "ifnull", "if")
+_KEEPING = (*_TUPLES, "list_value", "unnest", "ifnull", "if")
 _RECASING = ("lower", "upper", "lcase", "ucase")
 _SEARCHING = (
     *("list_contains", "list_has", "array_contains", "array_has", "list_position", "nullif"),
@@ -51,16 +52,34 @@ Origin = Stored | Constant | Given | Recased
 
 
 class Column(NamedTuple):
+    """A column of a relation, where its values come from, and the name of its table in FROM."""
+
     name: str
     origins: list[Origin]
     table: str = ""
 
 
 class Comparison(NamedTuple):
+    """An expression or a join that compares two sides. A pattern is on the right."""
+
     node: Node
     left: list[Origin]
     right: list[Origin]
     is_pattern: bool = False
+
+
+def both_ways(found: list[Comparison]) -> Iterator[Comparison]:
+    """Give each comparison of values as it is, and with its sides swapped."""
+    for comparison in found:
+        if not comparison.is_pattern:
+            yield comparison
+            yield Comparison(comparison.node, comparison.right, comparison.left)
+
+
+def ids_among(origins: Iterable[Origin]) -> list[Stored]:
+    """Keep the origins that are stored columns of ids."""
+    stored = (origin for origin in origins if isinstance(origin, Stored))
+    return [origin for origin in stored if holds_ids(origin.table, origin.column)]
 
 
 class _Names(NamedTuple):
@@ -73,23 +92,28 @@ class _Names(NamedTuple):
         return self._replace(levels=[*levels, *self.levels])
 
     def find(self, words: Sequence[str]) -> list[Origin]:
-        *table, name = (word.lower() for word in words)
+        *prefix, name = (word.lower() for word in words)
         for level in self.levels:
-            if found := [x for x in level if x.name == name and table[-1:] in ([], [x.table])]:
-                return _origins(found)
+            matches = [column for column in level if column.name == name]
+            if prefix:
+                matches = [column for column in matches if column.table == prefix[-1]]
+            if matches:
+                return _origins(matches)
         return []
 
 
 def _origins(columns: Iterable[Column]) -> list[Origin]:
-    return list({id(x): x for column in columns for x in column.origins}.values())
+    """List the origins of some columns, each once."""
+    return list({id(origin): origin for column in columns for origin in column.origins}.values())
 
 
 def _renamed(columns: list[Column], names: Sequence[str]) -> list[Column]:
-    first = [x._replace(name=name.lower()) for x, name in zip(columns, names, strict=False)]
-    return first + columns[len(names) :]
+    pairs = zip(columns, names, strict=False)
+    return [column._replace(name=name.lower()) for column, name in pairs] + columns[len(names) :]
 
 
 def _is_constant(node: Node) -> bool:
+    """Tell whether an expression has a text, and names no column."""
     if node["class"] not in ("CONSTANT", "FUNCTION", "CAST", "OPERATOR"):
         return False
     has_text = False
@@ -103,7 +127,7 @@ def _is_constant(node: Node) -> bool:
 
 
 def _is_option(argument: Node) -> bool:
-    """Whether an argument is such as a separator or a key, and so no id."""
+    """Tell whether an argument is a separator, a key or the like, and so no id."""
     return _is_constant(argument) and not syntax.arguments(argument, "list_value")
 
 
@@ -115,6 +139,7 @@ class _Tracer:
         self.found: list[Comparison] = []
 
     def query(self, node: Node, names: _Names) -> list[Column]:
+        """Trace a query, and give its columns."""
         for entry in node.get("cte_map", {}).get("map", ()):
             columns = self.query(entry["value"].get("query_node", {}), names)
             table = {entry["key"].lower(): _renamed(columns, entry["value"].get("aliases", ()))}
@@ -130,13 +155,13 @@ class _Tracer:
             else:
                 label = item.get("alias") or item.get("column_names", [""])[-1]
                 outputs.append(Column(label.lower(), self._value(item, names)))
-        clauses = [node[x] for x in node if x not in ("cte_map", "from_table", "select_list")]
-        for expression in syntax.expressions(clauses):
-            self._value(expression, names)
+        traced = "cte_map", "from_table", "select_list"
+        clauses = [clause for key, clause in node.items() if key not in traced]
+        self._values(syntax.expressions(clauses), names)
         return outputs
 
     def _set_operation(self, node: Node, names: _Names) -> list[Column]:
-        sides = node.get("children") or [node[x] for x in ("left", "right") if x in node]
+        sides = node.get("children") or [node[side] for side in ("left", "right") if side in node]
         merged: dict[int | str, Column] = {}
         for side in sides:
             for at, column in enumerate(self.query(side, names)):
@@ -150,14 +175,15 @@ class _Tracer:
     def _star(self, star: Node, sources: list[Column], names: _Names) -> list[Column]:
         table = star.get("relation_name", "").lower()
         excluded = [name.lower() for name in star.get("exclude_list", ())]
-        replaced = {
-            x["key"].lower(): self._value(x["value"], names) for x in star.get("replace_list", ())
-        }
-        renamed = {x["key"]["column"].lower(): x["value"] for x in star.get("rename_list", ())}
+        replaced, renamed = {}, {}
+        for entry in star.get("replace_list", ()):
+            replaced[entry["key"].lower()] = self._value(entry["value"], names)
+        for entry in star.get("rename_list", ()):
+            renamed[entry["key"]["column"].lower()] = entry["value"].lower()
         return [
-            Column(renamed.get(x.name, x.name).lower(), replaced.get(x.name, x.origins))
-            for x in sources
-            if table in ("", x.table) and x.name not in excluded
+            Column(renamed.get(name, name), replaced.get(name, origins))
+            for name, origins, of_table in sources
+            if table in ("", of_table) and name not in excluded
         ]
 
     def _source(self, node: Node, scope: Scope, names: _Names) -> list[Column]:
@@ -170,7 +196,7 @@ class _Tracer:
             columns = self.query(node.get("query") or node["subquery"]["node"], names)
         elif "values" in node:
             columns = [
-                Column(f"col{at}", [x for cell in cells for x in self._value(cell, names)])
+                Column(f"col{at}", self._values(cells, names))
                 for at, cells in enumerate(zip(*node["values"], strict=False))
             ]
         elif syntax.arguments(node.get("function", {}), "unnest"):
@@ -190,50 +216,55 @@ class _Tracer:
             self._value(node["condition"], names.inside(left + right))
         shared = {name.lower() for name in node.get("using_columns", ())}
         if node["ref_type"] == "NATURAL":
-            shared = {x.name for x in left} & {x.name for x in right}
+            shared = {column.name for column in left} & {column.name for column in right}
         for name in sorted(shared):
-            ours, theirs = (_origins(x for x in side if x.name == name) for side in (left, right))
+            ours = _origins(column for column in left if column.name == name)
+            theirs = _origins(column for column in right if column.name == name)
             self.found.append(Comparison(node, ours, theirs))
         return left + right
 
     def _pivot(self, node: Node, names: _Names) -> list[Column]:
         columns = self._source(node["source"], Scope.of({"from_table": node["source"]}), names)
         names = names.inside(columns)
-        for aggregate in node.get("aggregates", ()):
-            self._value(aggregate, names)
+        self._values(node.get("aggregates", ()), names)
         melted = []
         for pivot in node["pivots"]:
             values = list(syntax.expressions(pivot.get("entries", [])))
             if "pivot_expressions" in pivot:
                 self._compare(node, pivot["pivot_expressions"], values, names)
             else:
-                melted += [x for value in values for x in self._value(value, names)]
+                melted += self._values(values, names)
         return columns + [Column(name.lower(), melted) for name in node.get("unpivot_names", ())]
 
     def _compare(self, node: Node, fields: list[Node], others: list[Node], names: _Names) -> None:
         """Note that a value, or each field of a tuple, is compared with any of `others`."""
         if len(fields) == 1 and not syntax.arguments(fields[0], *_TUPLES):
-            theirs = [x for other in others for x in self._value(other, names)]
+            theirs = self._values(others, names)
             self.found.append(Comparison(node, self._value(fields[0], names), theirs))
             return
-        items = [y for x in others for y in syntax.arguments(x, "list_value") or [x]]
-        rows = [syntax.arguments(item, *_TUPLES) or [] for item in items]
+        rows = []
+        for other in others:
+            for item in syntax.arguments(other, "list_value") or [other]:
+                rows.append(syntax.arguments(item, *_TUPLES) or [])
         for at, field in enumerate(syntax.arguments(fields[0], *_TUPLES) or fields):
             self._compare({}, [field], [row[at] for row in rows if at < len(row)], names)
 
+    def _values(self, nodes: Iterable[Node], names: _Names) -> list[Origin]:
+        return [origin for node in nodes for origin in self._value(node, names)]
+
     def _value(self, node: Node, names: _Names) -> list[Origin]:
-        kind, function = node["class"], node.get("function_name", "").lower()
+        """Trace an expression, and give the origins of its value."""
+        kind, function = node["class"], syntax.function_name(node)
         if kind == "COLUMN_REF":
             return names.find(node["column_names"])
         if kind == "STAR":  # as in COLUMNS('gene.*') = 'tp53'
             return _origins(names.levels[0]) if node["columns"] and names.levels else []
         if kind == "SUBQUERY":
             return self._subquery(node, names)
-        if function not in _HOLDING and _is_constant(node):
+        if function not in _KEEPING and _is_constant(node):
             return [Constant(node)]
         operands = syntax.operands(node)
-        for clause in syntax.expressions([node.get("filter"), node.get("filter_expr")]):
-            self._value(clause, names)
+        self._values(syntax.expressions([node.get("filter"), node.get("filter_expr")]), names)
         if kind in ("COMPARISON", "BETWEEN") or node["type"] in ("COMPARE_IN", "COMPARE_NOT_IN"):
             self._compare(node, operands[:1], operands[1:], names)
             return []
@@ -241,25 +272,33 @@ class _Tracer:
             self._compare(node, operands[1:2], operands[:1], names)
             return names.find(operands[0].get("column_names", [""])) if function == "nullif" else []
         if len(operands) > 1 and function in _MATCHING:
-            text, pattern = (self._value(x, names) for x in operands[:2])
+            text, pattern = self._value(operands[0], names), self._value(operands[1], names)
             self.found.append(Comparison(node, text, pattern, is_pattern=True))
             return []
-        is_holding = kind == "CASE" or function in _HOLDING or "COALESCE" in node["type"]
-        found: list[Origin] = []
+        return self._derived(node, operands, names)
+
+    def _derived(self, node: Node, operands: list[Node], names: _Names) -> list[Origin]:
+        """Trace an expression that compares nothing itself, and makes a value of its operands."""
+        kind, function = node["class"], syntax.function_name(node)
+        keeps_whole = kind == "CASE" or function in _KEEPING or "COALESCE" in node["type"]
+        origins: list[Origin] = []
         for operand in operands:
             if operand["class"] == "LAMBDA":
                 item = syntax.of_type(operand["lhs"], "COLUMN_REF")[0]["column_names"][0]
-                inner = names.inside([Column(item.lower(), found)])
-                found = self._value(operand["expr"], inner) or found
-            elif is_holding or not _is_option(operand):
-                found = found + self._value(operand, names)
-        if kind == "COLLATE":
+                inner = names.inside([Column(item.lower(), origins)])
+                origins = self._value(operand["expr"], inner) or origins
+            elif keeps_whole or not _is_option(operand):
+                origins = origins + self._value(operand, names)
+        if kind == "COLLATE":  # by which the user has chosen how to compare
             return []
         if function in _RECASING:
-            return [Recased(function, origin) for origin in found]
-        if is_holding:
-            return found
-        return [x._replace(is_whole=False) if isinstance(x, Stored) else x for x in found]
+            return [Recased(function, origin) for origin in origins]
+        if keeps_whole:
+            return origins
+        return [
+            origin._replace(is_whole=False) if isinstance(origin, Stored) else origin
+            for origin in origins
+        ]
 
     def _subquery(self, node: Node, names: _Names) -> list[Origin]:
         columns = self.query(node["subquery"]["node"], names)
@@ -276,22 +315,22 @@ def _searches_list(call: Node, names: _Names) -> bool:
     if not (given := syntax.arguments(call, "contains")):
         return False
     if "column_names" in given[0]:
-        found = names.find(given[0]["column_names"])
-        return any(isinstance(x, Stored) and x.is_list for x in found)
-    return _is_constant(given[0]) or "list" in given[0].get("function_name", "").lower()
+        origins = names.find(given[0]["column_names"])
+        return any(isinstance(each, Stored) and pa.types.is_list(each.type) for each in origins)
+    return _is_constant(given[0]) or "list" in syntax.function_name(given[0])
 
 
 def comparisons(tree: Node, columns_of: Callable[[Scope, Node], list[Column]]) -> list[Comparison]:
-    """`columns_of` gives the columns of a table or file in a FROM, or none if they are unknown."""
+    """List a query's comparisons. `columns_of` gives the columns of a table or file."""
     tracer = _Tracer(columns_of)
     tracer.query(tree, _Names([], {}))
     return tracer.found
 
 
 def stored_columns(tables: Iterable[LakeTable], scope: Scope, source: Node) -> list[Column]:
-    """The columns of a name that stands for some tables, one for each species."""
+    """List the columns of a name that stands for some tables, one for each species."""
     origins: dict[str, list[Origin]] = {}
     for table in tables:
         for name in table.schema.names:
             origins.setdefault(name.lower(), []).append(Stored(table, name, scope, source))
-    return list(itertools.starmap(Column, origins.items()))
+    return [Column(name, stored) for name, stored in origins.items()]

@@ -1,6 +1,7 @@
 """SQL functions between text and k-mers as they are stored."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +26,11 @@ CREATE TEMP MACRO kmer_text
 CREATE TEMP MACRO kmer_pack(text, alphabet := 'dna') AS _pack_number(text, alphabet);
 CREATE TEMP MACRO kmer_pack_long(text, alphabet := 'dna') AS _pack_bytes(text, alphabet);
 """
+
+
+def are_called(query: str) -> bool:
+    """Tell whether some SQL may call one of these functions."""
+    return bool(re.search(r"(kmer_\w+|reverse_complement)\s*\(", query, re.I))
 
 
 def _one(column: Any, name: str) -> Any:

@@ -1,44 +1,60 @@
-"""DuckDB runs a PIVOT that has no IN list, but describes only one that has."""
+"""Make a PIVOT describable. DuckDB runs one that has no IN list, but parses only one that has."""
 
 import contextlib
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 from omicwb.lake.engine import syntax
 
 _LIST = " IN (NULL /* values */) "
 _ENDS = {b"group", b"order", b"limit", b"union", b"except", b"intersect", b";"}
+_DEPTH_STEPS = {b"(": 1, b"[": 1, b"{": 1, b")": -1, b"]": -1, b"}": -1}
 
 
-def _places(query: bytes) -> list[int]:
-    """Where a column after a PIVOT's ON ends without an IN."""
-    tokens = [x for x in syntax.TOKEN.finditer(query) if x[0][:2] not in (b"--", b"/*")]
-    words = [token[0].lower() for token in tokens]
-    depths = [0, *itertools.accumulate((x in b"([{") - (x in b")]}") for x in words)]
-    places = []
-    for start in (at for at, word in enumerate(words) if word.startswith(b"pivot")):
-        stop = start
-        while stop < len(words) and depths[stop + 1] >= depths[start]:
-            if depths[stop] == depths[start] and words[stop] in _ENDS:
-                break
-            stop += 1
-        level = [at for at in range(start, stop) if depths[at] == depths[start]]
-        # An ON before the last is a join's.
-        first = max((at for at in level if words[at] == b"on"), default=stop)
-        stop = next((at for at in level if at > first and words[at] == b"using"), stop)
-        cuts = [first, *(at for at in level if first < at < stop and words[at] == b","), stop]
-        for left, right in itertools.pairwise(cuts):
-            if left < right and not any(words[at] == b"in" for at in level if left < at < right):
-                places.append(tokens[right - 1].end())
-    return sorted(set(places))
+def _statement(words: list[bytes], start: int) -> tuple[list[int], int]:
+    """Find the words of the PIVOT at `start` that are outside brackets, and where it stops."""
+    outermost, depth = [], 0
+    for number in range(start, len(words)):
+        step = _DEPTH_STEPS.get(words[number], 0)
+        if depth + step < 0 or (depth == 0 and words[number] in _ENDS):
+            return outermost, number
+        if depth == 0:
+            outermost.append(number)
+        depth += step
+    return outermost, len(words)
+
+
+def _open_columns(words: list[bytes], start: int) -> Iterator[int]:
+    """Find the last word of each column that follows a PIVOT's ON and has no IN."""
+    outermost, stop = _statement(words, start)
+    ons = [number for number in outermost if words[number] == b"on"]
+    if not ons:
+        return
+    has_list = False
+    for number in outermost[outermost.index(ons[-1]) + 1 :]:  # an earlier ON is a join's
+        if words[number] == b"using":
+            stop = number
+            break
+        if words[number] == b",":
+            if not has_list:
+                yield number - 1
+            has_list = False
+        has_list |= words[number] == b"in"
+    if not has_list:
+        yield stop - 1
 
 
 def closed(connection: Any, query: str) -> tuple[str, syntax.Node | None]:
-    """A twin of the query that has a list for each PIVOT, and its tree if it then has one."""
+    """Give a twin of the query that has a list for each PIVOT, and its tree if it then has one."""
     import duckdb
 
     data = query.encode()
-    cuts = itertools.pairwise([0, *_places(data), len(data)])
+    tokens = [token for token in syntax.TOKEN.finditer(data) if token[0][:2] not in (b"--", b"/*")]
+    words = [token[0].lower() for token in tokens]
+    starts = [number for number, word in enumerate(words) if word.startswith(b"pivot")]
+    places = {tokens[last].end() for start in starts for last in _open_columns(words, start)}
+    cuts = itertools.pairwise([0, *sorted(places), len(data)])
     twin = _LIST.join(data[start:stop].decode() for start, stop in cuts)
     with contextlib.suppress(duckdb.ParserException):
         return twin, syntax.parse(connection, twin)
@@ -46,4 +62,5 @@ def closed(connection: Any, query: str) -> tuple[str, syntax.Node | None]:
 
 
 def reopened(query: str) -> str:
+    """Take out the lists that `closed` put in."""
     return query.replace(_LIST, "")

@@ -10,10 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.clusters.resources import Resources
-from omicwb.lake.arrow import frames
 from omicwb.lake.engine import connections
 from omicwb.lake.fs import files
-from omicwb.lake.sql.query import as_usual
 from omicwb.lake.sql.views import Views
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables import lookup
@@ -50,8 +48,7 @@ class Session:
     def query(self, sql: str) -> pa.Table:
         """Run a query, and give all of its rows."""
         relation = self._connection.sql(sql)
-        with connections.streaming(self._connection, relation, frames.BATCH_ROWS) as result:
-            schema, batches = as_usual(result[0], relation.types, result[1])
+        with connections.result_of(self._connection, relation) as (schema, batches):
             return pa.Table.from_batches(batches, schema)
 
 

@@ -1,9 +1,9 @@
-"""SQL that reads no more of a table than a query needs."""
+"""Write SQL that reads no more of a table than a query needs."""
 
 import contextlib
 import itertools
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -11,14 +11,27 @@ import pyarrow as pa
 from omicwb.errors import UsageError
 from omicwb.lake.arrow import frames
 from omicwb.lake.engine import connections, verified_parts
+from omicwb.lake.engine.connections import identifier, literal
 from omicwb.lake.engine.syntax import Choice
 from omicwb.lake.fs import files
 from omicwb.lake.layout import PLAIN_GROUP_ROWS
 from omicwb.lake.store.table import PartFile
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.tables import keys, lookup
+from omicwb.lake.tables import json_lines, keys, lookup
 
-HELD_ROWS = 1 << 18
+HELD_ROWS = 1 << 18  # up to which rows are read once and kept, however often the query scans them
+KEYED_SHARE = 0.25  # of the rows in the files, up to which our look-up beats DuckDB's scan
+
+
+def _suits_duckdb(table: LakeTable) -> bool:
+    """Tell whether DuckDB's own reader is right for a table's files."""
+    if table.layout.format == "orc":
+        return False
+    # Parquet has no durations, and DuckDB would give the bare numbers that stand for them.
+    if any("duration[" in str(kind) for kind in table.schema.types):
+        return False
+    # From a store, DuckDB would ask for each of many small groups alone.
+    return not files.is_remote(table.url) or table.layout.rows_in_a_group >= PLAIN_GROUP_ROWS
 
 
 class Views(contextlib.ExitStack):
@@ -28,53 +41,46 @@ class Views(contextlib.ExitStack):
         super().__init__()
         self._connection = connection
 
-    def _paths(self, parts: list[PartFile]) -> str:
-        """SQL for a list of parts, whose bytes are verified on their way to DuckDB."""
-        return connections.literal(
-            self.enter_context(verified_parts.served(self._connection, parts))
-        )
-
-    def stream(self, schema: pa.Schema, open: Any, name: str | None = None) -> str:
-        name, stream = name or f"_{uuid.uuid4().hex}", frames.Stream(schema, open)
+    def _register(
+        self, schema: pa.Schema, open: Callable[[], Iterable[Any]], name: str | None = None
+    ) -> str:
+        name = name or f"_{uuid.uuid4().hex}"
+        stream = frames.Stream(schema, open)
         self.enter_context(stream.blamed())
         self._connection.register(name, stream)
-        return f"SELECT * FROM {connections.identifier(name)}"
+        return identifier(name)
 
-    def _types(self, schema: pa.Schema) -> dict[str, str]:
-        types = self._connection.sql(self.stream(schema, list)).types
-        return dict(zip(schema.names, map(str, types), strict=True))
+    def stream(
+        self, schema: pa.Schema, open: Callable[[], Iterable[Any]], name: str | None = None
+    ) -> str:
+        """Write a SELECT of the batches that `open` gives for each scan, and `name` them."""
+        return f"SELECT * FROM {self._register(schema, open, name)}"
 
     def select(self, table: LakeTable, choices: list[Choice], words: set[str] | None) -> str:
-        """At least the rows that meet one of `choices`, in at least the columns among `words`."""
-        schema = table.schema
+        """Write a SELECT of at least the rows of any choice, and the columns among `words`."""
         if not table.rows:
-            return self.stream(schema, list)
+            return self.stream(table.schema, list)
         if table.kind == "jsonl":
-            urls = self._paths([file for file in table.parts() if file.part.rows])
-            columns = connections.literal(self._types(schema))
-            options = f"columns = {columns}, maximum_object_size = {1 << 26}"
-            return f"SELECT * FROM read_ndjson({urls}, {options}, hive_partitioning = false)"
+            lines = json_lines.selected(self._connection, table.parts(), table.schema)
+            return self.enter_context(lines)
         try:
-            tests = [[keys.Test(table, *item) for item in choice] for choice in choices]
+            tests = [[keys.column_test(table, *entry) for entry in choice] for choice in choices]
         except UsageError:  # a number that the column cannot hold is DuckDB's to judge
             tests = [[]]
-        orders = range(len(table.layout.orders))
-        pieces = min((lookup.in_order(table, tests, order) for order in orders), key=lookup.size)
-        keyed = lookup.plan(table, tests)
-        in_files = sum(piece.file.part.rows for piece in pieces)
-        if all(tests) and 4 * lookup.size(keyed) <= max(in_files, HELD_ROWS):
-            return self._groups(table, keyed, words)
-        # From a store, DuckDB would ask for each of many small groups alone.
-        chatty = files.is_remote(table.url) and table.layout.sizes[0] < PLAIN_GROUP_ROWS
-        # Parquet has no durations, and DuckDB would give the bare numbers that stand for them.
-        foreign = table.layout.format == "orc" or any("duration[" in str(x) for x in schema.types)
-        if foreign or chatty or not pieces:
-            return self._groups(table, pieces, words)
-        return self._files(table, [piece.file for piece in pieces])
+        pieces = lookup.in_best_order(table, tests)
+        if all(tests):
+            keyed = lookup.plan(table, tests)
+            rows_in_files = sum(piece.file.part.rows for piece in pieces)
+            if lookup.size(keyed) <= KEYED_SHARE * max(rows_in_files, HELD_ROWS):
+                return self._through_arrow(table, keyed, words)
+        if pieces and _suits_duckdb(table):
+            return self._from_files(table, [piece.file for piece in pieces])
+        return self._through_arrow(table, pieces, words)
 
-    def _groups(self, table: LakeTable, pieces: list[lookup.Piece], words: set[str] | None) -> str:
-        """DuckDB cannot read ORC, nor choose among a table's orders."""
-        names = [x for x in table.schema.names if words is None or x.lower() in words]
+    def _through_arrow(
+        self, table: LakeTable, pieces: list[lookup.Piece], words: set[str] | None
+    ) -> str:
+        names = [name for name in table.schema.names if words is None or name.lower() in words]
         schema = table.select(names or table.schema.names[:1])
 
         def read() -> Iterator[pa.RecordBatch]:
@@ -82,45 +88,50 @@ class Views(contextlib.ExitStack):
                 yield from rows.combine_chunks().to_batches(frames.BATCH_ROWS)
 
         if lookup.size(pieces) > HELD_ROWS:
-            source = self.stream(schema, read)
+            source = self._register(schema, read)
         else:
-            source = self.stream(schema, list(read()).__iter__)
+            batches = list(read())
+            source = self._register(schema, lambda: batches)
         # The others stay as names, for DuckDB to offer when a query has misspelled one.
         columns = [
-            ("NULL AS " * (x not in schema.names)) + connections.identifier(x)
-            for x in table.schema.names
+            identifier(name) if name in schema.names else f"NULL AS {identifier(name)}"
+            for name in table.schema.names
         ]
-        return source.replace("*", ", ".join(columns), 1)
+        return f"SELECT {', '.join(columns)} FROM {source}"
 
-    def _files(self, table: LakeTable, parts: list[PartFile]) -> str:
+    def _from_files(self, table: LakeTable, parts: list[PartFile]) -> str:
+        # A registered folder has columns that are in its folders' names, and others' types.
         added = table.properties.get("constant_columns", [])
-        types = self._types(table.schema) if added or "location" in table.properties else {}
+        is_registered = added or "location" in table.properties
+        types = connections.sql_types(self._connection, table.schema) if is_registered else {}
 
-        def constants(file: PartFile) -> list[Any]:
-            return [file.part.properties["constants"][name] for name in added]
+        def added_values(file: PartFile) -> dict[str, Any]:
+            return {name: file.part.properties["constants"][name] for name in added}
 
         selects = []
-        for values, some in itertools.groupby(parts, constants):
-            sources = dict(zip(added, map(connections.literal, values), strict=True))
-            columns = [
-                f"{sources.get(name, quoted)}{'::' + types[name] if types else ''} AS {quoted}"
-                for name in table.schema.names
-                if (quoted := connections.identifier(name))
-            ]
-            urls = self._paths(list(some))
+        for values, alike in itertools.groupby(parts, added_values):
+            columns = []
+            for name in table.schema.names:
+                value = literal(values[name]) if name in values else identifier(name)
+                cast = f"::{types[name]}" if types else ""
+                columns.append(f"{value}{cast} AS {identifier(name)}")
+            urls = literal(self.enter_context(verified_parts.served(self._connection, list(alike))))
             # Parquet's statistics leave NaN out, which SQL takes for the greatest number.
             source = f"read_parquet({urls}, hive_partitioning = false, can_have_nan = true)"
             selects.append(f"SELECT {', '.join(columns)} FROM {source}")
         return union(selects)
 
     def create(self, namespace: str, word: str, selects: list[str]) -> None:
-        space, name = map(connections.identifier, (namespace, word))
-        self._connection.execute(f"CREATE SCHEMA IF NOT EXISTS {space}")
-        self._connection.execute(f"CREATE OR REPLACE VIEW {space}.{name} AS {union(selects)}")
+        """Let SQL name the rows of all these SELECTs as `namespace.word`."""
+        schema = identifier(namespace)
+        self._connection.execute(
+            f"CREATE SCHEMA IF NOT EXISTS {schema};"
+            f" CREATE OR REPLACE VIEW {schema}.{identifier(word)} AS {union(selects)}"
+        )
 
 
 def union(selects: list[str]) -> str:
-    """A balanced tree, as DuckDB limits how deep a query may be."""
+    """Join SELECTs by their columns' names, as a balanced tree: DuckDB limits a query's depth."""
     if len(selects) == 1:
         return selects[0]
     half = len(selects) // 2

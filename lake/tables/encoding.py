@@ -1,49 +1,58 @@
-"""The rows of one part as a Parquet or an ORC file."""
+"""Encode the rows of one part as a Parquet or an ORC file."""
 
 import itertools
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from omicwb.lake.arrow import frames
 from omicwb.lake.store import checksums
 from omicwb.lake.store.parts import Sink
 from omicwb.lake.tables import key_ranges
 
 ORC_SPAN = 1 << 12  # Arrow does not tell where the columns of a stripe lie
 TAIL_GUESSES = [1 << bits for bits in range(14, 19)]  # what DuckDB reads in search of a footer
+SAMPLE_ROWS = 1024
+DICTIONARY_SHARE = 1 / 8  # of distinct values in the sample, up to which a dictionary pays
+ORC_DICTIONARY_SHARE = 0.5  # of distinct values in a stripe, up to which ORC keeps a dictionary
+WRITE_BATCH_ROWS = 1 << 13
 
 
-def _with_dictionaries(rows: pa.Table, same: set[str]) -> pa.Table:
-    """Arrow's writer would hash every row of a constant text.
+def _with_dictionaries(rows: pa.Table, constant: set[str]) -> pa.Table:
+    """Dictionary-encode the text columns that hold one value, which Arrow would hash row by row.
 
     Such a file cannot store Arrow's schema, so all its types must be Parquet's own.
     """
-    kinds = [x.value_type if pa.types.is_list(x) else x for x in rows.schema.types]
+    kinds = [kind.value_type if pa.types.is_list(kind) else kind for kind in rows.schema.types]
     if not all(re.fullmatch(r"string|bool|double|int\d+", str(kind)) for kind in kinds):
         return rows
-    zeros = pa.Array.from_buffers(pa.int32(), len(rows), [None, pa.py_buffer(bytes(4 * len(rows)))])
-    columns = [
-        pa.DictionaryArray.from_arrays(zeros, column[:1].combine_chunks(), safe=False)
-        if name in same and pa.types.is_string(column.type) and not column.null_count
-        else column
-        for name, column in zip(rows.column_names, rows.columns, strict=True)
-    ]
-    fields = (field.with_type(x.type) for field, x in zip(rows.schema, columns, strict=True))
-    return pa.Table.from_arrays(columns, schema=pa.schema(fields, rows.schema.metadata))
+    zeros = frames.from_numpy(np.zeros(len(rows), np.int32))
+    for number, (field, column) in enumerate(zip(rows.schema, rows.columns, strict=True)):
+        if field.name in constant and pa.types.is_string(field.type) and not column.null_count:
+            coded = pa.DictionaryArray.from_arrays(zeros, column[:1].combine_chunks(), safe=False)
+            rows = rows.set_column(number, field.with_type(coded.type), coded)
+    return rows
 
 
-def _hardly_repeats(sample: pa.ChunkedArray, rows: int) -> bool:
-    """Whether most of `rows` fractions differ. Of K values, n * n / 2K repeat among the first n."""
-    if sample.type != pa.float64():
-        return False
-    return bool(len(sample) ** 2 > rows * (len(sample) - len(sample.unique())) * 2)
+def _gains_by_dictionary(sample: pa.ChunkedArray, rows: int, is_constant: bool) -> bool:
+    """Guess whether a column repeats enough in so many `rows`. If not, a dictionary is slow."""
+    if sample.type == pa.float64():
+        # Of K different values, about n * n / 2K repeat among the first n.
+        repeats = len(sample) - len(sample.unique())
+        return bool(len(sample) ** 2 <= 2 * rows * repeats)
+    if not key_ranges.has_ranges(sample.type):
+        return True
+    if is_constant:  # one number throughout is compressed faster than it is hashed
+        return not pa.types.is_integer(sample.type)
+    return bool(pc.count_distinct(sample).as_py() <= len(sample) * DICTIONARY_SHARE)
 
 
 def _chunk_ends(footer: Any) -> Iterator[int]:
-    """The offset after each column chunk of a Parquet file that Arrow wrote."""
+    """Find the offset after each column chunk of a Parquet file that Arrow wrote."""
     end = len(b"PAR1")
     for group in map(footer.row_group, range(footer.num_row_groups)):
         for chunk in map(group.column, range(group.num_columns)):
@@ -59,31 +68,22 @@ def store_parquet(sink: Sink, data: pa.Buffer, footer: Any) -> None:
 
 
 def write_parquet(
-    sink: Sink, rows: pa.Table, group: int, indexed: list[str], same: set[str]
+    sink: Sink, rows: pa.Table, group_rows: int, indexed: list[str], constant: set[str]
 ) -> int:
-    """Returns the bytes that follow the last group."""
+    """Write rows with statistics on the `indexed` columns, and count the bytes of the footer."""
     import pyarrow.parquet as pq
 
-    # A dictionary of values that hardly repeat is slow to write and to read. One number
-    # throughout is compressed faster than it is hashed.
-    sample = rows[:1024]
-    unique = {
-        field.name
-        for field in sample.schema
-        if key_ranges.has_ranges(field.type)
-        and (
-            pa.types.is_integer(field.type)
-            if field.name in same
-            else pc.count_distinct(sample[field.name]).as_py() > len(sample) / 8
-        )
-    }
-    unique |= {
-        x.name for x in sample.schema if _hardly_repeats(sample[x.name], min(group, len(rows)))
-    }
-    plain = [x.name for x in sample.schema if not pa.types.is_nested(x.type)]
-    lists = [f"{x.name}.list.element" for x in sample.schema if pa.types.is_nested(x.type)]
+    sample = rows[:SAMPLE_ROWS]
+    flat, with_dictionary = [], []
+    for name, column in zip(sample.column_names, sample.columns, strict=True):
+        if pa.types.is_nested(column.type):
+            with_dictionary.append(f"{name}.list.element")
+            continue
+        flat.append(name)
+        if _gains_by_dictionary(column, min(group_rows, len(rows)), name in constant):
+            with_dictionary.append(name)
     file = pa.BufferOutputStream()  # which, unlike the sink, takes small writes without the GIL
-    rows = _with_dictionaries(rows, same)
+    rows = _with_dictionaries(rows, constant)
     footers: list[Any] = []
     with pq.ParquetWriter(
         file,
@@ -91,40 +91,56 @@ def write_parquet(
         store_schema=rows.schema == sample.schema,
         compression="zstd",
         compression_level=1,
-        use_dictionary=[*(name for name in plain if name not in unique), *lists],
-        write_statistics=indexed or plain,
+        use_dictionary=with_dictionary,
+        write_statistics=indexed or flat,
         write_page_checksum=True,
-        write_batch_size=1 << 13,
+        write_batch_size=WRITE_BATCH_ROWS,
         metadata_collector=footers,
     ) as writer:
-        writer.write_table(rows, row_group_size=group)
-        end = file.tell()
+        writer.write_table(rows, row_group_size=group_rows)
+        end_of_groups = int(file.tell())
     store_parquet(sink, file.getvalue(), footers[0])
-    return sink.size - int(end)
+    return sink.size - end_of_groups
 
 
-def write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]]:
-    """Returns how many groups each stripe took, and where each ends but the last."""
+class Stripes(NamedTuple):
+    """How many groups each stripe of an ORC file took, and where each but the last ends."""
+
+    groups: list[int]
+    ends: list[int]
+
+
+def _has_few_texts(sample: pa.ChunkedArray) -> bool:
+    if sample.type != pa.string():
+        return False
+    return bool(1 < pc.count_distinct(sample).as_py() <= len(sample) * DICTIONARY_SHARE)
+
+
+def _check_orc_times(rows: pa.Table) -> None:
+    """Raise for a time that does not fit in nanoseconds, as which ORC's are read back."""
+    for column in rows.columns:
+        if pa.types.is_timestamp(column.type):
+            column.cast(pa.timestamp("ns", column.type.tz))
+
+
+def write_orc(sink: Sink, groups: list[pa.Table]) -> Stripes:
+    """Write each group as a stripe, but for those that compress to nothing and join the next."""
     from pyarrow import orc
 
-    # ORC tries a dictionary for every text or for none. Only a few repeated values gain by it.
-    sample = groups[0][:1024]
-    texts = (x for x in sample.columns if x.type == pa.string())
-    repeats = any(1 < pc.count_distinct(x).as_py() <= len(sample) / 8 for x in texts)
+    # ORC tries a dictionary for every text or for none.
+    tries_dictionary = any(map(_has_few_texts, groups[0][:SAMPLE_ROWS].columns))
     counts, ends = [0], []
     file = pa.BufferOutputStream()  # which, unlike the sink, takes small writes without the GIL
-    # The least stripe size ends a stripe after each write, unless it has compressed to nothing.
     with orc.ORCWriter(
         file,
-        stripe_size=1,
+        stripe_size=1,  # which ends a stripe after each write
         batch_size=len(groups[0]),
         row_index_stride=len(groups[0]),
         compression="zstd",
-        dictionary_key_size_threshold=0.5 * repeats,
+        dictionary_key_size_threshold=ORC_DICTIONARY_SHARE if tries_dictionary else 0.0,
     ) as writer:
         for rows in groups:
-            for column in (x for x in rows.columns if pa.types.is_timestamp(x.type)):
-                column.cast(pa.timestamp("ns", column.type.tz))  # as which ORC's are read back
+            _check_orc_times(rows)
             before = max(file.tell(), len(b"ORC"))
             writer.write(rows.combine_chunks())
             counts[-1] += 1
@@ -134,4 +150,4 @@ def write_orc(sink: Sink, groups: list[pa.Table]) -> tuple[list[int], list[int]]
     data = file.getvalue()
     stripes = itertools.pairwise([0, *ends, len(data)])
     sink.write(data, [cut for start, stop in stripes for cut in range(start, stop, ORC_SPAN)])
-    return list(filter(None, counts)), ends
+    return Stripes([count for count in counts if count], ends)

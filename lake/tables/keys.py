@@ -1,9 +1,9 @@
-"""Which rows have the values that a look-up asks for."""
+"""Test which rows have the values that a look-up asks for."""
 
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +11,28 @@ import pyarrow.compute as pc
 
 from omicwb.errors import UsageError
 from omicwb.lake.arrow import frames
+from omicwb.lake.layout import Layout
 from omicwb.lake.store.manifest import Part
+from omicwb.lake.store.table import PartFile
 from omicwb.lake.tables import key_ranges
 
-if TYPE_CHECKING:
-    from omicwb.lake.stored import LakeTable
-
-MANY_KEYS = 20_000
+MANY_KEYS = 20_000  # beyond which a hash table of them outgrows the CPU's cache
+GROUPS_IN_A_RUN = 4  # that share one smaller hash table
 PLACE = "_place"
+
+
+class KeyedTable(Protocol):
+    """What a look-up needs of a table. `LakeTable` has it."""
+
+    @property
+    def layout(self) -> Layout:
+        """How its rows are sorted."""
+
+    def parts(self, order: int = 0) -> list[PartFile]:
+        """List the parts of one sort order."""
+
+    def select(self, columns: Sequence[str] | None) -> pa.Schema:
+        """Give the schema of some columns."""
 
 
 @dataclass(frozen=True)
@@ -35,122 +49,177 @@ class Stems(AnyCase):
 
 
 def holding(texts: pa.Array, signs: bytes) -> Any:
-    """The places of the texts with one of `signs`, by one search of all their bytes."""
+    """Find the places of the texts that hold one of `signs`, by one search of all their bytes."""
     _, offsets, data = texts.buffers()
     if not len(texts) or not data:
         return np.zeros(0, np.int64)
-    ends = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1]
-    letters = data[ends[0] : ends[-1]].to_pybytes()
-    if not (found := [np.frombuffer(letters, np.uint8) == x for x in signs if x in letters]):
+    edges = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1]
+    letters = data[edges[0] : edges[-1]].to_pybytes()
+    masks = [np.frombuffer(letters, np.uint8) == sign for sign in signs if sign in letters]
+    if not masks:
         return np.zeros(0, np.int64)
-    at = np.flatnonzero(functools.reduce(np.logical_or, found))
-    rows = np.searchsorted(ends, at + ends[0], "right") - 1
+    positions = edges[0] + np.flatnonzero(functools.reduce(np.logical_or, masks))
+    rows = np.searchsorted(edges, positions, "right") - 1
     return rows[np.diff(rows, prepend=-1) > 0]
 
 
-class Test:
-    """That a column has one of some values, or lies in a slice whose ends are included."""
-
-    def __init__(self, table: "LakeTable", column: str, values: Any, fold: bool = False) -> None:
-        self.column, self.kind = column, table.select([column]).field(0).type
-        self._folded = column in table.layout.ids and self.kind == pa.string()
-        self._fold = fold and self._folded and not isinstance(values, slice)
-        self._stems = isinstance(values, Stems)
-        self.placed = isinstance(values, AnyCase) and values.placed
-        if isinstance(values, AnyCase):
-            self._fold, values = self.kind == pa.string(), values.keys
-        try:
-            self.values = values if isinstance(values, slice) else self._array(values)
-            if isinstance(values, slice):
-                self._ends = [
-                    x if x is None else self._array(x)[0] for x in (values.start, values.stop)
-                ]
-        except (pa.ArrowException, OverflowError) as error:
-            raise UsageError(f"the column {column} holds {self.kind}: {error}") from None
-
-    def _array(self, values: Any) -> pa.Array:
+def _as_array(values: Any, column: pa.Field) -> pa.Array:
+    """Convert one value or several to the type of a column, leaving out missing ones."""
+    try:
         if isinstance(values, pa.Array | pa.ChunkedArray):
-            values = values.cast(self.kind)
-            values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+            array = frames.whole(values.cast(column.type))
+        elif isinstance(values, Iterable) and not isinstance(values, str | bytes):
+            array = frames.array(list(values), column.type)
         else:
-            several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-            values = frames.array(list(values) if several else [values], self.kind)
-        values = values.drop_null() if values.null_count else values
-        return pc.ascii_upper(values) if self._fold else values
+            array = frames.array([values], column.type)
+    except (pa.ArrowException, OverflowError) as error:
+        raise UsageError(f"the column {column.name} holds {column.type}: {error}") from None
+    return array.drop_null() if array.null_count else array
+
+
+class Test:
+    """A test of one column."""
+
+    placed = False
+    """Whether rows that pass gain the column `PLACE`."""
+    is_light = True
+    """Whether it costs less to test rows that no range has chosen than to read them again."""
+
+    def __init__(self, field: pa.Field, is_id: bool) -> None:
+        self.column: str = field.name
+        self._kind = field.type
+        self._ranges_are_folded = is_id
 
     @property
-    def is_light(self) -> bool:
-        """Whether it costs less to test rows that no range has chosen than to read them again."""
-        return not self.placed and (isinstance(self.values, slice) or len(self.values) <= MANY_KEYS)
-
-    @functools.cached_property
-    def bounds(self) -> Any:
-        """What to compare with ranges, or None if they cannot tell."""
-        if not key_ranges.has_ranges(self.kind) or self._fold > self._folded:
-            return None
-        if isinstance(self.values, slice):
-            return None if self._folded else self.values
-        keys = pc.ascii_upper(self.values) if self._folded > self._fold else self.values
-        return key_ranges.Keys(keys, self._stems)
+    def bounds(self) -> key_ranges.Keys | slice | None:
+        """What to compare with the ranges of groups, or None if they cannot tell."""
+        raise NotImplementedError
 
     def __call__(self, rows: pa.Table) -> Any:
-        """True or false, and never null, for each row."""
-        column = rows[self.column]
-        if not isinstance(self.values, slice):
-            return self._places(frames.whole(column), self.values).is_valid()
-        passed = column.is_valid()
-        for compare, end in zip((pc.greater_equal, pc.less_equal), self._ends, strict=True):
-            passed = passed if end is None else pc.and_kleene(passed, compare(column, end))
-        return passed
-
-    def _places(self, column: pa.Array, keys: pa.Array) -> pa.Array:
-        """For each row, which of `keys` it has, or null."""
-        column = pc.ascii_upper(column) if self._fold else column
-        found = pc.index_in(column, keys)
-        if self._stems and len(hyphenated := holding(column, b"-")):
-            stems = pc.replace_substring_regex(column.take(hyphenated), "-.*", "")
-            cut = np.zeros(len(column), bool)
-            cut[hyphenated] = True
-            either = pc.coalesce(found.take(hyphenated), pc.index_in(stems, keys))
-            return pc.replace_with_mask(found, cut, either)
-        return found
-
-    def _nearby(self, part: Part, groups: Sequence[int]) -> list[tuple[Any, ...]]:
-        """Runs of groups: their rows, the values that they can have, and the places of those.
-
-        A hash table of only these values fits the CPU's cache.
-        """
-        each = part.properties.get("groups", {}).get("ranges", {}).get(self.column)
-        if not groups or not each or self._fold != self._folded or not self.bounds:
-            return []
-        step, sizes = (
-            4 if len(self.bounds) > MANY_KEYS else len(groups),
-            key_ranges.group_rows(part),
-        )
-        runs = [groups[at : at + step] for at in range(0, len(groups), step)]
-        spans = [key_ranges.span([(each[0][x], each[1][x]) for x in run]) for run in runs]
-        return [
-            (sum(sizes[x] for x in run), *self.bounds.between(*span))
-            for run, span in zip(runs, spans, strict=True)
-        ]
+        """Give true or false, and never null, for each row."""
+        raise NotImplementedError
 
     def passed(self, rows: pa.Table, part: Part, groups: Sequence[int] = ()) -> pa.Table:
-        """The rows that pass. If `groups` are given, the rows are all of theirs."""
-        if isinstance(self.values, slice):
-            return rows.filter(self(rows))
-        column, flags, places = rows[self.column], [], []
-        column = frames.whole(column)
-        for count, keys, order in self._nearby(part, groups) or [(len(rows), self.values, None)]:
-            found, column = self._places(column[:count], keys), column[count:]
-            flags.append(found.is_valid())
+        """Keep the rows that pass. If `groups` are given, the rows are all of theirs."""
+        return rows.filter(self(rows))
+
+    def passes(self, value: Any) -> bool:
+        """Tell whether a row with this value would pass."""
+        row = pa.Table.from_arrays([frames.array([value], self._kind)], [self.column])
+        return bool(self(row)[0].as_py())
+
+
+class _Between(Test):
+    """That a column lies in a slice whose ends are both included."""
+
+    def __init__(self, field: pa.Field, is_id: bool, ends: slice) -> None:
+        super().__init__(field, is_id)
+        self._ends = ends
+        self._comparisons = [
+            (compare, _as_array(end, field)[0])
+            for compare, end in ((pc.greater_equal, ends.start), (pc.less_equal, ends.stop))
+            if end is not None
+        ]
+
+    @property
+    def bounds(self) -> slice | None:
+        can_tell = key_ranges.has_ranges(self._kind) and not self._ranges_are_folded
+        return self._ends if can_tell else None
+
+    def __call__(self, rows: pa.Table) -> Any:
+        column = rows[self.column]
+        passed = column.is_valid()
+        for compare, end in self._comparisons:
+            passed = pc.and_kleene(passed, compare(column, end))
+        return passed
+
+
+class _Run(NamedTuple):
+    """Consecutive rows, the keys that they can have, and the places of those among all keys."""
+
+    rows: int
+    keys: pa.Array
+    places: pa.Array | None = None
+
+
+class _Among(Test):
+    """That a column has one of some keys."""
+
+    def __init__(self, field: pa.Field, is_id: bool, keys: Any, fold: bool) -> None:
+        super().__init__(field, is_id)
+        self._stems = isinstance(keys, Stems)
+        self._any_case = fold and is_id
+        if isinstance(keys, AnyCase):
+            self._any_case = field.type == pa.string()
+            self.placed = keys.placed
+            keys = keys.keys
+        keys = _as_array(keys, field)
+        self._keys = pc.ascii_upper(keys) if self._any_case else keys
+        self.is_light = not self.placed and len(keys) <= MANY_KEYS
+
+    @functools.cached_property
+    def bounds(self) -> key_ranges.Keys | None:
+        if not key_ranges.has_ranges(self._kind):
+            return None
+        if self._any_case == self._ranges_are_folded:
+            return key_ranges.Keys(self._keys, self._stems)
+        if self._ranges_are_folded:
+            return key_ranges.Keys(pc.ascii_upper(self._keys), self._stems)
+        return None
+
+    def __call__(self, rows: pa.Table) -> Any:
+        return self._index_in(frames.whole(rows[self.column]), self._keys).is_valid()
+
+    def _index_in(self, column: pa.Array, keys: pa.Array) -> pa.Array:
+        """Find which of `keys` each row has, or null."""
+        column = pc.ascii_upper(column) if self._any_case else column
+        indices = pc.index_in(column, keys)
+        if not self._stems or not len(hyphenated := holding(column, b"-")):
+            return indices
+        stems = pc.replace_substring_regex(column.take(hyphenated), "-.*", "")
+        whole_or_stem = pc.coalesce(indices.take(hyphenated), pc.index_in(stems, keys))
+        is_hyphenated = np.zeros(len(column), bool)
+        is_hyphenated[hyphenated] = True
+        return pc.replace_with_mask(indices, is_hyphenated, whole_or_stem)
+
+    def _runs(self, part: Part, groups: Sequence[int]) -> list[_Run]:
+        """Cut groups into runs, each with few enough keys to stay in the CPU's cache."""
+        ranges = key_ranges.group_ranges(part).get(self.column)
+        if not groups or not ranges or self._any_case != self._ranges_are_folded or not self.bounds:
+            return []
+        lows, highs = ranges
+        sizes = key_ranges.group_rows(part)
+        step = GROUPS_IN_A_RUN if len(self.bounds) > MANY_KEYS else len(groups)
+        runs = []
+        for start in range(0, len(groups), step):
+            run = groups[start : start + step]
+            span = key_ranges.span(key_ranges.Range(lows[group], highs[group]) for group in run)
+            runs.append(_Run(sum(sizes[group] for group in run), *self.bounds.between(*span)))
+        return runs
+
+    def passed(self, rows: pa.Table, part: Part, groups: Sequence[int] = ()) -> pa.Table:
+        rest = frames.whole(rows[self.column])
+        masks, places = [], []
+        for run in self._runs(part, groups) or [_Run(len(rows), self._keys)]:
+            indices = self._index_in(rest[: run.rows], run.keys)
+            rest = rest[run.rows :]
+            masks.append(indices.is_valid())
             if self.placed:
-                found = found.filter(flags[-1])
-                places.append(found if order is None else order.take(found))
-        rows = rows.filter(pa.concat_arrays(flags))
+                indices = indices.filter(masks[-1])
+                places.append(indices if run.places is None else run.places.take(indices))
+        rows = rows.filter(pa.concat_arrays(masks))
         return rows.append_column(PLACE, pa.chunked_array(places)) if self.placed else rows
 
     def passes(self, value: Any) -> bool:
-        if not self._fold and not isinstance(self.values, slice) and len(self.values) == 1:
-            return bool(self.values[0].as_py() == value)
-        row = pa.Table.from_arrays([frames.array([value], self.kind)], [self.column])
-        return bool(self(row)[0].as_py())
+        if not self._any_case and len(self._keys) == 1:
+            return bool(self._keys[0].as_py() == value)
+        return super().passes(value)
+
+
+def column_test(table: KeyedTable, column: str, wanted: Any, fold: bool = False) -> Test:
+    """Make the test for one entry of a `where`. With `fold`, ids are found in any case."""
+    field = table.select([column]).field(0)
+    is_id = column in table.layout.ids and field.type == pa.string()
+    if isinstance(wanted, slice):
+        return _Between(field, is_id, wanted)
+    return _Among(field, is_id, wanted, fold)

@@ -1,4 +1,4 @@
-"""The parts of a registered folder, whose files other tools may add, rewrite or remove."""
+"""Find the parts of a registered folder, whose files other tools may add, rewrite or remove."""
 
 import functools
 import logging
@@ -25,6 +25,8 @@ from omicwb.lake.tables import key_ranges
 log = logging.getLogger("omicwb")
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+REMEMBERED_FILES = 1 << 14
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}")  # which int64 holds, and spells the same
 _REMEDY = "register the folder again"
 
 
@@ -75,19 +77,22 @@ def data_files(folder: str, only: str | None = None) -> dict[str, Listed]:
                 f"{files.redact(folder)} is a Delta table, whose folder also holds deleted rows;"
                 " export it as plain Parquet"
             )
-        found = {
+        listing = {
             path: _listed(f"{folder}/{path}", info)
             for path, info in infos.items()
             if info["size"] and not path.endswith("/") and not _is_hidden(path)
         }
-    if not found:
+    if not listing:
         raise InputError(f"{files.redact(folder)} has no Parquet or ORC files")
-    return found
+    return listing
 
 
 def id_columns(schema: pa.Schema, given: Sequence[str] | None) -> list[str]:
+    """Choose the text columns that hold ids: those `given`, or else those named as ids."""
     texts = [field.name for field in schema if field.type == pa.string()]
-    return [x for x in texts if (re.search("(^|_)id$", x) if given is None else x in given)]
+    if given is None:
+        return [name for name in texts if name == "id" or name.endswith("_id")]
+    return [name for name in texts if name in given]
 
 
 def _open(url: str, file: Any) -> tuple[str, pa.Schema, Iterator[Any]]:
@@ -112,7 +117,7 @@ def _open(url: str, file: Any) -> tuple[str, pa.Schema, Iterator[Any]]:
 def survey(folder: str, path: str, listed: Listed, given_ids: Sequence[str] | None) -> Survey:
     """Read a file for its checksums, and for the ranges by which queries skip its groups."""
     url = f"{folder}/{path}"
-    sizes, found, capitals = [], defaultdict(list), set[str]()
+    sizes, ranges, capitals = [], defaultdict(list), set[str]()
     with files.explained(f"read {url}"), files.open_read(url, sequential=True) as file:
         try:
             format, schema, groups = _open(url, file)
@@ -121,7 +126,7 @@ def survey(folder: str, path: str, listed: Listed, given_ids: Sequence[str] | No
             for rows in (frames.conform(rows, schema) for rows in groups):
                 sizes.append(len(rows))
                 for name in (field.name for field in schema if key_ranges.has_ranges(field.type)):
-                    found[name].append(key_ranges.measure(rows[name], name in ids))
+                    ranges[name].append(key_ranges.measure(rows[name], name in ids))
                 for name in set(ids) - capitals:
                     if pc.any(pc.not_equal(pc.utf8_lower(rows[name]), rows[name])).as_py():
                         capitals.add(name)
@@ -131,39 +136,46 @@ def survey(folder: str, path: str, listed: Listed, given_ids: Sequence[str] | No
     tally = measure(url)
     if data_files(folder, path)[path].stamp != listed.stamp:
         raise InputError(f"{files.redact(url)} changed while it was read; try again")
-    properties = key_ranges.describe(sizes, found) | tally.properties()
+    properties = key_ranges.describe(sizes, ranges) | tally.properties()
     properties |= {"file": path, "stamp": listed.stamp}
-    return Survey(
-        format, schema, Part("", tally.size, sum(sizes), tally.crc32, properties), capitals
-    )
+    part = Part("", tally.size, sum(sizes), tally.crc32, properties)
+    return Survey(format, schema, part, capitals)
+
+
+def _folder_values(path: str) -> dict[str, str]:
+    pairs = [folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder]
+    return {unquote(key): unquote(value) for key, value in pairs}
 
 
 def partitions(paths: list[str], inside: Sequence[str]) -> pa.Table | None:
     """Take each file's values from folders like `tax_id=9606`, unless it has that column."""
-    pairs = [[x.split("=", 1) for x in path.split("/")[:-1] if "=" in x] for path in paths]
-    values = [{unquote(key): unquote(value) for key, value in some} for some in pairs]
-    for path, own in zip(paths, values, strict=True):
-        if own.keys() != values[0].keys():
+    rows = list(map(_folder_values, paths))
+    for path, row in zip(paths, rows, strict=True):
+        if row.keys() != rows[0].keys():
             raise InputError(
                 f"{paths[0]} and {path} are not partitioned alike; register each alone"
             )
     columns = {}
-    for key in (key for key in values[0] if key not in inside):
-        texts = pa.array([None if x[key] == HIVE_NULL else x[key] for x in values], pa.string())
-        whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", x) for x in texts.drop_null().to_pylist())
-        columns[key] = texts.cast(pa.int64()) if whole else texts
+    for key in rows[0]:
+        if key in inside:
+            continue
+        texts = pa.array([None if row[key] == HIVE_NULL else row[key] for row in rows], pa.string())
+        are_numbers = all(map(_WHOLE_NUMBER.fullmatch, texts.drop_null().to_pylist()))
+        columns[key] = texts.cast(pa.int64()) if are_numbers else texts
     return pa.table(columns) if columns else None
 
 
 def placed(parts: Sequence[Part], keys: pa.Table | None) -> list[Part]:
-    """Number surveyed parts, and give each its row of `keys` as constant columns."""
-    found = []
+    """Give surveyed parts their numbers, and each its row of `keys` as constant columns."""
+    numbered = []
     for number, part in enumerate(parts):
         constants = keys[number : number + 1].to_pylist()[0] if keys else {}
-        bounds = part.properties["ranges"] | {key: [x, x] for key, x in constants.items()}
-        properties = part.properties | {"constants": constants, "ranges": bounds}
-        found.append(replace(part, path=f"elsewhere-{number}", properties=properties))
-    return found
+        ranges = {key: [value, value] for key, value in constants.items()}
+        added = {"constants": constants, "ranges": part.properties["ranges"] | ranges}
+        numbered.append(
+            replace(part, path=f"elsewhere-{number}", properties=part.properties | added)
+        )
+    return numbered
 
 
 def _time_of(content: Manifest) -> float:
@@ -177,7 +189,7 @@ def _is_unchanged(content: Manifest, part: Part, listed: Listed) -> bool:
 
 
 def _has_only_newer_siblings(folder: str, name: str, time: float) -> bool:
-    """Whether other files with the extension of `name` lie beside it, all written since `time`."""
+    """Tell whether other files with the extension of `name` lie beside it, all written since `time`."""
     extension = os.path.splitext(name)[1]
     with files.explained(f"read {folder}", kind=InputError):
         siblings = [
@@ -204,7 +216,7 @@ def _files_of(content: Manifest) -> dict[str, Listed]:
     return data_files(location, first)
 
 
-@functools.lru_cache(1 << 14)
+@functools.lru_cache(REMEMBERED_FILES)
 def _survey_again(folder: str, path: str, listed: Listed, ids: tuple[str, ...]) -> Survey:
     return survey(folder, path, listed, ids)
 
@@ -221,15 +233,15 @@ def _warn_of_change(folder: str) -> None:
 def _changed_part(content: Manifest, inside: pa.Schema, path: str, listed: Listed) -> Part:
     location, layout = content.properties["location"], content.properties["layout"]
     _warn_of_change(location)
-    found = _survey_again(location, path, listed, tuple(layout["ids"]))
+    surveyed = _survey_again(location, path, listed, tuple(layout["ids"]))
     url = files.redact(f"{location}/{path}")
-    if (found.format, found.schema) != (layout["format"], inside):
+    if (surveyed.format, surveyed.schema) != (layout["format"], inside):
         raise InputError(f"{url} has another format or columns than were registered; {_REMEDY}")
-    if columns := found.with_capitals & set(content.properties.get("lower_case", ())):
+    if columns := surveyed.with_capitals & set(content.properties.get("lower_case", ())):
         raise InputError(
             f"{url} has capitals in {min(columns)}, which was registered as lower case; {_REMEDY}"
         )
-    return found.part
+    return surveyed.part
 
 
 def current_parts(content: Manifest) -> list[Part]:
@@ -251,10 +263,10 @@ def current_parts(content: Manifest) -> list[Part]:
         for path, listed in listing.items()
     ]
     keys = partitions(list(listing), inside.names)
-    found = keys.schema if keys else pa.schema([])
+    current = keys.schema if keys else pa.schema([])
     # Numbers may stand in a column of text, but no text in one of numbers.
-    if found.names != added.names or any(
-        new.type not in (old.type, pa.int64()) for new, old in zip(found, added, strict=True)
+    if current.names != added.names or any(
+        new.type not in (old.type, pa.int64()) for new, old in zip(current, added, strict=True)
     ):
         location = files.redact(content.properties["location"])
         raise InputError(f"{location} has other partitions than were registered; {_REMEDY}")

@@ -20,7 +20,7 @@ from omicwb.lake.layout import FORMATS, Layout
 from omicwb.lake.store import checksums, manifest, verified_file
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.table import PartFile, Table
-from omicwb.lake.tables import lookup, row_groups
+from omicwb.lake.tables import block_cache, row_groups
 from omicwb.lake.tables.sorted_parts import write_sorted
 from support import ROOT, count_bytes, dna, fasta
 
@@ -40,7 +40,7 @@ def forget_what_was_read():
     row_groups._footer_slot.cache_clear()
     verified_file._measured.cache_clear()
     verified_file._lookups.clear()
-    lookup._hot.columns.clear()
+    block_cache.clear()
 
 
 def drop_spans(url):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import omicwb as ow
 from omicwb.lake.layout import Layout
 from omicwb.lake.tables import keys as wanted
-from omicwb.lake.tables import lookup
+from omicwb.lake.tables import block_cache, lookup
 
 ENDINGS = ["", "-1", "-2", "-10", "-PRO_7", "+", "0", ".1"]
 IDS = [f"{'Pp'[i % 2]}{i}{x}" for i in range(40) for x in ENDINGS[i % 3 :]]
@@ -22,7 +22,7 @@ def table(request, tmp_path_factory):
     lake = ow.Lake(tmp_path_factory.mktemp("lake"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(wanted, "MANY_KEYS", 3)
-        patch.setattr(lookup, "BLOCK_ROWS", 21)
+        patch.setattr(block_cache, "BLOCK_ROWS", 21)
         yield lake.save(pa.table({"id": IDS}), "project.ids", layout=layout)
 
 
