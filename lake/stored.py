@@ -95,7 +95,7 @@ class LakeTable:
 
     @property
     def reference(self) -> dict[str, Any]:
-        """A record of exactly which rows these are, for the provenance of what is made from them."""
+        """Exactly which rows these are, for the provenance of what is made from them."""
         fields = {"version": self.version, "taxon": self.taxon, "commit": self.manifest.number}
         if zone_of(self.namespace) == "project":  # where numbers begin again after `rm`
             fields["run"] = self.provenance.get("run")

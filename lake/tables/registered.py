@@ -189,7 +189,7 @@ def _is_unchanged(content: Manifest, part: Part, listed: Listed) -> bool:
 
 
 def _has_only_newer_siblings(folder: str, name: str, time: float) -> bool:
-    """Tell whether other files with the extension of `name` lie beside it, all written since `time`."""
+    """Tell whether `name` has siblings with its extension, all written since `time`."""
     extension = os.path.splitext(name)[1]
     with files.explained(f"read {folder}", kind=InputError):
         siblings = [

@@ -13,12 +13,13 @@ from omicwb.clusters.prefetch import map_ahead
 from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError
 from omicwb.lake.arrow import frames
-from omicwb.lake.engine import connections, sorting
+from omicwb.lake.engine import sorting
 from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination
 from omicwb.lake.store.table import PartFile
+from omicwb.lake.tables import sort_order
 from omicwb.lake.tables.part_writer import PartWriter
 from omicwb.lake.tables.row_groups import read_groups
 
@@ -28,7 +29,6 @@ WAITING_PARTS = 2  # one waits for a writer, and another is being gathered
 MOST_WRITERS = 4
 SMALL_PARTITION_ROWS = 1024
 FEW_PARTITIONS = 64  # beyond this many files, small partitions share one
-SMALL_SORT_ROWS = 200_000  # below this, Arrow has sorted before DuckDB has started
 
 
 def _partition_starts(rows: pa.Table, columns: list[str]) -> list[int]:
@@ -137,41 +137,6 @@ def _writers_and_part_bytes(resources: Resources) -> tuple[int, int]:
     return writers, min(PART_BYTES, room // (writers + WAITING_PARTS))
 
 
-def _table_if_small(schema: pa.Schema, batches: Iterator[pa.RecordBatch], most_bytes: int) -> Any:
-    """Gather batches as a table if Arrow is to sort them, and else give them back."""
-    gathered = _Gathered()
-    for batch in batches:
-        gathered.add(batch)
-        if gathered.rows >= SMALL_SORT_ROWS or gathered.bytes > most_bytes:
-            return itertools.chain(iter(gathered.batches), batches)
-    return pa.Table.from_batches(gathered.batches, schema)
-
-
-def _is_id(field: pa.Field, layout: Layout) -> bool:
-    return field.name in layout.ids and field.type == pa.string()
-
-
-def _sorted_by_arrow(rows: pa.Table, layout: Layout, order: int) -> pa.Table:
-    keys, directions = [], []
-    for term, name in zip(layout.orders[order], layout.columns(order), strict=True):
-        is_id = _is_id(rows.schema.field(name), layout)
-        keys.append(pc.ascii_upper(rows[name]) if is_id else rows[name])
-        directions.append("ascending" if term == name else "descending")
-    labels = list(map(str, range(len(keys))))  # Arrow would take a dot in a name for a path
-    sort_keys = list(zip(labels, directions, strict=True))
-    return rows.take(pc.sort_indices(pa.Table.from_arrays(keys, labels), sort_keys))
-
-
-def _order_by(schema: pa.Schema, layout: Layout, order: int) -> str:
-    terms = []
-    for term, name in zip(layout.orders[order], layout.columns(order), strict=True):
-        value = connections.identifier(name)
-        if _is_id(schema.field(name), layout):
-            value = f"upper({value})"
-        terms.append(value if term == name else f"{value} DESC")
-    return ", ".join(terms)
-
-
 def _read_back(
     destination: Destination, parts: list[Part], schema: pa.Schema, format: str
 ) -> Iterator[pa.RecordBatch]:
@@ -197,11 +162,9 @@ def write_table(
     layout: Layout,
     resources: Resources | None = None,
     scratch: files.PathLike | None = None,
-    threads: Any = None,  # OLD FORM
-    memory: Any = None,
 ) -> tuple[pa.Schema, list[Part]]:
     """Write every order of the rows. A sort that outgrows its memory spills to `scratch`."""
-    resources = resources or Resources.given(threads, memory)
+    resources = resources or Resources.given()
     writers, part_bytes = _writers_and_part_bytes(resources)
     data = frames.in_memory(data)
     parts: list[Part] = []
@@ -211,7 +174,7 @@ def write_table(
         if not isinstance(data, pa.Table):
             data = (frames.conform(batch, schema) for batch in batches)
             if any(layout.orders):
-                data = _table_if_small(schema, data, part_bytes)
+                data = sort_order.table_if_small(schema, data, part_bytes)
 
         for order, terms in enumerate(layout.orders):
             if isinstance(data, pa.Table):
@@ -222,14 +185,15 @@ def write_table(
                 first = [part for part in parts if part.properties["order"] == 0]
                 rows = _read_back(destination, first, schema, layout.format)
 
-            if terms and isinstance(data, pa.Table) and len(data) < SMALL_SORT_ROWS:
-                rows = _sorted_by_arrow(frames.conform(data, schema), layout, order)
-            elif terms:
-                order_by = _order_by(schema, layout, order)
-                rows = sorting.sorted_batches(schema, rows, order_by, resources, scratch)
-                stack.callback(rows.close)
+            in_order = None if terms else rows
+            if terms and isinstance(data, pa.Table):
+                in_order = sort_order.in_memory(frames.conform(data, schema), layout, order)
+            if in_order is None:
+                order_by = sort_order.order_by(schema, layout, order)
+                in_order = sorting.sorted_batches(schema, rows, order_by, resources, scratch)
+                stack.callback(in_order.close)
             parts += write_ordered(
-                destination, number, rows, layout, order, writers, part_bytes=part_bytes
+                destination, number, in_order, layout, order, writers, part_bytes=part_bytes
             )
     return schema, parts
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import omicwb as ow
 from omicwb.lake.layout import Layout
-from omicwb.lake.tables import keys as wanted
 from omicwb.lake.tables import block_cache, lookup
+from omicwb.lake.tables import keys as wanted
 
 ENDINGS = ["", "-1", "-2", "-10", "-PRO_7", "+", "0", ".1"]
 IDS = [f"{'Pp'[i % 2]}{i}{x}" for i in range(40) for x in ENDINGS[i % 3 :]]
