@@ -6,9 +6,10 @@ import sys
 import threading
 import traceback
 from types import FrameType
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from omicwb.clusters.jobs.fleet import Fleet
+if TYPE_CHECKING:
+    from omicwb.clusters.jobs.fleet import Fleet
 
 _CAN_YIELD = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -17,7 +18,7 @@ class OpenCluster(Protocol):
     """What a runner needs of the cluster that `ow.cluster` made."""
 
     client: Any
-    fleet: Fleet | None
+    fleet: "Fleet | None"
     is_entered: bool
 
     def close(self) -> None:

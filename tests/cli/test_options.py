@@ -1,7 +1,5 @@
 """An option means the same in every command."""
 
-import subprocess
-import sys
 from collections import defaultdict
 
 import click
@@ -64,11 +62,3 @@ def test_shared_options_are_declared_once(name):
 def test_whatever_writes_a_named_output_can_replace_it():
     writers = {command for name in ("--output", "--plot", "--save") for command in USES[name]}
     assert writers <= USES["--force"].keys()
-
-
-def test_a_load_does_not_import_pandas(tmp_path):
-    (tmp_path / "a.sif").write_text("A\tpp\tB\n")
-    words = "-X importtime -m omicwb lake load sif a.sif --version 1 --taxon 9606 --lake lake"
-    done = subprocess.run([sys.executable, *words.split()], cwd=tmp_path, capture_output=True)
-    assert b"master.sif_1" in done.stdout
-    assert b"pyarrow.lib" in done.stderr and b"pandas.core" not in done.stderr

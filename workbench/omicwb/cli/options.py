@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from omicwb.clusters import launch, profiles
-from omicwb.clusters.jobs import driver_job
+from omicwb import clusters
 
 threads = click.option(
     "-t", "--threads", type=int, help="Threads to use.  [default: all that the job has]"
@@ -73,7 +72,7 @@ def _submit(where: str, sizes: dict[str, Any]) -> None:
     """Submit the running command as a batch job, without its `--submit`."""
     args = list(click.get_current_context().obj)
     args.remove("--submit")
-    job, name = driver_job.submit(profiles.find(where, **sizes), args)
+    job, name = clusters.submit(clusters.find(where, **sizes), args)
     click.echo(job)
     click.echo(f"Submitted. Results go to {name}.out, and messages to {name}.log.", err=True)
 
@@ -101,12 +100,12 @@ def cluster(command: Callable[..., None]) -> Callable[..., None]:
             return command(**settings)
         sizes = {"jobs": jobs}
         # Workers that are not ours have their size already, but tasks can still be made smaller.
-        if profiles.find(where).kind != "scheduler":
+        if clusters.find(where).kind != "scheduler":
             sizes |= {"cores": settings.get("threads"), "memory": settings.get("memory")}
             settings |= {name: None for name in ("threads", "memory") if name in settings}
         if submit:
             return _submit(where, sizes)
-        with launch.cluster(where, **sizes):
+        with clusters.cluster(where, **sizes):
             return command(**settings)
 
     return on_cluster
