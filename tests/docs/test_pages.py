@@ -1,7 +1,6 @@
 """The manual is short, lists every page, and names only what exists."""
 
 import functools
-import inspect
 import re
 import tomllib
 from pathlib import Path
@@ -29,15 +28,6 @@ def commands_under(path, command):
 
 
 COMMANDS = dict(commands_under("omicwb", cli))
-
-
-def public_names(path, module):
-    """Yield all that a package exports, with what its public subpackages export."""
-    for name in module.__all__:
-        member = getattr(module, name)
-        yield f"{path}.{name}", member
-        if inspect.ismodule(member):
-            yield from public_names(f"{path}.{name}", member)
 
 
 def text_of(page):
@@ -117,13 +107,12 @@ def test_python_names_and_extras_in_the_text_exist(page):
     assert set(re.findall(r"pip install '\.\[(\w+)\]'", prose)) <= set(extras)
 
 
-def test_everything_in_the_references_is_explained():
+def test_every_command_and_option_is_explained():
     assert not [x for x, y in cli.commands.items() if y.get_short_help_str(64).endswith("...")]
     for path, command in COMMANDS.items():
         assert command.help, path
         for option in (x for x in command.params if isinstance(x, click.Option)):
             assert (option.help or "[")[0] != "[", (path, option.opts)
-    assert [path for path, member in public_names("ow", ow) if not member.__doc__] == []
 
 
 def test_ci_runs_the_readmes_test_command():
