@@ -62,6 +62,11 @@ def optional(kind: Kind = TEXT, aliases: str = "") -> Column:
     return Column(kind, aliases, required=False)
 
 
+def all_optional(*names: str, kind: Kind = TEXT) -> dict[str, Column]:
+    """Declare several optional columns of one kind."""
+    return dict.fromkeys(names, optional(kind))
+
+
 Opened = tuple[Layout, Iterator[Piece]]
 
 
@@ -76,7 +81,7 @@ def by_header(loader: "Loader", source: Source, options: Options) -> Opened:
     if layout.separator == headers.JSON:
         layout, whole = cells.gathered(source.name, layout, (cells.cut(x, layout) for x in pieces))
         pieces = iter([whole])
-    found = {headers.find(layout.names, names[name]): name for name in reversed(names)}
+    known_as = {headers.find(layout.names, names[name]): name for name in reversed(names)}
     for name, column in loader.columns.items():
         if column.required and not headers.find(layout.names, names[name]) and layout.names:
             wanted, given = " or ".join(names[name][:3]), ", ".join(layout.names[:12])[:200]
@@ -84,7 +89,7 @@ def by_header(loader: "Loader", source: Source, options: Options) -> Opened:
                 f"{source.name}, line {max(layout.start - 1, 1)}: {loader.name} needs the column"
                 f" {wanted}, and the header has {given}; is it another loader's file?"
             )
-    renamed = tuple(found.get(x, f"unread {x}") for x in layout.names)
+    renamed = tuple(known_as.get(x, f"unread {x}") for x in layout.names)
     return replace(layout, names=renamed), pieces
 
 

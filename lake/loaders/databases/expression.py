@@ -6,6 +6,7 @@ from omicwb.lake.loaders.loader import (
     Column,
     Kind,
     Loader,
+    all_optional,
     optional,
     shape,
     unversioned,
@@ -45,10 +46,10 @@ LOADERS = [
             "call": Column(
                 Kind("(?i:present|absent)", "present or absent"), "Expression|Detection flag"
             ),
-            **{x: optional(NUMBER) for x in ("expression_score", "tpm", "fpkm", "fdr")},
+            **all_optional("expression_score", "tpm", "fpkm", "fdr", kind=NUMBER),
             "intensity": optional(NUMBER, "Log of normalized signal intensity"),
             "stage": optional(aliases="Developmental stage name|Stage name"),
-            **{x: optional() for x in ("sex", "strain", "call_quality")},
+            **all_optional("sex", "strain", "call_quality"),
         },
         rf"""SELECT {unversioned("gene")} molecule_id, gene_name molecule_name,
             if(gene SIMILAR TO '[0-9]+', 'entrez', 'ensembl_gene') molecule_id_type,
@@ -68,9 +69,9 @@ LOADERS = [
             "tissue": Column(
                 aliases="Sample|Brain region|Subregion|Cell type|Immune cell|Cell line"
             ),
-            **{x: optional(NUMBER) for x in (*_UNITS, "value")},
+            **all_optional(*_UNITS, "value", kind=NUMBER),
             "given_unit": optional(aliases="Unit"),
-            **{x: optional() for x in ("level", "cell_type", "reliability")},
+            **all_optional("level", "cell_type", "reliability"),
         },
         f"""SELECT {_MOLECULE}, {_TAXON}, tissue tissue_name, 'hpa' source_db,
             coalesce(given_unit, measure) unit, score, score >= 1 present, level, cell_type,
@@ -95,7 +96,7 @@ LOADERS = [
             "gene_name": optional(),
             "tissue_id": Column(_TERM),
             "tissue_name": Column(),
-            **{x: optional() for x in ("fifth", "sixth", "seventh")},
+            **all_optional("fifth", "sixth", "seventh"),
         },
         f"""SELECT {_MOLECULE}, {_TAXON}, tissue_id, tissue_name, 'tissues' source_db,
             {_CONFIDENCE} score,

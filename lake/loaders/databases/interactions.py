@@ -18,6 +18,7 @@ from omicwb.lake.loaders.loader import (
     Kind,
     Loader,
     Options,
+    all_optional,
     numbers_in,
     optional,
     shape,
@@ -60,7 +61,7 @@ def _string_links(rows: pa.Table, options: Options) -> Iterator[Block]:
         proteins = Block.of(pa.table({"id_type": kinds, "tax_id": taxon.cast("int32")}))
         proteins = proteins[encoded.indices] | {"id": texts.coded(encoded.indices, ids)}
         proteins |= {"molecule_type_mi_id": _MOLECULES["protein"], "molecule_type_name": "protein"}
-        values |= {f"interactor_{end}_{x}": y for x, y in proteins.values.items()}
+        values |= {f"interactor_{end}_{fact}": value for fact, value in proteins.values.items()}
     values["score"] = pc.coalesce(pc.divide(values["combined_score"], 1000.0), values["score"])
     same = {"directed": False, "sign": 0, "source_database_mi_id": [STRING_MI]}
     yield Block(values | same, len(rows))
@@ -96,13 +97,13 @@ LOADERS: Sequence[Loader] = [
             "source": Column(),
             "target": Column(),
             **{x: Column(TRUTH) for x in ("is_directed", "is_stimulation", "is_inhibition")},
-            **{f"consensus_{x}": optional(TRUTH) for x in ("stimulation", "inhibition")},
-            **{x: optional() for x in ("sources", "references", "type", "dorothea_level")},
-            **{f"{x}_genesymbol": optional() for x in ("source", "target")},
-            **{f"entity_type_{x}": optional() for x in ("source", "target")},
-            **{f"ncbi_tax_id_{x}": optional(INTEGER) for x in ("source", "target")},
+            **all_optional("consensus_stimulation", "consensus_inhibition", kind=TRUTH),
+            **all_optional("sources", "references", "type", "dorothea_level"),
+            **all_optional("source_genesymbol", "target_genesymbol"),
+            **all_optional("entity_type_source", "entity_type_target"),
+            **all_optional("ncbi_tax_id_source", "ncbi_tax_id_target", kind=INTEGER),
             "curation_effort": optional(INTEGER),
-            **{x: optional(TRUTH) for x in _DATASETS},
+            **all_optional(*_DATASETS, kind=TRUTH),
         },
         f"""SELECT {ends(_OMNIPATH_END, "source", "target")}, is_directed directed,
             if(is_stimulation AND is_inhibition,
@@ -122,7 +123,7 @@ LOADERS: Sequence[Loader] = [
             "protein2": Column(STRING_ID, "proteinB|to", coded=True),
             "combined_score": optional(_THOUSANDTHS),
             "score": optional(replace(NUMBER, pattern=_SHARE, noun="from 0 to 1")),
-            **{x: optional(_THOUSANDTHS) for x in _CHANNELS},
+            **all_optional(*_CHANNELS, kind=_THOUSANDTHS),
         },
         _string_links,
     ),
@@ -131,8 +132,10 @@ LOADERS: Sequence[Loader] = [
         "HINT's binary or co-complex interactions",
         INTERACTIONS,
         {
-            **{f"uniprot_{x}": Column() for x in "ab"},
-            **{f"symbol_{x}": optional(aliases=f"gene_{x}") for x in "ab"},
+            "uniprot_a": Column(),
+            "uniprot_b": Column(),
+            "symbol_a": optional(aliases="gene_a"),
+            "symbol_b": optional(aliases="gene_b"),
             "studies": Column(aliases="pmid:method:quality|pmid:method:quality:type"),
         },
         f"""SELECT {ends(_UNIPROT_END, "uniprot_a", "uniprot_b")}, false directed, 0 sign,
@@ -145,8 +148,8 @@ LOADERS: Sequence[Loader] = [
         "BioPlex's networks",
         INTERACTIONS,
         {
-            **{f"{y}_{x}": Column() for x in "ab" for y in ("gene", "uniprot")},
-            **{f"symbol_{x}": optional() for x in "ab"},
+            **dict.fromkeys(["gene_a", "uniprot_a", "gene_b", "uniprot_b"], Column()),
+            **all_optional("symbol_a", "symbol_b"),
             "p_wrong_score": Column(NUMBER, "p(Wrong)|pW"),
             "p_no_interaction_score": Column(NUMBER, "p(No Interaction)|pNI"),
             "p_interaction_score": Column(NUMBER, "p(Interaction)|pInt"),

@@ -67,7 +67,9 @@ _CHOSEN = f"""coalesce(
 _PARTS = r"""lower(split_part(chosen_{end}, ':', 1)) base_{end},
     trim(regexp_extract(chosen_{end}, '^[^:]*:("[^"]*"|[^(]*)', 1), '" ') bare_{end},
     if(negative IS NULL, NULL, molecule_{end}) kind_{end}"""
-_TYPE = " ".join(f"WHEN base_{{end}} SIMILAR TO '{x}' THEN {y}" for x, y in _DATABASES.items())
+_TYPE = " ".join(
+    f"WHEN base_{{end}} SIMILAR TO '{names}' THEN {sql}" for names, sql in _DATABASES.items()
+)
 _END = rf"""if(base_{{end}} LIKE 'uniprot%', upper(bare_{{end}}), {unversioned("bare_{end}")})
         interactor_{{end}}_id,
     CASE {_TYPE} ELSE regexp_replace(base_{{end}}, '\W+', '_', 'g') END interactor_{{end}}_id_type,

@@ -11,7 +11,16 @@ import pyarrow as pa
 
 from omicwb.lake.arrow import frames
 from omicwb.lake.loaders.blocks import Block
-from omicwb.lake.loaders.loader import ByPosition, Column, Kind, Loader, Opened, Options, optional
+from omicwb.lake.loaders.loader import (
+    ByPosition,
+    Column,
+    Kind,
+    Loader,
+    Opened,
+    Options,
+    all_optional,
+    optional,
+)
 from omicwb.lake.loaders.schemas import GO_ANNOTATIONS, ONTOLOGY
 from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.readers.tabular import text
@@ -191,17 +200,17 @@ LOADERS = [
         {
             "db": Column(),
             "id": Column(),
-            **{x: optional() for x in ("symbol", "qualifier")},
+            **all_optional("symbol", "qualifier"),
             "go_id": Column(_GO_TERM),
             "reference": optional(),
             "evidence": Column(),
             "with": optional(),
             "aspect": Column(Kind("[PFC]", "P, F or C")),
-            **{x: optional() for x in ("name", "synonyms", "type")},
+            **all_optional("name", "synonyms", "type"),
             "taxon": Column(
                 Kind(r"(?i:(NCBI)?taxon):\d{1,9}(\|.*)?", "a taxon, such as taxon:9606")
             ),
-            **{x: optional() for x in ("date", "assigned_by", "extension", "form")},
+            **all_optional("date", "assigned_by", "extension", "form"),
         },
         r"""SELECT id, if(db = 'UniProtKB', 'uniprot', lower(db)) id_type, symbol, go_id,
             nullif(regexp_replace(qualifier, '^NOT\|?|\|NOT$', ''), '') qualifier,

@@ -4,6 +4,7 @@ import pickle
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -230,7 +231,7 @@ def land_all(job: Job, sources: Sequence[Source], runner: Runner) -> Landed:
         [results] = runner.run(graph, [task], "Reading", size, "B")
     else:
         cuts = [graph.add(cut_source, job, source) for source in sources]
-        urls = [url for some in runner.run(graph, cuts, "Cutting", size, "B") for url in some]
+        urls = list(chain.from_iterable(runner.run(graph, cuts, "Cutting", size, "B")))
         graph = Graph()
         shared = graph.share(job)
         tasks = [graph.add(land_stored, shared, url) for url in urls]

@@ -19,7 +19,7 @@ from omicwb.errors import InputError
 from omicwb.lake.arrow import frames
 from omicwb.lake.readers import formulas
 from omicwb.lake.readers.sequences.sources import Source
-from omicwb.lake.readers.tabular import headers, signatures, text, values, workbooks
+from omicwb.lake.readers.tabular import evidence, headers, signatures, text, values, workbooks
 from omicwb.lake.readers.tabular.headers import JSON, Layout
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.readers.tabular.text import Fault, Record, Text
@@ -119,15 +119,18 @@ def _trimmed(column: pa.Array) -> pa.Array:
 
 def gather(rows: Iterable[Record], layout: Layout, faults: list[Fault]) -> Cells:
     """Make columns of records, without empty rows and comments. Misfits go to `faults`."""
-    width, kept, lines = len(layout.names), [], []
+    width = len(layout.names)
+    needed = layout.least or width
+    kept, lines = [], []
     for line, row in rows:
         if not any(row) or (layout.comment and row[0].startswith(layout.comment)):
             continue
         if headers.is_comment(row, width):
             continue
-        if len(row) < (layout.least or width) or (not layout.least and any(row[width:])):
-            cause = f"it has {len(row)} cells, and {layout.least or width} are expected"
-            faults.append(Fault(line, f"{cause}; check its separators", layout.separator.join(row)))
+        is_too_long = not layout.least and any(row[width:])
+        if len(row) < needed or is_too_long:
+            cause = f"it has {len(row)} cells, and {needed} are expected; check its separators"
+            faults.append(Fault(line, cause, layout.separator.join(row)))
         else:
             kept.append(row if len(row) == width else (row + [""] * width)[:width])
             lines.append(line)
@@ -175,9 +178,9 @@ def join(parts: Sequence[Cells]) -> Cells:
 
 
 def _json_cell(value: Any) -> str | None:
-    if value is None or isinstance(value, str):
-        return value and (value.strip() or None)
-    return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return value.strip() or None
+    return None if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def _json_number(written: str) -> float | str:
@@ -187,27 +190,27 @@ def _json_number(written: str) -> float | str:
 
 
 def _json_cells(piece: Text) -> Cells:
+    """Cut JSON Lines into text, with a column for each key."""
     faults: list[Fault] = []
     strings: set[str] = set()
+    rows, lines = [], []
     decode = json.JSONDecoder(parse_float=_json_number).decode
-    rows, lines, absent = [], [], {"", *headers.MISSING}
     for number, line in enumerate(piece.lines(faults), piece.first):
-        if line.strip() and not line.startswith(("```", "#", "//")):
-            try:
-                given = {key.strip(): value for key, value in decode(line).items()}
-                row = {key: _json_cell(value) or None for key, value in given.items()}
-                if "\\ud" in line.lower():
-                    json.dumps(row, ensure_ascii=False).encode()  # refuses half a surrogate pair
-            except (ValueError, AttributeError, RecursionError):
-                faults.append(Fault(number, "it is not one JSON object; write one to a line", line))
-                continue
-            strings.update(
-                key
-                for key, value in given.items()
-                if isinstance(value, str) and value not in absent
-            )
-            rows.append(row)
-            lines.append(number)
+        if not line.strip() or line.startswith(("```", "#", "//")):
+            continue
+        try:
+            given = {key.strip(): value for key, value in decode(line).items()}
+            row = {key: _json_cell(value) for key, value in given.items()}
+            if "\\ud" in line.lower():
+                json.dumps(row, ensure_ascii=False).encode()  # refuses half a surrogate pair
+        except (ValueError, AttributeError, RecursionError):
+            faults.append(Fault(number, "it is not one JSON object; write one to a line", line))
+            continue
+        for key, value in given.items():
+            if isinstance(value, str) and value not in evidence.ABSENT:
+                strings.add(key)
+        rows.append(row)
+        lines.append(number)
     names = dict.fromkeys(chain.from_iterable(rows))
     columns = {key: pa.array([row.get(key) for row in rows], pa.string()) for key in names}
     return Cells(pa.table(columns), np.array(lines, np.int64), faults, [], frozenset(strings))
@@ -248,6 +251,25 @@ def _below(lines: int, pieces: Iterator[Text]) -> Iterator[Text]:
             yield piece
 
 
+def _text_layout(name: str, first: Text, options: TableOptions, expect: Sequence[str]) -> Layout:
+    """Find the layout of CSV, TSV and the like from their first piece."""
+    signatures.refuse_other_formats(name, first.data)
+    top = headers.head_of(first)
+    separator = headers.find_separator(top)
+    faults: list[Fault] = []
+    rows = list(text.records(top, separator, True, faults))
+    try:
+        layout = headers.find_header(name, rows, separator, options, expect)
+    except InputError:
+        text.refuse(name, faults)  # which may be why the header is in doubt
+        raise
+    text.refuse(name, [fault for fault in faults if fault.line < layout.start or not layout.names])
+    if separator == "," or (separator == text.NO_SEPARATOR and ".csv" in name.lower()):
+        names = headers.unique([formulas.unescape_cell(heading) for heading in layout.names])
+        return replace(layout, names=names, escaped=True)
+    return layout
+
+
 def open_table(
     source: Source,
     options: TableOptions,
@@ -272,18 +294,5 @@ def open_table(
             text.refuse(source.name, cells.faults)
         layout = Layout(tuple(cells.columns.column_names), JSON)
         return layout, chain([cells], map(_json_cells, pieces))
-    signatures.refuse_other_formats(source.name, first.data)
-    top = headers.head_of(first)
-    separator = headers.find_separator(top)
-    faults: list[Fault] = []
-    rows = list(text.records(top, separator, True, faults))
-    try:
-        layout = headers.find_header(source.name, rows, separator, options, expect)
-    except InputError:
-        text.refuse(source.name, faults)  # which may be why the header is in doubt
-        raise
-    text.refuse(source.name, [x for x in faults if x.line < layout.start or not layout.names])
-    if separator == "," or (separator == text.NO_SEPARATOR and ".csv" in source.name.lower()):
-        names = headers.unique([formulas.unescape_cell(name) for name in layout.names])
-        layout = replace(layout, names=names, escaped=True)
+    layout = _text_layout(source.name, first, options, expect)
     return layout, chain([first.from_line(max(layout.start, first.first))], pieces)

@@ -18,7 +18,7 @@ COLUMNS_SEEN = 500
 FEWEST_TO_REPEAT = 6
 """The rows that it takes to show that a column holds a few categories."""
 
-_ABSENT = frozenset(["", *MISSING])
+ABSENT = frozenset(["", *MISSING])
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,\s]*|[.,]\d+)([eE][-+]?\d+)?")
 _OTHER_VALUE = re.compile(
     r"[-+<>=\u2212]*\d[\d.,:/ TZ+%-]*|[-+]?inf|true|false|#[A-Z/0]+[!?]", re.IGNORECASE
@@ -43,12 +43,12 @@ def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
     """
     others = [cells[:COLUMNS_SEEN] for cells in below if cells != row]
     columns = zip_longest(row[:COLUMNS_SEEN], *others, fillvalue="")
-    return [(top, [x for x in rest if x not in _ABSENT]) for top, *rest in columns]
+    return [(top, [x for x in rest if x not in ABSENT]) for top, *rest in columns]
 
 
 def holds_values(column: Sequence[str]) -> bool:
     """Tell whether most of a column's cells are values, and not words."""
-    present = [x for x in column if x not in _ABSENT]
+    present = [x for x in column if x not in ABSENT]
     return 2 * sum(map(is_value, present)) > len(present)
 
 
@@ -128,9 +128,7 @@ def declares_types(row: Row) -> bool:
 def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     """Tell a header (True) from a row of data (False). None says that it could be either."""
     columns = _columns(row, below)
-    above_values = [
-        cell for cell, column in columns if cell not in _ABSENT and holds_values(column)
-    ]
+    above_values = [cell for cell, column in columns if cell not in ABSENT and holds_values(column)]
     above_words = [(cell, column) for cell, column in columns if cell and not holds_values(column)]
     values = [cell for cell in above_values if is_value(cell)]
     names = len(above_values) - len(values)

@@ -335,9 +335,9 @@ def find_header(
 
     `expect` has names that the caller needs. Without a header, names are column1, column2...
     """
-    said = [(line, row) for line, row in top if _says_something(row)]
-    remarks = [(line, row) for line, row in said if is_remark(row)]
-    data = [(line, row) for line, row in said if not is_remark(row)]
+    filled = [(line, row) for line, row in top if _says_something(row)]
+    remarks = [(line, row) for line, row in filled if is_remark(row)]
+    data = [(line, row) for line, row in filled if not is_remark(row)]
     if not data and (not remarks or len(remarks[-1][1]) < 2):
         return Layout((), separator, header=False)
     if data:

@@ -138,9 +138,9 @@ def date_orders(found: set[str]) -> set[str]:
 
 def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
     """Find the readings that take every value, and lose none. An empty column has all."""
-    found = _fitting(column, among)
-    is_fraction = "integer" not in found and found & {"number.", "number,"}
-    return set() if is_fraction and out_of_range(column) is not None else found
+    fitting = _fitting(column, among)
+    is_fraction = "integer" not in fitting and fitting & {"number.", "number,"}
+    return set() if is_fraction and out_of_range(column) is not None else fitting
 
 
 def _fitting(column: pa.Array, among: Collection[str]) -> set[str]:
@@ -153,25 +153,25 @@ def _fitting(column: pa.Array, among: Collection[str]) -> set[str]:
     if any(map(_FRACTION.fullmatch, first)):
         is_number = "number." in among and pc.all(fits(present(column), "number.")).as_py()
         return {"number."} if is_number else set()
-    if first and all(x.isdigit() for x in first):
+    if first and all(cell.isdigit() for cell in first):
         counts = present(column)
         if pc.all(pc.match_substring_regex(counts, r"^(0|[1-9]\d{0,17})$")).as_py():
             is_exact = pc.max(pc.binary_length(counts)).as_py() <= DOUBLE_DIGITS
             return {*(NUMBERS if is_exact else _INTEGERS), *CLUES}.intersection(among)
     if pc.any(fits(head, "number.")).as_py():  # a wide table cannot afford to try every reading
-        among = [x for x in (*NUMBERS, *CLUES) if x in among]
-    found = {x for x in among if pc.all(fits(head, x), min_count=0).as_py()}
+        among = [name for name in (*NUMBERS, *CLUES) if name in among]
+    fitting = {name for name in among if pc.all(fits(head, name), min_count=0).as_py()}
     # Finding the distinct values costs more than one test of them all.
-    values = present(pc.unique(column) if found - {"number."} else column) if found else head
-    found = {x for x in found if pc.all(fits(values, x), min_count=0).as_py()}
-    for reading in found - {*NUMBERS, *LISTS, *CLUES, UNSWAPPED}:
+    values = present(pc.unique(column) if fitting - {"number."} else column) if fitting else head
+    fitting = {name for name in fitting if pc.all(fits(values, name), min_count=0).as_py()}
+    for reading in fitting - {*NUMBERS, *LISTS, *CLUES, UNSWAPPED}:
         try:
             convert(values, reading)
         except pa.ArrowInvalid:
-            found.remove(reading)
-    if UNSWAPPED in found and date_orders(found) and look_swapped(values):
-        found.remove(UNSWAPPED)
-    return found
+            fitting.remove(reading)
+    if UNSWAPPED in fitting and date_orders(fitting) and look_swapped(values):
+        fitting.remove(UNSWAPPED)
+    return fitting
 
 
 def convert(column: pa.Array, reading: str) -> pa.Array:
