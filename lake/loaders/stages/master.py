@@ -76,7 +76,7 @@ def write(target: Target, number: int, order: int, slices: list[Slice]) -> list[
         rows = rows[block_sort.order_of(rows, names, schema.ids)]
 
     def batches() -> Iterator[pa.RecordBatch]:
-        step = min(rows.rows, GROUPS_IN_BATCH * target.layout.sizes[0])
+        step = min(rows.rows, GROUPS_IN_BATCH * target.layout.rows_in_a_group)
         constants = {name: rows[:step].column(name) for name in rows.constants}
         for at in range(0, rows.rows, step):
             batch = rows[at : at + step]
