@@ -175,13 +175,20 @@ class LakeTable:
         return pa.schema(map(self.schema.field, columns))
 
     def _tables(
-        self, where: "Where", columns: Columns, fold: bool = False, keep: bool = False
+        self,
+        where: "Where",
+        columns: Columns,
+        fold: bool = False,
+        keep: bool = False,
+        rows: int = 0,
     ) -> Iterator["pa.Table"]:
         from omicwb.lake.tables import json_lines, lookup
 
         schema = self.select(columns)
         if self.kind != "jsonl":
             pieces = lookup.plan(self, lookup.tests_of(self, where, fold))
+            if rows:
+                pieces = list(lookup.split(pieces, rows))
             return lookup.read(self, pieces, schema, keep)
         if where is not None:
             raise UsageError(f"{self.id} is JSON Lines, which has no keys; filter it in SQL")
@@ -225,11 +232,14 @@ class LakeTable:
 
     @contextlib.contextmanager
     def reading(
-        self, columns: Columns = None, where: "Where" = None
+        self, columns: Columns = None, where: "Where" = None, rows_at_once: int = 0
     ) -> Iterator[tuple[Any, Iterator[Any]]]:
-        """Give the schema and the batches of the rows that match, as `read` finds them."""
+        """Give the schema and the batches of the rows that match, as `read` finds them.
+
+        Each thread reads about a million rows at once, unless `rows_at_once` asks for fewer.
+        """
         schema = self.select(columns)
-        tables = self._tables(where, columns)
+        tables = self._tables(where, columns, rows=rows_at_once)
         yield schema, (batch for rows in tables for batch in rows.to_batches())
 
     def batches(self, columns: Columns = None) -> "pa.RecordBatchReader":

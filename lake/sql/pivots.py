@@ -14,7 +14,8 @@ _DEPTH_STEPS = {b"(": 1, b"[": 1, b"{": 1, b")": -1, b"]": -1, b"}": -1}
 
 def _statement(words: list[bytes], start: int) -> tuple[list[int], int]:
     """Find the words of the PIVOT at `start` that are outside brackets, and where it stops."""
-    outermost, depth = [], 0
+    outermost: list[int] = []
+    depth = 0
     for number in range(start, len(words)):
         step = _DEPTH_STEPS.get(words[number], 0)
         if depth + step < 0 or (depth == 0 and words[number] in _ENDS):

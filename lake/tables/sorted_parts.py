@@ -176,6 +176,7 @@ def write_table(
             if any(layout.orders):
                 data = sort_order.table_if_small(schema, data, part_bytes)
 
+        rows: Iterator[pa.RecordBatch]
         for order, terms in enumerate(layout.orders):
             if isinstance(data, pa.Table):
                 rows = (frames.conform(part, schema) for part in data.to_batches(frames.BATCH_ROWS))
