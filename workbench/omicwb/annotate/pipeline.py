@@ -26,7 +26,7 @@ from omicwb.lake.facade import Lake
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.collections import as_sources, is_collection
 from omicwb.lake.readers.sequences.sources import find_sources
-from omicwb.lake.scratch.temporary import default_parent, reaching, scratch_folder
+from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_access_check
 
 if TYPE_CHECKING:
     from omicwb.clusters.graphs.runner import Runner
@@ -154,7 +154,7 @@ class _Site:
 
     def checked_runner(self) -> "Runner":
         needed = [file.url for library in self.libraries for file in library.files.values()]
-        return reaching(self.runner, [self.folder, *needed])
+        return with_access_check(self.runner, [self.folder, *needed])
 
 
 def _named(text: files.PathLike) -> tuple[str, str | None]:

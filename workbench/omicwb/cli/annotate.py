@@ -116,5 +116,5 @@ COMMANDS = [annotate]
 @options.quiet
 def fetch_pfam(mirror: str | None, **settings: Any) -> None:
     """Download Pfam, and the InterPro and GO mappings, for `omicwb annotate`."""
-    for table in ow.annotate.fetch(mirror=mirror or ow.annotate.fetching.MIRROR, **settings):
+    for table in ow.annotate.fetch(mirror=mirror or ow.annotate.downloads.MIRROR, **settings):
         click.echo(table.id)
