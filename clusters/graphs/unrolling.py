@@ -36,7 +36,7 @@ class Work(Protocol):
     def run(self, attempt: Any, runner: Runner, *inputs: Any) -> Any:
         """Run the stages through `runner`, and give the result."""
 
-    def end(self, attempt: Any, *inputs: Any) -> None:
+    def end(self, attempt: Any, error: Exception | None) -> None:
         """Clear up after an attempt, whether it succeeded or failed."""
 
 
@@ -153,12 +153,12 @@ class _Planner:
             label, stage = pause.args
             due = stage if label == expected[0] else None
             return _Plan(plan.attempt, plan.inputs, tuple(runner.answers), due)
-        except Exception:
+        except Exception as error:
             # Dask may run two copies of a graph. The one that stores its result fails the other.
             if (result := self.work.earlier_result()) is None:
-                self.work.end(plan.attempt, *plan.inputs)
+                self.work.end(plan.attempt, error)
                 raise
-        self.work.end(plan.attempt, *plan.inputs)
+        self.work.end(plan.attempt, None)
         return _Finished(result)
 
     def finish(self, plan: _Plan | _Finished, *shares: _Share | None) -> Any:

@@ -32,6 +32,8 @@ from omicwb.lake.store.parts import Destination
 log = logging.getLogger("omicwb")
 
 READING, MERGING, BALANCING, COUNTING = "Reading", "Merging", "Balancing", "Counting"
+STAGES = READING, MERGING, BALANCING, BALANCING, COUNTING
+"""What a lazy count has tasks for. Repeats often need a second round of balancing."""
 _RECORDS = " records"
 
 

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
+from typing import NamedTuple
+
 import numpy as np
 
 from omicwb.clusters.graphs.runner import Runner
@@ -18,32 +20,48 @@ from omicwb.kmers.model import runs
 from omicwb.kmers.model.rows import Group, Rows, list_groups, place_range, read_groups
 from omicwb.kmers.model.spec import PLACES, Spec
 from omicwb.kmers.shuffle.table_writer import sizes_for
-from omicwb.kmers.table import KmerTable
+from omicwb.kmers.model.stored import StoredKmers
 from omicwb.lake.store.table import PartFile
 
 MOST_OPEN_FILES = 3  # a walk over more tables opens a file for each row group
 PART_GROUPS = 128
 
-Extent = tuple[int, int, int]
-"""A first and a last place, and the rows between."""
-Located = tuple[PartFile, int, Group]
+MOST_ROUNDS = 4  # of tasks for each thread, unless parts would then be too large
+WINDOW_STEPS = 4
+TASK_STEPS = 256
+
+
+class Extent(NamedTuple):
+    """A first and a last place, and the rows between."""
+
+    first: int
+    last: int
+    rows: int
+
+
+class _Located(NamedTuple):
+    file: PartFile
+    number: int
+    group: Group
 
 
 def _cut(
-    tables: list[list[Extent]], first: int, ends: list[int], limit: float, steps: int = 4
+    tables: list[list[Extent]], first: int, ends: list[int], limit: float, steps: int
 ) -> list[int]:
-    """The last places of ranges that hold at most about `limit` rows of all the tables.
+    """Find the last places of ranges that hold at most about `limit` rows of all the tables.
 
     Ranges run from `first` to the last of `ends`, and stop at the others unless that is too soon.
     A cut moves to a round place by up to two of its range's `steps`.
     """
-    last, known = ends[-1], {end + 1 for extents in tables for _, end, _ in extents}
+    last = ends[-1]
+    known = {extent.last + 1 for extents in tables for extent in extents}
     edges = np.array(sorted({first, last + 1, *known}), float)
-    before = np.zeros(len(edges))
+    before = np.zeros(len(edges))  # the rows of all the tables that come before each edge
     for extents in filter(None, tables):
-        places = np.array([extents[0][0], *(end + 1 for _, end, _ in extents)], float)
-        before += np.interp(edges, places, np.cumsum([0, *(rows for _, _, rows in extents)]))
-    cuts, start = {last}, first
+        places = np.array([extents[0].first, *(extent.last + 1 for extent in extents)], float)
+        before += np.interp(edges, places, np.cumsum([0, *(extent.rows for extent in extents)]))
+    cuts = {last}
+    start = first
     done, *levels = np.interp(np.array([first - 1, *ends], float) + 1, edges, before).tolist()
     for end, level in zip(ends, levels, strict=True):
         if end == last or level - done >= limit / 4:
@@ -79,45 +97,48 @@ class Walk:
     reports: bool = True
 
     @classmethod
-    def over(cls, tables: Sequence[KmerTable], task_memory: int) -> "Walk":
-        spec, count = tables[0]._spec, len(tables)
-        sizes, room = sizes_for(spec), task_memory // (spec.stored_bytes + 8)
+    def over(cls, tables: Sequence[StoredKmers], task_memory: int) -> "Walk":
+        """Make the walk over all places, with windows that fit one task's memory."""
+        spec, count = tables[0].spec, len(tables)
+        sizes = sizes_for(spec)
+        room = task_memory // (spec.stored_bytes + 8)  # in rows
         # Each table costs a few microseconds a window, so many tables need large windows.
         window = max(5 * sizes.group_rows // 2, min(count * sizes.group_rows // 32, room // 24))
-        parts = [table._table.parts for table in tables]
+        parts = [table.parts for table in tables]
         return cls(spec, parts, 0, PLACES - 1, window, room // 3 // count)
 
     def within(self, first: int, last: int) -> "Walk":
+        """Narrow the walk to places `first` to `last`."""
         parts = [_overlapping(parts, first, last) for parts in self.parts]
         return replace(self, parts=parts, first=first, last=last)
 
     def __iter__(self) -> Iterator[tuple[int, list[Rows]]]:
         tables = [self._groups(parts) for parts in self.parts]
-        extents = [[group[:3] for _, _, group in groups] for groups in tables]
-        largest = max(extents, key=lambda groups: sum(rows for _, _, rows in groups))
-        ends = [*(end for _, end, _ in largest if end < self.last), self.last]
-        lasts = _cut(extents, self.first, ends, self.window_rows)
+        extents = [[Extent(group.first, group.last, group.rows) for _, _, group in groups] for groups in tables]
+        largest = max(extents, key=lambda groups: sum(extent.rows for extent in groups))
+        ends = [*(extent.last for extent in largest if extent.last < self.last), self.last]
+        lasts = _cut(extents, self.first, ends, self.window_rows, WINDOW_STEPS)
         cursors = [self._windows(groups, lasts) for groups in tables]
         for last in lasts:
             window = [next(cursor) for cursor in cursors]
             yield last, window
-            advance(self.reports * sum(map(len, window)))
+            advance(sum(map(len, window)) if self.reports else 0)
 
-    def _groups(self, parts: list[PartFile]) -> list[Located]:
+    def _groups(self, parts: list[PartFile]) -> list[_Located]:
         return [
-            (file, number, group)
+            _Located(file, number, group)
             for file in parts
             if file.part.rows
             for number, group in enumerate(list_groups(file))
             if group.first <= self.last and self.first <= group.last
         ]
 
-    def _windows(self, groups: list[Located], lasts: list[int]) -> Iterator[Rows]:
-        """One table's rows in each window."""
+    def _windows(self, groups: list[_Located], lasts: list[int]) -> Iterator[Rows]:
+        """Yield one table's rows in each window."""
         waiting: list[Rows] = []
         window = 0
-        for file, some in groupby(groups, lambda located: located[0]):
-            wanted = {number: group for _, number, group in some}
+        for file, in_file in groupby(groups, lambda located: located.file):
+            wanted = {number: group for _, number, group in in_file}
             stream = read_groups(self.spec, file, wanted)
             for number, group in wanted.items():
                 low = bisect_left(lasts, group.first)
@@ -145,11 +166,11 @@ class Walk:
         return rows
 
     def _divide(self, rows: Rows, group: Group, first: int, lasts: list[int]) -> list[Rows]:
-        """A group's rows in the windows from `first` on, for as many as there is room."""
+        """Divide a group's rows among the windows from `first` on, for as many as there is room."""
         if first <= group.first and group.last <= lasts[0]:
             return [rows]
-        before = [first - 1] * (first > group.first)
-        after = lasts[-1:] * (lasts[-1] < group.last)
+        before = [first - 1] if first > group.first else []
+        after = lasts[-1:] if lasts[-1] < group.last else []
         pieces = runs.split(rows, [*before, *lasts[:-1], *after])[len(before) :][: len(lasts)]
         if len(rows) <= self.held_rows:
             return pieces
@@ -157,17 +178,26 @@ class Walk:
         return [runs.copied(piece) for piece in pieces[: max(int(kept), 1)]]
 
 
-def plan_walks(tables: Sequence[KmerTable], runner: Runner) -> list[Walk]:
-    """Even shares of all places, in order, for tables that are `aligned`."""
-    whole, total = Walk.over(tables, runner.task_memory), sum(map(len, tables))
-    # Each cut makes two tasks read one row group of every table.
-    group_rows, threads = sizes_for(whole.spec).group_rows, runner.threads
-    groups = total / group_rows
-    rounds = min(max(int(groups / (8 * len(tables) * threads)), 1), 4)
-    rounds = max(rounds, int(groups / (max(PART_GROUPS, 16 * len(tables)) * threads)))
-    count = max(min(rounds * threads, int(groups)), 1)
+def _task_count(whole: Walk, rows: int, threads: int) -> int:
+    """Choose how many tasks share a walk. Each cut makes two read one row group of every table."""
+    groups = rows / sizes_for(whole.spec).group_rows
+    tables = len(whole.parts)
+    rounds = min(max(int(groups / (8 * tables * threads)), 1), MOST_ROUNDS)
+    rounds = max(rounds, int(groups / (max(PART_GROUPS, 16 * tables) * threads)))
+    return max(min(rounds * threads, int(groups)), 1)
+
+
+def plan_walks(tables: Sequence[StoredKmers], runner: Runner, count: int = 0) -> list[Walk]:
+    """Share out all places evenly and in order, among about `count` walks if that is given.
+
+    The tables must be `aligned`.
+    """
+    whole = Walk.over(tables, runner.task_memory)
+    rows = sum(map(len, tables))
+    count = count or _task_count(whole, rows, runner.threads)
     extents = [
-        [(*place_range(file.part), file.part.rows) for file in parts] for parts in whole.parts
+        [Extent(*place_range(file.part), file.part.rows) for file in parts] for parts in whole.parts
     ]
-    lasts = _cut(extents, 0, [PLACES - 1], max(total, 1) / (count - 0.01), 256)
+    share = max(rows, 1) / (count - 0.01)  # a little more, so that rounding makes no extra walk
+    lasts = _cut(extents, 0, [PLACES - 1], share, TASK_STEPS)
     return [whole.within(before + 1, last) for before, last in pairwise([-1, *lasts])]

@@ -1,4 +1,4 @@
-"""A set operation as data, and its value within one window of places."""
+"""Hold a set operation as data, and work out its value within one window of places."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -35,20 +35,23 @@ class Formula:
 
     @property
     def limited(self) -> bool:
+        """Whether some counts are left out."""
         return (self.least, self.most) != (1, LARGEST_COUNT)
 
     @property
     def depth(self) -> int:
+        """How deeply formulas are nested, counting this one."""
         return 1 + max(0 if isinstance(term, int) else term.depth for term in self.terms)
 
     def renumbered(self, numbers: list[int]) -> "Formula":
-        terms = (numbers[t] if isinstance(t, int) else t.renumbered(numbers) for t in self.terms)
+        """Give table i the number `numbers[i]`."""
+        terms = (numbers[term] if isinstance(term, int) else term.renumbered(numbers) for term in self.terms)
         return replace(self, terms=tuple(terms))
 
     def rows(self, window: list[Rows], first: int, last: int) -> Rows:
-        """The result, given each table's rows at places `first` to `last`."""
+        """Work out the result, given each table's rows at places `first` to `last`."""
         many = [
-            window[t] if isinstance(t, int) else t.rows(window, first, last) for t in self.terms
+            window[term] if isinstance(term, int) else term.rows(window, first, last) for term in self.terms
         ]
         if len(many) == 1:
             [rows] = many
@@ -65,21 +68,24 @@ class Formula:
         return join(many, first, last, operation, rule, (self.least, self.most))
 
     def over(self, walk: Walk) -> Iterator[tuple[Rows, int, int]]:
-        """The result in each window, with its first and last place."""
+        """Yield the result in each window, with its first and last place."""
         first = walk.first
         for last, window in walk:
             yield self.rows(window, first, last), first, last
             first = last + 1
 
     def text(self, names: list[str]) -> str:
-        """As it would be written in Python."""
-        terms = [names[t] if isinstance(t, int) else t.text(names) for t in self.terms]
+        """Write the formula as it would be in Python."""
+        terms = [names[term] if isinstance(term, int) else term.text(names) for term in self.terms]
         if len(terms) == 1:
             text = terms[0]
         elif self.rule == USUAL_RULES[self.operation]:
             text = "(" + f" {SIGNS[self.operation]} ".join(terms) + ")"
         else:
             text = f"{self.operation}({', '.join(terms)}, rule={self.rule!r})"
-        limits = [f"min_count={self.least}"] * (self.least > 1)
-        limits += [f"max_count={self.most}"] * (self.most < LARGEST_COUNT)
+        limits = []
+        if self.least > 1:
+            limits.append(f"min_count={self.least}")
+        if self.most < LARGEST_COUNT:
+            limits.append(f"max_count={self.most}")
         return f"{text}.where({', '.join(limits)})" if limits else text

@@ -1,45 +1,44 @@
-"""The set operations that tables and lazy expressions share."""
+"""Give tables and expressions the same set operations."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
-if TYPE_CHECKING:
-    from omicwb.kmers.scan.operations import Expression
+Result = TypeVar("Result")
 
 
-class Operand:
-    """Each method returns an `Expression`, and reads nothing until that is saved or used."""
+class Operand(Generic[Result]):
+    """Each method returns an `Expression`, and reads nothing until that is saved or computed."""
 
-    def union(self, *others: Any, rule: str = "sum") -> "Expression":
-        """The k-mers of any table. `rule` gives the count of one that several have."""
-        return self._with("union", others, rule)
+    def _expression(self) -> Any:
+        """Give this operand as an `Expression`."""
+        raise NotImplementedError
 
-    def intersect(self, *others: Any, rule: str = "min") -> "Expression":
-        """The k-mers of every table."""
-        return self._with("intersect", others, rule)
+    def _combine(self, operation: str, others: tuple[Any, ...], rule: str) -> Result:
+        combined: Result = self._expression()._combine(operation, others, rule)
+        return combined
 
-    def subtract(self, *others: Any, rule: str = "left") -> "Expression":
-        """The k-mers that no other table has or, by the rule `diff`, has as often."""
-        return self._with("subtract", others, rule)
+    def union(self, *others: Any, rule: str = "sum") -> Result:
+        """Take the k-mers of any table. `rule` gives the count of one that several have."""
+        return self._combine("union", others, rule)
 
-    def _with(self, operation: str, others: Any, rule: str) -> "Expression":
-        from omicwb.kmers.scan.operations import (
-            combine,  # which imports the tables that import this
-        )
+    def intersect(self, *others: Any, rule: str = "min") -> Result:
+        """Take the k-mers that every table has."""
+        return self._combine("intersect", others, rule)
 
-        return combine(operation, [self, *others], rule)
+    def subtract(self, *others: Any, rule: str = "left") -> Result:
+        """Take the k-mers that no other table has or, by the rule `diff`, has as often."""
+        return self._combine("subtract", others, rule)
 
-    def where(self, min_count: int = 1, max_count: int | None = None) -> "Expression":
-        """The k-mers with counts from `min_count` to `max_count`."""
-        from omicwb.kmers.scan.operations import limit
+    def where(self, min_count: int = 1, max_count: int | None = None) -> Result:
+        """Take the k-mers with counts from `min_count` to `max_count`."""
+        limited: Result = self._expression().where(min_count, max_count)
+        return limited
 
-        return limit(self, min_count, max_count)
-
-    def __or__(self, other: "Operand | Mapping[str, Any]") -> "Expression":
+    def __or__(self, other: "Operand[Any] | Mapping[str, Any]") -> Result:
         return self.union(other) if isinstance(other, Operand | Mapping) else NotImplemented
 
-    def __and__(self, other: "Operand | Mapping[str, Any]") -> "Expression":
+    def __and__(self, other: "Operand[Any] | Mapping[str, Any]") -> Result:
         return self.intersect(other) if isinstance(other, Operand | Mapping) else NotImplemented
 
-    def __sub__(self, other: "Operand | Mapping[str, Any]") -> "Expression":
+    def __sub__(self, other: "Operand[Any] | Mapping[str, Any]") -> Result:
         return self.subtract(other) if isinstance(other, Operand | Mapping) else NotImplemented

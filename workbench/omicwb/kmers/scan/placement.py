@@ -3,39 +3,63 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from omicwb.clusters.graphs.runner import Runner
 from omicwb.clusters.progress import advance
 from omicwb.errors import UsageError
 from omicwb.kmers.model.rows import Rows, read_groups
 from omicwb.kmers.model.spec import Spec
-from omicwb.kmers.table import KmerTable, describe
+from omicwb.kmers.model.stored import StoredKmers, describe
+from omicwb.kmers.shuffle import repartition
 from omicwb.lake.fs import files
+from omicwb.lake.scratch.receipts import SCRATCH_REMEDY
 from omicwb.lake.scratch.temporary import scratch_folder
+from omicwb.lake.store.manifest import Manifest
 from omicwb.lake.store.parts import Destination
 from omicwb.lake.store.table import PartFile, Table
 
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
 
-def common_spec(tables: Sequence[KmerTable]) -> Spec:
-    """The placement that all the tables have, or else the default. Refuses unlike k-mers."""
+
+@dataclass(frozen=True, eq=False)
+class PendingTable:
+    """A table that Dask has yet to make, and what is known of it beforehand."""
+
+    value: "Delayed"
+    spec: Spec
+    """It lacks the frequencies of a sampled ordering, which only the count will find."""
+    name: str
+    likely_rows: int
+
+
+AnyTable = StoredKmers | PendingTable
+
+_TRAITS: dict[str, Callable[[Spec], str]] = {
+    "alphabet": lambda spec: spec.alphabet,
+    "k": lambda spec: f"k={spec.k}",
+    "strandedness": lambda spec: "canonical" if spec.canonical else "not canonical",
+}
+
+
+def common_spec(tables: Sequence[AnyTable]) -> Spec:
+    """Find the placement that all the tables have, or else the default. Refuse unlike k-mers."""
     if not tables:
         raise UsageError("no table was given")
-    traits: dict[str, Callable[[KmerTable], str]] = {
-        "alphabet": lambda table: table.alphabet,
-        "k": lambda table: f"k={table.k}",
-        "strandedness": lambda table: "canonical" if table.canonical else "not canonical",
-    }
-    one = tables[0]
+    first = tables[0]
     for other in tables:
-        for name, trait in traits.items():
-            if trait(one) != trait(other):
+        for name, trait in _TRAITS.items():
+            if trait(first.spec) != trait(other.spec):
                 raise UsageError(
-                    f"the tables differ in {name}: {one._name} is {trait(one)}, and {other._name}"
-                    f" is {trait(other)}; count both with the same settings"
+                    f"the tables differ in {name}: {first.name} is {trait(first.spec)}, and"
+                    f" {other.name} is {trait(other.spec)}; count both with the same settings"
                 )
-    alike = all(table._spec == one._spec for table in tables)
-    return one._spec if alike else Spec(one.k, one.alphabet, one.canonical)
+    if all(table.spec == first.spec for table in tables):
+        return first.spec
+    return Spec(first.spec.k, first.spec.alphabet, first.spec.canonical)
 
 
 def _read_part(spec: Spec, file: PartFile) -> Iterator[Rows]:
@@ -44,31 +68,51 @@ def _read_part(spec: Spec, file: PartFile) -> Iterator[Rows]:
         advance(len(rows))
 
 
-def _repartition(table: KmerTable, spec: Spec, runner: Runner, folder: str) -> KmerTable:
-    """A copy in `folder`, which nothing else will open, so it needs no commit."""
-    from omicwb.kmers.shuffle.repartition import place_rows
+def write_copy(
+    spec: Spec, runner: Runner, destination: Destination, scratch: str, table: StoredKmers
+) -> Manifest:
+    """Write a table's rows again, in the placement of `spec`."""
+    producers = [partial(_read_part, table.spec, file) for file in table.parts]
+    rows = len(table)
+    written = repartition.place_rows(
+        spec, producers, runner, scratch, destination, rows, total=rows
+    )
+    return describe(spec, written.parts, written.histogram, {})
 
-    producers = [partial(_read_part, table._spec, file) for file in table._table.parts]
-    destination, rows = Destination(folder, os.path.basename(folder), False), len(table)
-    with scratch_folder(folder) as spill:
-        written = place_rows(spec, producers, runner, spill, destination, rows, total=rows)
-    manifest = describe(spec, written.parts, written.histogram, {})
-    return KmerTable(Table(os.path.dirname(folder), manifest))
+
+def align_in(
+    folder: str, tables: Sequence[StoredKmers], spec: Spec, runner: Runner
+) -> list[StoredKmers]:
+    """Give the tables in the placement of `spec`, copying into `folder` any that has another."""
+    copies = {}
+    for number, table in enumerate(dict.fromkeys(tables)):
+        if table.spec == spec:
+            continue
+        # Nothing else will open a copy, so it needs no commit.
+        copy, spill = f"{folder}/copy-{number}", f"{folder}/spill-{number}"
+        with files.explained(f"use the scratch folder {folder}", SCRATCH_REMEDY):
+            files.make_folder(copy)
+            files.make_folder(spill)
+        destination = Destination(copy, os.path.basename(copy), durable=False)
+        copies[table] = StoredKmers(Table(folder, write_copy(spec, runner, destination, spill, table)))
+        files.remove_tree(spill)
+    return [copies.get(table, table) for table in tables]
 
 
 @contextlib.contextmanager
 def aligned(
-    tables: Sequence[KmerTable],
+    tables: Sequence[AnyTable],
     runner: Runner,
     scratch: files.PathLike | None,
     spec: Spec | None = None,
-) -> Iterator[list[KmerTable]]:
-    """The tables in one placement, or in that of `spec`. Any other is copied to `scratch`."""
-    spec = spec or common_spec(tables)
-    with contextlib.ExitStack() as stack:
-        copies = {
-            table: _repartition(table, spec, runner, stack.enter_context(scratch_folder(scratch)))
-            for table in dict.fromkeys(tables)
-            if table._spec != spec
-        }
-        yield [copies.get(table, table) for table in tables]
+) -> Iterator[list[StoredKmers]]:
+    """Have the tables in one placement, or in that of `spec`. Any other is copied to `scratch`."""
+    stored = [table for table in tables if isinstance(table, StoredKmers)]
+    if len(stored) < len(tables):
+        raise UsageError("a lazy table has no rows yet; call its .compute() first")
+    spec = spec or common_spec(stored)
+    if all(table.spec == spec for table in stored):
+        yield stored
+        return
+    with scratch_folder(scratch) as folder:
+        yield align_in(folder, stored, spec, runner)

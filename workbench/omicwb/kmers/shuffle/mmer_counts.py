@@ -17,6 +17,7 @@ from omicwb.lake.readers.sequences.sources import Piece, Source
 
 Ints = NDArray[np.int64]
 
+SAMPLING = "Sampling"
 WINDOW = 2000  # letters that are sampled together
 SAMPLED_SHARE = 0.01
 LEAST_SHARE = 8 << 20  # bytes of text for one task
@@ -64,6 +65,6 @@ def sample_frequencies(
     """Give `spec` the frequencies of m-mers in windows spread evenly over all of the input."""
     text = sum(source.likely_text_size for source in sources)
     stride = int(WINDOW * min(max(text / LEAST_SAMPLE, 1), 1 / SAMPLED_SHARE))
-    counts = survey(_sample, sources, options, runner, "Sampling", spec, stride)
+    counts = survey(_sample, sources, options, runner, SAMPLING, spec, stride)
     frequencies = ranks.pack_frequencies(counts, spec.m, spec.canonical)
     return replace(spec, ordering=replace(spec.ordering, frequencies=frequencies))
