@@ -2,12 +2,36 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from dask import _expr
 from dask.delayed import Delayed
 from dask.task_spec import TaskRef
 
 from omicwb.clusters.graphs.graph import Graph
+
+
+def _keep_results_in_order() -> None:
+    """Stop `dask.compute(a, bag, b)` from returning the results of `a`, `b` and then `bag`.
+
+    Dask 2026.11 gathers the collections that share an optimiser, and forgets their positions. That
+    only saves time, so it is skipped where it would move one, and so hand over the wrong table.
+    """
+    sequence: Any = getattr(_expr, "_HLGExprSequence", None)
+    gather = getattr(sequence, "_tune_down", None)
+    if gather is None:
+        return
+
+    def gather_neighbours(self: Any) -> Any:
+        optimisers = (getattr(operand, "low_level_optimizer", None) for operand in self.operands)
+        runs = [optimiser for optimiser, _ in groupby(optimisers)]
+        return gather(self) if len(runs) == len(set(runs)) else None
+
+    sequence._tune_down = gather_neighbours
+
+
+_keep_results_in_order()
 
 
 def as_delayed(graph: Graph, result: TaskRef) -> Delayed:

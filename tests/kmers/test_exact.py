@@ -95,7 +95,7 @@ def test_every_k_has_the_documented_counts_packing_and_places(tmp_path, alphabet
             x if isinstance(x, int) else int.from_bytes(x) for x in packed["kmer"].to_pylist()
         ]
         assert values == [naive.pack(kmer, alphabet) for kmer in text]
-        places = Rows.from_arrow(table._spec, packed).places().tolist()
+        places = Rows.from_arrow(table.spec, packed).places().tolist()
         assert places == [naive.place(kmer, alphabet, canonical) for kmer in text]
 
 
@@ -131,7 +131,7 @@ def test_an_oversized_bin_is_split_by_the_second_hash(tmp_path, k, where):
     with sizes(**TINY | {"piece_bytes": 20_000} | roomy):
         table = count_bytes(tmp_path, fasta(sequences), k, canonical=False)
     check(table, naive.count(sequences, k, canonical=False))
-    groups = [group for file in table._table.parts for group in list_groups(file)]
+    groups = [group for file in table.parts for group in list_groups(file)]
     assert max(group.rows for group in groups) <= TINY["group_rows"] + TINY["bin_rows"]
     assert sum(group.first >> 32 == group.last >> 32 for group in groups) > 10
     assert (len(table.files) > 10) == (where == "by the driver")

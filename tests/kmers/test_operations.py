@@ -16,7 +16,7 @@ import omicwb as ow
 import tables
 from omicwb.cli import main
 from omicwb.clusters.graphs.runner import Runner
-from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model.rows import Rows, read_parts
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.scan.aligned_ranges import plan_walks
 from omicwb.kmers.shuffle import repartition
@@ -167,7 +167,7 @@ def test_another_ordering_is_repartitioned_only_when_it_must_be(three, tmp_path)
             twice = (b | b).save(tmp_path / "twice")
     check(both, tables.combine("union", "sum", [x, y]))
     check(twice, {kmer: 2 * n for kmer, n in y.items()})
-    assert (both._spec, twice._spec, shuffle.called) == (a._spec, b._spec, False)
+    assert (both.spec, twice.spec, shuffle.called) == (a.spec, b.spec, False)
     assert b[list(y)].tolist() == list(y.values())
     assert ow.kmers.filter(b, tmp_path / "input", tmp_path / "kept.fa").written == 40
     assert not list(tmp_path.glob("_*"))
@@ -222,7 +222,9 @@ def test_stored_tables_join_with_or_without_a_row_order(tmp_path, stored):
         (ROOT / "tests/format-1/input.fasta").read_bytes(),
     )
     counts = naive.count(naive.sequences_of(data), old.k, canonical=old.canonical)
-    assert {rows.order for rows in old._rows()} == {12 if stored.startswith("row") else 0}
+    assert {rows.order for rows in read_parts(old.spec, old.parts)} == {
+        12 if stored.startswith("row") else 0
+    }
     with sizes(**TINY), mock.patch("omicwb.kmers.model.runs.RUN_ROWS", 16):
         new = count_bytes(tmp_path, data, old.k, canonical=old.canonical)
         check((old | new).save(tmp_path / "out"), {kmer: 2 * n for kmer, n in counts.items()})

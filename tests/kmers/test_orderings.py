@@ -25,7 +25,7 @@ def hashed(text, alphabet="dna"):
 
 def ranker(table):
     """The rank of an m-mer, as docs/format.md defines it."""
-    placement, alphabet = table._properties["placement"], table.alphabet
+    placement, alphabet = table.table.manifest.properties["placement"], table.alphabet
     name, packed = placement["ordering"], placement.get("frequencies")
     classes = packed and zlib.decompress(base64.b64decode(packed))
 
@@ -110,13 +110,17 @@ def test_stored_tables_open_and_their_placement_is_not_the_first_releases(orderi
     assert support.counts_of(table) == naive.count(sequences, 21)
     assert_placed(table)
     # The first release opens a table only if its placement is exactly this.
-    assert table._properties["placement"] != {"ordering": "random", "version": 1, "m": 11}
+    assert table.table.manifest.properties["placement"] != {
+        "ordering": "random",
+        "version": 1,
+        "m": 11,
+    }
 
 
 @pytest.mark.parametrize("change", [{"ordering": "future"}, {"version": 2}, {"m": 9}, {"more": 1}])
 def test_an_unknown_placement_is_refused(tmp_path, change):
     table = support.count_bytes(tmp_path, b">a\nACGT\n", 21, ordering="signature")
-    old = table._table.manifest
+    old = table.table.manifest
     properties = old.properties | {"placement": old.properties["placement"] | change}
     with open(manifest.path_of(table.path, 1), "wb") as file:
         file.write(replace(old, properties=properties).encode())

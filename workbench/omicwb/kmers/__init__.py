@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from omicwb.kmers.model.spec import KmerCodec
     from omicwb.kmers.model.stored import Stats
     from omicwb.kmers.paths import open
+    from omicwb.kmers.range_mapping import map_ranges
     from omicwb.kmers.samples.count_samples import SamplesError, count_samples
     from omicwb.kmers.samples.distances import Comparison, compare
     from omicwb.kmers.samples.matrices import KmerMatrix, open_matrix
     from omicwb.kmers.samples.matrix_writer import matrix
     from omicwb.kmers.samples.sets import KmerSet, open_set
-    from omicwb.kmers.scan.operations import Expression, intersect, subtract, union
+    from omicwb.kmers.scan.expression import Expression
+    from omicwb.kmers.set_operations import intersect, subtract, union
     from omicwb.kmers.spectra.profile import Profile, profile
     from omicwb.kmers.table import KmerTable
 
@@ -30,7 +32,9 @@ _NAMES = {
     "formats.load": ["load"],
     "samples.matrices": ["KmerMatrix", "open_matrix"],
     "paths": ["open"],
-    "scan.operations": ["Expression", "intersect", "subtract", "union"],
+    "range_mapping": ["map_ranges"],
+    "scan.expression": ["Expression"],
+    "set_operations": ["intersect", "subtract", "union"],
     "spectra.profile": ["Profile", "profile"],
     "samples.sets": ["KmerSet", "open_set"],
     "table": ["KmerTable"],
@@ -57,6 +61,7 @@ __all__ = [
     "filter",
     "intersect",
     "load",
+    "map_ranges",
     "matrix",
     "open",
     "open_matrix",

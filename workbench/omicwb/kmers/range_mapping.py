@@ -24,7 +24,7 @@ from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.samples import kmer_groups
 from omicwb.kmers.scan.aligned_ranges import Walk, plan_walks
-from omicwb.kmers.scan.expression import likely_rows
+from omicwb.kmers.scan.expression import Expression, likely_rows
 from omicwb.kmers.scan.formula import Formula
 from omicwb.kmers.scan.lazy_output import LazyOutput, identity_of, refer_to
 from omicwb.kmers.scan.operations import operands
@@ -61,7 +61,7 @@ def map_ranges(
         memory: A limit such as `"2GB"`; on a cluster, per worker. It does not cover the results.
         scratch: Where tables of unlike orderings are copied, until Python exits.
     """
-    if not callable(function):
+    if not callable(function) or isinstance(function, Expression):
         raise UsageError("give the function first, and then the tables")
     numbers: dict[AnyTable, int] = {}
     formulas = [operand.formula_over(numbers) for operand in operands(tables)]
@@ -118,7 +118,9 @@ def _as_column(values: Any) -> Any:
         return values
     rows, width = values.shape
     data = pa.py_buffer(np.ascontiguousarray(values))
-    return pd.arrays.ArrowExtensionArray(pa.Array.from_buffers(pa.binary(width), rows, [None, data]))
+    return pd.arrays.ArrowExtensionArray(
+        pa.Array.from_buffers(pa.binary(width), rows, [None, data])
+    )
 
 
 def _as_frame(result: Any, columns: list[Any] | None = None) -> pd.DataFrame:

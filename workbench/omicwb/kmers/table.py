@@ -25,8 +25,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from matplotlib.figure import Figure
 
+    from omicwb.kmers.scan.expression import Expression
 
-class KmerTable(StoredKmers, Operand):
+
+class KmerTable(StoredKmers, Operand["Expression[KmerTable]"]):
     """K-mers and counts, as of one commit. Rows come in storage order unless sorted."""
 
     @overload
@@ -43,6 +45,11 @@ class KmerTable(StoredKmers, Operand):
         return self[kmer] > 0
 
     __iter__ = None  # Python would otherwise try `table[0]`, `table[1]` and so on
+
+    def _expression(self) -> "Expression[KmerTable]":
+        from omicwb.kmers.scan.expression import Expression  # which loads Dask
+
+        return Expression.of(self, KmerTable)
 
     def query(
         self,
@@ -119,9 +126,18 @@ class KmerTable(StoredKmers, Operand):
     def top_rows(self, n: int, runner: Runner) -> Rows:
         return most_frequent.top(self, n, runner)
 
-    def top(self, n: int = 10, *, packed: bool = False) -> "pd.DataFrame":
+    def top(
+        self,
+        n: int = 10,
+        *,
+        packed: bool = False,
+        threads: int | None = None,
+        memory: int | str | None = None,
+    ) -> "pd.DataFrame":
         """Find the `n` most frequent k-mers, highest first, with ties in alphabetical order."""
-        return self.top_rows(n, Runner.current()).to_arrow(packed).to_pandas()
+        return (
+            most_frequent.top(self, n, Runner.current(threads, memory)).to_arrow(packed).to_pandas()
+        )
 
     def dump(
         self,

@@ -4,32 +4,43 @@ import contextlib
 import logging
 import os
 import uuid
-from functools import partial
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, overload
 
 from dask.task_spec import TaskRef
 
 from omicwb.clusters.graphs.runner import Runner
-from omicwb.errors import ClusterError, ConflictError, InputError, StorageError, UsageError, some_of, whole_number
+from omicwb.errors import (
+    ClusterError,
+    ConflictError,
+    InputError,
+    StorageError,
+    UsageError,
+    some_of,
+    whole_number,
+)
 from omicwb.kmers.counting.resumption import Stamps, likely_letters, workspace
 from omicwb.kmers.counting.stages import STAGES, Job
+from omicwb.kmers.model.hash_join import LARGEST_COUNT
 from omicwb.kmers.model.orderings import SAMPLED
 from omicwb.kmers.model.spec import Spec
-from omicwb.kmers.shuffle.mmer_counts import SAMPLING, sample_frequencies
-from omicwb.kmers.shuffle import plan
-from omicwb.kmers.shuffle.split import AmountRead
+from omicwb.kmers.model.stored import KIND, describe
 from omicwb.kmers.scan.expression import Expression
 from omicwb.kmers.scan.lazy_output import LazyOutput
 from omicwb.kmers.scan.placement import PendingTable
-from omicwb.lake.store.manifest import Manifest
-from omicwb.lake.store.parts import Destination
+from omicwb.kmers.shuffle import plan
+from omicwb.kmers.shuffle.mmer_counts import SAMPLING, sample_frequencies
+from omicwb.kmers.shuffle.split import AmountRead
 from omicwb.kmers.table import KmerTable
-from omicwb.kmers.model.stored import KIND, describe
-from omicwb.kmers.model.hash_join import LARGEST_COUNT
 from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences.collections import as_dask, as_sources, is_collection, write_partition
+from omicwb.lake.readers.sequences.collections import (
+    as_dask,
+    as_sources,
+    is_collection,
+    write_partition,
+)
 from omicwb.lake.readers.sequences.qualities import checked_encoding
 from omicwb.lake.readers.sequences.reader import ReadOptions
 from omicwb.lake.readers.sequences.sources import Source, find_sources
@@ -42,6 +53,8 @@ from omicwb.lake.scratch.temporary import (
 )
 from omicwb.lake.store import manifest
 from omicwb.lake.store.commit import Commit
+from omicwb.lake.store.manifest import Manifest
+from omicwb.lake.store.parts import Destination
 from omicwb.lake.store.table import Table
 
 log = logging.getLogger("omicwb")
@@ -101,7 +114,11 @@ class Request:
     def read_options(self, runner: Runner) -> ReadOptions:
         """Say how the input is to be read."""
         return ReadOptions(
-            self.spec.k - 1, self.min_quality, self.reference, runner.threads > 1, encoding=self.encoding
+            self.spec.k - 1,
+            self.min_quality,
+            self.reference,
+            runner.threads > 1,
+            encoding=self.encoding,
         )
 
     def files_read(self, sources: list[Source]) -> list[str]:
@@ -111,9 +128,23 @@ class Request:
 
 
 @overload
-def count(inputs: Any, k: int, output: files.PathLike | None = None, *, compute: Literal[True] = True, **options: Any) -> KmerTable: ...
+def count(
+    inputs: Any,
+    k: int,
+    output: files.PathLike | None = None,
+    *,
+    compute: Literal[True] = True,
+    **options: Any,
+) -> KmerTable: ...
 @overload
-def count(inputs: Any, k: int, output: files.PathLike | None = None, *, compute: Literal[False], **options: Any) -> Expression[KmerTable]: ...
+def count(
+    inputs: Any,
+    k: int,
+    output: files.PathLike | None = None,
+    *,
+    compute: Literal[False],
+    **options: Any,
+) -> Expression[KmerTable]: ...
 def count(  # type: ignore[misc]
     inputs: files.PathLike | Iterable[files.PathLike] | Any,
     k: int,
@@ -278,7 +309,9 @@ def _count_lazily(
         arguments.append(graph.add(_gather, target, graph.share(inputs), 0))
 
     stages = (SAMPLING, *STAGES) if request.spec.ordering.name in SAMPLED else STAGES
-    value = target.table(graph, partial(_write_lazy_table, request, stamps), stages, runner, *arguments)
+    value = target.table(
+        graph, partial(_write_lazy_table, request, stamps), stages, runner, *arguments
+    )
     name = files.redact(target.url)
     if output is None:
         name = f"count({some_of([source.name for source in sources]) if sources else 'sequences'})"
@@ -331,7 +364,8 @@ def _explain_defeat(table: str, newest: int, error: BaseException | None) -> Non
 
 def _account_for(sources: list[Source], read: list[AmountRead]) -> list[dict[str, Any]]:
     inputs: list[dict[str, Any]] = [
-        {"name": source.name, "bytes": source.size, "records": 0, "letters": 0} for source in sources
+        {"name": source.name, "bytes": source.size, "records": 0, "letters": 0}
+        for source in sources
     ]
     for amount in read:
         inputs[amount.source]["records"] += amount.records

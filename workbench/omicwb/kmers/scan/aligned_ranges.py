@@ -9,7 +9,6 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
-
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +18,8 @@ from omicwb.clusters.progress import advance
 from omicwb.kmers.model import runs
 from omicwb.kmers.model.rows import Group, Rows, list_groups, place_range, read_groups
 from omicwb.kmers.model.spec import PLACES, Spec
-from omicwb.kmers.shuffle.table_writer import sizes_for
 from omicwb.kmers.model.stored import StoredKmers
+from omicwb.kmers.shuffle.table_writer import sizes_for
 from omicwb.lake.store.table import PartFile
 
 MOST_OPEN_FILES = 3  # a walk over more tables opens a file for each row group
@@ -114,7 +113,10 @@ class Walk:
 
     def __iter__(self) -> Iterator[tuple[int, list[Rows]]]:
         tables = [self._groups(parts) for parts in self.parts]
-        extents = [[Extent(group.first, group.last, group.rows) for _, _, group in groups] for groups in tables]
+        extents = [
+            [Extent(group.first, group.last, group.rows) for _, _, group in groups]
+            for groups in tables
+        ]
         largest = max(extents, key=lambda groups: sum(extent.rows for extent in groups))
         ends = [*(extent.last for extent in largest if extent.last < self.last), self.last]
         lasts = _cut(extents, self.first, ends, self.window_rows, WINDOW_STEPS)

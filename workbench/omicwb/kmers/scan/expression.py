@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Sequence
-
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
@@ -38,7 +37,9 @@ TableType = TypeVar("TableType", bound=StoredKmers)
 
 def likely_rows(tables: Sequence[AnyTable]) -> int:
     """Add up the tables' rows, with a guess for each that is not made yet."""
-    return sum(table.likely_rows if isinstance(table, PendingTable) else len(table) for table in tables)
+    return sum(
+        table.likely_rows if isinstance(table, PendingTable) else len(table) for table in tables
+    )
 
 
 def _align_and_write(
@@ -59,9 +60,6 @@ class Expression(Combination, Operand["Expression[TableType]"], Collection, Gene
         """`table_type` is `KmerTable`, which is passed in because it makes expressions itself."""
         super().__init__(combination.formula, combination.tables)
         self._table_type = table_type
-        self.k = self.spec.k
-        self.alphabet = self.spec.alphabet
-        self.canonical = self.spec.canonical
         self.codec = KmerCodec(self.k, self.alphabet, self.canonical)
 
     @classmethod
@@ -69,7 +67,9 @@ class Expression(Combination, Operand["Expression[TableType]"], Collection, Gene
         """Make the expression that stands for one table."""
         return cls(Combination(IDENTITY, [table]), table_type)
 
-    def _combine(self, operation: str, others: tuple[Any, ...], rule: str) -> "Expression[TableType]":
+    def _combine(
+        self, operation: str, others: tuple[Any, ...], rule: str
+    ) -> "Expression[TableType]":
         return Expression(combine(operation, [self, *others], rule), self._table_type)
 
     def where(self, min_count: int = 1, max_count: int | None = None) -> "Expression[TableType]":
@@ -89,9 +89,13 @@ class Expression(Combination, Operand["Expression[TableType]"], Collection, Gene
             raise AttributeError(message)
 
     @overload
-    def save(self, output: PathLike, *, compute: Literal[True] = True, **options: Any) -> TableType: ...
+    def save(
+        self, output: PathLike, *, compute: Literal[True] = True, **options: Any
+    ) -> TableType: ...
     @overload
-    def save(self, output: PathLike, *, compute: Literal[False], **options: Any) -> "Expression[TableType]": ...
+    def save(
+        self, output: PathLike, *, compute: Literal[False], **options: Any
+    ) -> "Expression[TableType]": ...
     def save(  # type: ignore[misc]
         self,
         output: PathLike,

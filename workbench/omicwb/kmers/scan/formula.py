@@ -45,13 +45,17 @@ class Formula:
 
     def renumbered(self, numbers: list[int]) -> "Formula":
         """Give table i the number `numbers[i]`."""
-        terms = (numbers[term] if isinstance(term, int) else term.renumbered(numbers) for term in self.terms)
+        terms = (
+            numbers[term] if isinstance(term, int) else term.renumbered(numbers)
+            for term in self.terms
+        )
         return replace(self, terms=tuple(terms))
 
     def rows(self, window: list[Rows], first: int, last: int) -> Rows:
         """Work out the result, given each table's rows at places `first` to `last`."""
         many = [
-            window[term] if isinstance(term, int) else term.rows(window, first, last) for term in self.terms
+            window[term] if isinstance(term, int) else term.rows(window, first, last)
+            for term in self.terms
         ]
         if len(many) == 1:
             [rows] = many

@@ -32,6 +32,9 @@ class Combination:
         self.spec = common_spec(tables)
         if formula.depth > MOST_DEPTH:
             raise UsageError(f"operations are nested over {MOST_DEPTH} deep; save a part first")
+        self.k = self.spec.k
+        self.alphabet = self.spec.alphabet
+        self.canonical = self.spec.canonical
         self.formula = formula
         self.tables = list(tables)
 
@@ -128,3 +131,12 @@ def write_result(
         "inputs": [{"name": table.name, "run": table.provenance.get("run")} for table in tables],
     }
     return describe(placed[0].spec, written.parts, written.histogram, provenance)
+
+
+# Until filtering has moved.
+Expression = Combination
+Combination._spec = property(lambda self: self.spec)
+
+
+def union(table: Any) -> Combination:
+    return limit(table, 1, None)

@@ -94,7 +94,9 @@ def align_in(
             files.make_folder(copy)
             files.make_folder(spill)
         destination = Destination(copy, os.path.basename(copy), durable=False)
-        copies[table] = StoredKmers(Table(folder, write_copy(spec, runner, destination, spill, table)))
+        copies[table] = StoredKmers(
+            Table(folder, write_copy(spec, runner, destination, spill, table))
+        )
         files.remove_tree(spill)
     return [copies.get(table, table) for table in tables]
 
