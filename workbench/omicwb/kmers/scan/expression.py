@@ -125,9 +125,8 @@ class Expression(Combination, Operand["Expression[TableType]"], Collection, Gene
             return self._table_type(Table(commit.url, commit.publish(content)))
 
     def _computed_tables(self, runner: Runner) -> list[StoredKmers]:
-        stored = [table for table in self.tables if isinstance(table, StoredKmers)]
-        if len(stored) == len(self.tables):
-            return stored
+        if not any(isinstance(table, PendingTable) for table in self.tables):
+            return self.stored_tables()
         graph = Graph()
         tables = [refer_to(graph, table) for table in self.tables]
         return runner.run(graph, tables, "Computing", None, "")

@@ -41,6 +41,13 @@ class Combination:
     def __str__(self) -> str:
         return self.formula.text([table.name for table in self.tables])
 
+    def stored_tables(self) -> list[StoredKmers]:
+        """Give the tables for work that reads them now, and so cannot take a lazy count."""
+        stored = [table for table in self.tables if isinstance(table, StoredKmers)]
+        if len(stored) < len(self.tables):
+            raise UsageError("a lazy table has no rows yet; call its .compute() first")
+        return stored
+
     def formula_over(self, numbers: dict[AnyTable, int]) -> Formula:
         """Give the formula with its tables numbered as in `numbers`, which gains any new ones."""
         new = [numbers.setdefault(table, len(numbers)) for table in self.tables]

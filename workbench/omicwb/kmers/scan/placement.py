@@ -103,18 +103,15 @@ def align_in(
 
 @contextlib.contextmanager
 def aligned(
-    tables: Sequence[AnyTable],
+    tables: Sequence[StoredKmers],
     runner: Runner,
     scratch: files.PathLike | None,
     spec: Spec | None = None,
 ) -> Iterator[list[StoredKmers]]:
     """Have the tables in one placement, or in that of `spec`. Any other is copied to `scratch`."""
-    stored = [table for table in tables if isinstance(table, StoredKmers)]
-    if len(stored) < len(tables):
-        raise UsageError("a lazy table has no rows yet; call its .compute() first")
-    spec = spec or common_spec(stored)
-    if all(table.spec == spec for table in stored):
-        yield stored
+    spec = spec or common_spec(tables)
+    if all(table.spec == spec for table in tables):
+        yield list(tables)
         return
     with scratch_folder(scratch) as folder:
-        yield align_in(folder, stored, spec, runner)
+        yield align_in(folder, tables, spec, runner)
