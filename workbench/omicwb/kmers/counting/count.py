@@ -1,48 +1,29 @@
 """Check a request for a count, run it now or lazily, and commit the table."""
 
 import contextlib
-import logging
-import os
-import uuid
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Literal, overload
-
-from dask.task_spec import TaskRef
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import (
     ClusterError,
     ConflictError,
-    InputError,
     StorageError,
-    UsageError,
-    some_of,
-    whole_number,
 )
-from omicwb.kmers.counting.resumption import Stamps, likely_letters, workspace
-from omicwb.kmers.counting.stages import STAGES, Job
-from omicwb.kmers.model.hash_join import LARGEST_COUNT
+from omicwb.kmers.counting.request import Request as Request
+from omicwb.kmers.counting.request import write_table
+from omicwb.kmers.counting.resumption import Stamps, workspace
+from omicwb.kmers.counting.stages import Job
 from omicwb.kmers.model.orderings import SAMPLED
 from omicwb.kmers.model.spec import Spec
-from omicwb.kmers.model.stored import KIND, describe
-from omicwb.kmers.scan.expression import Expression
-from omicwb.kmers.scan.lazy_output import LazyOutput
-from omicwb.kmers.scan.placement import PendingTable
-from omicwb.kmers.shuffle import plan
-from omicwb.kmers.shuffle.mmer_counts import SAMPLING, sample_frequencies
-from omicwb.kmers.shuffle.split import AmountRead
+from omicwb.kmers.model.stored import KIND
+from omicwb.kmers.shuffle.mmer_counts import sample_frequencies
 from omicwb.kmers.table import KmerTable
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.collections import (
-    as_dask,
     as_sources,
     is_collection,
-    write_partition,
 )
-from omicwb.lake.readers.sequences.qualities import checked_encoding
-from omicwb.lake.readers.sequences.reader import ReadOptions
 from omicwb.lake.readers.sequences.sources import Source, find_sources
 from omicwb.lake.readers.sequences.spooling import spooled
 from omicwb.lake.scratch.temporary import (
@@ -53,78 +34,10 @@ from omicwb.lake.scratch.temporary import (
 )
 from omicwb.lake.store import manifest
 from omicwb.lake.store.commit import Commit
-from omicwb.lake.store.manifest import Manifest
-from omicwb.lake.store.parts import Destination
 from omicwb.lake.store.table import Table
 
-log = logging.getLogger("omicwb")
-
-HIGHEST_QUALITY = 93  # that FASTQ can write
-
-
-@dataclass(frozen=True)
-class Request:
-    """All that decides a count, but for its inputs."""
-
-    spec: Spec
-    min_count: int = 1
-    max_count: int | None = None
-    min_quality: int = 0
-    reference: str | None = None
-    encoding: str | None = None
-
-    @classmethod
-    def checked(
-        cls,
-        spec: Spec,
-        min_count: int,
-        max_count: int | None,
-        min_quality: int,
-        reference: files.PathLike | None,
-        phred: int | str | None,
-    ) -> "Request":
-        """Check a user's options."""
-        min_count = whole_number("--min-count", min_count, 1, LARGEST_COUNT)
-        if max_count is not None:
-            max_count = whole_number("--max-count", max_count, min_count, LARGEST_COUNT)
-        min_quality = whole_number("--min-quality", min_quality, 0, HIGHEST_QUALITY)
-        if reference is not None:
-            reference = files.resolve(reference)
-            if not os.path.isfile(reference):
-                raise InputError(f"--reference {files.redact(reference)} is not a local file")
-        return cls(spec, min_count, max_count, min_quality, reference, checked_encoding(phred))
-
-    @property
-    def kept(self) -> tuple[int, int]:
-        """The least and the greatest count that the table keeps."""
-        return self.min_count, self.max_count or LARGEST_COUNT
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """The options, as the table's provenance records them."""
-        parameters: dict[str, Any] = {
-            "min_count": self.min_count,
-            "max_count": self.max_count,
-            "min_quality": self.min_quality,
-        }
-        if self.encoding:
-            parameters["phred"] = self.encoding
-        return parameters
-
-    def read_options(self, runner: Runner) -> ReadOptions:
-        """Say how the input is to be read."""
-        return ReadOptions(
-            self.spec.k - 1,
-            self.min_quality,
-            self.reference,
-            runner.threads > 1,
-            encoding=self.encoding,
-        )
-
-    def files_read(self, sources: list[Source]) -> list[str]:
-        """List the URLs of the files that the count reads, which leaves out pipes."""
-        urls = [source.url for source in sources if source.size is not None]
-        return [*urls, self.reference] if self.reference else urls
+if TYPE_CHECKING:
+    from omicwb.kmers.scan.expression import Expression
 
 
 @overload
@@ -144,7 +57,7 @@ def count(
     *,
     compute: Literal[False],
     **options: Any,
-) -> Expression[KmerTable]: ...
+) -> "Expression[KmerTable]": ...
 def count(  # type: ignore[misc]
     inputs: files.PathLike | Iterable[files.PathLike] | Any,
     k: int,
@@ -164,7 +77,7 @@ def count(  # type: ignore[misc]
     force: bool = False,
     progress: bool = True,
     compute: bool = True,
-) -> KmerTable | Expression[KmerTable]:
+) -> "KmerTable | Expression[KmerTable]":
     """Count every k-mer of the inputs exactly, and store the counts as a table.
 
     Runs on the current cluster if there is one, and otherwise on threads. Memory stays under
@@ -199,7 +112,10 @@ def count(  # type: ignore[misc]
     request = Request.checked(spec, min_count, max_count, min_quality, reference, phred)
     runner = Runner.current(threads, memory, progress)
     if not compute:
-        return _count_lazily(inputs, request, runner, output, scratch, force)
+        # Dask's collections would slow the start of every ordinary count.
+        from omicwb.kmers.counting.lazy_count import count_lazily
+
+        return count_lazily(inputs, request, runner, output, scratch, force)
     sources = None if is_collection(inputs) else find_sources(inputs)
     is_temporary = output is None
     if output is None:
@@ -248,105 +164,12 @@ def count_sources(
         # A run's folder on S3 exists only once it holds a part.
         folders = [folder] if files.is_remote(pending) else [folder, pending]
         job = Job(spec, options, sizes, with_access_check(runner, urls + folders), folder, threads)
-        content = _write_table(
+        content = write_table(
             job, sources, request, stamps, commit.destination, lambda: _newest(commit.url) > newest
         )
         if parent == pending:
             files.remove_tree(folder)
         return KmerTable(Table(commit.url, commit.publish(content)), output)
-
-
-def _write_table(
-    job: Job,
-    sources: list[Source],
-    request: Request,
-    stamps: Stamps,
-    destination: Destination,
-    is_too_late: Callable[[], bool],
-) -> Manifest:
-    """Run the stages of a count, eager or lazy, and describe the table that they wrote."""
-    job = replace(job, options=replace(job.options, block_size=job.sizes.block_bytes))
-    split, counted = job.run(sources, request.kept, destination, is_too_late)
-    stamps.refuse_changes()
-    provenance = {
-        "operation": "kmers.count",
-        "parameters": request.parameters,
-        "inputs": _account_for(sources, split.read),
-        "kmers_seen": split.kmers,
-    }
-    if not split.kmers:
-        name = sources[0].name if len(sources) == 1 else "The input"
-        log.warning("%s has no %d-mers, so the table is empty.", name, job.spec.k)
-    elif not counted.histogram:
-        log.warning("No k-mer has a count within the limits, so the table is empty.")
-    return describe(job.spec, counted.parts, counted.histogram, provenance)
-
-
-def _count_lazily(
-    inputs: Any,
-    request: Request,
-    runner: Runner,
-    output: files.PathLike | None,
-    scratch: files.PathLike | None,
-    force: bool,
-) -> Expression[KmerTable]:
-    """Build the graph of a count. This looks at the input files' sizes and times, and no more."""
-    sources = [] if is_collection(inputs) else find_sources(inputs)
-    if any(source.size is None for source in sources):
-        raise UsageError("a lazy count may be run twice, so it cannot read a pipe; give it files")
-    stamps = Stamps(request.files_read(sources))
-    collection = None if sources else as_dask(inputs)
-    content = sources or (inputs if collection is None else collection)
-    work = request, content, stamps.values
-    target = LazyOutput.choose(work, output, scratch, force, runner, KmerTable)
-    graph = target.new_graph(runner)
-    arguments: list[Any] = list(sources)
-    if collection is not None:
-        graph.nodes.update(collection.__dask_graph__())
-        for number, key in enumerate(collection.__dask_keys__()):
-            arguments.append(graph.add(_gather, target, TaskRef(key), number))
-    elif not sources:
-        arguments.append(graph.add(_gather, target, graph.share(inputs), 0))
-
-    stages = (SAMPLING, *STAGES) if request.spec.ordering.name in SAMPLED else STAGES
-    value = target.table(
-        graph, partial(_write_lazy_table, request, stamps), stages, runner, *arguments
-    )
-    name = files.redact(target.url)
-    if output is None:
-        name = f"count({some_of([source.name for source in sources]) if sources else 'sequences'})"
-    table = PendingTable(value, request.spec, name, sum(map(likely_letters, sources)))
-    return Expression.of(table, KmerTable)
-
-
-def _gather(target: LazyOutput, rows: Any, number: int) -> Source:
-    url = f"{target.make_folder()}/sequences-{uuid.uuid4().hex}"
-    return write_partition(rows, number, url, with_ids=False)
-
-
-def _write_lazy_table(
-    request: Request,
-    stamps: Stamps,
-    runner: Runner,
-    destination: Destination,
-    scratch: str,
-    *inputs: Source,
-) -> Manifest:
-    stamps.refuse_changes()  # since the graph was built, with the files' sizes in it
-    spec = request.spec
-    sources = list(inputs)
-    options = request.read_options(runner)
-    if spec.ordering.name in SAMPLED:
-        spec = sample_frequencies(spec, sources, options, runner)
-    text_bytes = sum(source.likely_text_size for source in sources)
-    sizes = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory)
-    job = Job(spec, options, sizes, runner, scratch, runner.threads)
-    content = _write_table(job, sources, request, stamps, destination, lambda: False)
-    with files.explained("remove scratch files"):
-        for source in sources:
-            if source.is_sealed:  # `_gather` wrote it
-                files.remove(source.url)
-    return content
 
 
 def _newest(table: str) -> int:
@@ -360,17 +183,3 @@ def _explain_defeat(table: str, newest: int, error: BaseException | None) -> Non
         raise ConflictError(
             files.redact(f"another run wrote {table} first; its table is kept")
         ) from None
-
-
-def _account_for(sources: list[Source], read: list[AmountRead]) -> list[dict[str, Any]]:
-    inputs: list[dict[str, Any]] = [
-        {"name": source.name, "bytes": source.size, "records": 0, "letters": 0}
-        for source in sources
-    ]
-    for amount in read:
-        inputs[amount.source]["records"] += amount.records
-        inputs[amount.source]["letters"] += amount.letters
-    for entry in inputs:
-        if not entry["records"]:
-            log.warning("%s holds no sequences.", entry["name"])
-    return inputs
