@@ -79,7 +79,7 @@ class Collection(Delayed):
     __eq__ = object.__eq__
     __ne__ = object.__ne__
     __hash__ = object.__hash__
-    __iter__ = None
+    __iter__ = None  # type: ignore[assignment]
 
     def __bool__(self) -> bool:
         return True

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.base import tokenize
-from dask.dataframe.utils import make_meta
+from dask.dataframe.dispatch import make_meta
 from numpy.typing import NDArray
 
 from omicwb.clusters.graphs.collection import as_delayed

@@ -49,7 +49,7 @@ def _align_and_write(
     return write_result(formula, tables, placed, runner, destination)
 
 
-class Expression(Combination, Operand["Expression[TableType]"], Collection, Generic[TableType]):  # type: ignore[misc]
+class Expression(Combination, Operand["Expression[TableType]"], Collection, Generic[TableType]):
     """A table that is not made yet: set operations, or a count with `compute=False`.
 
     `save` runs all its operations in one pass over the tables. It is also a Dask collection,
