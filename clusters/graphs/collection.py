@@ -5,11 +5,21 @@ from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from dask import _expr
+import dask
 from dask.delayed import Delayed
 from dask.task_spec import TaskRef
 
 from omicwb.clusters.graphs.graph import Graph
+
+
+def _reorders_results() -> bool:
+    """Try whether Dask moves a collection that lies between two of another kind."""
+
+    class Unoptimised(Delayed):
+        __dask_optimize__ = None
+
+    values = Delayed("a", {"a": 0}), Unoptimised("b", {"b": 0}), Delayed("c", {"c": 0})
+    return bool(dask.compute(*values, scheduler=lambda graph, keys: keys) != ("a", "b", "c"))
 
 
 def _keep_results_in_order() -> None:
@@ -18,9 +28,9 @@ def _keep_results_in_order() -> None:
     Dask 2026.11 gathers the collections that share an optimiser, and forgets their positions. That
     only saves time, so it is skipped where it would move one, and so hand over the wrong table.
     """
-    sequence: Any = getattr(_expr, "_HLGExprSequence", None)
+    sequence: Any = getattr(getattr(dask, "_expr", None), "_HLGExprSequence", None)
     gather = getattr(sequence, "_tune_down", None)
-    if gather is None:
+    if gather is None or not _reorders_results():
         return
 
     def gather_neighbours(self: Any) -> Any:

@@ -28,9 +28,9 @@ class Graph:
         self.nodes: dict[Any, Any] = {}
         self._added = 0
 
-    def _new_key(self, label: str) -> str:
+    def _new_key(self, label: str) -> tuple[str, int]:
         self._added += 1
-        return f"{label.strip('_')}-{self.name}-{self._added}"
+        return f"{label.strip('_')}-{self.name}", self._added
 
     def share(self, value: Any) -> "TaskRef":
         """Hold once a value that many tasks need."""

@@ -21,7 +21,8 @@ from dask.task_spec import DataNode, Task, TaskRef
 from omicwb.clusters.graphs.graph import Graph
 from omicwb.clusters.graphs.runner import Runner
 
-SHARES_PER_WORKER_THREAD = 2  # so that a cluster can even out its workers, or use new ones
+# With two or fewer, Dask gives every share to the worker that holds their plan.
+SHARES_PER_WORKER_THREAD = 3
 
 
 class Work(Protocol):
