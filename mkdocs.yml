@@ -32,6 +32,7 @@ nav:
       - The planner: planner.md
   - Running at scale:
       - Clusters and S3: clusters.md
+      - Working with Dask: dask.md
   - Reference:
       - Commands: commands.md
       - Python interface: api.md
