@@ -8,9 +8,9 @@ from unittest import mock
 
 from fuzzing import source_of, target
 from fuzzing.sequences import FASTA, plain_records
-from omicwb.lake.loaders import blocks, registry
+from omicwb.lake.loaders import registry
 from omicwb.lake.loaders.loader import Options
-from omicwb.lake.loaders.stages import landing, validation
+from omicwb.lake.loaders.stages import json_lines, landing, validation
 from omicwb.lake.readers.sequences.blocks import codec_of
 
 
@@ -27,7 +27,7 @@ def _land(name, path, **given):
         return rows, faults
 
     def written(job, name, some):
-        lines = b"".join(bytes(x) for block in some for x in blocks.Block.json_lines(block))
+        lines = b"".join(bytes(x) for block in some for x in json_lines.encode(block))
         records.extend(map(json.loads, lines.splitlines() * name.startswith("part")))
 
     with (

@@ -13,7 +13,7 @@ from omicwb.lake.store import trees
 KILLED = """
 import os, signal, sys, s3fs
 import omicwb as ow, omicwb.lake.loaders.pipeline
-from omicwb.lake import files
+from omicwb.lake.fs import files
 
 def create(*args, real=files.create):
     global left
