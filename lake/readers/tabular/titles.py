@@ -1,3 +1,0 @@
-"""Moved to `id_lists`."""
-
-from omicwb.lake.readers.id_lists import Known as Known
