@@ -16,7 +16,7 @@ from omicwb.lake.tables.key_ranges import Range
 TRIAL_GROUPS = 8  # that show whether the ranges of a column of texts are worth measuring
 
 
-class PartWriter:
+class PendingPart:
     """The rows of one part, which are in one of a layout's orders.
 
     `exact` vouches that they are of one partition and truly sorted, so a group's ends bound it.

@@ -20,7 +20,7 @@ from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination
 from omicwb.lake.store.table import PartFile
 from omicwb.lake.tables import sort_order
-from omicwb.lake.tables.part_writer import PartWriter
+from omicwb.lake.tables.part_writer import PendingPart
 from omicwb.lake.tables.row_groups import read_groups
 
 PART_BYTES = 64 << 20  # in memory, where a part waits for a thread to write it
@@ -111,13 +111,13 @@ def write_ordered(
 ) -> list[Part]:
     """Write rows that are in one of the layout's orders. Each task of a run has its `number`.
 
-    `data` is any table, or an iterator of Arrow tables or batches. `exact` is as in `PartWriter`.
+    `data` is any table, or an iterator of Arrow tables or batches. `exact` is as in `PendingPart`.
     """
 
     def write(numbered: tuple[int, pa.Table]) -> Part:
         serial, rows = numbered
         name = f"part-{number:06d}-{serial:04d}"
-        return PartWriter(rows, layout, order, exact).write(destination, name)
+        return PendingPart(rows, layout, order, exact).write(destination, name)
 
     with contextlib.ExitStack() as stack:
         if not isinstance(data, Iterator) or isinstance(data, pa.RecordBatchReader):
