@@ -21,6 +21,8 @@ def _carried(kind: pa.DataType) -> pa.DataType:
         return pa.float32()
     if pa.types.is_list(kind):
         return pa.list_(kind.value_field.with_type(_carried(kind.value_type)))
+    if pa.types.is_map(kind):
+        return pa.map_(_carried(kind.key_type), _carried(kind.item_type))
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_carried(field.type)) for field in kind])
     return kind

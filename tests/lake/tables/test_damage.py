@@ -37,7 +37,7 @@ def simulated(rows=ROWS):
 
 def forget_what_was_read():
     """Make the next read start as in a new process."""
-    row_groups._footer_slot.cache_clear()
+    row_groups._remembered.cache_clear()
     verified_file._measured.cache_clear()
     verified_file._lookups.clear()
     block_cache.clear()

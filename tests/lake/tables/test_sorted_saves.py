@@ -24,6 +24,7 @@ def lake(request, tmp_path, monkeypatch):
         pa.array([1001, 1, None], pa.time64("ns")),
         pa.array([[1001], [], None], pa.list_(pa.duration("ns"))),
         pa.array([{"t": 1001}, {"t": None}, None], pa.struct({"t": pa.timestamp("ns", "UTC")})),
+        pa.array([[("t", 1001)], [], None], pa.map_(pa.string(), pa.duration("ns"))),
         pa.array(np.array([0.1, 2, 3], np.float16)),
     ],
     ids=lambda column: str(column.type),
