@@ -9,10 +9,10 @@ import pytest
 
 import naive_arrays as naive
 from omicwb.errors import InputError
-from omicwb.polystore.arrays import model, plans, sources
+from omicwb.polystore.arrays import chunking, plans, sources
 from omicwb.polystore.arrays.convert import from_xarray, to_rows, to_xarray
 from omicwb.polystore.arrays.operators import afl
-from omicwb.polystore.arrays.plans import Means
+from omicwb.polystore.arrays.plans import Execution
 from omicwb.polystore.tree import Text
 
 START = datetime(2018, 6, 25, tzinfo=UTC)
@@ -45,7 +45,7 @@ def known(function, *names):
     return lambda c: None if None in (x := [c[y] for y in names]) else function(*x)
 
 
-def random_array(chance, suffix, means):
+def random_array(chance, suffix, execution):
     kinds = chance.sample(sorted(LABELS), chance.randint(1, 2 if suffix else 3))
     some = {x + suffix: chance.sample(LABELS[x], chance.randint(1, 4)) for x in kinds}
     filled, nulls = chance.choice([0.6, 1]), chance.choice([0, 0.3])
@@ -68,7 +68,7 @@ def random_array(chance, suffix, means):
         dims[x] = list(range(low, high + 1))
         words[words.index(x)] = f"{x}={low}:{high},{chance.randint(1, 3)},0"
     table = pa.Table.from_pylist(cells, pa.schema(types))
-    array = sources.from_rows(table.to_reader(3), f"[{', '.join(words)}]", means)
+    array = sources.from_table(table.to_reader(3), f"[{', '.join(words)}]", execution)
     return array, naive.Cells(dims, cells)
 
 
@@ -187,8 +187,8 @@ class Queries:
             self.step("redimension", [schema], naive.redimension(self.a, self.names, dims))
 
 
-def assert_cells(array, means, expected):
-    found = pa.Table.from_batches(*reversed(to_rows.read(array, means))).to_pylist()
+def assert_cells(array, execution, expected):
+    found = pa.Table.from_batches(*reversed(to_rows.read(array, execution))).to_pylist()
     assert array.axes == list(expected.dims)
     assert list(array.shape) == [len(x) for x in expected.dims.values()]
     ours, theirs = (
@@ -204,33 +204,33 @@ def assert_cells(array, means, expected):
 def check(seed, monkeypatch, folder, mode):
     chance = random.Random(seed)
     monkeypatch.setattr(
-        model, "CHUNK_CELLS", chance.choice([2, 3, 5, 8, 20, 1000][2 * (mode == "dask") :])
+        chunking, "CHUNK_CELLS", chance.choice([2, 3, 5, 8, 20, 1000][2 * (mode == "dask") :])
     )
     monkeypatch.setattr(plans, "SMALL", chance.choice([0, 1000]))
     if chance.random() < 0.3:
-        monkeypatch.setattr(Means, "holds", lambda self, size: False)
-    means = Means(scratch=folder, mode=mode)
-    with means.stack:
-        (a, cells_a), (b, cells_b) = (random_array(chance, x, means) for x in ("", "2"))
+        monkeypatch.setattr(Execution, "fits_in_memory", lambda self, size: False)
+    execution = Execution(scratch=folder, mode=mode)
+    with execution.stack:
+        (a, cells_a), (b, cells_b) = (random_array(chance, x, execution) for x in ("", "2"))
         if chance.random() < 0.1:
             a = from_xarray.from_xarray(
-                to_xarray.to_xarray(a.changed(means=means), lazy=chance.random() < 0.5)
+                to_xarray.to_xarray(a.changed(execution=execution), lazy=chance.random() < 0.5)
             )
         query = Queries(chance, cells_a, cells_b)
         for operator in chance.choices(sorted(afl.FORMS), k=chance.randint(1, 4)):
             if query.a is not None:
                 getattr(query, operator)()
         print(query.text)
-        run = afl.Query(Text(query.text), lambda name, at: {"A": a, "B": b}[name], means).run
+        run = afl.Query(Text(query.text), lambda name, at: {"A": a, "B": b}[name], execution).run
         if query.a is None:
             with pytest.raises(InputError, match=r"several rows|missing values"):
                 run()
         else:
-            result = run().changed(means=means)
-            assert_cells(result, means, query.a)
+            result = run().changed(execution=execution)
+            assert_cells(result, execution, query.a)
             if chance.random() < 0.2:
                 dataset = to_xarray.to_xarray(result, lazy=chance.random() < 0.5).compute()
-                assert_cells(from_xarray.from_xarray(dataset), means, query.a)
+                assert_cells(from_xarray.from_xarray(dataset), execution, query.a)
     assert not list(folder.iterdir())
 
 

@@ -23,7 +23,7 @@ from cells import PLAIN
 from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, StorageError, UsageError
 from omicwb.polystore import arrays, query
-from omicwb.polystore.arrays import model, plans
+from omicwb.polystore.arrays import chunking, plans
 from omicwb.polystore.arrays.convert import to_xarray
 
 MOMENTS = st.datetimes(datetime(1700, 1, 1), datetime(2200, 1, 1))
@@ -44,9 +44,9 @@ def lake(tmp_path):
 @pytest.fixture
 def large(monkeypatch):
     """A few hundred cells take every path that a billion would."""
-    monkeypatch.setattr(model, "CHUNK_CELLS", 24)
+    monkeypatch.setattr(chunking, "CHUNK_CELLS", 24)
     monkeypatch.setattr(plans, "SMALL", 10)
-    monkeypatch.setattr(plans.Means, "holds", lambda self, size: False)
+    monkeypatch.setattr(plans.Execution, "fits_in_memory", lambda self, size: False)
 
 
 def grid():
@@ -91,7 +91,7 @@ def tables(draw):
 def test_types_and_nulls_survive_xarray_and_zarr(tmp_path_factory, table, chunk, gaps):
     lake, schema = ow.Lake(tmp_path_factory.mktemp("lake")), "[i=-3:9]" if gaps else None
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(model, "CHUNK_CELLS", chunk * (1 + gaps))
+        patch.setattr(chunking, "CHUNK_CELLS", chunk * (1 + gaps))
         dataset = arrays.from_table(table, schema)
         stored = arrays.save(lake, dataset, "project.a")
         opened = arrays.open(lake, "project.a")
@@ -186,7 +186,7 @@ def test_scratch_lasts_as_long_as_a_lazy_result(tmp_path, large):
 
 
 def test_on_s3_and_a_cluster(bucket, client, large, tmp_path, monkeypatch):
-    monkeypatch.setattr(model, "CHUNK_CELLS", 30)
+    monkeypatch.setattr(chunking, "CHUNK_CELLS", 30)
     lake = ow.Lake(f"{bucket}/lake")
     grid()[["cells"]].drop_vars(["depth", "site", "time"]).to_netcdf(
         tmp_path / "a.nc", engine="h5netcdf"

@@ -377,7 +377,7 @@ def test_casts_keep_every_value(tmp_path_factory, unit, zone, cells):
 
 
 def test_the_stored_format(tmp_path):
-    stream = streams.open(Path(__file__).with_name("stream-1"), NAME)
+    stream = streams.open(Path(__file__).parent.with_name("stream-1"), NAME)
     assert stream.read()["n"].tolist() == [0, 100, 5, *range(100, 170)]
     assert (stream.late()["n"].tolist(), stream.offset("ctd")) == ([5], 3)
     assert manifest.read(stream.snapshot().table.url, 1).operation == "create"

@@ -18,7 +18,7 @@ from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, UsageError
 from omicwb.lake.fs import files
 from omicwb.polystore import spool, text
-from omicwb.polystore.text import snapshot
+from omicwb.polystore.fulltext import snapshot
 from support import ROOT, run_examples, zipped
 
 LOG = pd.DataFrame(

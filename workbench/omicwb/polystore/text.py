@@ -1,41 +1,27 @@
-"""The text island as plain Python calls."""
+"""The text island: index reports or rows, search their words, and scan ranges of their keys."""
 
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import as_list
-from omicwb.lake.arrow import frames
-from omicwb.lake.catalog import names
 from omicwb.lake.facade import Lake
 from omicwb.lake.fs import files
 from omicwb.lake.stored import Columns
-from omicwb.polystore.text import ranking, snapshot
-from omicwb.polystore.text.corpus import Shape
-from omicwb.polystore.text.snapshot import Snapshot
+from omicwb.polystore.fulltext import cells, ranking, snapshot
+from omicwb.polystore.fulltext.corpus import Shape
+from omicwb.polystore.fulltext.snapshot import Snapshot
+from omicwb.polystore.sources import rows_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from omicwb.lake.catalog.writer import Writer
-    from omicwb.lake.facade import Taxon
+__all__ = ["load", "open", "save", "scan", "search", "terms"]
 
 
 def open(lake: Any, name: str, scratch: files.PathLike | None = None) -> Snapshot:
-    """A text of the lake, with its `schema`, `skipped` files and `to_pandas()`."""
+    """Open a text of the lake, with its `schema`, `skipped` files and `to_pandas()`."""
     return Snapshot(Lake(lake).table(name), scratch)
-
-
-def _writer(
-    lake: Any,
-    name: str,
-    version: object = None,
-    taxon: "Taxon" = None,
-    force: bool = False,
-    owner: str | None = None,
-) -> "Writer":
-    names.refuse_loaded_zone(name)
-    return Lake(lake).writer(name, version, taxon, "replace" if force else "create", owner)
 
 
 def load(
@@ -58,17 +44,17 @@ def load(
     A report that cannot be read stops the load, unless `skip_bad`. `exclude` has globs of paths.
     `options` are `version`, `force` and `owner`.
     """
-    from omicwb.clusters.graphs.runner import Runner
-    from omicwb.polystore.text.reports import folders
+    from omicwb.clusters.graphs.runner import Runner  # which imports Dask
+    from omicwb.polystore.fulltext.reports import folders
 
-    found = folders.Folder(folder, as_list(exclude), encoding)
+    reports = folders.Folder(folder, as_list(exclude), encoding)
     shape = Shape.of(folders.SCHEMA, "path", ["name", "text"], stem)._replace(body="text")
     provenance = {
         "source": files.redact(files.resolve(os.fspath(folder))),
-        "skipped": found.skipped,
+        "skipped": reports.skipped,
     }
-    with _writer(lake, name, **options) as writer:
-        batches = found.batches(Runner.current(threads, memory, progress), skip_bad)
+    with snapshot.new_writer(Lake(lake), name, **options) as writer:
+        batches = reports.batches(Runner.current(threads, memory, progress), skip_bad)
         return snapshot.write(writer, shape, batches, provenance, scratch)
 
 
@@ -90,17 +76,12 @@ def save(
     `key` is the column that `scan` goes by, and `search` those to index: by default, all text.
     `stem` makes blooms match bloom. `options` are `version`, `force` and `owner`.
     """
-    from omicwb.lake import ingest
-    from omicwb.polystore.sources import rows_of
-
-    data = rows_of(lake, data, scratch, memory)
-    with _writer(lake, name, **options) as writer, frames.reading(data) as (schema, batches):
-        origin = ingest.lineage(data) | (provenance or {})
-        return snapshot.write(writer, Shape.of(schema, key, search, stem), batches, origin, scratch)
+    rows = rows_of(lake, data, scratch, memory)
+    return snapshot.save(Lake(lake), rows, name, key, search, stem, scratch, provenance, **options)
 
 
 def search(lake: Any, name: str, words: str, **options: Any) -> "pd.DataFrame":
-    """The rows that have the words, best first, with a `score` and a `snippet`.
+    """Find the rows that have the words, best first, with a `score` and a `snippet`.
 
     Options: `syntax` ("all", "any" or "fts5"), `limit`, `columns`, `snippet` (how many words)
     and `marks` (what goes before and after each match).
@@ -111,12 +92,16 @@ def search(lake: Any, name: str, words: str, **options: Any) -> "pd.DataFrame":
 def scan(
     lake: Any, name: str, start: Any = None, end: Any = None, prefix: str | None = None
 ) -> "pd.DataFrame":
-    """The cells from `start` to `end`, both included: each a key, or (row, family, qualifier)."""
-    from omicwb.polystore.text import cells
-
+    """Read the cells from `start` to `end` inclusive: each a key, or (row, family, qualifier)."""
     return cells.scan(open(lake, name), start, end, prefix).to_pandas()
 
 
 def terms(lake: Any, name: str, prefix: str = "") -> "pd.DataFrame":
-    """Each word of the index, with how many rows have it and how often."""
+    """List each word of the index, with how many rows have it and how often."""
     return ranking.terms(open(lake, name), prefix).to_pandas()
+
+
+import sys  # noqa  # SHIM
+from omicwb.polystore.fulltext import body, engine, index  # noqa  # SHIM
+
+sys.modules[f"{__name__}.engine"] = engine  # SHIM

@@ -79,7 +79,8 @@ def search(
     name: str, words: list[str], lake: str | None, output: str | None, force: bool, **settings: Any
 ) -> None:
     """Print the rows of NAME that have WORDS, best first. '"A phrase"' and prefix* work too."""
-    from omicwb.polystore.text import open, ranking
+    from omicwb.polystore.fulltext import ranking
+    from omicwb.polystore.text import open
 
     show.show(ranking.search(open(lake, name), " ".join(words), **settings), output, force)
 
@@ -94,7 +95,8 @@ def search(
 @options.force
 def scan(name: str, lake: str | None, output: str | None, force: bool, **settings: Any) -> None:
     """Print the cells of a range of keys."""
-    from omicwb.polystore.text import cells, open
+    from omicwb.polystore.fulltext import cells
+    from omicwb.polystore.text import open
 
     show.show(cells.scan(open(lake, name), **settings), output, force)
 
@@ -107,6 +109,7 @@ def scan(name: str, lake: str | None, output: str | None, force: bool, **setting
 @options.force
 def terms(name: str, lake: str | None, prefix: str | None, output: str | None, force: bool) -> None:
     """Print each word, with how many rows have it and how often."""
-    from omicwb.polystore.text import open, ranking
+    from omicwb.polystore.fulltext import ranking
+    from omicwb.polystore.text import open
 
     show.show(ranking.terms(open(lake, name), prefix or ""), output, force)

@@ -1,4 +1,7 @@
-"""The array island: xarray and Dask, stored as Zarr."""
+"""The array island: compute on cells along dimensions, with xarray and Dask, stored as Zarr.
+
+The rest of the polystore uses `engine`, and the planner also reads queries with `syntax`.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,87 +1,76 @@
-"""The array island, as `islands.Engine` asks. A value is an `Array`, or a user's Dataset."""
+"""Run the array island as an engine of the polystore. A value is an `Array` or a user's Dataset."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from omicwb.errors import UsageError
-from omicwb.polystore.arrays.convert import from_rows
-from omicwb.polystore.arrays.convert import to_rows as reader
+from omicwb.lake.stored import LakeTable
+from omicwb.polystore.arrays import sources, syntax
+from omicwb.polystore.arrays.convert import from_rows, to_rows
 from omicwb.polystore.arrays.model import Array
-from omicwb.polystore.arrays.plans import Means
+from omicwb.polystore.arrays.operators import afl, cellwise
+from omicwb.polystore.arrays.plans import Execution
 from omicwb.polystore.islands import Context, Inputs, Rows
 from omicwb.polystore.tree import Condition, Scope, Text
 
 if TYPE_CHECKING:
-    from omicwb.lake.stored import LakeTable
+    import xarray as xr
 
-KINDS = "array", "kmer-matrix"
-
-
-def _means(context: Context, mode: str | None = None) -> Means:
-    return Means(context.threads, context.memory, context.scratch, mode, stack=context)
+KINDS = sources.KINDS
 
 
-def as_array(value: Any) -> Array:
-    if isinstance(value, Array):
-        return value
-    from omicwb.polystore.arrays.convert.from_xarray import from_xarray
-
-    return from_xarray(value)
+def _execution(context: Context, mode: str | None = None) -> Execution:
+    return Execution(context.threads, context.memory, context.scratch, mode, stack=context)
 
 
-def open(stored: "LakeTable", context: Context | None = None) -> Array:
-    from omicwb.polystore.arrays.storage.zarr_reader import open_stored
+def open(stored: LakeTable, context: Context | None = None) -> Array:
+    """Open an array or a k-mer matrix of the lake."""
+    return sources.open_stored(stored)
 
-    if stored.kind == "array":
-        return open_stored(stored)
-    if stored.kind not in KINDS:
-        raise UsageError(f"{stored.id} is a {stored.kind}, not an array; see arrays.from_table")
-    from omicwb.kmers.samples.matrices import KmerMatrix
-    from omicwb.lake.store.table import Table
 
-    array = as_array(KmerMatrix(Table(stored.url, stored.manifest)).to_xarray())
-    return array.changed(needs=tuple(stored.files[:1]))
+def cells_between(stored: LakeTable, ends: Sequence[Any]) -> int:
+    """Count the cells that `between` takes of an array, given its lows and then its highs."""
+    array = sources.open_stored(stored)
+    return cellwise.between(array, afl.bounds_of(array, ends), Execution()).size
 
 
 def names(text: Text) -> list[str]:
-    from omicwb.polystore.arrays.operators import afl
-
+    """List the arrays that a query reads."""
     return list(dict.fromkeys(afl.names(text)))
 
 
 def run(scope: Scope, inputs: Inputs, context: Context) -> Array:
-    from omicwb.polystore.arrays.operators.afl import Query
-
-    means = _means(context, scope.options.get("mode"))
-    return (
-        Query(scope.text, lambda x, at: as_array(inputs(x, at)), means).run().changed(means=means)
-    )
+    """Make the array that a scope's operators describe. Most of it is computed when it is read."""
+    execution = _execution(context, scope.options.get("mode"))
+    query = afl.Query(scope.text, lambda name, at: sources.as_array(inputs(name, at)), execution)
+    return query.run().changed(execution=execution)
 
 
-def _is_plain(value: Any, kind: pa.DataType) -> bool:
-    """Whether every engine compares such a value with such a column in the same way."""
+def _compares_alike(value: Any, kind: pa.DataType) -> bool:
+    """Tell whether every engine compares such a value with such a column in the same way."""
     if pa.types.is_timestamp(kind) and kind.unit != "ns":
         return type(value) is datetime and bool(value.tzinfo) == bool(kind.tz)
-    if type(value) is int:
-        return bool(kind == pa.int64() and abs(value) < 1 << 63)
-    return type(value) is {pa.float64(): float, pa.string(): str}.get(kind) and value == value
+    if kind == pa.int64():
+        return type(value) is int and abs(value) <= syntax.INT64_MAX
+    if kind == pa.float64():
+        return type(value) is float and not math.isnan(value)
+    return kind == pa.string() and type(value) is str
 
 
-def _narrowed(array: Array, where: Sequence[Condition], means: Means) -> Array:
+def _narrowed(array: Array, where: Sequence[Condition], execution: Execution) -> Array:
     """Skip the chunks that tests of dimensions rule out."""
     for column, op, value in where:
         values = value if op == "in" else (value,)
         if column not in array.axes or op == "!=" or not values:
             continue
-        if all(_is_plain(x, array.attribute(column).type) for x in values):
-            from omicwb.polystore.arrays.operators.cellwise import between
-
-            bounds = None if "<" in op else min(values), None if ">" in op else max(values)
-            array = between(array, {array.axes.index(column): bounds}, means)
+        if all(_compares_alike(one, array.attribute(column).type) for one in values):
+            low = None if "<" in op else min(values)
+            high = None if ">" in op else max(values)
+            array = cellwise.between(array, {array.axes.index(column): (low, high)}, execution)
     return array
 
 
@@ -92,30 +81,39 @@ def read(
     columns: Sequence[str] | None = None,
     where: Sequence[Condition] = (),
 ) -> Iterator[Rows]:
-    array = as_array(value)
-    means, wanted = array.means or _means(context), {x.lower() for x in columns or ()}
-    chosen = [x for x in array.names if x.lower() in wanted]
-    is_known = chosen and wanted <= {x.lower() for x in chosen}
-    yield reader.read(_narrowed(array, where, means), means, chosen if is_known else None)
+    """Read a row for each cell that is not empty."""
+    array = sources.as_array(value)
+    execution = array.execution or _execution(context)
+    wanted = {name.lower() for name in columns or ()}
+    chosen = [name for name in array.names if name.lower() in wanted]
+    has_all = chosen and wanted <= {name.lower() for name in chosen}
+    yield to_rows.read(_narrowed(array, where, execution), execution, chosen if has_all else None)
+
+
+def to_dataset(value: Any) -> "xr.Dataset":
+    """Compute a value into memory, so that it outlives the scratch files of its query."""
+    if isinstance(value, Array):
+        value = sources.to_dataset(value, lazy=False if value.execution else None)
+    dataset: xr.Dataset = value.compute()
+    return dataset
 
 
 def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> tuple[Array, int]:
-    if schema is None:
-        return from_rows.build(rows.schema, rows, _means(context))
-    from omicwb.polystore.arrays.syntax import parse_schema
-
-    return from_rows.build(rows.schema, rows, _means(context), parse_schema(schema), schema)
+    """Make a temporary array of rows, and count the cells that they fill."""
+    spec = None if schema is None else syntax.parse_schema(schema)
+    return from_rows.build(rows.schema, rows, _execution(context), spec, schema or Text(""))
 
 
-def keep(value: Any, context: Context, name: str, **options: Any) -> "LakeTable":
+def keep(value: Any, context: Context, name: str, **options: Any) -> LakeTable:
     """Save a value with its dimensions and empty cells, which its rows do not tell."""
-    from omicwb.polystore.arrays.sources import store
-
-    array = as_array(value)
-    return store(context.lake, lambda: array, name, array.means or _means(context), **options)
+    array = sources.as_array(value)
+    execution = array.execution or _execution(context)
+    return sources.store(context.lake, lambda: array, name, execution, **options)
 
 
 def save(
     rows: pa.RecordBatchReader, schema: Text | None, context: Context, name: str, **options: Any
-) -> "LakeTable":
-    return keep(write(rows, schema, context)[0], context, name, **options)
+) -> LakeTable:
+    """Store rows in the lake as an array."""
+    array, _ = write(rows, schema, context)
+    return keep(array, context, name, **options)

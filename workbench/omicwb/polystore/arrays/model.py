@@ -1,35 +1,32 @@
-"""An array: what it is made of, and a way to plan the reading of any box of its cells."""
+"""Describe an array: what it is made of, and how to plan the reading of any box of its cells."""
 
 import bisect
 import copy
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from typing_extensions import override
 
-from omicwb.clusters import resources
+from omicwb.clusters.resources import Resources
 from omicwb.errors import UsageError
-from omicwb.polystore.arrays import blocks
+from omicwb.lake.arrow import frames
+from omicwb.polystore.arrays import blocks, chunking
 from omicwb.polystore.arrays.blocks import Block, Column, Pick, Region
-from omicwb.polystore.arrays.plans import SMALL, Means, Plan
+from omicwb.polystore.arrays.chunking import Edges, spans
+from omicwb.polystore.arrays.plans import SMALL, Execution, Plan
 
-if TYPE_CHECKING:
-    import xarray as xr
-
-CHUNK_CELLS = 1 << 20
-CHUNK_COPIES = 12  # how many times its size a chunk takes while it is made and written
-TEXT_BYTES = 80  # of a short text, which is a Python object while it is encoded
-CHUNK_ATTRIBUTES = 8  # an array with more has smaller chunks
-
-Edges = tuple[list[int], ...]
+MOST_NAMES_SHOWN = 30
+COPIES_WHILE_ASSEMBLED = 2
 
 
 class Dimension(NamedTuple):
-    """Its cells are numbered from `low`, unless a coordinate of its name labels them."""
+    """An axis, whose cells are numbered from `low` unless a coordinate of its name labels them."""
 
     name: str
     size: int
@@ -38,63 +35,33 @@ class Dimension(NamedTuple):
 
 @dataclass(frozen=True)
 class Attribute:
+    """The type of a value that each cell has. `notes` are xarray's `attrs`, such as units."""
+
     type: pa.DataType
     nullable: bool = True
     notes: Mapping[str, Any] = field(default_factory=dict)
 
 
-def chunk_cells(attributes: int) -> int:
-    return max(CHUNK_CELLS * CHUNK_ATTRIBUTES // max(attributes, CHUNK_ATTRIBUTES), 1)
-
-
-def cells_within(means: Means, types: Iterable[pa.DataType], attributes: int) -> int:
-    """Choose the cells of a chunk with values of these `types`, so that work on it fits memory."""
-    cell_bytes = sum(8 if pa.types.is_primitive(x) else TEXT_BYTES for x in types)
-    usual = chunk_cells(attributes)
-    if means.memory is None:
-        return usual
-    threads = means.threads or resources.given_cores()
-    spare = resources.size_in_bytes(means.memory) - resources.PROCESS_MEMORY
-    task_memory = max(spare // threads, resources.LEAST_TASK_MEMORY)
-    fitting = task_memory // (CHUNK_COPIES * max(cell_bytes, 8))
-    return max(min(usual, fitting), 1)
-
-
-def chunk_shape(
-    shape: Sequence[int], attributes: int, units: Sequence[int] = (), most: int | None = None
-) -> list[int]:
-    """Whole multiples of `units`, unless those are too large, filled from the last axis."""
-    most = most or chunk_cells(attributes)
-    steps = [max(min(x, y), 1) for x, y in zip(shape, units, strict=False)]
-    if not steps or math.prod(steps) > 4 * most:
-        steps = [1] * len(shape)
-    for axis in reversed(range(len(shape))):
-        steps[axis] = max(min(steps[axis] * max(most // math.prod(steps), 1), shape[axis]), 1)
-    return steps
-
-
-def edges_of(shape: Sequence[int], steps: Sequence[int]) -> Edges:
-    return tuple([0, *range(y, x, y), x] for x, y in zip(shape, steps, strict=True))
-
-
-def spans(edges: Sequence[int]) -> list[range]:
-    return [range(*pair) for pair in itertools.pairwise(edges)]
-
-
 def match(name: str, known: Iterable[str]) -> str | None:
-    """The name itself, or else the only one that differs from it just in case."""
-    found = [x for x in known if x.lower() == name.lower()]
-    return name if name in found else found[0] if len(found) == 1 else None
+    """Find the name itself, or else the only one that differs from it just in case."""
+    alike = [other for other in known if other.lower() == name.lower()]
+    if name in alike:
+        return name
+    return alike[0] if len(alike) == 1 else None
 
 
 def unused(name: str, taken: Iterable[str]) -> str:
-    taken = {x.lower() for x in taken}
-    tries = itertools.chain([name], (f"{name}_{x}" for x in itertools.count(2)))
-    return next(x for x in tries if x.lower() not in taken)
+    """Add a number to a name if it is taken, in any letter case."""
+    taken = {other.lower() for other in taken}
+    numbered = (f"{name}_{number}" for number in itertools.count(2))
+    return next(free for free in itertools.chain([name], numbered) if free.lower() not in taken)
 
 
 class Array:
-    """A coordinate is an array of one attribute over some of the dimensions."""
+    """Attributes over dimensions, computed from `sources` when a block is asked for.
+
+    A coordinate is itself an array, of one attribute over some of the dimensions.
+    """
 
     def __init__(
         self,
@@ -105,30 +72,44 @@ class Array:
         sparse: bool = False,
     ) -> None:
         self.dims, self.attributes = tuple(dims), dict(attributes)
-        self.shape = tuple(x.size for x in self.dims)
+        self.shape = tuple(dim.size for dim in self.dims)
         self.size = math.prod(self.shape)
-        self.edges = edges or edges_of(self.shape, chunk_shape(self.shape, len(attributes)))
-        self.sparse = sparse  # whether a cell may be empty
+        usual_chunk = chunking.chunk_shape(self.shape, len(attributes))
+        self.edges = edges or chunking.edges_of(self.shape, usual_chunk)
+        self.sparse = sparse
+        """Whether a cell may be empty."""
         first = sources[0] if sources else None
         self.coords: dict[str, Array] = dict(first.coords) if first else {}
         self.notes: dict[str, Any] = first.notes if first else {}
         self.aliases: dict[tuple[str, str], str] = first.aliases if first else {}
-        self.needs: tuple[str, ...] = tuple({y: 0 for x in sources for y in x.needs})
-        self.work: float = max([self.size, *(x.work for x in sources)])
-        self.means: Means | None = None  # what its query chose
+        """The column that each (alias of a joined array, name in that array) became."""
+        self.needs: tuple[str, ...] = tuple({url: 0 for source in sources for url in source.needs})
+        """The files that a worker must be able to see."""
+        self.work: float = max([self.size, *(source.work for source in sources)])
+        """The cells of the largest array that computing this one reads."""
+        self.execution: Execution | None = None
+        """What its query chose, if it is a query's result."""
 
     def block(self, plan: Plan, region: Region, names: Sequence[str]) -> Any:
         """Plan a `Block` of these attributes."""
         raise NotImplementedError
 
+    def to_xarray(self) -> Any:  # SHIM
+        """Convert it."""
+        import importlib
+
+        return importlib.import_module(f"{__package__}.engine").to_dataset(self)
+
     def changed(self, **fields: Any) -> Self:
+        """Copy the array, with other values for some fields."""
         other = copy.copy(self)
         vars(other).update(fields)
         return other
 
     @property
     def axes(self) -> list[str]:
-        return [x.name for x in self.dims]
+        """The names of its dimensions."""
+        return [dim.name for dim in self.dims]
 
     @property
     def names(self) -> list[str]:
@@ -137,61 +118,72 @@ class Array:
 
     @property
     def schema(self) -> pa.Schema:
+        """The schema of its rows."""
         return pa.schema(self.types(self.names).items())
 
     def find(self, *parts: str) -> str:
-        """The column that a user means by a name, which may follow the alias of an array."""
-        name = match(".".join(parts), self.names)
-        if name is None and len(parts) > 1:
-            alias = ".".join(parts[:-1]).lower()
-            known = {y: z for (x, y), z in self.aliases.items() if x == alias and z in self.names}
-            name = known.get(match(parts[-1], known) or "")
-        if name is None:
-            listed = ", ".join(self.names[:30]) + ", ..." * (len(self.names) > 30)
-            raise UsageError(f"the array has no {'.'.join(parts)}; it has {listed}")
-        return name
+        """Find the column that a user means by a name, which may follow the alias of an array."""
+        names = self.names
+        if (name := match(".".join(parts), names)) is not None:
+            return name
+        prefix = ".".join(parts[:-1]).lower()
+        aliased = {
+            old: new
+            for (alias, old), new in self.aliases.items()
+            if alias == prefix and new in names
+        }
+        if (name := match(parts[-1], aliased)) is not None:
+            return aliased[name]
+        if len(names) > MOST_NAMES_SHOWN:
+            names = [*names[:MOST_NAMES_SHOWN], "..."]
+        raise UsageError(f"the array has no {'.'.join(parts)}; it has {', '.join(names)}")
 
     def axis(self, *parts: str) -> int:
-        if (name := self.find(*parts)) not in self.axes:
+        """Find the number of the dimension that a user names."""
+        name = self.find(*parts)
+        if name not in self.axes:
             known = ", ".join(self.axes) or "none"
             raise UsageError(f"{name} is not a dimension (there are: {known}); see redimension")
         return self.axes.index(name)
 
+    def axes_of(self, coordinate: "Array") -> list[int]:
+        """Number the dimensions along which a coordinate lies."""
+        return [self.axes.index(name) for name in coordinate.axes]
+
     def coordinate(self, name: str) -> "Array":
+        """Give a coordinate, or the numbers of a dimension that has none."""
         return self.coords.get(name) or Numbers(self.dims[self.axes.index(name)])
 
     def attribute(self, name: str) -> Attribute:
+        """Describe any column of its rows."""
         return self.attributes.get(name) or next(iter(self.coordinate(name).attributes.values()))
 
     def types(self, names: Iterable[str]) -> dict[str, pa.DataType]:
-        return {x: self.attribute(x).type for x in names}
+        """Give the types of these columns."""
+        return {name: self.attribute(name).type for name in names}
 
     def regions(self) -> Iterator[Region]:
+        """List the chunks, in row-major order."""
         return itertools.product(*map(spans, self.edges))
 
     def cells(self, plan: Plan, region: Region, names: Iterable[str]) -> Any:
-        """As `block`, but `names` may include dimensions and coordinates."""
+        """Plan a `Block` whose columns may also be dimensions and coordinates."""
         names = list(dict.fromkeys(names))
-        block = self.block(plan, region, [x for x in names if x in self.attributes])
-        others = {x: self.coordinate(x) for x in names if x not in self.attributes}
-        axes = {x: [self.axes.index(z) for z in y.axes] for x, y in others.items()}
-        found = [
-            y.block(plan, tuple(region[z] for z in axes[x]), list(y.attributes))
-            for x, y in others.items()
-        ]
-        return plan.add(_widen, block, axes, *found) if others else block
-
-    def to_xarray(self) -> "xr.Dataset":
-        from omicwb.polystore.arrays.convert.to_xarray import to_xarray
-
-        # A query's result must not outlive its scratch files.
-        return to_xarray(self, False if self.means else None)
+        block = self.block(plan, region, [name for name in names if name in self.attributes])
+        axes, labels = {}, []
+        for name in names:
+            if name not in self.attributes:
+                coordinate = self.coordinate(name)
+                axes[name] = self.axes_of(coordinate)
+                own_region = tuple(region[axis] for axis in axes[name])
+                labels.append(coordinate.block(plan, own_region, list(coordinate.attributes)))
+        return plan.add(_add_coordinates, block, axes, *labels) if labels else block
 
 
-def _widen(block: Block, axes: dict[str, list[int]], *coordinates: Block) -> Block:
+def _add_coordinates(block: Block, axes: dict[str, list[int]], *coordinates: Block) -> Block:
     columns = dict(block.columns)
     for (name, along), coordinate in zip(axes.items(), coordinates, strict=True):
-        [columns[name]] = blocks.spread(coordinate, along, block.shape).columns.values()
+        [columns[name]] = blocks.broadcast(coordinate, along, block.shape).columns.values()
     return Block(block.shape, columns, block.present)
 
 
@@ -205,6 +197,7 @@ class Numbers(Array):
     def __init__(self, dim: Dimension) -> None:
         super().__init__([dim], {dim.name: Attribute(pa.int64(), False)})
 
+    @override
     def block(self, plan: Plan, region: Region, names: Sequence[str]) -> Any:
         return plan.add(_numbers, names[0], self.dims[0].low + region[0].start, len(region[0]))
 
@@ -213,41 +206,52 @@ def _same(block: Block) -> Block:
     return block
 
 
-class Held(Array):
-    """An array in this process's memory."""
+class InMemory(Array):
+    """An array in this process's memory. `notes` has those of each attribute."""
 
     def __init__(
-        self, dims: Iterable[Dimension], block: Block, like: Mapping[str, Attribute] | None = None
+        self, dims: Iterable[Dimension], block: Block, notes: Mapping[str, Any] | None = None
     ) -> None:
         attributes = {
-            x: Attribute(y.type, y.null_count > 0, like[x].notes if like and x in like else {})
-            for x, y in block.columns.items()
+            name: Attribute(column.type, column.null_count > 0, (notes or {}).get(name, {}))
+            for name, column in block.columns.items()
         }
         super().__init__(dims, attributes, sparse=block.present is not None)
         self.whole = block
 
+    @override
     def block(self, plan: Plan, region: Region, names: Sequence[str]) -> Any:
-        block = Block(self.shape, {x: self.whole.columns[x] for x in names}, self.whole.present)
-        return plan.add(_same, blocks.cut(block, region))
+        return plan.add(_same, blocks.cut(self.whole.select(names), region))
 
 
-def labels(dim: Dimension, column: Column) -> Held:
-    return Held([dim], Block((dim.size,), {dim.name: column}))
+def labels(dim: Dimension, column: Column) -> InMemory:
+    """Make the coordinate that labels a dimension."""
+    return InMemory([dim], Block((dim.size,), {dim.name: column}))
 
 
-def _pieces(edges: list[int], pick: Pick) -> Iterator[tuple[range, Pick, Pick]]:
-    """For each chunk that `pick` touches: its span, what is picked of it, and where that goes."""
+class _Overlap(NamedTuple):
+    """What a pick takes from one chunk along one axis, and where in the result that goes."""
+
+    chunk: range
+    taken: Pick
+    place: Pick
+
+
+def _overlaps(edges: list[int], pick: Pick) -> Iterator[_Overlap]:
     if isinstance(pick, range):
-        first, stop = bisect.bisect(edges, pick.start) - 1, bisect.bisect_left(edges, pick.stop)
-        for chunk in spans(edges[first : stop + 1]):
+        first = bisect.bisect(edges, pick.start) - 1
+        last = bisect.bisect_left(edges, pick.stop)
+        for chunk in spans(edges[first : last + 1]):
             low, high = max(chunk.start, pick.start), min(chunk.stop, pick.stop)
             if low < high:
-                yield chunk, *(range(low - x.start, high - x.start) for x in (chunk, pick))  # type: ignore[misc]
+                taken = range(low - chunk.start, high - chunk.start)
+                yield _Overlap(chunk, taken, range(low - pick.start, high - pick.start))
         return
-    holders = np.searchsorted(edges, pick, "right") - 1
-    for number in np.unique(holders[pick >= 0]):
-        places = np.flatnonzero(holders == number)
-        yield range(edges[number], edges[number + 1]), pick[places] - edges[number], places
+    chunk_numbers = np.searchsorted(edges, pick, "right") - 1
+    for number in np.unique(chunk_numbers[pick >= 0]):
+        places = np.flatnonzero(chunk_numbers == number)
+        chunk = range(edges[number], edges[number + 1])
+        yield _Overlap(chunk, pick[places] - chunk.start, places)
 
 
 def gather(
@@ -257,47 +261,57 @@ def gather(
     picks: Sequence[Pick],
     names: Sequence[str],
 ) -> Any:
-    """The cells at `picks`, from the chunks that `load` gives. A pick of -1 is an empty cell."""
-    shape, places, pieces = tuple(map(len, picks)), [], []
-    for piece in itertools.product(*map(_pieces, source.edges, picks)):
-        chunk, wanted, place = zip(*piece, strict=True) if piece else ((), (), ())
-        key = load, chunk, tuple(names)
-        block = plan.once(key, lambda: load(plan, chunk, names))  # noqa: B023
-        if all(isinstance(x, range) and x == y for x, y in zip(picks, chunk, strict=True)):
+    """Plan the cells at `picks`, from the chunks that `load` gives. At -1 a cell is empty."""
+    is_box = all(isinstance(pick, range) for pick in picks)
+    places, pieces = [], []
+    for overlaps in itertools.product(*map(_overlaps, source.edges, picks)):
+        chunk = tuple(overlap.chunk for overlap in overlaps)
+        block = plan.once((load, chunk, tuple(names)), functools.partial(load, plan, chunk, names))
+        if is_box and tuple(picks) == chunk:
             return block
-        places.append(place)
-        pieces.append(plan.add(blocks.cut, block, wanted))
-    return plan.add(blocks.assemble, shape, source.types(names), places, *pieces)
+        places.append(tuple(overlap.place for overlap in overlaps))
+        pieces.append(plan.add(blocks.cut, block, tuple(overlap.taken for overlap in overlaps)))
+    return plan.add(blocks.assemble, blocks.shape_of(picks), source.types(names), places, *pieces)
 
 
 class Chunked(Array):
     """An array that can only be read a whole chunk at a time."""
 
     def load(self, plan: Plan, chunk: Region, names: Sequence[str]) -> Any:
+        """Plan a `Block` of one whole chunk."""
         raise NotImplementedError
 
     def index(self, chunk: Region) -> tuple[int, ...]:
-        """The place in the grid of a chunk that has cells."""
-        return tuple(bisect.bisect(x, y.start) - 1 for x, y in zip(self.edges, chunk, strict=True))
+        """Find the place in the grid of a chunk that has cells."""
+        sides = zip(self.edges, chunk, strict=True)
+        return tuple(bisect.bisect(edges, span.start) - 1 for edges, span in sides)
 
+    @override
     def block(self, plan: Plan, region: Region, names: Sequence[str]) -> Any:
         return gather(plan, self, self.load, region, names)
 
 
-def hold(array: Array, means: Means) -> Held:
+def compute(array: Array, execution: Execution) -> InMemory:
     """Compute an array into memory."""
-    if isinstance(array, Held):
+    if isinstance(array, InMemory):
         return array
-    width = sum(blocks.raw_type(x.type).itemsize for x in array.attributes.values())
-    if array.size > SMALL and array.size * max(width, 1) * 2 > resources.given_memory():
-        raise UsageError(f"{array.size:,} cells do not fit in memory; save them, or read rows")
     names, regions = list(array.attributes), list(array.regions())
-    found = means.each(lambda x, y: array.block(x, y, names), regions, array.work, array.needs)
-    block = blocks.assemble(array.shape, array.types(names), regions, *found)
-    held = Held(array.dims, block, array.attributes)
-    return held.changed(coords=array.coords, notes=array.notes, aliases=array.aliases)
+    types = array.types(names)
+    cell_bytes = max(sum(blocks.raw_type(kind).itemsize for kind in types.values()), 1)
+    needed = array.size * cell_bytes * COPIES_WHILE_ASSEMBLED
+    # The whole was asked for, so it is the machine's memory that counts, and not `--memory`.
+    if array.size > SMALL and needed > Resources(threads=1).memory:
+        raise UsageError(f"{array.size:,} cells do not fit in memory; save them, or read rows")
+    chunks = execution.map(
+        lambda plan, region: array.block(plan, region, names), regions, array.work, array.needs
+    )
+    block = blocks.assemble(array.shape, types, regions, *chunks)
+    notes = {name: attribute.notes for name, attribute in array.attributes.items()}
+    result = InMemory(array.dims, block, notes)
+    return result.changed(coords=array.coords, notes=array.notes, aliases=array.aliases)
 
 
-def values_of(coordinate: Array, means: Means) -> pa.Array:
-    [column] = hold(coordinate, means).whole.columns.values()
-    return blocks.whole(column)
+def values_of(coordinate: Array, execution: Execution) -> pa.Array:
+    """Compute a coordinate's values."""
+    [column] = compute(coordinate, execution).whole.columns.values()
+    return frames.whole(column)

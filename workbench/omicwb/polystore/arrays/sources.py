@@ -1,40 +1,77 @@
-"""Arrays from wherever users have them, and into a lake."""
+"""Make arrays from wherever users have them, and store them in a lake.
+
+xarray is slow to import, so the modules that need it are imported when they are first used.
+"""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from omicwb.errors import InputError, UsageError
+from omicwb.lake import ingest
 from omicwb.lake.arrow import frames
-from omicwb.lake.catalog.names import Name, refuse_loaded_zone
-from omicwb.lake.facade import Lake, Taxon
+from omicwb.lake.store.names import Name, refuse_loaded_zone
+from omicwb.lake.catalog import Catalog, Taxon
 from omicwb.lake.fs import files
-from omicwb.lake.store import sample_sets
+from omicwb.lake.store.table import Table, committed
 from omicwb.lake.stored import LakeTable
-from omicwb.polystore.arrays import engine
-from omicwb.polystore.arrays.convert import from_rows as building
+from omicwb.polystore.arrays.convert import from_rows
 from omicwb.polystore.arrays.model import Array
-from omicwb.polystore.arrays.plans import Means
-from omicwb.polystore.arrays.storage import zarr_writer
+from omicwb.polystore.arrays.plans import Execution
+from omicwb.polystore.arrays.storage import zarr_reader, zarr_writer
+from omicwb.polystore.arrays.syntax import parse_schema
 from omicwb.polystore.tree import Text
 
+if TYPE_CHECKING:
+    import xarray as xr
+
+KINDS = "array", "kmer-matrix"
+"""The kinds of lake object that open as arrays."""
 _ARRAY_ENDINGS = ".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".zarr"
+_NETCDF_SIGNATURES = b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF"
 
 
-def from_rows(data: Any, schema: str | None, means: Means) -> Array:
-    from omicwb.polystore.arrays.syntax import parse_schema
+def as_array(value: Any) -> Array:
+    """Convert an xarray object, or leave an array as it is."""
+    if isinstance(value, Array):
+        return value
+    from omicwb.polystore.arrays.convert.from_xarray import from_xarray
 
+    return from_xarray(value)
+
+
+def to_dataset(array: Array, lazy: bool | None = None, exact: bool = False) -> "xr.Dataset":
+    """Convert an array to xarray. By default it is lazy, unless it is small or in memory."""
+    from omicwb.polystore.arrays.convert.to_xarray import to_xarray
+
+    return to_xarray(array, lazy, exact)
+
+
+def open_stored(stored: LakeTable) -> Array:
+    """Open an array or a k-mer matrix of a lake."""
+    if stored.kind == zarr_writer.KIND:
+        return zarr_reader.open_stored(stored)
+    if stored.kind not in KINDS:
+        raise UsageError(f"{stored.id} is a {stored.kind}, not an array; see arrays.from_table")
+    from omicwb.kmers.samples.matrices import KmerMatrix  # which imports Dask and pandas
+
+    array = as_array(KmerMatrix(Table(stored.url, stored.manifest)).to_xarray())
+    return array.changed(needs=tuple(stored.files[:1]))
+
+
+def from_table(data: Any, schema: str | None, execution: Execution) -> Array:
+    """Make a cell of each row of any table."""
     text = Text(schema or "")
     spec = parse_schema(text) if schema else None
     with frames.reading(data) as (given, batches):
         simple = frames.stored_schema(given)
-        return building.build(
-            simple, (frames.conform(x, simple) for x in batches), means, spec, text
-        )[0]
+        conformed = (frames.conform(batch, simple) for batch in batches)
+        array, _ = from_rows.build(simple, conformed, execution, spec, text)
+    return array
 
 
-def paths_of(given: files.PathLike | Sequence[files.PathLike]) -> list[str]:
-    """With patterns expanded. What matches nothing is left for its reader to explain."""
+def _expand(given: files.PathLike | Sequence[files.PathLike]) -> list[str]:
+    """Expand patterns. What matches nothing is left for its reader to explain."""
     paths = []
     for path in map(str, [given] if isinstance(given, str | os.PathLike) else given):
         with files.explained(f"read {path}", kind=InputError):
@@ -44,30 +81,32 @@ def paths_of(given: files.PathLike | Sequence[files.PathLike]) -> list[str]:
     return paths
 
 
-def _is_array(url: str) -> bool:
+def _is_array_file(url: str) -> bool:
     if url.lower().endswith(_ARRAY_ENDINGS) or files.is_folder(url):
         return True
     if not files.exists(url) or files.size(url) is None:  # a sheet of a workbook, or a pipe
         return False
     with files.open_read(url) as file:
-        return file.read(4) in (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
+        return file.read(len(_NETCDF_SIGNATURES[0])) in _NETCDF_SIGNATURES
 
 
-def opened(
-    paths: Sequence[str],
+def open_paths(
+    given: files.PathLike | Sequence[files.PathLike],
     variables: Sequence[str],
     group: str | None,
+    encoding: str | None,
     provenance: dict[str, Any],
-    means: Means,
-    encoding: str | None = None,
+    execution: Execution,
     **table_options: Any,
 ) -> Any:
-    """NetCDF, Zarr, a folder that omicwb wrote, or rows. `table_options` are for rows."""
+    """Open NetCDF, Zarr, a folder that omicwb wrote, or a table, and note it in `provenance`."""
+    paths = _expand(given)
     urls = list(map(files.resolve, paths))
-    provenance["source"] = files.redact(urls[0]) if len(urls) == 1 else [*map(files.redact, urls)]
+    shown = list(map(files.redact, urls))
+    provenance["source"] = shown[0] if len(shown) == 1 else shown
     with files.explained(f"read {paths[0]}", kind=InputError):
-        is_array = _is_array(urls[0])
-        table = sample_sets.committed(urls[0]) if files.is_folder(urls[0]) else None
+        is_array = _is_array_file(urls[0])
+        table = committed(urls[0]) if files.is_folder(urls[0]) else None
     if is_array and not table:
         from omicwb.polystore.arrays.storage.foreign_files import Choices, open_files
 
@@ -78,46 +117,41 @@ def opened(
         )
     if table:
         key = Name("project", os.path.basename(table.url), "", None)
-        return engine.open(LakeTable(key, table.url, table.manifest))
-    from omicwb.lake import ingest
-
-    rows = ingest.opened(paths[0], provenance, means.scratch, **table_options)
-    return means.stack.enter_context(rows)
-
-
-def reshaped(array: Array, schema: str | None, means: Means) -> Array:
-    from omicwb.polystore.arrays.syntax import parse_schema
-
-    if not schema:
-        return array
-    return building.redimension(array, parse_schema(Text(schema)), Text(schema), means)
+        return open_stored(LakeTable(key, table.url, table.manifest))
+    rows = ingest.opened(paths[0], provenance, execution.scratch, **table_options)
+    return execution.stack.enter_context(rows)
 
 
 def is_array_query(data: Any) -> bool:
-    """The rows of its result would not tell its dimensions."""
-    from omicwb.polystore.results import Result
-
-    return isinstance(data, Result) and getattr(data._source, "island", None) == "array"
+    """Tell whether this is the result of `bdarray`, whose rows would not tell its dimensions."""
+    return type(data).__name__ == "Result" and getattr(getattr(data, "_source", None), "island", None) == "array"  # SHIM
 
 
-def array_of(data: Any, means: Means, schema: str | None = None) -> Array:
-    """A Dataset, a DataArray, a k-mer matrix, an array of a lake, or any table."""
-    if isinstance(data, LakeTable) and data.kind in engine.KINDS:
-        data = engine.open(data)
-    elif type(data).__name__ == "KmerMatrix" or is_array_query(data):
-        data = data.to_xarray()
-    if isinstance(data, Array) or frames.is_from(data, "xarray"):
-        return reshaped(engine.as_array(data), schema, means)
+def array_of(data: Any, execution: Execution, schema: str | None = None) -> Array:
+    """Make an array of a Dataset, a DataArray, a k-mer matrix, a lake's array, or any table."""
     if isinstance(data, str | os.PathLike):
         raise UsageError(f"give an array and not the name {data}; arrays.open reads one")
-    return from_rows(data, schema, means)
+    if isinstance(data, LakeTable) and data.kind in KINDS:
+        data = open_stored(data)
+    elif type(data).__name__ == "KmerMatrix" or is_array_query(data):
+        data = data.to_xarray()
+    if not isinstance(data, Array) and not frames.is_from(data, "xarray"):
+        return from_table(data, schema, execution)
+    return redimension(as_array(data), schema, execution)
+
+
+def redimension(array: Array, schema: str | None, execution: Execution) -> Array:
+    """Give an array the dimensions and attributes of a schema, if there is one."""
+    if not schema:
+        return array
+    return from_rows.redimension(array, parse_schema(Text(schema)), Text(schema), execution)
 
 
 def store(
-    lake: Lake,
+    lake: Catalog,
     make: Callable[[], Array],
     name: str,
-    means: Means,
+    execution: Execution,
     *,
     version: object = None,
     taxon: Taxon = None,
@@ -125,7 +159,7 @@ def store(
     owner: str | None = None,
     provenance: Mapping[str, Any] | None = None,
 ) -> LakeTable:
-    """The array is made only once its name is known to be free."""
+    """Store an array, which is made only once its name is known to be free."""
     refuse_loaded_zone(name)
     with lake.writer(name, version, taxon, "replace" if force else "create", owner) as writer:
-        return zarr_writer.save(writer, make(), means, provenance or {})
+        return zarr_writer.save(writer, make(), execution, provenance or {})

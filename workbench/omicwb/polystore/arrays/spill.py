@@ -1,146 +1,167 @@
-"""Rows that may be too many for memory, and arrays whose chunks wait in scratch files."""
+"""Gather rows that may be too many for memory, and read arrays whose chunks wait in scratch."""
 
-import collections
 import contextlib
 import itertools
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from typing_extensions import override
 
+from omicwb.lake.arrow import frames
 from omicwb.lake.fs import files
-from omicwb.lake.scratch import checksummed, temporary
-from omicwb.polystore.arrays import blocks
+from omicwb.lake.scratch import spill, temporary
+from omicwb.lake.scratch.spill import SpilledBatch
+from omicwb.polystore.arrays import blocks, chunking
 from omicwb.polystore.arrays.blocks import Block, Region, Values
-from omicwb.polystore.arrays.model import Attribute, Chunked, Dimension, Edges, cells_within
-from omicwb.polystore.arrays.plans import Means, Plan
+from omicwb.polystore.arrays.chunking import Edges
+from omicwb.polystore.arrays.model import Array, Attribute, Chunked, Dimension, InMemory
+from omicwb.polystore.arrays.plans import Execution, Plan
 
-
-class Piece(NamedTuple):
-    """Where a batch is in a scratch file."""
-
-    url: str
-    start: int
-    size: int
-    checksum: int
-    schema: pa.Schema
-
-    def read(self) -> pa.RecordBatch:
-        data = pa.allocate_buffer(self.size)
-        with checksummed.using(self.url):
-            files.read_ranges([(self.url, self.start, memoryview(data).cast("B"))])
-        checksummed.check(self.url, checksummed.checksum(self.url, data) == self.checksum)
-        return pa.ipc.read_record_batch(data, self.schema)
+PLACE = "\0place"
+"""The column that gives a spilled row's flat place in its chunk."""
 
 
 class Folder:
-    """Lasts until the stack of its `Means` closes, or no array or graph here refers to it."""
+    """A scratch folder that lasts until its `Execution` ends, or nothing here refers to it."""
 
-    def __init__(self, means: Means) -> None:
-        stack, self._numbers = contextlib.ExitStack(), itertools.count()
-        parent = temporary.default_parent(means.scratch, None, means.runner())
+    def __init__(self, execution: Execution) -> None:
+        self._numbers = itertools.count()
+        stack = contextlib.ExitStack()
+        parent = temporary.default_parent(execution.scratch, None, execution.runner())
         self.url = stack.enter_context(temporary.scratch_folder(parent))
-        self.close = weakref.finalize(self, stack.close)
-        means.stack.callback(self.close)
+        execution.stack.callback(weakref.finalize(self, stack.close))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"url": self.url}
 
-    def write(self, batches: Iterable[pa.RecordBatch]) -> list[Piece]:
-        url, pieces, start = f"{self.url}/{next(self._numbers)}", [], 0
-        with checksummed.using(url), files.open_write(url) as file:
-            for batch in batches:
-                file.write(data := memoryview(batch.serialize()).cast("B"))
-                pieces.append(
-                    Piece(url, start, len(data), checksummed.checksum(url, data), batch.schema)
-                )
-                start += len(data)
-        return pieces
+    def write(self, batches: Iterable[pa.RecordBatch]) -> list[SpilledBatch]:
+        """Write batches to a new file."""
+        return spill.write_batches(f"{self.url}/{next(self._numbers)}", batches)
 
 
-def one_batch(table: pa.Table) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays(list(map(blocks.whole, table.columns)), schema=table.schema)
+def _one_batch(table: pa.Table) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(list(map(frames.whole, table.columns)), schema=table.schema)
 
 
-class Pile:
-    """Takes all of `batches`. `table` has them if they fit in memory, and else is None."""
+class RowBuffer:
+    """All the rows of `batches`: in `table` if they fit in memory, or else in scratch files."""
 
-    def __init__(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch], means: Means) -> None:
-        self.schema, self.means, self.bytes = schema, means, 0
-        self.nulls = dict.fromkeys(schema.names, False)
-        self.pieces: list[Piece] = []
-        self.edges = [0]
+    def __init__(
+        self, schema: pa.Schema, batches: Iterable[pa.RecordBatch], execution: Execution
+    ) -> None:
+        self.schema, self.execution = schema, execution
+        self.rows = self.bytes = 0
+        self.with_nulls: set[str] = set()
+        self._run_rows = chunking.cells_within(execution.resources, schema.types, len(schema))
+        self._spilled: list[SpilledBatch] = []
         self._folder: Folder | None = None
-        self.step = step = cells_within(means, schema.types, len(schema))
-        held: list[pa.RecordBatch] = []
-        rows = 0
+        pending: list[pa.RecordBatch] = []
         for batch in batches:
-            held.append(batch)
-            rows, self.bytes = rows + len(batch), self.bytes + batch.get_total_buffer_size()
-            if rows >= step and not means.holds(self.bytes):
-                table, rows = pa.Table.from_batches(held, schema), rows % step
-                self._spill(table[: len(table) - rows], step)
-                held = table[len(table) - rows :].to_batches()
-        self.table = pa.Table.from_batches(held, schema)
-        self.rows = self.edges[-1] + rows
-        if self.pieces:
-            self._spill(self.table, step)
+            pending.append(batch)
+            self.rows += len(batch)
+            self.bytes += batch.get_total_buffer_size()
+            pending_rows = self.rows - len(self._spilled) * self._run_rows
+            if pending_rows >= self._run_rows and not execution.fits_in_memory(self.bytes):
+                table = pa.Table.from_batches(pending, schema)
+                in_whole_runs = pending_rows - pending_rows % self._run_rows
+                self._spill(table[:in_whole_runs])
+                pending = table[in_whole_runs:].to_batches()
+        self.table = pa.Table.from_batches(pending, schema)
+        self._note_nulls(self.table)
+        if self._spilled:
+            self._spill(self.table)
             self.table = None
-        else:
-            self.nulls = {
-                x: y.null_count > 0 for x, y in zip(schema.names, self.table.columns, strict=True)
-            }
 
     @property
     def folder(self) -> Folder:
-        self._folder = self._folder or Folder(self.means)
+        """Its scratch folder, which is made when it is first needed."""
+        self._folder = self._folder or Folder(self.execution)
         return self._folder
 
-    def _spill(self, table: pa.Table, step: int) -> None:
-        for at in range(0, len(table), step):
-            batch = one_batch(table[at : at + step])
-            self.nulls = {x: y or batch[x].null_count > 0 for x, y in self.nulls.items()}
-            self.pieces += self.folder.write([batch])
-            self.edges.append(self.edges[-1] + len(batch))
+    def _note_nulls(self, table: pa.Table) -> None:
+        self.with_nulls.update(name for name in table.column_names if table[name].null_count)
+
+    def _cut(self, table: pa.Table) -> Iterator[pa.Table]:
+        return (table[at : at + self._run_rows] for at in range(0, len(table), self._run_rows))
+
+    def _spill(self, table: pa.Table) -> None:
+        self._note_nulls(table)
+        for run in self._cut(table):
+            self._spilled += self.folder.write([_one_batch(run)])
+
+    def attributes(self, without: Iterable[Dimension] = ()) -> dict[str, Attribute]:
+        """Describe the columns that are not these dimensions."""
+        axes = {dim.name for dim in without}
+        return {
+            field.name: Attribute(field.type, field.name in self.with_nulls)
+            for field in self.schema
+            if field.name not in axes
+        }
 
     def runs(self) -> Iterator[pa.Table]:
+        """Read the rows, as many at a time as a chunk has cells."""
         if self.table is None:
-            return (pa.Table.from_batches([x.read()]) for x in self.pieces)
-        return (self.table[at : at + self.step] for at in range(0, self.rows, self.step))
+            return (pa.Table.from_batches([spilled.read()]) for spilled in self._spilled)
+        return self._cut(self.table)
 
-    def deal(
+    def discard(self) -> None:
+        """Remove the files of rows that have been copied elsewhere."""
+        for spilled in self._spilled:
+            files.remove(spilled.url)
+
+    def numbered(self, dim: Dimension) -> Array:
+        """Make a cell of each row, in order."""
+        if self.table is not None:
+            columns = dict(zip(self.schema.names, self.table.columns, strict=True))
+            return InMemory([dim], Block((self.rows,), columns))
+        edges = chunking.edges_of([self.rows], [self._run_rows])
+        chunks = {number: [spilled] for number, spilled in enumerate(self._spilled)}
+        return Spilled([dim], edges, self.attributes(), self.folder, chunks, has_places=False)
+
+    def partition(
         self, route: Callable[[pa.Table], tuple[pa.Table, Values]]
-    ) -> tuple[dict[int, list[Piece]], collections.Counter[int]]:
-        """Move the rows into buckets. `route` gives a run's rows to keep, and the bucket of each.
-
-        Returns each bucket's pieces and its number of rows.
-        """
-        buckets, sizes = collections.defaultdict(list), collections.Counter[int]()
+    ) -> dict[int, list[SpilledBatch]]:
+        """Move the rows into chunks. `route` gives a run's new rows, and the chunk of each."""
+        chunks = defaultdict(list)
         for rows, numbers in map(route, self.runs()):
-            order = np.argsort(numbers.astype(np.min_scalar_type(numbers.max())), kind="stable")
-            batch, numbers = one_batch(rows).take(blocks.arrow(order)), numbers[order]
-            cuts = list(itertools.pairwise([0, *np.flatnonzero(np.diff(numbers)) + 1, len(order)]))
-            pieces = self.folder.write(batch[x:y] for x, y in cuts)
-            for piece, (start, stop) in zip(pieces, cuts, strict=True):
-                buckets[number := int(numbers[start])].append(piece)
-                sizes[number] += int(stop - start)
-        for piece in self.pieces:
-            files.remove(piece.url)
-        return buckets, sizes
+            batches = spill.partitioned(_one_batch(rows), numbers)
+            for number, spilled in zip(batches, self.folder.write(batches.values()), strict=True):
+                chunks[number].append(spilled)
+        self.discard()
+        return chunks
 
 
-def collect(pieces: Sequence[Piece], types: Mapping[str, pa.DataType]) -> Block:
-    batches = [x.read() for x in pieces]
-    columns = {x: blocks.joined([z[x] for z in batches], y) for x, y in types.items()}
+def read_rows(spilled: Sequence[SpilledBatch], types: Mapping[str, pa.DataType]) -> Block:
+    """Read these columns of spilled batches, end to end."""
+    batches = list(spill.read_batches(spilled))
+    columns = {
+        name: blocks.concatenate([batch[name] for batch in batches], kind)
+        for name, kind in types.items()
+    }
     return Block((sum(map(len, batches)),), columns)
 
 
-class Spilled(Chunked):
-    """Chunks are numbered in row-major order. `arrange` makes a block of a chunk's rows.
+def _load(
+    folder: Folder,  # so that a graph keeps the files
+    spilled: Sequence[SpilledBatch],
+    types: Mapping[str, pa.DataType],
+    shape: tuple[int, ...],
+) -> Block:
+    rows = read_rows(spilled, types)
+    if PLACE not in types:
+        return Block(shape, rows.columns)
+    places = blocks.raw(rows.columns.pop(PLACE))
+    return blocks.scatter(rows, places, shape)
 
-    It is given the rows, with the columns in `keys`, and the shape of the chunk.
+
+class Spilled(Chunked):
+    """An array in scratch files, whose chunks are numbered in row-major order.
+
+    Rows either have a `PLACE` column, or are their chunk's cells in order.
     """
 
     def __init__(
@@ -149,30 +170,18 @@ class Spilled(Chunked):
         edges: Edges,
         attributes: Mapping[str, Attribute],
         folder: Folder,
-        buckets: Mapping[int, Sequence[Piece]],
-        arrange: Callable[[Block, tuple[int, ...]], Block] | None = None,
-        keys: Mapping[str, pa.DataType] | None = None,
+        chunks: Mapping[int, Sequence[SpilledBatch]],
+        has_places: bool,
     ) -> None:
         super().__init__(dims, attributes, edges=edges)
-        self._folder, self._buckets, self._arrange = folder, buckets, arrange
-        self._keys, self.needs = dict(keys or {}), (folder.url,)
+        self._folder, self._chunks, self._has_places = folder, chunks, has_places
+        self.needs = (folder.url,)
 
+    @override
     def load(self, plan: Plan, chunk: Region, names: Sequence[str]) -> Any:
-        number = np.ravel_multi_index(self.index(chunk), [len(x) - 1 for x in self.edges])
-        pieces, shape = self._buckets.get(int(number), []), tuple(map(len, chunk))
-        types = self.types(names) | self._keys
-        return plan.add(_load, self._folder, pieces, types, self._arrange, shape, names)
-
-
-def _load(
-    folder: Folder,
-    pieces: Sequence[Piece],
-    types: Mapping[str, pa.DataType],
-    arrange: Callable[[Block, tuple[int, ...]], Block] | None,
-    shape: tuple[int, ...],
-    names: Sequence[str],
-) -> Block:
-    """It takes the `folder` so that a graph keeps the files."""
-    block = collect(pieces, types)
-    block = arrange(block, shape) if arrange else block
-    return Block(shape, {x: block.columns[x] for x in names}, block.present)
+        grid = [len(edges) - 1 for edges in self.edges]
+        spilled = self._chunks.get(int(np.ravel_multi_index(self.index(chunk), grid)), [])
+        types = self.types(names)
+        if self._has_places:
+            types[PLACE] = pa.int64()
+        return plan.add(_load, self._folder, spilled, types, blocks.shape_of(chunk))

@@ -1,4 +1,4 @@
-"""The grammar of AFL and of array schemas. Operators, functions and aggregates are all calls."""
+"""Parse AFL and array schemas. Operators, functions and aggregates are all calls."""
 
 import functools
 import re
@@ -9,6 +9,7 @@ import lark
 from omicwb.polystore.tree import Text
 
 MOST_LETTERS = 1_000_000
+INT64_MAX = (1 << 63) - 1
 
 GRAMMAR = r"""
 ?argument: any | schema
@@ -63,15 +64,25 @@ COMMENT.3: /--[^\n]*|\/\*.*?\*\//s
 
 
 class Node(NamedTuple):
-    """`op` is call, name, value, schema, star, as, asc, desc, or an operator such as `<`."""
+    """A piece of a query, which begins at the letter `at`.
+
+    `op` is call, name, value, schema, star, as, asc, desc, or an operator such as `<`.
+    """
 
     op: str
     args: tuple["Node", ...] = ()
     value: Any = None
     at: int = 0
 
+    @property
+    def dotted(self) -> str:
+        """The parts of a name, with dots between them."""
+        return ".".join(self.value)
+
 
 class Column(NamedTuple):
+    """An attribute as a schema declares it."""
+
     name: str
     at: int
     type: str | None = None
@@ -80,7 +91,10 @@ class Column(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """A bound of None comes from the data. A dimension without `numbered` has labels."""
+    """A dimension as a schema declares it, which has labels unless it is `numbered`.
+
+    A bound of None comes from the data.
+    """
 
     name: str
     at: int
@@ -91,22 +105,47 @@ class Axis(NamedTuple):
 
 
 class Schema(NamedTuple):
-    """Without `attributes`, they are all the columns that are not dimensions."""
+    """An array's schema. Without `attributes`, they are all columns that are not dimensions."""
 
     attributes: tuple[Column, ...] | None
     dims: tuple[Axis, ...]
 
 
 class _FaultError(Exception):
-    """Its arguments are a cause and a place."""
+    """A fault in the text. Its arguments are a cause and a place."""
+
+
+_CONSTANTS = {"null": None, "true": True, "false": False}
+_SYNONYMS = {"==": "=", "<>": "!="}
+_AXIS_NUMBERS = 4  # SciDB's later form is low:high:overlap:chunk
 
 
 def _unquoted(token: str) -> str:
-    return token[1:-1].replace(token[0] * 2, token[0]) if token[0] in "'\"" else str(token)
+    quote = token[0]
+    return token[1:-1].replace(quote * 2, quote) if quote in "'\"" else str(token)
+
+
+def _axes(items: tuple[Any, ...]) -> list[Axis]:
+    """Give each dimension the chunk length that follows it. The overlap after that is ignored."""
+    dims: list[Axis] = []
+    least: list[int] = []  # for each number that may still follow
+    for item in items:
+        if isinstance(item, Axis):
+            dims.append(item)
+            least = [1, 0]
+            continue
+        if not least or (item.value is not None and item.value < least[0]):
+            raise _FaultError("write a dimension as name=low:high,chunk,overlap", item.at)
+        is_chunk = least.pop(0) == 1
+        if is_chunk:
+            dims[-1] = dims[-1]._replace(chunk=item.value)
+    return dims
 
 
 @lark.v_args(inline=True)
 class _Builder(lark.Transformer[Any, Any]):
+    """Makes the node for each rule of the grammar."""
+
     def name(self, *parts: Any) -> Node:
         return Node("name", (), tuple(map(_unquoted, parts)), parts[0].start_pos)
 
@@ -114,9 +153,7 @@ class _Builder(lark.Transformer[Any, Any]):
         if token.type == "NUMBER":
             value: Any = int(token) if token.isdigit() else float(token)
         else:
-            value = {"null": None, "true": True, "false": False}.get(
-                token.lower(), _unquoted(token)
-            )
+            value = _CONSTANTS.get(token.lower(), _unquoted(token))
         return Node("value", (), value, token.start_pos)
 
     def call(self, word: Any, *args: Node) -> Node:
@@ -126,22 +163,22 @@ class _Builder(lark.Transformer[Any, Any]):
         return Node("star", at=token.start_pos)
 
     def alias(self, node: Node, _: Any, name: Node) -> Node:
-        return Node("as", (node,), ".".join(name.value), node.at)
+        return Node("as", (node,), name.dotted, node.at)
 
     def direction(self, node: Node, token: Any) -> Node:
         return Node(token.lower(), (node,), None, node.at)
 
     def chain(self, node: Node, *rest: Any) -> Node:
         for token, right in zip(rest[::2], rest[1::2], strict=True):
-            op = {"==": "=", "<>": "!="}.get(token, token.lower())
-            node = Node(op, (node, right), None, token.start_pos)
+            node = Node(_SYNONYMS.get(token, token.lower()), (node, right), None, token.start_pos)
         return node
 
     def prefix(self, token: Any, node: Node) -> Node:
+        if token == "+":
+            return node
         if token == "-" and node.op == "value" and type(node.value) in (int, float):
             return Node("value", (), -node.value, token.start_pos)
-        op = "negate" if token == "-" else "not"
-        return node if token == "+" else Node(op, (node,), None, token.start_pos)
+        return Node("negate" if token == "-" else "not", (node,), None, token.start_pos)
 
     def is_null(self, node: Node, token: Any, negation: Any, _: Any) -> Node:
         test = Node("call", (node,), "is_null", token.start_pos)
@@ -153,48 +190,41 @@ class _Builder(lark.Transformer[Any, Any]):
 
     def column(self, name: Node, kind: Any) -> Column:
         if kind is None:
-            return Column(".".join(name.value), name.at)
-        words = re.split(r"\b(not|null)\b", kind, maxsplit=1, flags=re.I)
-        ending = "".join(words[1:]).lower().split()
+            return Column(name.dotted, name.at)
+        type_name, *rest = re.split(r"\b(not|null)\b", kind, maxsplit=1, flags=re.I)
+        ending = "".join(rest).lower().split()
         if ending not in ([], ["null"], ["not", "null"]):
             raise _FaultError("a type may end only in null or not null", kind.start_pos)
-        required = "not" in ending
-        return Column(".".join(name.value), name.at, words[0].strip(), kind.start_pos, required)
+        return Column(name.dotted, name.at, type_name.strip(), kind.start_pos, "not" in ending)
 
     def columns(self, *columns: Column) -> tuple[Column, ...]:
         return columns
 
     def bound(self, *tokens: Any) -> Node:
         last = tokens[-1]
-        if last != "*" and not (last.isdigit() and int(last) < 1 << 63):
+        if last == "*":
+            return Node("value", (), None, last.start_pos)
+        if not last.isdigit() or int(last) > INT64_MAX:
             raise _FaultError("expected a 64-bit whole number, or *", last.start_pos)
-        value = None if last == "*" else int("".join(filter(None, tokens)))
-        return Node("value", (), value, last.start_pos)
+        return Node("value", (), int("".join(filter(None, tokens))), last.start_pos)
 
     def axis(self, name: Node, *bounds: Node | None) -> Axis:
-        # SciDB's later form is low:high:overlap:chunk.
-        low, high, _, chunk = [*(x and x.value for x in bounds), None, None, None, None][:4]
-        if len(bounds) > 4 or (low is not None and high is not None and low > high):
+        numbers = [bound and bound.value for bound in bounds] + [None] * _AXIS_NUMBERS
+        low, high, _, chunk = numbers[:_AXIS_NUMBERS]
+        is_reversed = low is not None and high is not None and low > high
+        if len(bounds) > _AXIS_NUMBERS or is_reversed:
             raise _FaultError("write a dimension as name=low:high, with low up to high", name.at)
-        return Axis(".".join(name.value), name.at, any(bounds), low, high, chunk)
+        return Axis(name.dotted, name.at, any(bounds), low, high, chunk)
 
     def schema(self, columns: tuple[Column, ...] | None, bracket: Any, *items: Any) -> Node:
-        dims: list[Axis] = []
-        numbers = 0
-        for item in items:
-            numbers = 0 if isinstance(item, Axis) else numbers + 1
-            if not numbers:
-                dims.append(item)
-            elif not dims or numbers > 2 or (item.value is not None and item.value < 2 - numbers):
-                raise _FaultError("write a dimension as name=low:high,chunk,overlap", item.at)
-            elif numbers == 1:
-                dims[-1] = dims[-1]._replace(chunk=item.value)
+        dims = _axes(items)
+        declared: list[Column | Axis] = [*(columns or ()), *dims]
         seen = set()
-        for name, at in [(x.name, x.at) for x in columns or ()] + [(x.name, x.at) for x in dims]:
-            if name in seen:
-                raise _FaultError(f"the schema names {name} twice", at)
-            seen.add(name)
-        at = (columns[0].at - 1) if columns else bracket.start_pos
+        for item in declared:
+            if item.name in seen:
+                raise _FaultError(f"the schema names {item.name} twice", item.at)
+            seen.add(item.name)
+        at = columns[0].at - 1 if columns else bracket.start_pos
         return Node("schema", (), Schema(columns, tuple(dims)), at)
 
 
@@ -208,8 +238,21 @@ def _parsed(text: str) -> Any:
     return _parser().parse(text)
 
 
+def _explain(error: lark.UnexpectedInput, text: str) -> tuple[str, int]:
+    """Give the cause and the place of a fault in the user's terms."""
+    token = getattr(error, "token", None)
+    if token is not None and token.type == "$END":
+        return "the text ends too soon; a bracket or a value is missing", len(text.rstrip())
+    at = error.pos_in_stream or 0
+    found = re.match(r"\w{1,40}|.", text[at:], re.S)
+    word = found[0] if found else ""
+    if word in "'\"" and word not in text[at + 1 :]:
+        return "this quote is not closed", at
+    return f"did not expect {word!r} here", at
+
+
 def parse(text: Text) -> Node:
-    """An array, an expression, a schema, or anything else that an operator takes."""
+    """Parse an array, an expression, a schema, or anything else that an operator takes."""
     if len(text.value) > MOST_LETTERS:
         raise text.error(f"the text is longer than {MOST_LETTERS:,} letters")
     try:
@@ -217,19 +260,12 @@ def parse(text: Text) -> Node:
     except _FaultError as error:
         raise text.error(*error.args) from None
     except lark.UnexpectedInput as error:
-        token, at = getattr(error, "token", None), error.pos_in_stream or 0
-        if token is not None and token.type == "$END":
-            cause = "the text ends too soon; a bracket or a value is missing"
-            raise text.error(cause, len(text.value.rstrip())) from None
-        word = re.match(r"\w{1,40}|.", text.value[at:], re.S)
-        found = word[0] if word else ""
-        is_open = found in "'\"" and found not in text.value[at + 1 :]
-        cause = "this quote is not closed" if is_open else f"did not expect {found!r} here"
-        raise text.error(cause, at) from None
+        raise text.error(*_explain(error, text.value)) from None
     return node
 
 
 def parse_schema(text: Text) -> Schema:
+    """Parse a schema such as `<salinity:double> [station=0:*, depth]`."""
     if not text.value.lstrip().startswith(("<", "[")) or "[" not in text.value:
         raise text.error("write an array's schema as <name:type, ...> [dimension=low:high, ...]")
     schema: Schema = parse(text).value

@@ -1,5 +1,5 @@
-"""The text and key-value island: ranked search by SQLite's FTS5, and ranges of keys."""
+"""Run the text and key-value island: ranked search by SQLite's FTS5, and ranges of keys.
 
-from omicwb.polystore.text.calls import load, open, save, scan, search, terms
-
-__all__ = ["load", "open", "save", "scan", "search", "terms"]
+Queries use `engine`, and the planner reads them with `body`. `polystore.text` and the commands
+store a text with `snapshot` and `reports`, search it with `ranking`, and scan it with `cells`.
+"""

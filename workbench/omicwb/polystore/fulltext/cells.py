@@ -12,7 +12,7 @@ from omicwb.errors import UsageError
 from omicwb.lake.arrow import frames
 from omicwb.lake.arrow.frames import from_numpy
 from omicwb.lake.export import row_files
-from omicwb.polystore.text.corpus import Corpus, Found, ends
+from omicwb.polystore.fulltext.corpus import Corpus, Found, ends
 from omicwb.polystore.tree import Condition
 
 

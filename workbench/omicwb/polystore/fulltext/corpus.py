@@ -18,7 +18,7 @@ from omicwb.lake.scratch.temporary import scratch_folder
 from omicwb.lake.stored import Columns
 from omicwb.polystore import spool
 from omicwb.polystore.islands import Rows
-from omicwb.polystore.text.index import TOKENIZER, Words
+from omicwb.polystore.fulltext.index import TOKENIZER, Words
 from omicwb.polystore.tree import Condition
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ import pyarrow as pa
 from omicwb.errors import UsageError
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore.islands import Context, Inputs, Rows
-from omicwb.polystore.text import body, calls, ranking
-from omicwb.polystore.text.corpus import Corpus, Found, Shape, Temporary
-from omicwb.polystore.text.index import SearchError
-from omicwb.polystore.text.snapshot import Snapshot
+from omicwb.polystore.fulltext import body, ranking, snapshot
+from omicwb.polystore.fulltext.corpus import Corpus, Found, Shape, Temporary
+from omicwb.polystore.fulltext.index import SearchError
+from omicwb.polystore.fulltext.snapshot import Snapshot
 from omicwb.polystore.tree import Condition, Scope, Text
 
 _FIELDS: dict[str, dict[str, Any]] = {
@@ -53,7 +53,7 @@ def _checked(text: Text, fields: dict[str, body.Item], kinds: dict[str, Any]) ->
 
 def _apply(op: str, corpus: Corpus, options: dict[str, Any]) -> Found:
     if op == "scan":
-        from omicwb.polystore.text import cells
+        from omicwb.polystore.fulltext import cells
 
         return cells.scan(corpus, **options)
     if op == "search":
@@ -119,4 +119,4 @@ def save(
 ) -> LakeTable:
     rows, key = _keyed(rows, schema)
     options = {"key": key, "scratch": context.scratch} | options
-    return calls.save(context.lake, rows, name, **options).stored
+    return snapshot.save(context.lake, rows, name, **options).stored

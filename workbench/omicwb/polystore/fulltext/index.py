@@ -14,7 +14,7 @@ import pyarrow as pa
 from omicwb.errors import StorageError, UsageError
 from omicwb.lake.arrow import frames
 from omicwb.lake.engine.connections import identifier, literal
-from omicwb.polystore.text import spelling
+from omicwb.polystore.fulltext import spelling
 
 log = logging.getLogger("omicwb")
 

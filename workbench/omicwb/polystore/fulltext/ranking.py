@@ -9,8 +9,8 @@ from omicwb.errors import UsageError
 from omicwb.lake.arrow import filters, frames
 from omicwb.lake.arrow.frames import from_numpy
 from omicwb.lake.stored import Columns
-from omicwb.polystore.text import index
-from omicwb.polystore.text.corpus import Corpus, Found, columns_in
+from omicwb.polystore.fulltext import index
+from omicwb.polystore.fulltext.corpus import Corpus, Found, columns_in
 from omicwb.polystore.tree import Condition
 
 

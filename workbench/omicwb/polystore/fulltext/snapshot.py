@@ -7,21 +7,21 @@ import shutil
 import sqlite3
 import urllib.parse
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from omicwb.errors import InputError, UsageError, refuse_newer
 from omicwb.lake.arrow import frames
+from omicwb.lake.catalog import Catalog, Taxon
+from omicwb.lake.catalog.lineage import lineage
+from omicwb.lake.catalog.writer import Writer
 from omicwb.lake.fs import files
-from omicwb.lake.store import parts, trees
+from omicwb.lake.store import names, parts, trees
 from omicwb.lake.store.table import PartFile
-from omicwb.lake.stored import LakeTable
-from omicwb.polystore.text import index
-from omicwb.polystore.text.corpus import Block, Corpus, Shape, index_folder
-
-if TYPE_CHECKING:
-    from omicwb.lake.catalog.writer import Writer
+from omicwb.lake.stored import Columns, LakeTable
+from omicwb.polystore.fulltext import index
+from omicwb.polystore.fulltext.corpus import Block, Corpus, Shape, index_folder
 
 KIND = "text"
 TEXT_VERSION = 1
@@ -73,9 +73,9 @@ class Snapshot(Corpus):
 
     @contextlib.contextmanager
     def blocks(self) -> Iterator[list[Block]]:
-        def read(at: int, names: list[str]) -> pa.Table:
-            rows = parquet.read_row_group(at, names, use_threads=False)
-            return frames.conform(rows, pa.schema(map(self.schema.field, names)))
+        def read(at: int, columns: list[str]) -> pa.Table:
+            rows = parquet.read_row_group(at, columns, use_threads=False)
+            return frames.conform(rows, pa.schema(map(self.schema.field, columns)))
 
         with self.stored.all_parts[0].open() as parquet:
             paths, key = [x.path for x in parquet.schema], self.shape.key
@@ -115,7 +115,7 @@ def _blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 def write(
-    writer: "Writer",
+    writer: Writer,
     shape: Shape,
     batches: Iterable[pa.RecordBatch],
     provenance: dict[str, Any],
@@ -156,3 +156,33 @@ def write(
         [rows, *others], shape.schema, kind=KIND, properties=facts, provenance=provenance
     )
     return Snapshot(stored, scratch)
+
+
+def new_writer(
+    lake: Catalog,
+    name: str,
+    version: object = None,
+    taxon: Taxon = None,
+    force: bool = False,
+    owner: str | None = None,
+) -> Writer:
+    """Begin a text under a name that is free, or that `force` replaces."""
+    names.refuse_loaded_zone(name)
+    return lake.writer(name, version, taxon, "replace" if force else "create", owner)
+
+
+def save(
+    lake: Catalog,
+    data: Any,
+    name: str,
+    key: str | None = None,
+    search: Columns = None,
+    stem: bool = False,
+    scratch: files.PathLike | None = None,
+    provenance: dict[str, Any] | None = None,
+    **options: Any,
+) -> Snapshot:
+    """Store any table of rows as a text. `options` are those of `new_writer`."""
+    with new_writer(lake, name, **options) as writer, frames.reading(data) as (schema, batches):
+        origin = lineage(data) | (provenance or {})
+        return write(writer, Shape.of(schema, key, search, stem), batches, origin, scratch)

@@ -13,8 +13,8 @@ from omicwb.lake.stored import LakeTable
 from omicwb.polystore import types
 from omicwb.polystore.islands import Context, Inputs, Rows
 from omicwb.polystore.spool import Spool
-from omicwb.polystore.streams import appends, calls, snapshot, times
-from omicwb.polystore.streams.calls import Call, plain
+from omicwb.polystore.streams import appends, procedures, snapshot, times
+from omicwb.polystore.streams.procedures import Call, plain
 from omicwb.polystore.streams.snapshot import Scan, Snapshot, Source, Spooled
 from omicwb.polystore.streams.times import ArgumentError
 from omicwb.polystore.streams.windows import Windows
@@ -26,7 +26,7 @@ def open(stored: LakeTable, context: Context) -> Snapshot:
 
 
 def names(text: Text) -> list[str]:
-    return [plain(calls.parse(text).arguments[0])]
+    return [plain(procedures.parse(text).arguments[0])]
 
 
 def _call(call: Call, source: Source, context: Context) -> Any:
@@ -48,7 +48,7 @@ def _call(call: Call, source: Source, context: Context) -> Any:
                 raise ArgumentError("only a stream in the lake has a status", call.arguments[0])
             return snapshot.status(source)
     spans = [times.span(plain(x)) for x in rest[: 1 + (call.procedure == "slide")]]
-    by = calls.split(calls.unwrapped(call.options["by"])) if "by" in given else []
+    by = procedures.split(procedures.unwrapped(call.options["by"])) if "by" in given else []
     where = call.options.get("where")
     return Windows(
         source,
@@ -80,7 +80,7 @@ def _pointing(text: Text, call: Call) -> Iterator[None]:
 
 
 def run(scope: Scope, inputs: Inputs, context: Context) -> Any:
-    call = calls.parse(scope.text)
+    call = procedures.parse(scope.text)
     name = call.arguments[0]
     source = inputs(plain(name), name.start - scope.text.start)
     with _pointing(scope.text, call):

@@ -1,65 +1,68 @@
-"""The Arrow writer: rows become cells. Casts and redimension both come here."""
+"""Turn Arrow rows into cells, for casts and for `redimension`."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from omicwb.errors import InputError
-from omicwb.polystore.arrays import blocks, model
+from omicwb.lake.scratch.spill import SpilledBatch
+from omicwb.polystore import types
+from omicwb.polystore.arrays import blocks, chunking, model
 from omicwb.polystore.arrays.blocks import Block, Column, Values
-from omicwb.polystore.arrays.model import Array, Attribute, Dimension, Held
-from omicwb.polystore.arrays.plans import Means
-from omicwb.polystore.arrays.spill import Piece, Pile, Spilled, collect
+from omicwb.polystore.arrays.convert import to_rows
+from omicwb.polystore.arrays.model import Array, Dimension, InMemory
+from omicwb.polystore.arrays.plans import Execution
+from omicwb.polystore.arrays.spill import PLACE, RowBuffer, Spilled, read_rows
+from omicwb.polystore.arrays.syntax import INT64_MAX, Axis, Schema
 from omicwb.polystore.tree import Text
-
-if TYPE_CHECKING:
-    from omicwb.polystore.arrays.syntax import Axis, Schema
 
 MOST_CELLS = 100_000_000
 MOST_CELLS_A_ROW = 100
 """An array is dense, so one past both limits is nearly all gaps, and probably a mistake."""
-PLACE = "\0place"
+INDEX_BYTES = 8  # for each cell, while rows are put in their places
 
 
-def _sources(spec: "Schema", given: list[str], text: Text, dropping: bool) -> dict[str, str]:
-    """The column that each attribute comes from, and each dimension that has one."""
-    names = [x.name for x in spec.dims] + [x.name for x in spec.attributes or ()]
-    found = {x: model.match(x, given) for x in names}
-    spare = [x for x in given if x not in found.values()]
-    lacking = [x for x in spec.attributes or () if not found[x.name]]
-    counted = [x for x in spec.dims if not found[x.name]]
+def _sources(spec: Schema, given: list[str], text: Text, dropping: bool) -> dict[str, str]:
+    """Find the column that each attribute comes from, and each dimension that has one."""
+    names = [axis.name for axis in spec.dims] + [column.name for column in spec.attributes or ()]
+    sources = {name: source for name in names if (source := model.match(name, given))}
+    spare = [name for name in given if name not in sources.values()]
+    lacking = [column for column in spec.attributes or () if column.name not in sources]
+    counters = [axis for axis in spec.dims if axis.name not in sources]
+    listed = f"the rows have {', '.join(given)}"
     if spec.attributes is None:
-        found |= {x: x for x in spare}
+        sources |= {name: name for name in spare}
     elif not dropping and len(spare) == len(lacking):
-        found |= {x.name: y for x, y in zip(lacking, spare, strict=True)}
-    elif lacking or not dropping:
-        cause = f"there is no {lacking[0].name}" if lacking else f"the schema lacks {spare[0]}"
-        at = lacking[0].at if lacking else counted[0].at if counted else 0
-        raise text.error(f"{cause}; the rows have {', '.join(given)}", at)
+        sources |= {column.name: name for column, name in zip(lacking, spare, strict=True)}
+    elif lacking:
+        raise text.error(f"there is no {lacking[0].name}; {listed}", lacking[0].at)
+    elif not dropping:
+        at = counters[0].at if counters else 0
+        raise text.error(f"the schema lacks {spare[0]}; {listed}", at)
     # Only bounds, or standing alone beside listed attributes, tell a row number from a slip.
-    for axis in counted:
-        if axis is not counted[0] or not (
-            axis.numbered or (len(spec.dims) == 1 and spec.attributes)
-        ):
-            cause = f"there is no {axis.name}; the rows have {', '.join(given)}"
-            raise text.error(f"{cause}, and one dimension such as i=0:* may number them", axis.at)
-    return {x: y for x, y in found.items() if y}
+    stands_alone = len(spec.dims) == 1 and spec.attributes
+    for axis in counters:
+        if axis is not counters[0] or not (axis.numbered or stands_alone):
+            remedy = "and one dimension such as i=0:* may number them"
+            raise text.error(f"there is no {axis.name}; {listed}, {remedy}", axis.at)
+    return {name: sources[name] for name in [*names, *spare] if name in sources}
 
 
 def _conformed(
     batches: Iterable[pa.RecordBatch], sources: Mapping[str, str], schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     for batch in batches:
-        columns = [blocks.without_nan(batch[x]) for x in sources.values()]
-        for at, field in enumerate(schema):
-            if columns[at].type != field.type:
-                from omicwb.polystore.types import exact
-
-                columns[at] = blocks.without_nan(exact(columns[at], field.type, field.name))
+        columns = []
+        for field in schema:
+            column = blocks.without_nan(batch[sources[field.name]])
+            if column.type != field.type:
+                column = blocks.without_nan(types.exact(column, field.type, field.name))
+            columns.append(column)
         yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
@@ -72,90 +75,78 @@ class _Scale:
     counts_rows: bool = False
 
     def positions(self, rows: pa.Table, first: int) -> Values:
-        import pyarrow.compute as pc
-
         if self.counts_rows:
             return np.arange(first, first + len(rows))
         if self.labels is None:
             numbers = blocks.raw(rows[self.dim.name]).astype(np.int64, copy=False)
             return numbers - self.dim.low if self.dim.low else numbers
-        return blocks.raw(pc.index_in(_label(rows[self.dim.name]), self.labels))
+        return blocks.raw(pc.index_in(_as_labels(rows[self.dim.name]), self.labels))
 
     def describe(self, at: int) -> str:
         return f"{self.dim.name}={self.dim.low + at if self.labels is None else self.labels[at]}"
 
 
-def _label(column: Column) -> Column:
-    """-0.0 and 0.0 are one label."""
+def _as_labels(column: Column) -> Column:
+    """Make -0.0 and 0.0 one label."""
     is_float = pa.types.is_floating(column.type)
     return blocks.arrow(blocks.raw(column) + 0, column.type) if is_float else column
 
 
-def _labelled(axis: "Axis", pile: Pile, text: Text) -> _Scale:
-    import pyarrow.compute as pc
-
-    kind = pile.schema.field(axis.name).type
+def _labelled_scale(axis: Axis, rows: RowBuffer, text: Text) -> _Scale:
+    kind = rows.schema.field(axis.name).type
     if pa.types.is_nested(kind):
         raise text.error(f"{axis.name} holds {kind}, which cannot label a dimension", axis.at)
-    found = [pc.unique(_label(x[axis.name])) for x in pile.runs()]
-    labels = pc.unique(blocks.joined(found, kind)).sort()
+    of_runs = [pc.unique(_as_labels(run[axis.name])) for run in rows.runs()]
+    labels = pc.unique(blocks.concatenate(of_runs, kind)).sort()
     if axis.high is not None and len(labels) > axis.high - (axis.low or 0) + 1:
         cause = f"{axis.name} has {len(labels):,} labels, more than its bounds allow"
         raise text.error(f"{cause}; write it without bounds", axis.at, InputError)
     return _Scale(Dimension(axis.name, len(labels)), labels)
 
 
-def _scale(axis: "Axis", pile: Pile, text: Text) -> _Scale:
-    if counts_rows := axis.name not in pile.nulls:
+def _extent(axis: Axis, rows: RowBuffer) -> tuple[int, int]:
+    """Find the least and the greatest number along a dimension."""
+    if not rows.rows:
+        least = axis.low or min(axis.high or 0, 0)
+        return least, least - 1
+    ends = []
+    for run in rows.runs():
+        numbers = blocks.raw(run[axis.name])
+        ends += [int(numbers.min()), int(numbers.max())]
+    return min(ends), max(ends)
+
+
+def _scale(axis: Axis, rows: RowBuffer, text: Text) -> _Scale:
+    counts_rows = axis.name not in rows.schema.names
+    if counts_rows:
         least = axis.low or 0
-        most = least + pile.rows - 1
-    elif pile.nulls[axis.name]:
+        most = least + rows.rows - 1
+    elif axis.name in rows.with_nulls:
         cause = f"{axis.name} has missing values, and such rows have no cell; filter them out first"
         raise text.error(cause, axis.at, InputError)
-    elif not axis.numbered or not pa.types.is_integer(pile.schema.field(axis.name).type):
-        return _labelled(axis, pile, text)
+    elif axis.numbered and pa.types.is_integer(rows.schema.field(axis.name).type):
+        least, most = _extent(axis, rows)
     else:
-        ends = [
-            (int(x.min()), int(x.max())) for y in pile.runs() for x in [blocks.raw(y[axis.name])]
-        ]
-        least = min((x for x, _ in ends), default=axis.low or min(axis.high or 0, 0))
-        most = max((x for _, x in ends), default=least - 1)
+        return _labelled_scale(axis, rows, text)
     low = least if axis.low is None else axis.low
     high = max(most, low - 1) if axis.high is None else axis.high
-    if least < low or most > min(high, (1 << 63) - 1):
+    if least < low or most > min(high, INT64_MAX):
         cause = f"{axis.name} goes from {least} to {most}, which is outside its bounds"
         raise text.error(f"{cause}; widen them, or write *:*", axis.at, InputError)
     return _Scale(Dimension(axis.name, high - low + 1, low), counts_rows=counts_rows)
 
 
-def numbered(pile: Pile, dim: Dimension) -> Array:
-    """A cell for each row, in order."""
-    if pile.table is not None:
-        return Held(
-            [dim], Block((pile.rows,), dict(zip(pile.nulls, pile.table.columns, strict=True)))
-        )
-    buckets = {at: [piece] for at, piece in enumerate(pile.pieces)}
-    return Spilled([dim], (pile.edges,), attributes_of(pile), pile.folder, buckets)
-
-
-def attributes_of(pile: Pile, dims: Sequence[Dimension] = ()) -> dict[str, Attribute]:
-    names = {x.name for x in dims}
-    return {
-        x.name: Attribute(x.type, pile.nulls[x.name]) for x in pile.schema if x.name not in names
-    }
-
-
-def _repeated(places: Values) -> int | None:
+def _repeated_place(places: Values) -> int | None:
     counts = np.bincount(places, minlength=1)
     return int(counts.argmax()) if counts.max() > 1 else None
 
 
-def _repeated_in(pieces: Sequence[Piece]) -> int | None:
-    return _repeated(blocks.raw(collect(pieces, {PLACE: pa.int64()}).columns[PLACE]))
+def _repeated_place_in(spilled: Sequence[SpilledBatch]) -> int | None:
+    return _repeated_place(blocks.raw(read_rows(spilled, {PLACE: pa.int64()}).columns[PLACE]))
 
 
-def _collide(scales: Sequence[_Scale], cell: Iterable[Any]) -> NoReturn:
-    place = ", ".join(x.describe(int(y)) for x, y in zip(scales, cell, strict=True))
+def _refuse_collision(scales: Sequence[_Scale], cell: Iterable[Any]) -> NoReturn:
+    place = ", ".join(scale.describe(int(at)) for scale, at in zip(scales, cell, strict=True))
     raise InputError(
         f"several rows fall in the cell {place}; add a dimension that tells them apart, or"
         " aggregate them first"
@@ -163,6 +154,7 @@ def _collide(scales: Sequence[_Scale], cell: Iterable[Any]) -> NoReturn:
 
 
 def _flat(positions: Iterable[Values], sizes: Iterable[Any]) -> Values:
+    """Compute row-major places. A size may differ from row to row, as chunks at the edges do."""
     (flat, _), *rest = zip(positions, sizes, strict=True)
     for inner, size in rest:
         flat = flat.astype(np.int64, copy=False) * size
@@ -170,121 +162,122 @@ def _flat(positions: Iterable[Values], sizes: Iterable[Any]) -> Values:
     return flat.astype(np.int64, copy=False)
 
 
-def _in_memory(table: pa.Table, scales: Sequence[_Scale], names: Iterable[str]) -> Array:
-    shape = tuple(x.dim.size for x in scales)
-    places = _flat((x.positions(table, 0) for x in scales), shape)
-    block = Block(shape, {x: table[x] for x in names})
+def _place_in_memory(rows: RowBuffer, scales: Sequence[_Scale]) -> Array:
+    dims = [scale.dim for scale in scales]
+    shape = tuple(dim.size for dim in dims)
+    attributes = rows.attributes(without=dims)
+    places = _flat((scale.positions(rows.table, 0) for scale in scales), shape)
+    block = Block(shape, {name: rows.table[name] for name in attributes})
     if len(places) != block.size or not (places[1:] > places[:-1]).all():
         block = blocks.scatter(block, places, shape)
-    if block.count < len(table):
-        _collide(scales, np.unravel_index(_repeated(places) or 0, shape))
-    return Held([x.dim for x in scales], block)
+    if block.count < rows.rows:
+        _refuse_collision(scales, np.unravel_index(_repeated_place(places) or 0, shape))
+    return InMemory(dims, block).changed(attributes=attributes)  # as gaps are not nulls
 
 
-def _scatter(rows: Block, shape: tuple[int, ...]) -> Block:
-    return blocks.scatter(rows, blocks.raw(rows.columns.pop(PLACE)), shape)
+def _place_in_scratch(rows: RowBuffer, scales: Sequence[_Scale], units: Sequence[int]) -> Array:
+    dims = [scale.dim for scale in scales]
+    shape = [dim.size for dim in dims]
+    attributes = rows.attributes(without=dims)
+    most = chunking.cells_within(rows.execution.resources, rows.schema.types, len(attributes))
+    steps = chunking.chunk_shape(shape, len(attributes), units, most)
+    edges = chunking.edges_of(shape, steps)
+    lengths = [np.diff(own_edges) for own_edges in edges]
+    grid = list(map(len, lengths))
+    routed = 0
 
+    def chunk_sides(index: Iterable[Any]) -> list[Any]:
+        return [own_lengths[at] for own_lengths, at in zip(lengths, index, strict=True)]
 
-def _in_scratch(pile: Pile, scales: Sequence[_Scale], units: Sequence[int]) -> Array:
-    dims, shape = [x.dim for x in scales], [x.dim.size for x in scales]
-    attributes = attributes_of(pile, dims)
-    most = model.cells_within(pile.means, pile.schema.types, len(attributes))
-    steps = model.chunk_shape(shape, len(attributes), units, most)
-    edges, first = model.edges_of(shape, steps), 0
-    grid = [len(x) - 1 for x in edges]
+    def route(run: pa.Table) -> tuple[pa.Table, Values]:
+        nonlocal routed
+        positions = (scale.positions(run, routed) for scale in scales)
+        index, within = zip(*map(np.divmod, positions, steps), strict=True)
+        routed += len(run)
+        places = blocks.arrow(_flat(within, chunk_sides(index)))
+        return run.select(list(attributes)).append_column(PLACE, places), _flat(index, grid)
 
-    def route(rows: pa.Table) -> tuple[pa.Table, Values]:
-        nonlocal first
-        split = (np.divmod(x.positions(rows, first), y) for x, y in zip(scales, steps, strict=True))
-        chunks, inner = zip(*split, strict=True)
-        places = _flat(inner, (np.diff(x)[y] for x, y in zip(edges, chunks, strict=True)))
-        first += len(rows)
-        kept = rows.select(list(attributes)).append_column(PLACE, blocks.arrow(places))
-        return kept, _flat(chunks, grid)
-
-    buckets, _ = pile.deal(route)
-    folder = pile.folder
-    checks = pile.means.each(
-        lambda plan, x: plan.add(_repeated_in, x),
-        buckets.values(),
-        pile.rows,
-        [folder.url],
+    chunks = rows.partition(route)
+    repeats = rows.execution.map(
+        lambda plan, spilled: plan.add(_repeated_place_in, spilled),
+        chunks.values(),
+        rows.rows,
+        [rows.folder.url],
         "Checking",
     )
-    for number, place in zip(buckets, checks, strict=True):
+    for number, place in zip(chunks, repeats, strict=True):
         if place is not None:
-            chunk = [
-                x[y : y + 2] for x, y in zip(edges, np.unravel_index(number, grid), strict=True)
-            ]
-            inner = np.unravel_index(place, [y - x for x, y in chunk])
-            _collide(scales, (x[0] + y for x, y in zip(chunk, inner, strict=True)))
-    array = Spilled(dims, edges, attributes, folder, buckets, _scatter, {PLACE: pa.int64()})
-    return array.changed(sparse=pile.rows < array.size)
+            index = np.unravel_index(number, grid)
+            within = np.unravel_index(place, chunk_sides(index))
+            _refuse_collision(scales, np.multiply(index, steps) + within)
+    array = Spilled(dims, edges, attributes, rows.folder, chunks, has_places=True)
+    return array.changed(sparse=rows.rows < array.size)
 
 
-def _placed(pile: Pile, spec: "Schema", text: Text) -> Array:
-    scales = [_scale(x, pile, text) for x in spec.dims]
-    cells = math.prod(x.dim.size for x in scales)
-    if len(scales) == 1 and scales[0].counts_rows and cells == pile.rows:
-        return numbered(pile, scales[0].dim)
-    if max(cells, *(x.dim.size for x in scales)) > max(MOST_CELLS, MOST_CELLS_A_ROW * pile.rows):
-        sizes = " by ".join(f"{x.dim.size:,} {x.dim.name}" for x in scales)
-        cause = f"{sizes} are too many cells for {pile.rows:,} rows"
+def _place(rows: RowBuffer, spec: Schema, text: Text) -> Array:
+    scales = [_scale(axis, rows, text) for axis in spec.dims]
+    sizes = [scale.dim.size for scale in scales]
+    cells = math.prod(sizes)
+    if len(scales) == 1 and scales[0].counts_rows and cells == rows.rows:
+        return rows.numbered(scales[0].dim)
+    if max(cells, *sizes) > max(MOST_CELLS, MOST_CELLS_A_ROW * rows.rows):
+        shown = " by ".join(f"{scale.dim.size:,} {scale.dim.name}" for scale in scales)
+        cause = f"{shown} are too many cells for {rows.rows:,} rows"
         remedy = "use fewer dimensions, or leave out bounds so that only labels in use get cells"
         raise text.error(f"{cause}; {remedy}", spec.dims[0].at, InputError)
-    if pile.table is not None and pile.means.holds(cells * (8 + pile.bytes / max(pile.rows, 1))):
-        array = _in_memory(pile.table, scales, attributes_of(pile, [x.dim for x in scales]))
-        array.attributes = attributes_of(pile, array.dims)  # gaps are not nulls
+    cell_bytes = INDEX_BYTES + rows.bytes / max(rows.rows, 1)
+    if rows.table is not None and rows.execution.fits_in_memory(cells * cell_bytes):
+        array = _place_in_memory(rows, scales)
     else:
-        array = _in_scratch(pile, scales, [x.chunk or 1 for x in spec.dims])
-    array.coords = {
-        x.dim.name: model.labels(x.dim, x.labels) for x in scales if x.labels is not None
-    }
+        array = _place_in_scratch(rows, scales, [axis.chunk or 1 for axis in spec.dims])
+    for scale in scales:
+        if scale.labels is not None:
+            array.coords[scale.dim.name] = model.labels(scale.dim, scale.labels)
     return array
 
 
 def build(
     given: pa.Schema,
     batches: Iterable[pa.RecordBatch],
-    means: Means,
-    spec: "Schema | None" = None,
-    text: Text = Text(""),  # noqa: B008
+    execution: Execution,
+    spec: Schema | None,
+    text: Text,
     dropping: bool = False,
 ) -> tuple[Array, int]:
-    """The array, and how many cells of it are not empty. `spec` is as parsed from `text`.
+    """Make an array of rows, and count the cells that they fill. `spec` was parsed from `text`.
 
-    Unless `dropping`, every column must have a place in it.
+    Unless `dropping`, every column must have a place in the array.
     """
-    sources = _sources(spec, given.names, text, dropping) if spec else {x: x for x in given.names}
-    types = {x: given.field(y).type for x, y in sources.items()}
+    sources = {name: name for name in given.names}
+    if spec:
+        sources = _sources(spec, given.names, text, dropping)
+    kinds = {name: given.field(source).type for name, source in sources.items()}
     declared = (spec and spec.attributes) or ()
     for column in declared:
         if column.type:
-            from omicwb.polystore.types import parse_type
-
             word = text.piece(column.type_at, column.type_at + len(column.type))
-            types[column.name] = parse_type(word, types[column.name])
-    schema = pa.schema(types.items())
-    pile = Pile(schema, _conformed(batches, sources, schema), means)
+            kinds[column.name] = types.parse_type(word, kinds[column.name])
+    schema = pa.schema(kinds.items())
+    rows = RowBuffer(schema, _conformed(batches, sources, schema), execution)
     for column in declared:
-        if column.required and pile.nulls[column.name]:
+        if column.required and column.name in rows.with_nulls:
             raise text.error(f"{column.name} has missing values", column.at, InputError)
     if spec is None:
-        return numbered(pile, Dimension(model.unused("i", types), pile.rows)), pile.rows
-    return _placed(pile, spec, text), pile.rows
+        return rows.numbered(Dimension(model.unused("i", kinds), rows.rows)), rows.rows
+    return _place(rows, spec, text), rows.rows
 
 
-def noted(array: Array, source: Array) -> Array:
-    """`array`, with the units and other notes that its attributes had in `source`."""
-    attributes = {
-        x: replace(y, notes=source.attribute(x).notes) if x in source.names else y
-        for x, y in array.attributes.items()
-    }
+def with_notes_of(array: Array, source: Array) -> Array:
+    """Give an array the units and other notes that its attributes had in `source`."""
+    attributes = dict(array.attributes)
+    for name in attributes.keys() & source.names:
+        attributes[name] = replace(attributes[name], notes=source.attribute(name).notes)
     return array.changed(attributes=attributes, notes=source.notes)
 
 
-def redimension(array: Array, spec: "Schema", text: Text, means: Means) -> Array:
-    from omicwb.polystore.arrays.convert.to_rows import read
-
-    columns = list(dict.fromkeys(_sources(spec, array.names, text, True).values()))
-    return noted(build(*read(array, means, columns), means, spec, text, True)[0], array)
+def redimension(array: Array, spec: Schema, text: Text, execution: Execution) -> Array:
+    """Give an array's cells other dimensions. What `spec` leaves out is dropped."""
+    columns = dict.fromkeys(_sources(spec, array.names, text, dropping=True).values())
+    schema, batches = to_rows.read(array, execution, list(columns))
+    result, _ = build(schema, batches, execution, spec, text, dropping=True)
+    return with_notes_of(result, array)

@@ -1,79 +1,90 @@
-"""sort: in memory, or else by dealing the rows into buckets that tasks sort."""
+"""Compute `sort`: with Arrow if the cells fit in memory, or else with the lake's external sort."""
 
-import functools
-import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.errors import UsageError
+from omicwb.lake.arrow import frames
+from omicwb.lake.engine import sorting
 from omicwb.polystore.arrays import blocks
-from omicwb.polystore.arrays.blocks import Block, Values
+from omicwb.polystore.arrays.blocks import Block
 from omicwb.polystore.arrays.convert import from_rows, to_rows
-from omicwb.polystore.arrays.model import Array, Dimension, Held, unused
-from omicwb.polystore.arrays.plans import Means
-from omicwb.polystore.arrays.spill import Pile, Spilled
+from omicwb.polystore.arrays.model import Array, Dimension, InMemory, unused
+from omicwb.polystore.arrays.plans import Execution
+from omicwb.polystore.arrays.spill import RowBuffer
 
-SAMPLES = 256  # from each run, to choose where buckets are cut
-
-Keys = Sequence[tuple[str, str]]
+WIDEST_DECIMAL = 38  # digits, in DuckDB
 
 
-def _order(table: pa.Table, keys: Keys) -> Values:
-    names = [str(at) for at in range(len(keys))]  # Arrow reads a dot in a name as a path
-    table = pa.Table.from_arrays([blocks.whole(table[x]) for x, _ in keys], names)
-    order = pc.sort_indices(table, [(x, y) for x, (_, y) in zip(names, keys, strict=True)])
-    return blocks.raw(order).view(np.int64)
+class Key(NamedTuple):
+    """A column to sort by."""
+
+    name: str
+    descending: bool = False
 
 
-def _sort(keys: Keys, block: Block, shape: tuple[int, ...]) -> Block:
-    order = _order(pa.table(block.columns), keys)
-    return Block(shape, {x: blocks.take(y, order) for x, y in block.columns.items()})
+def _sort_in_memory(table: pa.Table, descending: Mapping[str, bool]) -> Block:
+    # Keys go by number, as Arrow reads a dot in a name as a path.
+    keys = pa.table({str(at): frames.whole(table[name]) for at, name in enumerate(descending)})
+    directions = ["descending" if down else "ascending" for down in descending.values()]
+    order = pc.sort_indices(keys, list(zip(keys.column_names, directions, strict=True)))
+    index = blocks.raw(order).view(np.int64)
+    columns = {name: blocks.take(table[name], index) for name in table.column_names}
+    return Block((len(table),), columns)
 
 
-def _in_buckets(pile: Pile, keys: Keys, dim: Dimension) -> Array:
-    names, chance = [x for x, _ in keys], np.random.default_rng(0)
-    drawn = (x.select(names).take(chance.integers(len(x), size=SAMPLES)) for x in pile.runs())
-    samples = pa.concat_tables(drawn)
-    cuts = samples.take(_order(samples, keys)[SAMPLES::SAMPLES])
+def _carrier(kind: pa.DataType) -> pa.DataType:
+    """Choose a type that sorts alike, and whose values DuckDB gives back unchanged."""
+    if pa.types.is_list(kind):
+        return pa.list_(_carrier(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_carrier(field.type)) for field in kind])
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        return pa.from_numpy_dtype(blocks.raw_type(kind))
+    if pa.types.is_decimal256(kind):
+        return pa.decimal128(WIDEST_DECIMAL, kind.scale)
+    return pa.float32() if kind == pa.float16() else kind
 
-    def route(run: pa.Table) -> tuple[pa.Table, Values]:
-        order = _order(pa.concat_tables([run.select(names), cuts]), keys)
-        numbers = np.empty(len(order), np.int64)
-        numbers[order] = np.cumsum(order >= len(run))
-        return run, numbers[: len(run)]
 
-    buckets, sizes = pile.deal(route)
-    used = sorted(buckets)
-    return Spilled(
-        [dim],
-        ([0, *itertools.accumulate(sizes[x] for x in used)],),
-        from_rows.attributes_of(pile),
-        pile.folder,
-        {at: buckets[x] for at, x in enumerate(used)},
-        functools.partial(_sort, keys),
-        {x: pile.schema.field(x).type for x in names},
+def _sort_in_scratch(rows: RowBuffer, descending: Mapping[str, bool]) -> RowBuffer:
+    schema, execution = rows.schema, rows.execution
+    # Columns go by number, as DuckDB takes names that differ in case for one.
+    carried = pa.schema([(f"c{at}", _carrier(kind)) for at, kind in enumerate(schema.types)])
+    order_by = ", ".join(
+        f"c{schema.names.index(name)} {'DESC' if down else 'ASC'}"
+        for name, down in descending.items()
     )
+    runs = (run.rename_columns(carried.names).cast(carried) for run in rows.runs())
+    batches = (batch for run in runs for batch in run.to_batches(frames.BATCH_ROWS))
+    ordered = sorting.sorted_batches(
+        carried, batches, order_by, execution.resources, execution.scratch
+    )
+    restored = (batch.rename_columns(schema.names).cast(schema) for batch in ordered)
+    result = RowBuffer(schema, restored, execution)
+    rows.discard()
+    return result
 
 
-def sort(array: Array, wanted: Sequence[tuple[str, bool]], means: Means) -> Array:
-    """`wanted` has names, and whether each goes downwards; by default the first attribute.
+def sort(array: Array, keys: Sequence[Key], execution: Execution) -> Array:
+    """Put the cells in order along `n`, by default that of the first attribute.
 
     Nulls come last, and ties go by the dimensions, which become attributes.
     """
+    keys = keys or [Key(name) for name in list(array.attributes)[:1]]
     descending: dict[str, bool] = {}
-    wanted = wanted or [(x, False) for x in list(array.attributes)[:1]]
-    for key in *wanted, *((x, False) for x in array.axes):
-        descending.setdefault(*key)
-    keys = [(x, "descending" if y else "ascending") for x, y in descending.items()]
+    for key in *keys, *map(Key, array.axes):
+        descending.setdefault(key.name, key.descending)
     for name, kind in array.types(descending).items():
         if pa.types.is_nested(kind):
             raise UsageError(f"{name} holds {kind}, which has no order")
-    pile = Pile(*to_rows.read(array, means), means)
-    dim = Dimension(unused("n", array.names), pile.rows)
-    if pile.table is None:
-        return from_rows.noted(_in_buckets(pile, keys, dim), array)
-    block = Block((pile.rows,), {x: pile.table[x] for x in array.names})
-    return from_rows.noted(Held([dim], _sort(keys, block, block.shape)), array)
+    rows = RowBuffer(*to_rows.read(array, execution), execution)
+    dim = Dimension(unused("n", array.names), rows.rows)
+    if rows.table is None:
+        result = _sort_in_scratch(rows, descending).numbered(dim)
+    else:
+        result = InMemory([dim], _sort_in_memory(rows.table, descending))
+    return from_rows.with_notes_of(result, array)

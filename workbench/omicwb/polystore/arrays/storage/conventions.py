@@ -1,4 +1,4 @@
-"""The CF conventions, where xarray's decoding would take a missing value for a measurement."""
+"""Decode the CF conventions, where xarray would take a missing value for a measurement."""
 
 import codecs
 import contextlib
@@ -11,11 +11,12 @@ import numpy as np
 import xarray as xr
 
 from omicwb.errors import UsageError
-from omicwb.polystore.arrays import model
+from omicwb.polystore.arrays import chunking, model
 from omicwb.polystore.arrays.convert import numpy_columns
 
 log = logging.getLogger("omicwb")
 
+LETTERS_SHOWN = 60
 UNWRITTEN = {
     "f4": 9.969209968386869e36,
     "f8": 9.969209968386869e36,
@@ -39,7 +40,7 @@ _CLIMATOLOGY = re.compile(r"\s*(month|year)s? since |.* since 0+-", re.I)
 
 
 def _meant_type(variable: xr.Variable) -> np.dtype[Any]:
-    """NetCDF 3 has only signed integers, and notes which of them are meant as unsigned."""
+    """Find the type that is meant: NetCDF 3 has only signed integers, and notes the others."""
     kind = {"true": "u", "false": "i"}.get(str(variable.attrs.get("_Unsigned")).lower())
     stored: np.dtype[Any] = variable.dtype
     if kind and stored.kind in "iu":
@@ -54,15 +55,17 @@ def _as_stored(value: float, variable: xr.Variable) -> Any:
     return _meant_type(variable).type(value).astype(variable.dtype)
 
 
-def _fills(variable: xr.Variable, is_netcdf: bool) -> Any:
-    """In the variable's own type, as writers give them in others, and even as text."""
-    notes, dtype = variable.attrs, variable.dtype
-    given = [y for x in ("_FillValue", "missing_value") for y in np.ravel(notes.get(x, []))]
-    if is_netcdf and not {"_FillValue", "_Unsigned"} & {*notes} and dtype.str[1:] in UNWRITTEN:
+def _take_fills(variable: xr.Variable, is_netcdf: bool) -> Any:
+    """Take out the fill values, which writers give in other types, and even as text."""
+    variable.attrs = notes = dict(variable.attrs)
+    dtype = variable.dtype
+    has_own_fill = "_FillValue" in notes or "_Unsigned" in notes
+    given = [*np.ravel(notes.pop("_FillValue", [])), *np.ravel(notes.pop("missing_value", []))]
+    if is_netcdf and not has_own_fill and dtype.str[1:] in UNWRITTEN:
         given.append(UNWRITTEN[dtype.str[1:]])
-    variable.attrs = {x: y for x, y in notes.items() if x not in ("_FillValue", "missing_value")}
     fills = []
-    for value in (x.item() if isinstance(x, np.generic) else x for x in given):
+    for value in given:
+        value = value.item() if isinstance(value, np.generic) else value
         with contextlib.suppress(ValueError, OverflowError):
             value = float(value) if isinstance(value, str | bytes) else value
             if value == value and (dtype.kind == "f" or value == int(value)):
@@ -70,26 +73,26 @@ def _fills(variable: xr.Variable, is_netcdf: bool) -> Any:
     return np.array(fills, dtype)
 
 
-def _limits(variable: xr.Variable) -> list[tuple[np.ufunc, int]]:
-    """Whole numbers outside their valid range are flags. A range of floats is not theirs."""
+def _take_limits(variable: xr.Variable) -> list[tuple[np.ufunc, int]]:
+    """Take out the valid range of whole numbers, outside which they are flags."""
     notes = variable.attrs
-    found: list[tuple[np.ufunc, int]] = []
+    limits: list[tuple[np.ufunc, int]] = []
     for name, tests in _RANGES.items():
         given = np.ravel(notes.get(name, []))
         if len(given) == len(tests) and given.dtype.kind in "iu":
             if given.dtype.str[1:] == variable.dtype.str[1:]:
                 given = given.astype(_meant_type(variable))
-            found += zip(tests, given.tolist(), strict=True)
+            limits += zip(tests, given.tolist(), strict=True)
             del notes[name]
-    return found
+    return limits
 
 
 def _has_dates(variable: xr.Variable) -> bool:
-    """Whether its units count from a date, and not from an event such as an inoculation."""
+    """Tell whether its units count from a date, and not from an event like an inoculation."""
     units = str(variable.attrs.get("units"))
     if not _SINCE.search(units) or not _DATE.search(units) or _CLIMATOLOGY.match(units):
         return False
-    notes = {x: y for x, y in variable.attrs.items() if x in ("units", "calendar")}
+    notes = {key: variable.attrs[key] for key in ("units", "calendar") if key in variable.attrs}
     try:
         xr.decode_cf(xr.Dataset({"origin": ((), 0, notes)}))
     except ValueError:
@@ -98,15 +101,17 @@ def _has_dates(variable: xr.Variable) -> bool:
 
 
 def _missing(variable: xr.Variable, is_netcdf: bool) -> tuple[xr.Variable, Any]:
-    """The variable with a harmless value for what is missing, and where that is, or None."""
+    """Put a harmless value for what is missing, and give a mask of it if one is needed."""
     is_float, has_dates = variable.dtype.kind == "f", _has_dates(variable)
-    limits = _limits(variable) if is_netcdf and not is_float else []
-    if not len(fills := _fills(variable, is_netcdf)) and not limits and not has_dates:
+    limits = _take_limits(variable) if is_netcdf and not is_float else []
+    fills = _take_fills(variable, is_netcdf)
+    if not len(fills) and not limits and not has_dates:
         return variable, None
     variable = variable.to_base_variable()
     if not variable._in_memory:
         stored = variable.encoding.get("preferred_chunks", {})
-        steps = model.chunk_shape(variable.shape, 1, [stored.get(x, 1) for x in variable.dims])
+        units = [stored.get(dim, 1) for dim in variable.dims]
+        steps = chunking.chunk_shape(variable.shape, 1, units)
         variable = variable.chunk(dict(zip(variable.dims, steps, strict=True)))
     data = variable.data
     nulls = np.isin(data, fills)
@@ -129,19 +134,21 @@ def _texts(name: str, variable: xr.Variable, encoding: str) -> xr.Variable:
     """Decode characters. A byte that the encoding lacks is kept as an escape."""
     escaped = []
 
-    def text(value: Any) -> str | None:
+    def decode(value: Any) -> str | None:
+        if isinstance(value, str):  # xarray keeps the bytes that are not UTF-8 as surrogates
+            value = value.encode(errors="surrogateescape")
         if not isinstance(value, bytes):
             return None
-        found = value.decode(encoding, "backslashreplace")
-        if found.count("\\") > value.count(b"\\"):
-            escaped.append(found)
-        return found.rstrip(" ")
+        text: str = value.decode(encoding, "backslashreplace")
+        if text.count("\\") > value.count(b"\\"):
+            escaped.append(text)
+        return text.rstrip(" ") if variable.dtype.kind == "S" else text
 
-    values = np.vectorize(text, [object])(variable.values)
+    values = np.vectorize(decode, [object])(variable.values)
     if escaped:
         log.warning(
             "%s is not %s, so it has escapes, as in %s; give its --encoding, such as latin-1.",
-            *(name, encoding, escaped[0][:60]),
+            *(name, encoding, escaped[0][:LETTERS_SHOWN]),
         )
     return xr.Variable(variable.dims, values, variable.attrs)
 

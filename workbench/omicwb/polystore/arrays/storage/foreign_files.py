@@ -1,4 +1,4 @@
-"""NetCDF files and Zarr stores that other tools made."""
+"""Open NetCDF files and Zarr stores that other tools made."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -17,8 +17,9 @@ from omicwb.polystore.arrays.storage import conventions
 log = logging.getLogger("omicwb")
 
 ENGINES = {b"CDF\x01": "scipy", b"CDF\x02": "scipy", b"\x89HDF": "h5netcdf"}
-
-
+SIGNATURE_BYTES = 4
+SMALL_CELL_BYTES = 8
+MOST_GROUPS_SHOWN = 20
 ROOT = PurePosixPath("/")
 
 
@@ -40,7 +41,7 @@ def _engine(url: str) -> str:
     if files.is_folder(url):
         return "zarr"
     with files.open_read(url) as file:
-        start = file.read(4)
+        start = file.read(SIGNATURE_BYTES)
     if start not in ENGINES:
         raise ValueError("it is not NetCDF 3 or 4, which `nccopy -k nc4` makes of other kinds")
     return ENGINES[start]
@@ -99,7 +100,7 @@ def _with_coordinates(raw: xr.Dataset, parent: xr.Dataset, hidden: set[str]) -> 
             wanted.update(names)
     for name, variable in parent.variables.items():
         sizes = variable.sizes.items()
-        fits = all(x not in hidden and raw.sizes.get(x, y) == y for x, y in sizes)
+        fits = all(dim not in hidden and raw.sizes.get(dim, size) == size for dim, size in sizes)
         if name in wanted and name not in raw.variables and fits:
             raw[name] = variable
     return raw
@@ -111,15 +112,15 @@ def _group(url: str, choices: Choices) -> xr.Dataset:
     root, groups = _raw(url, engine, ROOT), _groups(url, engine)
     filled = sorted(str(path) for path, group in groups.items() if group.has_variables)
     below = [path for path in filled if chosen in PurePosixPath(path).parents]
-    in_root = [model.match(x, list(map(str, root.variables))) for x in choices.variables]
-    is_said = choices.group or (in_root and all(in_root))
-    if chosen not in groups or (below and not is_said):
+    in_root = [model.match(name, map(str, root.variables)) for name in choices.variables]
+    is_chosen = choices.group or (in_root and all(in_root))
+    if chosen not in groups or (below and not is_chosen):
         raise InputError(
-            f"{files.redact(url)} has variables in the groups {', '.join(filled[:20])}, and an"
+            f"{files.redact(url)} has variables in the groups {', '.join(filled[:MOST_GROUPS_SHOWN])}, and an"
             " array holds those of one; name it with --group"
         )
     if below and not choices.variables:
-        log.warning("Left out the groups %s of %s.", ", ".join(below[:20]), files.redact(url))
+        log.warning("Left out the groups %s of %s.", ", ".join(below[:MOST_GROUPS_SHOWN]), files.redact(url))
     raw = root if chosen == ROOT else _raw(url, engine, chosen)
     hidden = {*groups[chosen].dimensions}
     for path in chosen.parents:
@@ -134,22 +135,31 @@ def _chosen(dataset: xr.Dataset, variables: Sequence[str], name: str) -> xr.Data
         if not model.match(variable, known):
             raise UsageError(f"{name} has no variable {variable}; it has {', '.join(known)}")
     if variables:
-        return dataset[[model.match(x, known) for x in variables]]
+        return dataset[[model.match(variable, known) for variable in variables]]
     if not known:
         raise InputError(f"{name} has no variables; if they are in a group, name it with --group")
-    named = {x.attrs.get(y) for x in dataset.variables.values() for y in ("bounds", "climatology")}
-    if bounds := [x for x in known if x in named]:
+    bound_names = {
+        variable.attrs.get(key)
+        for variable in dataset.variables.values()
+        for key in ("bounds", "climatology")
+    }
+    if bounds := [variable for variable in known if variable in bound_names]:
         log.warning("Left out the cell bounds %s of %s.", ", ".join(bounds), name)
     return dataset.drop_vars(bounds)
 
 
+def _is_small(size: int) -> bool:
+    """Tell whether so many bytes are read at once, and not lazily."""
+    return size <= plans.SMALL * SMALL_CELL_BYTES
+
+
 def _open(url: str, choices: Choices, count: int) -> xr.Dataset:
-    """It is read at once only if `count` such files are small together."""
+    """Open one of `count` files, and read it at once if so many would be small together."""
     name = files.redact(url)
     try:
         with files.explained(f"read {name}", kind=InputError):
             raw = _group(url, choices)
-            is_small = raw.nbytes * count <= plans.SMALL * 8
+            is_small = _is_small(raw.nbytes * count)
             raw = raw.load() if is_small else raw
             dataset = conventions.decoded(raw, not files.is_folder(url), choices.encoding)
             dataset = dataset.load() if is_small else dataset
@@ -158,22 +168,23 @@ def _open(url: str, choices: Choices, count: int) -> xr.Dataset:
     return _chosen(dataset, choices.variables, name)
 
 
+def _combine(datasets: Sequence[xr.Dataset]) -> Any:
+    try:
+        combined = xr.combine_by_coords(
+            [one.chunk() if _is_small(one.nbytes) else one.chunk("auto") for one in datasets],
+            compat="equals",
+            data_vars="minimal",
+            coords="minimal",
+            join="exact",
+            combine_attrs="drop_conflicts",
+        )
+    except ValueError as error:
+        raise InputError(f"the {len(datasets)} files do not make one array: {error}") from None
+    return combined.load() if _is_small(combined.nbytes) else combined
+
+
 def open_files(urls: Sequence[str], choices: Choices) -> Array:
-    """Several files are put together by their coordinates, as with one for each day."""
-    found = [_open(x, choices, len(urls)) for x in urls]
-    if len(found) > 1:
-        try:
-            combined = xr.combine_by_coords(
-                [x.chunk("auto") if x.nbytes > plans.SMALL * 8 else x.chunk() for x in found],
-                compat="equals",
-                data_vars="minimal",
-                coords="minimal",
-                join="exact",
-                combine_attrs="drop_conflicts",
-            )
-        except ValueError as error:
-            raise InputError(f"the {len(urls)} files do not make one array: {error}") from None
-        found = [combined.load() if combined.nbytes <= plans.SMALL * 8 else combined]  # type: ignore[list-item]
-    array = from_xarray.from_xarray(found[0])
-    array.needs = tuple(urls)
-    return array
+    """Open files as one array. Several are put together by their coordinates, such as days."""
+    datasets = [_open(url, choices, len(urls)) for url in urls]
+    array = from_xarray.from_xarray(datasets[0] if len(datasets) == 1 else _combine(datasets))
+    return array.changed(needs=tuple(urls))

@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 
 from omicwb.errors import InputError
 from omicwb.lake.readers.sequences.sources import unpacked_name
-from omicwb.polystore.text import spelling
-from omicwb.polystore.text.reports import pdf
+from omicwb.polystore.fulltext import spelling
+from omicwb.polystore.fulltext.reports import pdf
 
 LARGEST = 256 << 20
 """Bytes of one file, or of one part of it when unpacked."""

@@ -18,7 +18,7 @@ from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.readers.tabular.text import content
 from omicwb.lake.scratch import temporary
 from omicwb.lake.store import trees
-from omicwb.polystore.text.reports import documents
+from omicwb.polystore.fulltext.reports import documents
 
 log = logging.getLogger("omicwb")
 

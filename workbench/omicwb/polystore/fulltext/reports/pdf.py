@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from omicwb.polystore.text import spelling
+from omicwb.polystore.fulltext import spelling
 
 if TYPE_CHECKING:
     from pypdf import PageObject
