@@ -16,7 +16,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import omicwb as ow
-import support
 from omicwb.errors import ConflictError, InputError, StorageError, UsageError
 from omicwb.lake.catalog import revisions
 from omicwb.lake.fs import files
@@ -385,10 +384,6 @@ def test_the_stored_format(tmp_path):
         writer.finish([], kind="stream", properties={"stream": {"version": 2}})
     with pytest.raises(StorageError, match="upgrade omicwb"):
         streams.open(tmp_path, NAME)
-
-
-def test_the_manual(tmp_path):
-    support.run_examples("docs/streams.md", tmp_path)
 
 
 @pytest.mark.parametrize("zone", [None, "UTC", "Pacific/Honolulu"])

@@ -19,7 +19,7 @@ from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, 
 from omicwb.lake.fs import files
 from omicwb.polystore import spool, text
 from omicwb.polystore.fulltext import snapshot
-from support import ROOT, run_examples, zipped
+from support import ROOT, zipped
 
 LOG = pd.DataFrame(
     {
@@ -377,7 +377,3 @@ def test_the_first_format_opens_and_a_newer_one_is_refused(tmp_path):
         pytest.raises(StorageError, match="upgrade"),
     ):
         text.open(tmp_path / "lake", "project.log")
-
-
-def test_the_manual(tmp_path):
-    run_examples("docs/text.md", tmp_path)

@@ -16,8 +16,8 @@ import pyarrow as pa
 
 from omicwb.errors import UsageError, as_list
 from omicwb.lake.arrow import frames
-from omicwb.lake.catalog.lineage import lineage
 from omicwb.lake.catalog import Taxon
+from omicwb.lake.catalog.lineage import lineage
 from omicwb.lake.facade import Lake
 from omicwb.lake.fs import files
 from omicwb.lake.readers.tabular.options import TableOptions

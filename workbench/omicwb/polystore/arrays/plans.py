@@ -53,7 +53,8 @@ class Plan:
 
     def adopt(self, array: Any, index: tuple[int, ...]) -> Any:
         """Plan to compute one chunk of a Dask array."""
-        return array.blocks[index].compute(scheduler="synchronous")
+        chunk = array.blocks[index] if index else array  # `blocks` misreads one of no dimensions
+        return chunk.compute(scheduler="synchronous")
 
 
 class GraphPlan(Plan):

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from omicwb.errors import InputError, UsageError
 from omicwb.lake import ingest
 from omicwb.lake.arrow import frames
-from omicwb.lake.store.names import Name, refuse_loaded_zone
 from omicwb.lake.catalog import Catalog, Taxon
 from omicwb.lake.fs import files
+from omicwb.lake.store.names import Name, refuse_loaded_zone
 from omicwb.lake.store.table import Table, committed
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore.arrays.convert import from_rows
@@ -124,7 +124,10 @@ def open_paths(
 
 def is_array_query(data: Any) -> bool:
     """Tell whether this is the result of `bdarray`, whose rows would not tell its dimensions."""
-    return type(data).__name__ == "Result" and getattr(getattr(data, "_source", None), "island", None) == "array"  # SHIM
+    return (
+        type(data).__name__ == "Result"
+        and getattr(getattr(data, "_source", None), "island", None) == "array"
+    )  # SHIM
 
 
 def array_of(data: Any, execution: Execution, schema: str | None = None) -> Array:

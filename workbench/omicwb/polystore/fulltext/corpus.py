@@ -17,8 +17,8 @@ from omicwb.lake.fs import files
 from omicwb.lake.scratch.temporary import scratch_folder
 from omicwb.lake.stored import Columns
 from omicwb.polystore import spool
-from omicwb.polystore.islands import Rows
 from omicwb.polystore.fulltext.index import TOKENIZER, Words
+from omicwb.polystore.islands import Rows
 from omicwb.polystore.tree import Condition
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from omicwb.errors import UsageError
 from omicwb.lake.stored import LakeTable
-from omicwb.polystore.islands import Context, Inputs, Rows
 from omicwb.polystore.fulltext import body, ranking, snapshot
 from omicwb.polystore.fulltext.corpus import Corpus, Found, Shape, Temporary
 from omicwb.polystore.fulltext.index import SearchError
 from omicwb.polystore.fulltext.snapshot import Snapshot
+from omicwb.polystore.islands import Context, Inputs, Rows
 from omicwb.polystore.tree import Condition, Scope, Text
 
 _FIELDS: dict[str, dict[str, Any]] = {

@@ -15,7 +15,7 @@ from omicwb.polystore.arrays import blocks, chunking, model
 from omicwb.polystore.arrays.blocks import Block, Values
 from omicwb.polystore.arrays.convert import numpy_columns
 from omicwb.polystore.arrays.model import Array, InMemory
-from omicwb.polystore.arrays.plans import GraphPlan, Execution
+from omicwb.polystore.arrays.plans import Execution, GraphPlan
 
 MOST_INDEXED = 4_000_000  # labels; more stay lazy, as an index must be in memory
 LARGEST_EXACT_DOUBLE = 1 << 53
@@ -52,7 +52,7 @@ def _doubles(block: Block, name: str) -> Values:
 
 
 def _empty(block: Block, name: None) -> Values:
-    return ~blocks.presence(block).reshape(block.shape)
+    return (~blocks.presence(block)).reshape(block.shape)
 
 
 class _Maker:

@@ -37,23 +37,15 @@ def _sort_in_memory(table: pa.Table, descending: Mapping[str, bool]) -> Block:
     return Block((len(table),), columns)
 
 
-def _carrier(kind: pa.DataType) -> pa.DataType:
-    """Choose a type that sorts alike, and whose values DuckDB gives back unchanged."""
-    if pa.types.is_list(kind):
-        return pa.list_(_carrier(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_carrier(field.type)) for field in kind])
-    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
-        return pa.from_numpy_dtype(blocks.raw_type(kind))
-    if pa.types.is_decimal256(kind):
-        return pa.decimal128(WIDEST_DECIMAL, kind.scale)
-    return pa.float32() if kind == pa.float16() else kind
+def _sortable(kind: pa.DataType) -> pa.DataType:
+    """Narrow the one type that DuckDB lacks. A value that does not fit is an error."""
+    return pa.decimal128(WIDEST_DECIMAL, kind.scale) if pa.types.is_decimal256(kind) else kind
 
 
 def _sort_in_scratch(rows: RowBuffer, descending: Mapping[str, bool]) -> RowBuffer:
     schema, execution = rows.schema, rows.execution
     # Columns go by number, as DuckDB takes names that differ in case for one.
-    carried = pa.schema([(f"c{at}", _carrier(kind)) for at, kind in enumerate(schema.types)])
+    carried = pa.schema([(f"c{at}", _sortable(kind)) for at, kind in enumerate(schema.types)])
     order_by = ", ".join(
         f"c{schema.names.index(name)} {'DESC' if down else 'ASC'}"
         for name, down in descending.items()

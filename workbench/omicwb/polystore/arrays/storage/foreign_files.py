@@ -115,12 +115,15 @@ def _group(url: str, choices: Choices) -> xr.Dataset:
     in_root = [model.match(name, map(str, root.variables)) for name in choices.variables]
     is_chosen = choices.group or (in_root and all(in_root))
     if chosen not in groups or (below and not is_chosen):
+        listed = ", ".join(filled[:MOST_GROUPS_SHOWN])
         raise InputError(
-            f"{files.redact(url)} has variables in the groups {', '.join(filled[:MOST_GROUPS_SHOWN])}, and an"
-            " array holds those of one; name it with --group"
+            f"{files.redact(url)} has variables in the groups {listed}, and an array holds those"
+            " of one; name it with --group"
         )
     if below and not choices.variables:
-        log.warning("Left out the groups %s of %s.", ", ".join(below[:MOST_GROUPS_SHOWN]), files.redact(url))
+        log.warning(
+            "Left out the groups %s of %s.", ", ".join(below[:MOST_GROUPS_SHOWN]), files.redact(url)
+        )
     raw = root if chosen == ROOT else _raw(url, engine, chosen)
     hidden = {*groups[chosen].dimensions}
     for path in chosen.parents:
