@@ -57,8 +57,7 @@ def _as_stored(value: float, variable: xr.Variable) -> Any:
 
 def _take_fills(variable: xr.Variable, is_netcdf: bool) -> Any:
     """Take out the fill values, which writers give in other types, and even as text."""
-    variable.attrs = notes = dict(variable.attrs)
-    dtype = variable.dtype
+    notes, dtype = variable.attrs, variable.dtype
     has_own_fill = "_FillValue" in notes or "_Unsigned" in notes
     given = [*np.ravel(notes.pop("_FillValue", [])), *np.ravel(notes.pop("missing_value", []))]
     if is_netcdf and not has_own_fill and dtype.str[1:] in UNWRITTEN:

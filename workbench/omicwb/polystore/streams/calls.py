@@ -1,0 +1,1 @@
+from omicwb.polystore.streams.procedures import *  # noqa  # SHIM
