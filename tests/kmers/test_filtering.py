@@ -219,7 +219,7 @@ def test_mistakes_are_named_and_change_nothing(host, tmp_path, capsys, args, sta
     assert {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()} == before
 
 
-@pytest.mark.parametrize("name", ["^0-0$", "-trail$", "^answers-", "-out$"])
+@pytest.mark.parametrize("name", ["^chunk-0$", "-trail$", "^answers-", "-out$"])
 def test_damaged_scratch_is_never_written_out(tmp_path, name):
     table = count_bytes(tmp_path, fastq(reads(50)), 21)
     with damaging(name), pytest.raises(ow.StorageError, match=r"scratch file .* is damaged"):

@@ -11,6 +11,8 @@ import omicwb as ow
 from omicwb.cli import options, show
 from omicwb.cli.kmers import kmer_options
 from omicwb.errors import redact
+from omicwb.kmers.model.stored import StoredKmers
+from omicwb.lake.store.sample_sets import is_set
 
 SHEET_OPTIONS = "header", "skip", "text", "decimal", "dates", "suspect_rows"
 
@@ -26,9 +28,7 @@ COMMANDS = [kmers]
 
 
 def _open(table: str) -> "ow.kmers.KmerTable":
-    from omicwb.kmers.table import open
-
-    return open(table)
+    return ow.kmers.KmerTable.open(table)
 
 
 @kmers.command()
@@ -106,10 +106,8 @@ def count(
 def stats(table: str, as_json: bool) -> None:
     """Print a table's totals, or those of each sample of a set."""
     try:
-        values = dataclasses.asdict(_open(table).stats())
+        values = dataclasses.asdict(StoredKmers.open(table).stats())
     except ow.StorageError:
-        from omicwb.lake.store.sample_sets import is_set
-
         if not is_set(table):
             raise
         samples = ow.kmers.open_set(table).items()
@@ -139,10 +137,10 @@ def stats(table: str, as_json: bool) -> None:
 @options.force
 def histo(table: str, plot: str | None, force: bool) -> None:
     """Print `count<TAB>n`: how many k-mers have each count."""
-    opened = _open(table)
+    spectrum = StoredKmers.open(table).spectrum()
     if plot is not None:
-        opened.plot_histogram(plot, force=force)
-    click.echo("".join(f"{count}\t{n}\n" for count, n in opened.spectrum().items()), nl=False)
+        _open(table).plot_histogram(plot, force=force)
+    click.echo("".join(f"{count}\t{n}\n" for count, n in spectrum.items()), nl=False)
 
 
 @kmers.command()
@@ -153,20 +151,22 @@ def histo(table: str, plot: str | None, force: bool) -> None:
 @click.option("--plot", metavar="FILE", help="Draw count against rank, as .png, .svg or .pdf.")
 @options.force
 @options.threads
+@options.memory
+@options.scratch
 @options.quiet
 @options.cluster
 def top(
-    table: str, n: int, plot: str | None, force: bool, threads: int | None, progress: bool
+    table: str, n: int, plot: str | None, force: bool, scratch: str | None, **settings: Any
 ) -> None:
     """Print the most frequent k-mers, as dump does."""
     from omicwb.clusters.graphs.runner import Runner
     from omicwb.kmers.formats.export import write_rows
+    from omicwb.kmers.scan.most_frequent import top_batches
 
     opened = _open(table)
     if plot is not None:
         opened.plot_ranks(plot, max(n, 400), force=force)
-    rows = opened.top_rows(n, Runner.current(threads, None, progress))
-    write_rows([rows], sys.stdout.buffer)
+    write_rows(top_batches(opened, n, Runner.current(**settings), scratch), sys.stdout.buffer)
 
 
 @kmers.command()

@@ -1,4 +1,7 @@
-"""Keep, drop, trim or mask reads by their k-mers in a table."""
+"""Keep, drop, trim or mask reads by their k-mers in a table.
+
+`read_filter` has the filter, and `positions` prints the count at each position of a sequence.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""The count at each position of the sequences in some files, as text."""
+"""Write the count at each position of the sequences in some files, as text."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from omicwb.clusters.graphs.runner import Runner
 from omicwb.kernels import rules
+from omicwb.kmers.filtering.read_lookup import COUNT_WIDTH
 from omicwb.kmers.filtering.record_output import Rewriter, open_packed
-from omicwb.kmers.formats import export
+from omicwb.kmers.formats import export, sinks
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.model.stored import StoredKmers
-from omicwb.kmers.scan.operations import union
+from omicwb.kmers.scan.operations import limit
 from omicwb.lake.fs.files import PathLike
 from omicwb.lake.readers.sequences.records import Records, unpack
 from omicwb.lake.readers.sequences.sources import find_sources
@@ -24,6 +25,8 @@ from omicwb.lake.scratch.temporary import default_parent
 
 @dataclass(frozen=True)
 class _Lines:
+    """A renderer of `KMER<TAB>count` lines, which if `named` also say where the k-mer is."""
+
     spec: Spec
     named: bool
 
@@ -34,7 +37,8 @@ class _Lines:
 
     def _blocks(self, records: Records, counts: NDArray[Any]) -> Iterator[memoryview]:
         title_offsets, titles = unpack(records.titles)
-        offsets, letters = unpack(records.sequences)[0], records.letters()[0]
+        offsets, _ = unpack(records.sequences)
+        letters, _ = records.letters()
         text = np.empty(export.TEXT_BYTES + np.diff(title_offsets).max(), np.uint8)
         assert records.starts is not None
         starts = np.from_dlpack(records.starts)  # `to_numpy` would import pandas
@@ -63,9 +67,11 @@ def write_positions(
     scratch: PathLike | None,
     force: bool,
 ) -> None:
+    """Write a line for each k-mer of each sequence, in the order of the inputs."""
     sources = find_sources(inputs)
-    export.refuse_inputs(sources, output)
-    with open_packed(output, force, export.is_dump) as sink:
-        scratch = default_parent(scratch, export.url_of(output), runner)
-        rewriter = Rewriter(union(table), _Lines(table.spec, named), 8, runner, cuts_records=True)
+    sinks.refuse_inputs(sources, output)
+    with open_packed(output, force, sinks.is_dump) as sink:
+        scratch = default_parent(scratch, sinks.url_of(output), runner)
+        lines = _Lines(table.spec, named)
+        rewriter = Rewriter(limit(table, 1, None), lines, COUNT_WIDTH, runner, cuts_records=True)
         rewriter.run([[source] for source in sources], [sink], scratch)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import UsageError, whole_number
 from omicwb.kmers.filtering import mate_pairs
+from omicwb.kmers.filtering.read_lookup import FLAG_WIDTH
 from omicwb.kmers.filtering.record_output import Rewriter, open_packed
-from omicwb.kmers.formats import export
+from omicwb.kmers.formats import sinks
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.scan.operations import limit
 from omicwb.lake.export.outputs import starts_as
@@ -37,6 +38,8 @@ class Filtered:
 
 @dataclass(frozen=True)
 class _Rule:
+    """A renderer of the reads that pass, given a flag for each k-mer that the table has."""
+
     spec: Spec
     mode: str
     min_hits: int
@@ -52,7 +55,7 @@ class _Rule:
         if self.mode == "mask":
             mates = [self._masked(*pair, tallies) for pair in pairs]
         elif self.mode == "trim":
-            lengths = [self._per_read("find_trims", *p, self.spec.k, self.present) for p in pairs]
+            lengths = [self._good_lengths(*pair) for pair in pairs]
             kept = self._by_pair(np.logical_and, mates, [length > 0 for length in lengths])
             mates = [
                 self._trimmed(records, length, kept, tallies)
@@ -61,47 +64,61 @@ class _Rule:
         else:
             matches = [self._matches(*pair) for pair in pairs]
             kept = self._by_pair(np.logical_and if self.both else np.logical_or, mates, matches)
-            mates = [records.filter(kept == (self.mode == "keep")) for records in mates]
+            if self.mode == "drop":
+                kept = ~kept
+            if not kept.all():  # filtering would copy even a whole chromosome
+                mates = [records.filter(kept) for records in mates]
         tallies["written"] += sum(map(len, mates))
         return [[records.text()] if len(records) else [] for records in mates]
 
     def _by_pair(self, join: np.ufunc, mates: list[Records], flags: list[Any]) -> Any:
+        """Give both mates of each pair one flag, whether they are in two files or in one."""
         if len(mates) == 2:
             return join(*flags)
-        [flag], first = flags, mate_pairs.first_mates(self.spec, mates[0])
+        [flag] = flags
+        first = mate_pairs.first_mates(self.spec, mates[0])
         flag[first] = flag[first + 1] = join(flag[first], flag[first + 1])
         return flag
 
-    def _per_read(self, name: str, records: Records, values: NDArray[Any], *more: int) -> Any:
-        out = np.empty(len(records), np.int64)
-        getattr(self.spec.kernels("probes"), name)(values, unpack(records.sequences)[0], *more, out)
-        return out
+    def _good_lengths(self, records: Records, values: NDArray[Any]) -> NDArray[np.int64]:
+        offsets, _ = unpack(records.sequences)
+        lengths = np.empty(len(records), np.int64)
+        self.spec.kernels("probes").find_trims(values, offsets, self.spec.k, self.present, lengths)
+        return lengths
 
     def _matches(self, records: Records, values: NDArray[Any]) -> Any:
-        hits = self._per_read("count_hits", records, values)
-        kmers = np.maximum(np.diff(unpack(records.sequences)[0]) - self.spec.k + 1, 1)
+        offsets, _ = unpack(records.sequences)
+        hits = np.empty(len(records), np.int64)
+        self.spec.kernels("probes").count_hits(values, offsets, hits)
+        kmers = np.maximum(np.diff(offsets) - self.spec.k + 1, 1)
         return (hits >= self.min_hits) & (hits / kmers >= self.min_fraction)
 
     def _masked(self, records: Records, values: NDArray[Any], tallies: Counter[str]) -> Records:
         offsets, letters = unpack(records.sequences)
-        letters, blank = letters.copy(), ord("N" if self.spec.alphabet == "dna" else "X")
+        letters = letters.copy()
+        blank = ord("N" if self.spec.alphabet == "dna" else "X")
         tallies["changed"] += self.spec.kernels("probes").mask(
             values, offsets, self.spec.k, self.present, blank, letters
         )
         return replace(records, sequences=pack(offsets, letters))
 
     def _trimmed(self, records: Records, lengths: Any, kept: Any, tallies: Counter[str]) -> Records:
-        records, lengths = records.filter(kept), lengths[kept]
-        ends, columns = np.concatenate([[0], np.cumsum(lengths)]), []
-        for column in records.sequences, records.qualities:
-            if column is not None and len(column):
-                (offsets, data), out = unpack(column), np.empty(ends[-1], np.uint8)
-                self.spec.kernels("probes").take_prefixes(data, offsets, ends, out)
-                columns.append(pack(ends, out))
-        if not columns:
+        records = records.filter(kept)
+        if not len(records):
             return records
-        tallies["changed"] += int(np.count_nonzero(lengths < np.diff(offsets)))
-        return Records(records.titles, *columns)
+        lengths = lengths[kept]
+        full_lengths = np.diff(unpack(records.sequences)[0])
+        tallies["changed"] += int(np.count_nonzero(lengths < full_lengths))
+        ends = np.concatenate([[0], np.cumsum(lengths)])
+
+        def prefixes(column: Any) -> Any:
+            offsets, data = unpack(column)
+            out = np.empty(ends[-1], np.uint8)
+            self.spec.kernels("probes").take_prefixes(data, offsets, ends, out)
+            return pack(ends, out)
+
+        qualities = None if records.qualities is None else prefixes(records.qualities)
+        return Records(records.titles, prefixes(records.sequences), qualities)
 
 
 def filter(
@@ -150,15 +167,16 @@ def filter(
     if mode in ("keep", "drop") and present:
         raise UsageError("--present is for --mode trim or mask")
     expression = limit(table, min_count, max_count)
-    spec, runner = expression._spec, Runner.current(threads, memory, progress)
+    spec = expression.tables[0].spec
+    runner = Runner.current(threads, memory, progress)
     outputs = list(output) if isinstance(output, list | tuple) else [output]
     inputs = mate_pairs.pair_up(find_sources(reads), outputs)
     rule = _Rule(spec, mode, min_hits, min_fraction, bool(both), bool(present))
     with contextlib.ExitStack() as stack:
         is_ours = starts_as(rb"[>@]")
-        sinks = [stack.enter_context(open_packed(o, force, is_ours)) for o in outputs]
-        scratch = default_parent(scratch, export.url_of(outputs[0]), runner)
-        tallies = Rewriter(expression, rule, 1, runner).run(
-            inputs, sinks, scratch, mate_pairs.Checker(spec)
+        opened = [stack.enter_context(open_packed(each, force, is_ours)) for each in outputs]
+        scratch = default_parent(scratch, sinks.url_of(outputs[0]), runner)
+        tallies = Rewriter(expression, rule, FLAG_WIDTH, runner).run(
+            inputs, opened, scratch, mate_pairs.Checker(spec)
         )
     return Filtered(tallies["reads"], tallies["written"], tallies["changed"])

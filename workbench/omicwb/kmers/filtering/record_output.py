@@ -1,6 +1,6 @@
 """Write something for each record of some files, in order, from the counts of its k-mers.
 
-Inputs may be pipes, and outputs are single files, so this process reads and writes them. It deals
+Inputs may be pipes, and outputs are single files, so this process reads and writes them. It puts
 records into chunks in scratch space, and tasks do the rest. A round of chunks is several times as
 large as the table, which each round reads once. Scratch space holds one round.
 """
@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, takewhile
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import Progress, advance, listening
 from omicwb.kmers.filtering.read_lookup import Answers, Prober
-from omicwb.kmers.formats import export
+from omicwb.kmers.formats import sinks
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.operations import Expression
@@ -32,12 +32,15 @@ from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.reader import ReadOptions
 from omicwb.lake.readers.sequences.records import BATCH_BYTES, Records, in_step, unpack
 from omicwb.lake.readers.sequences.sources import Source
-from omicwb.lake.scratch import checksummed
-from omicwb.lake.scratch.temporary import reaching, scratch_folder
+from omicwb.lake.scratch import checksummed, spill
+from omicwb.lake.scratch.temporary import scratch_folder, with_access_check
 
 MOST_CHUNK_BYTES = 32 << 20
+LONG_TEXT_BYTES = 16 << 20
 MOST_ROUND_CHUNKS = 1024
+LEAST_CHUNKS_PER_THREAD = 8
 ROUND_BYTES_PER_ROW = 8
+LEAST_BUCKET_BITS, MOST_BUCKET_BITS = 12, 16
 _COLUMNS = "titles", "sequences", "qualities", "starts"
 
 Mates = tuple[Records, ...]
@@ -54,53 +57,84 @@ class Output:
     codec: str | None = None
 
 
-def columns_of(records: Records) -> list[pa.Array]:
-    return [c for c in (records.titles, records.sequences, records.qualities) if c is not None]
+class _Text(NamedTuple):
+    """The records of one mate in one chunk. Its scratch files are named after `url`."""
+
+    url: str
+    batches: list[spill.SpilledBatch]
+
+    def read(self) -> Records:
+        batches = spill.read_batches(self.batches)
+        columns = (zip(batch.column_names, batch.columns, strict=True) for batch in batches)
+        return joined([Records(**dict(named)) for named in columns])
 
 
-def _batch(records: Records) -> pa.RecordBatch:
-    names = [name for name in _COLUMNS if getattr(records, name) is not None]
-    return pa.RecordBatch.from_arrays([getattr(records, name) for name in names], names)
+def _columns(records: Records) -> dict[str, pa.Array]:
+    columns = {name: getattr(records, name) for name in _COLUMNS}
+    return {name: column for name, column in columns.items() if column is not None}
 
 
-def _stage(batches: Iterator[Mates], prefix: str, size: int) -> list[str]:
-    """Write about `size` bytes of batches as one file for each mate, or none at the end."""
-    urls: list[str] = []
-    writers = []
-    with contextlib.ExitStack() as stack:
-        while size > 0 and (mates := next(batches, None)):
-            for number, batch in enumerate(map(_batch, mates)):
-                if number == len(urls):
-                    urls.append(f"{prefix}-{number}")
-                    file = stack.enter_context(checksummed.writing(urls[-1]))
-                    writers.append(stack.enter_context(pa.ipc.new_stream(file, batch.schema)))
-                writers[number].write_batch(batch)
-                size -= batch.nbytes
-    return urls
+def joined(many: list[Records]) -> Records:
+    """Join consecutive batches of records."""
+    if len(many) == 1:
+        return many[0]
+    columns = [_columns(records) for records in many]
+    return Records(**{name: pa.concat_arrays([c[name] for c in columns]) for name in columns[0]})
 
 
-def _staged(url: str) -> Records:
-    table = pa.ipc.open_stream(pa.py_buffer(checksummed.read(url))).read_all()
-    return Records(**{name: table[name].combine_chunks() for name in table.column_names})
+def _write_chunk(batches: Iterator[Mates], url: str, size: int, mates: int) -> list[_Text]:
+    """Write about `size` bytes of batches, and give a text for each mate, or none at the end."""
+
+    def taken() -> Iterator[pa.RecordBatch]:
+        room = size
+        while room > 0 and (batch_of_each := next(batches, None)):
+            for records in batch_of_each:
+                columns = _columns(records)
+                batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+                room -= batch.nbytes
+                yield batch
+
+    spilled = spill.write_batches(url, taken())
+    _release(max((batch.size for batch in spilled), default=0))
+    if not spilled:
+        return []
+    return [_Text(f"{url}-{mate}", spilled[mate::mates]) for mate in range(mates)]
 
 
-def _spill(prober: Prober, url: str) -> Shuffle:
-    shuffle = prober.spill(*_staged(url).letters(), url)
+def _letters(records: Records) -> tuple[NDArray[Any], int]:
+    letters, size = records.letters()
+    _release(size)
+    return letters, size
+
+
+def _release(size: int) -> None:
+    """Give back the freed copies of a long record, such as a chromosome, which Arrow would keep."""
+    if size > LONG_TEXT_BYTES:
+        pa.default_memory_pool().release_unused()
+
+
+def _split(prober: Prober, text: _Text) -> Shuffle:
+    shuffle = prober.spill(*_letters(text.read()), text.url)
     advance(1)
     return shuffle
 
 
-def _finish(
+def _render(
     prober: Prober,
     render: Render,
     codecs: list[str | None],
-    chunk: list[str],
+    chunk: list[_Text],
     answers: list[dict[str, Answers]],
 ) -> Counter[str]:
-    mates, tallies = [_staged(url) for url in chunk], Counter[str]()
-    values = [prober.values(*r.letters(), some) for r, some in zip(mates, answers, strict=True)]
-    for url, codec, blocks in zip(chunk, codecs, render(mates, values, tallies), strict=True):
-        with checksummed.writing(f"{url}-out") as file, compressing(file, codec) as sink:
+    """Write a chunk's share of each output to a scratch file, and give its tallies."""
+    mates = [text.read() for text in chunk]
+    values = [
+        prober.values(*_letters(records), answered)
+        for records, answered in zip(mates, answers, strict=True)
+    ]
+    tallies = Counter[str]()
+    for text, codec, blocks in zip(chunk, codecs, render(mates, values, tallies), strict=True):
+        with checksummed.writing(f"{text.url}-out") as file, compressing(file, codec) as sink:
             for block in blocks:
                 sink.write(memoryview(block))
     advance(1)
@@ -108,6 +142,7 @@ def _finish(
 
 
 def _screened(spec: Spec, sources: list[Source], batches: Iterator[Mates]) -> Iterator[Mates]:
+    """Pass batches on, refusing proteins if the table is of DNA."""
     for mates in batches:
         for source, records in zip(sources, mates, strict=True):
             if spec.alphabet == "dna" and not records.first:
@@ -124,9 +159,39 @@ def _batches(
             yield from check(sources, batches) if check else batches
 
 
+class _Sizes(NamedTuple):
+    chunk_bytes: int
+    round_chunks: int
+    block_bytes: int
+    batch_records: int
+    level: Level
+    walk_memory: int
+
+
+def _choose_sizes(spec: Spec, width: int, rows: int, text_bytes: int, runner: Runner) -> _Sizes:
+    """Fit the look-up of `text_bytes` in a table of `rows` to the runner's threads and memory."""
+    counting = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory)
+    usable = runner.task_memory - plan.FIXED_MEMORY
+    letter_bytes = 8 + 10 * width  # what rendering holds for each letter
+    chunk_bytes = min(counting.piece_bytes, usable // letter_bytes, MOST_CHUNK_BYTES)
+    least_chunks = LEAST_CHUNKS_PER_THREAD * runner.threads
+    chunks = max(ROUND_BYTES_PER_ROW * rows // chunk_bytes, least_chunks)
+    record_bytes = 2 * spec.record_bytes + 8 + width * spec.longest_supermer
+    # Buckets no wider than row groups, so that a short sequence reads few of those.
+    bucket_bits = math.ceil(math.log2(1 + rows / counting.group_rows))
+    return _Sizes(
+        chunk_bytes=chunk_bytes,
+        round_chunks=min(chunks, MOST_ROUND_CHUNKS),
+        block_bytes=min(counting.block_bytes, chunk_bytes // 4),
+        batch_records=min(counting.batch_records, usable // 2 // record_bytes),
+        level=Level.top(min(max(bucket_bits, LEAST_BUCKET_BITS), MOST_BUCKET_BITS)),
+        walk_memory=usable // 2,
+    )
+
+
 @dataclass(frozen=True)
 class Rewriter:
-    """`width` is that of the values which `render` takes."""
+    """A pass over records, whose k-mers' values, of `width` bytes, go to `render`."""
 
     expression: Expression
     render: Render
@@ -142,86 +207,81 @@ class Rewriter:
         scratch: files.PathLike | None,
         check: Check | None = None,
     ) -> Counter[str]:
-        """Each input has one source for each output. Batches pass through `check`."""
-        expression, runner = self.expression, self.runner
-        spec = Spec(expression.k, expression.alphabet, expression.canonical)
-        text_bytes = sum(source.likely_text_size for sources in inputs for source in sources)
-        sizes = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory)
-        usable = runner.task_memory - plan.FIXED_MEMORY
-        most = usable // (8 + 10 * self.width)  # bytes that writing holds for each letter
-        chunk_bytes = min(sizes.piece_bytes, most, MOST_CHUNK_BYTES)
-        rows = sum(map(len, expression.tables))
-        chunks = min(
-            max(ROUND_BYTES_PER_ROW * rows // chunk_bytes, 8 * runner.threads), MOST_ROUND_CHUNKS
-        )
-        record_bytes = 2 * spec.record_bytes + 8 + self.width * spec.longest_supermer
-        batch_records = min(sizes.batch_records, usable // 2 // record_bytes)
-        # Buckets no wider than row groups, so that a short sequence reads few of those.
-        level = Level.top(min(max(math.ceil(math.log2(1 + rows / sizes.group_rows)), 12), 16))
+        """Render the inputs, each with a source for each output, and give the tallies."""
+        tables, runner = self.expression.tables, self.runner
+        spec = Spec(tables[0].k, tables[0].alphabet, tables[0].canonical)
+        sources = list(chain(*inputs))
+        mates = len(outputs)
+        text_bytes = sum(source.likely_text_size for source in sources)
+        sizes = _choose_sizes(spec, self.width, sum(map(len, tables)), text_bytes, runner)
         options = ReadOptions(
             overlap=spec.k - 1,
             spare_thread=runner.threads > 1,
-            block_size=min(sizes.block_bytes, chunk_bytes // 4),
+            block_size=sizes.block_bytes,
             cuts_records=self.cuts_records,
         )
-        batches = _batches(spec, inputs, options, min(chunk_bytes // 4, BATCH_BYTES), check)
-        total, tallies = sum(s.size or 0 for sources in inputs for s in sources), Counter[str]()
-        with (
-            scratch_folder(scratch) as parent,
-            contextlib.closing(batches),
-            contextlib.closing(
-                Progress("Reading", total or None, "B", runner.progress)
-            ) as progress,
-        ):
-            runner = reaching(runner, [parent, *(table.files[0] for table in expression.tables)])
-            with aligned(expression.tables, runner, parent, spec) as tables:
-                walk, full = Walk.over(tables, usable // 2), True
-                while full:
-                    with scratch_folder(parent) as folder:
-                        made = (
-                            _stage(batches, f"{folder}/{i}", chunk_bytes) for i in range(chunks)
-                        )
-                        with listening(progress.add):
-                            staged = list(takewhile(bool, made))
-                        if staged:
-                            prober = Prober(spec, level, self.width, batch_records, folder)
-                            tallies += self._round(prober, walk, staged, outputs, runner)
-                        full = len(staged) == chunks
-        return tallies
+        batches = _batches(spec, inputs, options, min(sizes.chunk_bytes // 4, BATCH_BYTES), check)
+        total = sum(source.size or 0 for source in sources) or None
+        tallies = Counter[str]()
+        with contextlib.ExitStack() as stack:
+            parent = stack.enter_context(scratch_folder(scratch))
+            stack.callback(batches.close)
+            progress = Progress("Reading", total, "B", runner.progress)
+            stack.callback(progress.close)
+            runner = with_access_check(runner, [parent, *(table.files[0] for table in tables)])
+            placed = stack.enter_context(aligned(tables, runner, parent, spec))
+            walk = Walk.over(placed, sizes.walk_memory)
+            while True:
+                with scratch_folder(parent) as folder:
+                    urls = (f"{folder}/chunk-{i}" for i in range(sizes.round_chunks))
+                    written = (_write_chunk(batches, url, sizes.chunk_bytes, mates) for url in urls)
+                    with listening(progress.add):
+                        chunks = list(takewhile(bool, written))
+                    if chunks:
+                        prober = Prober(spec, sizes.level, self.width, sizes.batch_records, folder)
+                        tallies += self._round(prober, walk, chunks, outputs, runner)
+                if len(chunks) < sizes.round_chunks:
+                    return tallies
 
     def _round(
         self,
         prober: Prober,
         walk: Walk,
-        chunks: list[list[str]],
+        chunks: list[list[_Text]],
         outputs: list[Output],
         runner: Runner,
     ) -> Counter[str]:
-        graph, urls = Graph(), list(chain(*chunks))
-        spills = [graph.add(_spill, prober, url) for url in urls]
-        merged = graph.reduce(Shuffle.merge, spills)
-        [shuffle] = runner.run(graph, [merged], "Splitting", len(urls), " chunks")
+        """Split the chunks into super-mers, answer those from the table, and render the chunks."""
+        texts = list(chain(*chunks))
+        graph = Graph()
+        merged = graph.reduce(Shuffle.merge, [graph.add(_split, prober, text) for text in texts])
+        [shuffle] = runner.run(graph, [merged], "Splitting", len(texts), " chunks")
+
         answers = prober.answer_all(self.expression.formula, walk, shuffle, runner)
         # Only the merged list tells which files count, as a task that runs again makes new ones.
-        by_text: dict[str, dict[str, Answers]] = {url: {} for url in urls}
-        for name, some in answers.items():
-            by_text[name.rpartition("=")[0]][name] = some
+        by_text: dict[str, dict[str, Answers]] = {text.url: {} for text in texts}
+        for url, answered in answers.items():
+            by_text[url.rpartition("=")[0]][url] = answered
 
-        graph, settings = Graph(), (prober, self.render, [output.codec for output in outputs])
-        results = [graph.add(_finish, *settings, c, [by_text[url] for url in c]) for c in chunks]
+        graph = Graph()
+        codecs = [output.codec for output in outputs]
+        results = []
+        for chunk in chunks:
+            own = [by_text[text.url] for text in chunk]
+            results.append(graph.add(_render, prober, self.render, codecs, chunk, own))
         tallies = runner.run(graph, results, "Writing", len(chunks), " chunks")
         for chunk in chunks:
-            for url, output in zip(chunk, outputs, strict=True):
-                for block in checksummed.blocks(f"{url}-out"):
+            for text, output in zip(chunk, outputs, strict=True):
+                for block in checksummed.blocks(f"{text.url}-out"):
                     output.sink.write(block)
         return sum(tallies, Counter())
 
 
 @contextlib.contextmanager
 def open_packed(output: Any, force: bool, is_ours: Callable[[BinaryIO], bool]) -> Iterator[Output]:
-    """An output for blocks that are compressed already, as its extension asks."""
-    codec = export.codec_for(output)
-    with export.open_sink(output, force, is_ours) as sink:
+    """Open an output for blocks that are compressed already, as its extension asks."""
+    codec = sinks.codec_for(output)
+    with sinks.open_sink(output, force, is_ours) as sink:
         yield Output(sink, codec)
         with compressing(sink, codec):
             pass  # an empty last member, without which no reads would make no valid file

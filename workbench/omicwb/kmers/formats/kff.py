@@ -1,4 +1,7 @@
-"""KFF, the k-mer file format, version 1: github.com/Kmer-File-Format/kff-reference."""
+"""Read and write KFF, the k-mer file format, version 1.
+
+It is defined at github.com/Kmer-File-Format/kff-reference.
+"""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -8,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omicwb.errors import InputError
-from omicwb.kernels import rules as R
+from omicwb.kernels import rules
 from omicwb.kmers.model.rows import Rows
 from omicwb.kmers.model.spec import ALPHABETS, Spec
 
@@ -17,6 +20,8 @@ OUR_ENCODING = 0b00_01_10_11
 BATCH_ROWS = 1 << 17
 MOST_BLOCK_KMERS = 1 << 32
 LONGEST_NAME = 1024
+INDEX_ENTRY_BYTES = 9  # a section's type and offset
+INDEX_LAYOUT = ">cQcqcqcqq"  # three sections' types and offsets, and no next index
 
 
 def _bytes_for(bits: int) -> int:
@@ -29,40 +34,51 @@ def _values(**values: int) -> bytes:
 
 
 def _tails(numbers: NDArray[Any], size: int) -> NDArray[np.uint8]:
+    """Take the last `size` bytes of each number, most significant first."""
     return numbers.astype(">u8").view(np.uint8).reshape(-1, 8)[:, 8 - size :]
 
 
 def encode(
     spec: Spec, rows: int, max_count: int, in_order: Iterable[Rows]
 ) -> Iterator[tuple[int, Any]]:
-    """Pieces of a file, and the k-mers in each.
+    """Yield the pieces of a file, each after the number of k-mers in it.
 
-    It has one sorted section with a k-mer in each block, and an index, as KMC requires.
+    The file has one sorted section with a k-mer in each block, and an index, as KMC requires.
     """
-    kmer_bytes, count_bytes = _bytes_for(2 * spec.k), max(_bytes_for(max_count.bit_length()), 1)
+    kmer_bytes = _bytes_for(2 * spec.k)
+    count_bytes = max(_bytes_for(max_count.bit_length()), 1)
     header = MAGIC + struct.pack(">5BI", 1, 0, OUR_ENCODING, True, spec.canonical, 0)
     values = _values(k=spec.k, max=1, data_size=count_bytes, ordered=1)
-    yield 0, header + values + struct.pack(">cQ", b"r", rows)
-    for some in in_order:
-        wide = some.stored.reshape(-1, spec.stored_bytes)
-        kmers = _tails(some.kmers, kmer_bytes) if spec.words == 1 else wide
-        yield len(some), np.hstack([kmers, _tails(some.counts, count_bytes)]).ravel()
-    index = len(header + values) + 9 + rows * (kmer_bytes + count_bytes)
-    layout = ">cQcqcqcqq"  # three sections' types and offsets, and no next index
-    end = index + struct.calcsize(layout)
+    opening = header + values + struct.pack(">cQ", b"r", rows)
+    yield 0, opening
+
+    for batch in in_order:
+        if spec.words == 1:
+            kmers = _tails(batch.kmers, kmer_bytes)
+        else:
+            kmers = batch.stored.reshape(-1, spec.stored_bytes)
+        yield len(batch), np.hstack([kmers, _tails(batch.counts, count_bytes)]).ravel()
+
+    index = len(opening) + rows * (kmer_bytes + count_bytes)
+    end = index + struct.calcsize(INDEX_LAYOUT)  # from which offsets are counted
     sections = b"v", len(header) - end, b"r", len(header + values) - end, b"v", 0
+    yield 0, struct.pack(INDEX_LAYOUT, b"i", 3, *sections, 0)
+
     footer = {"first_index": index, "min_count": 1, "max_count": max(max_count, 1)}
     footer["counter_size"] = count_bytes
-    yield 0, struct.pack(layout, b"i", 3, *sections, 0)
-    yield 0, _values(**footer, footer_size=len(_values(**footer, footer_size=0))) + MAGIC
+    footer_size = len(_values(**footer, footer_size=0))
+    yield 0, _values(**footer, footer_size=footer_size) + MAGIC
 
 
 class Decoder:
-    """Reads a file from its start. Its k and strandedness are known once this is made."""
+    """A reader of one file. Its k and strandedness are known once it is made."""
 
     def __init__(self, name: str, blocks: Iterator[bytes]) -> None:
-        self._name, self._blocks = name, blocks
-        self._data, self._at, self._dropped = b"", 0, 0
+        self._name = name
+        self._blocks = blocks
+        self._data = b""
+        self._at = 0  # within `_data`
+        self._dropped = 0  # the bytes before `_data`
         self._scope: dict[bytes, int] = {}
         major, _, encoding, _, canonical, free = struct.unpack(">3x5BI", self._take(12))
         codes = [encoding >> shift & 3 for shift in (6, 4, 2, 0)]
@@ -73,7 +89,8 @@ class Decoder:
         self._take(free)
         ours, byte = np.argsort(codes), np.arange(256)
         self._recoded = np.sum([ours[byte >> s & 3] << s for s in (0, 2, 4, 6)], 0, np.uint8)
-        self.canonical, self.k = bool(canonical), 0
+        self.canonical = bool(canonical)
+        self.k = 0
         self._section = self._next_section()
         if not self.k:
             raise self._fault("it gives no k")
@@ -86,7 +103,8 @@ class Decoder:
 
     def _have(self, size: int) -> bool:
         if len(self._data) - self._at < size:
-            pieces, self._dropped = [self._data[self._at :]], self._dropped + self._at
+            self._dropped += self._at
+            pieces = [self._data[self._at :]]
             held = len(pieces[0])
             while held < size and (block := next(self._blocks, b"")):
                 pieces.append(block)
@@ -129,12 +147,12 @@ class Decoder:
         return self._scope[name]
 
     def _next_section(self) -> bytes | None:
-        """The type of the next section with k-mers, or None at the end."""
+        """Go to the next section with k-mers and give its type, or None at the end."""
         while (kind := self._take(1)) not in b"rm":
             if kind == b"v":
                 self._read_values()
             elif kind == b"i":
-                self._take(9 * self._number() + 8)
+                self._take(INDEX_ENTRY_BYTES * self._number() + 8)
             elif kind == b"K" and self._take(2) == b"FF" and not self._have(1):
                 return None
             else:
@@ -142,31 +160,37 @@ class Decoder:
         return kind
 
     def _layout(self) -> tuple[Any, ...]:
-        """Of the blocks in the current section, as `decode_blocks` takes it."""
-        k, most = self._value(b"k", self.k, self.k), self._value(b"max", 1, (1 << 64) - 1)
-        m = self._value(b"m", 0, k) if self._section == b"m" else 0
-        index_bits = min((k + most - 2).bit_length(), 64) * (self._section == b"m")
+        """Read the layout of the current section's blocks, as `decode_blocks` takes it."""
+        k = self._value(b"k", self.k, self.k)
+        most = self._value(b"max", 1, (1 << 64) - 1)
+        m = index_bits = 0
+        if self._section == b"m":
+            m = self._value(b"m", 0, k)
+            index_bits = min((k + most - 2).bit_length(), 64)
         minimizer = np.frombuffer(self._take(_bytes_for(2 * m)), np.uint8)
         sizes = _bytes_for((most - 1).bit_length()), _bytes_for(index_bits)
         return minimizer, m, min(most, MOST_BLOCK_KMERS), *sizes, self._value(b"data_size", 0, 8)
 
     def rows(self, spec: Spec) -> Iterator[Rows]:
-        out, state = Rows.blank(spec, BATCH_ROWS), np.zeros(R.NEEDED + 1, np.int64)
+        """Decode the k-mers of every section, in batches."""
+        out = Rows.blank(spec, BATCH_ROWS)
+        state = np.zeros(rules.NEEDED + 1, np.int64)
         while self._section:
             settings = spec.k, spec.canonical, self._recoded, *self._layout()
-            state[R.BLOCKS] = min(self._number(), 1 << 62)
-            while state[R.BLOCKS]:
-                state[R.AT] = self._at
+            state[rules.BLOCKS] = min(self._number(), 1 << 62)
+            while state[rules.BLOCKS]:
+                state[rules.AT] = self._at
                 status = spec.kernels("reading").decode_blocks(
                     np.frombuffer(self._data, np.uint8), *settings, out.stored, out.counts, state
                 )
-                self._at, needed = int(state[R.AT]), int(state[R.NEEDED])
-                if status == R.NEEDS_BYTES:
+                self._at, needed = int(state[rules.AT]), int(state[rules.NEEDED])
+                if status == rules.NEEDS_BYTES:
                     self._need(needed)
-                elif status == R.NEEDS_ROWS:
-                    yield out[: state[R.ROWS]]
-                    out, state[R.ROWS] = Rows.blank(spec, max(needed, BATCH_ROWS)), 0
-                elif status != R.DONE:
+                elif status == rules.NEEDS_ROWS:
+                    yield out[: state[rules.ROWS]]
+                    out = Rows.blank(spec, max(needed, BATCH_ROWS))
+                    state[rules.ROWS] = 0
+                elif status != rules.DONE:
                     raise self._fault("a block's length, minimizer or count is out of range")
             self._section = self._next_section()
-        yield out[: state[R.ROWS]]
+        yield out[: state[rules.ROWS]]

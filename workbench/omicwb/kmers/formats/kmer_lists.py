@@ -15,12 +15,12 @@ from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import InputError
 from omicwb.kernels.layout import PADDING
 from omicwb.kernels.rules import NO_CODE
-from omicwb.kmers.formats import export
+from omicwb.kmers.formats import export, sinks
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.scan import lookup
 from omicwb.lake.fs.files import PathLike, redact
-from omicwb.lake.kmer_codec import BadKmerError
+from omicwb.lake.kmer_codec import LINE_FEED, BadKmerError
 from omicwb.lake.readers.sequences.blocks import open_blocks, take, unmarked
 from omicwb.lake.readers.sequences.sources import Source, find_sources
 
@@ -28,6 +28,7 @@ Lines = NDArray[np.uint8]
 
 LONGEST_HEADER = 2000
 LONGEST_LINE = 1 << 24
+LONGEST_ANSWER = 22  # a tab, a count and a line feed
 MOST_TITLE_LINES = 10
 _COLUMN_NAME = re.compile(rb'[ "]*(k[-_ ]?mers?|sequences?)\b', re.I)
 _COMMENT = re.compile(rb"[#>][^\r\n]*")
@@ -89,9 +90,10 @@ def _whole_words(name: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _kmers_in(spec: Spec, text: bytes, before: int) -> Lines:
-    """The k-mers of some text, without any comments, or numbers such as a dump's counts."""
-    lines, width = np.frombuffer(text, np.uint8), spec.k + 1
-    is_even = len(lines) % width == 0 and (lines[spec.k :: width] == 10).all()
+    """Take the k-mers of some text, without any comments, or numbers such as a dump's counts."""
+    lines = np.frombuffer(text, np.uint8)
+    width = spec.k + 1
+    is_even = len(lines) % width == 0 and (lines[spec.k :: width] == LINE_FEED).all()
     if is_even and np.count_nonzero(lines < ord("A")) == len(lines) // width:
         return lines.reshape(-1, width)
     words = _COMMENT.sub(b"", text).translate(_GAPS).split()
@@ -113,8 +115,9 @@ def _read_list(spec: Spec, source: Source) -> Iterator[Lines]:
 
 
 def _batches(spec: Spec, kmers: Sequence[str], sources: list[Source], size: int) -> Iterator[Lines]:
-    """All that is asked, in batches of up to `size` k-mers. Each reuses the last one's memory."""
-    batch, filled = np.empty((size, spec.k + 1), np.uint8), 0
+    """Gather all that is asked in batches of up to `size`. Each reuses the last one's memory."""
+    batch = np.empty((size, spec.k + 1), np.uint8)
+    filled = 0
     listed = (lines for source in sources for lines in _read_list(spec, source))
     for lines in chain([spec.as_lines(kmers)], listed):
         while len(lines):
@@ -128,10 +131,11 @@ def _batches(spec: Spec, kmers: Sequence[str], sources: list[Source], size: int)
 
 
 def _write(spec: Spec, lines: Lines, counts: lookup.Counts, sink: Any) -> None:
-    step = export.TEXT_BYTES // (spec.k + 22)
-    text, write = np.empty(export.TEXT_BYTES + PADDING, np.uint8), spec.kernels("stored")
+    step = export.TEXT_BYTES // (spec.k + LONGEST_ANSWER)
+    text = np.empty(export.TEXT_BYTES + PADDING, np.uint8)
+    kernels = spec.kernels("stored")
     for at in range(0, len(lines), step):
-        size = write.format_asked(lines[at:].ravel(), counts[at : at + step], spec.k, text)
+        size = kernels.format_asked(lines[at:].ravel(), counts[at : at + step], spec.k, text)
         sink.write(text[:size].data)
 
 
@@ -144,11 +148,12 @@ def write_counts(
     **settings: Any,
 ) -> None:
     """Write `KMER<TAB>count` for `kmers`, or for those in the file `listed`, as they were asked."""
-    spec, runner = table.spec, Runner.current(**settings)
+    spec = table.spec
+    runner = Runner.current(**settings)
     sources = [] if listed is None else find_sources(listed)
-    export.refuse_inputs(sources, output)
+    sinks.refuse_inputs(sources, output)
     size = lookup.batch_size(spec, runner, more_bytes=spec.k + 1)
-    with export.open_text(output, force) as sink:
+    with sinks.open_text(output, force) as sink:
         try:
             for number, lines in enumerate(_batches(spec, kmers, sources, size)):
                 counts = lookup.look_up(spec, table.parts, lines, runner, number * size)

@@ -1,4 +1,4 @@
-"""`load`: make a table from what other counters wrote."""
+"""Make a table from what other counters wrote."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -13,15 +13,16 @@ from omicwb.kmers.formats import kff
 from omicwb.kmers.formats.dumps import HEAD_BYTES, Dump
 from omicwb.kmers.model.rows import Rows
 from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.model.stored import KIND, describe
 from omicwb.kmers.shuffle import plan
 from omicwb.kmers.shuffle.repartition import Producer, place_rows
-from omicwb.kmers.table import KmerTable, describe
+from omicwb.kmers.table import KmerTable
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences import blocks
 from omicwb.lake.readers.sequences.blocks import open_blocks
 from omicwb.lake.readers.sequences.sources import Source, find_sources
 from omicwb.lake.readers.sequences.spooling import spooled
-from omicwb.lake.scratch.temporary import default_parent, reaching, scratch_folder
+from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_access_check
 from omicwb.lake.store.commit import Commit
 from omicwb.lake.store.table import Table
 
@@ -45,6 +46,7 @@ def _inspect(source: Source, alphabet: str) -> Dump | kff.Decoder | None:
 
 
 def _agreed(trait: str, values: dict[str, Any], remedy: str) -> Any:
+    """Give the value that every input has, or refuse them if they differ."""
     (name, value), *others = values.items()
     for other, different in others:
         if different != value:
@@ -52,24 +54,41 @@ def _agreed(trait: str, values: dict[str, Any], remedy: str) -> Any:
     return value
 
 
+def _spec_of(
+    inputs: dict[Source, Dump | kff.Decoder], k: int | None, alphabet: str, canonical: bool | None
+) -> Spec:
+    """Work out what the inputs hold, and check that against what the user said."""
+    lengths = {source.name: kind.k for source, kind in inputs.items()}
+    if k:
+        lengths["-k"] = k
+    k = _agreed("k", lengths, "a table holds one k")
+    stated = {
+        source.name: kind.canonical
+        for source, kind in inputs.items()
+        if isinstance(kind, kff.Decoder)
+    }
+    if canonical is False and any(stated.values()):
+        raise UsageError("canonical KFF cannot be parted into strands; leave out --no-canonical")
+    if canonical is None and stated:
+        canonical = _agreed("canonical", stated, "give --canonical")
+    return Spec.checked(k, alphabet, canonical)
+
+
 def _plan(
     sources: list[Source], k: int | None, alphabet: str, canonical: bool | None, runner: Runner
 ) -> tuple[Spec, list[Producer]]:
-    found = {s: kind for s in sources if (kind := _inspect(s, alphabet))}
-    lengths = {s.name: kind.k for s, kind in found.items()} | ({"-k": k} if k else {})
-    if not lengths:
+    """Give the table's spec, and a reader of rows for each piece of the inputs."""
+    inputs = {source: kind for source in sources if (kind := _inspect(source, alphabet))}
+    if not inputs and not k:
         raise InputError(f"{sources[0].name} holds no k-mers; for an empty table, give -k")
-    k = _agreed("k", lengths, "a table holds one k")
-    flags = {s.name: x.canonical for s, x in found.items() if isinstance(x, kff.Decoder)}
-    if canonical is False and any(flags.values()):
-        raise UsageError("canonical KFF cannot be parted into strands; leave out --no-canonical")
-    stated = _agreed("canonical", flags, "give --canonical") if flags and not canonical else None
-    spec = Spec.checked(k, alphabet, stated if canonical is None else canonical)
-    strand = rules.TURNED if canonical else rules.CHECKED if spec.canonical else rules.AS_WRITTEN
-    text_bytes = sum(source.likely_text_size for source in found)
+    spec = _spec_of(inputs, k, alphabet, canonical)
+    strand = rules.CHECKED if spec.canonical else rules.AS_WRITTEN
+    if canonical:
+        strand = rules.TURNED
+    text_bytes = sum(source.likely_text_size for source in inputs)
     sizes = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory)
     producers: list[Producer] = []
-    for source, kind in found.items():
+    for source, kind in inputs.items():
         if isinstance(kind, Dump):
             read = partial(kind.rows, spec, strand, sizes.block_bytes)
             producers += [partial(read, *piece) for piece in kind.ranges(sizes.piece_bytes)]
@@ -104,17 +123,19 @@ def load(
             KFF says which, and a DNA dump must hold only canonical k-mers.
     """
     alphabet = Spec.checked(1 if k is None else k, alphabet, canonical).alphabet
-    runner, sources = Runner.current(threads, memory, progress), find_sources(inputs)
+    runner = Runner.current(threads, memory, progress)
+    sources = find_sources(inputs)
     with (
-        Commit(output, "replace" if force else "create", "kmers") as commit,
+        Commit(output, "replace" if force else "create", KIND) as commit,
         scratch_folder(default_parent(scratch, commit.url, runner)) as folder,
     ):
         sources = spooled(sources, folder, runner)
         spec, producers = _plan(sources, k, alphabet, canonical, runner)
-        pending = [commit.destination.folder] * (not files.is_remote(commit.url))
-        runner = reaching(runner, [folder, *pending, *(source.url for source in sources)])
+        pending = [] if files.is_remote(commit.url) else [commit.destination.folder]
+        runner = with_access_check(runner, [folder, *pending, *(source.url for source in sources)])
         total = sum(source.size or 0 for source in sources)
-        rows = sum(source.likely_text_size for source in sources) // (spec.k // 4 + 2)
+        least_row_bytes = spec.k // 4 + 2  # as in KFF
+        rows = sum(source.likely_text_size for source in sources) // least_row_bytes
         written = place_rows(
             spec, producers, runner, folder, commit.destination, rows, total=total, unit="B"
         )

@@ -15,7 +15,7 @@ from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.placement import aligned
 from omicwb.kmers.table import KmerTable
 from omicwb.lake.fs.files import PathLike
-from omicwb.lake.scratch.temporary import reaching
+from omicwb.lake.scratch.temporary import with_access_check
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -178,7 +178,7 @@ def compare(
     spectra = [[x for x in s.table.spectrum().items() if x[0] >= min_count] for s in samples]
     distinct = np.array([sum(n for _, n in spectrum) for spectrum in spectra])
     totals = np.array([sum(count * n for count, n in spectrum) for spectrum in spectra], np.int64)
-    runner = reaching(runner, [sample.table.files[0] for sample in samples])
+    runner = with_access_check(runner, [sample.table.files[0] for sample in samples])
     with aligned([KmerTable(sample.table.table) for sample in samples], runner, scratch) as placed:
         graph = Graph()
         results = [

@@ -8,9 +8,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from omicwb.errors import InputError, UsageError, some_of
+from omicwb.kmers.filtering.mate_pairs import pair_name
 from omicwb.kmers.samples.sheets import Entry
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.reader import ReadOptions
+from omicwb.lake.readers.sequences.records import read_records
 from omicwb.lake.readers.sequences.sources import Source, unpacked_name
 from omicwb.lake.scratch.receipts import SCRATCH_REMEDY
 
@@ -28,7 +30,6 @@ _MATES = (
 )
 # After the mate's number, these tell the parts of a sample apart, and not its versions.
 _PARTS = r"^[PU]$|[._-]((un)?paired|L00\d|00\d|val_[12])(?![^._-])"
-_MATE_NUMBER = re.compile(r"/[123]([^\d/].*)?$|[._-][123]$")
 _LANE = r"(?<=.)_L00\d$"
 
 
@@ -56,15 +57,8 @@ def _parse(source: Source) -> _File:
     return _File(source, whole, whole)
 
 
-def pair_name(read_name: str) -> str:
-    """A read's name without its mate's number, and without a suffix such as a UMI after that."""
-    return _MATE_NUMBER.sub("", read_name)
-
-
 def _first_read(source: Source) -> tuple[bool, str] | None:
     """Whether a file is FASTQ, and the name that its first read shares with its mate."""
-    from omicwb.lake.readers.sequences.records import read_records
-
     options = ReadOptions(block_size=1 << 12)
     with contextlib.suppress(InputError), contextlib.closing(read_records(source, options, 1)) as x:
         for records in x:
@@ -116,8 +110,6 @@ def _refuse_repeats(group: list[_File]) -> None:
 
 def _are_reads(fasta: Source) -> bool:
     """Two assemblies may both begin with contig_1, but that is longer than a paired read."""
-    from omicwb.lake.readers.sequences.records import read_records
-
     with contextlib.closing(read_records(fasta, ReadOptions(block_size=1 << 12), 1)) as batches:
         return len(next(batches).sequences[0].as_py()) <= 600
 
@@ -180,8 +172,6 @@ def by_name(sources: list[Source]) -> list[Entry]:
 
 def by_record(sources: list[Source], folder: str) -> list[Entry]:
     """Write each record to a file of its own in `folder`, where a worker can read it."""
-    from omicwb.lake.readers.sequences.records import read_records
-
     entries: dict[str, Entry] = {}
     for source in sources:
         for records in read_records(source):

@@ -210,7 +210,9 @@ def to_zarr(
             _move_root(draft, ROOT, HIDDEN_ROOT)
             graph, step, total = Graph(), chunks[0].size, sum(chunk.size for chunk in chunks)
             writes = [graph.add(_write_chunk, x, draft, i * step) for i, x in enumerate(chunks)]
-            temporary.reaching(runner, [draft]).run(graph, writes, "Writing", total, " k-mers")
+            temporary.with_access_check(runner, [draft]).run(
+                graph, writes, "Writing", total, " k-mers"
+            )
             _move_root(draft, HIDDEN_ROOT, ROOT)
             if is_direct:
                 return

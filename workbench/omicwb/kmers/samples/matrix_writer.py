@@ -22,7 +22,12 @@ from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.placement import aligned
 from omicwb.kmers.table import KmerTable
 from omicwb.lake.fs import files
-from omicwb.lake.scratch.temporary import default_parent, new_folder, reaching, scratch_folder
+from omicwb.lake.scratch.temporary import (
+    default_parent,
+    new_folder,
+    scratch_folder,
+    with_access_check,
+)
 from omicwb.lake.store.commit import Commit
 from omicwb.lake.store.manifest import Manifest, Part
 from omicwb.lake.store.parts import Destination
@@ -116,7 +121,7 @@ def matrix(
     ):
         # A run's folder on S3 exists only once it holds a part.
         own = [] if files.is_remote(commit.url) else [commit.destination.folder]
-        runner = reaching(runner, [*own, *(sample.table.files[0] for sample in samples)])
+        runner = with_access_check(runner, [*own, *(sample.table.files[0] for sample in samples)])
         graph, walks = Graph(), plan(placed, runner)
         settings = graph.share([sample.name for sample in samples]), filters, commit.destination
         results = [graph.add(_tabulate, walk, *settings, i) for i, walk in enumerate(walks)]

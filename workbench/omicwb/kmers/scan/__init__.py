@@ -1,1 +1,7 @@
-"""Read stored tables: aligned ranges, set operations and look-ups."""
+"""Read stored tables: in step with each other, by k-mer, or in some order.
+
+- `aligned_ranges`, `placement`: walking several tables together, a range of places at a time.
+- `operations`, `formula`: unions, intersections and differences.
+- `lookup`: the counts of given k-mers.
+- `alphabetical`, `most_frequent`: rows by k-mer, and by count.
+"""

@@ -11,7 +11,7 @@ from omicwb.kmers.model import hash_join, runs
 from omicwb.kmers.model.rows import Rows, list_groups, place_range, read_groups
 from omicwb.kmers.model.spec import Spec
 from omicwb.lake.kmer_codec import as_bytes
-from omicwb.lake.scratch.temporary import reaching
+from omicwb.lake.scratch.temporary import with_access_check
 from omicwb.lake.store.table import PartFile
 
 Counts = NDArray[np.int64]
@@ -76,7 +76,7 @@ def _fill(counts: Counts, asked: Rows, parts: list[PartFile], runner: Runner) ->
     else:
         graph = Graph()
         tasks = [graph.add(_look_in_part, file, share) for file, share in work]
-        runner = reaching(runner, [parts[0].url])
+        runner = with_access_check(runner, [parts[0].url])
         results = runner.run(graph, tasks, "Looking up", len(asked), " k-mers")
     for found in results:
         counts[found.numbers] = found.counts
