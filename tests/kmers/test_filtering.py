@@ -169,7 +169,7 @@ def test_one_minimizer_can_fill_the_reads_and_span_row_groups(tmp_path):
     with sizes(**TINY):
         table = count_bytes(tmp_path, fasta(sequences[:200:2]), **kind)
         both = (table | table).save(tmp_path / "both")
-    groups = [group for file in both._table.parts for group in list_groups(file)]
+    groups = [group for file in both.parts for group in list_groups(file)]
     assert sum(group.first >> 32 == group.last >> 32 for group in groups) > 2
     with sizes(**TINY | {"piece_bytes": 10**5}):
         ow.kmers.filter(both, tmp_path / "reads.fa", tmp_path / "kept.fa", min_fraction=1)

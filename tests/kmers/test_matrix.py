@@ -19,7 +19,7 @@ import naive
 import omicwb as ow
 import support
 from omicwb.cli import main
-from omicwb.kmers.samples import matrix_arrays, matrix_writer
+from omicwb.kmers.samples import matrix_arrays, matrix_writer, matrix_zarr
 from omicwb.lake.fs import files
 
 READS = support.reads(150, 70, 1500)
@@ -157,7 +157,7 @@ def test_zarr(study, tmp_path, small_pieces, monkeypatch):
     with pytest.raises(ow.ConflictError, match="not this command's"):
         matrix.to_zarr(study.path, force=True)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(matrix_arrays, "advance", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(matrix_zarr, "advance", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
         matrix.to_zarr(path, samples=["a"], force=True)
     assert list(tmp_path.iterdir()) == [path]
     saved, data = xr.open_zarr(path, consolidated=False), matrix.to_xarray()
@@ -180,7 +180,7 @@ def test_a_failed_replacement_loses_no_store(study, tmp_path, bucket, monkeypatc
     matrix, folder = ow.kmers.matrix(study), bucket if remote else str(tmp_path)
     matrix.to_zarr(url := f"{folder}/m.zarr", samples=["a", "b"])
     rename = os.rename
-    faults = [(matrix_arrays, "advance", failing)] + [
+    faults = [(matrix_zarr, "advance", failing)] + [
         (
             os,
             "rename",

@@ -1,10 +1,10 @@
-"""Pictures of k-mer tables."""
+"""Draw k-mer spectra, distances between samples, and the balance of bins."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from omicwb.display.figure import Figure
 from omicwb.lake.export.plot_files import save
@@ -12,12 +12,16 @@ from omicwb.lake.fs import files
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
-    from omicwb.kmers.spectra.profile import Profile
+
+LONGEST_NAMED_KMER = 32
+MOST_NAMED_SAMPLES = 400
+MOST_REORDERED_SAMPLES = 500  # the best order of a tree's leaves takes cubic time
 
 
 def spectrum_figure(k: int, spectrum: dict[int, int]) -> Figure:
-    """On log scales, so that errors, the coverage peak and repeats all show."""
+    """Draw a spectrum on log scales, so that errors, the coverage peak and repeats all show."""
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
     axes.set(title=f"{k}-mer spectrum", xlabel="Count", ylabel=f"Distinct {k}-mers with that count")
@@ -33,11 +37,11 @@ def spectrum_figure(k: int, spectrum: dict[int, int]) -> Figure:
 
 
 def rank_figure(k: int, spectrum: dict[int, int], top: "pd.DataFrame") -> Figure:
-    """The `top` k-mers on plain scales, the first few named, beside all of them on log scales."""
+    """Draw the `top` k-mers on plain scales, a few named, beside all k-mers on log scales."""
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     head, whole = figure.subplots(1, 2)
     head.plot(range(1, len(top) + 1), top["count"], ".-", markersize=4, linewidth=0.8)
-    if len(top) and k <= 32:
+    if len(top) and k <= LONGEST_NAMED_KMER:
         lines = "\n".join(f"{kmer} {count:>9,}" for kmer, count in top[:10].to_numpy())
         flat = top["count"].iloc[len(top) // 3] > top["count"].iloc[0] / 2  # the room is below
         style = {"ha": "right", "va": "bottom" if flat else "top", "family": "monospace", "size": 8}
@@ -54,68 +58,44 @@ def rank_figure(k: int, spectrum: dict[int, int], top: "pd.DataFrame") -> Figure
     return figure
 
 
-def profile_figure(profile: "Profile") -> Figure:
-    figure = Figure(figsize=(8, 5), layout="constrained")
-    axes, model = figure.subplots(), profile.model
-    kmers = profile.observed[: int((2 * profile.ploidy + 1) * profile.coverage) + 2]
-    counts, errors = np.arange(1, len(kmers)), model.errors(kmers)[1:]
-    axes.fill_between(counts, kmers[1:], step="mid", color="#9ecae9", label="Observed")
-    axes.plot(counts, model.expected(counts), color="black", label="Model")
-    axes.plot(counts, model.unique(counts), "--", color="#e69f00", label="Unique sequence")
-    if profile.error_rate is not None:
-        axes.plot(counts[: len(errors)], errors, color="#d55e00", label="Errors")
-    for peak in range(1, 2 * profile.ploidy + 1):
-        axes.axvline(peak * profile.coverage, color="grey", linestyle=":", linewidth=0.8)
-    found = [
-        f"{profile.genome_size:,} bases",
-        f"{profile.repeat_size / profile.genome_size:.1%} repeats",
-        *[f"{profile.heterozygosity:.3%} heterozygous"] * (profile.ploidy > 1),
-        f"coverage {profile.coverage:.1f}",
-        *([] if profile.error_rate is None else [f"{profile.error_rate:.3%} errors"]),
-    ]
-    cutoff = f"counts up to {profile.max_count:,}" if profile.max_count else "no cutoff"
-    settings = f"k={profile.k}, ploidy {profile.ploidy}, {cutoff}, fit {profile.fit:.1%}"
-    other = f"or {profile.other_reading}\n" * bool(profile.alternative)
-    axes.set_title(f"{', '.join(found)}\n{other}{settings}", size=10)
-    axes.set(xlabel="Count", ylabel=f"Distinct {profile.k}-mers with that count")
-    axes.set(xlim=(0, len(kmers)), ylim=(0, 1.25 * model.expected(counts).max()))
-    axes.yaxis.set_major_formatter(EngFormatter())
-    axes.legend()
-    return figure
+def _draw_tree(axes: "Axes", links: np.ndarray, order: np.ndarray) -> None:
+    """Draw a dendrogram. SciPy's recurses once for each level, which a long chain overflows."""
+    places = np.argsort(order).tolist()
+    heights = [0.0] * len(order)
+    for left, right, height, _ in links:
+        a, b = int(left), int(right)
+        corners = [places[a]] * 2 + [places[b]] * 2, [heights[a], height, height, heights[b]]
+        axes.plot(*corners, color="black", linewidth=0.8)
+        places.append((places[a] + places[b]) / 2)
+        heights.append(height)
+    axes.set_axis_off()
 
 
 def distance_figure(samples: list[str], distances: np.ndarray, label: str) -> Figure:
-    """A heat map in the order of an average-linkage tree, which is drawn above it."""
+    """Draw a heat map in the order of an average-linkage tree, with the tree above it."""
     from scipy.cluster import hierarchy
 
-    count, values = len(distances), np.nan_to_num(distances, nan=1)
-    side = min(max(0.22 * count, 4), 30)
-    named, points = count <= 400, min(9, 55 * side / count)
-    margin = named * min(max(map(len, samples)), 200) * points / 120
+    count = len(distances)
+    values = np.nan_to_num(distances, nan=1)
+    side = min(max(0.22 * count, 4), 30)  # inches
+    points = min(9, 55 * side / count)
+    is_named = count <= MOST_NAMED_SAMPLES
+    margin = min(max(map(len, samples)), 200) * points / 120 if is_named else 0
     figure = Figure(figsize=(side + margin + 1.5, 1.15 * side + margin), layout="constrained")
     tree, axes = figure.subplots(2, height_ratios=[1, 6], sharex=True)
-    links = hierarchy.linkage(
-        values[np.triu_indices(count, 1)], "average", optimal_ordering=count <= 500
-    )
+    pairs = values[np.triu_indices(count, 1)]
+    links = hierarchy.linkage(pairs, "average", optimal_ordering=count <= MOST_REORDERED_SAMPLES)
     order = hierarchy.leaves_list(links)
     # Unrelated samples are 1 apart, which would leave all other Mash distances one colour.
     related = values[values < 1].max(initial=0)
     capped = 0 < related < 0.5 and values.max() == 1
     links[:, 2] = np.minimum(links[:, 2], 1.5 * related if capped else 1)
-    # `hierarchy.dendrogram` recurses once for each level, which a chain of samples overflows.
-    places, heights = np.argsort(order).tolist(), [0.0] * count
-    for left, right, height, _ in links:
-        a, b = int(left), int(right)
-        corners = [places[a]] * 2 + [places[b]] * 2, [heights[a], height, height, heights[b]]
-        tree.plot(*corners, color="black", linewidth=0.8)
-        places.append((places[a] + places[b]) / 2)
-        heights.append(height)
-    tree.set_axis_off()
+    _draw_tree(tree, links, order)
     shown = distances[np.ix_(order, order)]
     colours = colormaps["viridis_r"].with_extremes(bad="lightgrey", over="black")
     top = related if capped else values.max() or 1
     image = axes.imshow(shown, colours, vmin=0, vmax=top, aspect="auto")
-    names = [samples[at] for at in order[: count * named]]
+    names = [samples[at] for at in order] if is_named else []
     style = {"size": points, "parse_math": False}
     axes.set_xticks(range(len(names)), names, rotation=90, **style)
     axes.set_yticks(range(len(names)), names, **style)
@@ -124,7 +104,7 @@ def distance_figure(samples: list[str], distances: np.ndarray, label: str) -> Fi
 
 
 def balance_figure(k: int, bins: dict[str, np.ndarray]) -> Figure:
-    """Each ordering's bins from the largest down, as multiples of their mean."""
+    """Draw each ordering's bins from the largest down, as multiples of their mean."""
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     axes = figure.subplots()
     for name, sizes in bins.items():
@@ -137,6 +117,7 @@ def balance_figure(k: int, bins: dict[str, np.ndarray]) -> Figure:
 
 
 def saved(figure: Figure, output: files.PathLike | None, force: bool) -> Figure:
+    """Save a figure as `output`, if that is given, and return it."""
     if output is not None:
         save(figure, output, force)
     return figure

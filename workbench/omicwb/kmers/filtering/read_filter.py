@@ -166,8 +166,8 @@ def filter(
         raise UsageError("--min-hits, --min-fraction and --both are for --mode keep or drop")
     if mode in ("keep", "drop") and present:
         raise UsageError("--present is for --mode trim or mask")
-    expression = limit(table, min_count, max_count)
-    spec = expression.tables[0].spec
+    combination = limit(table, min_count, max_count)
+    spec = combination.spec
     runner = Runner.current(threads, memory, progress)
     outputs = list(output) if isinstance(output, list | tuple) else [output]
     inputs = mate_pairs.pair_up(find_sources(reads), outputs)
@@ -176,7 +176,7 @@ def filter(
         is_ours = starts_as(rb"[>@]")
         opened = [stack.enter_context(open_packed(each, force, is_ours)) for each in outputs]
         scratch = default_parent(scratch, sinks.url_of(outputs[0]), runner)
-        tallies = Rewriter(expression, rule, FLAG_WIDTH, runner).run(
+        tallies = Rewriter(combination, rule, FLAG_WIDTH, runner).run(
             inputs, opened, scratch, mate_pairs.Checker(spec)
         )
     return Filtered(tallies["reads"], tallies["written"], tallies["changed"])

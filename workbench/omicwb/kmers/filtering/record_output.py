@@ -22,7 +22,7 @@ from omicwb.kmers.filtering.read_lookup import Answers, Prober
 from omicwb.kmers.formats import sinks
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.scan.aligned_ranges import Walk
-from omicwb.kmers.scan.operations import Expression
+from omicwb.kmers.scan.operations import Combination
 from omicwb.kmers.scan.placement import aligned
 from omicwb.kmers.shuffle import plan
 from omicwb.kmers.shuffle.spill import Level, Shuffle
@@ -193,7 +193,7 @@ def _choose_sizes(spec: Spec, width: int, rows: int, text_bytes: int, runner: Ru
 class Rewriter:
     """A pass over records, whose k-mers' values, of `width` bytes, go to `render`."""
 
-    expression: Expression
+    combination: Combination
     render: Render
     width: int
     runner: Runner
@@ -208,7 +208,8 @@ class Rewriter:
         check: Check | None = None,
     ) -> Counter[str]:
         """Render the inputs, each with a source for each output, and give the tallies."""
-        tables, runner = self.expression.tables, self.runner
+        tables = self.combination.stored_tables()
+        runner = self.runner
         spec = Spec(tables[0].k, tables[0].alphabet, tables[0].canonical)
         sources = list(chain(*inputs))
         mates = len(outputs)
@@ -257,7 +258,7 @@ class Rewriter:
         merged = graph.reduce(Shuffle.merge, [graph.add(_split, prober, text) for text in texts])
         [shuffle] = runner.run(graph, [merged], "Splitting", len(texts), " chunks")
 
-        answers = prober.answer_all(self.expression.formula, walk, shuffle, runner)
+        answers = prober.answer_all(self.combination.formula, walk, shuffle, runner)
         # Only the merged list tells which files count, as a task that runs again makes new ones.
         by_text: dict[str, dict[str, Answers]] = {text.url: {} for text in texts}
         for url, answered in answers.items():

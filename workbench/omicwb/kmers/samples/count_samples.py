@@ -1,4 +1,4 @@
-"""`count_samples`: count many samples into a set of tables, several at a time."""
+"""Count many samples into a set of tables, several at a time."""
 
 import contextlib
 import logging
@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from omicwb.clusters.graphs.runner import Runner
@@ -22,7 +23,7 @@ from omicwb.errors import (
 from omicwb.kmers.counting.count import Request, count_sources
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.samples import file_names, set_index
-from omicwb.kmers.samples.set_index import Found
+from omicwb.kmers.samples.set_index import SampleFiles
 from omicwb.kmers.samples.sets import KmerSet
 from omicwb.kmers.samples.sheets import read_sheet
 from omicwb.lake.fs import files
@@ -43,33 +44,40 @@ class SamplesError(InputError):
     finished: KmerSet
 
 
-def _size(sample: Found) -> int:
+def _size(sample: SampleFiles) -> int:
     return sum(source.likely_text_size for source in sample.sources) + 1
 
 
 def _count_all(
     request: Request,
-    waiting: list[Found],
+    waiting: list[SampleFiles],
     index: TableSet,
     runner: Runner,
     scratch: files.PathLike | None,
     at_once: int | None,
 ) -> dict[str, OmicwbError]:
-    """A gzip file is read by one task, so it takes many samples at once to fill the threads."""
+    """Count samples, and give the errors of those that failed.
+
+    A gzip file is read by one task, so it takes many samples at once to fill the threads.
+    """
     fewest_files = min(len(sample.sources) for sample in waiting)
-    at_once = min(at_once or -(-runner.threads // fewest_files) + 1, len(waiting), MOST_AT_ONCE)
+    at_once = at_once or math.ceil(runner.threads / fewest_files) + 1
+    at_once = min(at_once, len(waiting), MOST_AT_ONCE)
     # The largest go first, so that the run does not end on one of them alone.
-    waiting, entries = sorted(waiting, key=_size, reverse=True), index.samples
+    waiting = sorted(waiting, key=_size, reverse=True)
+    entries = index.samples
     in_flight = at_once * sum(map(_size, waiting)) / len(waiting)
 
-    def count(sample: Found) -> None:
+    def count(sample: SampleFiles) -> None:
         # Tasks are sized for twice a sample's share of the threads, so that none stand idle.
         share = math.ceil(2 * runner.threads * _size(sample) / in_flight)
         threads = min(max(share, len(sample.sources), 2), runner.threads)
-        own, entry = replace(runner, threads=threads, progress=False), entries[sample.entry.name]
-        sources = [replace(x, name=sample.entry.label or x.name) for x in sample.sources]
+        own = replace(runner, threads=threads, progress=False)
+        entry = entries[sample.entry.name]
+        sources = [replace(file, name=sample.entry.label or file.name) for file in sample.sources]
         output = f"{index.url}/{entry['folder']}"
-        force, resume = entry["replaces"] is not None, sample.entry.label is None
+        force = entry["replaces"] is not None
+        resume = sample.entry.label is None
         count_sources(sources, request, own, output, scratch, force, resume)
 
     failures: dict[str, OmicwbError] = {}
@@ -79,7 +87,7 @@ def _count_all(
             running: dict[Future[None], str] = {}
             queue = iter(waiting)
             while True:
-                for _, sample in zip(range(at_once - len(running)), queue, strict=False):
+                for sample in islice(queue, at_once - len(running)):
                     running[pool.submit(count, sample)] = sample.entry.name
                 if not running:
                     return failures
@@ -152,10 +160,8 @@ def count_samples(
     runner = Runner.current(threads, memory, progress)
     with contextlib.ExitStack() as stack:
         if by == "record":
-            sources, parent = (
-                find_sources(samples),
-                default_parent(scratch, files.resolve(output), runner),
-            )
+            sources = find_sources(samples)
+            parent = default_parent(scratch, files.resolve(output), runner)
             entries = file_names.by_record(sources, stack.enter_context(scratch_folder(parent)))
         elif by == "name":
             entries = file_names.by_name(find_sources(samples, check_ends=False))

@@ -1,25 +1,26 @@
-"""`compare`: exact similarities and distances between every two samples, in one pass."""
+"""Compute exact similarities and distances between every two samples, in one pass."""
 
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import UsageError, whole_number
+from omicwb.kmers.model.hash_join import LARGEST_COUNT
 from omicwb.kmers.model.sample_tables import Tables, samples_of
 from omicwb.kmers.samples.kmer_groups import Filters, group, plan
 from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.placement import aligned
-from omicwb.kmers.table import KmerTable
+from omicwb.lake.arrow.frames import array, from_numpy
 from omicwb.lake.fs.files import PathLike
 from omicwb.lake.scratch.temporary import with_access_check
 
 if TYPE_CHECKING:
     import pandas as pd
-    import pyarrow as pa
     from matplotlib.figure import Figure
 
 Ints = NDArray[np.int64]
@@ -34,7 +35,9 @@ CELL_BYTES = 24  # two tasks' sums, as they are added
 
 
 def _sum_pairs(walk: Walk, totals: Ints, min_count: int) -> Ints:
-    sums, shares = np.zeros((math.comb(len(totals), 2), 3), np.int64), np.empty_like(totals)
+    """Sum, for each pair, the shared k-mers, and each one's counts where its share is lesser."""
+    sums = np.zeros((math.comb(len(totals), 2), 3), np.int64)
+    shares = np.empty_like(totals)
     for _, tables in walk:
         rows = group(walk.spec, tables, Filters(min_count, min_samples=2))
         walk.spec.kernels("grouping").add_pairs(
@@ -44,6 +47,7 @@ def _sum_pairs(walk: Walk, totals: Ints, min_count: int) -> Ints:
 
 
 def checked_metric(metric: str) -> str:
+    """Normalise the name of a metric, or refuse it."""
     name = str(metric).lower().replace("-", "_")
     if name not in METRICS:
         raise UsageError(f"--metric must be one of {', '.join(METRICS)}, not {metric!r}")
@@ -52,7 +56,7 @@ def checked_metric(metric: str) -> str:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison:
-    """Each measure is a square DataFrame. One that an empty sample leaves undefined is NaN."""
+    """Measures of every two samples, as square DataFrames. An undefined one is NaN."""
 
     samples: list[str]
     k: int
@@ -80,7 +84,7 @@ class Comparison:
 
     @property
     def bray_curtis(self) -> "pd.DataFrame":
-        """On counts divided by their sample's total: 0 for equal proportions."""
+        """The dissimilarity of counts divided by their sample's total: 0 for equal proportions."""
         return self._frame(self._values["bray_curtis"])
 
     @property
@@ -89,19 +93,16 @@ class Comparison:
         return self._frame(self._values["mash"])
 
     def distances(self, metric: str = "mash") -> "pd.DataFrame":
-        """Any measure as a symmetric distance, where 0 means alike."""
+        """Give any measure as a symmetric distance, where 0 means alike."""
         return self._frame(self._distances(metric))
 
     def _distances(self, metric: str) -> NDArray[Any]:
-        values = self._values[metric := checked_metric(metric)]
+        metric = checked_metric(metric)
+        values = self._values[metric]
         return 1 - np.fmax(values, values.T) if metric in ("jaccard", "containment") else values
 
-    def to_arrow(self, metric: str | None = None) -> "pa.Table":
-        """A row for each pair or, given a `metric`, its square with a row for each sample."""
-        import pyarrow as pa
-
-        from omicwb.lake.arrow.frames import array, from_numpy
-
+    def to_arrow(self, metric: str | None = None) -> pa.Table:
+        """Give a row for each pair or, given a `metric`, its square with a row for each sample."""
         names = array(self.samples, pa.string())
         if metric is not None:
             square = self._values[checked_metric(metric)].T
@@ -127,7 +128,7 @@ class Comparison:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def to_pandas(self) -> "pd.DataFrame":
-        """A row for each pair: a, b, shared, jaccard, a_in_b, b_in_a, bray_curtis and mash."""
+        """Give a row for each pair: a, b, shared, jaccard, a_in_b, b_in_a, bray_curtis, mash."""
         return self.to_arrow().to_pandas()
 
     def plot(
@@ -162,8 +163,9 @@ def compare(
         tables: Tables, sets, their paths or globs, or a dict of tables by name.
         min_count: A sample has a k-mer only if it was seen this often there.
     """
-    min_count = whole_number("--min-count", min_count, 1, (1 << 63) - 1)
-    samples, runner = samples_of(tables), Runner.current(threads, memory, progress)
+    min_count = whole_number("--min-count", min_count, 1, LARGEST_COUNT)
+    samples = samples_of(tables)
+    runner = Runner.current(threads, memory, progress)
     if len(samples) < 2:
         raise UsageError(
             f"compare needs two samples or more, and has {len(samples)}; a table is one sample,"
@@ -175,29 +177,37 @@ def compare(
             f"comparing {len(samples)} samples needs {square // 10**6}"
             " MB a thread; raise --memory, or lower --threads"
         )
-    spectra = [[x for x in s.table.spectrum().items() if x[0] >= min_count] for s in samples]
-    distinct = np.array([sum(n for _, n in spectrum) for spectrum in spectra])
-    totals = np.array([sum(count * n for count, n in spectrum) for spectrum in spectra], np.int64)
+    distinct = np.zeros(len(samples), np.int64)
+    totals = np.zeros(len(samples), np.int64)
+    for number, sample in enumerate(samples):
+        spectrum = {count: n for count, n in sample.table.spectrum().items() if count >= min_count}
+        distinct[number] = sum(spectrum.values())
+        totals[number] = sum(count * n for count, n in spectrum.items())
     runner = with_access_check(runner, [sample.table.files[0] for sample in samples])
-    with aligned([KmerTable(sample.table.table) for sample in samples], runner, scratch) as placed:
+    with aligned([sample.table for sample in samples], runner, scratch) as placed:
         graph = Graph()
-        results = [
-            graph.add(_sum_pairs, w, totals, min_count) for w in plan(placed, runner, square)
-        ]
+        walks = plan(placed, runner, square)
+        results = [graph.add(_sum_pairs, walk, totals, min_count) for walk in walks]
         total = sum(map(len, placed))
         sums = runner.run(graph, [graph.add_up(results)], "Comparing", total, " k-mers")[0]
-    k, shared, lesser = samples[0].table.k, np.diag(distinct), np.diag(totals / 2)
-    a, b = np.tril_indices(len(samples), -1)
+    k = samples[0].table.k
+    return Comparison([sample.name for sample in samples], k, _measures(k, sums, distinct, totals))
+
+
+def _measures(k: int, sums: Ints, distinct: Ints, totals: Ints) -> dict[str, NDArray[Any]]:
+    """Turn the sums of `_sum_pairs` into a square for each measure."""
+    shared = np.diag(distinct)
+    lesser = np.diag(totals / 2)
+    a, b = np.tril_indices(len(totals), -1)
     shared[a, b], lesser[a, b], lesser[b, a] = sums.T
     shared[b, a] = sums[:, 0]
     with np.errstate(divide="ignore", invalid="ignore"):
         jaccard = shared / (distinct[:, None] + distinct - shared)
         lesser /= totals[:, None]
-        values = {
+        return {
             "shared": shared,
             "jaccard": jaccard,
             "containment": shared / distinct[:, None],
             "bray_curtis": np.maximum(1 - (lesser + lesser.T), 0),
             "mash": np.minimum(np.log((1 + jaccard) / (2 * jaccard)) / k, 1),
         }
-    return Comparison([sample.name for sample in samples], k, values)

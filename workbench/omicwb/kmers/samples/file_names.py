@@ -1,4 +1,4 @@
-"""Samples without a sheet: from the names of files, or from each record of a FASTA file."""
+"""Find samples without a sheet: from the names of files, or from each FASTA record."""
 
 import contextlib
 import logging
@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from omicwb.errors import InputError, UsageError, some_of
 from omicwb.kmers.filtering.mate_pairs import pair_name
@@ -19,6 +20,7 @@ from omicwb.lake.scratch.receipts import SCRATCH_REMEDY
 log = logging.getLogger("omicwb")
 
 MOST_SAMPLES = 100_000
+LONGEST_PAIRED_READ = 600
 _USE_A_SHEET = "say which files make each sample in a sheet, with --samples"
 _EXTENSIONS = r"\.(fastq|fq|fasta|fas?|fna|faa|ffn|fsa|bam|cram|txt)$"
 _MATES = (
@@ -31,11 +33,12 @@ _MATES = (
 # After the mate's number, these tell the parts of a sample apart, and not its versions.
 _PARTS = r"^[PU]$|[._-]((un)?paired|L00\d|00\d|val_[12])(?![^._-])"
 _LANE = r"(?<=.)_L00\d$"
+_NOT_READS = r"_I[12]_\d{3}$|\.(md5|fai|gzi|bai|crai)$"
 
 
 @dataclass(frozen=True)
 class _File:
-    """`stem` is the name before the mate's number, which is `bare` if it may be a sample's."""
+    """A file's name in parts. `stem` precedes the mate's number, `bare` if it may be a sample's."""
 
     source: Source
     whole: str
@@ -43,6 +46,10 @@ class _File:
     mate: int = 0
     bare: bool = False
     version: str = ""
+
+
+_Groups = dict[tuple[str, str], list[_File]]
+"""Files by their folder and a name."""
 
 
 def _parse(source: Source) -> _File:
@@ -57,18 +64,24 @@ def _parse(source: Source) -> _File:
     return _File(source, whole, whole)
 
 
-def _first_read(source: Source) -> tuple[bool, str] | None:
-    """Whether a file is FASTQ, and the name that its first read shares with its mate."""
-    options = ReadOptions(block_size=1 << 12)
-    with contextlib.suppress(InputError), contextlib.closing(read_records(source, options, 1)) as x:
-        for records in x:
-            name = records.ids()[0].as_py()
-            return records.qualities is not None, pair_name(name)
-    return None  # counting names the fault
+class _Read(NamedTuple):
+    pair_name: str
+    is_fastq: bool
+    length: int
+
+
+def _first_read(source: Source) -> _Read | None:
+    """Read a file's first record, or give None if that fails: counting will name the fault."""
+    batches = read_records(source, ReadOptions(block_size=1 << 12), 1)
+    with contextlib.suppress(InputError), contextlib.closing(batches):
+        for records in batches:
+            name = pair_name(records.ids()[0].as_py())
+            return _Read(name, records.qualities is not None, len(records.sequences[0].as_buffer()))
+    return None
 
 
 def _are_mates(group: list[_File], wholes: set[str]) -> bool:
-    """`x_1` and `x_2` may be mates, or samples 1 and 2; `x_R1` and `x_R2`, replicates."""
+    """Tell mates from samples 1 and 2 (`x_1`, `x_2`) and from replicates (`x_R1`, `x_R2`)."""
     ones, twos = ([file for file in group if file.mate == mate] for mate in (1, 2))
     if not ones or not twos:
         return not group[0].bare
@@ -81,92 +94,105 @@ def _are_mates(group: list[_File], wholes: set[str]) -> bool:
     one, two = _first_read(first.source), _first_read(second.source)
     if one is None or two is None or re.search(r"R1_\d{3}$", first.whole):
         return True
-    if not one[0] and not _are_reads(first.source):
+    # Two assemblies may both begin with contig_1, but that is longer than a paired read.
+    if not one.is_fastq and one.length > LONGEST_PAIRED_READ:
         return False
-    # A clear R1 and R2 may have that number anywhere in their reads' names.
-    if one == two or (not first.bare and one[1].replace("2", "1") == two[1].replace("2", "1")):
+    if one.pair_name == two.pair_name and one.is_fastq == two.is_fastq:
         return True
-    if first.bare and not one[0]:
+    # A clear R1 and R2 may have that number anywhere in their reads' names.
+    if not first.bare and one.pair_name.replace("2", "1") == two.pair_name.replace("2", "1"):
+        return True
+    if first.bare and not one.is_fastq:
         return False
     raise InputError(
         f"{first.source.name} and {second.source.name} are named as mates, but their first"
-        f" reads are {one[1]} and {two[1]}; {_USE_A_SHEET}"
+        f" reads are {one.pair_name} and {two.pair_name}; {_USE_A_SHEET}"
     )
 
 
 def _refuse_repeats(group: list[_File]) -> None:
-    """As raw and trimmed reads, or lanes beside their merged file. SRA's `x` goes with `x_1`."""
+    """Refuse files that may hold the same reads.
+
+    Such are raw and trimmed reads, or lanes beside their merger. SRA's `x` goes with `x_1`.
+    """
     mated = [file for file in group if file.mate]
     if (
         len({file.whole for file in group}) < len(group)
         or len({(file.version, file.bare, "_L00" in file.whole) for file in mated}) > 1
         or (0 < len(mated) < len(group) and not mated[0].bare)
     ):
-        shown = some_of([file.source.name for file in group])
+        shown = _shown(group)
         raise InputError(
             f"{shown} may hold the same reads, or be no pair; name fewer, or {_USE_A_SHEET}"
         )
 
 
-def _are_reads(fasta: Source) -> bool:
-    """Two assemblies may both begin with contig_1, but that is longer than a paired read."""
-    with contextlib.closing(read_records(fasta, ReadOptions(block_size=1 << 12), 1)) as batches:
-        return len(next(batches).sequences[0].as_py()) <= 600
-
-
 def _path(source: Source) -> str:
-    """The path as the user gave it. A URL's name will not do, as it lacks any password."""
+    """Give the path as the user gave it. A URL's name will not do, as it lacks any password."""
     return source.url if files.is_remote(source.name) else source.name
 
 
-def by_name(sources: list[Source]) -> list[Entry]:
-    """Mates and lanes join; any other file is a sample of its own."""
-    parsed = [_parse(source) for source in sources]
-    beside = r"_I[12]_\d{3}$|\.(md5|fai|gzi|bai|crai)$"
-    if indexes := [file for file in parsed if re.search(beside, file.whole)]:
-        shown = some_of([file.source.name for file in indexes])
-        log.warning("Left out index reads, indexes and checksums: %s.", shown)
-        parsed = [file for file in parsed if file not in indexes]
-    if not parsed:
-        raise InputError("no file of reads is left")
-    wholes, stems = {file.whole for file in parsed}, defaultdict(list)
-    for file in parsed:
-        stems[os.path.dirname(file.source.name), file.stem].append(file)
-    groups = defaultdict(list)
+def _shown(group: list[_File]) -> str:
+    return some_of([file.source.name for file in group])
+
+
+def _by_sample(stems: _Groups, wholes: set[str]) -> _Groups:
+    """Join the lanes of each stem, and part the files that only look like mates."""
+    samples: _Groups = defaultdict(list)
     for (folder, stem), group in stems.items():
         mated = [file for file in group if file.mate]
         apart = mated if mated and not _are_mates(mated, wholes) else []
-        mates = [file.mate for file in group if file not in apart]
-        if 0 < mates.count(2) != mates.count(1):
-            lost = "first" if mates.count(2) > mates.count(1) else "second"
-            shown = some_of([file.source.name for file in mated])
-            raise InputError(f"among {shown}, a file has no {lost} mate; add it, or {_USE_A_SHEET}")
+        mates = Counter(file.mate for file in group if file not in apart)
+        if mates[2] and mates[2] != mates[1]:
+            lost = "first" if mates[2] > mates[1] else "second"
+            raise InputError(
+                f"among {_shown(mated)}, a file has no {lost} mate; add it, or {_USE_A_SHEET}"
+            )
         for file in group:
-            groups[folder, file.whole if file in apart else re.sub(_LANE, "", stem)].append(file)
-    for group in groups.values():
+            name = file.whole if file in apart else re.sub(_LANE, "", stem)
+            samples[folder, name].append(file)
+    return samples
+
+
+def _sample_names(samples: _Groups) -> list[str]:
+    names = [name for _, name in samples]
+    if len(names) > 1 and len(set(names)) == 1:  # as a/reads.fq and b/reads.fq
+        names = [os.path.basename(os.path.abspath(folder)) for folder, _ in samples]
+    if twice := [name for name, uses in Counter(names).items() if uses > 1]:
+        raise InputError(f"several folders have files of {some_of(twice)}; {_USE_A_SHEET}")
+    # Illumina's software puts a sample's row number before the lane or the read.
+    short = []
+    for name, group in zip(names, samples.values(), strict=True):
+        is_illumina = re.search(r"_R[12]_\d{3}$", group[0].whole)
+        short.append(re.sub(r"(?<=.)_S\d+$", "", name) if is_illumina else name)
+    return short if len(set(short)) == len(short) else names
+
+
+def by_name(sources: list[Source]) -> list[Entry]:
+    """Infer samples from file names. Mates and lanes join; any other file is a sample alone."""
+    parsed = [_parse(source) for source in sources]
+    if indexes := [file for file in parsed if re.search(_NOT_READS, file.whole)]:
+        log.warning("Left out index reads, indexes and checksums: %s.", _shown(indexes))
+        parsed = [file for file in parsed if file not in indexes]
+    if not parsed:
+        raise InputError("no file of reads is left")
+    stems: _Groups = defaultdict(list)
+    for file in parsed:
+        stems[os.path.dirname(file.source.name), file.stem].append(file)
+    samples = _by_sample(stems, {file.whole for file in parsed})
+    for group in samples.values():
         _refuse_repeats(group)
     # Among pairs, a lone R1 is more likely a lost file than single reads.
     lone = [
-        group[0].source.name
+        group[0]
         for group in stems.values()
         if all(file.mate == 1 and not file.bare for file in group)
     ]
     if lone and any(file.mate == 2 for file in parsed):
-        raise InputError(f"{some_of(lone)} has no second mate; add it, or {_USE_A_SHEET}")
-    names = [name for _, name in groups]
-    if len(set(names)) == 1 < len(names):  # as a/reads.fq and b/reads.fq
-        names = [os.path.basename(os.path.abspath(folder)) for folder, _ in groups]
-    if twice := [name for name, uses in Counter(names).items() if uses > 1]:
-        raise InputError(f"several folders have files of {some_of(twice)}; {_USE_A_SHEET}")
-    # Illumina's software puts a sample's row number before the lane or the read.
-    short = [
-        re.sub(r"(?<=.)_S\d+$", "", name) if re.search(r"_R[12]_\d{3}$", group[0].whole) else name
-        for name, group in zip(names, groups.values(), strict=True)
-    ]
-    names = short if len(set(short)) == len(short) else names
+        raise InputError(f"{_shown(lone)} has no second mate; add it, or {_USE_A_SHEET}")
     return [
         Entry(name, [_path(file.source) for file in group])
-        for name, group in zip(names, groups.values(), strict=True)
+        for name, group in zip(_sample_names(samples), samples.values(), strict=True)
     ]
 
 
@@ -186,7 +212,8 @@ def by_record(sources: list[Source], folder: str) -> list[Entry]:
                 if not name or name in entries:
                     cause = f"{name} is in {entries[name].label} too" if name else "it has no name"
                     raise InputError(f"{place}: {cause}; give each record a name of its own")
-                url, sequence = f"{folder}/{len(entries)}.fa", records.sequences[row].as_buffer()
+                url = f"{folder}/{len(entries)}.fa"
+                sequence = records.sequences[row].as_buffer()
                 with (
                     files.explained(f"write scratch file {url}", SCRATCH_REMEDY),
                     files.open_write(url) as file,

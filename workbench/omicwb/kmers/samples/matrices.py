@@ -1,4 +1,4 @@
-"""A stored matrix of k-mers by samples."""
+"""Offer users everything that a stored matrix of k-mers by samples can do."""
 
 import html
 from collections.abc import Iterable, Iterator
@@ -8,12 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.clusters.graphs.runner import Runner
-from omicwb.clusters.prefetch import map_ahead
-from omicwb.errors import StorageError, refuse_newer
-from omicwb.kmers.model.rows import Rows
-from omicwb.kmers.model.spec import Spec
-from omicwb.kmers.samples.matrix_cells import Block, CellReader, list_blocks
-from omicwb.kmers.samples.sets import known_samples, metadata_frame
+from omicwb.kmers.model.rows import spelled
+from omicwb.kmers.samples import matrix_arrays, matrix_zarr
+from omicwb.kmers.samples.matrix_cells import StoredMatrix
 from omicwb.lake.arrow import frames
 from omicwb.lake.fs.files import PathLike, redact
 from omicwb.lake.store.table import Table
@@ -22,8 +19,6 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-KIND = "kmer-matrix"
-VERSION = 1
 BATCH_CELLS = 1 << 20
 
 
@@ -32,56 +27,30 @@ def open_matrix(path: PathLike) -> "KmerMatrix":
     return KmerMatrix(Table.open(path))
 
 
-class KmerMatrix:
+class KmerMatrix(StoredMatrix):
     """The count of each k-mer in each sample. Zeros are not stored."""
-
-    def __init__(self, table: Table) -> None:
-        self._table, self.path, properties = table, table.url, table.manifest.properties
-        name = redact(table.url)
-        if table.manifest.kind != KIND:
-            raise StorageError(f"{name} holds {table.manifest.kind}, not a matrix")
-        refuse_newer(f"the matrix {name}", properties["version"], VERSION)
-        self._spec = spec = Spec.of(properties, name)
-        self._metadata = {sample["name"]: sample["metadata"] for sample in properties["samples"]}
-        self.k, self.alphabet, self.canonical = spec.k, spec.alphabet, spec.canonical
-        self.samples: list[str] = list(self._metadata)
-        self.scaled: int = properties["scaled"]
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of k-mers and of samples."""
-        kmers = sum(part.properties["kmers"] for part in self._table.manifest.parts)
+        kmers = sum(part.properties["kmers"] for part in self.table.manifest.parts)
         return kmers, len(self.samples)
 
     @property
     def files(self) -> list[str]:
         """The Parquet files, with columns `kmer`, `sample` and `count`."""
-        return [file.url for file in self._table.parts]
-
-    @property
-    def metadata(self) -> "pd.DataFrame":
-        """The sheet's other columns, with a row for each sample."""
-        return metadata_frame(self._metadata)
-
-    def _blocks(self) -> list[Block]:
-        return [b for found in map_ahead(list_blocks, self._table.parts, 16, 64) for b in found]
-
-    def _reader(self, samples: Iterable[str] | None) -> CellReader:
-        asked = self.samples if samples is None else samples
-        return CellReader(self._spec, self.samples, known_samples(asked, self.samples, self.path))
+        return [file.url for file in self.table.parts]
 
     def to_xarray(
         self, *, samples: Iterable[str] | None = None, kmers: Iterable[str] | None = None
     ) -> "xr.Dataset":
-        """A lazy Dataset with `count` over `kmer` and `sample`, and the metadata as coordinates.
+        """Make a lazy Dataset of `count` over `kmer` and `sample`, with metadata as coordinates.
 
         `samples` and `kmers` choose and order them. K-mers may be of either strand, and only
         their row groups are read; one that the matrix lacks has zeros. The k-mers are an
         index if they were chosen, or the matrix has up to 4 M rows; else they are lazy too.
         """
-        from omicwb.kmers.samples import matrix_arrays
-
-        return matrix_arrays.to_xarray(self, self._reader(samples), kmers)
+        return matrix_arrays.to_xarray(self, self.reader(samples), kmers)
 
     def to_zarr(
         self,
@@ -95,38 +64,37 @@ class KmerMatrix:
         progress: bool = True,
     ) -> None:
         """Save `to_xarray` as a Zarr store, which appears whole or not at all."""
-        from omicwb.kmers.samples import matrix_arrays
-
         runner = Runner.current(threads, memory, progress)
-        matrix_arrays.to_zarr(self, self._reader(samples), kmers, output, force, runner)
+        matrix_zarr.to_zarr(self, self.reader(samples), kmers, output, force, runner)
 
     def to_batches(self) -> pa.RecordBatchReader:
         """Stream a row for each k-mer: its text, then a column for each sample."""
-        reader, step = self._reader(None), max(BATCH_CELLS // len(self.samples), 1)
+        reader = self.reader(None)
+        step = max(BATCH_CELLS // len(self.samples), 1)
         counts = ((name, pa.int64()) for name in self.samples)
         schema = pa.schema([("kmer", pa.large_string()), *counts])
 
         def batches() -> Iterator[pa.RecordBatch]:
-            for cells in map(reader.read, self._blocks()):
+            for cells in map(reader.read, self.blocks()):
                 for at in range(0, len(cells.kmers), step):
                     numbers = np.arange(at, min(at + step, len(cells.kmers)))
-                    text = Rows(self._spec, cells.kmers[numbers], numbers).to_arrow(False)["kmer"]
+                    text = spelled(self.spec, cells.kmers[numbers])
                     dense = np.zeros((len(numbers), len(self.samples)), np.int64, order="F")
                     reader.spread(cells, numbers, dense, numbers - at)
                     columns = map(frames.from_numpy, dense.T)
-                    yield pa.record_batch([text.chunk(0), *columns], schema=schema)
+                    yield pa.record_batch([text, *columns], schema=schema)
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 
     def to_pandas(self) -> "pd.DataFrame":
-        """The whole matrix in memory, at 8 bytes a cell, with a column for each sample."""
+        """Read the whole matrix into memory, at 8 bytes a cell, with a column for each sample."""
         table = self.to_batches().read_all()
         frame = table.remove_column(0).to_pandas().rename_axis(columns="sample")
         return frame.set_axis(table[0].to_pandas().rename("kmer"))
 
     def verify(self) -> None:
         """Check every file against the manifest's checksum; raise `StorageError` if one fails."""
-        for file in self._table.parts:
+        for file in self.table.parts:
             file.verify()
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""`matrix`: store the counts of many samples together, by k-mer."""
+"""Store the counts of many samples together, by k-mer."""
 
 import contextlib
 import logging
@@ -14,13 +14,15 @@ import pyarrow as pa
 
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import UsageError, whole_number
+from omicwb.kmers.model.hash_join import LARGEST_COUNT
 from omicwb.kmers.model.sample_tables import Tables, samples_of
 from omicwb.kmers.samples import matrix_cells
 from omicwb.kmers.samples.kmer_groups import Filters, Grouped, group, plan
-from omicwb.kmers.samples.matrices import KIND, VERSION, KmerMatrix
+from omicwb.kmers.samples.matrices import KmerMatrix
+from omicwb.kmers.samples.matrix_cells import KIND, VERSION
+from omicwb.kmers.samples.matrix_zarr import check_free
 from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.placement import aligned
-from omicwb.kmers.table import KmerTable
 from omicwb.lake.fs import files
 from omicwb.lake.scratch.temporary import (
     default_parent,
@@ -31,24 +33,25 @@ from omicwb.lake.scratch.temporary import (
 from omicwb.lake.store.commit import Commit
 from omicwb.lake.store.manifest import Manifest, Part
 from omicwb.lake.store.parts import Destination
-from omicwb.lake.store.sample_sets import committed
-from omicwb.lake.store.table import Table
+from omicwb.lake.store.table import Table, committed
 
 log = logging.getLogger("omicwb")
 
 LEAST_GROUP_ROWS = 1 << 16
+MOST_SCALED = 1 << 24
 
 
 def _joined(many: list[Grouped]) -> Grouped:
     if len(many) == 1:
         return many[0]
     starts = np.cumsum(np.concatenate([[0], *(np.diff(one.starts) for one in many)]))
-    kmers, samples, counts = zip(*((x.kmers, x.samples, x.counts) for x in many), strict=True)
-    return Grouped(np.concatenate(kmers), starts, np.concatenate(samples), np.concatenate(counts))
+    kmers = np.concatenate([one.kmers for one in many])
+    samples = np.concatenate([one.samples for one in many])
+    return Grouped(kmers, starts, samples, np.concatenate([one.counts for one in many]))
 
 
 def _groups(walk: Walk, filters: Filters) -> Iterator[tuple[int, Grouped]]:
-    """Filters may leave little of each step, so steps are gathered into worthwhile row groups."""
+    """Gather windows into worthwhile row groups, since filters may leave little of each."""
     held, size = [], 0
     for last, tables in walk:
         held.append(group(walk.spec, tables, filters))
@@ -99,14 +102,15 @@ def matrix(
         min_count: A sample has a k-mer only if it was seen this often there.
         scaled: Keep one k-mer in this many, by a fixed hash: the same ones in every matrix.
     """
-    samples, runner = samples_of(tables), Runner.current(threads, memory, progress)
+    samples = samples_of(tables)
+    runner = Runner.current(threads, memory, progress)
     if not samples:
         raise UsageError("a matrix needs at least one sample")
     filters = Filters(
-        whole_number("--min-count", min_count, 1, (1 << 63) - 1),
+        whole_number("--min-count", min_count, 1, LARGEST_COUNT),
         max(math.ceil(_samples_meant("--min-samples", min_samples, len(samples))), 1),
         min(math.floor(_samples_meant("--max-samples", max_samples, len(samples))), len(samples)),
-        whole_number("--scaled", scaled, 1, 1 << 24),
+        whole_number("--scaled", scaled, 1, MOST_SCALED),
     )
     if filters.min_samples > filters.max_samples:
         raise UsageError(
@@ -117,12 +121,13 @@ def matrix(
         output = new_folder(default_parent(scratch, None, runner))
     with (
         Commit(output, "replace" if force else "create", kind=KIND) as commit,
-        aligned([KmerTable(sample.table.table) for sample in samples], runner, scratch) as placed,
+        aligned([sample.table for sample in samples], runner, scratch) as placed,
     ):
         # A run's folder on S3 exists only once it holds a part.
         own = [] if files.is_remote(commit.url) else [commit.destination.folder]
         runner = with_access_check(runner, [*own, *(sample.table.files[0] for sample in samples)])
-        graph, walks = Graph(), plan(placed, runner)
+        graph = Graph()
+        walks = plan(placed, runner)
         settings = graph.share([sample.name for sample in samples]), filters, commit.destination
         results = [graph.add(_tabulate, walk, *settings, i) for i, walk in enumerate(walks)]
         parts = runner.run(graph, results, "Tabulating", sum(map(len, placed)), " k-mers")
@@ -133,16 +138,12 @@ def matrix(
             **asdict(filters),
             "samples": [{"name": sample.name, "metadata": sample.metadata} for sample in samples],
         }
-        provenance = {
-            "operation": "kmers.matrix",
-            "inputs": [
-                {"name": files.redact(s.table.path), "run": s.table.provenance["run"]}
-                for s in samples
-            ],
-        }
-        columns = [
-            {"name": x.name, "type": str(x.type)} for x in matrix_cells.schema(spec, pa.string())
+        inputs = [
+            {"name": each.table.name, "run": each.table.provenance["run"]} for each in samples
         ]
+        provenance = {"operation": "kmers.matrix", "inputs": inputs}
+        schema = matrix_cells.schema(spec, pa.string())
+        columns = [{"name": field.name, "type": str(field.type)} for field in schema]
         manifest = commit.publish(Manifest(KIND, columns, parts, properties, provenance=provenance))
     if not any(part.rows for part in parts):
         log.warning("No k-mer passes the filters, so the matrix is empty.")
@@ -161,8 +162,6 @@ def save_or_stream(
     if output is not None and re.search(r"\.(tsv|csv|txt|xlsx)(\.gz)?$", output, re.I):
         raise UsageError("-o makes a folder of Parquet or Zarr; for text, leave it out and use >")
     if output is not None and is_zarr:
-        from omicwb.kmers.samples.matrix_arrays import check_free
-
         check_free(output, settings.get("force", False))
     stored = committed(files.resolve(tables[0])) if len(tables) == 1 else None
     with contextlib.ExitStack() as stack:

@@ -18,14 +18,18 @@ from omicwb.lake.store import guards, sample_sets
 from omicwb.lake.store.commit import Commit
 from omicwb.lake.store.manifest import Manifest
 from omicwb.lake.store.sample_sets import TableSet
+from omicwb.lake.store.table import committed
 
 log = logging.getLogger("omicwb")
 
 END_BYTES = 1 << 18
+LONGEST_FOLDER = 100
+
+IndexEntries = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Found:
+class SampleFiles:
     """A sample's files, or the reason that they cannot be read."""
 
     entry: Entry
@@ -35,7 +39,7 @@ class Found:
 
 
 def _mark(source: Source, whole: bool) -> str:
-    """Changes with a file's content, but not when it is moved. Only its two ends are read.
+    """Fingerprint a file by its two ends, so that the mark follows its content and not its path.
 
     Any edit changes the end of a compressed file. A plain one's middle needs its stamp as well:
     the time on a disk, the ETag on S3.
@@ -43,10 +47,10 @@ def _mark(source: Source, whole: bool) -> str:
     if source.size is None:
         return "pipe"
     size = source.size
-    ends = (
-        [(0, size)] if whole or size <= 2 * END_BYTES else [(0, END_BYTES), (-END_BYTES, END_BYTES)]
-    )
-    pieces = [(source.url, at % max(size, 1), memoryview(bytearray(n))) for at, n in ends if n]
+    ends = [(0, END_BYTES), (size - END_BYTES, END_BYTES)]
+    if whole or size <= 2 * END_BYTES:
+        ends = [(0, size)]
+    pieces = [(source.url, at, memoryview(bytearray(length))) for at, length in ends if length]
     with files.explained(f"read {source.name}", kind=InputError):
         files.read_ranges(pieces)
         data = b"".join(piece[2] for piece in pieces)
@@ -56,15 +60,17 @@ def _mark(source: Source, whole: bool) -> str:
         return mark
 
 
-def find(entry: Entry) -> Found:
+def find(entry: Entry) -> SampleFiles:
+    """Find and fingerprint a sample's files. A failure is kept, so that it stops no other."""
     try:
         sources = find_sources(entry.inputs)
-        return Found(entry, sources, sorted(_mark(x, entry.label is not None) for x in sources))
+        marks = sorted(_mark(source, whole=entry.label is not None) for source in sources)
+        return SampleFiles(entry, sources, marks)
     except OmicwbError as error:
-        return Found(entry, [], [], error)
+        return SampleFiles(entry, [], [], error)
 
 
-def refuse_shared_files(found: list[Found]) -> None:
+def refuse_shared_files(found: list[SampleFiles]) -> None:
     """Refuse a file that two samples name. That is nearly always a slip in a copied row."""
     owners: dict[Hashable, str] = {}
     for sample in found:
@@ -78,8 +84,9 @@ def refuse_shared_files(found: list[Found]) -> None:
 
 
 def _folder(name: str, taken: set[str]) -> str:
-    """The sample's name where that is safe on any disk, which may not tell letter cases apart."""
-    stem = re.sub(r"^[\W_]+", "", re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII))[:100] or "sample"
+    """Name a sample's folder safely for any disk, which may not tell letter cases apart."""
+    safe = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII)
+    stem = re.sub(r"^[\W_]+", "", safe)[:LONGEST_FOLDER] or "sample"
     while f"{stem}.kmers".lower() in taken:
         stem += f"-{zlib.crc32(name.encode()):08x}"
     taken.add(f"{stem}.kmers".lower())
@@ -92,9 +99,8 @@ def _open_old(url: str, name: str) -> TableSet | None:
     if sample_sets.is_set(url):
         return TableSet.open(url, warn=False)
     with files.explained(f"write {name}"):
-        others = [
-            x for x in files.names_in(url) if x != sample_sets.INDEX and not x.startswith("_omicwb")
-        ]
+        entries = set(files.names_in(url)) - {sample_sets.INDEX}
+        others = [entry for entry in entries if not entry.startswith("_omicwb")]
         if others or (files.exists(url) and not files.is_folder(url)):
             raise ConflictError(f"{name} exists and is not a set of samples; choose another name")
     return None
@@ -110,85 +116,105 @@ def _check_settings(old: TableSet, settings: dict[str, Any], kept: list[str], na
             )
 
 
-def _check_unchanged(old: TableSet, found: list[Found], name: str) -> None:
-    samples = old.samples
+def _has_changed(sample: SampleFiles, earlier: dict[str, Any]) -> bool:
+    if sample.error:  # reads may be deleted once counted
+        return bool(_input_names(sample) != earlier["inputs"])
+    return bool(sample.marks != earlier["marks"])
+
+
+def _check_unchanged(old: TableSet, found: list[SampleFiles], name: str) -> None:
+    before = old.samples
     changed = [
-        samples[x.entry.name]
-        for x in found
-        if x.entry.name in old.members
-        # Reads may be deleted once counted.
-        and (
-            _names(x) != samples[x.entry.name]["inputs"]
-            if x.error
-            else x.marks != samples[x.entry.name]["marks"]
-        )
+        sample.entry.name
+        for sample in found
+        if sample.entry.name in old.members and _has_changed(sample, before[sample.entry.name])
     ]
     if changed:
+        folders = [before[sample]["folder"] for sample in changed]
         raise ConflictError(
-            f"the files of {some_of([x['name'] for x in changed])} are not those that were counted;"
-            f" delete {some_of([x['folder'] for x in changed])} in {name} to count them again, or"
+            f"the files of {some_of(changed)} are not those that were counted;"
+            f" delete {some_of(folders)} in {name} to count them again, or"
             " name only them, with --force"
         )
 
 
-def _names(found: Found) -> list[str]:
-    entry = found.entry
-    return [entry.label] if entry.label else [files.redact(files.resolve(x)) for x in entry.inputs]
+def _check_recountable(old: TableSet, found: list[SampleFiles], name: str) -> None:
+    lost = [sample for sample in found if sample.error and sample.entry.name in old.members]
+    if lost:
+        raise ConflictError(
+            f"{some_of([sample.entry.name for sample in lost])} cannot be counted again, so {name}"
+            f" is left as it is: {lost[0].error}"
+        )
+
+
+def _input_names(sample: SampleFiles) -> list[str]:
+    if sample.entry.label:
+        return [sample.entry.label]
+    return [files.redact(files.resolve(path)) for path in sample.entry.inputs]
+
+
+def _entries(
+    url: str, found: list[SampleFiles], before: IndexEntries, finished: set[str]
+) -> IndexEntries:
+    """Make the index's entry for each sample of this run."""
+    folders = [*files.names_in(url), *(earlier["folder"] for earlier in before.values())]
+    taken = {folder.lower() for folder in folders}
+    entries = {}
+    for sample in found:
+        name = sample.entry.name
+        earlier = before.get(name)
+        # File names and dicts carry no metadata, which must not erase a sheet's.
+        metadata = sample.entry.metadata or (earlier["metadata"] if earlier else {})
+        if earlier and name in finished:
+            entries[name] = earlier | {"inputs": _input_names(sample), "metadata": metadata}
+            continue
+        folder = earlier["folder"] if earlier else _folder(name, taken)
+        table = committed(f"{url}/{folder}") if earlier else None
+        entries[name] = {
+            "name": name,
+            "folder": folder,
+            "inputs": _input_names(sample),
+            "marks": sample.marks,
+            "metadata": metadata,
+            "replaces": table and table.manifest.provenance["run"],
+        }
+    return entries
 
 
 def write_index(
-    output: files.PathLike, request: Request, found: list[Found], force: bool
+    output: files.PathLike, request: Request, found: list[SampleFiles], force: bool
 ) -> TableSet:
     """Add `found` to the index. With `force` they are to be counted again; others stay.
 
     An old table is kept until its new one is committed.
     """
     url, name = files.resolve(output), files.redact(os.fspath(output))
-    old, spec = _open_old(url, name), request.spec
+    old = _open_old(url, name)
+    spec = request.spec
     settings = {
         **{key: getattr(spec, key) for key in ("k", "alphabet", "canonical")},
         **{key: getattr(request, key) for key in ("min_count", "max_count", "min_quality")},
         "ordering": spec.ordering.name,
     }
     listed = {each.entry.name for each in found}
-    done = [x for x in old.members if not (force and x in listed)] if old else []
+    kept: list[str] = []
+    before: IndexEntries = {}
     if old:
-        _check_settings(old, settings, done, name)
-    if old and not force:
-        _check_unchanged(old, found, name)
-    if old and force and (lost := [x for x in found if x.error and x.entry.name in old.members]):
-        raise ConflictError(
-            f"{some_of([x.entry.name for x in lost])} cannot be counted again, so {name} is left"
-            f" as it is: {lost[0].error}"
-        )
-    before = old.samples if old else {}
-    finished = set(done)
+        before = old.samples
+        kept = [sample for sample in old.members if not (force and sample in listed)]
+        _check_settings(old, settings, kept, name)
+        if force:
+            _check_recountable(old, found, name)
+        else:
+            _check_unchanged(old, found, name)
+    finished = set(kept)
     with files.explained(f"write {name}"):
-        taken = {x.lower() for x in [*files.names_in(url), *(x["folder"] for x in before.values())]}
-    samples = {}
-    for each in found:
-        sample, earlier = each.entry.name, before.get(each.entry.name)
-        # File names and dicts carry no metadata, which must not erase a sheet's.
-        metadata = each.entry.metadata or (earlier["metadata"] if earlier else {})
-        if earlier and sample in finished:
-            samples[sample] = earlier | {"inputs": _names(each), "metadata": metadata}
-            continue
-        folder = earlier["folder"] if earlier else _folder(sample, taken)
-        table = sample_sets.committed(f"{url}/{folder}") if earlier else None
-        samples[sample] = {
-            "name": sample,
-            "folder": folder,
-            "inputs": _names(each),
-            "marks": each.marks,
-            "metadata": metadata,
-            "replaces": table and table.manifest.provenance["run"],
-        }
+        samples = _entries(url, found, before, finished)
     # A sample whose recount was interrupted is not finished, but still has its old table.
     unlisted = [
         sample
         for sample, earlier in before.items()
-        if sample not in listed
-        and (sample in finished or sample_sets.committed(f"{url}/{earlier['folder']}"))
+        if sample not in listed and (sample in finished or committed(f"{url}/{earlier['folder']}"))
     ]
     if unlisted:
         remedy = "To drop a sample, delete its table and run this again."
@@ -199,7 +225,7 @@ def write_index(
     properties = {"version": sample_sets.VERSION, **settings, "samples": list(samples.values())}
     if old is None or properties != old.manifest.properties:
         with Commit(f"{url}/{sample_sets.INDEX}", "replace") as commit:
-            current = sample_sets.committed(commit.url)
+            current = committed(commit.url)
             if (current and current.manifest) != (old and old.manifest):
                 raise ConflictError(f"another run has just changed {name}; run this again")
             provenance = {"operation": "kmers.count_samples"}

@@ -3,10 +3,10 @@
 import html
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from omicwb.errors import UsageError, as_list, some_of
-from omicwb.kmers.model.sample_tables import Metadata, StoredSet, samples_of
+from omicwb.kmers.model.sample_tables import Metadata, StoredSet
 from omicwb.kmers.table import KmerTable
 from omicwb.lake.fs import files
 from omicwb.lake.store.sample_sets import TableSet
@@ -75,10 +75,3 @@ class KmerSet(StoredSet, Mapping[str, KmerTable]):
         shown = {name: {"distinct k-mers": len(self[name])} | row for name, row in rows}
         table = metadata_frame(shown).to_html(max_rows=12, max_cols=12)
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{table}"
-
-    _set = property(lambda self: self.table_set)  # until callers have moved
-
-
-def tables_of(tables: Any) -> dict[str, KmerTable]:
-    """Find every table, until callers have moved to `model.sample_tables.tables_of`."""
-    return {s.name: KmerTable(s.table.table, s.table.given_path) for s in samples_of(tables)}

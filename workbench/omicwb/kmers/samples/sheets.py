@@ -1,4 +1,4 @@
-"""Which files make each sample: from a sheet, or from a dict or DataFrame in its place."""
+"""Read which files make each sample: from a sheet, a dict or a DataFrame."""
 
 import functools
 import logging
@@ -54,14 +54,14 @@ class Entry:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON can hold it."""
+    """Convert a value to one that JSON can hold."""
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
 def _located(cell: str, folder: str | None, refuse: Callable[[str], InputError]) -> str:
-    """A relative path is looked for beside the sheet and in the working folder."""
+    """Find a cell's file. A relative path may be beside the sheet or in the working folder."""
     if "\0" in cell:
         raise refuse("a file's name has a zero byte; write it again")
     path = os.path.expanduser(cell)
@@ -85,17 +85,19 @@ def _is_per_lane(column: str, value: Any) -> bool:
 
 
 def _merged(entries: dict[str, Entry], lanes: dict[str, list[dict[str, Any]]]) -> list[Entry]:
-    """Where a sample's rows differ in a column, it gets all their values, joined as text."""
+    """Give each sample its rows' metadata. Values that differ are joined as text."""
     columns = next(iter(lanes.values()))[0]
     for column in columns:
         values = {
             name: list(dict.fromkeys(row[column] for row in rows if row[column] is not None))
             for name, rows in lanes.items()
         }
-        differing = any(len(found) > 1 for found in values.values())
-        for name, found in values.items():
-            joined = ";".join(map(str, found)) if differing else next(iter(found), None)
-            entries[name].metadata[column] = joined if found else None
+        differing = any(len(own) > 1 for own in values.values())
+        for name, own in values.items():
+            value = None
+            if own:
+                value = ";".join(map(str, own)) if differing else own[0]
+            entries[name].metadata[column] = value
     return list(entries.values())
 
 
@@ -156,6 +158,12 @@ def _from_columns(
     return _merged(entries, lanes)
 
 
+def _cell_text(value: Any) -> str | None:
+    if value is None:
+        return None
+    return str(value).strip() or None
+
+
 def read_sheet(sheet: Any, **options: Any) -> list[Entry]:
     """Read the samples of a sheet. `options` are those of `read_table`."""
     if isinstance(sheet, str | os.PathLike):
@@ -167,11 +175,11 @@ def read_sheet(sheet: Any, **options: Any) -> list[Entry]:
         columns = rows.columns.to_pydict(), rows.typed().to_pydict()
         return _from_columns(rows.name, *columns, folder or None, rows.error)
     if isinstance(sheet, Mapping) and sheet:
-        lists = ([x] if isinstance(x, str | os.PathLike) else x for x in sheet.values())
-        return [
-            Entry(str(n), [os.fspath(path) for path in x])
-            for n, x in zip(sheet, lists, strict=True)
-        ]
+        entries = []
+        for name, given in sheet.items():
+            paths = [given] if isinstance(given, str | os.PathLike) else given
+            entries.append(Entry(str(name), [os.fspath(path) for path in paths]))
+        return entries
     if not hasattr(sheet, "reset_index"):
         raise UsageError(
             "give a sample sheet, a DataFrame, or a dict from sample to files;"
@@ -179,7 +187,7 @@ def read_sheet(sheet: Any, **options: Any) -> list[Entry]:
         )
     frame = sheet.reset_index(drop=sheet.index.name in (None, *sheet.columns)).rename(columns=str)
     typed = frame.astype(object).where(frame.notna(), None).to_dict("list")
-    text = {x: [None if v is None else str(v).strip() or None for v in typed[x]] for x in typed}
+    text = {column: list(map(_cell_text, values)) for column, values in typed.items()}
     return _from_columns(
         "the sheet", text, typed, None, lambda row, cause: InputError(f"row {row}: {cause}")
     )

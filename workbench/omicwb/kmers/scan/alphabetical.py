@@ -131,8 +131,11 @@ class _Sorter:
             advance(len(rows))
         return writer.close()
 
-    def spill_parts(self, parts: list[PartFile]) -> Shuffle:
-        return self.spill(read_parts(self.spec, parts), 0)
+    def spill_parts(self, parts: list[PartFile], min_count: int) -> Shuffle:
+        many = read_parts(self.spec, parts)
+        if min_count > 1:
+            many = (rows[rows.counts >= min_count] for rows in many)
+        return self.spill(many, 0)
 
     def _sort(self, urls: list[str], shared_bits: int, stretch: Stretch) -> Rows:
         [(_, records, bounds)] = read_batches(self.spec, urls, stretch, NO_LIMIT)
@@ -153,19 +156,26 @@ class _Sorter:
 
 
 def sorted_rows(
-    spec: Spec, parts: list[PartFile], runner: Runner, scratch: files.PathLike | None
+    spec: Spec,
+    parts: list[PartFile],
+    runner: Runner,
+    scratch: files.PathLike | None,
+    min_count: int = 1,
 ) -> Generator[Rows, None, None]:
-    """Yield a table's rows in alphabetical order, in batches."""
+    """Yield the rows with at least `min_count` in alphabetical order, in batches."""
     total = _rows_in(parts)
     most = plan.sorting_rows(spec, NO_LIMIT, runner.task_memory)  # a sixth of a task's memory
-    if 0 < total <= 2 * runner.threads * most and (rows := _in_memory(spec, parts, runner, most)):
+    may_fit = min_count == 1 and 0 < total <= 2 * runner.threads * most
+    if may_fit and (rows := _in_memory(spec, parts, runner, most)):
         yield from rows
         return
     batch_rows = plan.sorting_rows(spec, total, runner.task_memory)
     with scratch_folder(scratch) as folder:
         sorter = _Sorter(spec, folder, batch_rows, runner.threads)
         graph = Graph()
-        spills = [graph.add(sorter.spill_parts, share) for share in _shares(parts, runner)]
+        spills = [
+            graph.add(sorter.spill_parts, share, min_count) for share in _shares(parts, runner)
+        ]
         merged = graph.reduce(Shuffle.merge, spills)
         [shuffle] = runner.run(graph, [merged], "Sorting", total, " k-mers")
         yield from sorter.in_order(shuffle, 0)

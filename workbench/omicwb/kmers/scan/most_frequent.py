@@ -53,6 +53,10 @@ def _cutoff(spectrum: dict[int, int], n: int) -> tuple[int, int]:
     return counts[-1], n
 
 
+def _parts_with(table: StoredKmers, least: int) -> list[PartFile]:
+    return [file for file in table.parts if file.part.properties["max_count"] >= least]
+
+
 def top(table: StoredKmers, n: int, runner: Runner) -> Rows:
     """Find the `n` most frequent k-mers, highest first, with ties in alphabetical order.
 
@@ -63,7 +67,7 @@ def top(table: StoredKmers, n: int, runner: Runner) -> Rows:
     if not n or not len(table):
         return Rows.join(spec)
     least, ties = _cutoff(table.spectrum(), n)
-    parts = [file for file in table.parts if file.part.properties["max_count"] >= least]
+    parts = _parts_with(table, least)
     graph = Graph()
     # Each task's result may hold `n` rows, so there is just one for each thread.
     tasks = min(runner.threads, len(parts))
@@ -86,11 +90,12 @@ def top_batches(
         return
     least, _ = _cutoff(table.spectrum(), n)
     counts, band_of = _bands(table.spectrum(), least, most_rows)
-    local = Runner.local(runner.threads, runner.threads * runner.task_memory, runner.progress)
+    if runner.client is not None:
+        runner = Runner.local(progress=runner.progress)  # as for a sorted dump
+    parts = _parts_with(table, least)
     with Spill(scratch) as spill:
-        for rows in sorted_rows(spec, table.parts, local, scratch):
-            kept = rows[rows.counts >= least]
-            for batch in kept.to_arrow().to_batches():
+        for kept in sorted_rows(spec, parts, runner, scratch, min_count=least):
+            for batch in kept.to_arrow().to_batches():  # one, or none if no row is kept
                 spill.distribute(batch, band_of[np.searchsorted(counts, kept.counts)])
         for band in spill.partitions:
             batches: Iterable[Rows] = (Rows.from_arrow(spec, batch) for batch in spill.read(band))

@@ -1,1 +1,4 @@
-"""Estimate a genome's size and heterozygosity from a k-mer spectrum."""
+"""Estimate a genome's size and heterozygosity from its k-mer spectrum.
+
+`profile` is the entry. It reads `histograms`, fits a `mixture`, and interprets its `peaks`.
+"""

@@ -1,4 +1,4 @@
-"""A k-mer spectrum, from a table or from the histogram that any counter writes."""
+"""Read a k-mer spectrum from a table, or from the histogram that any counter writes."""
 
 import os
 import re
@@ -8,13 +8,13 @@ from itertools import pairwise
 from typing import Any
 
 from omicwb.errors import InputError, UsageError, whole_number
-from omicwb.kmers.table import KmerTable, open
+from omicwb.kmers.model.stored import StoredKmers
 from omicwb.lake.fs import files
 
 
 @dataclass(frozen=True)
 class Spectrum:
-    """`rows` has the distinct k-mers at each count that occurs."""
+    """The distinct k-mers at each count that occurs, in `rows`."""
 
     name: str
     k: int
@@ -25,8 +25,8 @@ class Spectrum:
     """The last count, if its row holds all higher counts too."""
 
 
-def _of_table(table: KmerTable, k: int | None) -> Spectrum:
-    name = files.redact(table.path)
+def _of_table(table: StoredKmers, k: int | None) -> Spectrum:
+    name = table.name
     if k is not None and k != table.k:
         raise UsageError(f"{name} holds {table.k}-mers, not {k}-mers; leave out -k")
     if not table.canonical:
@@ -71,7 +71,7 @@ def _of_rows(name: str, k: int | None, given: Iterable[tuple[str, Any, Any]]) ->
             if [count, n] != pair or not 0 <= min(pair) <= max(pair) < 1 << 63:
                 raise ValueError
         except (TypeError, ValueError, OverflowError):
-            said = " and ".join("a missing value" if x is None else str(x) for x in pair)
+            said = " and ".join("a missing value" if cell is None else str(cell) for cell in pair)
             raise InputError(
                 f"{place}: a histogram has two whole numbers to a row, not {said}"
             ) from None
@@ -94,19 +94,22 @@ def _of_rows(name: str, k: int | None, given: Iterable[tuple[str, Any, Any]]) ->
         raise UsageError(f"{name} does not say what k was counted; give it with -k")
     rows = {count: rows[count] for count in sorted(rows) if count and rows[count]}
     last = list(rows)[-2:]
-    piled = len(last) == 2 and rows[last[1]] > 2 * rows[last[0]] + 5
-    return Spectrum(name, whole_number("k", k, 1, 1024), rows, None, last[1] if piled else None)
+    # A counter with a cap puts all higher counts in the last row, which then stands out.
+    is_capped = len(last) == 2 and rows[last[1]] > 2 * rows[last[0]] + 5
+    catch_all = last[1] if is_capped else None
+    return Spectrum(name, whole_number("k", k, 1, 1024), rows, catch_all=catch_all)
 
 
 def read_spectrum(source: Any, k: int | None, **options: Any) -> Spectrum:
+    """Read a table, a histogram's file, a dict or a DataFrame. `options` are for a file."""
     if isinstance(source, str | os.PathLike):
         name = files.redact(os.fspath(source))
         with files.explained(f"read {name}", kind=InputError):
             is_folder = files.is_folder(files.resolve(source))
         if not is_folder:
             return _of_rows(name, k, _read_file(source, **options))
-        source = open(source)
-    if isinstance(source, KmerTable):
+        source = StoredKmers.open(source)
+    if isinstance(source, StoredKmers):
         return _of_table(source, k)
     if isinstance(source, Mapping):
         pairs = source.items()

@@ -6,6 +6,7 @@ in GenomeScope 1: weighing by count serves the high peaks of polyploids, and on 
 the skew of the main peak pass for heterozygosity.
 """
 
+import math
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ ROUNDS, ROUND_SHIFT = 4, 5
 MOST_ROWS = 400  # a spectrum of very high coverage is fitted at evenly spaced counts
 LEAST_COVERAGE = 4.5  # a peak below this cannot be told from errors
 CLOSE_SCORES = 0.2
+OTHER_PEAK = 0.4  # the log ratio of two coverages that cannot be of one peak
 CLEARLY_LOWER = 0.01  # in heterozygosity
 LEAST_SHARED = 0.02  # of a haplotype's k-mers. With fewer, the haplotypes are two genomes.
 PLAUSIBLE_DUPLICATION = 1 / 3  # of the distinct k-mers, which is half of the genome
@@ -25,7 +27,7 @@ PLAUSIBLE_DUPLICATION = 1 / 3  # of the distinct k-mers, which is half of the ge
 
 @dataclass(frozen=True)
 class Model:
-    """`coverage` is that of one haplotype, and `length` scales the peaks."""
+    """Negative binomial peaks. `coverage` is that of one haplotype, and `length` scales them."""
 
     k: int
     ploidy: int
@@ -51,19 +53,28 @@ class Model:
         return kmers
 
     def unique(self, counts: NDArray[Any]) -> Floats:
-        """The expected k-mers at each count, from sequence that the genome has once."""
-        once, same = 1 - self.duplicated, self.shared
-        return self._peaks(counts, [2 * (1 - same) * once, same * once][-self.ploidy :])
+        """Predict the k-mers at each count that come from sequence that the genome has once."""
+        once = 1 - self.duplicated
+        if self.ploidy == 1:
+            return self._peaks(counts, [self.shared * once])
+        return self._peaks(counts, [2 * (1 - self.shared) * once, self.shared * once])
 
     def expected(self, counts: NDArray[Any]) -> Floats:
-        d, s = self.duplicated, self.shared
+        """Predict the k-mers at each count, but for errors."""
+        twice, shared = self.duplicated, self.shared
         if self.ploidy == 1:
-            return self._peaks(counts, [1 - d, d])
-        h = 1 - s
-        return self._peaks(counts, [2 * h, s * (1 - d) + d * h * h, 2 * d * s * h, d * s * s])
+            return self._peaks(counts, [1 - twice, twice])
+        differing = 1 - shared
+        weights = [
+            2 * differing,
+            shared * (1 - twice) + twice * differing * differing,
+            2 * twice * shared * differing,
+            twice * shared * shared,
+        ]
+        return self._peaks(counts, weights)
 
     def errors(self, kmers: Floats) -> Floats:
-        """The spectrum's excess over the model, from count 0 until it ends or the first peak."""
+        """Measure the excess over the model, from count 0 until it ends or the first peak."""
         counts = np.arange(min(max(int(self.coverage), 1) + 1, len(kmers)))
         excess = kmers[counts] - self.expected(counts)
         ended = (excess < 1) & (counts >= np.argmax(kmers > 0))
@@ -85,13 +96,13 @@ def _first_count(kmers: Floats) -> int:
 
 
 def find_peak(kmers: Floats) -> int | None:
-    """The count that rises most above the lowest point before it, if any clearly does."""
+    """Find the count that rises most above the lowest point before it, if any clearly does."""
     first = _first_count(kmers)
     counts = np.arange(first, len(kmers))
     # Means over a window that widens with the count, so that a lone repeat is no peak.
-    low, high = counts - counts // 20, np.minimum(counts + counts // 20 + 1, len(kmers))
+    low = np.maximum(counts - counts // 20, first)
+    high = np.minimum(counts + counts // 20 + 1, len(kmers))
     sums = np.concatenate([[0], np.cumsum(kmers)])
-    low = np.maximum(low, first)
     held = sums[high] - sums[low]
     height = counts * held / (high - low)
     floor = np.minimum.accumulate(height)
@@ -103,7 +114,7 @@ def find_peak(kmers: Floats) -> int | None:
 
 
 def peak_below(kmers: Floats, model: Model) -> tuple[int, float] | None:
-    """A peak among what the model takes for errors, and how many k-mers it has."""
+    """Find a peak among what the model takes for errors, and how many k-mers it has."""
     errors = model.errors(kmers)
     if not errors.any() or (peak := find_peak(errors)) is None or peak < LEAST_COVERAGE:
         return None
@@ -111,7 +122,7 @@ def peak_below(kmers: Floats, model: Model) -> tuple[int, float] | None:
 
 
 def around_double(kmers: Floats, model: Model, peak: float) -> tuple[bool, float]:
-    """Whether k-mers stand out at twice the `peak`, and how many lie beyond that."""
+    """Tell whether k-mers stand out at twice the `peak`, and how many lie beyond that."""
     edge = int(2 * peak + 3 * np.sqrt(2 * peak * (1 + model.overdispersion))) + 1
     near, far = np.arange(int(peak), int(2 * peak)), np.arange(int(2 * peak), edge)
     single = Model(model.k, 1, peak, model.overdispersion, 1, 0).expected
@@ -120,6 +131,7 @@ def around_double(kmers: Floats, model: Model, peak: float) -> tuple[bool, float
 
 
 def trough_before(kmers: Floats, count: float) -> int:
+    """Find the count, up to `count`, at which the fewest k-mers were read."""
     first = _first_count(kmers)
     counts = np.arange(first, min(max(int(count), first) + 1, len(kmers)))
     return int(counts[np.argmin(counts * kmers[counts])])
@@ -150,11 +162,12 @@ def _refine(start: Model, counts: NDArray[Any], kmers: Floats) -> Model | None:
 
 
 def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Model]:
-    """Fit from each guess of the coverage. The best model is first; any others fit nearly as well,
-    and take each peak for another.
+    """Fit the model from each guess of the coverage.
+
+    The best model is first. Any others fit nearly as well, and take each peak for another.
     """
     reach = min(len(kmers), int(max(coverages) * (2 * ploidy + 4)) + 10)
-    stride = -(-reach // MOST_ROWS)
+    stride = math.ceil(reach / MOST_ROWS)
     models = []
     for coverage in coverages:
         trough = trough_before(kmers, 0.8 * coverage)
@@ -163,13 +176,16 @@ def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Mode
         for start in range(trough, trough + ROUNDS * ROUND_SHIFT, ROUND_SHIFT):
             if start == trough or start < ploidy * coverage:
                 refined = _refine(model, np.arange(start, reach, stride), kmers)
-                models += [model := refined] if refined else []
+                if refined:
+                    model = refined
+                    models.append(model)
         least = LEAST_SHARED if len(coverages) > 1 else 0
         if not least and model.shared + model.duplicated < LEAST_SHARED:
             # The search stops before so low a second peak is fitted well, and its height is linear.
             counts = np.arange(trough, reach, stride)
             shape = Model(k, 1, 2 * model.coverage, model.overdispersion, model.length, 0)
-            second, left = shape.expected(counts), kmers[counts] - model.expected(counts)
+            second = shape.expected(counts)
+            left = kmers[counts] - model.expected(counts)
             missed = float(left @ second / (second @ second))
             model = replace(model, duplicated=model.duplicated + missed)
         if model.shared < LEAST_SHARED and least < model.duplicated + model.shared < 1:
@@ -182,6 +198,11 @@ def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Mode
         return []
     # Every model is scored on the same rows, so that none gains by calling a peak errors.
     counts = np.arange(trough_before(kmers, 0.8 * max(coverages)), reach, stride)
+    return _best_first(models, counts, kmers)
+
+
+def _best_first(models: list[Model], counts: NDArray[Any], kmers: Floats) -> list[Model]:
+    """Choose the likeliest model, and list after it those near it that have another coverage."""
     observed = counts * kmers[counts]
     misfits = [float(np.sum((counts * m.expected(counts) - observed) ** 2)) for m in models]
     # One peak is explained as well by no heterozygosity as by an absurd amount. A handicap of a
@@ -195,8 +216,10 @@ def fit(kmers: Floats, k: int, ploidy: int, coverages: list[float]) -> list[Mode
     close = [models[i] for i in near if scores[i] * (1 - CLOSE_SCORES) <= scores[near[0]]]
     lowest = min(model.heterozygosity for model in close)
     best = next(model for model in close if model.heterozygosity <= lowest + CLEARLY_LOWER)
-    return [best] + [
-        model
-        for model in (models[i] for i in near)
-        if abs(np.log(model.coverage / best.coverage)) > 0.4 and model.shared >= LEAST_SHARED
+    rivals = [
+        models[i]
+        for i in near
+        if abs(np.log(models[i].coverage / best.coverage)) > OTHER_PEAK
+        and models[i].shared >= LEAST_SHARED
     ]
+    return [best, *rivals]

@@ -26,7 +26,7 @@ MOST_RECOUNTS = 12  # how many times over the same reads may have been counted
 
 
 def _may_be_shared(kmers: Floats, model: Model, peak: float, share: float, clearly: bool) -> bool:
-    """Whether the `share` of a haplotype's k-mers at twice the `peak` looks like what two have.
+    """Tell whether the `share` of k-mers at twice the `peak` looks like what two haplotypes have.
 
     A genome's repeats come in all numbers of copies, and what haplotypes share comes in two.
     """
@@ -90,6 +90,7 @@ def _without_gaps(kmers: Floats, step: int) -> Floats:
 
 
 def counts_of(spectrum: Spectrum, cutoff: int | None) -> Counts:
+    """Take the part of a spectrum up to `cutoff` as an array, ready to fit."""
     rows = {count: n for count, n in spectrum.rows.items() if count <= (cutoff or math.inf)}
     if not rows:
         limit = f" with a count up to {cutoff}" if cutoff else ""
@@ -112,6 +113,7 @@ def counts_of(spectrum: Spectrum, cutoff: int | None) -> Counts:
 
 
 def main_peak(counts: Counts) -> int:
+    """Find the count of the main peak, or refuse a spectrum without a whole one."""
     kmers, last = counts.kmers, len(counts.kmers) - 1
     peak = mixture.find_peak(kmers[: HIGHEST_PEAK + 1]) if kmers.any() else None
     if peak is None:
@@ -145,10 +147,12 @@ class Reading:
 
     @property
     def is_mixed(self) -> bool:
+        """Whether a peak below the model's is large enough to be another genome."""
         return self.lower_share > MOST_FOREIGN
 
     @property
     def fits(self) -> bool:
+        """Whether the model explains the peaks well enough, and they are narrow enough."""
         model = self.model
         least = max(LEAST_FIT - 8 / math.sqrt(max(self.size, 1)), 0.75)  # a virus is noisier
         spread = math.sqrt((1 + model.overdispersion) / (model.ploidy * model.coverage))
@@ -167,6 +171,7 @@ def _explained(kmers: Floats, model: Model) -> float:
 
 
 def reading_of(counts: Counts, model: Model) -> Reading:
+    """Work out the genome's size, the errors and the fit that a model implies."""
     depth = model.ploidy * model.coverage
     excess = model.errors(counts.kmers)
     excess_read = np.arange(len(excess)) * excess
@@ -182,7 +187,7 @@ def reading_of(counts: Counts, model: Model) -> Reading:
 
 
 def _copied(model: Model) -> float:
-    """The share of its k-mers that an inbred genome with the same two peaks has in two copies."""
+    """Give the share of k-mers that an inbred genome with the same peaks has in two copies."""
     return model.shared / (2 - model.shared)
 
 

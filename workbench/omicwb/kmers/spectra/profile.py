@@ -1,4 +1,4 @@
-"""`profile`: a genome's size, heterozygosity and repeats, from the spectrum of its reads."""
+"""Estimate a genome's size, heterozygosity and repeats from the spectrum of its reads."""
 
 import logging
 import numbers
@@ -25,8 +25,9 @@ log = logging.getLogger("omicwb")
 
 @dataclass(frozen=True)
 class Profile:
-    """Sizes are of one haplotype, in bases. Rates are fractions. `max_count` is the cutoff.
+    """What a spectrum says of a genome.
 
+    Sizes are of one haplotype, in bases. Rates are fractions. `max_count` is the cutoff.
     `coverage` is how often a k-mer of one haplotype was read. `error_rate` is per base, and None
     if rare k-mers were filtered out, or another genome's lie among them. `fit` is the share of
     the peaks that the model explains. The same peaks also fit a genome of half or twice the size.
@@ -53,7 +54,7 @@ class Profile:
     observed: Floats = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures, as `--json` prints them."""
+        """Give the figures, as `--json` prints them."""
         return {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
 
     @property
@@ -63,24 +64,44 @@ class Profile:
 
     def _repr_html_(self) -> str:
         errors = "unknown" if self.error_rate is None else f"{self.error_rate:.3%}"
-        shown = {
-            "Genome size": f"{self.genome_size:,} bases",
-            **({"or": self.other_reading} if self.alternative else {}),
-            "Repeats": f"{self.repeat_size:,} bases",
-            **({"Heterozygosity": f"{self.heterozygosity:.3%}"} if self.ploidy > 1 else {}),
-            "K-mer coverage of a haplotype": f"{self.coverage:.1f}",
-            "Error rate": errors,
-            "Fit": f"{self.fit:.1%}",
-            "Cutoff": f"{self.max_count:,}" if self.max_count else "none",
-        }
+        shown = {"Genome size": f"{self.genome_size:,} bases"}
+        if self.alternative:
+            shown["or"] = self.other_reading
+        shown["Repeats"] = f"{self.repeat_size:,} bases"
+        if self.ploidy > 1:
+            shown["Heterozygosity"] = f"{self.heterozygosity:.3%}"
+        shown["K-mer coverage of a haplotype"] = f"{self.coverage:.1f}"
+        shown["Error rate"] = errors
+        shown["Fit"] = f"{self.fit:.1%}"
+        shown["Cutoff"] = f"{self.max_count:,}" if self.max_count else "none"
         title = f"Genome profile at k={self.k} and ploidy {self.ploidy}."
         return facts(" ".join([title, *self.warnings]), shown.items())
 
     def plot(self, output: PathLike | None = None, *, force: bool = False) -> "Figure":
         """Draw the spectrum and the model, and save them as `output` if given."""
         from omicwb.kmers import plots
+        from omicwb.kmers.spectra.model_plot import model_figure
 
-        return plots.saved(plots.profile_figure(self), output, force)
+        has_errors = self.error_rate is not None
+        figure = model_figure(self.model, self.observed, self._title(), has_errors)
+        return plots.saved(figure, output, force)
+
+    def _title(self) -> str:
+        figures = [
+            f"{self.genome_size:,} bases",
+            f"{self.repeat_size / self.genome_size:.1%} repeats",
+        ]
+        if self.ploidy > 1:
+            figures.append(f"{self.heterozygosity:.3%} heterozygous")
+        figures.append(f"coverage {self.coverage:.1f}")
+        if self.error_rate is not None:
+            figures.append(f"{self.error_rate:.3%} errors")
+        lines = [", ".join(figures)]
+        if self.alternative:
+            lines.append(f"or {self.other_reading}")
+        cutoff = f"counts up to {self.max_count:,}" if self.max_count else "no cutoff"
+        lines.append(f"k={self.k}, ploidy {self.ploidy}, {cutoff}, fit {self.fit:.1%}")
+        return "\n".join(lines)
 
 
 def profile(
@@ -122,7 +143,8 @@ def profile(
 
 
 def _warnings(spectrum: Spectrum, counts: peaks.Counts, reading: peaks.Reading) -> list[str]:
-    model, warnings = reading.model, []
+    model = reading.model
+    warnings = []
     if counts.recounts > 1:
         warnings.append(
             f"The counts are multiples of {counts.recounts}, so the same reads were counted"
@@ -145,7 +167,8 @@ def _warnings(spectrum: Spectrum, counts: peaks.Counts, reading: peaks.Reading) 
 
 def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | None) -> Profile:
     counts = peaks.counts_of(spectrum, cutoff)
-    kmers, peak = counts.kmers, peaks.main_peak(counts)
+    kmers = counts.kmers
+    peak = peaks.main_peak(counts)
     guesses = [float(hint)] if hint else [peak / copies for copies in range(1, ploidy + 1)]
     models = mixture.fit(kmers, spectrum.k, ploidy, guesses)
     if not models:
