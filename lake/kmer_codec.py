@@ -121,11 +121,13 @@ class KmerCodec:
         """Make an array of `dtype`, refusing values that no k-mer of this length packs to."""
         import numpy as np
 
-        if self.words == 1 and not hasattr(packed, "dtype"):
-            packed = np.array(packed, self.dtype)  # NumPy would make floats of mixed magnitudes
-        given = np.atleast_1d(packed)
+        is_sequence = isinstance(packed, list | tuple)
+        given = np.array(packed, object) if is_sequence else np.atleast_1d(packed)
         if given.dtype.kind == "O":
-            given = np.array(given.tolist(), self.dtype if self.words == 1 else None)
+            values = given.tolist()
+            # Left to itself, NumPy would make floats of a mix of small and large numbers.
+            are_words = all(isinstance(x, int | np.integer) and 0 <= x < 1 << 64 for x in values)
+            given = np.array(values, np.uint64 if are_words else None)
         if not len(given):
             return np.empty(0, self.dtype)
         used_bits = self.bits * self.k

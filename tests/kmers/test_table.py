@@ -14,8 +14,9 @@ import pytest
 
 import naive
 import omicwb as ow
+from omicwb.clusters.graphs.runner import Runner
 from omicwb.kmers.formats import export
-from omicwb.kmers.scan import alphabetical
+from omicwb.kmers.scan import alphabetical, most_frequent
 from omicwb.kmers.shuffle import plan
 from support import ROOT, TINY, count_bytes, counts_of, dna, fasta, parse_dump, reads, sizes
 
@@ -67,6 +68,15 @@ def test_frames(table, expected, monkeypatch):
 def test_top_breaks_ties_alphabetically(table, expected, n):
     ranked = sorted(expected.items(), key=lambda row: (-row[1], row[0]))
     assert list(table.top(n).itertuples(index=False, name=None)) == ranked[:n]
+
+
+@pytest.mark.parametrize("n", [30, 500, 10**9])
+def test_a_top_too_large_for_memory_comes_in_batches(table, expected, monkeypatch, n):
+    runner = Runner.local(2, "300MB", progress=False)
+    monkeypatch.setattr(most_frequent, "COPIES", runner.task_memory // 400)
+    batches = [rows.to_text() for rows in most_frequent.top_batches(table, n, runner)]
+    best = sorted(expected.items(), key=lambda row: (-row[1], row[0]))[:n]
+    assert b"".join(batches).decode() == "".join(f"{kmer}\t{count}\n" for kmer, count in best)
 
 
 @pytest.mark.parametrize("k", [3, 21, 32, 33, 250])
