@@ -99,7 +99,7 @@ def test_any_kff_layout_is_read(tmp_path_factory, k, encoding, most, data_size, 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("omicwb.kmers.formats.kff.BATCH_ROWS", 50)
         patch.setattr("omicwb.lake.readers.sequences.blocks.BLOCK_SIZE", 37)
-        patch.setattr("omicwb.kmers.formats.load.HEAD_BYTES", 37)
+        patch.setattr("omicwb.kmers.importer.HEAD_BYTES", 37)
         table = ow.kmers.load(folder / "in", folder / "table")
     assert (table.k, table.canonical) == (k, canonical)
     check(table, counts)

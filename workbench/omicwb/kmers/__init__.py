@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from omicwb.kmers.counting.balance import Balance, balance
     from omicwb.kmers.counting.count import count
     from omicwb.kmers.filtering.read_filter import filter
-    from omicwb.kmers.formats.load import load
+    from omicwb.kmers.importer import load
     from omicwb.kmers.model.spec import KmerCodec
     from omicwb.kmers.model.stored import Stats
     from omicwb.kmers.paths import open
@@ -29,7 +29,7 @@ _NAMES = {
     "samples.distances": ["Comparison", "compare"],
     "counting.count": ["count"],
     "filtering.read_filter": ["filter"],
-    "formats.load": ["load"],
+    "importer": ["load"],
     "samples.matrices": ["KmerMatrix", "open_matrix"],
     "paths": ["open"],
     "range_mapping": ["map_ranges"],
