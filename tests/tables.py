@@ -98,7 +98,7 @@ def check(table, counts):
     assert dict(zip(*table.to_arrow().to_pydict().values(), strict=True)) == counts
     values = list(counts.values())
     assert table.spectrum() == {n: values.count(n) for n in set(values)}
-    assert sum(file.part.rows for file in table._table.parts) == len(counts)
+    assert sum(file.part.rows for file in table.parts) == len(counts)
     check_layout(table)
 
 
@@ -106,8 +106,8 @@ def check_layout(table):
     """Parts tile all places, and every row group holds just the k-mers of its range."""
     ranges = table.ranges()
     assert [first for first, _ in ranges] + [2**64] == [0] + [last + 1 for _, last in ranges]
-    for file in table._table.parts:
-        for group, rows in zip(list_groups(file), read_groups(table._spec, file), strict=True):
+    for file in table.parts:
+        for group, rows in zip(list_groups(file), read_groups(table.spec, file), strict=True):
             places = rows.places()
             assert group.first <= int(places.min()) <= int(places.max()) <= group.last
             assert all(np.diff([place >> 64 - rows.order for place in places.tolist()]) >= 0)

@@ -7,11 +7,9 @@ from omicwb.clusters.graphs.runner import Runner
 from omicwb.display.reprs import facts
 from omicwb.errors import whole_number
 from omicwb.kmers.formats import export
-from omicwb.kmers.model.rows import Rows, place_range, read_parts, read_places
+from omicwb.kmers.model.rows import place_range, read_parts, read_places
 from omicwb.kmers.model.spec import PLACES
-from omicwb.kmers.model.stored import KIND as KIND
 from omicwb.kmers.model.stored import StoredKmers
-from omicwb.kmers.model.stored import describe as describe
 from omicwb.kmers.scan import lookup, most_frequent
 from omicwb.kmers.scan.lookup import Counts
 from omicwb.kmers.scan.operand import Operand
@@ -98,7 +96,7 @@ class KmerTable(StoredKmers, Operand["Expression[KmerTable]"]):
 
         `positions` adds two columns: the sequence's name, and the position, counted from 1.
         """
-        from omicwb.kmers.filtering.positions import write_positions
+        from omicwb.kmers.filtering.positions import write_positions  # loads pyarrow.compute
 
         runner = Runner.current(threads, memory, progress)
         write_positions(self, inputs, output, positions, runner, scratch, force)
@@ -123,21 +121,12 @@ class KmerTable(StoredKmers, Operand["Expression[KmerTable]"]):
 
         return plots.saved(plots.rank_figure(self.k, self.spectrum(), self.top(n)), output, force)
 
-    def top_rows(self, n: int, runner: Runner) -> Rows:
-        return most_frequent.top(self, n, runner)
-
     def top(
-        self,
-        n: int = 10,
-        *,
-        packed: bool = False,
-        threads: int | None = None,
-        memory: int | str | None = None,
+        self, n: int = 10, *, packed: bool = False, threads: int | None = None
     ) -> "pd.DataFrame":
         """Find the `n` most frequent k-mers, highest first, with ties in alphabetical order."""
-        return (
-            most_frequent.top(self, n, Runner.current(threads, memory)).to_arrow(packed).to_pandas()
-        )
+        rows = most_frequent.top(self, n, Runner.current(threads))
+        return rows.to_arrow(packed).to_pandas()
 
     def dump(
         self,
@@ -204,12 +193,3 @@ class KmerTable(StoredKmers, Operand["Expression[KmerTable]"]):
     def _repr_html_(self) -> str:
         where = ", kept until Python exits" if is_temporary(self.path) else f" {self.name}"
         return facts(f"K-mer table{where}", self._summary().items())
-
-    # Until callers have moved to the public names.
-    _spec = property(lambda self: self.spec)
-    _table = property(lambda self: self.table)
-    _name = property(lambda self: self.name)
-    _properties = property(lambda self: self.table.manifest.properties)
-
-
-open = KmerTable.open

@@ -10,8 +10,7 @@ from omicwb.errors import (
     ConflictError,
     StorageError,
 )
-from omicwb.kmers.counting.request import Request as Request
-from omicwb.kmers.counting.request import write_table
+from omicwb.kmers.counting.request import Request, write_table
 from omicwb.kmers.counting.resumption import Stamps, workspace
 from omicwb.kmers.counting.stages import Job
 from omicwb.kmers.model.orderings import SAMPLED

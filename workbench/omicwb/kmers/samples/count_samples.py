@@ -20,7 +20,8 @@ from omicwb.errors import (
     WorkerDiedError,
     whole_number,
 )
-from omicwb.kmers.counting.count import Request, count_sources
+from omicwb.kmers.counting.count import count_sources
+from omicwb.kmers.counting.request import Request
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.samples import file_names, set_index
 from omicwb.kmers.samples.set_index import SampleFiles

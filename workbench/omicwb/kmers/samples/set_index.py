@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from omicwb.errors import ConflictError, InputError, OmicwbError, some_of
-from omicwb.kmers.counting.count import Request
+from omicwb.kmers.counting.request import Request
 from omicwb.kmers.samples.sheets import Entry
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.blocks import codec_of

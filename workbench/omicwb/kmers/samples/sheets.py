@@ -11,6 +11,8 @@ from typing import Any
 
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.fs import files
+from omicwb.lake.readers import tabular
+from omicwb.lake.readers.tabular.headers import find
 
 log = logging.getLogger("omicwb")
 
@@ -108,8 +110,6 @@ def _from_columns(
     folder: str | None,
     error: Callable[[int, str], InputError],
 ) -> list[Entry]:
-    from omicwb.lake.readers.tabular.headers import find
-
     sample, first, second = (find(list(text), x) for x in (SAMPLE, FIRST + SINGLE, SECOND))
     if sample is None or first is None:
         raise InputError(
@@ -167,10 +167,8 @@ def _cell_text(value: Any) -> str | None:
 def read_sheet(sheet: Any, **options: Any) -> list[Entry]:
     """Read the samples of a sheet. `options` are those of `read_table`."""
     if isinstance(sheet, str | os.PathLike):
-        from omicwb.lake.readers.tabular import read_table, split_sheet
-
-        rows = read_table(sheet, expect=SAMPLE[:3] + FIRST[:2], **options)
-        path = split_sheet(sheet)[0]
+        rows = tabular.read_table(sheet, expect=SAMPLE[:3] + FIRST[:2], **options)
+        path = tabular.split_sheet(sheet)[0]
         folder = os.path.dirname(path) if files.is_remote(path) or os.path.isfile(path) else ""
         columns = rows.columns.to_pydict(), rows.typed().to_pydict()
         return _from_columns(rows.name, *columns, folder or None, rows.error)

@@ -138,12 +138,3 @@ def write_result(
         "inputs": [{"name": table.name, "run": table.provenance.get("run")} for table in tables],
     }
     return describe(placed[0].spec, written.parts, written.histogram, provenance)
-
-
-# Until filtering has moved.
-Expression = Combination
-Combination._spec = property(lambda self: self.spec)
-
-
-def union(table: Any) -> Combination:
-    return limit(table, 1, None)

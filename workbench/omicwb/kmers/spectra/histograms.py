@@ -10,6 +10,7 @@ from typing import Any
 from omicwb.errors import InputError, UsageError, whole_number
 from omicwb.kmers.model.stored import StoredKmers
 from omicwb.lake.fs import files
+from omicwb.lake.readers import tabular
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,7 @@ def _of_table(table: StoredKmers, k: int | None) -> Spectrum:
 def _read_file(path: files.PathLike, **options: Any) -> Iterable[tuple[str, Any, Any]]:
     import pyarrow.compute as pc
 
-    from omicwb.lake.readers.tabular import read_table
-
-    rows = read_table(path, expect=["count"], **options)
+    rows = tabular.read_table(path, expect=["count"], **options)
     if len(rows.names) != 2:
         raise InputError(
             f"{rows.name} is no histogram: it must have two columns, the count and how many k-mers"
