@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from omicwb.biology.arrays import numbers
 from omicwb.biology.ids import lists
-from omicwb.biology.sources.tables import Names, Place, Sources, check_count
+from omicwb.biology.sources.options import Names, Place, check_count
+from omicwb.biology.sources.tables import Sources, the_only
 from omicwb.errors import UsageError
 from omicwb.lake.tables.keys import AnyCase
 
@@ -54,7 +55,7 @@ def _near(spans: set[Span]) -> Iterator[list[Span]]:
 class _Genome:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._table: LakeTable = sources.one(sources.need("genome"), "a genome")
+        self._table: LakeTable = the_only(sources.need("genome"), "a genome")
         # A chunk that starts further before a place than its own length cannot reach it.
         ranges = [x.part.properties.get("ranges", {}).get("length") for x in self._table.parts()]
         if not all(ranges):

@@ -1,4 +1,4 @@
-"""GO terms that are over-represented in a list."""
+"""Find the GO terms that are over-represented in a list."""
 
 import functools
 from typing import Any
@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from omicwb.biology.arrays import in_any_case, whole
+from omicwb.biology.arrays import Mask, in_any_case, whole
 from omicwb.biology.enrichment import statistics
 from omicwb.biology.enrichment.annotations import NAMESPACES, Annotations
 from omicwb.biology.enrichment.units import Units
 from omicwb.biology.ids.mapping import Mapper
 from omicwb.biology.networks.result import Network
-from omicwb.biology.sources import sql as sqltext
-from omicwb.biology.sources.tables import Names, Place, Sources, check_count
+from omicwb.biology.sources.options import Names, Place, check_count
+from omicwb.biology.sources.sql import Query, rows_of
+from omicwb.biology.sources.tables import Sources
 from omicwb.errors import InputError, UsageError, as_list, some_of
 from omicwb.lake.engine.connections import literal
 
@@ -25,18 +26,22 @@ _UNITS = """
         ON c.id = a.id COLLATE C AND c.symbol IS NOT DISTINCT FROM a.symbol COLLATE C
 """
 _MEMBERS = """
-    SELECT DISTINCT unit, go_id FROM units JOIN counts_for USING (annotated){background}
+    -- Two symbols that may be one gene are one member of the background.
+    SELECT coalesce(same_as, unit) AS member, annotated
+    FROM units LEFT JOIN in_doubt USING (unit){background}
 """
 _SIZES = """
-    -- Two symbols that may be one gene are one member of the background.
-    SELECT go_id, count(DISTINCT coalesce(same_as, unit)) AS term_size
-    FROM members LEFT JOIN in_doubt USING (unit)
+    SELECT go_id, count(DISTINCT member) AS term_size
+    FROM members JOIN counts_for USING (annotated)
     GROUP BY go_id
     HAVING term_size BETWEEN {least:d} AND {most:d}
 """
 _HITS = """
     SELECT go_id, count(*) AS hits, list_sort(list(unit)) AS members
-    FROM members SEMI JOIN study USING (unit)
+    FROM (
+        SELECT DISTINCT unit, go_id
+        FROM units SEMI JOIN study USING (unit) JOIN counts_for USING (annotated)
+    )
     GROUP BY go_id
 """
 _COUNTS = """
@@ -64,8 +69,23 @@ ORDER BY p_value, go_id
 """
 
 
-def _members(mapper: Mapper, ids: Any) -> pa.Array:
+def _ids_of(mapper: Mapper, ids: Any) -> pa.Array:
     return whole(ids.node_rows["id"]) if isinstance(ids, Network) else mapper.given(ids)
+
+
+def _add_members(
+    query: Query, units: Units, study: Mask, background: Mask | None, in_doubt: pa.Table
+) -> None:
+    """Add the steps for what is counted, in the list and in the background."""
+    query.add("study", rows_of(pa.table({"unit": units.names.filter(study)})))
+    restriction = ""
+    if background is not None:
+        query.add("background", rows_of(pa.table({"unit": units.names.filter(background)})))
+        restriction = " SEMI JOIN background USING (unit)"
+    query.add("counted_as", rows_of(units.counted_as()))
+    query.add("in_doubt", rows_of(in_doubt))
+    query.add("units", _UNITS.format(column=units.column))
+    query.add("members", _MEMBERS.format(background=restriction))
 
 
 def enrich(
@@ -85,13 +105,13 @@ def enrich(
     tables: Names = None,
     arrow: bool = False,
 ) -> Any:
-    """The GO terms of a list of ids or a `Network`, as a DataFrame from the least `p_value` up.
+    """Test the GO terms of a list of ids or a `Network`; a DataFrame, the least `p_value` first.
 
     The test is the one-sided hypergeometric. `fdr` is Benjamini and Hochberg's, over every term
     that has `min_size` to `max_size` members in the background, hit or not. The background is
     all that is annotated, or the annotated part of `background`. `by` counts each `gene` or each
     `product`; by default products for a list of the annotations' own ids, and otherwise genes.
-    `attrs["sql"]` is the query that counted and tested the terms.
+    The result's `sql` is the query that counted and tested the terms.
     """
     check_count("min-size", min_size, 1)
     check_count("max-size", max_size, min_size)
@@ -107,11 +127,12 @@ def enrich(
     products = annotations.products()
     sources.spellers.append(functools.partial(in_any_case, products["symbol"]))
     mapper = Mapper(sources)
-    ids = _members(mapper, ids)
+    ids = _ids_of(mapper, ids)
     units = Units(mapper, products, by, ids)
-    study, everything = units.of(ids, from_type, "ids"), np.ones(len(units.names), bool)
+    study = units.of(ids, from_type, "ids")
+    everything = np.ones(len(units.names), bool)
     if background is not None:
-        everything = units.of(_members(mapper, background), from_type, "background ids")
+        everything = units.of(_ids_of(mapper, background), from_type, "background ids")
         if outside := units.names.filter(study & ~everything).to_pylist():
             sources.note(
                 f"{len(outside):,} ids are not in the background, and are left out:"
@@ -126,35 +147,24 @@ def enrich(
         )
 
     in_doubt = units.in_doubt(everything, study)
-    total, drawn = int(everything.sum()) - len(in_doubt), int(study.sum())
-    steps = annotations.steps(propagate)
-    steps["study"] = sqltext.rows_of(pa.table({"unit": units.names.filter(study)}))
-    if background is not None:
-        steps["background"] = sqltext.rows_of(pa.table({"unit": units.names.filter(everything)}))
-    steps |= {
-        "counted_as": sqltext.rows_of(units.counted_as()),
-        "in_doubt": sqltext.rows_of(in_doubt),
-        "units": _UNITS.format(column=units.column),
-        "members": _MEMBERS.format(
-            background="" if background is None else " SEMI JOIN background USING (unit)"
-        ),
-        "sizes": _SIZES.format(least=min_size, most=max_size or total),
-        "hits": _HITS,
-        "counts": _COUNTS.format(drawn=drawn, total=total),
-        "tested": _TESTED,
-        "adjusted": _ADJUSTED,
-    }
+    total = int(everything.sum()) - len(in_doubt)
+    query = annotations.with_terms(propagate)
+    _add_members(query, units, study, None if background is None else everything, in_doubt)
+    query.add("sizes", _SIZES.format(least=min_size, most=max_size or total))
+    query.add("hits", _HITS)
+    query.add("counts", _COUNTS.format(drawn=int(study.sum()), total=total))
+    query.add("tested", _TESTED)
+    query.add("adjusted", _ADJUSTED)
     namespaces = f"(MAP {literal(NAMESPACES)})"
-    sql = sqltext.query(
-        steps, _RESULT.format(namespaces=namespaces, max_fdr=literal(float(max_fdr)))
-    )
-    rows = counted = sources.query(sql)
-    if not len(rows):
-        counted = sources.query(sqltext.query(steps, "SELECT count(*) AS terms_tested FROM sizes"))
+    select = _RESULT.format(namespaces=namespaces, max_fdr=literal(float(max_fdr)))
+    rows = query.run(select)
+    counted = rows if len(rows) else query.run("SELECT count(*) AS terms_tested FROM sizes")
+    sql = query.text(select)
     which = "all" if background is None else "the background's"
     return sources.result(
         rows.drop_columns("terms_tested"),
         arrow,
+        lambda: sql,
         background=f"{which} {total:,} annotated {units.by}s",
         terms_tested=counted["terms_tested"][0].as_py(),
         sql=sql,

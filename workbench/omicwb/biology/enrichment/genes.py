@@ -12,9 +12,9 @@ from omicwb.biology.arrays import (
     codes,
     join,
     mask,
+    number_pairs,
     numbers,
     pairs,
-    spread,
     texts,
     whole,
 )
@@ -109,7 +109,7 @@ def _numbered(values: pa.Array) -> Index:
 def _sharing(symbol: Index, key: Index) -> Index:
     """The pairs of symbols that have one key."""
     symbol, key = symbol[key >= 0], key[key >= 0]
-    left, right = spread(key, key, key.max(initial=0) + 1)
+    left, right = number_pairs(key, key, key.max(initial=0) + 1)
     return np.compress(left < right, np.stack([symbol[left], symbol[right]], 1), 0)
 
 

@@ -21,7 +21,7 @@ from omicwb.biology.arrays import (
 )
 from omicwb.biology.enrichment import genes
 from omicwb.biology.ids.mapping import Mapper, certain
-from omicwb.biology.sources.tables import check_choice
+from omicwb.biology.sources.options import check_choice
 from omicwb.errors import InputError, some_of
 
 Matches = tuple[Index, Index]

@@ -1,8 +1,8 @@
-"""The forms in which a user gives a list of ids."""
+"""Read the forms in which a user gives a list of ids."""
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,9 +10,7 @@ import pyarrow.compute as pc
 from omicwb.biology.arrays import texts, whole
 from omicwb.errors import InputError, UsageError, as_list
 from omicwb.lake.fs.files import PathLike
-
-if TYPE_CHECKING:
-    from omicwb.lake.readers.id_lists import Known
+from omicwb.lake.readers.id_lists import Known, read_ids, split
 
 
 class IdFile:
@@ -32,29 +30,48 @@ class IdFile:
         also: Sequence[str] = (),
         **options: Any,
     ) -> None:
-        self._path, self._columns, self._or_list = path, as_list(column), or_list
-        self._also, self._options = list(also), options
+        self._path = path
+        self._columns = as_list(column)
+        self._or_list = or_list
+        self._also = list(also)
+        self._options = options
 
-    def _read(self, known: "Known") -> list[str]:
-        from omicwb.lake.readers.id_lists import read_ids
+    def _read_columns(self, columns: Sequence[str | None], known: Known) -> list[str]:
+        ids = list(self._also)
+        for column in columns:
+            ids += read_ids(self._path, column, known, **self._options)
+        return ids
 
-        try:
-            found = [read_ids(self._path, x, known, **self._options) for x in self._columns]
-        except InputError:
-            if not self._or_list:
-                raise
-            found = []
-        found = found or [read_ids(self._path, None, known, **self._options)]
-        return self._also + [x for ids in found for x in ids]
+    def _read(self, known: Known) -> list[str]:
+        if self._columns:
+            try:
+                return self._read_columns(self._columns, known)
+            except InputError:
+                if not self._or_list:
+                    raise
+        return self._read_columns([None], known)
 
 
-def given(ids: Any, known: "Known") -> pa.Array:
-    """Give a list, a column, a pasted text, a `Path` or an `IdFile` as an array of text.
+def _as_text(ids: Any) -> pa.Array:
+    try:
+        values = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids)
+        # pandas holds whole numbers as floats if any is missing.
+        if pa.types.is_floating(values.type):
+            values = pc.if_else(pc.is_nan(values), None, values).cast(pa.int64())
+        return whole(values.cast(pa.string()))
+    except (pa.ArrowException, OverflowError):  # values of several types
+        return texts(map(_text_or_none, ids))
+
+
+def _text_or_none(value: Any) -> str | None:
+    return None if value is None or str(value) in ("nan", "<NA>") else str(value)
+
+
+def given(ids: Any, known: Known) -> pa.Array:
+    """Read a list, a column, a pasted text, a `Path` or an `IdFile` as an array of text.
 
     `known` tells which words the lake has as ids, and so which line of a file is a header.
     """
-    from omicwb.lake.readers.id_lists import split
-
     if isinstance(ids, str):
         ids = split(ids) or [ids]
     if isinstance(ids, os.PathLike):
@@ -72,11 +89,4 @@ def given(ids: Any, known: "Known") -> pa.Array:
         ids = sorted(ids, key=str)
     if not isinstance(ids, list | pa.Array | pa.ChunkedArray) and not hasattr(ids, "dtype"):
         ids = list(ids)
-    try:
-        values = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids)
-        # pandas holds whole numbers as floats if any is missing.
-        if pa.types.is_floating(values.type):
-            values = pc.if_else(pc.is_nan(values), None, values).cast(pa.int64())
-        return whole(values.cast(pa.string()))
-    except (pa.ArrowException, OverflowError):
-        return texts([None if x is None or str(x) in ("nan", "<NA>") else str(x) for x in ids])
+    return _as_text(ids)

@@ -1,83 +1,145 @@
-"""Map ids to another species."""
+"""Map ids to another species, through UniProt accessions and the ortholog tables."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.arrays import distinct, join, mask, numbers, replaced, same, texts, whole
-from omicwb.biology.ids.mapping import COLUMNS, Mapper, certain, only_unique
-from omicwb.biology.sources.tables import CHOOSE, Sources, check_count
-from omicwb.biology.spelling import parents
+from omicwb.biology import spelling
+from omicwb.biology.arrays import among, distinct, join, numbers, repeated, replaced, texts, whole
+from omicwb.biology.ids.mapping import Mapped, Mapper, certain
+from omicwb.biology.ids.mapping_sql import add_certain, key_of
+from omicwb.biology.ids.search import COLUMNS
+from omicwb.biology.sources.options import MOST_LISTED, check_count
+from omicwb.biology.sources.sql import Query, union
+from omicwb.biology.sources.tables import CHOOSE_TAXON, Sources
 from omicwb.errors import InputError, UsageError, some_of
 from omicwb.lake.tables.keys import Stems
 
+_COLUMNS = [*COLUMNS, "row", "orthology_type"]
+_STORED_COLUMNS = ["from_id", "to_id", "to_id_type", "orthology_type"]
+# OMA names a reviewed protein by its accession in some files, and by its entry name in others.
+_STORED_TYPES = "uniprot", "uniprot_entry"
 
-def _settle_species(sources: Sources, to_taxon: int) -> None:
-    """With no species given, it is the one that has orthologs in `to_taxon`."""
+_ENTRY_NAMES = """
+    SELECT proteins.number, names.output
+    FROM {proteins} proteins JOIN {names} names ON names.input = proteins.output COLLATE C
+"""
+_OUTPUTS = f"""
+    SELECT proteins.number, targets.output, to_id AS via, orthology_type
+    FROM proteins
+    JOIN orthologs ON {key_of("from_id", "uniprot")} = proteins.output COLLATE C
+    JOIN targets ON targets.input = to_id COLLATE C AND targets.id_type = to_id_type
+    QUALIFY row_number() OVER (
+        PARTITION BY proteins.number, targets.output ORDER BY to_id, orthology_type
+    ) = 1
+"""
+
+
+def _infer_taxon(sources: Sources, to_taxon: int) -> int:
+    """Find the species of the ids. If none is given, it is the one that has orthologs."""
     check_count("to-taxon", to_taxon, 1)
-    origins = {
-        int(origin)
-        for table in sources.need("orthologs")
-        for origin, target in sources.combinations(table, "from_tax_id", "to_tax_id")
-        if int(target) == to_taxon
-    }
+    origins = set()
+    for table in sources.need("orthologs"):
+        for origin, target in sources.combinations(table, "from_tax_id", "to_tax_id"):
+            if int(target) == to_taxon:
+                origins.add(int(origin))
     if not origins or sources.taxon not in (None, *origins):
-        origin = f" from taxon {sources.taxon}" if sources.taxon else ""
+        from_taxon = f" from taxon {sources.taxon}" if sources.taxon else ""
         raise InputError(
-            f"the lake has no orthologs{origin} to taxon {to_taxon}; load them with"
+            f"the lake has no orthologs{from_taxon} to taxon {to_taxon}; load them with"
             " `omicwb lake load oma`"
         )
     if sources.taxon is None and len(origins) > 1:
-        raise UsageError(f"the ids may be of taxon {some_of(sorted(origins), 20)}; {CHOOSE}")
-    sources.taxon = sources.taxon or origins.pop()
+        taxa = some_of(sorted(origins), MOST_LISTED)
+        raise UsageError(f"the ids may be of taxon {taxa}; {CHOOSE_TAXON}")
+    return sources.taxon or origins.pop()
 
 
-def across(
-    sources: Sources, ids: pa.Array, to: str, source: str | None, to_taxon: int, keep: str
-) -> pa.Table:
-    """As `Mapper.map`, through UniProt and the ortholog tables, with an `orthology_type`."""
-    _settle_species(sources, to_taxon)
-    policy = "all" if keep == "unique" else keep
-    here, there = Mapper(sources, policy), Mapper(sources.for_species(to_taxon), policy)
-    to = "uniprot" if to == "uniprot" else there.checked("to", to)
-    source = source if source in (None, "uniprot") else here.checked("from", source or "")
-    inputs = here.map(ids, "uniprot", source, trust=True)
-    proteins = certain(inputs)
-    if not here.links.types and len(proteins) < len(inputs):
-        sources.note(
-            f"the ids are taken to be of taxon {sources.taxon}, which has no mapping table"
-        )
-    # OMA names a reviewed protein by its accession in some files, and by its entry name in others.
-    if any("uniprot_entry" in x.properties.get("id_types", ()) for x in sources.of("orthologs")):
-        place, entries = here.convert(proteins["output"], "uniprot_entry", "uniprot")
-        proteins = pa.concat_tables([proteins, replaced(proteins.take(place), output=entries)])
-    accessions = whole(proteins["output"])
-    where = {"from_tax_id": sources.taxon, "to_tax_id": to_taxon, "from_id": Stems(accessions)}
-    columns = ["from_id", "to_id", "to_id_type", "orthology_type"]
-    links = pa.concat_tables(sources.read(x, where, columns) for x in sources.of("orthologs"))
-    links = replaced(links, from_id=pc.ascii_upper(parents(links["from_id"])))
-    found = join(proteins, "output", links, "from_id")
-    names, each = [*COLUMNS, "row", "orthology_type"], []
-    for kind in "uniprot", "uniprot_entry":
-        usable = found.filter(pc.equal(found["to_id_type"], kind))
-        place, output = there.convert(usable["to_id"], to, kind)
-        usable = usable.take(place)
-        each.append(replaced(usable, output=output, via=usable["to_id"]).select(names))
-    hits = distinct(pa.concat_tables(each), "row", "output")
-    count = np.bincount(numbers(hits["row"]), minlength=len(ids))
-    several = count[numbers(hits["row"])] > 1
-    hits = replaced(hits, status=texts(["mapped", "multiple"]).take(several.astype(np.int8)))
+def _orthologs(sources: Sources, proteins: pa.Table, to_taxon: int) -> pa.Table:
+    """Join the stored orthologs to the rows whose `output` has them."""
+    keys = Stems(whole(proteins["output"]))
+    where = {"from_tax_id": sources.taxon, "to_tax_id": to_taxon, "from_id": keys}
+    tables = sources.of("orthologs")
+    stored = pa.concat_tables(sources.read(table, where, _STORED_COLUMNS) for table in tables)
+    stored = replaced(stored, from_id=spelling.entries(stored["from_id"]))
+    return join(proteins, "output", stored, "from_id")
 
-    rest = distinct(inputs.filter(count[numbers(inputs["row"])] == 0), "row")
-    ended = mask(pc.is_in(rest["status"], texts(["mapped", "multiple"])))
-    via = found["to_id"].take(pc.index_in(rest["row"], whole(found["row"])))
-    causes = texts([f"no ortholog in taxon {to_taxon}", f"its ortholog has no {to} id"])
-    rest = replaced(
-        rest,
-        status=pc.if_else(ended, "unmapped", rest["status"]),
-        note=pc.if_else(ended, causes.take(mask(via.is_valid()).astype(np.int8)), rest["note"]),
-        via=via,
-        **{x: same(None, len(rest)) for x in ("output", "orthology_type")},
+
+def _unmapped(inputs: pa.Table, orthologs: pa.Table, to: str, to_taxon: int) -> pa.Table:
+    """Give one row for each of `inputs`, with a note of where its way ended."""
+    inputs = distinct(inputs, "row")
+    has_protein = among(inputs["status"], texts(["mapped", "multiple"]))
+    via = orthologs["to_id"].take(pc.index_in(inputs["row"], whole(orthologs["row"])))
+    cause = pc.if_else(
+        via.is_valid(), f"its ortholog has no {to} id", f"no ortholog in taxon {to_taxon}"
     )
-    rows = pa.concat_tables([hits, rest.select(names)]).sort_by("row")
-    return only_unique(rows) if keep == "unique" else rows
+    nulls = repeated(None, len(inputs))
+    return replaced(
+        inputs,
+        status=pc.if_else(has_protein, "unmapped", inputs["status"]),
+        note=pc.if_else(has_protein, cause, inputs["note"]),
+        via=via,
+        output=nulls,
+        orthology_type=nulls,
+    )
+
+
+def _add_certain(query: Query, prefix: str, mapped: Mapped) -> str:
+    return add_certain(query, mapped.add_outputs(query, prefix), certain(mapped.rows))
+
+
+def across(here: Mapper, ids: pa.Array, to: str, source: str | None, to_taxon: int) -> Mapped:
+    """Map ids to the type `to` of their orthologs. The rows gain an `orthology_type`."""
+    sources = here.sources
+    sources.taxon = taxon = _infer_taxon(sources, to_taxon)
+    there = Mapper(sources.for_species(to_taxon), here.links.only_reviewed)
+    if to != "uniprot":
+        to = there.checked("to", to)
+    if source is not None and source != "uniprot":
+        source = here.checked("from", source)
+
+    inputs = here.search(ids, "uniprot", source, trust=True)
+    proteins = certain(inputs.rows)
+    if not here.links.types and len(proteins) < len(inputs.rows):
+        sources.note(f"the ids are taken to be of taxon {taxon}, which has no mapping table")
+    tables = sources.of("orthologs")
+    entry_names = None
+    if any("uniprot_entry" in table.properties.get("id_types", ()) for table in tables):
+        entry_names = here.search(proteins["output"], "uniprot_entry", "uniprot", trust=True)
+        names = certain(entry_names.rows)
+        named = replaced(proteins.take(names["row"]), output=names["output"])
+        proteins = pa.concat_tables([proteins, named])
+    orthologs = _orthologs(sources, proteins, to_taxon)
+
+    targets, reached = {}, []
+    for id_type in _STORED_TYPES:
+        of_type = orthologs.filter(pc.equal(orthologs["to_id_type"], id_type))
+        targets[id_type] = there.search(of_type["to_id"], to, id_type, trust=True)
+        outputs = certain(targets[id_type].rows)
+        of_type = of_type.take(outputs["row"])
+        reached.append(replaced(of_type, output=outputs["output"], via=of_type["to_id"]))
+    hits = distinct(pa.concat_tables(reached), "row", "output", then=["via", "orthology_type"])
+    count = np.bincount(numbers(hits["row"]), minlength=len(ids))
+    hits = replaced(hits, status=pc.if_else(count[numbers(hits["row"])] > 1, "multiple", "mapped"))
+    rest = inputs.rows.filter(count[numbers(inputs.rows["row"])] == 0)
+    rest = _unmapped(rest, orthologs, to, to_taxon)
+    rows = pa.concat_tables([hits.select(_COLUMNS), rest.select(_COLUMNS)]).sort_by("row")
+
+    def add_outputs(query: Query, prefix: str) -> str:
+        accessions = _add_certain(query, "source_", inputs)
+        selects = [f"SELECT number, output FROM {accessions}"]
+        if entry_names is not None:
+            step = _add_certain(query, "entry_", entry_names)
+            selects.append(_ENTRY_NAMES.format(proteins=accessions, names=step))
+        query.add("proteins", union(selects))
+        species = {"from_tax_id": [taxon], "to_tax_id": [to_taxon]}
+        selects = [query.select(sources, table, _STORED_COLUMNS, [species]) for table in tables]
+        query.add("orthologs", union(selects))
+        selects = []
+        for id_type, mapped in targets.items():
+            step = _add_certain(query, f"target_{id_type}_", mapped)
+            selects.append(f"SELECT input, output, '{id_type}' AS id_type FROM {step}")
+        query.add("targets", union(selects))
+        return query.add(f"{prefix}outputs", _OUTPUTS)
+
+    return Mapped(rows, add_outputs)

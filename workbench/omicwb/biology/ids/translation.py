@@ -7,25 +7,36 @@ import numpy as np
 import pyarrow as pa
 
 from omicwb.biology import spelling
-from omicwb.biology.arrays import numbers, ordered, spread, texts
-from omicwb.biology.ids.mapping import Mapper
+from omicwb.biology.arrays import number_pairs, numbers, texts
+from omicwb.biology.ids import mapping_sql
+from omicwb.biology.ids.mapping import Mapped, Mapper, only_unique
 from omicwb.biology.ids.orthologs import across
-from omicwb.biology.sources.tables import Names, Place, Sources, check_choice
+from omicwb.biology.sources.options import Names, Place, check_choice
+from omicwb.biology.sources.sql import Query
+from omicwb.biology.sources.tables import Sources
 from omicwb.errors import UsageError, as_list, some_of
+from omicwb.lake.readers.tabular import read_table
+
+_MOST_COLUMNS_LISTED = 30
 
 
 def translate(
     sources: Sources, ids: pa.Array, to: str, source: str | None, to_taxon: int | None, keep: str
-) -> pa.Table:
+) -> Mapped:
+    """Check the options of a mapping, and map ids within a species or to another."""
     check_choice("keep", keep, ["all", "reviewed", "unique"])
-    to, source = spelling.type_name(to), source and spelling.type_name(source)
+    to = spelling.type_name(to)
+    source = source and spelling.type_name(source)
+    mapper = Mapper(sources, only_reviewed=keep == "reviewed")
     if to_taxon is not None and to_taxon != sources.taxon:
-        return across(sources, ids, to, source, to_taxon, keep)
-    mapper = Mapper(sources, keep)
-    to, source = mapper.checked("to", to), source and mapper.checked("from", source)
-    if source and source != to and not mapper.links.routes(source, to):
-        raise UsageError(f"no mapping table leads from {source} to {to}; load one that does")
-    return mapper.map(ids, to, source)
+        mapped = across(mapper, ids, to, source, to_taxon)
+    else:
+        to = mapper.checked("to", to)
+        source = source and mapper.checked("from", source)
+        if source and source != to and not mapper.links.routes(source, to):
+            raise UsageError(f"no mapping table leads from {source} to {to}; load one that does")
+        mapped = mapper.search(ids, to, source)
+    return mapped._replace(rows=only_unique(mapped.rows)) if keep == "unique" else mapped
 
 
 def map_ids(
@@ -45,25 +56,37 @@ def map_ids(
     Returns a DataFrame with `input`, `output`, `status`, `input_type`, `match`, `via` and `note`.
     Every input is there, in order, with one row for each output. `keep` is `all`, `reviewed`
     (only through Swiss-Prot entries) or `unique` (no output where there are several).
-    `attrs["tables"]` lists the tables that were read. `arrow` gives an Arrow table instead.
+    `attrs["tables"]` lists the tables that were read, and `sql` is a query for the same rows.
+    `arrow` gives an Arrow table instead.
     """
     sources = Sources(lake, taxon, tables)
-    rows = translate(sources, Mapper(sources).given(ids), to, from_type, to_taxon, keep)
-    return sources.result(rows.drop_columns("row"), arrow)
+    mapped = translate(sources, Mapper(sources).given(ids), to, from_type, to_taxon, keep)
+
+    def write_sql() -> str:
+        query = Query()
+        outputs = mapped.add_outputs(query, "")
+        return mapping_sql.finished(query, outputs, mapped.rows, unique=keep == "unique")
+
+    return sources.result(mapped.rows.drop_columns("row"), arrow, write_sql)
+
+
+def _column_names(table: Any) -> list[Any]:
+    return list(table.column_names if isinstance(table, pa.Table) else table.columns)
 
 
 def _open(table: Any, columns: list[str], options: dict[str, Any]) -> tuple[Any, list[Any]]:
-    """A DataFrame or an Arrow table, and what it calls `columns`."""
+    """Return a DataFrame or an Arrow table, and what it calls `columns`."""
     if isinstance(table, str | os.PathLike):
-        from omicwb.lake.readers.tabular import read_table
-
         read = read_table(table, expect=columns, **options)
-        table, columns = read.columns, [read.find(x) or x for x in columns]
-    names = list(table.column_names if isinstance(table, pa.Table) else table.columns)
-    for column in columns or [""]:
+        table = read.columns
+        columns = [read.find(name) or name for name in columns]
+    names = _column_names(table)
+    remedy = f"set --column to one of {some_of(names, _MOST_COLUMNS_LISTED)}"
+    if not columns:
+        raise UsageError(f"the table needs the name of a column; {remedy}")
+    for column in columns:
         if names.count(column) != 1:
-            cause = f"has no one column {column!r}" if columns else "needs the name of a column"
-            raise UsageError(f"the table {cause}; set --column to one of {some_of(names, 30)}")
+            raise UsageError(f"the table has no one column {column!r}; {remedy}")
     return table, columns
 
 
@@ -89,16 +112,19 @@ def map_table(
     """
     sources = Sources(lake, taxon, tables)
     table, columns = _open(table, list(dict.fromkeys(as_list(column))), options)
-    place, added = np.arange(len(table)), dict[str, Any]()
+    place = np.arange(len(table))  # of the table's row, for each row of the result
+    added: dict[str, Any] = {}
     for name in columns:
-        rows = translate(sources, Mapper(sources).given(table[name]), to, from_type, to_taxon, keep)
-        ours, theirs = spread(place, numbers(rows["row"]), len(table))
-        place, added = place[ours], {key: values.take(ours) for key, values in added.items()}
-        added[f"{name}_{spelling.type_name(to)}"] = rows["output"].take(theirs)
-        added[f"{name}_status"] = rows["status"].take(theirs)
+        ids = Mapper(sources).given(table[name])
+        rows = translate(sources, ids, to, from_type, to_taxon, keep).rows
+        so_far, mapped = number_pairs(place, numbers(rows["row"]), len(table))
+        place = place[so_far]
+        added = {earlier: values.take(so_far) for earlier, values in added.items()}
+        added[f"{name}_{spelling.type_name(to)}"] = rows["output"].take(mapped)
+        added[f"{name}_status"] = rows["status"].take(mapped)
     is_arrow = isinstance(table, pa.Table)
-    if taken := set(added) & set(table.column_names if is_arrow else table.columns):
-        raise UsageError(f"the table has a column {min(taken)} already; rename or drop it")
+    if clashes := set(added).intersection(_column_names(table)):
+        raise UsageError(f"the table has a column {min(clashes)} already; rename or drop it")
     if not is_arrow and not arrow:
         # The user's own index and column types stay as they are.
         new = sources.result(pa.table(added))
@@ -114,8 +140,8 @@ def map_table(
 def id_types(
     lake: Place, *, taxon: int | None = None, tables: Names = None, arrow: bool = False
 ) -> Any:
-    """The id types that the lake can map, as the column `id_type`."""
+    """List the id types that the lake can map, as the column `id_type`."""
     sources = Sources(lake, taxon, tables)
     sources.need("mapping")
     rows = pa.table({"id_type": texts(Mapper(sources).links.types)})
-    return sources.result(ordered(rows, "id_type"), arrow)
+    return sources.result(rows, arrow)

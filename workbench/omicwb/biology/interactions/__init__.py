@@ -1,4 +1,5 @@
 """Read several interaction tables as one network.
 
-`tables` looks up the edges around some nodes, and `edges` has the SQL that renames and merges them.
+`tables` walks them and selects the edges, `edges` has the SQL that renames and merges edges, and
+`node_ids` decides which node each stored id is.
 """

@@ -1,88 +1,121 @@
-"""Rename the ends of edges, and merge the edges that are then the same."""
+"""The columns of edges, and the SQL that renames their ends and merges them."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.arrays import (
-    codes,
-    flattened,
-    gathered,
-    mask,
-    numbers,
-    ordered,
-    pairs,
-    replaced,
-    same,
-    starts,
-    whole,
-)
+from omicwb.biology.arrays import codes, numbers
+from omicwb.biology.sources.sql import Query, rows_of
 from omicwb.errors import UsageError
 
 A, B = ENDS = "interactor_a_id", "interactor_b_id"
+A_TYPE, B_TYPE = TYPES = f"{A}_type", f"{B}_type"
+TAXA = "interactor_a_tax_id", "interactor_b_tax_id"
+KEY = [A, B, "directed", "sign"]
+"""A network has one edge for each value of these."""
+EVIDENCE = [
+    "evidence",
+    "pmids",
+    "interaction_detection_methods_mi_id",
+    "interaction_types_mi_id",
+    "source_database_mi_id",
+]
+BRIEF_COLUMNS = [*KEY, "score", *TYPES]
+ALL_COLUMNS = [*BRIEF_COLUMNS, *TAXA, *EVIDENCE, "tables"]
+
+# Renaming is refused if it would multiply the edges by more than this, and beyond this number.
+MOST_GROWTH = 10
+MOST_EDGES_AFTER_GROWTH = 1_000_000
+
+_RENAMED = f"""
+    SELECT edge.* REPLACE (
+        coalesce(a.id, {A}) AS {A},
+        coalesce(b.id, {B}) AS {B},
+        coalesce(a.id_type, {A_TYPE}) AS {A_TYPE},
+        coalesce(b.id_type, {B_TYPE}) AS {B_TYPE}{{replacements}}
+    )
+    FROM {{edges}} edge
+    {{join}} {{new_ids}} a ON a.old_id = {A} COLLATE C
+    {{join}} {{new_ids}} b ON b.old_id = {B} COLLATE C
+    -- A self-loop says nothing of two proteins that share its id.
+    WHERE edge.{A} IS DISTINCT FROM edge.{B} COLLATE C OR a.id IS NOT DISTINCT FROM b.id
+"""
 
 
-def _renamed_end(edges: pa.Table, end: str, old: pa.Array, new: pa.Array, kind: Any) -> pa.Table:
-    row, place = pairs(edges[end], old)
-    kinds = same(kind, len(row)) if isinstance(kind, str) else kind.take(place)
-    changed = replaced(edges.take(row), **{end: new.take(place), f"{end}_type": kinds})
-    return pa.concat_tables([edges.filter(np.bincount(row, minlength=len(edges)) == 0), changed])
+def check_growth(edges: pa.Table, old_ids: pa.Array) -> None:
+    """Refuse to multiply edges without end. `old_ids` has an id once for each of its new ones.
 
-
-def _check_growth(edges: pa.Table, old: pa.Array) -> None:
-    """HLA-A has thousands of accessions, and an edge has a row for each pair of them."""
-    code, ids = codes(old)
-    if len(ids) == len(old):
+    HLA-A has thousands of accessions, and an edge gets a row for each pair of them.
+    """
+    code, ids = codes(old_ids)
+    if len(ids) == len(old_ids):
         return
-    counts = np.append(np.bincount(code), 1)
-    a, b = (counts[numbers(pc.index_in(edges[x], ids).fill_null(len(ids)))] for x in ENDS)
-    if (total := int(a @ b)) > max(1_000_000, 10 * len(edges)):
+    unchanged = len(ids)
+    copies = np.append(np.bincount(code), 1)
+    at_a, at_b = (numbers(pc.index_in(edges[end], ids).fill_null(unchanged)) for end in ENDS)
+    total = int(copies[at_a] @ copies[at_b])
+    if total > max(MOST_EDGES_AFTER_GROWTH, MOST_GROWTH * len(edges)):
         raise UsageError(
-            f"{len(edges):,} edges would become {total:,}, as {ids[int(counts.argmax())]} and"
-            f" others map to up to {counts.max():,} ids; choose tables of one id type with --table,"
+            f"{len(edges):,} edges would become {total:,}, as {ids[int(copies.argmax())]} and"
+            f" others map to up to {copies.max():,} ids; choose tables of one id type with --table,"
             " load UniProt's whole idmapping file, or give --to with --keep reviewed or unique"
         )
 
 
-def renamed(edges: pa.Table, old: pa.Array, new: pa.Array, kind: Any) -> pa.Table:
-    """Give each end that is in `old` each of that id's `new` ones, whose type is `kind`."""
-    if not len(old):
-        return edges
-    _check_growth(edges, old)
-    edges = replaced(edges, loop=pc.equal(edges[A], edges[B]))
-    for end in ENDS:
-        edges = _renamed_end(edges, end, old, new, kind)
-    # A self-loop says nothing of two proteins that share its id.
-    return edges.filter(
-        pc.or_(pc.invert(edges["loop"]), pc.equal(edges[A], edges[B]))
-    ).drop_columns("loop")
+def add_renamed(query: Query, edges: str, new_ids: pa.Table, to_taxon: int | None = None) -> str:
+    """Add a step that gives each `old_id` in the step `edges` its new `id` and `id_type`.
+
+    Other ends stay as they are, unless the edges are projected onto `to_taxon`.
+    """
+    join, replacements = "LEFT JOIN", ""
+    if to_taxon is not None:
+        join = "JOIN"
+        replacements = "".join(f",\n        {to_taxon:d} AS {name}" for name in TAXA)
+    ids = query.add(f"{edges}_new_ids", rows_of(new_ids))
+    select = _RENAMED.format(edges=edges, new_ids=ids, join=join, replacements=replacements)
+    return query.add(f"{edges}_renamed", select)
 
 
-def _is_ascending(edges: pa.Table) -> bool:
-    """Whether each pair comes once, and in order."""
-    a, b = (whole(edges[x]) for x in ENDS)
-    onward = pc.if_else(pc.equal(a[:-1], a[1:]), pc.less(b[:-1], b[1:]), pc.less(a[:-1], a[1:]))
-    return bool(pc.all(onward, skip_nulls=False).as_py())
+def _merged_column(name: str) -> str:
+    if name in KEY:
+        return name
+    if name == "score":
+        return "max(score) AS score"
+    if name in (*TYPES, *TAXA):
+        return f"min({name}) AS {name}"
+    return f"list_sort(list_distinct(flatten(list({name})))) AS {name}"
 
 
-def merge(edges: pa.Table) -> pa.Table:
-    """One row for each pair, direction and sign, with the best score and all the evidence."""
-    swap = mask(pc.and_not(pc.greater(edges[A], edges[B]), edges["directed"]))
-    if swap.any():
-        sides = [(x, x.replace("_a_", "_b_")) for x in edges.column_names if "_a_" in x]
-        sides += [(b, a) for a, b in sides]
-        edges = replaced(edges, **{x: pc.if_else(swap, edges[y], edges[x]) for x, y in sides})
-    if _is_ascending(edges):  # as one table is stored
-        return edges
-    keys = [A, B, "directed", "sign"]
-    edges = ordered(edges, *keys, "-score")
-    if (first := starts(edges, keys)).all():
-        return edges
-    group, lists = np.cumsum(first) - 1, {}
-    for field in edges.schema:
-        if pa.types.is_list(field.type):
-            row, values = flattened(edges[field.name])
-            lists[field.name] = gathered(group[row], values, int(first.sum()))
-    return replaced(edges.filter(first), **lists)
+def add_merged(query: Query, edges: str, columns: Sequence[str]) -> str:
+    """Add steps that make one edge of those with the same pair, direction and sign."""
+    is_reversed = f"NOT directed AND {A} > {B} COLLATE C"
+    swaps = []
+    for of_a, of_b in ENDS, TYPES, TAXA:
+        if of_a in columns:
+            swaps.append(f"if(is_reversed, {of_b}, {of_a}) AS {of_a}")
+            swaps.append(f"if(is_reversed, {of_a}, {of_b}) AS {of_b}")
+    separator = ",\n        "
+    oriented = query.add(
+        "oriented",
+        f"""
+    -- An undirected pair has the lesser id first.
+    SELECT * REPLACE (
+        {separator.join(swaps)}
+    )
+    FROM (SELECT *, {is_reversed} AS is_reversed FROM {edges})""",
+    )
+    return query.add(
+        "merged",
+        f"""
+    -- Each edge has the best score, and all the evidence.
+    SELECT {separator.join(map(_merged_column, columns))}
+    FROM {oriented}
+    GROUP BY {", ".join(KEY)}""",
+    )
+
+
+def in_order(edges: str) -> str:
+    """Write the last SELECT of a network's query."""
+    return f"SELECT * FROM {edges}\nORDER BY {', '.join(KEY)}"

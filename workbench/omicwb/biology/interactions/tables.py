@@ -1,277 +1,328 @@
-"""Read the edges of several interaction tables as one network, with one type of id."""
+"""Read several interaction tables as one network, with one type of id.
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+A walk looks up the ends of edges by key, and learns which stored ids are which nodes. One query
+then selects, renames and merges the edges.
+"""
 
-import numpy as np
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology import spelling
 from omicwb.biology.arrays import (
-    Index,
-    Mask,
     among,
-    codes,
     concat,
     distinct,
-    flattened,
     in_any_case,
     mask,
+    repeated,
     replaced,
-    same,
     texts,
     whole,
 )
-from omicwb.biology.ids.links import GENE_TYPES, HUBS
 from omicwb.biology.ids.mapping import Mapper
-from omicwb.biology.interactions.edges import ENDS, A, B, merge, renamed
-from omicwb.biology.sources.tables import SECONDARY, check_choice
+from omicwb.biology.interactions import edges
+from omicwb.biology.interactions.edges import ENDS, KEY, TYPES, A, B
+from omicwb.biology.interactions.node_ids import (
+    NODE_TYPES,
+    NodeIds,
+    complexes_marked,
+    ids_of_type,
+    members,
+)
+from omicwb.biology.sources.options import check_choice
+from omicwb.biology.sources.sql import Choice, Query, any_of, listed, rows_of, union, where
 from omicwb.errors import UsageError, some_of
+from omicwb.lake.engine.connections import literal
+from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables.keys import AnyCase, Stems
 
-if TYPE_CHECKING:
-    from omicwb.lake.stored import LakeTable
-
-TYPES = f"{A}_type", f"{B}_type"
-_BRIEF = [A, B, "directed", "sign", "score", *TYPES]
-_DETAILS = [
-    "interactor_a_tax_id",
-    "interactor_b_tax_id",
-    "evidence",
-    "pmids",
-    "interaction_detection_methods_mi_id",
-    "interaction_types_mi_id",
-    "source_database_mi_id",
-]
-_PREFERRED = ["uniprot", "ensembl_protein", "string_protein", "entrez", "ensembl_gene", "symbol"]
-_UPPER_CASE = "uniprot", "ensembl_protein", "ensembl_gene"  # which Sherlock stores in lower case
 SIGNS = {"activation": 1, "inhibition": -1, "none": 0, "1": 1, "+1": 1, "-1": -1, "0": 0}
 
 
-def _members(complexes: pa.Array) -> tuple[Index, pa.Array]:
-    return flattened(
-        pc.split_pattern(pc.replace_substring_regex(complexes, "^(?i)COMPLEX:", ""), "_")
-    )
+@dataclass
+class _Table:
+    """An interaction table, and what the walk has learned of it."""
+
+    stored: LakeTable
+    id_types: list[str]
+    new_ids: list[pa.Table] = field(default_factory=list)
+    """Each `old_id` that the network spells or types otherwise, with its `id` and `id_type`."""
+    inner: list[str] = field(default_factory=list)
+    """The stored ids whose edges are all wanted."""
+    outer: list[str] = field(default_factory=list)
+    """The stored ids whose edges to each other are wanted."""
+
+    @property
+    def sole_type(self) -> str | None:
+        """The type of all its ids, if they have one. The columns of types are then not read."""
+        return self.id_types[0] if len(self.id_types) == 1 else None
 
 
-def _ids_of(edges: pa.Table, kind: str) -> pa.Array:
-    return concat(edges[x].filter(pc.equal(edges[f"{x}_type"], kind)) for x in ENDS).unique()
+def _best_type(id_types: Any) -> str | None:
+    return next((name for name in NODE_TYPES if name in id_types), None)
 
 
 class Interactions:
+    """The interaction tables of a species, and the part of them that a walk has reached."""
+
     def __init__(
         self,
         mapper: Mapper,
         min_score: float | None = None,
         sign: int | str | None = None,
         complexes: str = "keep",
-        brief: bool = False,
     ) -> None:
         check_choice("complexes", complexes, ["keep", "expand", "drop"])
         if sign is not None:
             check_choice("sign", str(sign).lower(), list(SIGNS))
-        self._mapper, self._sources = mapper, mapper.sources
-        self._min_score, self._complexes = min_score, complexes
+        self._sources = mapper.sources
+        self._min_score = min_score
         self._sign = None if sign is None else SIGNS[str(sign).lower()]
-        self._columns = _BRIEF if brief else _BRIEF + _DETAILS
-        self._tables = [(x, self._types_of(x)) for x in self._sources.need("interactions")]
-        kinds = {kind for _, types in self._tables for kind in types}
-        self.id_type = next((x for x in _PREFERRED if x in kinds), min(kinds, default="symbol"))
-        if sum(x in kinds for x in _PREFERRED) > 1 and self._sources.of("mapping"):
-            self.id_type = "uniprot" if "uniprot" in mapper.links.types else self.id_type
-        for table, types in self._tables:
-            if (main := next((x for x in _PREFERRED if x in types), None)) is not None:
-                why = f"{table.id} has {main} ids (choose tables with --table)"
-                mapper.need_route(main, self.id_type, why)
-        self._losses: dict[str, list[pa.Table]] = {}
-        self._remarks: dict[str, set[str]] = {}
+        self._complexes = complexes
+        stored = self._sources.need("interactions")
+        self._tables = [_Table(table, self._types_of(table)) for table in stored]
+        self._stored_types = {name for table in self._tables for name in table.id_types}
+        self.id_type = self._choose_type(mapper)
+        self._node_ids = NodeIds(mapper, self.id_type, complexes == "expand")
         self._sources.spellers.append(self.spellings)
         if min_score is not None:
             self._check_scales(min_score)
 
-    def _has_own_scale(self, table: "LakeTable") -> bool:
-        """Scores run from 0 to 1, except in a user's own edge list or table."""
+        self.allowed: pa.Array | None = None
+        """If it is set, only edges with both ends among these nodes count."""
+        self._inner, self._outer, self._seen = texts([]), texts([]), texts([])
+        self._is_whole = False
+        self._left_out: dict[str, list[pa.Table]] = defaultdict(list)
+
+    def _types_of(self, table: LakeTable) -> list[str]:
+        types = table.properties.get("id_types")
+        if types is None:
+            types = {name for pair in self._sources.combinations(table, *TYPES) for name in pair}
+            if types == {None}:
+                types = spelling.detect(whole(self._sources.read(table, None, [A])[A]).unique())
+        return sorted({spelling.type_name(name) for name in types if name})
+
+    def _choose_type(self, mapper: Mapper) -> str:
+        """Choose the type of the nodes, and check that each table can be mapped to it."""
+        id_type = _best_type(self._stored_types) or min(self._stored_types, default="symbol")
+        is_mixed = len(self._stored_types.intersection(NODE_TYPES)) > 1
+        if is_mixed and "uniprot" in mapper.links.types:
+            id_type = "uniprot"
+        for table in self._tables:
+            if main_type := _best_type(table.id_types):
+                why = f"{table.stored.id} has {main_type} ids (choose tables with --table)"
+                mapper.need_route(main_type, id_type, why)
+        return id_type
+
+    def _has_own_scale(self, table: LakeTable) -> bool:
+        """Tell whether scores go beyond 1, as only those of a user's edge list or table may."""
         if table.provenance.get("loader", "sif") != "sif":
             return False
         scores = self._sources.read(table, None, ["score"])["score"]
         return bool(pc.any(pc.greater(pc.abs(scores), 1)).as_py())
 
     def _check_scales(self, min_score: float) -> None:
-        """One threshold cannot serve a table of 0 to 1 and a table of 0 to 1,000."""
-        own = [table.id for table, _ in self._tables if self._has_own_scale(table)]
-        if np.isnan(min_score) or (not own and not -1 <= min_score <= 1):
+        """Refuse one threshold for a table of 0 to 1 and a table of 0 to 1,000."""
+        scaled = [table.stored.id for table in self._tables if self._has_own_scale(table.stored)]
+        if math.isnan(min_score) or (not scaled and not -1 <= min_score <= 1):
             raise UsageError(
                 f"the least score is {min_score:g}; scores run from 0 to 1, so 700 is 0.7"
             )
-        if own and len(self._tables) > 1:
+        if scaled and len(self._tables) > 1:
             raise UsageError(
-                f"the scores of {some_of(own)} do not run from 0 to 1, and cannot be compared with"
-                " another table's; choose one table with --table"
+                f"the scores of {some_of(scaled)} do not run from 0 to 1, and cannot be compared"
+                " with another table's; choose one table with --table"
             )
-
-    def _types_of(self, table: "LakeTable") -> list[str]:
-        types = table.properties.get("id_types")
-        if types is None:
-            types = {x for pair in self._sources.combinations(table, *TYPES) for x in pair}
-            if types == {None}:
-                types = spelling.detect(whole(self._sources.read(table, None, [A])[A]).unique())
-        return sorted({spelling.type_name(x) for x in types if x})
-
-    def _native(self, table: "LakeTable", types: list[str], nodes: pa.Array) -> pa.Array:
-        """Every id by which `table` may know `nodes`."""
-        found = [nodes]
-        kinds = [x for x in types if x in _PREFERRED and x != self.id_type]
-        kinds += ["synonym"] * ("symbol" in kinds) + [SECONDARY] * ("uniprot" in types)
-        found += [self._mapper.links.follow(self.id_type, x, nodes)["output"] for x in kinds]
-        ids = pc.ascii_upper(concat(found).drop_null()).unique()
-        if self._complexes == "expand" and {"complex", "symbol"} & set(types):
-            complexes = _ids_of(
-                self._marked(self._sources.read(table, None, [*ENDS, *TYPES])), "complex"
-            )
-            row, members = _members(complexes)
-            ids = concat([ids, complexes.take(row[among(pc.ascii_upper(members), ids)])])
-        return ids
-
-    def _marked(self, edges: pa.Table) -> pa.Table:
-        """Among symbols, OmniPath writes a complex as its members joined by underscores."""
-        for end, typed in zip(ENDS, TYPES, strict=True) if self._complexes != "keep" else ():
-            joined = mask(pc.match_substring_regex(edges[end], r"^[A-Z][^_]+(_[A-Z][^_]+)+$"))
-            joined &= mask(pc.equal(edges[typed], "symbol"))
-            edges = replaced(edges, **{typed: pc.if_else(joined, "complex", edges[typed])})
-        return edges
-
-    def _lose(self, edges: pa.Table, why: str) -> None:
-        self._losses.setdefault(why, []).append(edges.select([A, B, "directed", "sign"]))
-
-    def _filtered(self, table: "LakeTable", edges: pa.Table) -> pa.Table:
-        edges = replaced(
-            edges, directed=edges["directed"].fill_null(False), sign=edges["sign"].fill_null(0)
-        )
-        if self._sign is not None:
-            edges = edges.filter(pc.equal(edges["sign"], self._sign))
-        if self._min_score is not None:
-            self._lose(edges.filter(edges["score"].is_null()), f"of {table.id} have no score")
-            edges = edges.filter(pc.greater_equal(edges["score"], self._min_score))
-        if self._complexes == "drop":
-            has = pc.or_kleene(*(pc.equal(edges[x], "complex") for x in TYPES))
-            self._lose(edges.filter(has), f"of {table.id} have a complex")
-            edges = edges.filter(~mask(has))
-        return edges
-
-    def _in_one_type(self, table: "LakeTable", edges: pa.Table) -> pa.Table:
-        """Expand complexes, follow isoforms and merged accessions, and map other types of id."""
-        kinds = set()
-        for end, typed in zip(ENDS, TYPES, strict=True):
-            code, stored = codes(edges[typed])
-            names = [spelling.type_name(x or self.id_type) for x in stored.to_pylist()]
-            ids = whole(edges[end])
-            if (upper := np.array([x in _UPPER_CASE for x in names], bool)[code]).any():
-                entries = spelling.parents(ids) if "uniprot" in names else ids
-                ids = pc.if_else(upper, pc.ascii_upper(entries), ids)
-            edges = replaced(edges, **{end: ids, typed: texts(names).take(code)})
-            kinds.update(names)
-        if self._complexes == "expand" and "complex" in kinds:
-            old = _ids_of(edges, "complex")
-            row, members = _members(old)
-            # One symbol with the shape of an accession does not make the others accessions.
-            proteins = np.bincount(row, ~spelling.shaped(members, "uniprot"), len(old)) == 0
-            types = texts(["symbol", "uniprot"]).take(proteins[row].astype(np.int8))
-            edges = renamed(edges, old.take(row), members, types)
-            kinds.update(types.unique().to_pylist())
-        if "uniprot" in kinds and self._mapper.links.routes(SECONDARY, "uniprot"):
-            old = _ids_of(edges, "uniprot")
-            place, new = self._mapper.convert(old, "uniprot", "uniprot")
-            # An accession that was split does not say which of its heirs was meant.
-            merged = (np.bincount(place)[place] == 1) & mask(pc.not_equal(old.take(place), new))
-            edges = renamed(edges, old.take(place[merged]), new.filter(merged), "uniprot")
-        for kind in sorted(kinds & set(_PREFERRED) - {self.id_type}):
-            old = _ids_of(edges, kind)
-            place, new = self._proteins(old, kind)
-            is_mapped = np.bincount(place, minlength=len(old)) > 0
-            is_twin = self._share_protein(place, new, kind)
-            place, new = place[~is_twin], new.filter(~is_twin)
-            count = np.bincount(place, minlength=len(old))
-            for which, what in (
-                (~is_mapped, f"no {self.id_type} id, and stay as they are"),
-                (is_mapped & (count == 0), "a protein of several genes, and stay as they are"),
-                (count > 1, f"several {self.id_type} ids, and each has their edges"),
-            ):
-                told = self._remarks.setdefault(f"of {table.id} map to {what}", set())
-                told.update(old.filter(which).to_pylist())
-            edges = renamed(edges, old.take(place), new, self.id_type)
-        return edges
 
     def spellings(self, ids: pa.Array) -> pa.Array:
-        """How the tables spell those of `ids` that they have in any case."""
-        where = [{end: AnyCase(ids)} for end in ENDS]
-        found = [self._sources.read(table, where, ENDS) for table, _ in self._tables]
+        """Find how the tables spell those of `ids` that they have in any case."""
+        at_either_end = [{end: AnyCase(ids)} for end in ENDS]
+        found = [self._sources.read(table.stored, at_either_end, ENDS) for table in self._tables]
         return in_any_case(concat(rows[end] for rows in found for end in ENDS), ids)
 
-    def _share_protein(self, place: Index, proteins: pa.Array, kind: str) -> Mask:
-        """Whether each gene, of the type `kind`, has a protein that is another gene's too."""
-        if kind not in GENE_TYPES or self.id_type not in HUBS:
-            return np.zeros(len(place), bool)
-        kinds = (kind,) if kind != "ensembl_gene" else ("symbol", "entrez")
-        return np.isin(place, place[self._mapper.links.shared(self.id_type, proteins, kinds)])
+    def gene_nodes(self, ids: pa.Array, source: str | None = None) -> pa.Table:
+        """Find the nodes that keep a gene's id, as `NodeIds.gene_nodes` does."""
+        return self._node_ids.gene_nodes(ids, source, self._stored_types)
 
-    def twins(self, ids: pa.Array, source: str | None) -> pa.Table:
-        """Find the nodes that keep a gene's id, as their protein is another gene's too.
+    def include_around(self, nodes: pa.Array) -> pa.Array:
+        """Include the edges with an end among `nodes`, and return the nodes at their other ends."""
+        if self.allowed is not None:
+            nodes = nodes.filter(among(nodes, self.allowed))
+        self._inner = concat([self._inner, nodes])
+        neighbours = []
+        for table in self._tables:
+            keys = self._keys(table, nodes)
+            rows, ends = self._look_up(table, [{A: keys}, {B: keys}])
+            stored_ids = _stored_ids(ends, nodes, keys)
+            table.inner += stored_ids.to_pylist()
+            rows = rows.filter(pc.not_equal(rows[A], rows[B]))
+            for near, far in ENDS, ENDS[::-1]:
+                partners = rows[far].filter(among(rows[near], stored_ids))
+                neighbours.append(ends["id"].filter(among(ends["old_id"], partners)))
+        reached = concat(neighbours).unique()
+        return reached if self.allowed is None else reached.filter(among(reached, self.allowed))
 
-        Gives the `row` of each of `ids` that stands for one, and the node's `id` and `id_type`.
-        """
-        found = [pa.table({"row": np.zeros(0, np.int64), "id": texts([]), "id_type": texts([])})]
-        kinds = {x for _, types in self._tables for x in types if x in GENE_TYPES}
-        for kind in sorted(kinds & set(_PREFERRED)) if self.id_type in HUBS else ():
-            row, genes = self._mapper.convert(ids, kind, source)
-            place, proteins = self._proteins(genes, kind)
-            twin = np.unique(place[self._share_protein(place, proteins, kind)])
-            columns = {"row": row[twin], "id": genes.take(twin), "id_type": same(kind, len(twin))}
-            found.append(pa.table(columns))
-        return pa.concat_tables(found)
+    def include_among(self, nodes: pa.Array) -> None:
+        """Include the edges with both ends among `nodes`."""
+        self._outer = nodes
+        for table in self._tables:
+            keys = self._keys(table, nodes)
+            _, ends = self._look_up(table, {A: keys, B: keys})
+            table.outer = _stored_ids(ends, nodes, keys).to_pylist()
 
-    def _proteins(self, ids: pa.Array, kind: str) -> tuple[Index, pa.Array]:
-        """As `Mapper.convert`, to the type of the nodes."""
-        place, new = self._mapper.convert(ids, self.id_type, kind)
-        if self.id_type != "uniprot":
-            return place, new
-        # A gene's dozens of unreviewed fragments would multiply each of its edges.
-        keep = self._mapper.links.preferred(place, new)
-        return place[keep], new.filter(keep)
+    def include_all(self) -> None:
+        """Include every edge."""
+        self._is_whole = True
+        for table in self._tables:
+            self._look_up(table, None)
 
-    def touching(self, nodes: pa.Array | None, both: bool = False) -> pa.Table:
-        """The edges with one end in `nodes`, or `both`; or with None, all of them."""
-        found = []
-        for table, types in self._tables:
-            where: Any = None
-            if nodes is not None:
-                ids = self._native(table, types, nodes)
-                keys = Stems(ids) if "uniprot" in types else AnyCase(ids)
-                where = {A: keys, B: keys} if both else [{A: keys}, {B: keys}]
-            # Text is the slowest to read, and most tables have one type of id throughout.
-            columns = [x for x in self._columns if len(types) != 1 or x not in TYPES]
-            edges = self._sources.read(table, where, columns)
-            known = {x: same(types[0], len(edges)) for x in TYPES if x not in columns}
-            edges = self._filtered(
-                table, self._marked(replaced(edges, **known).select(self._columns))
-            )
-            edges = self._in_one_type(table, edges)
-            offsets = np.arange(len(edges) + 1, dtype=np.int32)
-            names = pa.ListArray.from_arrays(offsets, same(table.id, len(edges)))
-            found.append(replaced(edges, tables=names) if self._columns != _BRIEF else edges)
-        edges = pa.concat_tables(found)
-        if nodes is None:
-            return edges
-        a, b = (among(edges[end], nodes) for end in ENDS)
-        keep = a & b if both else a | b
-        return edges if keep.all() else edges.filter(keep)
+    def _keys(self, table: _Table, nodes: pa.Array) -> AnyCase:
+        """Make the keys that find some nodes in a table."""
+        ids = self._node_ids.stored_as(nodes, table.id_types)
+        if self._complexes == "expand" and {"complex", "symbol"}.intersection(table.id_types):
+            ends = complexes_marked(self._ends(table, self._read(table, None, [])))
+            complexes = ids_of_type(ends, "complex")
+            place, member = members(complexes)
+            ids = concat([ids, complexes.take(place[among(pc.ascii_upper(member), ids)])])
+        return Stems(ids) if "uniprot" in table.id_types else AnyCase(ids)
 
-    def merged(self, parts: Sequence[pa.Table]) -> pa.Table:
-        """The edges of `parts` as one table. Tells of what was lost on the way."""
-        for why, lost in self._losses.items():
-            if count := len(distinct(pa.concat_tables(lost), *lost[0].column_names)):
+    def _read(self, table: _Table, keys: Any, columns: list[str]) -> pa.Table:
+        types = () if table.sole_type else TYPES
+        return self._sources.read(table.stored, keys, [*ENDS, *types, *columns])
+
+    def _ends(self, table: _Table, rows: pa.Table) -> pa.Table:
+        """List each `id` and `id_type` at an end of some stored edges."""
+        ids = concat(rows[end] for end in ENDS)
+        if table.sole_type:
+            ids = ids.unique()
+            return pa.table({"id": ids, "id_type": repeated(table.sole_type, len(ids))})
+        types = concat(rows[name] for name in TYPES).fill_null(self.id_type)
+        return distinct(pa.table({"id": ids, "id_type": types}), "id", "id_type")
+
+    def _look_up(self, table: _Table, keys: Any) -> tuple[pa.Table, pa.Table]:
+        """Look up the edges that count, and the node that each `old_id` at their ends is."""
+        is_filtered = self._sign is not None or self._min_score is not None
+        can_leave_out = is_filtered or self._complexes == "drop"
+        rows = self._read(table, keys, ["directed", "sign", "score"] if can_leave_out else [])
+        if can_leave_out:
+            rows = self._filtered(table, rows)
+        ends = self._ends(table, rows)
+        ends = replaced(ends, old_id=ends["id"], old_type=ends["id_type"])
+        if self._complexes != "keep":
+            ends = complexes_marked(ends)
+        if self._complexes == "drop":
+            complexes = ids_of_type(ends, "complex")
+            has_complex = among(rows[A], complexes) | among(rows[B], complexes)
+            self._leave_out(rows.filter(has_complex), f"of {table.stored.id} have a complex")
+            rows = rows.filter(~has_complex)
+        ends = self._node_ids.renamed(table.stored.id, ends)
+        edges.check_growth(rows, whole(ends["old_id"]))
+
+        is_changed = mask(pc.not_equal(ends["id"], ends["old_id"]))
+        is_changed |= mask(pc.not_equal(ends["id_type"], ends["old_type"]))
+        changed = ends.filter(among(ends["old_id"], ends["old_id"].filter(is_changed)))
+        if len(changed):
+            table.new_ids.append(changed.select(["old_id", "id", "id_type"]))
+        self._seen = concat([self._seen, ends["id"]])
+        return rows, ends
+
+    def _filtered(self, table: _Table, rows: pa.Table) -> pa.Table:
+        """Keep the edges of the wanted sign and score, as `_tests` does in SQL."""
+        directed, sign = rows["directed"].fill_null(False), rows["sign"].fill_null(0)
+        rows = replaced(rows, directed=directed, sign=sign)
+        if self._sign is not None:
+            rows = rows.filter(pc.equal(rows["sign"], self._sign))
+        if self._min_score is not None:
+            unscored = rows.filter(rows["score"].is_null())
+            self._leave_out(unscored, f"of {table.stored.id} have no score")
+            rows = rows.filter(pc.greater_equal(rows["score"], self._min_score))
+        return rows
+
+    def _leave_out(self, rows: pa.Table, why: str) -> None:
+        self._left_out[why].append(rows.select(KEY))
+
+    def tell_of_losses(self) -> None:
+        """Note the edges that the walk left out, and the ids that did not map one to one."""
+        for why, lost in self._left_out.items():
+            if count := len(distinct(pa.concat_tables(lost), *KEY)):
                 self._sources.note(f"{count:,} edges {why}, and are left out")
-        for what, ids in self._remarks.items():
+        for remark, ids in self._node_ids.remarks.items():
             if ids:
-                self._sources.note(f"{len(ids):,} ids {what}")
-        return merge(pa.concat_tables(parts))
+                self._sources.note(f"{len(ids):,} ids {remark}")
+
+    @property
+    def is_merged(self) -> bool:
+        """Whether the edges need no merging, as a loader did it and no id has changed."""
+        table, *others = self._tables
+        is_loaded = "loader" in table.stored.provenance and table.stored.taxon is not None
+        return is_loaded and bool(table.sole_type) and not table.new_ids and not others
+
+    def add_edges(self, query: Query, columns: list[str]) -> str:
+        """Add the steps that select the included edges, not yet merged. Return the last one."""
+        steps = []
+        for number, table in enumerate(self._tables, 1):
+            step = query.add(f"table_{number}", self._select(query, table, columns))
+            if table.new_ids:
+                new_ids = distinct(pa.concat_tables(table.new_ids), "old_id", "id")
+                step = edges.add_renamed(query, step, new_ids)
+            steps.append(step)
+        tests = self._tests(query)
+        every_table = union(f"FROM {step}" for step in steps)
+        return query.add("edges", f"SELECT * FROM ({every_table}){where(tests)}")
+
+    def _select(self, query: Query, table: _Table, columns: list[str]) -> str:
+        """Write the SELECT of one table's edges that have the walk's stored ids."""
+        choices: list[Choice] | None = None
+        if not self._is_whole:
+            choices = [{end: table.inner} for end in ENDS if table.inner]
+            if table.outer or not choices:
+                choices.append(dict.fromkeys(ENDS, table.outer))
+        constants = {"tables": literal([table.stored.id])}
+        defaults = {"directed": "false", "sign": "0::TINYINT"}
+        if table.sole_type:
+            constants |= dict.fromkeys(TYPES, literal(table.sole_type))
+        else:
+            defaults |= dict.fromkeys(TYPES, literal(self.id_type))
+        computed = {name: f"coalesce({name}, {value})" for name, value in defaults.items()}
+        computed |= constants
+        outputs = [f"{computed[name]} AS {name}" if name in computed else name for name in columns]
+        read = [name for name in columns if name not in constants]
+        stored = query.select(self._sources, table.stored, read, choices)
+        return f"SELECT {', '.join(outputs)}\n    FROM ({stored})"
+
+    def _tests(self, query: Query) -> list[str]:
+        """Write the tests that an edge must pass once its ends are nodes."""
+        tests = []
+        if self._sign is not None:
+            tests.append(f"sign = {self._sign:d}")
+        if self._min_score is not None:
+            tests.append(f"score >= {literal(float(self._min_score))} AND NOT isnan(score)")
+        if self._complexes == "drop":
+            tests += [f"{name} != 'complex'" for name in TYPES]
+        if self.allowed is not None:
+            allowed = self._seen.filter(among(self._seen, self.allowed)).unique()
+            step = query.add("expressed", rows_of(pa.table({"id": allowed})))
+            tests += [f"{end} COLLATE C IN (FROM {step})" for end in ENDS]
+        # A stored id may be several nodes, of which the walk has reached only some.
+        if not self._is_whole and any(table.new_ids for table in self._tables):
+            inner, outer = listed(self._inner.to_pylist()), listed(self._outer.to_pylist())
+            reached = [f"{end} COLLATE C IN {inner}" for end in ENDS if len(self._inner)]
+            if len(self._outer):
+                reached.append(" AND ".join(f"{end} COLLATE C IN {outer}" for end in ENDS))
+            tests.append(any_of(reached))
+        return tests
+
+
+def _stored_ids(ends: pa.Table, nodes: pa.Array, keys: AnyCase) -> pa.Array:
+    """List the stored ids that are some of `nodes`, and whose edges `keys` have found."""
+    ids = whole(ends["old_id"].filter(among(ends["id"], nodes))).unique()
+    capitals, wanted = pc.ascii_upper(ids), pc.ascii_upper(keys.keys)
+    is_found = among(capitals, wanted)
+    if isinstance(keys, Stems):
+        is_found |= among(pc.replace_substring_regex(capitals, "-.*", ""), wanted)
+    return ids.filter(is_found)

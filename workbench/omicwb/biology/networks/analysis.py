@@ -1,6 +1,6 @@
-"""The network of a list of proteins."""
+"""Build the network of a list of ids."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,101 +13,108 @@ from omicwb.biology.arrays import (
     concat,
     distinct,
     mask,
-    numbers,
     ordered,
+    repeated,
     replaced,
-    same,
     whole,
 )
 from omicwb.biology.ids.mapping import Mapper, certain
 from omicwb.biology.ids.translation import translate
-from omicwb.biology.interactions.edges import ENDS, A, B, merge, renamed
+from omicwb.biology.interactions import edges
+from omicwb.biology.interactions.edges import ALL_COLUMNS, A, B
 from omicwb.biology.interactions.tables import Interactions
-from omicwb.biology.networks.nodes import nodes_of
+from omicwb.biology.networks.nodes import node_table, nodes_of
 from omicwb.biology.networks.result import Network
-from omicwb.biology.sources.tables import Names, Place, Sources, check_count
+from omicwb.biology.sources.options import Names, Place, check_count
+from omicwb.biology.sources.sql import Query
+from omicwb.biology.sources.tables import Sources
 from omicwb.biology.tissues.expression import Expression, converted
 from omicwb.errors import UsageError, some_of
 
 
-def _ends(edges: pa.Table) -> pa.Array:
-    return concat([edges[A], edges[B]]).unique()
+class _Target(NamedTuple):
+    """What a finished network is mapped to."""
+
+    id_type: str
+    taxon: int | None
+    keep: str
 
 
-def _nodes(mapper: Mapper, edges: pa.Table, queries: pa.Table, steps: list[pa.Array]) -> pa.Table:
-    """An input stands for those of its ids that have edges or, if none has, for the best ones."""
-    ends = pa.table(
-        {
-            "id": concat(edges[x] for x in ENDS),
-            "id_type": concat(edges[f"{x}_type"] for x in ENDS),
-        }
-    )
-    code, ids = codes(ends["id"])
-    first = np.empty(len(ids), np.int64)
-    first[code[::-1]] = np.arange(len(code))[::-1]
-    nodes = ends.take(first)
-    lonely = queries.filter(
-        ~among(queries["row"], queries["row"].filter(among(queries["id"], ids)))
-    )
-    if (several := np.bincount(row := numbers(lonely["row"]))[row] > 1).any():
-        several &= mask(pc.equal(lonely["id_type"], "uniprot"))
-        best = mapper.links.preferred(row[several], whole(lonely["id"]).filter(several))
-        lonely = pa.concat_tables([lonely.filter(~several), lonely.filter(several).filter(best)])
-    nodes = pa.concat_tables([nodes, distinct(lonely.select(nodes.column_names), "id")])
-    step = np.zeros(len(nodes), np.int64)
-    for number, reached in enumerate(steps, 1):
-        step[among(nodes["id"], reached)] = number
-    # Of several inputs that are one node, it is named after the one that is spelled as it is.
-    queries = queries.take(np.argsort(~mask(queries["is_exact"]), kind="stable"))
-    nodes = replaced(
-        nodes,
-        input=queries["input"].take(pc.index_in(nodes["id"], whole(queries["id"]))),
-        step=step,
-    )
-    placed = queries["input"].filter(among(queries["id"], nodes["id"])).unique()
-    if hidden := placed.filter(~among(placed, nodes["input"])).to_pylist():
-        mapper.sources.note(
-            f"{len(hidden):,} of the ids are the same node as another of them: {some_of(hidden)}"
-        )
-    return ordered(nodes, "step", "id")
+def _expressed_nodes(
+    mapper: Mapper, interactions: Interactions, tissue: str | int, descendants: bool
+) -> pa.Array:
+    """List the nodes whose genes a tissue expresses."""
+    id_type = interactions.id_type
+    genes = Expression(mapper.sources, tissue, descendants).genes()
+    place, nodes = converted(mapper, genes, id_type)
+    if lost := len(genes) - len(np.unique(place)):
+        mapper.sources.note(f"{lost:,} of the tissue's {len(genes):,} genes map to no {id_type} id")
+    if id_type == "symbol":
+        nodes = concat([nodes, mapper.old_names(nodes).ids])
+    return concat([nodes, interactions.gene_nodes(whole(genes["molecule_id"]))["id"]])
 
 
-def _translated(
-    sources: Sources, edges: pa.Table, nodes: pa.Table, to: str, to_taxon: int | None, keep: str
-) -> tuple[pa.Table, pa.Table]:
-    """Within a species, a node that does not map keeps its id. Across species it is left out."""
-    ids, to = whole(nodes["id"]), spelling.type_name(to)
-    found = certain(translate(sources, ids, to, None, to_taxon, keep))
-    old, new = whole(found["input"]), whole(found["output"])
-    lost = nodes.filter(
-        ~among(ids, old) & (mask(pc.not_equal(nodes["id_type"], to)) | bool(to_taxon))
-    )
-    stay, what = (
-        nodes.filter(~among(ids, old)),
-        f"map to no {'single ' * (keep == 'unique')}{to} id, and stay as they are",
-    )
-    if to_taxon is not None:
-        kept = among(edges[A], old) & among(edges[B], old)
-        what = f"have no ortholog's {to} id, and are left out with their {(~kept).sum():,} edges"
-        edges, stay = edges.filter(kept), stay[:0]
-        taxa = pa.repeat(pa.scalar(to_taxon, pa.int32()), len(edges))
-        edges = replaced(edges, interactor_a_tax_id=taxa, interactor_b_tax_id=taxa)
-    if len(lost):
-        sources.note(
-            f"{len(lost):,} of {len(nodes):,} nodes {what}: {some_of(lost['id'].to_pylist())}"
-        )
-    if split := found["input"].filter(pc.equal(found["status"], "multiple")).unique().to_pylist():
+def _walk(
+    interactions: Interactions, start: pa.Array, neighbours: int, among_neighbours: bool
+) -> list[pa.Array]:
+    """Include the edges within some steps of `start`, and return each step's new nodes."""
+    seen = frontier = start
+    steps = []
+    for _ in range(neighbours):
+        reached = interactions.include_around(frontier)
+        frontier = reached.filter(~among(reached, seen))
+        if not len(frontier):
+            break
+        seen = concat([seen, frontier])
+        steps.append(frontier)
+    if among_neighbours or not neighbours:
+        interactions.include_among(frontier)
+    return steps
+
+
+def _tell_of_translation(
+    sources: Sources, rows: pa.Table, nodes: pa.Table, mapped: pa.Table, target: _Target
+) -> None:
+    """Note the nodes that map to nothing, to several ids, or to the same id."""
+    to = target.id_type
+    lost = nodes.filter(~among(nodes["id"], mapped["input"]))
+    if target.taxon is None:
+        lost = lost.filter(mask(pc.not_equal(lost["id_type"], to)))
+        single = "single " if target.keep == "unique" else ""
+        fate = f"map to no {single}{to} id, and stay as they are"
+    else:
+        lost_edges = (among(rows[A], lost["id"]) | among(rows[B], lost["id"])).sum()
+        fate = f"have no ortholog's {to} id, and are left out with their {lost_edges:,} edges"
+    if names := lost["id"].to_pylist():
+        sources.note(f"{len(names):,} of {len(nodes):,} nodes {fate}: {some_of(names)}")
+    if split := mapped["input"].filter(pc.equal(mapped["status"], "multiple")).unique().to_pylist():
         sources.note(
             f"{len(split):,} nodes map to several {to} ids, and each has their edges:"
             f" {some_of(split)}"
         )
-    target, _ = codes(new)
-    if joined := old.filter(np.bincount(target)[target] > 1).unique().to_pylist():
+    output, _ = codes(mapped["output"])
+    if joined := mapped["input"].filter(np.bincount(output)[output] > 1).unique().to_pylist():
         sources.note(f"{len(joined):,} nodes share a {to} id, and are joined: {some_of(joined)}")
-    edges = renamed(edges, old, new, to)
-    changed = replaced(nodes.take(numbers(found["row"])), id=new, id_type=same(to, len(new)))
-    nodes = distinct(pa.concat_tables([stay, changed]), "id", then=["step"])
-    return merge(edges), ordered(nodes, "step", "id")
+
+
+def _translated(
+    sources: Sources, rows: pa.Table, nodes: pa.Table, target: _Target
+) -> tuple[pa.Table, pa.Table]:
+    """Map the nodes. Return the new nodes, and the new ids for `edges.add_renamed`.
+
+    Within a species, a node that does not map keeps its id. Across species it is left out.
+    """
+    ids = whole(nodes["id"])
+    mapped = certain(translate(sources, ids, target.id_type, None, target.taxon, target.keep).rows)
+    _tell_of_translation(sources, rows, nodes, mapped, target)
+    old, new = whole(mapped["input"]), whole(mapped["output"])
+    edges.check_growth(rows, old)
+    id_types = repeated(target.id_type, len(new))
+    new_nodes = replaced(nodes.take(mapped["row"]), id=new, id_type=id_types)
+    if target.taxon is None:
+        new_nodes = pa.concat_tables([nodes.filter(~among(ids, old)), new_nodes])
+    new_nodes = ordered(distinct(new_nodes, "id", then=["step"]), "step", "id")
+    return new_nodes, pa.table({"old_id": old, "id": new, "id_type": id_types})
 
 
 def network(
@@ -128,51 +135,49 @@ def network(
     taxon: int | None = None,
     tables: Names = None,
 ) -> Network:
-    """The edges among `ids`, or those within `neighbours` steps of them; with `ids` None, all.
+    """Find the edges among `ids`, or within `neighbours` steps of them; with `ids` None, all.
 
     Every interaction table of the species is read, unless `tables` names some. `min_score`,
     `sign` and `tissue` (both ends expressed) apply before each step. `among_neighbours` adds the
-    edges between the outermost nodes. `to` and `to_taxon` map the finished network.
+    edges between the outermost nodes. `to` and `to_taxon` map the finished network. The result's
+    `sql` is the query that made its edges.
     """
     check_count("neighbours", neighbours)
-    if keep != "all" and to is None and to_taxon is None:
+    is_mapped = to is not None or to_taxon is not None
+    if keep != "all" and not is_mapped:
         raise UsageError("--keep chooses among the outputs of --to; set that too")
     if descendants and tissue is None:
         raise UsageError("--descendants widens --tissue; set that too")
     sources = Sources(lake, taxon, tables)
     mapper = Mapper(sources)
     interactions = Interactions(mapper, min_score, sign, complexes)
-    kind, allowed = interactions.id_type, None
     if tissue is not None:
-        genes = sources.query(Expression(sources, tissue, descendants).sql())
-        place, allowed = converted(mapper, genes, kind)
-        if lost := len(genes) - len(np.unique(place)):
-            sources.note(f"{lost:,} of the tissue's {len(genes):,} genes map to no {kind} id")
-        if kind == "symbol":
-            allowed = concat([allowed, mapper.old_names(allowed)[1]])
-        allowed = concat([allowed, interactions.twins(whole(genes["molecule_id"]), None)["id"]])
+        interactions.allowed = _expressed_nodes(mapper, interactions, tissue, descendants)
 
-    def read(nodes: pa.Array | None, both: bool = False) -> pa.Table:
-        edges = interactions.touching(nodes, both)
-        if allowed is None:
-            return edges
-        return edges.filter(among(edges[A], allowed) & among(edges[B], allowed))
+    inputs = nodes_of(mapper, interactions, mapper.given([] if ids is None else ids), from_type)
+    if ids is None:
+        interactions.include_all()
+        steps = []
+    else:
+        steps = _walk(interactions, whole(inputs["id"]).unique(), neighbours, among_neighbours)
+    interactions.tell_of_losses()
 
-    queries = nodes_of(mapper, interactions, mapper.given([] if ids is None else ids), from_type)
-    seen = frontier = whole(queries["id"]).unique()
-    parts, steps = list[pa.Table](), list[pa.Array]()
-    for _ in range(0 if ids is None else neighbours):
-        parts.append(read(frontier))
-        ends = _ends(parts[-1])
-        frontier = ends.filter(~among(ends, seen))
-        seen, steps = concat([seen, frontier]), [*steps, frontier]
-        if not len(frontier):
-            break
-    if among_neighbours or not parts:
-        parts.append(read(None if ids is None else frontier, both=True))
-    edges = interactions.merged(parts)
-    nodes = _nodes(mapper, edges, queries, steps)
-    to_taxon = None if to_taxon == sources.taxon else to_taxon
+    query = Query()
+    unmerged = last = interactions.add_edges(query, ALL_COLUMNS)
+    before_merging = query.copy()
+    if not interactions.is_merged:
+        last = edges.add_merged(query, unmerged, ALL_COLUMNS)
+    rows = query.run(edges.in_order(last))
+    nodes = node_table(mapper, rows, inputs, steps)
+
+    if to_taxon == sources.taxon:
+        to_taxon = None
     if to is not None or to_taxon is not None:
-        edges, nodes = _translated(sources, edges, nodes, to or kind, to_taxon, keep)
-    return Network(edges, nodes, sources, to_taxon or sources.taxon)
+        target = _Target(spelling.type_name(to or interactions.id_type), to_taxon, keep)
+        nodes, new_ids = _translated(sources, rows, nodes, target)
+        query = before_merging
+        renamed = edges.add_renamed(query, unmerged, new_ids, to_taxon)
+        last = edges.add_merged(query, renamed, ALL_COLUMNS)
+        rows = query.run(edges.in_order(last))
+    sql = query.text(edges.in_order(last))
+    return Network(rows, nodes, sources, to_taxon or sources.taxon, sql)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import pyarrow as pa
 
 from omicwb.biology.interactions.edges import A, B
-from omicwb.biology.sources.tables import check_choice
+from omicwb.biology.sources.options import check_choice
 from omicwb.errors import UsageError
 from omicwb.lake.export.outputs import open_output
 from omicwb.lake.fs.files import PathLike

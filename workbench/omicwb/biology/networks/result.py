@@ -27,15 +27,16 @@ class Network:
     """`edges` and `nodes` are DataFrames. `tables` lists what was read, and `notes` any loss."""
 
     def __init__(
-        self, edges: pa.Table, nodes: pa.Table, sources: Sources, taxon: int | None
+        self, edges: pa.Table, nodes: pa.Table, sources: Sources, taxon: int | None, sql: str
     ) -> None:
+        self.sql = sql
         self.edge_rows, self.node_rows, self.sources, self.taxon = edges, nodes, sources, taxon
         self.tables, self.notes = sources.references, sources.notes
 
     @cached_property
     def edges(self) -> "pd.DataFrame":
         """One row for each pair, direction and sign."""
-        return self.sources.result(self.edge_rows)
+        return self.sources.result(self.edge_rows, write_sql=lambda: self.sql)
 
     @cached_property
     def nodes(self) -> "pd.DataFrame":

@@ -1,5 +1,5 @@
 """Choose the lake tables that an analysis reads, and query them.
 
-`tables` finds and reads them, `sql` writes and runs an analysis' query, and `sherlock` declares
-the columns of the tables that Sherlock wrote.
+`tables` finds them and looks up rows, `sql` writes and runs an analysis' query, `options` checks
+the shared options, and `sherlock` declares the columns of the tables that Sherlock wrote.
 """

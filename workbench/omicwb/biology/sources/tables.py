@@ -1,261 +1,281 @@
-"""Which tables an analysis reads, and how it says so."""
+"""Choose the tables that an analysis reads, look up their rows, and record what was used."""
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.sources import sql as sqltext
+from omicwb.biology.sources.options import MOST_LISTED, Names, Place, check_count
 from omicwb.biology.sources.sherlock import dialect_of
-from omicwb.errors import InputError, UsageError, as_list, some_of, whole_number
+from omicwb.biology.spelling import SECONDARY
+from omicwb.errors import InputError, UsageError, as_list, some_of
 from omicwb.lake.arrow import frames
 from omicwb.lake.facade import Lake
-from omicwb.lake.fs.files import PathLike
 from omicwb.lake.loaders.schemas import SCHEMAS
+from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables.keys import PLACE
 from omicwb.lake.tables.row_groups import read_groups
 
-if TYPE_CHECKING:
-    from omicwb.lake.stored import LakeTable
 
-Place = Lake | PathLike | None
-Names = str | Iterable[str] | None
+class _Role(NamedTuple):
+    """A kind of table that analyses read."""
 
-# For each kind of table: the columns that show it in a table of no stated kind, and its loaders.
-_KINDS = {
-    "mapping": ("from_id_type to_id_type from_id to_id", "uniprot-idmapping"),
-    "orthologs": ("from_id to_id from_tax_id to_tax_id", "oma"),
-    "interactions": ("interactor_a_id interactor_b_id", "omnipath, string-links, mitab or sif"),
-    "expression": ("molecule_id tissue_name score", "bgee, hpa or tissues"),
-    "ontology": ("id name all_parents all_children", "obo"),
-    "go_annotations": ("id go_id negated", "gaf"),
-    "variants": ("chr location snp_id reference alt", "dbsnp"),
-    "genome": ("chr start stop sequence", "genome"),
+    columns: str
+    """The columns by which it is known if no loader wrote it."""
+    loaders: str
+    is_fetched: bool = True
+    """Whether `lake fetch human` gets one."""
+
+
+_ROLES = {
+    "mapping": _Role("from_id_type to_id_type from_id to_id", "uniprot-idmapping"),
+    "orthologs": _Role("from_id to_id from_tax_id to_tax_id", "oma", is_fetched=False),
+    "interactions": _Role(
+        "interactor_a_id interactor_b_id", "omnipath, string-links, mitab or sif"
+    ),
+    "expression": _Role("molecule_id tissue_name score", "bgee, hpa or tissues"),
+    "ontology": _Role("id name all_parents all_children", "obo"),
+    "go_annotations": _Role("id go_id negated", "gaf"),
+    "variants": _Role("chr location snp_id reference alt", "dbsnp", is_fetched=False),
+    "genome": _Role("chr start stop sequence", "genome", is_fetched=False),
 }
-_TAXA = "tax_id", "interactor_a_tax_id", "interactor_b_tax_id"
-SECONDARY = "uniprot_secondary"
-_FETCHED = "mapping", "interactions", "expression", "ontology", "go_annotations"
-CHOOSE = "choose one with --taxon"
-_NAME_TABLES = "choose tables with --table"
+_TAXON_COLUMNS = "tax_id", "interactor_a_tax_id", "interactor_b_tax_id"
+CHOOSE_TAXON = "choose one with --taxon"
+_CHOOSE_TABLES = "choose tables with --table"
 
 
-def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
-    if value not in choices:
-        raise UsageError(f"--{name} is {value!r}; use one of {some_of(choices, 20)}")
-
-
-def check_count(name: str, value: int | None, least: int = 0) -> None:
-    if value is not None:
-        whole_number(f"--{name}", value, least)
-
-
-def _role(table: "LakeTable") -> str | None:
-    """A table that was saved or registered, and not loaded, is known by its columns."""
+def _role(table: LakeTable) -> str | None:
+    """Tell a table's role. One that was saved or registered is known by its columns."""
     if table.role or table.kind != "table":
-        return table.role if table.role in _KINDS else None
+        return table.role if table.role in _ROLES else None
     names = {column["name"] for column in table.manifest.columns}
-    roles = (role for role, (x, _) in _KINDS.items() if names.issuperset(x.split()))
-    return dialect_of(table).role or next(roles, None)
+    fitting = (name for name, role in _ROLES.items() if names.issuperset(role.columns.split()))
+    return dialect_of(table).role or next(fitting, None)
 
 
-def _taxa(table: "LakeTable") -> set[int]:
-    """The species that a table states: all if it has one or none, and some if it has several."""
+def stated_taxa(table: LakeTable) -> set[int]:
+    """Find the species that a table states. If it has several, only some may be found."""
     if table.taxon is not None:
         return {table.taxon}
-    found: list[Any] = []
-    for facts in (file.part.properties for file in table.parts()):
-        for name in _TAXA:
-            found += facts.get("ranges", {}).get(name) or [facts.get("constants", {}).get(name)]
-    return {int(x) for x in found if x is not None}
+    taxa: list[Any] = []
+    for file in table.parts():
+        ranges = file.part.properties.get("ranges", {})
+        constants = file.part.properties.get("constants", {})
+        for name in _TAXON_COLUMNS:
+            taxa += ranges.get(name) or [constants.get(name)]
+    return {int(taxon) for taxon in taxa if taxon is not None}
+
+
+def columns_sql(table: LakeTable, columns: Sequence[str]) -> str:
+    """Write SQL for columns of a table as our loaders name and type them. One it lacks is null."""
+    dialect = dialect_of(table)
+    types = SCHEMAS[str(_role(table))].columns
+    expressions = []
+    for name in columns:
+        if dialect.stored(name) not in table.schema.names:
+            expressions.append(f"NULL::{types[name]} AS {name}")
+        elif table.role:  # which a loader wrote
+            expressions.append(name)
+        else:
+            expressions.append(f"({dialect.expression(name)})::{types[name]} AS {name}")
+    return ", ".join(expressions)
+
+
+def the_only(tables: list[LakeTable], what: str) -> LakeTable:
+    """Return the one table that has `what`, or ask the user to choose."""
+    if len(tables) > 1:
+        names = some_of([table.id for table in tables], MOST_LISTED)
+        raise UsageError(f"several tables have {what} ({names}); choose one with --table")
+    return tables[0]
 
 
 class Sources:
-    """The tables of one species. Those that are named stand in for all others of their kind."""
+    """The tables of one species. Those that are named stand in for all others of their role."""
 
     def __init__(self, lake: Place, taxon: int | None = None, tables: Names = None) -> None:
         check_count("taxon", taxon, 1)
         self.lake = lake if isinstance(lake, Lake) else Lake(lake)
-        self.taxon, self._told = taxon, taxon is not None
+        self.taxon = taxon
+        self._is_taxon_given = taxon is not None
         self.used: dict[tuple[str, int | None], LakeTable] = {}
         self.notes: list[str] = []
-        # How the analysis' own tables spell those of some names that they have in any case.
         self.spellers: list[Callable[[pa.Array], pa.Array]] = []
-        self._chosen: dict[str, list[LakeTable]] = {}
+        """Functions that tell how the analysis' own tables spell some names, in any case."""
+        self._by_role: dict[str, list[LakeTable]] = {}
         for name in dict.fromkeys(as_list(tables)):
             table = self.lake.table(name if "." in name else f"master.{name}", taxon=taxon)
             if (role := _role(table)) is None:
                 raise UsageError(f"no analysis reads a table with the columns of {table.id}")
-            self._chosen.setdefault(role, []).append(table)
-        self.named = set(self._chosen)
-        self._settle([table for group in self._chosen.values() for table in group])
+            self._by_role.setdefault(role, []).append(table)
+        self.named_roles = set(self._by_role)
+        self._infer_taxon([table for named in self._by_role.values() for table in named])
 
     def for_species(self, taxon: int) -> Self:
+        """Make the sources of another species, which share these notes and used tables."""
         other = type(self)(self.lake, taxon)
         other.used, other.notes = self.used, self.notes
         return other
 
-    def _settle(self, tables: list["LakeTable"]) -> None:
+    def _infer_taxon(self, tables: list[LakeTable]) -> None:
         if self.taxon is not None:
             return
-        # Edges may join a host to its viruses, and so such a table is of no one species.
-        each = [x for t in tables if len(x := _taxa(t)) == 1 or _role(t) != "interactions"]
-        if len(taxa := sorted(set().union(*each))) > 1:
-            raise UsageError(
-                f"the lake has tables of several species ({some_of(taxa, 20)}); {CHOOSE}"
-            )
-        self.taxon = taxa[0] if taxa else None
+        taxa: set[int] = set()
+        for table in tables:
+            stated = stated_taxa(table)
+            # Edges may join a host to its viruses, and so such a table is of no one species.
+            if len(stated) == 1 or _role(table) != "interactions":
+                taxa |= stated
+        if len(taxa) > 1:
+            names = some_of(sorted(taxa), MOST_LISTED)
+            raise UsageError(f"the lake has tables of several species ({names}); {CHOOSE_TAXON}")
+        self.taxon = taxa.pop() if taxa else None
 
-    def _of_species(self, tables: list["LakeTable"]) -> list["LakeTable"]:
-        """A table that states no species is of this one only if the lake suggests no other."""
-        vague = [
-            x.id
-            for x in tables
-            if not _taxa(x) and SECONDARY not in x.properties.get("id_types", ())
+    def _of_species(self, tables: list[LakeTable]) -> list[LakeTable]:
+        """Keep this species' tables, and those that state none if the lake suggests no other."""
+        unstated = [
+            table.id
+            for table in tables
+            if not stated_taxa(table) and SECONDARY not in table.properties.get("id_types", ())
         ]
-        self._settle(tables)
-        if names := some_of(vague):
-            cause = f"the species of {names} is not stated"
-            if len({x.taxon for x in self._newest} - {None}) > 1:
-                raise UsageError(f"the lake has several species, and {cause}; {_NAME_TABLES}")
-            if not self._told and any(x.taxon for x in tables):
-                raise UsageError(f"{cause}; set --taxon to it, or {_NAME_TABLES}")
+        self._infer_taxon(tables)
+        if unstated:
+            cause = f"the species of {some_of(unstated)} is not stated"
+            if len({table.taxon for table in self._newest} - {None}) > 1:
+                raise UsageError(f"the lake has several species, and {cause}; {_CHOOSE_TABLES}")
+            if not self._is_taxon_given and any(table.taxon for table in tables):
+                raise UsageError(f"{cause}; set --taxon to it, or {_CHOOSE_TABLES}")
             if self.taxon is not None:
                 self.note(f"{cause}; taken as {self.taxon}")
-        return [x for x in tables if x.taxon in (None, self.taxon)]
+        return [table for table in tables if table.taxon in (None, self.taxon)]
 
     @cached_property
-    def _newest(self) -> list["LakeTable"]:
-        if not (found := self.lake.find()):
+    def _newest(self) -> list[LakeTable]:
+        tables = self.lake.find()
+        if not tables:
             self.lake.require()
-        return found
+        return tables
 
-    def of(self, role: str) -> list["LakeTable"]:
-        if role not in self._chosen:
-            found = [x for x in self._newest if _role(x) == role]
+    def of(self, role: str) -> list[LakeTable]:
+        """Find the tables of a role: those that were named, or else the newest of each name."""
+        if role not in self._by_role:
+            tables = [table for table in self._newest if _role(table) == role]
             if role == "ontology":
-                found = [x for x in found if self.taxon is None or x.taxon in (None, self.taxon)]
+                if self.taxon is not None:
+                    tables = [table for table in tables if table.taxon in (None, self.taxon)]
             elif role != "orthologs":  # which serve both of their species
-                found = self._of_species(found)
-            self._chosen[role] = found
-        return self._chosen[role]
+                tables = self._of_species(tables)
+            self._by_role[role] = tables
+        return self._by_role[role]
 
-    def need(self, role: str) -> list["LakeTable"]:
-        if not (found := self.of(role)):
-            species = f" for taxon {self.taxon}" if self.taxon else ""
-            raise InputError(
-                f"the lake has no {role.replace('_', ' ')} table{species}; load one with"
-                f" `omicwb lake load` ({_KINDS[role][1]})"
-                + ", or get the human ones with `omicwb lake fetch human`"
-                * (role in _FETCHED)
-            )
-        return found
+    def need(self, role: str) -> list[LakeTable]:
+        """Find the tables of a role, or tell the user how to load one."""
+        if tables := self.of(role):
+            return tables
+        species = f" for taxon {self.taxon}" if self.taxon else ""
+        remedy = f"load one with `omicwb lake load` ({_ROLES[role].loaders})"
+        if _ROLES[role].is_fetched:
+            remedy += ", or get the human ones with `omicwb lake fetch human`"
+        raise InputError(f"the lake has no {role.replace('_', ' ')} table{species}; {remedy}")
 
-    def one(self, tables: list["LakeTable"], what: str) -> "LakeTable":
-        if len(tables) > 1:
-            raise UsageError(
-                f"several tables have {what} ({some_of([table.id for table in tables], 20)});"
-                " choose one with --table"
-            )
-        return tables[0]
-
-    def record(self, table: "LakeTable") -> None:
+    def record(self, table: LakeTable) -> None:
         """Name a table among those that the result was made from."""
         self.used[table.id, table.taxon] = table
         if caveat := dialect_of(table).caveat:
             self.note(f"{table.id} {caveat}")
 
-    def _columns(self, table: "LakeTable", columns: Sequence[str]) -> str:
-        """Write SQL for our columns of a table. One that is absent is null."""
-        dialect, types = dialect_of(table), SCHEMAS[str(_role(table))].columns
-        found = []
-        for name in columns:
-            if dialect.stored(name) not in table.schema.names:
-                found.append(f"NULL::{types[name]} AS {name}")
-            elif table.role:  # which a loader wrote
-                found.append(name)
-            else:
-                found.append(f"({dialect.expression(name)})::{types[name]} AS {name}")
-        return ", ".join(found)
+    def taxon_columns(self, table: LakeTable) -> list[str]:
+        """Name the columns that SQL must test to get only this species' rows of a table.
 
-    def select(self, table: "LakeTable", columns: Sequence[str], **among: Sequence[str]) -> str:
-        """Write a SELECT of this species' rows, whose keyword columns are `among` some texts."""
-        self.record(table)
-        stored = dialect_of(table).stored
-        tests = [f"{stored(name)} IN {sqltext.listed(texts)}" for name, texts in among.items()]
-        if self.taxon is not None and "tax_id" in table.schema.names:
-            tests.append(f"coalesce(tax_id::BIGINT, {self.taxon}) = {self.taxon}")
-        where = "\n    WHERE " + " AND ".join(tests) if tests else ""
-        return f"SELECT {self._columns(table, columns)}\n    FROM {table.id}{where}"
-
-    def query(self, sql: str) -> pa.Table:
-        """Run SQL on this species' tables."""
-        return self.lake.sql(sql, taxon=self.taxon).arrow().replace_schema_metadata()
+        In SQL, a name stands for the tables of all species.
+        """
+        namesakes = (other for other in self._newest if other.name == table.name)
+        is_mixed = table.taxon is None or any(other.taxon != table.taxon for other in namesakes)
+        if self.taxon is None or not is_mixed:
+            return []
+        return [name for name in _TAXON_COLUMNS if name in table.schema.names]
 
     def read(
-        self, table: "LakeTable", where: Any, columns: Sequence[str], record: bool = True
+        self, table: LakeTable, where: Any, columns: Sequence[str], record: bool = True
     ) -> pa.Table:
-        """Look up rows of this species by key, which needs no engine. An absent column is null."""
-        names, dialect = table.schema.names, dialect_of(table)
+        """Look up rows of this species by key, as `LakeTable.read` does. A missing column is null."""
         if record:
             self.record(table)
+        dialect = dialect_of(table)
         if isinstance(where, dict):
-            where = {dialect.stored(x): y for x, y in where.items()}
-        mixed = self.taxon is not None and table.taxon is None
-        taxa = [x for x in _TAXA if x in names]
-        wanted = dict.fromkeys([*map(dialect.stored, columns), *taxa * mixed])
-        rows = table.read(where, [x for x in wanted if x in names])
-        if mixed and taxa:
-            ours = [pc.equal(rows[x].cast(pa.int64()), self.taxon).fill_null(True) for x in taxa]
-            rows = rows.filter(pc.or_(ours[0], ours[-1]))
+            where = {dialect.stored(name): values for name, values in where.items()}
+        taxa = self.taxon_columns(table) if table.taxon is None else []
+        wanted = dict.fromkeys([*map(dialect.stored, columns), *taxa])
+        rows = table.read(where, [name for name in wanted if name in table.schema.names])
+        if taxa:
+            ours = [pc.equal(rows[name].cast(pa.int64()), self.taxon) for name in taxa]
+            rows = rows.filter(pc.or_kleene(ours[0], ours[-1]).fill_null(True))
         if dialect.columns:
-            sql = f"SELECT {self._columns(table, columns)} FROM stored"
+            sql = f"SELECT {columns_sql(table, columns)} FROM stored"
             return self.lake.sql(sql, tables={"stored": rows}).arrow()
         types = SCHEMAS[str(_role(table))].columns | {PLACE: "INTEGER"}
-        found = {x: rows[x] if x in rows.schema.names else pa.nulls(len(rows)) for x in columns}
-        return pa.table({x: values.cast(frames.sql_type(types[x])) for x, values in found.items()})
+        typed = {}
+        for name in columns:
+            values = rows[name] if name in rows.schema.names else pa.nulls(len(rows))
+            typed[name] = values.cast(frames.sql_type(types[name]))
+        return pa.table(typed)
 
-    def combinations(self, table: "LakeTable", *columns: str) -> list[tuple[Any, ...]]:
-        """The distinct values of small columns: from the manifest if they cut its files."""
-        known = [file.part.properties.get("constants", {}) for file in table.parts()]
-        # Small partitions share a file, which is then read.
-        if any(shared := [set(columns) <= set(x) for x in known]):
-            found = {
-                tuple(x[y] for y in columns) for x, ok in zip(known, shared, strict=True) if ok
-            }
-            for file in (x for x, ok in zip(table.parts(), shared, strict=True) if not ok):
-                rows = read_groups(file, None, table.select(columns), table.layout.format)
-                found.update(zip(*rows.to_pydict().values(), strict=True))
-            return list(found)
-        rows = self.read(table, None, columns).group_by(columns).aggregate([])
-        return list(zip(*(rows[x].to_pylist() for x in columns), strict=True))
+    def combinations(self, table: LakeTable, *columns: str) -> list[tuple[Any, ...]]:
+        """List the distinct values of small columns, from the manifest if they cut its files."""
+        combinations = set()
+        mixed_files = []
+        for file in table.parts():
+            constants = file.part.properties.get("constants", {})
+            if constants.keys() >= set(columns):
+                combinations.add(tuple(constants[name] for name in columns))
+            else:
+                mixed_files.append(file)
+        if not combinations:
+            rows = self.read(table, None, columns).group_by(columns).aggregate([])
+            return list(zip(*(rows[name].to_pylist() for name in columns), strict=True))
+        for file in mixed_files:  # which small partitions share
+            rows = read_groups(file, None, table.select(columns), table.layout.format)
+            combinations.update(zip(*rows.to_pydict().values(), strict=True))
+        return list(combinations)
 
     def spellings(self, names: pa.Array) -> dict[str, set[str]]:
-        """For each name in capitals, its spellings in the network, tissues or annotations."""
-        found: dict[str, set[str]] = {}
-        for speller in self.spellers if len(names) else ():
-            for name in speller(names).to_pylist():
-                found.setdefault(name.upper(), set()).add(name)
-        return found
+        """Find how the network, tissues or annotations spell some names, by their capitals."""
+        spellings: dict[str, set[str]] = {}
+        if len(names):
+            for speller in self.spellers:
+                for name in speller(names).to_pylist():
+                    spellings.setdefault(name.upper(), set()).add(name)
+        return spellings
 
     def note(self, text: str) -> None:
-        """Tell of anything left out or lost."""
+        """Tell the user, once, of something that was left out or lost."""
         if text not in self.notes:
             self.notes.append(text)
             logging.getLogger("omicwb").warning(text)
 
-    def result(self, rows: pa.Table, arrow: bool = False, **facts: Any) -> Any:
-        """A DataFrame or an Arrow table that records what it was made from."""
+    def result(
+        self,
+        rows: pa.Table,
+        arrow: bool = False,
+        write_sql: Callable[[], str] | None = None,
+        **facts: Any,
+    ) -> Any:
+        """Make a DataFrame or an Arrow table that records what it was made from."""
         facts = {"tables": self.references, "notes": self.notes, **facts}
         if arrow:
             return rows.replace_schema_metadata({"omicwb": json.dumps(facts)})
         frame = frames.to_pandas(rows)
+        if write_sql is not None:
+            from omicwb.biology.sources.frames import QueriedFrame  # which loads pandas
+
+            frame = QueriedFrame.of(frame, write_sql)
         frame.attrs = facts
         return frame
 
     @property
     def references(self) -> list[dict[str, Any]]:
+        """The exact versions of the tables that were used."""
         return [table.reference for table in self.used.values()]

@@ -1,67 +1,82 @@
-"""What a tissue expresses, and what that interacts with."""
+"""Find what a tissue expresses, and what that interacts with."""
 
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from omicwb.biology import arrays, spelling
-from omicwb.biology.arrays import join, ordered, replaced, same, texts, whole
+from omicwb.biology.arrays import concat, replaced, whole
 from omicwb.biology.ids.mapping import Mapper, certain
-from omicwb.biology.interactions.edges import A, B
+from omicwb.biology.interactions import edges
+from omicwb.biology.interactions.edges import A_TYPE, B_TYPE, BRIEF_COLUMNS, KEY, A, B
 from omicwb.biology.interactions.tables import Interactions
-from omicwb.biology.sources.tables import Names, Place, Sources, check_count
+from omicwb.biology.sources.options import Names, Place, check_count
+from omicwb.biology.sources.sql import Query, rows_of
+from omicwb.biology.sources.tables import Sources
 from omicwb.biology.tissues import anatomy
 from omicwb.biology.tissues.expression import Expression, converted
 from omicwb.errors import UsageError
+from omicwb.lake.engine.connections import identifier
+
+_PARTNERS = f"""
+    SELECT molecule_id, if(at_a, {B}, {A}) AS interactor,
+        {", ".join(KEY)}, score AS interaction_score,
+        {A_TYPE}, {B_TYPE}
+    FROM (
+        SELECT *, true AS at_a FROM nodes JOIN {{edges}} ON id = {A} COLLATE C
+        UNION ALL
+        SELECT *, false FROM nodes JOIN {{edges}} ON id = {B} COLLATE C
+    )
+    -- A gene may be at both ends of one edge.
+    QUALIFY row_number() OVER (
+        PARTITION BY molecule_id, {", ".join(KEY)} ORDER BY at_a DESC
+    ) = 1
+"""
 
 
-def _with_ids(mapper: Mapper, genes: pa.Table, to: str) -> pa.Table:
-    """One row for each id of the type `to`, and one for a gene that has none."""
-    place, output = converted(mapper, genes, to)
+def _other_ids(mapper: Mapper, genes: pa.Table, to: str) -> pa.Table:
+    """List each `molecule_id` with each `id` of the type `to`, and note the genes with none."""
+    place, ids = converted(mapper, genes, to)
     if lost := len(genes) - len(np.unique(place)):
         mapper.sources.note(f"{lost:,} of the {len(genes):,} genes map to no {to} id")
-    found = pa.table({"gene": genes["molecule_id"].take(place), to: output})
-    return join(genes, "molecule_id", found, "gene", outer=True)
+    return pa.table({"molecule_id": genes["molecule_id"].take(place), "id": ids})
 
 
-def _with_interactors(mapper: Mapper, genes: pa.Table, min_score: float | None) -> pa.Table:
-    """One row for each gene and edge at either end, and one for a gene that has no edge."""
-    interactions = Interactions(mapper, min_score=min_score, brief=True)
-    kind = interactions.id_type
-    proteins = _with_ids(mapper, genes, kind).select(["molecule_id", kind]).drop_null()
-    if kind == "symbol":
-        place, old = mapper.old_names(whole(proteins[kind]))
-        proteins = pa.concat_tables([proteins, replaced(proteins.take(place), symbol=old)])
-    twins = interactions.twins(whole(genes["molecule_id"]), None)
-    twins = pa.table({"molecule_id": genes["molecule_id"].take(twins["row"]), kind: twins["id"]})
-    proteins = pa.concat_tables([proteins, twins])
-    edges = interactions.merged([interactions.touching(whole(proteins[kind]).unique())])
-    mirrored = edges.filter(pc.not_equal(edges[A], edges[B]))
-    ends = pa.concat_tables(
-        replaced(rows, protein=rows[near], interactor=rows[far]).select(
-            ["protein", "interactor", *edges.column_names]
-        )
-        for rows, near, far in ((edges, A, B), (mirrored, B, A))
-    )
-    found = join(proteins, kind, ends, "protein").drop_columns(kind)
-    # A gene's two accessions may be the two ends of one edge.
-    if len(proteins["molecule_id"].unique()) < len(proteins):
-        found = arrays.distinct(found, "molecule_id", A, B, "directed", "sign")
-    found = found.rename_columns({"score": "interaction_score"})
-    return join(genes, "molecule_id", found, "molecule_id", outer=True)
+def _add_partners(query: Query, mapper: Mapper, genes: pa.Table, min_score: float | None) -> str:
+    """Add the steps that give each gene's edges, at either end."""
+    interactions = Interactions(mapper, min_score)
+    nodes = _other_ids(mapper, genes, interactions.id_type)
+    if interactions.id_type == "symbol":
+        place, old_names = mapper.old_names(whole(nodes["id"]))
+        nodes = pa.concat_tables([nodes, replaced(nodes.take(place), id=old_names)])
+    gene_nodes = interactions.gene_nodes(whole(genes["molecule_id"]))
+    their_genes = genes["molecule_id"].take(gene_nodes["row"])
+    nodes = pa.concat_tables([nodes, pa.table([their_genes, gene_nodes["id"]], nodes.column_names)])
+    interactions.include_around(whole(nodes["id"]).unique())
+    interactions.tell_of_losses()
+
+    query.add("nodes", rows_of(nodes))
+    last = interactions.add_edges(query, BRIEF_COLUMNS)
+    if not interactions.is_merged:
+        last = edges.add_merged(query, last, BRIEF_COLUMNS)
+    return query.add("partners", _PARTNERS.format(edges=last))
 
 
 def _keep_among(mapper: Mapper, expression: Expression, ids: pa.Array) -> None:
-    kinds = [spelling.type_name(x) for x in expression.column("molecule_id_type").to_pylist()]
+    id_types = list(map(spelling.type_name, expression.column("molecule_id_type").to_pylist()))
     names = spelling.bare(ids)
-    if "symbol" in spelling.detect(names) and not mapper.sources.of("mapping"):
-        mapper.need_route("symbol", (kinds or ["symbol"])[0], "--among has names")
+    if id_types and "symbol" in spelling.detect(names) and not mapper.sources.of("mapping"):
+        mapper.need_route("symbol", id_types[0], "--among has names")
     # The table's own names count, as the mapping may be too new to have its ids.
     is_named = arrays.among(names, expression.column("molecule_name"))
-    mapped = [certain(mapper.resolve(ids.filter(~is_named), x, None))["output"] for x in kinds]
-    expression.keep_among(arrays.concat(mapped).unique(), names.filter(is_named).unique())
+    others = ids.filter(~is_named)
+    mapped = [certain(mapper.resolve(others, id_type, None))["output"] for id_type in id_types]
+    expression.keep_among(concat(mapped).unique(), names.filter(is_named).unique())
+
+
+def _left_join(step: str) -> str:
+    return f"LEFT JOIN {step} ON {step}.molecule_id = genes.molecule_id COLLATE C"
 
 
 def tissue(
@@ -82,13 +97,13 @@ def tissue(
     tables: Names = None,
     arrow: bool = False,
 ) -> Any:
-    """The genes that a tissue expresses, as a DataFrame from the highest score down.
+    """Find the genes that a tissue expresses, as a DataFrame from the highest score down.
 
     `name` is a name, a synonym or an ontology id. `only` keeps genes that no other tissue
     expresses. `specific` keeps those that are highest here, and ranks them by `tau`. `among`
     keeps those in a list of ids of any type. `top` counts genes, after those filters. Then `to`
     adds a column of other ids, and `interactors` gives each gene one row for each of its edges.
-    `attrs["sql"]` is the query that chose the genes.
+    The result's `sql` is the query that made it.
     """
     check_count("top", top, 1)
     if min_tau is not None and not 0 <= min_tau <= 1:
@@ -96,35 +111,49 @@ def tissue(
     if min_interaction_score is not None and not interactors:
         raise UsageError("--min-interaction-score filters --interactors; set that too")
     sources = Sources(lake, taxon, tables)
-    mapper, expression = Mapper(sources), Expression(sources, name, descendants, min_score)
+    mapper = Mapper(sources)
+    expression = Expression(sources, name, descendants, min_score)
     if among is not None:
         _keep_among(mapper, expression, mapper.given(among))
     if only:
         expression.keep_only_here()
     if specific or min_tau is not None:
         expression.keep_specific(min_tau or 0)
-    sql = expression.sql(top)
-    genes = sources.query(sql)
-    rows = _with_interactors(mapper, genes, min_interaction_score) if interactors else genes
+    query, select = expression.query, expression.select(top)
+    rows = query.run(select)
+
+    # The genes are known now, and so their other ids can be looked up and written into the query.
+    columns, joins, order = ["genes.*"], [], [f"genes.{term}" for term in expression.order]
+    if interactors:
+        partners = _add_partners(query, mapper, rows, min_interaction_score)
+        columns.append(f"{partners}.* EXCLUDE (molecule_id)")
+        joins.append(_left_join(partners))
+        order += KEY
     if to is not None:
         to = mapper.checked("to", to)
-        others = _with_ids(mapper, genes, to).select(["molecule_id", to])
-        rows = join(rows, "molecule_id", others, "molecule_id")
-    return sources.result(rows, arrow, tissues=expression.names, sql=sql)
+        other_ids = query.add("other_ids", rows_of(_other_ids(mapper, rows, to)))
+        columns.append(f"{other_ids}.id AS {identifier(to)}")
+        joins.append(_left_join(other_ids))
+        order.append(f"{other_ids}.id")
+    if joins:
+        query.add("genes", select)
+        clauses = [f"SELECT {', '.join(columns)}", "FROM genes", *joins]
+        select = "\n".join([*clauses, f"ORDER BY {', '.join(order)}"])
+        rows = query.run(select)
+    sql = query.text(select)
+    return sources.result(rows, arrow, lambda: sql, tissues=expression.names, sql=sql)
 
 
 def list_tissues(
     lake: Place, *, taxon: int | None = None, tables: Names = None, arrow: bool = False
 ) -> Any:
-    """The `tissue_name`, `tissue_id` and `table` of every tissue in the expression tables."""
-    sources, found = Sources(lake, taxon, tables), []
+    """List the `tissue_name`, `tissue_id` and `table` of every tissue in the expression tables."""
+    sources = Sources(lake, taxon, tables)
+    rows = []
     for table in sources.need("expression"):
         sources.record(table)
-        tissues = anatomy.tissues_of(sources, table)
-        columns = {
-            "tissue_name": texts([name for _, name in tissues]),
-            "tissue_id": texts([term for term, _ in tissues]),
-            "table": same(table.id, len(tissues)),
-        }
-        found.append(pa.table(columns))
-    return sources.result(ordered(pa.concat_tables(found), "table", "tissue_name"), arrow)
+        for term, name in anatomy.tissues_of(sources, table):
+            rows.append({"tissue_name": name, "tissue_id": term, "table": table.id})
+    schema = pa.schema(dict.fromkeys(["tissue_name", "tissue_id", "table"], pa.string()))
+    tissues = arrays.ordered(pa.Table.from_pylist(rows, schema), "table", "tissue_name")
+    return sources.result(tissues, arrow)
