@@ -70,7 +70,7 @@ def test_filters(lake):
 )
 def test_the_query_gives_the_same_genes(lake, options):
     found = ow.biology.tissue(lake, "colon", **options)
-    assert len(found) and lake.sql(found.attrs["sql"]).df().equals(found)
+    assert len(found) and lake.sql(found.sql).df().equals(found)
 
 
 def test_tau(lake):

@@ -13,6 +13,7 @@ import omicwb as ow
 from omicwb.cli import options, show
 
 Command = Callable[..., None]
+_MOST_ISOLATED_NAMED = 20
 
 
 def _all_of(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -80,7 +81,7 @@ def _ids(settings: dict[str, Any], needed: bool = True) -> Any:
     """Take the ids that were typed, and the file that was named, from the settings."""
     from omicwb.lake.readers.id_lists import split
 
-    typed, path, column = (settings.pop(x) for x in ("ids", "id_file", "column"))
+    typed, path, column = settings.pop("ids"), settings.pop("id_file"), settings.pop("column")
     layout = _layout(settings)
     if len(typed) == 1 and "." in typed[0] and os.path.isfile(typed[0]):
         raise click.UsageError(f"{typed[0]} is a file; write --ids before it")
@@ -90,9 +91,12 @@ def _ids(settings: dict[str, Any], needed: bool = True) -> Any:
     return ids if path is None else ow.biology.IdFile(path, column, also=ids, **layout)
 
 
-def _say_used(rows: Any) -> None:
-    facts = json.loads(rows.schema.metadata[b"omicwb"])
-    names = [x["table"] + (f" (taxon {x['taxon']})" if x["taxon"] else "") for x in facts["tables"]]
+def _say_used(facts: dict[str, Any]) -> None:
+    """Name the tables that a result was made from."""
+    names = []
+    for table in facts["tables"]:
+        species = f" (taxon {table['taxon']})" if table["taxon"] else ""
+        names.append(table["table"] + species)
     if names:
         click.echo(f"Used {', '.join(names)}.", err=True)
     if "background" in facts:
@@ -101,21 +105,31 @@ def _say_used(rows: Any) -> None:
         )
 
 
-def _run(analysis: Callable[..., Any], settings: dict[str, Any], *arguments: Any) -> None:
-    output, force = settings.pop("output"), settings.pop("force")
-    wants_sql = settings.pop("show_sql", False)
-    if wants_sql and output is not None:
+def _wants_sql(settings: dict[str, Any]) -> bool:
+    wanted: bool = settings.pop("show_sql", False)
+    if wanted and settings["output"] is not None:
         raise click.UsageError("--show-sql prints the query in place of the result; leave out -o")
-    rows = analysis(settings.pop("lake"), *arguments, **settings, arrow=True)
-    _say_used(rows)
+    return wanted
+
+
+def _run(analysis: Callable[..., Any], settings: dict[str, Any], *arguments: Any) -> None:
+    """Call an analysis, and print its rows or its query."""
+    wants_sql = _wants_sql(settings)
+    lake, output, force = settings.pop("lake"), settings.pop("output"), settings.pop("force")
+    result = analysis(lake, *arguments, **settings, arrow=not wants_sql)
     if wants_sql:
-        click.echo(json.loads(rows.schema.metadata[b"omicwb"])["sql"])
+        _say_used(result.attrs)
+        click.echo(result.sql)
     else:
-        show.show(rows, output, force)
+        _say_used(json.loads(result.schema.metadata[b"omicwb"]))
+        show.show(result, output, force)
 
 
 def _listing(analysis: Callable[..., Any], settings: dict[str, Any]) -> None:
-    _run(analysis, {x: settings[x] for x in ("lake", "taxon", "tables", "output", "force")})
+    if settings["show_sql"]:
+        raise click.UsageError("--list runs no query; leave out --show-sql")
+    shared_names = "lake", "taxon", "tables", "output", "force"
+    _run(analysis, {name: settings[name] for name in shared_names})
 
 
 @click.command("map")
@@ -127,6 +141,7 @@ def _listing(analysis: Callable[..., Any], settings: dict[str, Any]) -> None:
     "--input", "table", metavar="FILE", help="A table to print with each --column mapped."
 )
 @click.option("--list", "listing", is_flag=True, help="List the id types, and stop.")
+@show_sql
 @shared
 def map_ids(table: str | None, listing: bool, **settings: Any) -> None:
     """Map ids to another type. Every input is printed, with a status."""
@@ -136,9 +151,12 @@ def map_ids(table: str | None, listing: bool, **settings: Any) -> None:
         raise click.UsageError("set --to TYPE; --list shows the types")
     elif table is None:
         _run(ow.biology.map_ids, settings, _ids(settings))
-    elif any([settings.pop("ids"), settings.pop("id_file")]):
+    elif settings["ids"] or settings["id_file"]:
         raise click.UsageError("give ids or --input, and not both")
+    elif settings["show_sql"]:
+        raise click.UsageError("--show-sql maps a list of ids; write --ids in place of --input")
     else:
+        del settings["ids"], settings["id_file"]
         _run(ow.biology.map_table, settings, table)
 
 
@@ -169,6 +187,14 @@ def tissue(name: tuple[str, ...], listing: bool, among: str | None, **settings: 
         column, layout = settings.pop("column"), _layout(settings)
         settings["among"] = among and ow.biology.IdFile(among, column, **layout)
         _run(ow.biology.tissue, settings, " ".join(name))
+
+
+def _say_isolated(result: Any) -> None:
+    """Name the nodes of a network that have no edge, as the user typed them."""
+    typed = {node["id"]: node["input"] for node in result.node_rows.to_pylist()}
+    names = list(dict.fromkeys(typed[node] or node for node in result.isolated))
+    more = " and more" if len(names) > _MOST_ISOLATED_NAMED else ""
+    click.echo(f"No edges: {', '.join(names[:_MOST_ISOLATED_NAMED])}{more}.", err=True)
 
 
 @click.command()
@@ -204,6 +230,7 @@ def tissue(name: tuple[str, ...], listing: bool, among: str | None, **settings: 
     help="The format of the network.  [default: by -o]",
 )
 @click.option("--plot", metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")
+@show_sql
 @shared
 def network(
     everything: bool, nodes: bool, format: str | None, plot: str | None, **settings: Any
@@ -211,27 +238,30 @@ def network(
     """Print the interactions among some proteins, or around them."""
     if nodes and format not in (None, "tsv"):
         raise click.UsageError(f"--nodes prints a table, and not {format}")
-    ids, output, force = (
-        _ids(settings, not everything),
-        settings.pop("output"),
-        settings.pop("force"),
-    )
+    wants_sql = _wants_sql(settings)
+    if wants_sql and (nodes or format or plot):
+        raise click.UsageError(
+            "--show-sql prints the query for the edges; leave out --nodes, --format and --plot"
+        )
+    ids = _ids(settings, needed=not everything)
+    output, force = settings.pop("output"), settings.pop("force")
     if plot is not None:
         from omicwb.lake.export import plot_files
 
         plot_files.check(plot, force)
-    found = ow.biology.network(ids=ids or None, **settings)
-    _say_used(rows := found.arrow(nodes))
+    result = ow.biology.network(ids=ids or None, **settings)
+    _say_used({"tables": result.tables})
+    if wants_sql:
+        click.echo(result.sql)
+        return
     if plot is not None:
-        found.plot(plot, force)
+        result.plot(plot, force)
     if nodes or (output is None and format in (None, "tsv")):
-        show.show(rows, output, force)
+        show.show(result.arrow(nodes), output, force)
     else:
-        found.write(sys.stdout.buffer if output is None else output, format, force)
-    if not nodes and found.isolated:
-        typed = {x["id"]: x["input"] for x in found.node_rows.to_pylist()}
-        alone = list(dict.fromkeys(typed[x] or x for x in found.isolated))
-        click.echo(f"No edges: {', '.join(alone[:20])}{' and more' * (len(alone) > 20)}.", err=True)
+        result.write(sys.stdout.buffer if output is None else output, format, force)
+    if not nodes and result.isolated:
+        _say_isolated(result)
         hint = "Only edges among the ids are given; --neighbours 1 adds their partners."
         show.remark(hint, bool(ids) and not settings["neighbours"])
 
@@ -269,7 +299,7 @@ def enrich(neighbours: int | None, background: str | None, **settings: Any) -> N
         )
     ids = _ids(settings)
     if neighbours is not None:
-        where = {x: settings[x] for x in ("lake", "taxon", "tables")}
+        where = {name: settings[name] for name in ("lake", "taxon", "tables")}
         ids = ow.biology.network(
             ids=ids, neighbours=neighbours, from_type=settings.pop("from_type"), **where
         )

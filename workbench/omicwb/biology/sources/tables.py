@@ -201,7 +201,7 @@ class Sources:
     def read(
         self, table: LakeTable, where: Any, columns: Sequence[str], record: bool = True
     ) -> pa.Table:
-        """Look up rows of this species by key, as `LakeTable.read` does. A missing column is null."""
+        """Look up rows of this species by key. A column that the table lacks is null."""
         if record:
             self.record(table)
         dialect = dialect_of(table)

@@ -169,8 +169,8 @@ def find(sources: Sources, name: str | int, descendants: bool) -> Match:
         the_only([match.table for match in matches], f"the tissue {name!r}")
         return matches[0]
     remedy = _suggestion(tissues, wanted)
-    if not descendants:
-        if parts := _matches(tissues, _meanings(sources, wanted, descendants=True), within=True):
-            remedy = f"add --descendants for its parts: {some_of(parts[0].names)}"
+    below = set() if descendants else _meanings(sources, wanted, descendants=True)
+    if parts := _matches(tissues, below, within=True):
+        remedy = f"add --descendants for its parts: {some_of(parts[0].names)}"
     table_ids = some_of([table.id for table in tissues])
     raise InputError(f"no tissue of {table_ids} is {name!r}; {remedy}")
