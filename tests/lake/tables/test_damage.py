@@ -164,7 +164,7 @@ def test_an_order_that_no_span_covers_is_verified_or_unused(tmp_path):
     data = files.read_bytes(file.url)
     digit = data.index(b"[", data.index(b"omicwb.row_order")) + 1
     with flipped(file.url, digit, 1), pytest.raises(ow.StorageError, match="is damaged"):
-        list(read_groups(table._spec, file))
+        list(read_groups(table.spec, file))
 
 
 def test_matrices(tmp_path):
