@@ -1,6 +1,7 @@
 """Build a count as a Dask collection."""
 
 import uuid
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -46,8 +47,7 @@ def count_lazily(
         raise UsageError("a lazy count may be run twice, so it cannot read a pipe; give it files")
     stamps = Stamps(request.files_read(sources))
     collection = None if sources else as_dask(inputs)
-    content = sources or (inputs if collection is None else collection)
-    work = request, content, stamps.values
+    work = request, sources or _content_of(inputs, collection), stamps.values
     target = LazyOutput.choose(work, output, scratch, force, runner, KmerTable)
     graph = target.new_graph(runner)
     arguments: list[Any] = list(sources)
@@ -67,6 +67,15 @@ def count_lazily(
         name = f"count({some_of([source.name for source in sources]) if sources else 'sequences'})"
     table = PendingTable(value, request.spec, name, sum(map(likely_letters, sources)))
     return Expression.of(table, KmerTable)
+
+
+def _content_of(inputs: Any, collection: Any) -> object:
+    """Give what tells these sequences from all others, so that an equal count is shared."""
+    if collection is not None:
+        return collection
+    is_in_memory = isinstance(inputs, Mapping) or hasattr(inputs, "isna")
+    # Any other may be a query, whose rows change with its files.
+    return inputs if is_in_memory else uuid.uuid4().hex
 
 
 def _gather(target: LazyOutput, rows: Any, number: int) -> Source:
