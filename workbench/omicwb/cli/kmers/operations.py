@@ -37,19 +37,18 @@ def query(
 ) -> None:
     """Print `KMER<TAB>count` in the order asked, with 0 for an absent k-mer."""
     from omicwb.kmers.formats.kmer_lists import write_counts
-    from omicwb.kmers.model.stored import StoredKmers
 
     if [bool(asked), listed is not None, bool(sequences)].count(True) != 1:
         raise click.UsageError("give k-mers, --kmers FILE or --sequences FILE: one of the three")
     if asked and "." in asked[0] and os.path.isfile(asked[0]):
         raise click.UsageError(f"{asked[0]} is a file; write --sequences or --kmers before it")
     if sequences:
-        StoredKmers.open(table).query_sequences(sequences, positions=positions, **settings)
+        ow.kmers.KmerTable.open(table).query_sequences(sequences, positions=positions, **settings)
     elif positions:
         raise click.UsageError("--positions needs --sequences")
     else:
         del settings["scratch"]
-        write_counts(StoredKmers.open(table), asked, listed, **settings)
+        write_counts(ow.kmers.KmerTable.open(table), asked, listed, **settings)
 
 
 def _operation(name: str, rules: list[str], usual: str, summary: str) -> None:

@@ -99,7 +99,8 @@ class Dump:
             files.explained(f"read {self.source.name}", kind=InputError),
             blocks.Raw(self.source, start, stop, report=True) as raw,
         ):
-            stream = blocks.plain(raw, block_bytes) if start else blocks.whole(raw, block_bytes)
+            codec = None if start else blocks.codec_of(raw.head)
+            stream = blocks.inflate(raw, codec, block_bytes)
             head = blocks.take(stream, skip)
             state[rules.LINES] = head.count(b"\n", 0, skip)
             for block in chain(filter(None, [head[skip:]]), stream, [b""]):
@@ -117,7 +118,7 @@ class Dump:
 
     def _fault(self, fault: int, text: bytes, start: int, lines: int) -> InputError:
         with blocks.Raw(self.source, 0, start) as raw:
-            lines += sum(block.count(b"\n") for block in blocks.plain(raw, 1 << 20))
+            lines += sum(block.count(b"\n") for block in blocks.inflate(raw, None, 1 << 20))
         cause = {
             rules.BAD_KMER: f"is not a {self.k}-mer like those before it; mend or remove the line",
             rules.BAD_COUNT: "has no count at its end, as one whole number below 2^63;"
