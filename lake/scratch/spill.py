@@ -9,6 +9,7 @@ import os
 import tempfile
 import threading
 import weakref
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -33,7 +34,7 @@ class MemoryAllowance:
         self._lock = threading.Lock()
 
     def claim(self, size: int) -> bool:
-        """Take `size` bytes, and tell whether there were as many. After one refusal, all are."""
+        """Take `size` bytes, and tell whether there were as many. After one refusal, none fit."""
         with self._lock:
             self._left -= size
             return self._left >= 0
@@ -69,18 +70,14 @@ def _serialize(batch: pa.RecordBatch) -> pa.Buffer:
     return data
 
 
-def _keep(batch: pa.RecordBatch, url: str) -> SpilledBatch:
-    return SpilledBatch(url, 0, batch.nbytes, 0, len(batch), batch)
-
-
 def _append(batch: pa.RecordBatch, url: str, file: IO[bytes]) -> SpilledBatch:
     data, start = _serialize(batch), file.tell()
     file.write(data)
     return SpilledBatch(url, start, len(data), checksummed.checksum(url, data), len(batch))
 
 
-def _decode(spilled: SpilledBatch, data: Any) -> pa.RecordBatch:
-    checksummed.check(spilled.url, checksummed.checksum(spilled.url, data) == spilled.checksum)
+def _decode(url: str, data: Any, checksum: int) -> pa.RecordBatch:
+    checksummed.check(url, checksummed.checksum(url, data) == checksum)
     return pa.ipc.open_stream(data).read_next_batch()
 
 
@@ -95,7 +92,7 @@ def write_batches(
     with files.explained(f"write {url}", SCRATCH_REMEDY), ExitStack() as stack:
         for batch in batches:
             if allowance and allowance.claim(batch.nbytes):
-                spilled.append(_keep(batch, url))
+                spilled.append(SpilledBatch(url, 0, batch.nbytes, 0, len(batch), batch))
                 continue
             if file is None:
                 file = stack.enter_context(files.open_write(url))
@@ -114,7 +111,9 @@ def read_batches(spilled: Sequence[SpilledBatch]) -> Iterator[pa.RecordBatch]:
         ]
         with checksummed.using(written[0].url):
             files.read_ranges(requests)
-    decoded = map(_decode, written, buffers)
+    decoded = (
+        _decode(one.url, data, one.checksum) for one, data in zip(written, buffers, strict=True)
+    )
     return (next(decoded) if one.in_memory is None else one.in_memory for one in spilled)
 
 
@@ -131,6 +130,18 @@ def partitioned(batch: pa.RecordBatch, numbers: npt.NDArray[Any]) -> dict[int, p
     return {int(numbers[start]): batch[start:stop] for start, stop in itertools.pairwise(edges)}
 
 
+class _Partition:
+    """The batches that stayed in memory, and the places of the later ones.
+
+    A place is a few numbers in an array, as there may be millions of small batches.
+    """
+
+    def __init__(self) -> None:
+        self.in_memory: list[pa.RecordBatch] = []
+        self.rows = array("q")
+        self.starts, self.sizes, self.checksums = array("q"), array("q"), array("I")
+
+
 class Spill:
     """Batches in numbered partitions, which this process can read any number of times.
 
@@ -144,7 +155,7 @@ class Spill:
         self._name = f"in {self._folder}"
         self._allowance = MemoryAllowance(in_memory)
         self._file: IO[bytes] | None = None
-        self._batches: dict[int, list[SpilledBatch]] = defaultdict(list)
+        self._partitions: dict[int, _Partition] = defaultdict(_Partition)
 
     @property
     def has_file(self) -> bool:
@@ -154,20 +165,29 @@ class Spill:
     @property
     def partitions(self) -> list[int]:
         """The numbers of the partitions that have batches, in order."""
-        return sorted(self._batches)
+        return sorted(self._partitions)
 
     def add(self, batch: pa.RecordBatch, partition: int = 0) -> None:
         """Put a batch at the end of a partition."""
+        target = self._partitions[partition]
         if self._allowance.claim(batch.nbytes):
-            self._batches[partition].append(_keep(batch, self._name))
-            return
+            target.in_memory.append(batch)
+        else:
+            written = self._write(batch)
+            target.starts.append(written.start)
+            target.sizes.append(written.size)
+            target.checksums.append(written.checksum)
+        target.rows.append(len(batch))
+
+    def _write(self, batch: pa.RecordBatch) -> SpilledBatch:
         with files.explained(f"write a temporary file in {self._folder}", SCRATCH_REMEDY):
             if self._file is None:
                 files.make_folder(self._folder)
                 self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
-            self._batches[partition].append(_append(batch, self._name, self._file))
+            written = _append(batch, self._name, self._file)
             self._file.flush()
+        return written
 
     def extend(self, batches: Iterable[pa.RecordBatch], partition: int = 0) -> None:
         """Put batches at the end of a partition."""
@@ -181,20 +201,21 @@ class Spill:
 
     def sizes(self, partition: int = 0) -> list[int]:
         """Give the number of rows in each batch of a partition."""
-        return [spilled.rows for spilled in self._batches.get(partition, ())]
+        return self._partitions[partition].rows.tolist() if partition in self._partitions else []
 
     def batch(self, index: int, partition: int = 0) -> pa.RecordBatch:
-        """Read one batch of a partition."""
-        spilled = self._batches.get(partition, [])[index]
-        if self._file is None or spilled.in_memory is not None:
-            return spilled.in_memory
+        """Read one batch of a partition. They are numbered from 0."""
+        source = self._partitions.get(partition) or _Partition()
+        if self._file is None or index < len(source.in_memory):
+            return source.in_memory[index]
+        index -= len(source.in_memory)
         with checksummed.using(self._name):
-            data = os.pread(self._file.fileno(), spilled.size, spilled.start)
-        return _decode(spilled, pa.py_buffer(data))
+            data = os.pread(self._file.fileno(), source.sizes[index], source.starts[index])
+        return _decode(self._name, pa.py_buffer(data), source.checksums[index])
 
     def read(self, partition: int = 0) -> Iterator[pa.RecordBatch]:
         """Read a partition's batches one at a time, in the order in which they were added."""
-        for index in range(len(self._batches.get(partition, ()))):
+        for index in range(len(self.sizes(partition))):
             yield self.batch(index, partition)
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
