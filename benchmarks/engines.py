@@ -15,7 +15,8 @@ import csv_route
 import omicwb as ow
 import timing
 from csv_route import CsvRoute, servers
-from omicwb.polystore import executor, islands
+from omicwb.polystore import islands
+from omicwb.polystore.execution import executor
 from omicwb.polystore.text import cells
 from omicwb.polystore.tree import Cast, Stored
 

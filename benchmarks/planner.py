@@ -18,7 +18,7 @@ from unittest import mock
 
 import omicwb as ow
 import timing
-from omicwb.polystore import planner
+from omicwb.polystore.planning import planner
 
 servers = timing.servers()
 

@@ -29,7 +29,8 @@ import csv_route
 import omicwb as ow
 import timing
 from csv_route import CsvRoute, servers
-from omicwb.polystore import executor, islands, language
+from omicwb.polystore import islands, language
+from omicwb.polystore.execution import executor
 from omicwb.polystore.tree import Cast, Stored
 from timing import median
 

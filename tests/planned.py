@@ -6,8 +6,10 @@ from unittest import mock
 
 import pyarrow as pa
 
-from omicwb.polystore import executor, language, planner
+from omicwb.polystore import language
+from omicwb.polystore.execution import executor
 from omicwb.polystore.islands import Context
+from omicwb.polystore.planning import planner
 
 
 def rows_of(scope, context):
@@ -34,7 +36,7 @@ def every_plan(lake, text, **given):
         while turn < most:
             with Context(lake) as context:
                 context.given.update(given)
-                plan = planner.plan(language.parse(text), context)
+                plan = planner.Plan(language.parse(text), context)
                 found[plan.name] = rows_of(plan.scope, context)
             turn += 1
     return found

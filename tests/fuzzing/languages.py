@@ -12,9 +12,8 @@ from fuzzing import outcome, target
 from omicwb.polystore import language, types
 from omicwb.polystore.arrays import calls, syntax  # noqa: F401
 from omicwb.polystore.arrays.operators import afl  # noqa: F401
-from omicwb.polystore.streams import calls as procedures
-from omicwb.polystore.streams import times
-from omicwb.polystore.text import body, engine  # noqa: F401
+from omicwb.polystore.fulltext import body, engine  # noqa: F401
+from omicwb.polystore.streams import procedures, times
 from omicwb.polystore.tree import Text
 
 ROWS = pa.table({"i": [0, 1, 3], "x": [1.5, None, -2.0], "n": [4, 5, 6], "s": ["a b", "c", None]})

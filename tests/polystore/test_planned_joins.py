@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import omicwb as ow
 import servers
 from omicwb.errors import UsageError
-from omicwb.polystore import spool
+from omicwb.polystore import islands
 from omicwb.polystore.planning import signatures
 from omicwb.polystore.planning.linked import letter_case
 from planned import check, every_plan
@@ -277,7 +277,7 @@ def test_few_groups_and_many_have_different_signatures(lake):
 
 
 def test_explain_shows_a_cast_that_spills(lake, monkeypatch):
-    monkeypatch.setattr(spool, "IN_MEMORY", 0)
+    monkeypatch.setattr(islands, "CAST_IN_MEMORY", 0)
     text = "bdrel(FROM lab.a JOIN bdcast(bdrel(FROM project.genes), g) ON k = v ORDER BY random())"
     assert "3 local rows" in str(ow.polystore.query(lake, text).explain())
 

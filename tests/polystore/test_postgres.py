@@ -16,7 +16,7 @@ from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, UsageError
 from omicwb.lake.arrow.frames import to_table
 from omicwb.polystore import postgres as pg
-from omicwb.polystore.postgres import packed_columns
+from omicwb.polystore.postgres_engine import packed_columns
 from support import ROOT
 
 pytest.importorskip("adbc_driver_postgresql")

@@ -11,7 +11,7 @@ import pytest
 import omicwb as ow
 from omicwb.cli import main
 from omicwb.lake.catalog.writer import Writer
-from omicwb.polystore import relational, spool, types
+from omicwb.polystore import islands, relational, types
 from omicwb.polystore.tree import Text
 from support import cli
 
@@ -125,7 +125,7 @@ def test_a_schema_matches_by_name_or_renames_by_position(lake):
 
 @pytest.mark.parametrize("last", ["n", "error('broken')"])
 def test_a_large_cast_spills_and_leaves_nothing(lake, tmp_path, monkeypatch, last):
-    monkeypatch.setattr(spool, "IN_MEMORY", 1000)
+    monkeypatch.setattr(islands, "CAST_IN_MEMORY", 1000)
 
     def is_spilling():
         links = map(os.path.realpath, Path("/proc/self/fd").iterdir())

@@ -1,4 +1,4 @@
-"""One query across tables, arrays, text and streams, all kept in one lake."""
+"""Run one query across tables, arrays, text and streams, all kept in one lake."""
 
 from typing import TYPE_CHECKING
 

@@ -1,9 +1,9 @@
-"""The relational island's own engine: DuckDB over the lake. A value is any table of rows."""
+"""Run the relational island's SQL in DuckDB, over the lake. A value is any table of rows."""
 
 import contextlib
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from omicwb.errors import OmicwbError
 from omicwb.lake.arrow import frames
-from omicwb.lake.catalog import names as lake_names
 from omicwb.lake.engine import connections, syntax
+from omicwb.lake.scratch.spill import Spill
 from omicwb.lake.sql import id_columns
-from omicwb.lake.sql import query as sql
+from omicwb.lake.sql.query import Result, rereadable, tables_named
+from omicwb.lake.store.names import is_namespace
 from omicwb.lake.stored import ROW_KINDS, LakeTable
-from omicwb.polystore import time_zones
+from omicwb.polystore import time_zones, types
 from omicwb.polystore.islands import Context, Inputs, Rows
-from omicwb.polystore.spool import Spool
 from omicwb.polystore.tree import Condition, Scope, Text
 
 KINDS = ROW_KINDS
@@ -30,25 +30,32 @@ CREATE MACRO great_circle_km(lat1, lon1, lat2, lon2) AS 2 * 6371.0088 * asin(sqr
 SETUP = f"SET TimeZone = 'UTC'; SET errors_as_json = true; {MACROS}"
 
 
-class Query(sql.Result):
+class Query(Result):
     """SQL whose `known` names, and lake objects of other engines, come from `inputs`."""
 
     def __init__(self, text: Text, known: Collection[str], inputs: Inputs, context: Context):
-        self._text, self._context, self._known = text, context, {x.lower() for x in known}
+        self._text, self._context = text, context
+        self._known = {name.lower() for name in known}
         self._wanted: dict[str, int] = {}
-        limits = context.threads, context.memory, context.scratch
+        """The names to take from `inputs`, each with its place in the text."""
         with self._placed(len(syntax.explain_prefix(text.value)), None):
-            super().__init__(context.lake, text.value, None, None, {}, limits, SETUP)
+            self._bind({})
         # A PIVOT or a table function can hide a name, and a cast's need not suit the lake.
         for name in self._known - {*self._wanted}:
-            is_unseen = self._tree is None or not lake_names.is_namespace(name.partition(".")[0])
+            is_unseen = self._tree is None or not is_namespace(name.partition(".")[0])
             if is_unseen and (found := re.search(rf"\b{re.escape(name)}\b", text.value, re.I)):
                 self._wanted[name] = found.start()
-        self._own = own = {x: sql.rereadable(inputs(x, at)) for x, at in self._wanted.items()}
+        self._own = {name: rereadable(inputs(name, at)) for name, at in self._wanted.items()}
         # A join of ids to the inputs can be checked only now.
-        if own and any(map(id_columns.has_ids, self.tables)):
+        if self._own and any(map(id_columns.has_ids, self.tables)):
             with self._placed(len(self._prefix), None):
-                super().__init__(context.lake, text.value, None, None, own, limits, SETUP)
+                self._bind(self._own)
+
+    def _bind(self, own: Mapping[str, Any]) -> None:
+        context, query = self._context, self._text.value
+        super().__init__(
+            context.lake, query, None, None, own, context.resources, context.scratch, SETUP
+        )
 
     def _find(self, lake: Any, name: str, taxon: Any, at: int | None) -> list[LakeTable]:
         place = _letter(self._text.value, len(self._prefix.encode()) + (at or 0))
@@ -78,6 +85,7 @@ class Query(sql.Result):
 
     @property
     def schema(self) -> pa.Schema:
+        """The result's columns, found without computing any row."""
         with (
             self._placed(0, self._prefix + self._query),
             self._reading(lambda relation: relation.limit(0)) as (schema, _),
@@ -88,21 +96,22 @@ class Query(sql.Result):
     def reading(
         self, columns: Sequence[str] | None = None, where: Sequence[Condition] = ()
     ) -> Iterator[Rows]:
+        """Run the query, leaving out the columns and rows that the hints let it."""
+
         def narrowed(relation: Any) -> Any:
             for column, op, value in where:
                 # A text may have a collation here, which it loses on leaving.
                 if op != "in" and not isinstance(value, str):
                     test = f"{connections.identifier(column)} {op} {connections.literal(value)}"
                     relation = relation.filter(test)
-            return (
-                relation.project(", ".join(map(connections.identifier, columns)))
-                if columns
-                else relation
-            )
+            if columns:
+                relation = relation.project(", ".join(map(connections.identifier, columns)))
+            return relation
 
         with contextlib.ExitStack() as stack:
             # Entered and left apart, as an error of whoever takes the rows is not this query's.
-            with self._placed(0, edited := self._prefix + self._query):
+            edited = self._prefix + self._query
+            with self._placed(0, edited):
                 given, batches = stack.enter_context(self._reading(narrowed))
 
             def placed() -> Iterator[pa.RecordBatch]:
@@ -114,20 +123,24 @@ class Query(sql.Result):
 
 
 def _letter(text: str, byte: int) -> int:
+    """Turn a position in a text's UTF-8 bytes into one in its letters."""
     return len(text.encode()[:byte].decode(errors="ignore"))
 
 
 def _same_word(edited: str, at: int, text: str) -> int | None:
+    """Find in `text` the occurrence of the word that stands at `at` in its `edited` copy."""
     word = re.escape(re.findall(r"\w+|\W|$", edited[at : at + 200])[0])
     later = itertools.islice(re.finditer(word, text), len(re.findall(word, edited[:at])), None)
     return next((found.start() for found in later), None)
 
 
 def open(stored: LakeTable, context: Context) -> LakeTable:
+    """Open a lake table, which is its own value."""
     return stored
 
 
 def run(scope: Scope, inputs: Inputs, context: Context, known: Collection[str] = ()) -> Query:
+    """Bind a scope's SQL to its inputs. `known` are more names that `inputs` can give."""
     casts = {cast.name.lower(): cast for cast in scope.casts}
     query = Query(scope.text, {*casts, *context.given, *known}, inputs, context)
     for name in {*casts} & {*syntax.withs(query._tree or {})}:
@@ -136,9 +149,10 @@ def run(scope: Scope, inputs: Inputs, context: Context, known: Collection[str] =
 
 
 def names(text: Text) -> list[str]:
+    """List the tables that some SQL reads."""
     with connections.borrow(setup=SETUP) as connection:
         tree = syntax.parse(connection, text.value[len(syntax.explain_prefix(text.value)) :])
-    return list(sql.tables_named(text.value, tree))
+    return list(tables_named(text.value, tree))
 
 
 def read(
@@ -147,35 +161,38 @@ def read(
     columns: Sequence[str] | None = None,
     where: Sequence[Condition] = (),
 ) -> contextlib.AbstractContextManager[Rows]:
+    """Read the rows of a query, a lake table or a caller's table."""
     if isinstance(value, Query):
         return value.reading(columns, where)
     if not isinstance(value, LakeTable):
         return frames.reading(value)
     # Another order of the table would give other row numbers.
     has_keys = value.kind == "table" and len(value.layout.orders) == 1
-    keys = {x.column: x.value for x in where if has_keys and x.op in ("=", "in")}
-    keys = {x: y for x, y in keys.items() if value.schema.field(x).type != pa.float64()}
+    keys = {}
+    for column, op, wanted in where:
+        if has_keys and op in ("=", "in") and value.schema.field(column).type != pa.float64():
+            keys[column] = wanted
     return value.reading(columns, keys or None)
 
 
-def _taken(kind: pa.DataType) -> pa.DataType:
-    """What DuckDB would refuse or silently round, as the nearest type that it has."""
+def _nearest_type(kind: pa.DataType) -> pa.DataType:
+    """Replace a type that DuckDB would refuse or silently round by the nearest that it has."""
     if pa.types.is_list(kind):
-        return pa.list_(_taken(kind.value_type))
+        return pa.list_(_nearest_type(kind.value_type))
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_taken(field.type)) for field in kind])
+        return pa.struct([field.with_type(_nearest_type(field.type)) for field in kind])
     if pa.types.is_decimal256(kind):
-        return pa.decimal128(min(kind.precision, 38), min(kind.scale, 38))
+        return pa.decimal128(
+            min(kind.precision, types.MOST_DIGITS), min(kind.scale, types.MOST_DIGITS)
+        )
     return {pa.float16(): pa.float32(), pa.duration("ns"): pa.duration("us")}.get(kind, kind)
 
 
 def _fitted(rows: pa.RecordBatchReader, schema: Text | None) -> pa.RecordBatchReader:
-    if schema is None and all(_taken(kind) == kind for kind in rows.schema.types):
+    if schema is None and all(_nearest_type(kind) == kind for kind in rows.schema.types):
         return rows
-    from omicwb.polystore import types
-
     rows = types.conformed(rows, schema)
-    taken = pa.schema([field.with_type(_taken(field.type)) for field in rows.schema])
+    taken = pa.schema([field.with_type(_nearest_type(field.type)) for field in rows.schema])
     return types.converted(rows, taken, list(range(len(taken))))
 
 
@@ -184,31 +201,33 @@ class Spilled:
     """A cast that is too large for memory."""
 
     schema: pa.Schema
-    spool: Spool
+    spill: Spill
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
-        return iter(self.spool)
+        """Read the rows from their start."""
+        return iter(self.spill)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Rows]:
+        """Give the schema and the rows."""
         yield self.schema, self.to_batches()
 
 
 def write(
     rows: pa.RecordBatchReader, schema: Text | None, context: Context
 ) -> tuple[pa.Table | Spilled, int]:
-    """The rows are kept, as a query may scan them twice and a reader gives them once."""
+    """Keep a cast's rows, as a query may scan them twice and a reader gives them once."""
     rows = _fitted(rows, schema)
-    spool = context.enter_context(Spool(context.scratch, context.memory))
-    spool.extend(rows)
-    value = (
-        Spilled(rows.schema, spool) if spool.has_file else pa.Table.from_batches(spool, rows.schema)
-    )
-    return value, sum(spool.sizes)
+    spill = context.keep(rows)
+    count = sum(spill.sizes())
+    if spill.has_file:
+        return Spilled(rows.schema, spill), count
+    return pa.Table.from_batches(spill, rows.schema), count
 
 
 def save(
     rows: pa.RecordBatchReader, schema: Text | None, context: Context, name: str, **options: Any
 ) -> LakeTable:
+    """Store rows as a table of the lake."""
     limits = {"threads": context.threads, "memory": context.memory, "scratch": context.scratch}
     return context.lake.save(_fitted(rows, schema), name, **limits | options)

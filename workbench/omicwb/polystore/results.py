@@ -1,4 +1,4 @@
-"""Queries and casts as a user calls them, and their results."""
+"""Offer queries and casts as a user calls them, and their results."""
 
 import contextlib
 import textwrap
@@ -9,21 +9,24 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from omicwb.errors import UsageError, redact
+from omicwb.lake import ingest
 from omicwb.lake.arrow import frames
+from omicwb.lake.catalog import Taxon
 from omicwb.lake.catalog.lineage import lineage
-from omicwb.lake.facade import Lake, Taxon
+from omicwb.lake.facade import Lake
 from omicwb.lake.fs import files
 from omicwb.lake.sql.query import Readable
 from omicwb.lake.stored import LakeTable
-from omicwb.polystore import executor, islands, language, planner
+from omicwb.polystore import islands, language
+from omicwb.polystore.execution import executor
+from omicwb.polystore.execution.migrator import Move
 from omicwb.polystore.islands import Context, Rows
-from omicwb.polystore.migrator import Move
+from omicwb.polystore.planning import explanation
+from omicwb.polystore.planning.planner import Plan
 from omicwb.polystore.tree import Cast, Scope, Stored, Text
 
 if TYPE_CHECKING:
     import xarray as xr
-
-    from omicwb.polystore.planning.explanation import Explanation
 
 
 class Result(Readable):
@@ -47,8 +50,13 @@ class Result(Readable):
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """A run fills in `inputs`, even where this was taken before it."""
+        """The query and what it read. A run fills in `inputs`, even if this was taken before it."""
         return {"query": redact(self.query), "inputs": self._inputs}
+
+    @property
+    def island(self) -> str | None:
+        """The island of the outermost scope, or None for an object that is only named."""
+        return self._source.island if isinstance(self._source, Scope) else None
 
     def _context(self) -> Context:
         context = Context(self.lake, **self._settings)
@@ -58,38 +66,39 @@ class Result(Readable):
     def _note(self, context: Context) -> None:
         self.tables = list({table.key: table for table in context.used}.values())
         inputs = [table.reference for table in self.tables]
-        given = (x for data in self._given.values() for x in lineage(data).get("inputs", ()))
-        self._inputs[:] = inputs + [x for x in given if x not in inputs]
+        for data in self._given.values():
+            inputs += [source for source in lineage(data).get("inputs", ()) if source not in inputs]
+        self._inputs[:] = inputs
         self.steps = executor.steps(context)
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[tuple[Context, Scope | Stored]]:
-        """The monitor hears of a run only if all its rows were read."""
+        """Plan a run. The monitor hears of it only if all its rows were read."""
         with self._context() as context:
             source, started = self._source, time.perf_counter()
-            plan = planner.plan(source, context) if isinstance(source, Scope) else None
+            plan = Plan(source, context) if isinstance(source, Scope) else None
             yield context, plan.scope if plan else source
             if plan and any(step.node is plan.scope for step in executor.steps(context)):
                 plan.finished(executor.steps(context), time.perf_counter() - started)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Rows]:
+        """Run the query, and give its schema and its batches."""
         with self._running() as (context, source), executor.reading(source, context) as rows:
             self._note(context)
             used = ", ".join(str(table.key) for table in self.tables)
-            yield rows[0].with_metadata({"omicwb.tables": used}), rows[1]
+            schema, batches = rows
+            yield schema.with_metadata({"omicwb.tables": used}), batches
 
     def xarray(self, schema: str | None = None) -> "xr.Dataset":
-        """A Dataset in memory. Rows become an array as in a cast, under `schema` if given."""
+        """Compute a Dataset in memory. Rows become an array as in a cast, under any `schema`."""
         with self._running() as (context, source):
             started = time.perf_counter()
             cast = Cast(source, "result", _text(schema))
             value = executor.move(cast, "array", context)
-            dataset: xr.Dataset = (
-                value.to_xarray() if hasattr(value, "to_xarray") else value
-            ).compute()
+            dataset: xr.Dataset = _array_engine().to_dataset(value)
             took = time.perf_counter() - started
-            cells = max((x.size for x in dataset.data_vars.values()), default=0)
+            cells = max((variable.size for variable in dataset.data_vars.values()), default=0)
             step = executor.Step(source, "scope", "array", "array", cells, dataset.nbytes, took)
             executor.steps(context).append(step)
             self._note(context)
@@ -104,30 +113,33 @@ class Result(Readable):
 
         `options` are those of the island's own `save`, such as `force` and `version`.
         """
-        is_array = isinstance(self._source, Scope) and self._source.island == "array"
-        target = to or ("array" if is_array else "relational")
+        target = to or ("array" if self.island == "array" else "relational")
         options["provenance"] = self.provenance | options.get("provenance", {})
         if target == "array":  # rows would not tell an array's dimensions
-            from omicwb.polystore.arrays.engine import keep
-
             with self._running() as (context, source):
                 value = executor.move(Cast(source, name, _text(schema)), "array", context)
                 self._note(context)
-                return keep(value, context, name, **options)
+                kept: LakeTable = _array_engine().keep(value, context, name, **options)
+                return kept
         with self._running() as (context, source), executor.reading(source, context) as rows:
             self._note(context)
             saved: LakeTable = Move(rows).save(target, _text(schema), context, name, **options)
         return saved
 
-    def explain(self, train: bool = False) -> "Explanation":
-        """The plan, why it was chosen, and measured times. `train` runs every candidate first."""
+    def explain(self, train: bool = False) -> explanation.Explanation:
+        """Show the plan, why it was chosen, and its times. `train` runs every candidate first."""
         assert isinstance(self._source, Scope)  # only `cast` makes another, and keeps it
         with self._context() as context:
-            return planner.explain(self._source, context, train=train)
+            return explanation.explain(self._source, context, train=train)
 
     def __repr__(self) -> str:
         query = textwrap.shorten(redact(self.query[:2000]), 80, placeholder=" ...")
         return f"<Result of {query}; read it with .df(), .xarray(), .write(path) or .save(name)>"
+
+
+def _array_engine() -> Any:
+    """Import the array engine, which has two functions beyond those of every engine."""
+    return islands.engine("array")
 
 
 def _text(schema: str | None) -> Text | None:
@@ -159,19 +171,24 @@ def query(
     result = Result(Lake(lake), text, scope, given, settings)
     if train:
         with result._context() as context:
-            planner.plan(scope, context, train=True)
+            Plan(scope, context, train=True)
     return result
 
 
 def named(lake: "Lake | files.PathLike | None", text: str, **settings: Any) -> Result:
-    """The rows of a polystore query, of SQL, or of any lake object by its name."""
-    from omicwb.lake import ingest
-
+    """Make the result of a polystore query, of SQL, or of any lake object by its name."""
     if ingest.QUERY.match(text) and not language.begins(text):
         text = f"bdrel({text.rstrip().rstrip(';')}\n)"
     if language.is_query(text):
         return query(lake, text, **settings)
     return Result(Lake(lake), text, Stored(text.strip().lower()), {}, settings)
+
+
+def rows_of(
+    lake: Any, data: Any, scratch: files.PathLike | None = None, memory: int | str | None = None
+) -> Any:
+    """Get the rows that a user names by a query or an object's name. All else is rows already."""
+    return named(lake, data, memory=memory, scratch=scratch) if isinstance(data, str) else data
 
 
 def cast(
@@ -189,10 +206,11 @@ def cast(
     xarray object. Returns a Dataset for an array and otherwise a DataFrame. With `name`, stores it
     in the lake instead, and `options` may include `force` and `version`.
     """
-    if to not in (targets := (*language.TARGETS, "postgres")):
+    targets = *islands.TARGETS, "postgres"
+    if to not in targets:
         raise UsageError(f"cannot cast to {to!r}; choose from {', '.join(targets)}")
-    limits: list[str] = ["threads", "memory", "scratch"]
-    settings = {x: options.pop(x) for x in limits if x in options}
+    limits = [option for option in options if option in ("threads", "memory", "scratch")]
+    settings = {option: options.pop(option) for option in limits}
     if options and name is None:
         raise UsageError(f"{', '.join(options)} is for a cast that is stored; give it a name=")
     if isinstance(data, Result):

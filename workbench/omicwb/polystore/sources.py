@@ -1,15 +1,5 @@
-"""What a user names as the rows to copy into an engine."""
+"""Forward to `results`, until its last caller has moved."""
 
-from typing import Any
+from omicwb.polystore.results import rows_of
 
-from omicwb.lake.fs import files
-from omicwb.polystore import results
-
-
-def rows_of(
-    lake: Any, data: Any, scratch: files.PathLike | None = None, memory: int | str | None = None
-) -> Any:
-    """Text is a polystore query, SQL, or the name of any lake object. All else is rows already."""
-    if isinstance(data, str):
-        return results.named(lake, data, memory=memory, scratch=scratch)
-    return data
+__all__ = ["rows_of"]

@@ -1,5 +1,6 @@
-"""SQL engines keep a time's instant but not its zone, which the name of its column recovers."""
+"""Give times their zones back. SQL engines keep only a time's instant."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import pyarrow as pa
@@ -7,17 +8,24 @@ import pyarrow as pa
 from omicwb.polystore.islands import Rows
 
 
+def _has_zone(field: pa.Field) -> bool:
+    return bool(getattr(field.type, "tz", None))
+
+
 def restored(rows: Rows, inputs: Iterable[pa.Schema]) -> Rows:
-    """A query's rows, with each time in the zone that its namesakes in `inputs` agree on."""
+    """Put each time of a query's rows in the zone that its namesakes in `inputs` agree on."""
     given, batches = rows
-    if not (timed := [at for at, kind in enumerate(given.types) if getattr(kind, "tz", None)]):
+    if not any(map(_has_zone, given)):
         return rows
-    known = {(x.name.lower(), x.type.tz) for y in inputs for x in y if getattr(x.type, "tz", None)}
+    zones = defaultdict(set)
+    for source in inputs:
+        for field in filter(_has_zone, source):
+            zones[field.name.lower()].add(field.type.tz)
     schema = given
-    for at in timed:
-        field = given.field(at)
-        if len(zones := [zone for name, zone in known if name == field.name.lower()]) == 1:
-            schema = schema.set(at, field.with_type(pa.timestamp(field.type.unit, zones[0])))
+    for at, field in enumerate(given):
+        known = zones[field.name.lower()]
+        if _has_zone(field) and len(known) == 1:
+            schema = schema.set(at, field.with_type(pa.timestamp(field.type.unit, *known)))
     if schema == given:
         return rows
-    return schema, (pa.RecordBatch.from_arrays(x.columns, schema=schema) for x in batches)
+    return schema, (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in batches)

@@ -1,8 +1,8 @@
-"""A query as a tree of scopes and casts: the parser makes it, the planner rewrites it."""
+"""Hold a query as a tree of scopes and casts. The parser makes it, and the planner rewrites it."""
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -24,16 +24,18 @@ class Text:
         return self.value
 
     def piece(self, start: int, stop: int | None = None) -> "Text":
+        """Cut out a part, which still knows its place in the whole query."""
         return Text(self.value[start:stop], self.whole or self.value, self.start + start)
 
     def error(self, cause: str, at: int = 0, kind: type[OmicwbError] = UsageError) -> OmicwbError:
-        """An error, to raise, that points at the letter `at` of this piece."""
+        """Make an error, for the caller to raise, that points at the letter `at` of this piece."""
         whole, at = self.whole or self.value, self.start + at
         before, after = whole[:at].rpartition("\n")[2], whole[at:].partition("\n")[0]
         place = f"line {whole.count(chr(10), 0, at) + 1}, column {len(before) + 1}"
         before, after = redact(before).replace("\t", " "), redact(after).replace("\t", " ")
-        before = "..." * (len(before) > SHOWN) + before[-SHOWN:]
-        after = after[:SHOWN].rstrip() + "..." * (len(after) > SHOWN)
+        if len(before) > SHOWN:
+            before = f"...{before[-SHOWN:]}"
+        after = f"{after[:SHOWN].rstrip()}..." if len(after) > SHOWN else after.rstrip()
         return kind(f"{place}: {cause}\n  {before}{after}\n  {' ' * len(before)}^")
 
     @contextlib.contextmanager
@@ -54,6 +56,16 @@ class Condition(NamedTuple):
     op: Literal["=", "!=", "<", "<=", ">", ">=", "in"]
     value: Any
 
+    @classmethod
+    def of(cls, column: str, op: Any, values: Sequence[Any]) -> "Condition":
+        """Make a test from a list of values, which has just one unless `op` is `in`."""
+        return cls(column, op, tuple(values) if op == "in" else values[0])
+
+    @property
+    def values(self) -> tuple[Any, ...]:
+        """The values that the column is compared with."""
+        return tuple(self.value) if self.op == "in" else (self.value,)
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -72,7 +84,7 @@ class Held:
 
 @dataclass(frozen=True)
 class Cast:
-    """Moves `source` to the engine of the scope that holds the cast, which knows it as `name`.
+    """A move of `source` to the engine of the scope that holds the cast, which knows it as `name`.
 
     `columns` and `where` are the planner's hints: other columns and rows may be left behind.
     """
@@ -104,7 +116,7 @@ class Scope:
     """The planner's word to the engine, which reads what it knows."""
 
     def walk(self) -> Iterator["Scope"]:
-        """This scope and all within it, outermost first."""
+        """Yield this scope and all within it, outermost first."""
         yield self
         for cast in self.casts:
             if isinstance(cast.source, Scope):

@@ -1,8 +1,8 @@
-"""The types that a cast's schema may name, and conversions between them that lose nothing."""
+"""Read the types that a cast's schema names, and convert between them without loss."""
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -37,74 +37,94 @@ _COLUMN = re.compile(
     r"(?P<type>\w[\w\s]*?(?:\([\d\s,]*\))?(?:\[\])*)(?P<required>\s+not\s+null)?\s*(?:,|$)",
     re.I,
 )
-_is = pa.types
+MOST_DIGITS = 38  # of a decimal in DuckDB
+INT64_DIGITS = 20
+SHOWN_LETTERS = 60  # of a value in a message
+
+
+class DeclaredColumn(NamedTuple):
+    """One column of a cast's schema, with its type as the user wrote it."""
+
+    name: str
+    type: Text
+    nullable: bool
 
 
 def parse_type(text: Text, given: pa.DataType | None = None) -> pa.DataType:
-    """A SciDB or SQL type. One for times keeps the unit and zone of the `given` column."""
+    """Read a SciDB or SQL type. One for times keeps the unit and zone of the `given` column."""
     word = " ".join(text.value.lower().split())
     if word.endswith("[]"):
-        item = given.value_type if given is not None and _is.is_list(given) else None
+        item = given.value_type if given is not None and pa.types.is_list(given) else None
         return pa.list_(parse_type(text.piece(0, text.value.rindex("[")), item))
     if sizes := re.fullmatch(r"(?:decimal|numeric) ?\( ?(\d{1,9}) ?(?:, ?(\d{1,9}) ?)?\)", word):
         digits, scale = int(sizes[1]), int(sizes[2] or 0)
-        if not 0 < digits <= 38 or scale > digits:
+        if not 0 < digits <= MOST_DIGITS or scale > digits:
             raise text.error("a decimal has 1 to 38 digits, and no more than that after the point")
         return pa.decimal128(digits, scale)
     if word in ("decimal", "numeric"):
-        is_exact = given is not None and (_is.is_decimal(given) or _is.is_integer(given))
+        is_exact = given is not None and (pa.types.is_decimal(given) or pa.types.is_integer(given))
         return given if is_exact else pa.float64()
-    if (kind := NAMES.get(re.sub(r"(?:(?<=char)|(?<=varying)) ?\(\d+\)$", "", word))) is None:
+    without_length = re.sub(r"(?:(?<=char)|(?<=varying)) ?\(\d+\)$", "", word)
+    kind = NAMES.get(without_length)
+    if kind is None:
         known = ", ".join(names.partition(",")[0] for names in _SPELLINGS.values())
         raise text.error(f"there is no type {word!r}; choose from {known}, decimal(18,3)")
-    if given is None or given.id != kind.id or not _is.is_temporal(kind):
+    if given is None or given.id != kind.id or not pa.types.is_temporal(kind):
         return kind
     return kind if getattr(kind, "tz", None) and not given.tz else given
 
 
 def _is_number(kind: pa.DataType) -> bool:
-    return bool(_is.is_integer(kind) or _is.is_floating(kind) or _is.is_decimal(kind))
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
 
 
 def _converted(column: Any, kind: pa.DataType) -> Any:
     pair = column.type, kind
-    if any(map(_is.is_decimal, pair)) and any(map(_is.is_floating, pair)):
+    if any(map(pa.types.is_decimal, pair)) and any(map(pa.types.is_floating, pair)):
         column = column.cast(pa.string())  # the direct way is not correctly rounded
-    elif _is.is_decimal(kind) and _is.is_integer(column.type):
-        column = column.cast(pa.decimal128(20))  # Arrow would judge by the type, not the values
+    elif pa.types.is_decimal(kind) and pa.types.is_integer(column.type):
+        column = column.cast(
+            pa.decimal128(INT64_DIGITS)
+        )  # Arrow would judge by the type, not the values
     return column.cast(kind)
 
 
 def _is_same(a: Any, b: Any) -> bool:
-    if _is.is_list(a.type):
+    if pa.types.is_list(a.type):
         return _is_same(pc.list_flatten(a), pc.list_flatten(b))
-    if _is.is_floating(a.type):
+    if pa.types.is_floating(a.type):
         return bool(pc.all(pc.or_(pc.equal(a, b), pc.is_nan(a)), min_count=0).as_py())
     return bool(a.equals(b))
 
 
 def _attempt(column: Any, kind: pa.DataType) -> Any:
-    """None if a value would change."""
+    """Convert a column, or give None if a value would change."""
     try:
         result = _converted(column, kind)
-        is_spelling = pa.string() in (column.type, kind) or _is.is_float16(column.type)
+        is_spelling = pa.string() in (column.type, kind) or pa.types.is_float16(column.type)
         return result if is_spelling or _is_same(column, _converted(result, column.type)) else None
     except pa.ArrowInvalid:
         return None
 
 
 def exact(column: Any, kind: pa.DataType, name: str) -> Any:
-    """An Arrow column as `kind`. If any value would change, an InputError shows the first."""
+    """Convert an Arrow column. If any value would change, an InputError shows the first."""
     given = column.type
     if given == kind:
         return column
     if len(column) and column.null_count == len(column):
         return pa.nulls(len(column), kind)
     refusal = f"column {name} holds {given}, which cannot become {kind}"
-    if _is.is_timestamp(given) and _is.is_timestamp(kind) and bool(given.tz) != bool(kind.tz):
+    if (
+        pa.types.is_timestamp(given)
+        and pa.types.is_timestamp(kind)
+        and bool(given.tz) != bool(kind.tz)
+    ):
         raise InputError(f"{refusal}, as only one has a time zone; say which with AT TIME ZONE")
     try:
-        if any(map(_is_number, (given, kind))) and any(map(_is.is_temporal, (given, kind))):
+        if any(map(_is_number, (given, kind))) and any(map(pa.types.is_temporal, (given, kind))):
             raise pa.ArrowNotImplementedError  # Arrow would take the number for ticks
         if (result := _attempt(column, kind)) is not None:
             return result
@@ -113,15 +133,16 @@ def exact(column: Any, kind: pa.DataType, name: str) -> Any:
     while len(column) > 1:
         half = column[: len(column) // 2]
         column = half if _attempt(half, kind) is None else column[len(half) :]
-    value = column.cast(pa.int64()) if _is.is_duration(given) else column
+    culprit = column.cast(pa.int64()) if pa.types.is_duration(given) else column
+    shown = str(culprit[0])[:SHOWN_LETTERS] if len(culprit) else given
     raise InputError(
-        f"column {name} holds {str(value[0])[:60] if len(value) else given}, which {kind} cannot"
-        " hold exactly; choose another type, or round it in the inner query"
+        f"column {name} holds {shown}, which {kind} cannot hold exactly; choose another type, or"
+        " round it in the inner query"
     )
 
 
 def converted(rows: pa.RecordBatchReader, schema: pa.Schema, order: list[int]) -> Any:
-    """A reader whose columns are those at `order` in `rows`, made exactly to fit `schema`."""
+    """Take the columns at `order` from `rows`, and convert them exactly to fit `schema`."""
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in rows:
@@ -135,8 +156,8 @@ def converted(rows: pa.RecordBatchReader, schema: pa.Schema, order: list[int]) -
     return pa.RecordBatchReader.from_batches(schema, batches())
 
 
-def declared(text: Text) -> Iterator[tuple[str, Text, bool]]:
-    """The name, type and nullability of each column in `(name type, ...)`."""
+def declared(text: Text) -> Iterator[DeclaredColumn]:
+    """Read the columns of a schema that is written `(name type, ...)`."""
     inside = re.fullmatch(r"\s*\((.*)\)\s*", text.value, re.S)
     text, at = text.piece(*inside.span(1)) if inside else text, 0
     while text.value[at:].strip() or not at:
@@ -146,20 +167,27 @@ def declared(text: Text) -> Iterator[tuple[str, Text, bool]]:
         kind, at = text.piece(*found.span("type")), found.end()
         if spelled := _IN_SQL.get(kind.value.lower()):
             kind = Text(spelled, kind.whole, kind.start)
-        yield found["name"] or found["quoted"].replace('""', '"'), kind, not found["required"]
+        name = found["name"] or found["quoted"].replace('""', '"')
+        yield DeclaredColumn(name, kind, nullable=not found["required"])
+
+
+def _only_renames(wanted: list[str], given: list[str]) -> bool:
+    """Tell whether each column keeps its place, under its own name or a new one."""
+    if not len(set(wanted)) == len(wanted) == len(given):
+        return False
+    return all(new == old or new not in given for new, old in zip(wanted, given, strict=True))
 
 
 def conformed(rows: pa.RecordBatchReader, schema: Text | None) -> pa.RecordBatchReader:
-    """Rows under a column list, which matches by name or, where it renames, by position."""
+    """Put rows under a schema, which matches columns by name or, where it renames, by position."""
     if schema is None:
         return rows
-    listed, given = list(declared(schema)), [name.lower() for name in rows.schema.names]
-    wanted = [name.lower() for name, _, _ in listed]
+    listed = list(declared(schema))
+    given = [name.lower() for name in rows.schema.names]
+    wanted = [column.name.lower() for column in listed]
     if sorted(wanted) == sorted(given):
         order = list(map(given.index, wanted))
-    elif len({*wanted}) == len(wanted) == len(given) and all(
-        a == b or a not in given for a, b in zip(wanted, given, strict=True)
-    ):
+    elif _only_renames(wanted, given):
         order = list(range(len(given)))
     else:
         raise schema.error(

@@ -1,4 +1,4 @@
-"""A query's constants, as the values that DuckDB would compare with a column of a given type."""
+"""Read a query's constants, as the values that DuckDB would compare with a column."""
 
 import datetime
 import math
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from omicwb.lake.engine.syntax import Node
 
+_EXACT_DIGITS = {pa.float64(): 15, pa.float32(): 7}
 _DAY = r"[12]\d{3}-\d\d-\d\d"
 _CLOCK = rf"{_DAY}([ T]\d\d:\d\d(:\d\d(\.\d{{1,6}})?)?"
 _TIMES = {
@@ -31,12 +32,12 @@ class Quoted(NamedTuple):
 
 
 def of(node: Node) -> Any:
+    """Read the value of a constant in DuckDB's parse, or raise `UnsureError`."""
     if "known" in node:
         return node["known"][0]
     if node["class"] == "CAST" and not node["try_cast"]:
-        kind = (
-            node.get("type_expr", {}).get("type_name", "").upper().replace(" WITH TIME ZONE", "TZ")
-        )
+        kind = node.get("type_expr", {}).get("type_name", "").upper()
+        kind = kind.replace(" WITH TIME ZONE", "TZ")
         inner = of(node["child"])
         plain = "children" not in node.get("type_expr", {})
         if kind in _TIMES and plain and isinstance(inner, Quoted) and not inner.type:
@@ -58,33 +59,37 @@ def of(node: Node) -> Any:
 
 
 def node(value: Any) -> Node:
-    """A constant for `of` to read back."""
+    """Make a constant for `of` to read back."""
     return {"class": "CONSTANT", "type": "VALUE_CONSTANT", "known": (value,)}
 
 
 def require_alike(nodes: list[Node]) -> None:
-    """DuckDB gives all the operands of IN or BETWEEN one type, so one may change another."""
-    kinds = {getattr(x, "type", type(x)) for x in map(of, nodes)}
+    """Refuse operands of IN or BETWEEN that may change each other, as DuckDB gives all one type."""
+    values = list(map(of, nodes))
+    kinds = {getattr(value, "type", type(value)) for value in values}
     if len(kinds) > 1 and not kinds <= {int, Decimal}:
         raise UnsureError
     if Decimal in kinds and len(nodes) > 1:  # which then all get the most decimal places
-        digits = [f"{Decimal(of(x)):f}".lstrip("-0").partition(".") for x in nodes]
-        if max(len(x[0]) for x in digits) + max(len(x[2]) for x in digits) > 7:
+        digits = [f"{Decimal(value):f}".lstrip("-0").partition(".") for value in values]
+        before_point = max(len(whole) for whole, _, _ in digits)
+        after_point = max(len(fraction) for _, _, fraction in digits)
+        if before_point + after_point > _EXACT_DIGITS[pa.float32()]:
             raise UnsureError
 
 
 def fit(value: Any, kind: pa.DataType) -> Any:
-    """`value` as what a column of `kind` is compared with, exactly."""
+    """Convert `value` to exactly what a column of `kind` is compared with."""
     types = pa.types
     if isinstance(value, Quoted):
         if kind == pa.string() and not value.type:
             return value.text
         if kind == pa.date32() or types.is_timestamp(kind):
             return _time(value, kind)
-    elif isinstance(value, bool | str):
-        if kind == (pa.bool_() if isinstance(value, bool) else pa.string()) and "\0" not in str(
-            value
-        ):
+    elif isinstance(value, bool):
+        if kind == pa.bool_():
+            return value
+    elif isinstance(value, str):
+        if kind == pa.string() and "\0" not in value:
             return value
     elif isinstance(value, float):
         if kind == pa.float64() and math.isfinite(value):
@@ -94,13 +99,15 @@ def fit(value: Any, kind: pa.DataType) -> Any:
             return value
         # DuckDB divides the digits by a power of ten, which rounds once only if both are exact.
         digits = len(re.sub(r"^-?0?|\.", "", f"{Decimal(value):f}"))
-        if digits <= {pa.float64(): 15, pa.float32(): 7}.get(kind, -1):
+        if digits <= _EXACT_DIGITS.get(kind, -1):
             return float(value)
     raise UnsureError
 
 
 def _time(value: Quoted, kind: pa.DataType) -> datetime.date:
-    own = "DATE" if kind == pa.date32() else "TIMESTAMPTZ" if kind.tz else "TIMESTAMP"
+    own = "DATE"
+    if kind != pa.date32():
+        own = "TIMESTAMPTZ" if kind.tz else "TIMESTAMP"
     written, order = value.type or own, list(_TIMES)
     if order.index(written) > order.index(own) or not re.fullmatch(_TIMES[written], value.text):
         raise UnsureError

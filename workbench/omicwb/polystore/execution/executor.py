@@ -11,8 +11,9 @@ from omicwb.lake.arrow import filters, frames
 from omicwb.lake.engine.connections import identifier
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore import islands
+from omicwb.polystore.execution import hints
+from omicwb.polystore.execution.migrator import Move
 from omicwb.polystore.islands import Context, Rows
-from omicwb.polystore.migrator import Move
 from omicwb.polystore.tree import Cast, Held, Scope, Stored, Text
 
 
@@ -29,19 +30,24 @@ class Step(NamedTuple):
 
 
 def steps(context: Context) -> list[Step]:
+    """List the steps that a run has finished so far."""
     found: list[Step] = context.shared.setdefault(Step, [])
     return found
 
 
 def engine_of(scope: Scope) -> str:
+    """Name the engine that runs a scope."""
     return scope.engine or islands.ISLANDS[scope.island]
 
 
 def _stored(name: str, context: Context, target: str | None) -> tuple[str, Any]:
-    if isinstance(given := context.given.get(name), LakeTable):
-        context.used += (tables := [given])
+    """Open an object by its name, in `target` if that can take it, or else in its own engine."""
+    given = context.given.get(name)
+    if isinstance(given, LakeTable):
+        tables = [given]
+        context.used += tables
     elif name in context.given:
-        return own(given)
+        return _callers_value(given)
     elif not (tables := context.use(name)):
         raise context.lake.missing(name, taxon=context.taxon)
     if len(tables) > 1 and islands.home(tables[0]) == "duckdb":  # one for each species
@@ -53,19 +59,22 @@ def _stored(name: str, context: Context, target: str | None) -> tuple[str, Any]:
     return home, islands.engine(home).open(stored, context)
 
 
-def own(data: Any) -> tuple[str, Any]:
-    """The engine whose value a caller's DataFrame or xarray object is, and that value."""
+def _callers_value(data: Any) -> tuple[str, Any]:
+    """Find the engine that takes a caller's DataFrame or xarray object, and its value there."""
     if not frames.is_from(data, "xarray"):
         return "duckdb", frames.in_memory(data)
-    return "array", data if hasattr(data, "data_vars") else data.to_dataset(
-        name=data.name or "value"
-    )
+    if not hasattr(data, "data_vars"):
+        data = data.to_dataset(name=data.name or "value")
+    return "array", data
 
 
 def evaluate(
     source: Scope | Stored | Held, context: Context, target: str | None = None
 ) -> tuple[str, Any]:
-    """The engine that has `source`, which is `target` if that can open it, and its value there."""
+    """Evaluate `source`, and give the engine that has it, with its value there.
+
+    That engine is `target`, if that can open it.
+    """
     if isinstance(source, Held):
         return source.engine, source.value
     if isinstance(source, Stored):
@@ -86,7 +95,7 @@ def evaluate(
 
 
 def move(cast: Cast, target: str, context: Context) -> Any:
-    """A cast's rows as a value of the `target` engine, which lasts as long as the context."""
+    """Make a cast's rows a value of the `target` engine, which lasts as long as the context."""
     started, is_whole = time.perf_counter(), cast.schema is None
     source, value = evaluate(cast.source, context, target if is_whole else None)
     if source == target and is_whole and _stays(cast, target, value):
@@ -100,14 +109,15 @@ def move(cast: Cast, target: str, context: Context) -> Any:
 
 @contextlib.contextmanager
 def _leaving(cast: Cast, engine: str, value: Any, context: Context) -> Iterator[Move]:
-    """The planner's hints go to the reader if they can be checked first, and else follow it."""
+    """Read a cast's rows.
+
+    Hints go to the reader if they can be checked first, or else follow it.
+    """
     read = islands.engine(engine).read
     if cast.columns is None and not cast.where:
         with read(value, context) as rows:
             yield Move(rows)
         return
-    from omicwb.polystore.planning import hints
-
     known = getattr(value, "schema", None)
     asked = hints.fitted(cast, known) if isinstance(known, pa.Schema) else (None, [])
     with read(value, context, *asked) as (schema, batches):
@@ -116,7 +126,7 @@ def _leaving(cast: Cast, engine: str, value: Any, context: Context) -> Iterator[
 
 
 def _stays(cast: Cast, engine: str, value: Any) -> bool:
-    """Whether an engine can use its own value as it is. A query's rows are fixed by moving them."""
+    """Tell whether an engine can use its own value as it is. Moving fixes a query's rows."""
     if engine == "duckdb":
         return isinstance(cast.source, Held) and hasattr(value, "to_batches")
     return engine == "array" or isinstance(cast.source, Stored | Held)
@@ -136,6 +146,7 @@ def hold(cast: Cast, context: Context) -> Held:
 
 @contextlib.contextmanager
 def reading(scope: Scope | Stored, context: Context) -> Iterator[Rows]:
+    """Run the outermost scope, and give its rows."""
     started = time.perf_counter()
     name, value = evaluate(scope, context)
 

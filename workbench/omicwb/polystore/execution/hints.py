@@ -8,16 +8,20 @@ import datetime
 from collections.abc import Collection, Iterable
 from decimal import Decimal
 from difflib import get_close_matches
+from typing import Any
 
 import pyarrow as pa
 
-from omicwb.polystore.planning import constants
-from omicwb.polystore.planning.constants import UnsureError
+from omicwb.polystore.execution import constants
+from omicwb.polystore.execution.constants import UnsureError
 from omicwb.polystore.tree import Cast, Condition
+
+ALIKE = 0.75  # how like a column's name a word must be, for an error to offer that column
+TIME_SLACK = datetime.timedelta(seconds=1)  # an engine may round a time before it compares
 
 
 def fitted(cast: Cast, schema: pa.Schema) -> tuple[list[str] | None, list[Condition]]:
-    """The columns to move, or None for all, and the conditions that are safe on `schema`."""
+    """Choose the columns to move, or None for all, and the conditions that are safe on `schema`."""
     fields = {field.name.lower(): field for field in schema}
     if len(fields) < len(schema):
         return None, []
@@ -28,33 +32,43 @@ def fitted(cast: Cast, schema: pa.Schema) -> tuple[list[str] | None, list[Condit
                 where += _typed(condition._replace(column=field.name), field.type)
     if cast.columns is None or not {*cast.expected} <= {*fields}:
         return None, where
-    wanted = meant(cast.columns, fields) | {x.column.lower() for x in where}
-    return [x.name for word, x in fields.items() if word in wanted] or schema.names[:1], where
+    wanted = meant(cast.columns, fields) | {condition.column.lower() for condition in where}
+    columns = [field.name for word, field in fields.items() if word in wanted]
+    return columns or schema.names[:1], where
 
 
 def meant(words: Iterable[str], columns: Collection[str]) -> set[str]:
-    """The columns among `words`, and those that an error would offer for a misspelled word."""
-    return {
-        found
-        for word in map(str.lower, words)
-        for found in ([word] if word in columns else get_close_matches(word, columns, 1, 0.75))
-    }
+    """Find the columns among `words`, and those that an error would offer for a misspelled word."""
+    found = set()
+    for word in map(str.lower, words):
+        found.update([word] if word in columns else get_close_matches(word, columns, 1, ALIKE))
+    return found
+
+
+def _fits_integer(value: Any, kind: pa.DataType) -> bool:
+    if isinstance(value, Decimal):
+        return False
+    if pa.types.is_signed_integer(kind):
+        limit = 1 << (kind.bit_width - 1)
+        return bool(-limit <= value < limit)
+    return bool(0 <= value < 1 << kind.bit_width)
 
 
 def _typed(condition: Condition, kind: pa.DataType) -> list[Condition]:
-    column, op, value = condition
+    """Restate a condition in a column's type, so that it keeps at least the same rows."""
+    column, op = condition.column, condition.op
     kind = pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
-    values = [constants.fit(x, kind) for x in (value if op == "in" else [value])]
+    values = [constants.fit(value, kind) for value in condition.values]
     if pa.types.is_timestamp(kind):
-        # An engine may round a time to its own unit before it compares.
-        slack = datetime.timedelta(seconds=1)
-        low = [Condition(column, ">=", min(values) - slack)] * ("<" not in op)
-        return low + [Condition(column, "<=", max(values) + slack)] * (">" not in op)
+        bounds = []
+        if "<" not in op:
+            bounds.append(Condition(column, ">=", min(values) - TIME_SLACK))
+        if ">" not in op:
+            bounds.append(Condition(column, "<=", max(values) + TIME_SLACK))
+        return bounds
     if pa.types.is_integer(kind):
-        signed = pa.types.is_signed_integer(kind)
-        top = 1 << kind.bit_width - signed
-        if any(isinstance(x, Decimal) or not -top * signed <= x < top for x in values):
+        if not all(_fits_integer(value, kind) for value in values):
             raise UnsureError
     elif kind not in (pa.float64(), pa.string(), pa.date32()):
         raise UnsureError  # engines differ on whether a constant is first rounded to a float32
-    return [Condition(column, op, tuple(values) if op == "in" else values[0])]
+    return [Condition.of(column, op, values)]

@@ -20,20 +20,21 @@ class Move:
     def __init__(self, rows: Rows, columns: Sequence[str] | None = None) -> None:
         given, self._batches = rows
         self._columns = columns
-        self.schema = frames.stored_schema(
-            pa.schema(map(given.field, columns)) if columns else given
-        )
+        moved = pa.schema(map(given.field, columns)) if columns else given
+        self.schema = frames.stored_schema(moved)
         self.rows = self.bytes = 0
 
     def _counted(self) -> Iterator[pa.RecordBatch]:
         for batch in filter(len, self._batches):
-            batch = frames.conform(
-                batch.select(self._columns) if self._columns else batch, self.schema
-            )
-            self.rows, self.bytes = self.rows + len(batch), self.bytes + batch.nbytes
+            if self._columns:
+                batch = batch.select(self._columns)
+            batch = frames.conform(batch, self.schema)
+            self.rows += len(batch)
+            self.bytes += batch.nbytes
             yield batch
 
     def into(self, take: Callable[[pa.RecordBatchReader], T]) -> T:
+        """Hand the rows to a writer, and raise any failure of theirs that it swallowed."""
         stream = frames.Stream(self.schema, self._counted)
         with stream.blamed():
             taken = take(stream.reader())
@@ -42,7 +43,7 @@ class Move:
         return taken
 
     def write(self, target: str, schema: Text | None, context: Context) -> Any:
-        """A temporary value of the `target` engine."""
+        """Make a temporary value of the `target` engine."""
         writer = _function(target, "write")
         value, held = self.into(lambda rows: writer(rows, schema, context))
         for _ in self._counted():  # what the writer did not take
@@ -53,7 +54,7 @@ class Move:
     def save(
         self, target: str, schema: Text | None, context: Context, name: str, **options: Any
     ) -> Any:
-        """A lake object. Its writer counts the rows before it commits them."""
+        """Make a lake object. Its writer counts the rows before it commits them."""
         saver = _function(target, "save")
         return self.into(lambda rows: saver(rows, schema, context, name, **options))
 

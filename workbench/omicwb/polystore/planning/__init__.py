@@ -1,1 +1,4 @@
-"""What the planner is made of: pushdown, candidates, signatures, training and the monitor."""
+"""Choose how a query runs, and measure the choices.
+
+`planner` makes a plan, `explanation` puts it into words, and `monitor` keeps its times.
+"""

@@ -1,4 +1,4 @@
-"""One SELECT of DuckDB's parse: which filters may meet which of its tables before the joins."""
+"""Read one SELECT of DuckDB's parse, to find which filters may meet a table before the joins."""
 
 import functools
 import json
@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from omicwb.errors import UsageError
-from omicwb.lake.catalog import names
 from omicwb.lake.engine import connections, syntax
 from omicwb.lake.engine.syntax import Node
-from omicwb.polystore.planning.constants import UnsureError
+from omicwb.lake.store import names
+from omicwb.polystore.execution.constants import UnsureError
 from omicwb.polystore.relational import SETUP
 
+_EXTRA_CLAUSES = "sample", "column_name_alias", "at_clause"
+# By kind of join: the sides whose rows must match, and those that may be padded with NULLs.
 _MATCHED = {"INNER": ("left", "right"), "LEFT": ("right",), "RIGHT": ("left",), "FULL": ()}
 _PADDED = {"INNER": (), "LEFT": ("right",), "RIGHT": ("left",), "FULL": ("left", "right")}
 _SCALARS = {
@@ -28,12 +30,13 @@ _CLASSES = {
 
 @functools.lru_cache(32)
 def parse(query: str) -> Node | None:
-    """The tree is shared, so it is never changed."""
+    """Parse SQL with DuckDB. The tree is shared, so it must never be changed."""
     with connections.borrow(setup=SETUP) as connection:
         return syntax.parse(connection, query)
 
 
 def unparse(select: Node) -> str:
+    """Write a SELECT's tree as SQL."""
     document = json.dumps({"error": False, "statements": [{"node": select}]})
     with connections.borrow(setup=SETUP) as connection:
         text = connection.sql(f"SELECT json_deserialize_sql({connections.literal(document)})")
@@ -41,40 +44,52 @@ def unparse(select: Node) -> str:
 
 
 def survives(tree: Node) -> bool:
-    """Whether DuckDB reads its own text of a tree as that tree, so that it can be rewritten."""
+    """Tell whether DuckDB reads its own text of a tree as that tree, so that it can be rewritten."""
     again = parse(unparse(tree))
-    return bool(again) and _bare(again) == _bare(tree)
+    return bool(again) and _outline(again) == _outline(tree)
 
 
-def _bare(tree: Node | None) -> list[Node]:
-    return [
-        {x: y for x, y in node.items() if "location" not in x and not isinstance(y, dict)}
-        | {x: len(y) for x, y in node.items() if isinstance(y, list) and y and type(y[0]) is dict}
-        for node in syntax.walk(tree)
-    ]
+def _outline(tree: Node | None) -> list[Node]:
+    """List each node's own values and its numbers of children, without places in the text."""
+    outlines = []
+    for node in syntax.walk(tree):
+        outline: Node = {}
+        for key, value in node.items():
+            if isinstance(value, list) and value and isinstance(value[0], dict):
+                outline[key] = len(value)
+            elif "location" not in key and not isinstance(value, dict):
+                outline[key] = value
+        outlines.append(outline)
+    return outlines
 
 
 def select(items: list[Node], source: Node | None = None, tests: list[Node] | None = None) -> Node:
-    node = {"type": "SELECT_NODE", "cte_map": {}, "aggregate_handling": "STANDARD_HANDLING"}
-    more: Node = {"select_list": items, "from_table": source or {"type": "EMPTY"}}
-    return node | more | ({"where_clause": conjunction(tests)} if tests else {})
+    """Make the node of a SELECT."""
+    node: Node = {"type": "SELECT_NODE", "cte_map": {}, "aggregate_handling": "STANDARD_HANDLING"}
+    node |= {"select_list": items, "from_table": source or {"type": "EMPTY"}}
+    if tests:
+        node["where_clause"] = conjunction(tests)
+    return node
 
 
 def conjunction(tests: list[Node]) -> Node:
+    """Join one or more tests by AND."""
     joined = {"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "children": tests}
     return joined if len(tests) > 1 else tests[0]
 
 
 def reference(*words: str) -> Node:
+    """Make the node of a column's name."""
     return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": list(words)}
 
 
 def name_of(table: Node) -> str:
-    """The cast or lake object that a FROM names, or nothing."""
+    """Give the cast or lake object that a FROM names, or an empty text."""
     return ".".join(table["qualified_name"]["path"]).lower() if "table_name" in table else ""
 
 
 def is_lake_name(name: str) -> bool:
+    """Tell whether a lake object could have this name."""
     try:
         return bool(names.split(name))
     except UsageError:
@@ -82,21 +97,24 @@ def is_lake_name(name: str) -> bool:
 
 
 def quoted(name: str) -> str:
+    """Quote each word of a dotted name for SQL."""
     return ".".join(map(connections.identifier, name.split(".")))
 
 
 def alias_of(table: Node) -> str:
+    """Give the word by which a query refers to a table."""
     return str(table.get("alias") or table["table_name"])
 
 
 def conjuncts(test: Node | None) -> list[Node]:
+    """Split a test into those that it joins by AND."""
     if test and test["type"] == "CONJUNCTION_AND":
-        return [y for x in test["children"] for y in conjuncts(x)]
+        return [part for child in test["children"] for part in conjuncts(child)]
     return [test] if test else []
 
 
 def is_scalar(node: Node) -> bool:
-    """Whether a node is known to give one value for one row, and the same each time."""
+    """Tell whether a node is known to give one value for one row, and the same each time."""
     if node.get("class") != "FUNCTION":
         return node.get("class", "CONSTANT") in _CLASSES
     plain = node["function_name"].lower() in _SCALARS and len(node["qualified_name"]["path"]) == 1
@@ -104,50 +122,60 @@ def is_scalar(node: Node) -> bool:
 
 
 class Filter(NamedTuple):
+    """A test that a table's rows must pass."""
+
     test: Node
     strict: bool
     """An outer join lies between, so the test may go first only if a row of NULLs fails it."""
 
 
+def _using(join: Node) -> list[str]:
+    return [word.lower() for word in join.get("using_columns", ())]
+
+
+def _is_plain_join(join: Node) -> bool:
+    is_usual = join["ref_type"] in ("REGULAR", "CROSS") and join["join_type"] in _MATCHED
+    return is_usual and "alias" not in join
+
+
 class Block:
+    """One SELECT, with what is known of the tables that it reads."""
+
     def __init__(self, node: Node) -> None:
         self.node, self._scope = node, syntax.Scope.of(node)
         self.sources, self.joins = self._scope.sources[::-1], self._scope.joins
-        self.merged = {x.lower() for join in self.joins for x in join.get("using_columns", ())}
-        self.is_plain = all(
-            "sample" not in x and "column_name_alias" not in x and "at_clause" not in x
-            for x in (node, *self.sources, *self.joins)
-        ) and all(
-            x["ref_type"] in ("REGULAR", "CROSS")
-            and x["join_type"] in _MATCHED
-            and "alias" not in x
-            for x in self.joins
-        )
+        self.merged = {word for join in self.joins for word in _using(join)}
+        """The columns that USING makes one."""
+        parts = node, *self.sources, *self.joins
+        has_extras = any(clause in part for part in parts for clause in _EXTRA_CLAUSES)
+        self.is_plain = not has_extras and all(map(_is_plain_join, self.joins))
+        """Whether its tables are joined in the ordinary ways, under their columns' own names."""
         self.columns: dict[int, Mapping[str, Any]] = {}
         """For each source that is known, by its `id`: its columns, by their names in lower case."""
 
     @property
     def is_closed(self) -> bool:
+        """Whether the columns of all its sources are known."""
         return len(self.columns) == len(self.sources)
 
     def word(self, column: Node, source: Node) -> str | None:
-        """The column of `source` that a reference means, if `source` turns out to have it."""
+        """Name the column of `source` that a reference means, if `source` turns out to have it."""
         words = column["column_names"]
         merged = len(words) == 1 and words[0].lower() in self.merged
         return None if merged else self._scope.column(column, source)
 
     def owners(self, column: Node) -> list[Node]:
-        """The known sources that have the column; several only if USING makes theirs one."""
+        """Find the known sources that have a column: several only if USING makes theirs one."""
         word = column["column_names"][-1].lower()
         found = [
-            x
-            for x in self.sources
-            if word in self.columns.get(id(x), ()) and self._scope.column(column, x)
+            source
+            for source in self.sources
+            if word in self.columns.get(id(source), ()) and self._scope.column(column, source)
         ]
         if found and not self.word(column, found[0]):
-            kinds = {self.columns[id(x)][word].type for x in found}
-            sides = {x["join_type"] for x in self.joins} <= {"INNER", "LEFT"}
-            using = [x for x in self.joins if word in map(str.lower, x.get("using_columns", ()))]
+            kinds = {self.columns[id(source)][word].type for source in found}
+            sides = {join["join_type"] for join in self.joins} <= {"INNER", "LEFT"}
+            using = [join for join in self.joins if word in _using(join)]
             if self.is_closed and sides and len(kinds) == 1 and len(found) == len(using) + 1:
                 return found
             raise UnsureError
@@ -156,24 +184,28 @@ class Block:
         return found
 
     def conditions(self, join: Node) -> list[Node]:
-        """The tests of an ON, or those that a USING stands for."""
+        """List the tests of an ON, or those that a USING stands for."""
         tests = conjuncts(join.get("condition"))
         for word in join.get("using_columns", ()):
-            sides = [syntax.Scope.of({"from_table": join[x]}).sources for x in ("left", "right")]
-            if not all(id(x) in self.columns for side in sides for x in side):
-                raise UnsureError
-            sides = [[x for x in side if word.lower() in self.columns[id(x)]] for side in sides]
-            if any(len(side) != 1 for side in sides):
-                raise UnsureError
-            left, right = (reference(alias_of(side[0]), word) for side in sides)
+            left, right = (self._column_in(join[side], word) for side in ("left", "right"))
             tests.append(
                 {"class": "COMPARISON", "type": "COMPARE_EQUAL", "left": left, "right": right}
             )
         return tests
 
+    def _column_in(self, side: Node, word: str) -> Node:
+        """Refer to the one column of this name on one side of a join."""
+        sources = syntax.Scope.of({"from_table": side}).sources
+        if not all(id(source) in self.columns for source in sources):
+            raise UnsureError
+        owners = [source for source in sources if word.lower() in self.columns[id(source)]]
+        if len(owners) != 1:
+            raise UnsureError
+        return reference(alias_of(owners[0]), word)
+
     def filters(self, source: Node) -> list[Filter]:
-        """The tests that a row of `source` must pass to show in the result."""
-        where = [Filter(x, False) for x in conjuncts(self.node.get("where_clause"))]
+        """List the tests that a row of `source` must pass to show in the result."""
+        where = [Filter(test, False) for test in conjuncts(self.node.get("where_clause"))]
         stack = [(self.node.get("from_table", {}), where)] if self.is_plain else []
         while stack:
             node, above = stack.pop()
@@ -181,18 +213,23 @@ class Block:
                 return above
             if node.get("type") == "JOIN":
                 try:
-                    own = [Filter(x, False) for x in self.conditions(node)]
+                    own = [Filter(test, False) for test in self.conditions(node)]
                 except UnsureError:
                     own = []
                 for side in "left", "right":
                     padded = side in _PADDED[node["join_type"]]
-                    kept = [Filter(x, strict or padded) for x, strict in above]
-                    stack.append((node[side], kept + own * (side in _MATCHED[node["join_type"]])))
+                    kept = [Filter(test, strict or padded) for test, strict in above]
+                    if side in _MATCHED[node["join_type"]]:
+                        kept += own
+                    stack.append((node[side], kept))
         return []
 
     def modifier(self, kind: str) -> Node | None:
-        found = (x for x in self.node.get("modifiers", ()) if x["type"] == f"{kind}_MODIFIER")
-        return next(found, None)
+        """Find its ORDER, LIMIT or DISTINCT."""
+        for modifier in self.node.get("modifiers", ()):
+            if modifier["type"] == f"{kind}_MODIFIER":
+                return dict(modifier)
+        return None
 
     @property
     def is_row_wise(self) -> bool:
@@ -202,26 +239,33 @@ class Block:
             not clauses
             and self.node["aggregate_handling"] == "STANDARD_HANDLING"
             and not self.modifier("DISTINCT")
-            and all(is_star(x) or all(map(is_scalar, syntax.walk(x))) for x in self.items)
+            and all(is_star(item) or all(map(is_scalar, syntax.walk(item))) for item in self.items)
             and all(map(is_scalar, syntax.walk(self.node.get("modifiers", []))))
         )
 
     @property
+    def aliases(self) -> dict[str, Node]:
+        """The items that have an alias, by that alias in lower case."""
+        return {item["alias"].lower(): item for item in self.items if "alias" in item}
+
+    @property
     def items(self) -> list[Node]:
+        """The expressions of its select list."""
         return list(self.node["select_list"])
 
 
 def is_star(node: Node) -> bool:
-    """A `*` or `table.*` with no EXCLUDE, REPLACE, RENAME or COLUMNS."""
+    """Tell whether an item is `*` or `table.*`, with no EXCLUDE, REPLACE, RENAME or COLUMNS."""
     plain = {"class", "type", "columns", "relation_name", "query_location", "query_location_length"}
     return node["class"] == "STAR" and not node["columns"] and {*node} <= plain
 
 
 def output_name(item: Node) -> str | None:
-    """None for an expression that DuckDB names after its text."""
+    """Give an item's name in the result, or None if DuckDB names it after its text."""
     name: str | None = item.get("alias") or item.get("column_names", [None])[-1]
     return name
 
 
 def blocks(tree: Node) -> Iterator[Block]:
+    """Find every SELECT in a tree."""
     return map(Block, syntax.of_type(tree, "SELECT_NODE"))

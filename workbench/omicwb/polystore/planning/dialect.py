@@ -1,4 +1,4 @@
-"""DuckDB's expressions in PostgreSQL's SQL, for those that mean exactly the same in both.
+"""Translate DuckDB's expressions to PostgreSQL's SQL, where they mean exactly the same in both.
 
 Whatever is not listed here raises `UnsureError`, and is left to DuckDB. Both order NaN above all
 numbers, and treat NULL alike. They differ in collation, division, overflow and the time zone.
@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from omicwb.lake.engine.syntax import Node
-from omicwb.polystore.planning import constants
-from omicwb.polystore.planning.constants import UnsureError
+from omicwb.polystore.execution import constants
+from omicwb.polystore.execution.constants import UnsureError
 
 COMPARISONS = {
     "COMPARE_EQUAL": "=",
@@ -39,25 +39,27 @@ class Value(NamedTuple):
 
     @property
     def ordered(self) -> str:
-        """As it sorts and groups in DuckDB: text by its bytes."""
+        """The SQL that sorts and groups it as DuckDB does: text by its bytes."""
         if self.type is None:
             raise UnsureError
         return f'{self.sql} COLLATE "C"' if self.type == pa.string() else self.sql
 
 
 def arguments(call: Node) -> list[Node]:
+    """List the arguments of a plain call, which has no named ones."""
     given = call.get("arguments", ())
-    if len(call["qualified_name"]["path"]) > 1 or any(len(x) > 1 for x in given):
+    if len(call["qualified_name"]["path"]) > 1 or any(len(argument) > 1 for argument in given):
         raise UnsureError
-    return [x["expression"] for x in given]
+    return [argument["expression"] for argument in given]
 
 
 def _text(text: str) -> str:
-    """Means the same whatever the server's `standard_conforming_strings`."""
+    """Quote a text so that it means the same whatever `standard_conforming_strings` is."""
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def literal(node: Node, beside: Value) -> str:
+    """Write a constant as what the value `beside` it is compared with."""
     if beside.type is None or beside.respelled:
         raise UnsureError
     value = constants.fit(constants.of(node), beside.type)
@@ -73,6 +75,7 @@ def literal(node: Node, beside: Value) -> str:
 
 
 def compared(left: Value, op: str, right: Value) -> str:
+    """Write a comparison of two values."""
     if left.type is None or right.type is None:
         raise UnsureError
     whole = pa.types.is_integer(left.type) and pa.types.is_integer(right.type)
@@ -93,7 +96,7 @@ def _is_constant(node: Node) -> bool:
 
 
 class Dialect:
-    """`column` gives the value of a reference, or raises `UnsureError`.
+    """A translator, whose `column` gives the value of a reference or raises `UnsureError`.
 
     With `strict`, only tests that a row of NULLs fails are taken, as an outer join needs.
     """
@@ -102,15 +105,17 @@ class Dialect:
         self._column, self._strict = column, strict
 
     def value(self, node: Node, depth: int = 0) -> Value:
+        """Translate a column, or arithmetic on whole numbers."""
         if node["class"] == "COLUMN_REF":
             return self._column(node)
         op = node.get("function_name")
         if op not in ("+", "-", "*", "/", "//", "%") or node["class"] != "FUNCTION":
             raise UnsureError
-        if len(sides := arguments(node)) != 2 or depth > MOST_DEPTH:
+        sides = arguments(node)
+        if len(sides) != 2 or depth > MOST_DEPTH:
             raise UnsureError
         # Only whole numbers: PostgreSQL fails where a float overflows or underflows.
-        left, right = (self._whole(x, depth + 1) for x in sides)
+        left, right = (self._whole(side, depth + 1) for side in sides)
         if all(map(_is_constant, sides)):
             raise UnsureError
         if op in ("+", "-", "*"):
@@ -141,21 +146,23 @@ class Dialect:
     def _alike(self, subject: Node, others: list[Node]) -> tuple[Value, list[str]]:
         constants.require_alike(others)
         value = self.value(subject)
-        return value, [literal(x, value) for x in others]
+        return value, [literal(other, value) for other in others]
 
     def test(self, node: Node, depth: int = 0) -> str:
+        """Translate a condition."""
         kind, parts = node["type"], node.get("children", [])
+        negation = "NOT " if "NOT" in kind else ""
         if depth > MOST_DEPTH:
             raise UnsureError
         if kind in ("CONJUNCTION_AND", "CONJUNCTION_OR"):
             word = kind.partition("_")[2]
-            return "(" + f" {word} ".join(self.test(x, depth + 1) for x in parts) + ")"
+            return "(" + f" {word} ".join(self.test(part, depth + 1) for part in parts) + ")"
         if kind == "OPERATOR_NOT":
             return f"(NOT {self.test(parts[0], depth + 1)})"
         if kind in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
             if self._strict and (depth or "NOT" not in kind):
                 raise UnsureError
-            return f"({self.value(parts[0]).ordered} IS {'NOT ' * ('NOT' in kind)}NULL)"
+            return f"({self.value(parts[0]).ordered} IS {negation}NULL)"
         if kind in COMPARISONS and node["class"] == "COMPARISON":
             return f"({self._compare(node['left'], COMPARISONS[kind], node['right'])})"
         if kind == "COMPARE_BETWEEN":
@@ -164,7 +171,7 @@ class Dialect:
         if kind in ("COMPARE_IN", "COMPARE_NOT_IN") and parts:
             value, listed = self._alike(parts[0], parts[1:])
             subject = value.sql if value.bytewise else value.ordered
-            return f"({subject} {'NOT ' * ('NOT' in kind)}IN ({', '.join(listed)}))"
+            return f"({subject} {negation}IN ({', '.join(listed)}))"
         if kind == "FUNCTION" and node["function_name"] in ("~~", "!~~"):
             text, pattern = arguments(node)
             if (value := self.value(text)).type != pa.string() or not value.bytewise:

@@ -1,21 +1,22 @@
-"""A plan in words."""
+"""Put a plan into words."""
 
+import contextlib
 import html
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
-from omicwb.errors import redact
-from omicwb.polystore import executor, islands
+from omicwb.errors import StorageError, redact
+from omicwb.polystore import islands
+from omicwb.polystore.execution import executor
 from omicwb.polystore.islands import Context
-from omicwb.polystore.planning.monitor import Migration, Run
+from omicwb.polystore.planning import monitor
+from omicwb.polystore.planning.monitor import Migration, Run, Timing
+from omicwb.polystore.planning.planner import Choice, Plan
 from omicwb.polystore.tree import Cast, Condition, Held, Scope, Stored
-
-if TYPE_CHECKING:
-    from omicwb.polystore.planner import Choice, Plan
 
 LONGEST_TEXT = 1500
 _MEANINGS = {
@@ -28,14 +29,14 @@ _MEANINGS = {
 }
 
 
-def check(query: Scope, context: Context) -> None:
+def _check(query: Scope, context: Context) -> None:
     """Raise what a run would of the syntax and the objects, as an explanation runs nothing."""
     for scope in query.walk():
         name, text = executor.engine_of(scope), scope.text
         if name == "duckdb":
             islands.engine(name).run(scope, lambda name, at=0: pa.table({}), context)
         elif name not in ("postgres", "catalog"):
-            known = {*context.given, *(x.name.lower() for x in scope.casts)}
+            known = {*context.given, *(cast.name.lower() for cast in scope.casts)}
             for named in map(str.lower, islands.engine(name).names(text)):
                 with text.blamed(at=max(text.value.lower().find(named), 0)):
                     if named not in known and not context.stored(named):
@@ -44,7 +45,7 @@ def check(query: Scope, context: Context) -> None:
 
 def _short(text: str) -> str:
     text = " ".join(redact(text[: 10 * LONGEST_TEXT]).split())
-    return text[:LONGEST_TEXT] + " ..." * (len(text) > LONGEST_TEXT)
+    return f"{text[:LONGEST_TEXT]} ..." if len(text) > LONGEST_TEXT else text
 
 
 def _seconds(seconds: float) -> str:
@@ -88,33 +89,39 @@ def _cast(cast: Cast, indent: str) -> Iterator[str]:
 
 
 def _migrations(casts: Sequence[Migration], indent: str) -> Iterator[str]:
-    for x in casts:
-        size = f"{x.rows:,} rows, {x.bytes:,} bytes"
-        yield f"{indent}cast {x.name}, {x.source} to {x.target}: {size}, {_seconds(x.seconds)}"
+    for cast in casts:
+        route = f"{cast.source} to {cast.target}"
+        size = f"{cast.rows:,} rows, {cast.bytes:,} bytes"
+        yield f"{indent}cast {cast.name}, {route}: {size}, {_seconds(cast.seconds)}"
 
 
-def _choice(choice: "Choice") -> Iterator[str]:
+def _outcome(timing: Timing | None) -> str:
+    if timing is None:
+        return "not timed"
+    if timing.seconds is None:
+        return "failed"
+    return _seconds(timing.seconds) if timing.agrees else "other rows"
+
+
+def _choice(choice: Choice) -> Iterator[str]:
     signature = choice.signature
     sizes = "".join(f", {size:,} {role}" for role, size in signature.sizes.items())
     yield f"\nChoice for {textwrap.shorten(signature.query, 200, placeholder=' ...')}"
     yield f"  Signature: {signature.key}{sizes}"
     yield f"  Reason: {choice.reason}"
-    timings = {x.plan: x for x in choice.run.timings} if choice.run else {}
+    timings = {timing.plan: timing for timing in choice.run.timings} if choice.run else {}
     for name in signature.plans:
-        timing, time = timings.get(name), "not timed"
-        if timing:
-            time = "failed" if timing.seconds is None else _seconds(timing.seconds)
-            time = "other rows" if timing.seconds is not None and not timing.agrees else time
+        timing = timings.get(name)
         mark = "*" if name == choice.name else " "
-        yield f"  {mark} {name:<9}{time:>11}  {_MEANINGS.get(name, '')}".rstrip()
+        yield f"  {mark} {name:<9}{_outcome(timing):>11}  {_MEANINGS.get(name, '')}".rstrip()
         yield from _migrations(timing.casts if timing else (), " " * 6)
 
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """Print it. `plan.choices` has the same facts as values."""
+    """A plan in words, to be printed. `plan.choices` has the same facts as values."""
 
-    plan: "Plan"
+    plan: Plan
     last: Run | None
 
     def _lines(self) -> Iterator[str]:
@@ -132,3 +139,21 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def _newest(runs: Sequence[Run], plan: Plan) -> Run | None:
+    same = [run for run in runs if run.signature.key == plan.signature.key]
+    return same[-1] if same else None
+
+
+def explain(scope: Scope, context: Context, train: bool = False) -> Explanation:
+    """Plan a query without running it, and gather the times that the lake has for it."""
+    _check(scope, context)
+    plan = Plan(scope, context, train)
+    outermost = plan.choices[-1]
+    if outermost.run is None and len(outermost.signature.plans) == 1:
+        plan.choices[-1] = replace(outermost, run=_newest(plan.trained, plan))
+    last = None
+    with contextlib.suppress(StorageError):
+        last = _newest(monitor.runs(context.lake, "production"), plan)
+    return Explanation(plan, last)

@@ -5,10 +5,9 @@ import functools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from omicwb.errors import StorageError
-from omicwb.polystore.executor import Step
+from omicwb.polystore.execution.executor import Step
 from omicwb.polystore.islands import Context
 from omicwb.polystore.planning import candidates, monitor, signatures, training
 from omicwb.polystore.planning.candidates import Candidates
@@ -16,12 +15,7 @@ from omicwb.polystore.planning.monitor import Run, Timing
 from omicwb.polystore.planning.signatures import Signature
 from omicwb.polystore.tree import Cast, Scope
 
-if TYPE_CHECKING:
-    from omicwb.polystore.planning.explanation import Explanation
-
 log = logging.getLogger("omicwb")
-
-TABLES = {"timings": monitor.timings, "migrations": monitor.migrations}
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,7 @@ class Choice:
 
 
 class Plan:
-    """`scope` is the tree to run, and `choices` say how it came about, innermost first."""
+    """How a query is to run. `scope` is the tree, and `choices` explain it, innermost first."""
 
     def __init__(self, written: Scope, context: Context, train: bool = False) -> None:
         self._written, self._context, self._train = written, context, train
@@ -45,31 +39,34 @@ class Plan:
 
     @property
     def name(self) -> str:
-        names = [x.name for x in self.choices if len(x.signature.plans) > 1]
+        """The names of the plans that were chosen among others."""
+        names = [choice.name for choice in self.choices if len(choice.signature.plans) > 1]
         return ", ".join(names) or self.choices[-1].name
 
     @property
     def signature(self) -> Signature:
+        """The signature of the outermost scope."""
         return self.choices[-1].signature
 
     def _planned(self, written: Scope, outer: Cast | None) -> Scope:
         tree = candidates.tree_of(written)
         scope = candidates.narrowed(written, tree, self._context)
-        casts = (
-            replace(x, source=self._planned(x.source, x)) if isinstance(x.source, Scope) else x
-            for x in scope.casts
-        )
+        casts = list(scope.casts)
+        for at, cast in enumerate(casts):
+            if isinstance(cast.source, Scope):
+                casts[at] = replace(cast, source=self._planned(cast.source, cast))
         found = candidates.of(replace(scope, casts=tuple(casts)), tree, outer, self._context)
         if outer and len(found.plans) == 1:
             return found.plans[found.default]
         shape = signatures.shape(written)
         signature = Signature(shape, signatures.objects(shape), list(found.plans), found.sizes)
-        self.choices.append(choice := self._chosen(found, signature))
+        choice = self._chosen(found, signature)
+        self.choices.append(choice)
         return found.plans[choice.name]
 
     @functools.cached_property
     def trained(self) -> list[Run]:
-        """A query must run even if the monitor cannot be read."""
+        """The trainings that the lake has. A query must run even if they cannot be read."""
         try:
             return monitor.runs(self._context.lake, "training")
         except StorageError as error:
@@ -105,20 +102,3 @@ class Plan:
             with contextlib.suppress(StorageError):
                 run = Run(self.signature, [Timing(self.name, seconds, True, casts)])
                 monitor.record(self._context.lake, "production", run)
-
-
-plan = Plan
-
-
-def explain(scope: Scope, context: Context, train: bool = False) -> "Explanation":
-    from omicwb.polystore.planning.explanation import Explanation, check
-
-    check(scope, context)
-    planned, earlier = Plan(scope, context, train), []
-    if (top := planned.choices[-1]).run is None and len(top.signature.plans) == 1:
-        same = [x for x in planned.trained if x.signature.key == top.signature.key]
-        planned.choices[-1] = replace(top, run=same[-1] if same else None)
-    with contextlib.suppress(StorageError):
-        earlier = monitor.runs(context.lake, "production")
-    same = [x for x in earlier if x.signature.key == planned.signature.key]
-    return Explanation(planned, same[-1] if same else None)

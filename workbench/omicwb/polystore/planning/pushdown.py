@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,19 +12,21 @@ from omicwb.lake.arrow import frames
 from omicwb.lake.engine import syntax
 from omicwb.lake.engine.syntax import Node
 from omicwb.lake.stored import LakeTable
-from omicwb.polystore import islands
+from omicwb.polystore import islands, types
+from omicwb.polystore.execution import constants
+from omicwb.polystore.execution.constants import UnsureError
 from omicwb.polystore.islands import Context
-from omicwb.polystore.planning import blocks, constants
+from omicwb.polystore.planning import blocks
 from omicwb.polystore.planning.blocks import Block
-from omicwb.polystore.planning.constants import UnsureError
 from omicwb.polystore.planning.dialect import COMPARISONS, MIRRORED
 from omicwb.polystore.tree import Cast, Condition, Scope, Stored, Text
 
 
 def cast_of(scope: Scope, name: str, context: Context) -> Cast | None:
-    """The cast, written or implied, that brings `name` to a scope from another engine."""
-    if written := next((x for x in scope.casts if x.name.lower() == name), None):
-        return written
+    """Find the cast, written or implied, that brings `name` to a scope from another engine."""
+    for written in scope.casts:
+        if written.name.lower() == name:
+            return written
     own = islands.ISLANDS[scope.island]
     if name in context.given:
         is_foreign = frames.is_from(context.given[name], "xarray") != (own == "array")
@@ -35,38 +37,38 @@ def cast_of(scope: Scope, name: str, context: Context) -> Cast | None:
 
 
 def link_of(cast: Cast, context: Context) -> LakeTable | None:
-    """The link to PostgreSQL that a cast reads directly, if it does."""
+    """Find the link to PostgreSQL that a cast reads directly, if it does."""
     name = cast.source.name if isinstance(cast.source, Stored) else ""
     found = context.stored(name) if blocks.is_lake_name(name) and name not in context.given else []
     return found[0] if len(found) == 1 and found[0].kind == "postgres" else None
 
 
 def with_casts(scope: Scope, casts: Sequence[Cast]) -> Scope:
-    by_name = {x.name.lower(): x for x in (*scope.casts, *casts)}
+    """Give a scope these casts, in place of any with the same names."""
+    by_name = {cast.name.lower(): cast for cast in (*scope.casts, *casts)}
     return replace(scope, casts=tuple(by_name.values()))
 
 
 def under_types(
-    where: Sequence[Condition], declared: dict[str, Text | None]
+    where: Sequence[Condition], declared: Mapping[str, Text | None]
 ) -> Iterator[Condition]:
-    """Those that mean the same before and after a schema's conversions, which lose nothing."""
-    from omicwb.polystore import types
-
-    for column, op, value in where:
+    """Keep the conditions that mean the same before and after a schema's lossless conversions."""
+    for condition in where:
+        column, values = condition.column, condition.values
         if column not in declared:
             continue
-        values = value if op == "in" else (value,)
         with contextlib.suppress(UnsureError):
             if text := declared[column]:
                 # Fitted first, so that a text is never taken for a time, nor a double for a float.
                 kind = types.parse_type(text)
-                values = tuple(constants.fit(x, kind) for x in values)
+                values = tuple(constants.fit(value, kind) for value in values)
                 if {*map(type, values)} not in ({int}, {float}, {str}) or kind == pa.float32():
                     raise UnsureError
-            yield Condition(column, op, values if op == "in" else values[0])
+            yield Condition.of(column, condition.op, values)
 
 
 def _conditions(test: Node, block: Block, source: Node) -> list[Condition]:
+    """Read a test as conditions on the columns of `source`, if it is so simple."""
     kind = test["type"]
     subject: Node
     tests: list[tuple[Any, list[Node]]]
@@ -84,17 +86,14 @@ def _conditions(test: Node, block: Block, source: Node) -> list[Condition]:
     if subject["class"] != "COLUMN_REF" or not (word := block.word(subject, source)):
         return []
     constants.require_alike([node for _, nodes in tests for node in nodes])
-    values = [tuple(map(constants.of, nodes)) for _, nodes in tests]
-    return [
-        Condition(word, op, some if op == "in" else some[0])
-        for (op, _), some in zip(tests, values, strict=True)
-    ]
+    return [Condition.of(word, op, list(map(constants.of, nodes))) for op, nodes in tests]
 
 
 def narrowed(scope: Scope, tree: Node, context: Context) -> Scope:
-    """A relational scope whose casts carry only what its query, `tree`, may need."""
+    """Make a relational scope's casts carry only what its query, `tree`, may need."""
     named = Counter(map(blocks.name_of, syntax.of_type(tree, "BASE_TABLE")))
-    casts = {x: y for x in {*named} - {*syntax.withs(tree)} if (y := cast_of(scope, x, context))}
+    outside = {*named} - {*syntax.withs(tree)}
+    casts = {name: cast for name in outside if (cast := cast_of(scope, name, context))}
     if not casts:
         return scope
     words = syntax.columns_named(tree)
@@ -111,45 +110,47 @@ def narrowed(scope: Scope, tree: Node, context: Context) -> Scope:
             columns = None if words is None else tuple(sorted(words))
             changed.append(replace(cast, columns=columns, where=tuple(where[name])))
         elif where[name]:
-            from omicwb.polystore import types
-
             # A schema may rename columns by their places, so all of them move.
-            declared: dict[str, Text | None] = {
-                x.lower(): y for x, y, _ in types.declared(cast.schema)
-            }
+            declared = {column.name.lower(): column.type for column in types.declared(cast.schema)}
             changed.append(replace(cast, where=tuple(under_types(where[name], declared))))
     return with_casts(scope, changed)
 
 
+def _passed_through(block: Block) -> dict[str, Node]:
+    """Find the outputs of a SELECT that are plain columns, each with a reference to it."""
+    names = [(blocks.output_name(item) or "").lower() for item in block.items]
+    sources = {}
+    for name, item in zip(names, block.items, strict=True):
+        if item["class"] != "COLUMN_REF" or names.count(name) > 1:
+            continue
+        word = item["column_names"][-1].lower()
+        if word == name or word not in block.aliases:
+            sources[name] = blocks.reference(*item["column_names"])
+    return sources
+
+
+def _as_test(subject: Node, condition: Condition) -> Node:
+    others = list(map(constants.node, condition.values))
+    if condition.op == "in":
+        return {"class": "OPERATOR", "type": "COMPARE_IN", "children": [subject, *others]}
+    kind = next(kind for kind, op in COMPARISONS.items() if op == condition.op)
+    return {"class": "COMPARISON", "type": kind, "left": subject, "right": others[0]}
+
+
 def inherited(tree: Node, cast: Cast | None) -> Node:
-    """`tree` with what the cast around it asks, unless a row or column may depend on others."""
-    if cast is None or tree["type"] != "SELECT_NODE" or not (block := Block(tree)).is_row_wise:
+    """Add the tests of the cast around a query, unless a row or column may depend on others."""
+    if cast is None or tree["type"] != "SELECT_NODE":
         return tree
-    if block.modifier("LIMIT") or len(block.sources) != 1 or not block.is_plain:
+    block = Block(tree)
+    is_simple = block.is_row_wise and block.is_plain and len(block.sources) == 1
+    if not is_simple or block.modifier("LIMIT"):
         return tree
-    items, tests = block.items, blocks.conjuncts(tree.get("where_clause"))
-    if len(items) == 1 and blocks.is_star(items[0]):
-        sources = {x.column: blocks.reference(x.column) for x in cast.where}
-    elif any(map(blocks.is_star, items)):
+    if len(block.items) == 1 and blocks.is_star(block.items[0]):
+        sources = {test.column: blocks.reference(test.column) for test in cast.where}
+    elif any(map(blocks.is_star, block.items)):
         return tree
     else:
-        aliases = {x["alias"].lower() for x in items if "alias" in x}
-        names = Counter((blocks.output_name(x) or "").lower() for x in items)
-        sources = {
-            name: blocks.reference(*x["column_names"])
-            for x in items
-            if x["class"] == "COLUMN_REF"
-            and names[name := (blocks.output_name(x) or "").lower()] == 1
-            if x["column_names"][-1].lower() not in aliases - {name}
-        }
-    for column, op, value in cast.where:
-        if column in sources:
-            nodes = [sources[column], *map(constants.node, value if op == "in" else [value])]
-            if op == "in":
-                tests.append({"class": "OPERATOR", "type": "COMPARE_IN", "children": nodes})
-            else:
-                kind = next(x for x, y in COMPARISONS.items() if y == op)
-                tests.append(
-                    {"class": "COMPARISON", "type": kind, "left": nodes[0], "right": nodes[1]}
-                )
+        sources = _passed_through(block)
+    tests = blocks.conjuncts(tree.get("where_clause"))
+    tests += [_as_test(sources[test.column], test) for test in cast.where if test.column in sources]
     return tree | {"where_clause": blocks.conjunction(tests)} if tests else tree

@@ -1,4 +1,4 @@
-"""What is left of a query without its constants, and how far apart two such signatures are."""
+"""Reduce a query to its signature, without constants, and measure how far apart two are."""
 
 import hashlib
 import json
@@ -9,11 +9,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
+from omicwb.polystore.fulltext import body
 from omicwb.polystore.tree import Scope
 
 NEAR = 0.3
 """Beyond this distance, the times of one signature say nothing of another."""
 LONGEST = 2000
+
+# What a distance is made of. The weights add up to 1.
+SIZE_WEIGHT = 0.45
+OPERATOR_WEIGHT = 0.40
+WORD_WEIGHT = 0.05
+OBJECT_WEIGHT = 0.10
+MOST_DECADES = 2  # sizes that differ a hundredfold are as far apart as any
 
 _TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?(?:\*/|$))
@@ -31,8 +39,10 @@ _ALIKE = {"avg": "sum", "min": "sum", "max": "sum", "count": "sum"}  # one pass,
 
 
 def shape(scope: Scope) -> str:
-    """The query with `?` for each constant or list of them, as they may be private."""
-    inner = {x.name.lower(): x.source for x in scope.casts if isinstance(x.source, Scope)}
+    """Write a query with `?` for each constant or list of them, as they may be private."""
+    inner = {
+        cast.name.lower(): cast.source for cast in scope.casts if isinstance(cast.source, Scope)
+    }
 
     def plain(token: re.Match[str]) -> str:
         if token["constant"] or token["comment"]:
@@ -48,22 +58,20 @@ def shape(scope: Scope) -> str:
 
 
 def _body(scope: Scope) -> str:
-    """In bdtext, quotes do not tell a constant from a name."""
-    from omicwb.polystore.text import body
-
+    """Write the shape of a `bdtext`, where quotes do not tell a constant from a name."""
     fields = body.parse(scope.text).value.items()
-    shown = (f"{x}: {y.value if x in ('op', 'table') else '?'}" for x, y in fields)
+    shown = (f"{key}: {node.value if key in ('op', 'table') else '?'}" for key, node in fields)
     return f"{{{', '.join(shown)}}}"
 
 
 def objects(shape: str) -> list[str]:
-    """The dotted names that stand where an object may."""
+    """List the dotted names that stand where an object may."""
     return sorted({*_OBJECT.findall(shape)})
 
 
 @dataclass(frozen=True)
 class Signature:
-    """`sizes` are counts by their role in the choice, such as the rows on each side of a join."""
+    """A query's shape, with `sizes` by their role, such as the rows on each side of a join."""
 
     query: str
     objects: list[str] = field(default_factory=list)
@@ -72,7 +80,7 @@ class Signature:
 
     @cached_property
     def key(self) -> str:
-        """The same for one query at sizes within a factor of about two."""
+        """A hash that is the same for one query at sizes within a factor of about two."""
         buckets = {role: size.bit_length() for role, size in self.sizes.items()}
         text = json.dumps(asdict(self) | {"sizes": buckets}, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:10]
@@ -83,22 +91,26 @@ class Signature:
 
     @cached_property
     def _operators(self) -> set[str]:
-        called = {x[:-1] for x in self._words if x.endswith("(")} - {"in", "and", "or", "not"}
-        return {_ALIKE.get(x, x) for x in called} | _CLAUSES.intersection(self._words)
+        called = {word[:-1] for word in self._words if word.endswith("(")}
+        called -= {"in", "and", "or", "not"}
+        return {_ALIKE.get(name, name) for name in called} | _CLAUSES.intersection(self._words)
 
     def distance(self, other: "Signature") -> float:
-        """From 0 to 1, which is for two that do not have the same plans to choose from."""
+        """Measure from 0 to 1, which is for two that do not have the same plans to choose from."""
         if {*self.plans} != {*other.plans} or self.sizes.keys() != other.sizes.keys():
             return 1.0
-        ratios = [abs(math.log10((x + 1) / (other.sizes[y] + 1))) for y, x in self.sizes.items()]
+        decades = [
+            math.log10((size + 1) / (other.sizes[role] + 1)) for role, size in self.sizes.items()
+        ]
         return (
-            0.45 * min(math.hypot(*ratios) / 2, 1)
-            + 0.40 * _unshared(self._operators, other._operators)
-            + 0.05 * _unshared(self._words, other._words)
-            + 0.10 * _unshared(self.objects, other.objects)
+            SIZE_WEIGHT * min(math.hypot(*decades) / MOST_DECADES, 1)
+            + OPERATOR_WEIGHT * _unshared(self._operators, other._operators)
+            + WORD_WEIGHT * _unshared(self._words, other._words)
+            + OBJECT_WEIGHT * _unshared(self.objects, other.objects)
         )
 
 
 def _unshared(ours: Iterable[str], theirs: Iterable[str]) -> float:
+    """Measure the share of two collections' items that only one of them has."""
     a, b = Counter(ours), Counter(theirs)
     return 1 - (a & b).total() / (a | b).total() if a or b else 0.0

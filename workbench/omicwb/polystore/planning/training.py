@@ -10,7 +10,7 @@ import pyarrow as pa
 from omicwb.errors import OmicwbError
 from omicwb.lake.engine import connections
 from omicwb.lake.fs import files
-from omicwb.polystore import executor
+from omicwb.polystore.execution import executor
 from omicwb.polystore.islands import Context
 from omicwb.polystore.planning.monitor import Migration, Timing
 from omicwb.polystore.tree import Cast, Scope
@@ -24,15 +24,16 @@ _ROUNDING = {pa.float32(): 1e-5, pa.float64(): 1e-9}
 
 
 def migrations(steps: Sequence[executor.Step]) -> list[Migration]:
+    """Pick out the casts among a run's steps."""
     return [
-        Migration(x.node.name, x.source, x.target, x.rows, x.bytes, x.seconds)
-        for x in steps
-        if isinstance(x.node, Cast)
+        Migration(step.node.name, step.source, step.target, step.rows, step.bytes, step.seconds)
+        for step in steps
+        if isinstance(step.node, Cast)
     ]
 
 
 def _run(name: str, scope: Scope, context: Context, path: str | None = None) -> Timing:
-    """With a `path`, the rows are kept there."""
+    """Run and time one plan. With a `path`, its rows are kept there."""
     started, writing = time.perf_counter(), 0.0
     with context.branch() as run, executor.reading(scope, run) as (schema, batches):
         if path:
@@ -46,47 +47,52 @@ def _run(name: str, scope: Scope, context: Context, path: str | None = None) -> 
                     writing += time.perf_counter()
         for _ in batches:
             pass
-    return Timing(
-        name, time.perf_counter() - started - writing, True, migrations(executor.steps(run))
+    seconds = time.perf_counter() - started - writing
+    return Timing(name, seconds, True, migrations(executor.steps(run)))
+
+
+def _is_close(column: str, share: float) -> str:
+    """Write SQL that tests if floats in the tables a and b are equal but for rounding."""
+    a, b = f"a.{column}", f"b.{column}"
+    floor = f"(SELECT max(abs({column})) / 1000 FROM a WHERE isfinite({column}))"
+    return (
+        f"({a} IS NOT DISTINCT FROM {b} OR isfinite({a}) AND isfinite({b})"
+        f" AND abs({a} - {b}) <= {share} * greatest(abs({a}), abs({b}), {floor}))"
     )
 
 
 def same_rows(ours: pa.Table, theirs: pa.Table, context: Context) -> bool:
-    """In any order, and but for the last digits of floats, which depend on the order of a sum."""
+    """Compare rows in any order, and but for floats' last digits, which depend on a sum's order."""
     if len(ours) != len(theirs) or not ours.schema.equals(theirs.schema):
         return False
     names = [f"c{at}" for at in range(ours.num_columns)]
-    floats = {
-        x: _ROUNDING[y] for x, y in zip(names, ours.schema.types, strict=True) if y in _ROUNDING
-    }
-    exact = [x for x in names if x not in floats]
-    with connections.borrow(context.threads, context.memory, context.scratch) as connection:
+    kinds = dict(zip(names, ours.schema.types, strict=True))
+    floats = {name: _ROUNDING[kind] for name, kind in kinds.items() if kind in _ROUNDING}
+    exact = [name for name in names if name not in floats]
+    with connections.borrow(context.resources, context.scratch) as connection:
         connection.register("a", ours.rename_columns(names))
         connection.register("b", theirs.rename_columns(names))
         digest = f"SELECT sum(hash({', '.join(names)})) FROM "
-        if connection.sql(f"SELECT ({digest} a) IS NOT DISTINCT FROM ({digest} b)").fetchall()[0][
-            0
-        ]:
+        hashes_agree = connection.sql(f"SELECT ({digest} a) IS NOT DISTINCT FROM ({digest} b)")
+        if hashes_agree.fetchall() == [(True,)]:
             return True
-        tests = [f"a.{x} IS NOT DISTINCT FROM b.{x}" for x in exact] + [
-            f"(a.{x} IS NOT DISTINCT FROM b.{x} OR isfinite(a.{x}) AND isfinite(b.{x})"
-            f" AND abs(a.{x} - b.{x}) <= {share} * greatest(abs(a.{x}), abs(b.{x}),"
-            f" (SELECT max(abs({x})) / 1000 FROM a WHERE isfinite({x}))))"
-            for x, share in floats.items()
-        ]
-        a, b = (f"(FROM {x} ORDER BY {', '.join([*exact, *floats])}) AS {x}" for x in "ab")
+        tests = [f"a.{name} IS NOT DISTINCT FROM b.{name}" for name in exact]
+        tests += [_is_close(name, share) for name, share in floats.items()]
+        order = ", ".join([*exact, *floats])
+        a, b = (f"(FROM {table} ORDER BY {order}) AS {table}" for table in "ab")
         unlike = f"FROM {a} POSITIONAL JOIN {b} WHERE ({' AND '.join(tests)}) IS NOT TRUE LIMIT 1"
         return not connection.sql(unlike).fetchall()
 
 
 def train(plans: Mapping[str, Scope], context: Context) -> list[Timing]:
-    """The first plan is the one that the others must agree with, and its errors are the query's."""
+    """Time each plan. The others must agree with the first, whose errors are the query's."""
     timings: dict[str, Timing] = {}
     with context.branch() as scratch:
         folder, expected = scratch.folder(), None
         for at, (name, scope) in enumerate(plans.items()):
+            path = f"{folder}/{at}.arrows"
             try:
-                timings[name] = _run(name, scope, context, path := f"{folder}/{at}.arrows")
+                timings[name] = _run(name, scope, context, path)
             except OmicwbError as error:
                 if expected is None:
                     raise
@@ -109,5 +115,5 @@ def train(plans: Mapping[str, Scope], context: Context) -> list[Timing]:
         for name, best in timings.items():
             if best.agrees and (best.seconds or 0) * repeat < ENOUGH_SECONDS:
                 again = _run(name, plans[name], context)
-                timings[name] = min(best, again, key=lambda x: x.seconds or 0)
+                timings[name] = min(best, again, key=lambda timing: timing.seconds or 0)
     return list(timings.values())

@@ -1,16 +1,17 @@
-"""PostgreSQL's values as Arrow's, with nothing rounded, flattened or left opaque."""
+"""Convert PostgreSQL's values to Arrow's, with nothing rounded, flattened or left opaque."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from omicwb.errors import InputError
+from omicwb.lake.arrow.duckdb_types import as_usual
 from omicwb.lake.engine.connections import identifier
 from omicwb.lake.fs import files
-from omicwb.lake.sql.query import as_usual
-from omicwb.polystore.islands import Rows
-from omicwb.polystore.spool import Spool
+from omicwb.polystore.islands import Rows, cast_spill
 
 DIGITS = 38
 """Of the widest decimal that DuckDB holds."""
@@ -19,6 +20,7 @@ _EXACT = {"bool", "int2", "int4", "int8", "float4", "float8", "text", "varchar",
 _EXACT |= {"bytea", "date", "time", "timestamp", "timestamptz", "interval"}
 _LISTED = _EXACT - {"date", "timestamp", "timestamptz"}  # which may be infinite
 _THROUGH = {"money": "numeric", "oid": "int8"}
+_MODIFIER_OFFSET = 4  # added to a NUMERIC's precision and scale, which take 16 bits each
 # The driver shifts the infinities to Arrow's epoch, and they wrap round. They become DuckDB's.
 _INFINITIES = {
     32: {-2147472692: 2**31 - 1, -2147472691: 1 - 2**31},
@@ -27,15 +29,18 @@ _INFINITIES = {
 
 
 def type_name(field: pa.Field) -> str:
+    """Give PostgreSQL's name for a column's type."""
     return str((field.metadata or {}).get(b"POSTGRESQL:type", b"").decode())
 
 
 def is_numeric(field: pa.Field) -> bool:
-    return _THROUGH.get(name := type_name(field), name) == "numeric"
+    """Tell whether a column is read as a NUMERIC."""
+    name = type_name(field)
+    return _THROUGH.get(name, name) == "numeric"
 
 
 def expression(field: pa.Field, column: str) -> str:
-    """What to select, for the driver to give all of a column's value."""
+    """Write what to select, for the driver to give all of a column's value."""
     name = type_name(field)
     if name in _EXACT or name == "numeric":
         return column
@@ -49,14 +54,17 @@ def expression(field: pa.Field, column: str) -> str:
 
 
 def arrow_type(field: pa.Field) -> pa.DataType | None:
-    """None for a NUMERIC whose digits only its values can tell."""
+    """Choose a column's Arrow type, or None for a NUMERIC whose digits only its values tell."""
     name = type_name(field)
     if is_numeric(field):
-        precision, scale = divmod(int(field.metadata.get(b"POSTGRESQL:typmod", -1)) - 4, 1 << 16)
+        modifier = int(field.metadata.get(b"POSTGRESQL:typmod", -1))
+        precision, scale = divmod(modifier - _MODIFIER_OFFSET, 1 << 16)
         return pa.decimal128(precision, scale) if scale <= precision <= DIGITS else None
     if pa.types.is_list(field.type):
         return field.type if name[1:] in _LISTED else pa.list_(pa.string())
-    return field.type if name in _EXACT else pa.int64() if name == "oid" else pa.string()
+    if name in _EXACT:
+        return field.type
+    return pa.int64() if name == "oid" else pa.string()
 
 
 def _unfit(name: str, cause: str) -> InputError:
@@ -68,9 +76,7 @@ def _unfit(name: str, cause: str) -> InputError:
 
 
 def decimal_for(name: str, texts: Iterable[pa.Array]) -> pa.DataType:
-    """The decimal that holds all these numbers exactly."""
-    import pyarrow.compute as pc
-
+    """Find the decimal type that holds all these numbers exactly."""
     whole = scale = 0
     for some in texts:
         some = pc.ascii_ltrim(some, "-0")
@@ -102,32 +108,34 @@ def _converted(column: pa.Array, field: pa.Field) -> pa.Array:
                 f" query, select {identifier(field.name)}::text"
             ) from None
     if pa.types.is_date(field.type) or pa.types.is_timestamp(field.type):
-        import numpy as np
-
         kind = np.dtype(f"i{field.type.bit_width // 8}")
         present, data = column.buffers()
         values = np.frombuffer(data or b"", kind, column.offset + len(column))
-        if values.min(initial=0) <= max(infinities := _INFINITIES[field.type.bit_width]):
-            values = np.select([values == x for x in infinities], [*infinities.values()], values)
+        infinities = _INFINITIES[field.type.bit_width]
+        if values.min(initial=0) <= max(infinities):
+            places = [values == wrapped for wrapped in infinities]
+            values = np.select(places, list(infinities.values()), values)
             data = pa.py_buffer(values.astype(kind))
         return pa.Array.from_buffers(field.type, len(column), [present, data], -1, column.offset)
     return column
 
 
 def selection(source: str, given: pa.Schema) -> str:
-    """A query of all of `source`, a query in brackets that the driver describes as `given`."""
+    """Write a query of all of `source`, a query in brackets whose columns are `given`."""
     aliases = [f"c{at}" for at in range(len(given))]
-    chosen = ", ".join(f"{expression(x, y)} AS {y}" for x, y in zip(given, aliases, strict=True))
+    chosen = ", ".join(
+        f"{expression(field, alias)} AS {alias}"
+        for field, alias in zip(given, aliases, strict=True)
+    )
     return f"SELECT {chosen} FROM {source} AS q({', '.join(aliases)})"
 
 
 def preferred(field: pa.Field, types: Mapping[str, pa.DataType]) -> pa.DataType | None:
-    """`types` may give a decimal for a NUMERIC, and a zone for a timestamptz."""
+    """Choose a column's type. `types` may give a decimal for a NUMERIC, or a timestamp's zone."""
     wish = types.get(field.name, pa.null())
     is_zoned = type_name(field) == "timestamptz" and pa.types.is_timestamp(wish)
-    return (
-        wish if is_zoned or (is_numeric(field) and pa.types.is_decimal(wish)) else arrow_type(field)
-    )
+    has_digits = is_numeric(field) and pa.types.is_decimal(wish)
+    return wish if is_zoned or has_digits else arrow_type(field)
 
 
 @contextlib.contextmanager
@@ -137,20 +145,21 @@ def converted(
     types: Mapping[str, pa.DataType],
     scratch: files.PathLike | None = None,
 ) -> Iterator[Rows]:
-    """Where a NUMERIC has no digits declared or in `types`, the rows wait to be measured."""
+    """Convert the driver's batches. Rows wait to be measured if a NUMERIC's digits are unknown."""
     kinds = [preferred(field, types) for field in given]
-    with Spool(scratch) as held:
+    with cast_spill(scratch) as held:
         if unknown := [at for at, kind in enumerate(kinds) if kind is None]:
             held.extend(batches)
             for at in unknown:
-                kinds[at] = decimal_for(given[at].name, (_texts(x[at]) for x in held))
+                kinds[at] = decimal_for(given[at].name, (_texts(batch[at]) for batch in held))
             batches = iter(held)
         schema = pa.schema(zip(given.names, kinds, strict=True))
         columns = (list(map(_converted, batch.columns, schema)) for batch in batches)
-        yield schema, (pa.RecordBatch.from_arrays(x, schema=schema) for x in columns)
+        yield schema, (pa.RecordBatch.from_arrays(arrays, schema=schema) for arrays in columns)
 
 
 def with_durations(rows: Rows) -> Rows:
-    """Intervals as a query of the lake gives them, in a type that pandas and Parquet have."""
-    kinds = ["INTERVAL" if pa.types.is_interval(kind) else "" for kind in rows[0].types]
-    return as_usual(rows[0], kinds, rows[1])
+    """Convert intervals as a query of the lake does, to a type that pandas and Parquet have."""
+    schema, batches = rows
+    kinds = ["INTERVAL" if pa.types.is_interval(kind) else "" for kind in schema.types]
+    return as_usual(schema, kinds, batches)

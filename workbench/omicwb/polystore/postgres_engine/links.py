@@ -1,27 +1,26 @@
-"""Lake objects that stand for PostgreSQL's tables. They hold names, and never an address."""
+"""Keep the lake objects that stand for PostgreSQL's tables. They hold names, never an address."""
 
 import contextlib
 import functools
-import re
 import uuid
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from omicwb.errors import ConflictError, InputError, StorageError, UsageError, as_list, refuse_newer
+from omicwb.errors import InputError, StorageError, UsageError, refuse_newer
 from omicwb.lake.arrow import frames
-from omicwb.lake.catalog import names
-from omicwb.lake.engine.connections import identifier, literal
-from omicwb.lake.facade import Lake
+from omicwb.lake.catalog import Catalog
+from omicwb.lake.catalog.lineage import lineage
+from omicwb.lake.engine.connections import identifier
 from omicwb.lake.fs import files
+from omicwb.lake.store import names
 from omicwb.lake.store.manifest import Manifest
 from omicwb.lake.stored import Columns, LakeTable
 from omicwb.polystore.islands import Rows
-from omicwb.polystore.postgres import download, upload
-from omicwb.polystore.postgres.server import Server
-from omicwb.polystore.postgres.session import QueryError
+from omicwb.polystore.postgres_engine import download, upload
+from omicwb.polystore.postgres_engine.server import Server
+from omicwb.polystore.postgres_engine.session import QueryError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +42,7 @@ class Linked:
 
     @classmethod
     def of(cls, stored: LakeTable) -> Self:
+        """Find the table that a lake object is a link to."""
         if stored.kind != KIND:
             raise UsageError(f"{stored.id} is not in PostgreSQL: its kind is {stored.kind}")
         link = stored.properties
@@ -50,12 +50,18 @@ class Linked:
         server = Server(link["env"], link["service"], link["writable"])
         return cls(server, link["schema"], link["table"], link.get("zones", {}))
 
+    def is_linked_by(self, stored: LakeTable) -> bool:
+        """Tell whether a lake object is a link to this table."""
+        return stored.kind == KIND and self.of(stored) == self
+
     @property
     def sql_name(self) -> str:
+        """The table's quoted name on the server."""
         return f"{identifier(self.namespace)}.{identifier(self.table)}"
 
     @functools.cached_property
     def fields(self) -> pa.Schema:
+        """The columns, as the driver describes them."""
         try:
             return self.server.describe(f"SELECT * FROM {self.sql_name}")
         except QueryError as error:
@@ -64,19 +70,20 @@ class Linked:
     @property
     def types(self) -> dict[str, str]:
         """PostgreSQL's name of each column's type, such as int8, numeric or _text."""
-        return {x.name: download.type_name(x) for x in self.fields}
+        return {column.name: download.type_name(column) for column in self.fields}
 
     @property
     def zoned(self) -> dict[str, pa.DataType]:
+        """The types of the columns whose time zones the link remembers."""
         return {name: pa.timestamp("us", zone) for name, zone in self.zones.items()}
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
-        """Costs a scan on the server if a NUMERIC column declares no digits."""
-        kinds = {x.name: download.preferred(x, self.zoned) for x in self.fields}
+        """The columns as a read gives them. It costs a scan if a NUMERIC declares no digits."""
+        kinds = {column.name: download.preferred(column, self.zoned) for column in self.fields}
         if unknown := [name for name, kind in kinds.items() if kind is None]:
             widest = "ARRAY[min({0}), max({0}), round(0, max(scale({0})))]::text[] AS {1}"
-            chosen = (widest.format(f"{x}::numeric", x) for x in map(identifier, unknown))
+            chosen = (widest.format(f"{name}::numeric", name) for name in map(identifier, unknown))
             with self.server.transaction() as session:
                 [row] = session.rows(f"SELECT {', '.join(chosen)} FROM {self.sql_name}")
             for name, texts in zip(unknown, row, strict=True):
@@ -88,123 +95,74 @@ class Linked:
     def reading(
         self, columns: Columns = None, scratch: files.PathLike | None = None
     ) -> contextlib.AbstractContextManager[Rows]:
+        """Scan the table, and give its schema and its batches."""
         promised = self.__dict__.get("schema")
-        types = {x.name: x.type for x in promised} if promised else self.zoned
+        types = {column.name: column.type for column in promised} if promised else self.zoned
         return self.server.scanning(self.sql_name, columns, types, scratch)
 
     def to_pandas(self, columns: Columns = None) -> "pd.DataFrame":
+        """Read the table, or some of its columns, into a DataFrame."""
         with self.reading(columns) as rows:
             schema, batches = download.with_durations(rows)
             return frames.to_pandas(pa.Table.from_batches(batches, schema))
 
 
-def _record(writer: "Writer", table: Linked, provenance: Any = None, **more: Any) -> LakeTable:
-    server = table.server
-    link = {"link_version": LINK_VERSION, "env": server.env, "service": server.service}
-    link |= {"schema": table.namespace, "table": table.table, "writable": server.writable, **more}
-    columns = [{"name": x, "type": y} for x, y in table.types.items()]
+def record(
+    writer: "Writer", table: Linked, zones: dict[str, str] | None, provenance: Any = None
+) -> LakeTable:
+    """Commit the link to a table. Only a table that `write` made has `zones`, be they none."""
+    link: dict[str, Any] = {
+        "link_version": LINK_VERSION,
+        "env": table.server.env,
+        "service": table.server.service,
+        "schema": table.namespace,
+        "table": table.table,
+        "writable": table.server.writable,
+    }
+    if zones is not None:
+        link["zones"] = zones
+    columns = [{"name": name, "type": kind} for name, kind in table.types.items()]
     content = Manifest(KIND, columns, [], link, provenance=provenance or {})
     return LakeTable(writer.key, writer.url, writer.publish(content))
 
 
 def check_names(*given: str | None) -> None:
     """Refuse an address in the place of a name, before any message can repeat it."""
-    if any(x and ("://" in x or "password=" in x) for x in given):
+    if any(name and ("://" in name or "password=" in name) for name in given):
         raise UsageError(
             "an address stands where a name should; write `export LAB_DB=postgresql://...`, and"
             " then `omicwb postgres link lab --env LAB_DB`"
         )
 
 
-def _project_name(name: str) -> names.Name:
+def project_name(name: str) -> names.Name:
+    """Read a link's name, which must be in the project zone."""
     key = names.Name.of(name)
     if names.zone_of(key.namespace) != "project":
         raise UsageError(f"{key.namespace} holds fixed versions; link under a name such as lab")
     return key
 
 
-def _word(table: str) -> str:
-    word = re.sub(r"[^a-z0-9_]+", "_", table.lower())
-    return word if word[0].isalpha() else f"t_{word}"
-
-
-def _default_schema(session: Any) -> str:
+def default_schema(session: Any) -> str:
+    """Ask the server which schema a bare table name means."""
     return str(session.rows("SELECT coalesce(current_schema(), 'public')::text")[0][0])
 
 
-def link(
-    lake: Any,
-    namespace: str,
-    tables: Sequence[str] | str = (),
-    *,
-    env: str | None = None,
-    service: str | None = None,
-    schema: str | None = None,
-    writable: bool = False,
-    force: bool = False,
-    owner: str | None = None,
-) -> list[LakeTable]:
-    """Name a schema's tables and views, or just `tables`, as `namespace.table` in the lake.
-
-    `env` names the environment variable that holds the address; `service`, an entry of
-    ~/.pg_service.conf. `writable` allows new and temporary tables. Link again for new tables.
-    """
-    wanted = as_list(tables)
-    check_names(namespace, schema, *wanted)
-    lake, server = Lake(lake), Server(env, service, writable)
-    if not names.is_namespace(namespace := namespace.lower()):
-        raise UsageError("a namespace is one word of letters, digits and _, such as lab")
-    with server.transaction() as session:
-        schema = schema or _default_schema(session)
-        found = session.rows(
-            "SELECT relname::text, relispartition FROM pg_class c JOIN pg_namespace n"
-            f" ON n.oid = relnamespace WHERE nspname = {literal(schema)}"
-            " AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relnatts > 0"
-            " AND has_any_column_privilege(c.oid, 'SELECT') ORDER BY 1"
-        )
-    known = [name for name, _ in found]
-    chosen = [x if x in known else {y.lower(): y for y in known}.get(x.lower(), x) for x in wanted]
-    chosen = chosen or [name for name, is_partition in found if not is_partition]
-    if (absent := [x for x in chosen if x not in known]) or not chosen:
-        raise UsageError(
-            f"{server} has no readable table {''.join(x + ' ' for x in absent[:1])}in the schema"
-            f" {schema}; " + (f"it has {', '.join(known[:20])}" if known else "give --db-schema")
-        )
-    planned: dict[names.Name, Linked] = {}
-    for table in (Linked(server, schema, name) for name in chosen):
-        key = _project_name(f"{namespace}.{_word(table.table)}")
-        if planned.setdefault(key, table) != table:
-            raise ConflictError(
-                f"the tables {planned[key].table} and {table.table} would both be {key};"
-                " name the tables to link, and give these two different namespaces"
-            )
-        old = lake.open(key)
-        if old and not force and (old.kind != KIND or Linked.of(old) != table):
-            raise ConflictError(f"{key} exists; choose another namespace, or use --force")
-    linked = []
-    for key, table in planned.items():
-        old = lake.open(key)
-        same = old.properties if old and old.kind == KIND and Linked.of(old) == table else {}
-        with lake.writer(key.id, mode="replace", owner=owner) as writer:
-            linked.append(_record(writer, table, **{x: same[x] for x in {"zones"} & set(same)}))
-    return linked
-
-
-def linked_in(lake: Lake, namespace: str) -> Linked:
-    """A table of the one database that a namespace is linked to."""
+def linked_in(lake: Catalog, namespace: str) -> Linked:
+    """Find a table of the one database that a namespace is linked to."""
     check_names(namespace)
-    found = [Linked.of(x) for x in lake.find(zone=namespace, kind=KIND) if x.namespace == namespace]
-    if len({(x.server, x.namespace) for x in found}) != 1:
+    stored = lake.find(zone=namespace, kind=KIND)
+    found = [Linked.of(link) for link in stored if link.namespace == namespace]
+    if len({(table.server, table.namespace) for table in found}) != 1:
         cause = "several databases or schemas" if found else "no database"
         raise UsageError(f"{namespace} is linked to {cause}; say which with --env or --service")
-    return min(found, key=lambda x: x.server.writable)
+    return min(found, key=lambda table: table.server.writable)
 
 
 def write(
-    lake: Any,
+    lake: Catalog,
     data: Any,
     name: str,
-    *,
     env: str | None = None,
     service: str | None = None,
     schema: str | None = None,
@@ -212,21 +170,15 @@ def write(
     owner: str | None = None,
     provenance: dict[str, Any] | None = None,
 ) -> LakeTable:
-    """Copy rows, a query or a lake object to a new table in PostgreSQL, and link it as `name`.
-
-    The database is that of `env` or `service`, or else the one that the namespace is linked to,
-    if `writable`. `force` replaces a table only if it was made this way.
-    """
-    from omicwb.lake.ingest import lineage
-    from omicwb.polystore.sources import rows_of
-
+    """Copy rows to a new table in PostgreSQL, and link it. `postgres.write` has the rules."""
     check_names(name, schema)
-    lake, key, data = Lake(lake), _project_name(name), rows_of(lake, data)
+    key = project_name(name)
     if env or service:
         server = Server(env, service, writable=True)
-    elif (server := (beside := linked_in(lake, key.namespace)).server).writable:
-        schema = schema or beside.namespace
     else:
+        beside = linked_in(lake, key.namespace)
+        server, schema = beside.server, schema or beside.namespace
+    if not server.writable:
         raise UsageError(f"{key.namespace} is read-only; link it again with --writable")
     with (
         lake.writer(name, mode="replace" if force else "create", owner=owner) as writer,
@@ -234,9 +186,8 @@ def write(
     ):
         old, rows = lake.open(key), source.enter_context(frames.reading(data))
         with server.transaction(writing=True) as session:
-            table = Linked(server, schema or _default_schema(session), key.name)
-            # Only what `write` made has zones, be they none.
-            if old and old.kind == KIND and "zones" in old.properties and Linked.of(old) == table:
+            table = Linked(server, schema or default_schema(session), key.name)
+            if old and table.is_linked_by(old) and "zones" in old.properties:  # we made it
                 # The rows may come from the old table, whose reader would block its DROP for ever.
                 draft = Linked(server, table.namespace, f"omicwb_{uuid.uuid4().hex}")
                 upload.load(session, rows, draft.namespace, draft.table)
@@ -248,5 +199,6 @@ def write(
             else:
                 upload.load(session, rows, table.namespace, table.table)
             session.execute("COMMIT")
-        zones = {x.name: x.type.tz for x in rows[0] if getattr(x.type, "tz", None)}
-        return _record(writer, table, lineage(data) | (provenance or {}), zones=zones)
+        zoned = [column for column in rows[0] if getattr(column.type, "tz", None)]
+        zones = {column.name: column.type.tz for column in zoned}
+        return record(writer, table, zones, lineage(data) | (provenance or {}))

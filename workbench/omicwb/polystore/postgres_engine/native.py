@@ -1,25 +1,24 @@
-"""A query in PostgreSQL's own SQL, whose tables have the lake's names."""
+"""Run a query in PostgreSQL's own SQL, whose tables have the lake's names."""
 
 import contextlib
-import math
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from omicwb.errors import UsageError, redact
+from omicwb.errors import redact
 from omicwb.lake.arrow import frames
+from omicwb.lake.catalog import Catalog
 from omicwb.lake.engine.connections import identifier
-from omicwb.lake.facade import Lake
 from omicwb.lake.fs import files
 from omicwb.lake.sql.query import Readable
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore import time_zones
 from omicwb.polystore.islands import Rows
-from omicwb.polystore.postgres import download, links
-from omicwb.polystore.postgres.server import Server, gathered
-from omicwb.polystore.postgres.session import QueryError
+from omicwb.polystore.postgres_engine import download, links
+from omicwb.polystore.postgres_engine.server import Server
+from omicwb.polystore.postgres_engine.session import QueryError
 from omicwb.polystore.tree import Text
 
 # Only names are looked for, and nothing is parsed, so that all of the server's syntax passes.
@@ -32,22 +31,36 @@ _TOKEN = re.compile(
 _QUERY = re.compile(r"[\s(]*(select|with|values|table)\b", re.IGNORECASE)
 
 
-def mentions(text: str) -> Iterator[tuple[str, int, int]]:
-    """Each word or `word.word` outside strings and comments, in lower case, with its place."""
+class Mention(NamedTuple):
+    """A word or `word.word` of a query, in lower case, with its place."""
+
+    name: str
+    start: int
+    stop: int
+
+
+def mentions(text: str) -> Iterator[Mention]:
+    """Find each word or `word.word` outside strings and comments."""
     for token in _TOKEN.finditer(text):
         if token["first"]:
             words = filter(None, (token["first"], token["second"]))
-            yield ".".join(x.strip('"').lower() for x in words), *token.span()
+            yield Mention(".".join(word.strip('"').lower() for word in words), *token.span())
 
 
-def lake_names(text: str, lake: Lake) -> set[str]:
+def lake_names(text: str, lake: Catalog) -> set[str]:
+    """Find the lake objects that a query names."""
     spaces = lake.namespaces()
-    pairs = {x for x, _, _ in mentions(text) if re.fullmatch(r"\w+\.[a-z][a-z0-9_]{0,99}", x)}
-    return {x for x in pairs if x.partition(".")[0] in spaces and lake.exists(x)}
+    words = {mention.name for mention in mentions(text)}
+    pairs = {name for name in words if re.fullmatch(r"\w+\.[a-z][a-z0-9_]{0,99}", name)}
+    return {name for name in pairs if name.partition(".")[0] in spaces and lake.exists(name)}
+
+
+def _blank_comment(token: re.Match[str]) -> str:
+    return " " * len(token[0]) if token["comment"] else token[0]
 
 
 class Query(Readable):
-    """Each read runs it on the server. Tables that the server lacks are sent along."""
+    """A query that each read runs on the server. Tables that the server lacks are sent along."""
 
     def __init__(
         self,
@@ -59,15 +72,16 @@ class Query(Readable):
     ) -> None:
         self._text, self._scratch = text, scratch
         self.inputs: list[LakeTable] = []
-        query = _TOKEN.sub(lambda x: " " * len(x[0]) if x["comment"] else x[0], text.value)
+        query = _TOKEN.sub(_blank_comment, text.value)
         query = query.rstrip("; \t\r\n")
         if not _QUERY.match(query):
             raise text.error("only a query can run on PostgreSQL; begin with SELECT or WITH")
         values: dict[str, Any] = {}
-        places = [place for place in mentions(query) if place[0] in named]
+        places = [place for place in mentions(query) if place.name in named]
         for name, start, _ in places:
-            values[name] = values[name] if name in values else find(name, start)
-        linked = [x for x in values.values() if isinstance(x, links.Linked)]
+            if name not in values:
+                values[name] = find(name, start)
+        linked = [value for value in values.values() if isinstance(value, links.Linked)]
         if not server and not linked:
             raise text.error(
                 "the query names no linked table; `omicwb lake ls` lists them, and"
@@ -83,16 +97,17 @@ class Query(Readable):
         self._query = query
 
     def _place(self, name: str, value: Any, named: Collection[str]) -> str:
-        """What the server knows a table as. One that is sent keeps its last word if it can."""
+        """Name a table for the server. One that is sent keeps its last word if it can."""
         if isinstance(value, links.Linked) and value.server == self.server:
             return value.sql_name
         word = name.rpartition(".")[2]
-        if sum(x.rpartition(".")[2] == word for x in named) > 1:
+        if sum(other.rpartition(".")[2] == word for other in named) > 1:
             word = name
         self._sent[word] = value
         return identifier(word)
 
     def _in_text(self, at: int) -> int:
+        """Turn a position in the query that was sent into one in the text that the user wrote."""
         for start, stop, new in self._edits:
             if at >= start:
                 at = start if at < start + len(new) else at - len(new) + stop - start
@@ -100,10 +115,13 @@ class Query(Readable):
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return {"query": redact(self._text.value), "inputs": [x.reference for x in self.inputs]}
+        """The query, and the lake objects that it names."""
+        inputs = [table.reference for table in self.inputs]
+        return {"query": redact(self._text.value), "inputs": inputs}
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Rows]:
+        """Run the query, and give its schema and its batches."""
         with contextlib.ExitStack() as stack:
             opening = self.server.reading(self._query, self._sent, scratch=self._scratch)
             try:
@@ -124,37 +142,3 @@ class Query(Readable):
 
     def __repr__(self) -> str:
         return f"<Query on {self.server}; read it with .df() or .arrow()>"
-
-
-def sql(
-    lake: Any,
-    query: str,
-    *,
-    on: str | None = None,
-    tables: Mapping[str, Any] | None = None,
-    scratch: files.PathLike | None = None,
-) -> Query:
-    """Plan a read-only query in PostgreSQL's dialect, for the database of its first linked table.
-
-    `on` names a linked namespace instead. `tables` are DataFrames or Arrow tables to query by name.
-    """
-    lake, own = Lake(lake), {x.lower(): gathered(y, math.inf) for x, y in (tables or {}).items()}
-    used = []
-
-    def find(name: str, at: int) -> Any:
-        if name in own:
-            return own[name]
-        used.extend(found := lake.tables(name))
-        if found[0].kind == links.KIND:
-            return links.Linked.of(found[0])
-        from omicwb.polystore.sources import rows_of
-
-        return rows_of(lake, name, scratch)
-
-    if not isinstance(query, str):
-        raise UsageError(f"a query is text, not a {type(query).__name__}")
-    lake.require()
-    server = links.linked_in(lake, on.lower()).server if on else None
-    planned = Query(Text(query), {*own, *lake_names(query, lake)}, find, server, scratch)
-    planned.inputs = used
-    return planned

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import OmicwbError
 from omicwb.lake.arrow import frames
 from omicwb.lake.engine.connections import identifier, literal
-from omicwb.polystore.postgres import download
-from omicwb.polystore.postgres.session import Session
+from omicwb.polystore.postgres_engine import download
+from omicwb.polystore.postgres_engine.session import Session
 
 RANGE_PAGES = 512
 RANGES_EACH = 16
@@ -30,7 +31,7 @@ _MARKS = "string_agg(CASE num_nulls({}) WHEN 0 THEN '1' ELSE '0' END, '')"
 
 
 def pages_of(session: Session, table: str, where: str, given: pa.Schema) -> int | None:
-    """None unless all of the table's values lie in its own pages, and most pages are wanted."""
+    """Count a table's pages, if all its values lie in them and most of them are wanted."""
     if len(given) > MOST_COLUMNS or any(map(pa.types.is_list, given.types)):
         return None
     found = session.rows(
@@ -48,10 +49,11 @@ def pages_of(session: Session, table: str, where: str, given: pa.Schema) -> int 
 
 
 def _packed(field: pa.Field, is_marked: bool) -> str:
-    """The aggregate of a column. Those that join bytes leave out what is missing."""
+    """Write the aggregate that packs a column. Those that join bytes leave out what is missing."""
     name, value = download.type_name(field), download.expression(field, identifier(field.name))
     if name in _SHIFTS:
-        return f"string_agg({name}{'_' * (not name[-1].isdigit())}send({value}), '')"
+        send = f"{name}send" if name[-1].isdigit() else f"{name}_send"
+        return f"string_agg({send}({value}), '')"
     if name in ("bool", "bytea", "interval", "oid"):
         return f"array_agg({value})"
     if name in ("text", "varchar") and not is_marked:
@@ -62,8 +64,6 @@ def _packed(field: pa.Field, is_marked: bool) -> str:
 
 
 def _unpacked(field: pa.Field, packed: pa.Array) -> pa.Array:
-    import pyarrow.compute as pc
-
     if pa.types.is_list(packed.type):
         return packed.flatten()
     if (shift := _SHIFTS.get(download.type_name(field))) is None:
@@ -86,17 +86,18 @@ def _spread(values: pa.Array, marks: pa.Array) -> pa.Array:
 def _range(
     session: Session, source: str, given: pa.Schema, first: int, sparse: set[int]
 ) -> pa.RecordBatch:
-    """Marking missing values costs time, so only columns that turn out to be `sparse` get it."""
+    """Read one range of pages. Only columns that turn out `sparse` pay for marking their gaps."""
     while True:
         marked = sorted(sparse)
         marks = [_MARKS.format(identifier(given[at].name)) for at in marked]
-        packs = [_packed(x, at in marked) for at, x in enumerate(given)]
+        packs = [_packed(field, at in marked) for at, field in enumerate(given)]
         with session.stream(
             f"SELECT {', '.join(packs + marks)}, count(*) FROM {source}"
             f" AND ctid >= '({first},0)' AND ctid < '({first + RANGE_PAGES},0)'"
         ) as batches:
             [packed] = filter(len, batches)
-        size, columns = packed.columns[-1][0].as_py(), list(map(_unpacked, given, packed.columns))
+        size = packed.columns[-1][0].as_py()
+        columns = list(map(_unpacked, given, packed.columns))
         short = {at for at, column in enumerate(columns) if len(column) != size}
         if short <= set(marked):
             for at in short:
@@ -114,7 +115,7 @@ def stream(
     given: pa.Schema,
     pages: int,
 ) -> Iterator[Iterator[pa.RecordBatch]]:
-    """What `Session.stream` would give. `another` begins a transaction on another connection."""
+    """Read what `Session.stream` would. `another` begins a transaction on another connection."""
 
     def read(first: int) -> pa.RecordBatch:
         taken = free.get()

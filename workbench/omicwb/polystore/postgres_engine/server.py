@@ -1,4 +1,4 @@
-"""A database, known by where its address is kept, and read-only queries on it."""
+"""Reach a database by where its address is kept, and run read-only queries on it."""
 
 import contextlib
 import os
@@ -14,19 +14,20 @@ from omicwb.lake.arrow import frames
 from omicwb.lake.engine.connections import identifier
 from omicwb.lake.fs import files
 from omicwb.polystore.islands import Rows
-from omicwb.polystore.postgres import download, packed_columns, session, upload
+from omicwb.polystore.postgres_engine import download, packed_columns, session, upload
 
 MOST_SHIPPED = 64 << 20
 """Bytes of Arrow data that one statement may carry to a read-only server."""
 
 
 def gathered(data: Any, most: float) -> pa.Table:
-    """All of `data` in memory, unless it is larger than `most` bytes."""
+    """Read all of `data` into memory, unless it is larger than `most` bytes."""
     with frames.reading(data) as (schema, batches):
         kept = []
         for batch in batches:
             kept.append(batch)
-            if (most := most - batch.nbytes) < 0:
+            most -= batch.nbytes
+            if most < 0:
                 raise InputError(
                     f"over {MOST_SHIPPED >> 20} MB would be sent to a read-only PostgreSQL; send"
                     " fewer rows, join in the lake, or allow temporary tables with"
@@ -37,7 +38,7 @@ def gathered(data: Any, most: float) -> pa.Table:
 
 @dataclass(frozen=True)
 class Server:
-    """`env` names a variable that holds the address; `service`, an entry of libpq's service file.
+    """A database, whose address is in the variable `env` or in libpq's entry `service`.
 
     A `writable` server may be given temporary tables. Queries are read-only all the same.
     """
@@ -62,6 +63,7 @@ class Server:
     def transaction(
         self, writing: bool = False
     ) -> contextlib.AbstractContextManager[session.Session]:
+        """Open one snapshot of the database."""
         address = os.environ.get(self.env, "") if self.env else f"service={self.service}"
         if not address.strip():
             raise StorageError(
@@ -71,6 +73,7 @@ class Server:
         return session.transaction(address, str(self), writing)
 
     def describe(self, sql: str) -> pa.Schema:
+        """Find a query's columns without running it."""
         with self.transaction() as opened:
             return opened.describe(sql)
 
@@ -87,7 +90,8 @@ class Server:
         `types` may give a decimal for a NUMERIC column, or a zone for a timestamptz.
         """
         tables = tables or {}
-        with self.transaction(writing := self.writable and bool(tables)) as opened:
+        writing = self.writable and bool(tables)
+        with self.transaction(writing) as opened:
             shipped = {}
             if writing:
                 for name, data in tables.items():
@@ -96,8 +100,9 @@ class Server:
                     opened.execute(f"ANALYZE pg_temp.{upload.quoted(name)}")
                 opened.execute("SET TRANSACTION READ ONLY")
             else:
-                shipped = {x: gathered(y, MOST_SHIPPED) for x, y in tables.items()}
-            head, source = _with({x: y[:0] for x, y in shipped.items()}), f"({sql}\n)"
+                shipped = {name: gathered(data, MOST_SHIPPED) for name, data in tables.items()}
+            head = _with({name: table[:0] for name, table in shipped.items()})
+            source = f"({sql}\n)"
             try:
                 given = opened.describe(f"{head}SELECT * FROM {source} AS q")
             except session.QueryError as error:
@@ -118,7 +123,7 @@ class Server:
         scratch: files.PathLike | None = None,
         where: str = "true",
     ) -> Iterator[Rows]:
-        """As `reading` but faster, for the rows of a table or view. It and `where` are SQL."""
+        """Stream a table or view, faster than `reading` does. `table` and `where` are SQL."""
         query = f"SELECT {', '.join(map(identifier, columns or ())) or '*'} FROM {table}"
         query += f" WHERE {where}"
         with self.transaction() as opened:
@@ -134,5 +139,5 @@ class Server:
 
 
 def _with(tables: Mapping[str, pa.Table]) -> str:
-    queries = [f"{upload.quoted(x)} AS ({upload.inline(y)})" for x, y in tables.items()]
+    queries = [f"{upload.quoted(name)} AS ({upload.inline(rows)})" for name, rows in tables.items()]
     return f"WITH {', '.join(queries)} " if queries else ""

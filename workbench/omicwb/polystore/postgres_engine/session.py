@@ -1,4 +1,4 @@
-"""Transactions on reused ADBC connections, and errors that never repeat an address."""
+"""Run transactions on reused ADBC connections, with errors that never repeat an address."""
 
 import contextlib
 import os
@@ -17,6 +17,9 @@ T = TypeVar("T")
 
 CONNECT_SECONDS = 15
 BATCH_BYTES = 4 << 20
+LONGEST_MESSAGE = 1000
+_BAD_STATEMENT = "42", "0A", "25", "3F"  # syntax or access, feature, transaction, schema
+_BAD_DATA = "21", "22", "23"  # cardinality, value, constraint
 _SETTINGS = "SET LOCAL client_encoding = 'UTF8'; SET LOCAL standard_conforming_strings = on"
 # libpq quotes any piece of an address that it misreads, so none of its own words are passed on.
 _REFUSALS = {
@@ -45,20 +48,23 @@ class QueryError(UsageError):
 
 
 def _completed(address: str) -> str:
-    """Without SQLAlchemy's name of a driver, and with a limit on libpq's endless wait."""
+    """Drop SQLAlchemy's name of a driver from an address, and limit libpq's endless wait."""
     address = re.sub(r"^(postgres(ql)?)\+\w+://", r"\1://", address.strip())
     if "connect_timeout" in address or "PGCONNECT_TIMEOUT" in os.environ:
         return address
     is_url = address.startswith(("postgres://", "postgresql://"))
     limit = f"connect_timeout={CONNECT_SECONDS}"
-    return f"{address}{'&' if '?' in address else '?'}{limit}" if is_url else f"{limit} {address}"
+    if not is_url:
+        return f"{limit} {address}"
+    return f"{address}&{limit}" if "?" in address else f"{address}?{limit}"
 
 
 def _explain(error: Exception, label: str) -> OmicwbError:
-    details = {x.decode(): y.decode(errors="replace") for x, y in getattr(error, "details", ())}
-    text = details.get("PG_DIAG_MESSAGE_PRIMARY") or re.sub(
-        r"(?s)^.*?(ERROR|FATAL): +", "", str(error)
-    )
+    """Turn the driver's error into one of ours, by the class of its SQLSTATE."""
+    fields = getattr(error, "details", ())
+    details = {name.decode(): value.decode(errors="replace") for name, value in fields}
+    unprefixed = re.sub(r"(?s)^.*?(ERROR|FATAL): +", "", str(error))
+    text = details.get("PG_DIAG_MESSAGE_PRIMARY") or unprefixed
     text = text.partition("\n")[0]
     if "empty or one-dimensional" in text:
         text = "an array has several dimensions, which a list would lose; select it as ::text"
@@ -66,12 +72,14 @@ def _explain(error: Exception, label: str) -> OmicwbError:
         text += "; queries cannot change a database"
     elif hint := details.get("PG_DIAG_MESSAGE_HINT"):
         text += f". {hint}"
-    text, state = redact(f"{label}: {text[:1000]}"), getattr(error, "sqlstate", None) or ""
-    if state[:2] in ("42", "0A", "25", "3F"):
+    text = redact(f"{label}: {text[:LONGEST_MESSAGE]}")
+    state_class = (getattr(error, "sqlstate", None) or "")[:2]
+    if state_class in _BAD_STATEMENT:
         refusal = QueryError(text)
-        refusal.at = int(at) - 1 if (at := details.get("PG_DIAG_STATEMENT_POSITION")) else None
+        position = details.get("PG_DIAG_STATEMENT_POSITION")
+        refusal.at = int(position) - 1 if position else None
         return refusal
-    return (InputError if state[:2] in ("21", "22", "23") else StorageError)(text)
+    return InputError(text) if state_class in _BAD_DATA else StorageError(text)
 
 
 class Session:
@@ -88,7 +96,7 @@ class Session:
             self._database = adbc_driver_postgresql.connect(_completed(address))
             self._connection = adbc.AdbcConnection(self._database)
         except (adbc.Error, ValueError) as error:
-            causes = (y for x, y in _REFUSALS.items() if re.search(x, str(error)))
+            causes = (cause for sign, cause in _REFUSALS.items() if re.search(sign, str(error)))
             cause = next(causes, "try the same address with psql, which will say why")
         else:
             self._helper = futures.ThreadPoolExecutor(1, "omicwb-postgres")
@@ -96,6 +104,7 @@ class Session:
         raise StorageError(f"cannot connect to {label}: {cause}")
 
     def close(self) -> None:
+        """End the connection and its helper thread."""
         self._helper.shutdown()
         with contextlib.suppress(self._adbc.Error, RuntimeError):
             self._connection.close()
@@ -116,11 +125,12 @@ class Session:
             yield statement
 
     def execute(self, sql: str) -> None:
+        """Run statements that give no rows."""
         with self._statement(sql) as statement:
             self._wait(statement.execute_update)
 
     def describe(self, sql: str) -> pa.Schema:
-        """A query's columns as the driver gives them. Several statements are refused."""
+        """Find a query's columns as the driver gives them. Several statements are refused."""
         with self._statement(sql) as statement:
             if not (given := pa.schema(self._wait(statement.execute_schema))):
                 raise QueryError(f"{self.label}: there are no columns to read")
@@ -128,6 +138,7 @@ class Session:
 
     @contextlib.contextmanager
     def stream(self, sql: str) -> Iterator[Iterator[pa.RecordBatch]]:
+        """Run a query, and give its batches. It is cancelled if they are not all read."""
         with self._statement(sql) as statement:
             statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
             handle = self._wait(statement.execute_query)[0]
@@ -149,11 +160,12 @@ class Session:
                             self._connection.cancel()
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        """Run a small query, and give its rows as tuples."""
         with self.stream(sql) as batches:
             return [tuple(row.values()) for batch in batches for row in batch.to_pylist()]
 
     def estimate(self, sql: str) -> int:
-        """How many rows the server's planner expects of a query."""
+        """Ask the server's planner how many rows it expects of a query."""
         with self._statement(f"EXPLAIN {sql}") as statement:
             statement.set_options(**{"adbc.postgresql.use_copy": "false"})
             handle = self._wait(statement.execute_query)[0]
@@ -165,14 +177,16 @@ class Session:
         target = {"target_db_schema": schema} if schema else {"temporary": "true"}
         target |= {"target_table": table, "mode": "adbc.ingest.mode.append"}
         with self._adbc.AdbcStatement(self._connection) as statement:
-            statement.set_options(**{f"adbc.ingest.{x}": y for x, y in target.items()})
+            statement.set_options(
+                **{f"adbc.ingest.{name}": value for name, value in target.items()}
+            )
             statement.bind_stream(rows.__arrow_c_stream__())
             return int(self._wait(statement.execute_update))
 
 
 @contextlib.contextmanager
 def transaction(address: str, label: str, writing: bool = False) -> Iterator[Session]:
-    """One snapshot of a database. It is rolled back, unless the caller commits it."""
+    """Open one snapshot of a database. It is rolled back, unless the caller commits it."""
     access = "WRITE" if writing else "ONLY"
     begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ {access}; {_SETTINGS}"
     pool = _idle[os.getpid(), address]

@@ -1,14 +1,15 @@
-"""Arrow's rows into PostgreSQL: by COPY into a table, or inside a read-only statement."""
+"""Send Arrow's rows to PostgreSQL: by COPY into a table, or inside a read-only statement."""
 
 from collections.abc import Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from omicwb.errors import InputError, refuse_loss
 from omicwb.lake.arrow import frames
 from omicwb.lake.engine.connections import identifier
 from omicwb.polystore.islands import Rows
-from omicwb.polystore.postgres.session import Session
+from omicwb.polystore.postgres_engine.session import Session
 
 LONGEST_NAME = 63
 COPY_ROWS = 1024
@@ -40,7 +41,7 @@ _NAMES = {
 
 
 def _held(kind: pa.DataType) -> pa.DataType:
-    """The nearest type that PostgreSQL has."""
+    """Find the nearest type that PostgreSQL has."""
     types = pa.types
     if types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz and "UTC")
@@ -62,6 +63,7 @@ def _type_name(name: str, kind: pa.DataType, listed: bool = False) -> str:
 
 
 def quoted(name: str) -> str:
+    """Quote a name, or refuse one that the server would cut short."""
     if len(name.encode()) > LONGEST_NAME:
         raise InputError(f"PostgreSQL would cut the name {name} at {LONGEST_NAME} bytes; rename it")
     return identifier(name)
@@ -76,14 +78,16 @@ def _fitted(rows: Rows) -> Rows:
                 f"PostgreSQL cannot hold all of {field.name} ({error}); round it first"
             ) from None
 
-    schema = pa.schema((x.name, _held(x.type)) for x in frames.stored_schema(rows[0]))
-    columns = (list(map(fit, batch.columns, schema)) for batch in rows[1])
-    return schema, (pa.RecordBatch.from_arrays(x, schema=schema) for x in columns)
+    given, batches = rows
+    schema = pa.schema((field.name, _held(field.type)) for field in frames.stored_schema(given))
+    columns = (list(map(fit, batch.columns, schema)) for batch in batches)
+    return schema, (pa.RecordBatch.from_arrays(arrays, schema=schema) for arrays in columns)
 
 
 def load(session: Session, rows: Rows, namespace: str | None, table: str) -> int:
     """Make a table of `rows`, and count them. One in no `namespace` is temporary."""
-    (schema, batches), sent = _fitted(rows), 0
+    schema, batches = _fitted(rows)
+    sent = 0
 
     def counted() -> Iterator[pa.RecordBatch]:
         nonlocal sent
@@ -93,32 +97,33 @@ def load(session: Session, rows: Rows, namespace: str | None, table: str) -> int
             yield from (batch[at : at + COPY_ROWS] for at in range(0, len(batch), COPY_ROWS))
 
     target = f"{quoted(namespace or 'pg_temp')}.{quoted(table)}"
-    columns = ", ".join(f"{quoted(x.name)} {_type_name(x.name, x.type)}" for x in schema)
+    columns = ", ".join(
+        f"{quoted(field.name)} {_type_name(field.name, field.type)}" for field in schema
+    )
     session.execute(f"CREATE TABLE {target} ({columns})")
-    with (stream := frames.Stream(schema, counted)).blamed():
+    stream = frames.Stream(schema, counted)
+    with stream.blamed():
         held = session.copy(stream, namespace, table)
     refuse_loss(sent, held)
     return sent
 
 
 def _elements(column: pa.Array) -> str:
-    """The inside of an array's literal."""
-    import pyarrow.compute as pc
-
+    """Write a column as the inside of an array's literal."""
     kind = column.type
     if kind == pa.binary():
-        texts = pa.array(
-            [x if x is None else "\\x" + x.hex() for x in column.to_pylist()], "string"
-        )
+        hexes = [None if data is None else f"\\x{data.hex()}" for data in column.to_pylist()]
+        texts = pa.array(hexes, "string")
     elif kind == pa.month_day_nano_interval():
         spans = [
-            x and "{} mons {} days {} us".format(*x[:2], x[2] // 1000) for x in column.tolist()
+            span and f"{span.months} mons {span.days} days {span.nanoseconds // 1000} us"
+            for span in column.to_pylist()
         ]
         texts = pa.array(spans, "string")
     elif pa.types.is_duration(kind):
         texts = pc.binary_join_element_wise(column.view("int64").cast("string"), "us", " ")
     elif pa.types.is_list(kind):
-        lists = ["{" + _elements(x.values) + "}" if x.is_valid else None for x in column]
+        lists = ["{" + _elements(cell.values) + "}" if cell.is_valid else None for cell in column]
         texts = pa.array(lists, "string")
     else:
         texts = column.cast("string")
@@ -130,8 +135,8 @@ def _elements(column: pa.Array) -> str:
 
 
 def inline(table: pa.Table) -> str:
-    """A query that gives these rows. It writes nothing, so even a standby server runs it."""
-    schema, batches = _fitted((table.schema, (x for x in table.to_batches() if len(x))))
+    """Write a query that gives these rows. It stores nothing, so even a standby server runs it."""
+    schema, batches = _fitted((table.schema, filter(len, table.to_batches())))
     pieces = [list(map(_elements, batch.columns)) for batch in batches]
     arrays, columns = [], []
     for at, field in enumerate(schema):

@@ -1,4 +1,4 @@
-"""The candidates for a relational query that reads PostgreSQL.
+"""Make the candidates for a relational query that reads PostgreSQL.
 
 `pull` brings each linked table, filtered on the server. `keys` first sends the join keys of the
 local side, so that only matching rows come. `postgres` sends the local side, and the server joins
@@ -15,15 +15,15 @@ import pyarrow as pa
 from omicwb.lake.engine import syntax
 from omicwb.lake.engine.connections import identifier
 from omicwb.lake.engine.syntax import Node
-from omicwb.polystore import executor
+from omicwb.polystore.execution import constants, executor, hints
+from omicwb.polystore.execution.constants import UnsureError
 from omicwb.polystore.islands import Context
-from omicwb.polystore.planning import blocks, constants, dialect, hints, pushdown
+from omicwb.polystore.planning import blocks, dialect, pushdown
 from omicwb.polystore.planning.blocks import Block
-from omicwb.polystore.planning.constants import UnsureError
 from omicwb.polystore.planning.dialect import Dialect, Value
 from omicwb.polystore.planning.linked import sides
 from omicwb.polystore.planning.linked.sides import Column, Local, Remote, Request
-from omicwb.polystore.postgres.links import Linked
+from omicwb.polystore.postgres_engine.links import Linked
 from omicwb.polystore.tree import Cast, Scope
 
 SAMPLE_ROWS = 1000
@@ -32,6 +32,7 @@ MOST_SENT_BYTES = 16 << 20
 
 
 def value_of(table: str, column: Column, respelled: bool = False) -> Value:
+    """Refer to a column of a table in PostgreSQL's SQL."""
     sql = f"{table}.{identifier(column.name)}".lstrip(".")
     return Value(sql, column.type, column.bytewise and column.type == pa.string(), respelled)
 
@@ -43,20 +44,21 @@ class Query:
         self.scope, self.tree, self.context, self._outer = scope, tree, context, outer
         self.blocks = list(blocks.blocks(tree))
         self.named = Counter(map(blocks.name_of, syntax.of_type(tree, "BASE_TABLE")))
-        self.remote = {
-            x.name.lower(): side
-            for x in scope.casts
-            if x.schema is None
-            and (link := pushdown.link_of(x, context))
-            and (side := Remote(Linked.of(context.use(link.id)[0]))).columns
-        }
+        self.remote: dict[str, Remote] = {}
+        for cast in scope.casts:
+            if cast.schema is None and (link := pushdown.link_of(cast, context)):
+                side = Remote(Linked.of(context.use(link.id)[0]))
+                if side.columns:
+                    self.remote[cast.name.lower()] = side
         self.local: dict[str, Local] = {}
         self.small: dict[int, pa.Table | None] = {}
+        """For each local source that was tried, by its `id`: its rows, or None if too many."""
         for block in self.blocks:
-            if any(blocks.name_of(x) in self.remote for x in block.sources):
+            if any(blocks.name_of(source) in self.remote for source in block.sources):
                 self.learn(block)
 
     def learn(self, block: Block) -> None:
+        """Find the columns of each table that a SELECT reads. A local cast is run for that."""
         for source in block.sources:
             name = blocks.name_of(source)
             if name not in (*self.remote, *self.local, *syntax.withs(self.tree)):
@@ -68,6 +70,7 @@ class Query:
                 block.columns[id(source)] = side.columns
 
     def finished(self, casts: list[Cast]) -> Scope:
+        """Make the scope that DuckDB runs, given the casts that read the server."""
         held = [cast for side in self.local.values() for cast in side.casts]
         return pushdown.with_casts(self.scope, held + casts)
 
@@ -77,28 +80,29 @@ class Query:
         Most plans leave it no linked rows to see, so it is given the first of each table.
         """
         words = syntax.columns_named(self.tree)
-        ids = {x for side in self.local.values() for x, y in side.columns.items() if y.respelled}
+        ids = set()
+        for side in self.local.values():
+            ids |= {word for word, column in side.columns.items() if column.respelled}
         if not (ids if words is None else ids & words):
             return
         for cast in self.scope.casts:
             if (name := cast.name.lower()) not in (*self.remote, *self.local):
                 self.local[name] = Local(name, cast, self.context)
-        samples = [
-            self._request(x, "true", f" LIMIT {SAMPLE_ROWS}", {}).cast(x) for x in self.remote
-        ]
+        limit = f" LIMIT {SAMPLE_ROWS}"
+        samples = [self._request(name, "true", limit, {}).cast(name) for name in self.remote]
         with self.context.branch() as trial:
             executor.evaluate(self.finished(samples), trial)
 
     def own(self, block: Block, source: Node, node: Node, respell: bool = True) -> Value:
-        """The value of a reference to a column of `source`, and of no other table."""
+        """Translate a reference to a column of `source`, and of no other table."""
         owners = block.owners(node) if node["class"] == "COLUMN_REF" else []
         if not owners or owners[0] is not source:
             raise UnsureError
-        columns = [block.columns[id(x)][node["column_names"][-1].lower()] for x in owners]
-        return value_of("", columns[0], respell and any(x.respelled for x in columns))
+        columns = [block.columns[id(owner)][node["column_names"][-1].lower()] for owner in owners]
+        return value_of("", columns[0], respell and any(column.respelled for column in columns))
 
     def _tests(self, block: Block, source: Node) -> list[str | None]:
-        """For each filter that a linked table may meet first, its SQL if the server can take it."""
+        """Translate each filter that a linked table may meet first; None if the server cannot."""
         found: list[str | None] = []
         for test, strict in block.filters(source):
             try:
@@ -108,7 +112,7 @@ class Query:
         return found
 
     def local_filters(self, block: Block, source: Node) -> Iterator[blocks.Filter]:
-        """Those that DuckDB may test on a local table alone."""
+        """Find the filters that DuckDB may test on a local table alone."""
         own = functools.partial(self.own, block, source, respell=False)
         for found in block.filters(source):
             with contextlib.suppress(UnsureError):
@@ -119,14 +123,15 @@ class Query:
                     yield found
 
     def rows(self, block: Block, source: Node) -> pa.Table:
-        """What a SELECT needs of a local table, if that is little enough to send."""
+        """Read what a SELECT needs of a local table, if that is little enough to send."""
         if id(source) not in self.small:
             side, words = self.local[blocks.name_of(source)], syntax.columns_named(block.node)
-            chosen = [
-                y for x, y in side.columns.items() if y.type and (words is None or x in words)
+            items = [
+                blocks.reference(blocks.alias_of(source), column.name)
+                for word, column in side.columns.items()
+                if column.type and (words is None or word in words)
             ]
-            items = [blocks.reference(blocks.alias_of(source), x.name) for x in chosen]
-            tests = [x.test for x in self.local_filters(block, source)]
+            tests = [test for test, _ in self.local_filters(block, source)]
             self.small[id(source)] = None
             if items:
                 sql = blocks.unparse(blocks.select(items, source, tests))
@@ -140,14 +145,17 @@ class Query:
     def _keys(
         self, block: Block, source: Node, test: Node
     ) -> tuple[Value, pa.ChunkedArray, Column]:
-        """A linked column, and local values one of which it must equal for `test` to pass."""
+        """Find a linked column, and local values one of which it must equal for `test` to pass."""
         if test["class"] == "COMPARISON" and test["type"] == "COMPARE_EQUAL":
             ours, theirs, around = test["left"], test["right"], block
-            if ours["class"] == "COLUMN_REF" and not any(x is source for x in block.owners(ours)):
+            if ours["class"] == "COLUMN_REF" and not any(
+                owner is source for owner in block.owners(ours)
+            ):
                 ours, theirs = theirs, ours
         elif test.get("subquery_type") == "ANY" and test["comparison_type"] == "COMPARE_EQUAL":
             inner = test["subquery"]["node"]
-            if not (found := [x for x in self.blocks if x.node is inner and len(x.items) == 1]):
+            found = [other for other in self.blocks if other.node is inner]
+            if not found or len(found[0].items) != 1:
                 raise UnsureError
             ours, theirs, around = test["child"], found[0].items[0], found[0]
             self.learn(around)
@@ -163,9 +171,15 @@ class Query:
         return value, self.rows(around, owners[0])[column.name], column
 
     def pulled(self, name: str, with_keys: bool) -> Request:
+        """Make the request for a linked table's rows: filtered, and by local keys if `with_keys`."""
         sent: dict[str, pa.Table] = {}
         root = pushdown.inherited(self.tree, self._outer)
-        places = [(x, y) for x in self.blocks for y in x.sources if blocks.name_of(y) == name]
+        places = [
+            (block, source)
+            for block in self.blocks
+            for source in block.sources
+            if blocks.name_of(source) == name
+        ]
         choices, ending = [], ""
         for block, source in places:
             if block.node is self.tree and root is not self.tree:
@@ -188,46 +202,46 @@ class Query:
         return self._request(name, " OR ".join(choices) if is_filtered else "true", ending, sent)
 
     def _request(self, name: str, where: str, ending: str, sent: Mapping[str, pa.Table]) -> Request:
-        """For the columns of a linked table that the query may need."""
+        """Ask for the columns of a linked table that the query may need."""
         side, words = self.remote[name], self._words()
         words = {*side.columns} if words is None else hints.meant(words, side.columns)
-        names = [y.name for x, y in side.columns.items() if x in words]
+        names = [column.name for word, column in side.columns.items() if word in words]
         names = names or [next(iter(side.columns.values())).name]
         sql = f"SELECT {', '.join(map(identifier, names))} FROM {side.linked.sql_name} AS t"
-        types = {x: y for x in names if (y := side.type_of(x))}
-        scan = None if ending or sent else (side.linked.sql_name, names, where)
+        types = {column: kind for column in names if (kind := side.type_of(column))}
+        scan = None if ending or sent else sides.Scan(side.linked.sql_name, names, where)
         sql += f" WHERE {where}{ending}"
         return Request(side.linked.server, sql, self.context, types, sent, scan)
 
     def _words(self) -> set[str] | None:
-        """A lone `SELECT *` needs only what the cast around it takes."""
+        """Find the columns that may be needed. A lone `SELECT *` needs what its cast takes."""
         items = self.tree.get("select_list", [])
         taken = self._outer.columns if self._outer else None
         if taken is None or len(items) != 1 or not blocks.is_star(items[0]):
             return syntax.columns_named(self.tree)
-        rest = self.tree | {"select_list": [blocks.reference(x) for x in taken]}
+        rest = self.tree | {"select_list": [blocks.reference(word) for word in taken]}
         is_simple = Block(self.tree).is_row_wise and not Block(self.tree).modifier("ORDER")
         return syntax.columns_named(rest) if is_simple else None
 
     def _ending(self, block: Block, source: Node) -> str:
-        """ORDER BY and LIMIT, where the server alone can tell which rows come first."""
+        """Write ORDER BY and LIMIT, where the server alone can tell which rows come first."""
         if len(block.sources) > 1 or not block.is_plain:
             raise UnsureError
         return ending(block, Dialect(functools.partial(self.own, block, source)))
 
 
 def ending(block: Block, translator: Dialect) -> str:
-    """The rows that a row-wise SELECT's LIMIT and OFFSET can reach. DuckDB applies both again."""
+    """Write the ORDER BY and LIMIT that a row-wise SELECT can reach. DuckDB applies both again."""
     limit, order = block.modifier("LIMIT"), block.modifier("ORDER")
     if not limit or "limit" not in limit or limit["limit_type"] != "ROW_COUNT":
         raise UnsureError
-    counts = [constants.of(limit[x]) for x in ("limit", "offset") if x in limit]
-    if not block.is_row_wise or any(type(x) is not int or x < 0 for x in counts):
+    counts = [constants.of(limit[part]) for part in ("limit", "offset") if part in limit]
+    if not block.is_row_wise or any(type(count) is not int or count < 0 for count in counts):
         raise UnsureError
-    keys, aliases = [], {x["alias"].lower() for x in block.items if "alias" in x}
+    keys = []
     for key in order["orders"] if order else ():
         named = syntax.of_type([key], "COLUMN_REF")
-        if any(x["column_names"][0].lower() in aliases for x in named):
+        if any(column["column_names"][0].lower() in block.aliases for column in named):
             raise UnsureError
         direction = "DESC" if key["type"] == "DESCENDING" else "ASC"
         nulls = "FIRST" if "FIRST" in key["null_order"] else "LAST"  # DuckDB's, in both directions
@@ -236,6 +250,10 @@ def ending(block: Block, translator: Dialect) -> str:
 
 
 def _has_nul(rows: pa.Table) -> bool:
-    """PostgreSQL's text cannot hold that character."""
-    texts = (y for x in rows.columns if x.type == pa.string() for y in x.chunks)
-    return any(b"\0" in x.buffers()[2].to_pybytes() for x in texts if x.buffers()[2])
+    """Tell whether any text has the character NUL, which PostgreSQL's cannot hold."""
+    for column in rows.columns:
+        if column.type == pa.string():
+            letters = (chunk.buffers()[2] for chunk in column.chunks)
+            if any(b"\0" in buffer.to_pybytes() for buffer in letters if buffer):
+                return True
+    return False

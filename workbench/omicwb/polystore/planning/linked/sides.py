@@ -1,4 +1,4 @@
-"""The two sides of a query that reads PostgreSQL: its linked tables, and all the rest."""
+"""Describe the two sides of a query that reads PostgreSQL: its linked tables, and the rest."""
 
 import contextlib
 import functools
@@ -11,12 +11,12 @@ import pyarrow as pa
 from omicwb.lake.arrow import frames
 from omicwb.lake.engine import connections
 from omicwb.lake.sql import id_columns
-from omicwb.polystore import executor
+from omicwb.polystore.execution import executor
 from omicwb.polystore.islands import Context, Rows
 from omicwb.polystore.planning import blocks
-from omicwb.polystore.postgres import download
-from omicwb.polystore.postgres.links import Linked
-from omicwb.polystore.postgres.server import Server
+from omicwb.polystore.postgres_engine import download
+from omicwb.polystore.postgres_engine.links import Linked
+from omicwb.polystore.postgres_engine.server import Server
 from omicwb.polystore.tree import Cast, Held, Scope, Text
 
 _COMPARABLE = {"bool", "int2", "int4", "int8", "float4", "float8", "numeric", "text", "varchar"}
@@ -30,12 +30,20 @@ _SENT = RETURNED | {pa.int8(), pa.uint8(), pa.uint16(), pa.uint32()}
 
 
 class Column(NamedTuple):
-    """`type` is None if the two engines may not compare its values alike."""
+    """A column of either side. `type` is None if the two engines may not compare it alike."""
 
     name: str
     type: pa.DataType | None
     bytewise: bool = True
     respelled: bool = False
+
+
+class Scan(NamedTuple):
+    """A query of one table that only chooses columns and tests rows."""
+
+    table: str
+    columns: list[str]
+    where: str
 
 
 @dataclass(frozen=True)
@@ -47,24 +55,29 @@ class Request:
     context: Context
     types: Mapping[str, pa.DataType] = field(default_factory=dict)
     sent: Mapping[str, pa.Table] = field(default_factory=dict)
-    scan: tuple[str, list[str], str] | None = None
-    """The table, columns and test of a query that has nothing else."""
+    scan: Scan | None = None
+    """The same query in its parts, if it is so simple, as a scan is faster."""
 
     def reading(self) -> contextlib.AbstractContextManager[Rows]:
+        """Run the query, and give its schema and its batches."""
         if self.scan:
             table, columns, where = self.scan
             return self.server.scanning(table, columns, self.types, self.context.scratch, where)
         return self.server.reading(self.sql, self.sent, self.types, self.context.scratch)
 
     def cast(self, name: str) -> Cast:
+        """Make the cast that brings the answer to DuckDB under `name`."""
         return Cast(Held(self, "postgres"), name)
 
     def estimate(self) -> int:
+        """Ask the server how many rows it expects."""
         with self.server.transaction() as session:
             return session.estimate(self.sql)
 
 
 class Remote:
+    """A linked table, with the collations of its columns."""
+
     def __init__(self, linked: Linked) -> None:
         self.linked, self._fields = linked, linked.fields
         with linked.server.transaction() as session:
@@ -80,19 +93,21 @@ class Remote:
 
     @functools.cached_property
     def columns(self) -> dict[str, Column]:
-        """Empty if two names differ only in case."""
+        """The columns by their names in lower case, or none if two names differ only in case."""
         found = {}
-        for x in self._fields:
-            kind = download.arrow_type(x) if download.type_name(x) in _COMPARABLE else None
-            if download.type_name(x) == "numeric":
-                kind = kind or pa.decimal128(38, 0)  # only its being a decimal matters
-            if kind == pa.string() and x.name not in self._bytewise:
+        for column in self._fields:
+            declared = download.type_name(column)
+            kind = download.arrow_type(column) if declared in _COMPARABLE else None
+            if declared == "numeric":
+                kind = kind or pa.decimal128(download.DIGITS)  # only its being a decimal matters
+            if kind == pa.string() and column.name not in self._bytewise:
                 kind = None
-            found[x.name.lower()] = Column(x.name, kind, self._bytewise.get(x.name, False))
+            is_bytewise = self._bytewise.get(column.name, False)
+            found[column.name.lower()] = Column(column.name, kind, is_bytewise)
         return found if len(found) == len(self._fields) else {}
 
     def type_of(self, name: str) -> pa.DataType | None:
-        """What a read of the whole table would give, where fewer rows might give another."""
+        """Find the type that a read of the whole table gives, if fewer rows might give another."""
         if download.arrow_type(self._fields.field(name)) is None:
             return self.linked.schema.field(name).type
         zone = self.linked.zones.get(name)
@@ -100,6 +115,7 @@ class Remote:
 
 
 def rows_of(sql: str, casts: list[Cast], context: Context) -> pa.Table:
+    """Run SQL over some casts in DuckDB, and gather its rows."""
     scope = Scope("relational", Text(sql), tuple(casts))
     return frames.to_table(executor.evaluate(scope, context)[1])
 
@@ -114,10 +130,16 @@ class Local:
             schema = stored[0].schema
         else:
             schema = rows_of(f"FROM {blocks.quoted(name)} LIMIT 0", self.casts, context).schema
-        ids = {y for x in stored for y in x.schema.names if id_columns.holds_ids(x, y)}
-        ids |= {"kmer" for x in stored if x.kind.startswith("kmer")}
+        ids = set()
+        for table in stored:
+            ids |= {column for column in table.schema.names if id_columns.holds_ids(table, column)}
+            if table.kind.startswith("kmer"):
+                ids.add("kmer")
         self.columns = {
-            x.name.lower(): Column(x.name, _sent(x.type), respelled=x.name in ids) for x in schema
+            column.name.lower(): Column(
+                column.name, _sent(column.type), respelled=column.name in ids
+            )
+            for column in schema
         }
 
 

@@ -8,24 +8,26 @@ import pyarrow as pa
 
 from omicwb.lake.engine import syntax
 from omicwb.lake.engine.syntax import Node
-from omicwb.polystore.planning import blocks, constants, dialect
+from omicwb.polystore.execution import constants
+from omicwb.polystore.execution.constants import UnsureError
+from omicwb.polystore.planning import blocks, dialect
 from omicwb.polystore.planning.blocks import Block
-from omicwb.polystore.planning.constants import UnsureError
 from omicwb.polystore.planning.dialect import Dialect, Value
 from omicwb.polystore.planning.linked import joins, sides
 from omicwb.polystore.planning.linked.joins import Query
 from omicwb.polystore.planning.linked.sides import Request
+from omicwb.polystore.postgres_engine.upload import LONGEST_NAME
 
 _AGGREGATES = ("count_star", "count", "sum", "avg", "mean", "min", "max")
 
 
 def changed(tree: Any, change: Callable[[Node], Node | None]) -> Any:
-    """A copy, in which `change` may replace any node."""
+    """Copy a tree, letting `change` replace any node."""
     if isinstance(tree, list):
-        return [changed(x, change) for x in tree]
+        return [changed(item, change) for item in tree]
     if not isinstance(tree, dict):
         return tree
-    return change(tree) or {x: changed(y, change) for x, y in tree.items()}
+    return change(tree) or {key: changed(value, change) for key, value in tree.items()}
 
 
 def _is_aggregate(node: Node) -> bool:
@@ -33,26 +35,26 @@ def _is_aggregate(node: Node) -> bool:
 
 
 class Split:
-    """`request` is the server's half of a SELECT, and `node` is DuckDB's, which reads `name`."""
+    """A SELECT in two halves: the server's `request`, and DuckDB's `node`, which reads `name`."""
 
     def __init__(self, query: Query, block: Block, name: str, aggregating: bool) -> None:
         self._query, self._block, self._aggregating = query, block, aggregating
-        self._tables = {id(x): f"t{at}" for at, x in enumerate(block.sources)}
+        self._tables = {id(source): f"t{at}" for at, source in enumerate(block.sources)}
         self._dialect = Dialect(self._value)
         self._outputs: dict[str, Node] = {}
         self._types: dict[str, pa.DataType] = {}
-        self._used: dict[int, dict[str, None]] = {id(x): {} for x in block.sources}
-        self._local = [x for x in block.sources if blocks.name_of(x) in query.local]
-        self._done = {
-            id(x.test) for y in self._local for x in query.local_filters(block, y) if not x.strict
-        }
-        linked = {
-            query.remote[y].linked for y in {*map(blocks.name_of, block.sources)} & {*query.remote}
-        }
-        if len(servers := {x.server for x in linked}) != 1:
+        self._used: dict[int, dict[str, None]] = {id(source): {} for source in block.sources}
+        self._local = [source for source in block.sources if blocks.name_of(source) in query.local]
+        self._done = set()  # the tests that DuckDB makes before it sends a local table
+        for local in self._local:
+            filters = query.local_filters(block, local)
+            self._done |= {id(test) for test, strict in filters if not strict}
+        linked = {*map(blocks.name_of, block.sources)} & {*query.remote}
+        servers = {query.remote[table].linked.server for table in linked}
+        if len(servers) != 1:
             raise UnsureError
-        self._items = [y for x in block.items for y in self._expanded(x)]
-        self._aliases = {x["alias"].lower(): x for x in self._items if "alias" in x}
+        self._items = [column for item in block.items for column in self._expanded(item)]
+        self._aliases = block.aliases
         self._keys = self._grouping() if aggregating else []
         source = self._from(block.node["from_table"])
         where = self._tests(blocks.conjuncts(block.node.get("where_clause")))
@@ -61,34 +63,34 @@ class Split:
         with contextlib.suppress(UnsureError):
             ending = ending if aggregating else joins.ending(block, self._dialect)
         self.reduces = aggregating or bool(ending)
-        columns = (f"{x} AS c{at}" for at, x in enumerate(self._outputs or ["1"]))
+        columns = (f"{output} AS c{at}" for at, output in enumerate(self._outputs or ["1"]))
         sql = f"SELECT {', '.join(columns)} FROM {source} WHERE {where}{ending}"
         sent = {}
-        for x in self._local:
-            rows = query.rows(block, x)
-            sent[f"sent_{self._tables[id(x)]}"] = rows.select(
-                [*self._used[id(x)]] or rows.column_names[:1]
-            )
+        for local in self._local:
+            rows = query.rows(block, local)
+            used = list(self._used[id(local)]) or rows.column_names[:1]
+            sent[f"sent_{self._tables[id(local)]}"] = rows.select(used)
         self.request = Request(servers.pop(), sql, query.context, self._types, sent)
 
     def _owner(self, node: Node) -> tuple[Node, sides.Column]:
         if not (owners := self._block.owners(node)):
             raise UnsureError
-        columns = [self._block.columns[id(x)][node["column_names"][-1].lower()] for x in owners]
-        return owners[0], columns[0]._replace(respelled=any(x.respelled for x in columns))
+        word = node["column_names"][-1].lower()
+        columns = [self._block.columns[id(owner)][word] for owner in owners]
+        respelled = any(column.respelled for column in columns)
+        return owners[0], columns[0]._replace(respelled=respelled)
 
     def _value(self, node: Node) -> Value:
         source, column = self._owner(node)
-        if any(x is source for x in self._local):
-            if column.type is None or len(column.name.encode()) > 63:
+        if any(local is source for local in self._local):
+            if column.type is None or len(column.name.encode()) > LONGEST_NAME:
                 raise UnsureError
             self._used[id(source)][column.name] = None
         return joins.value_of(self._tables[id(source)], column, column.respelled)
 
     def _tests(self, tests: list[Node]) -> str:
-        return (
-            " AND ".join(self._dialect.test(x) for x in tests if id(x) not in self._done) or "true"
-        )
+        left = [self._dialect.test(test) for test in tests if id(test) not in self._done]
+        return " AND ".join(left) or "true"
 
     def _from(self, node: Node) -> str:
         if node["type"] != "JOIN":
@@ -101,13 +103,16 @@ class Split:
         return f"({left} {node['join_type']} JOIN {right} ON {tests})"
 
     def _expanded(self, item: Node) -> list[Node]:
+        """Replace a star in the select list by the columns that it stands for."""
         if item["class"] != "STAR":
             return [item]
         block, table = self._block, item.get("relation_name", "").lower()
-        chosen = [x for x in block.sources if table in ("", blocks.alias_of(x).lower())]
+        chosen = [
+            source for source in block.sources if table in ("", blocks.alias_of(source).lower())
+        ]
         if not blocks.is_star(item) or not chosen:
             raise UnsureError
-        found = [
+        return [
             blocks.reference(blocks.alias_of(source), column.name)
             for source in chosen
             for word, column in block.columns[id(source)].items()
@@ -115,13 +120,13 @@ class Split:
             or word not in block.merged
             or block.owners(blocks.reference(word))[0] is source
         ]
-        return found
 
     def _grouping(self) -> list[str]:
+        """Translate the keys of a GROUP BY or a DISTINCT, which must be plain columns."""
         node, items = self._block.node, self._items
         keys, plain = node.get("group_expressions", []), []
         if node["aggregate_handling"] != "STANDARD_HANDLING":  # GROUP BY ALL
-            keys = [x for x in items if not any(map(_is_aggregate, syntax.walk(x)))]
+            keys = [item for item in items if not any(map(_is_aggregate, syntax.walk(item)))]
         elif not keys and not any(map(_is_aggregate, syntax.walk([items, node.get("having")]))):
             keys = items if self._block.modifier("DISTINCT") else []
             if not keys or "having" in node or "qualify" in node:
@@ -139,26 +144,27 @@ class Split:
         return plain
 
     def _output(self, sql: str, node: Node | None = None, cast: str = "") -> Node:
-        """DuckDB's name for a column of the server's answer, which `node` gives its type."""
-        if sql not in self._outputs:
-            name = f"c{len(self._outputs)}"
-            read = blocks.parse(f"SELECT answer.{name}::{cast}") if cast else None
-            self._outputs[sql] = (
-                read["select_list"][0] if read else blocks.reference("answer", name)
-            )
-            source, column = self._owner(node) if node else (None, None)
-            if source and column:
-                if side := self._query.remote.get(blocks.name_of(source)):
-                    kind = side.type_of(column.name)
-                elif (
-                    getattr(kind := column.type, "tz", None) is None and kind not in sides.RETURNED
-                ):
-                    raise UnsureError
-                if kind:
-                    self._types[name] = kind
-                    if getattr(kind, "tz", "UTC") not in (None, "UTC"):
-                        raise UnsureError  # the island finds a zone by its column's name
+        """Add a column to the server's answer, and refer to it. `node` gives it its type."""
+        if sql in self._outputs:
+            return self._outputs[sql]
+        name = f"c{len(self._outputs)}"
+        read = blocks.parse(f"SELECT answer.{name}::{cast}") if cast else None
+        self._outputs[sql] = read["select_list"][0] if read else blocks.reference("answer", name)
+        if node and (kind := self._returned_type(node)):
+            self._types[name] = kind
         return self._outputs[sql]
+
+    def _returned_type(self, node: Node) -> pa.DataType | None:
+        """Find the type in which a column must come back, if the driver might choose another."""
+        source, column = self._owner(node)
+        side = self._query.remote.get(blocks.name_of(source))
+        kind = side.type_of(column.name) if side else column.type
+        zone = getattr(kind, "tz", None)
+        if not side and zone is None and kind not in sides.RETURNED:
+            raise UnsureError
+        if zone not in (None, "UTC"):
+            raise UnsureError  # the island finds a zone by its column's name
+        return kind
 
     def _aggregate(self, call: Node) -> Node:
         name, given = call["function_name"].lower(), dialect.arguments(call)
@@ -169,7 +175,8 @@ class Split:
             return self._output(f"count(*){only}")
         if len(given) != 1 or (value := self._dialect.value(given[0])).type is None:
             raise UnsureError
-        inside = f"({'DISTINCT ' * call['distinct']}{value.ordered}){only}"
+        distinct = "DISTINCT " if call["distinct"] else ""
+        inside = f"({distinct}{value.ordered}){only}"
         if name == "count":
             return self._output(f"count{inside}")
         if (
@@ -179,7 +186,7 @@ class Split:
         ):
             return self._output(f"{name}{inside}", given[0])
         if pa.types.is_floating(value.type):
-            total = f"sum({'DISTINCT ' * call['distinct']}{value.sql}::float8){only}"
+            total = f"sum({distinct}{value.sql}::float8){only}"
         elif pa.types.is_integer(value.type) or (pa.types.is_decimal(value.type) and name != "sum"):
             total = f"sum{inside}"
         else:
@@ -193,7 +200,7 @@ class Split:
         return self._output(total)
 
     def _read(self, node: Node, listed: bool = False) -> Node | None:
-        """What stands for a node in DuckDB's half. `listed` is for a node of the select list."""
+        """Make what stands for a node in DuckDB's half. `listed` is for one in the select list."""
         if self._aggregating and _is_aggregate(node):
             return self._aggregate(node)
         if node.get("class") == "COLUMN_REF":
@@ -213,9 +220,12 @@ class Split:
         return None
 
     def _rest(self, name: str) -> Node:
-        node = {x: y for x, y in self._block.node.items() if x != "where_clause"}
+        """Make DuckDB's half of the SELECT."""
+        node = {
+            clause: value for clause, value in self._block.node.items() if clause != "where_clause"
+        }
         names = list(map(self._name, self._items))
-        words = [x.lower() for x in names]
+        words = [label.lower() for label in names]
         if self._aggregating:
             node["aggregate_handling"] = "STANDARD_HANDLING"
             for clause in "group_expressions", "group_sets":
@@ -234,8 +244,10 @@ class Split:
         for clause in "where_clause", "group_expressions", "having", "qualify", "modifiers":
             if clause in node:
                 node[clause] = changed(node[clause], key)
-        items = changed(self._items, lambda x: self._read(x, listed=True))
-        node["select_list"] = [x | {"alias": y} for x, y in zip(items, names, strict=True)]
+        items = changed(self._items, lambda item: self._read(item, listed=True))
+        node["select_list"] = [
+            item | {"alias": label} for item, label in zip(items, names, strict=True)
+        ]
         table = {"type": "BASE_TABLE", "table_name": name, "qualified_name": {"path": [name]}}
         return node | {"from_table": table | {"alias": "answer"}}
 
