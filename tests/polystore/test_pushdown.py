@@ -166,7 +166,7 @@ def test_out_of_streams_and_text(lake, seed):
 def test_a_text_does_only_the_work_that_is_needed(lake, monkeypatch, query, blocks, snippets):
     monkeypatch.setattr(snapshot, "BLOCK_ROWS", 10)
     log = pa.table({"id": range(100), "note": ["bloom " * (1 + x % 3) for x in range(100)]})
-    ow.polystore.fulltext.save(lake, log, "project.log", key="id", force=True)
+    ow.polystore.text.save(lake, log, "project.log", key="id", force=True)
     query = query.replace("HITS", "bdtext({op: search, table: project.log, query: bloom})")
     check(lake, text := f"bdrel({query})", ordered=True)
     file, words = pq.ParquetFile, index.Words

@@ -44,7 +44,7 @@ def unparse(select: Node) -> str:
 
 
 def survives(tree: Node) -> bool:
-    """Tell whether DuckDB reads its own text of a tree as that tree, so that it can be rewritten."""
+    """Tell whether DuckDB reads its own text of a tree as that tree, as a rewrite needs."""
     again = parse(unparse(tree))
     return bool(again) and _outline(again) == _outline(tree)
 

@@ -19,7 +19,7 @@ from omicwb.errors import refuse_newer
 from omicwb.lake.catalog import Catalog
 from omicwb.lake.catalog import timings as timing_files
 from omicwb.lake.fs import files
-from omicwb.polytiming_files.planning.signatures import NEAR, Signature
+from omicwb.polystore.planning.signatures import NEAR, Signature
 
 log = logging.getLogger("omicwb")
 

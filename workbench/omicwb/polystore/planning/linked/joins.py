@@ -171,7 +171,7 @@ class Query:
         return value, self.rows(around, owners[0])[column.name], column
 
     def pulled(self, name: str, with_keys: bool) -> Request:
-        """Make the request for a linked table's rows: filtered, and by local keys if `with_keys`."""
+        """Ask for the filtered rows of a linked table, and by local keys too if `with_keys`."""
         sent: dict[str, pa.Table] = {}
         root = pushdown.inherited(self.tree, self._outer)
         places = [
