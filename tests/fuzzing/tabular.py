@@ -15,7 +15,6 @@ from unittest import mock
 from xml.sax.saxutils import escape
 
 import xlsxwriter
-from omicwb.polystore.text.reports import documents
 
 from fuzzing import TARGETS, outcome, target
 from omicwb.clusters import profiles
@@ -27,6 +26,7 @@ from omicwb.lake.readers.tabular.headers import Layout
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.store import manifest
 from omicwb.polystore.streams.feeds import growing_files, lines
+from omicwb.polystore.text.reports import documents
 from support import zipped
 
 NUMBER = r"-?\d+(\.\d{1,2}|\.\d{4,})?(e-?\d+)?"  # 1.234 may be a thousand and more
