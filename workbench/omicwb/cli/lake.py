@@ -1,5 +1,6 @@
 """Define `omicwb lake`, which queries a lake and looks after it."""
 
+import ctypes
 import json
 import os
 import sys
@@ -14,12 +15,21 @@ from omicwb.errors import StorageError
 
 pattern = click.argument("pattern", required=False)
 MOST_LISTED = 12
+MAPPED_BLOCK_BYTES = 1 << 20
+_M_MMAP_THRESHOLD = -3  # from glibc's malloc.h
 
 
 def _spare_memory(memory: str | None) -> None:
-    """Under a limit, do without Arrow's own allocator, which holds on to some 50 MB."""
-    if memory is not None:
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # read as Arrow is imported
+    """Under a limit, have freed memory go back to the system.
+
+    Arrow's own allocator holds on to some 50 MB. So does glibc's for each thread, once it has
+    raised the size from which a block is mapped on its own; fixing that size stops it.
+    """
+    if memory is None:
+        return
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # read as Arrow is imported
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # macOS has none
+        mallopt(_M_MMAP_THRESHOLD, MAPPED_BLOCK_BYTES)
 
 
 @click.group()
