@@ -7,7 +7,7 @@ import socket
 import sys
 from pathlib import Path
 
-import omicwb
+from omicwb import version
 
 
 @functools.cache
@@ -16,17 +16,17 @@ def software() -> str:
 
     Installs from git share a version number, so a hash of the sources is part of the answer.
     """
-    from dask import __version__ as version  # type: ignore[attr-defined]
+    from dask import __version__ as dask_version  # type: ignore[attr-defined]
 
     digests = []
-    for folder, inner, names in os.walk(os.path.dirname(omicwb.__file__), followlinks=True):
+    for folder, inner, names in os.walk(os.path.dirname(version.__file__), followlinks=True):
         inner[:] = set(inner) - {"__pycache__"}
         for name in (name for name in names if name.endswith(".py")):
             with open(f"{folder}/{name}", "rb", buffering=0) as file:
                 digests.append(hashlib.sha256(file.read()).digest())
     build = hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:10]
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    return f"omicwb {omicwb.__version__} (build {build}), Dask {version}, Python {python}"
+    return f"omicwb {version.__version__} (build {build}), Dask {dask_version}, Python {python}"
 
 
 def machine() -> str:

@@ -12,6 +12,7 @@ from omicwb.errors import (
     UsageError,
 )
 from omicwb.lazy import on_first_use
+from omicwb.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from omicwb import annotate, biology, kmers, polystore
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 with contextlib.suppress(ImportError):
     import _sqlite3  # noqa: F401
 
-__version__ = "0.5.0"
 __all__ = [
     "ClusterError",
     "ConflictError",
