@@ -22,12 +22,13 @@ def _feed_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options of the commands that feed a stream."""
     for option in (
         options.quiet,
+        options.memory,
         click.option(
             "--changed",
-            type=click.Choice(["stop", "skip", "add"]),
+            type=click.Choice(["stop", "skip", "add", "all"]),
             default="stop",
             show_default=True,
-            help="For a row whose time the stream has with other values.",
+            help="For a row whose time the stream has with other values. all also takes repeats.",
         ),
         options.table,
         click.option(

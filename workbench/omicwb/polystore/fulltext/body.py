@@ -1,4 +1,4 @@
-"""The body of bdtext: JSON whose quotes may be single, or left off a word."""
+"""Parse the body of `bdtext`: JSON whose quotes may be single, or left off a word."""
 
 import re
 from typing import Any, NamedTuple
@@ -20,7 +20,8 @@ class Item(NamedTuple):
 
     @property
     def plain(self) -> Any:
-        return [x.plain for x in self.value] if isinstance(self.value, list) else self.value
+        """The value, with the items of a list as values too."""
+        return [one.plain for one in self.value] if isinstance(self.value, list) else self.value
 
 
 def _unescaped(inside: str, quote: str) -> str:
@@ -37,14 +38,19 @@ class _Parser:
     def __init__(self, text: Text) -> None:
         self.text, self.at = text, 0
 
+    def skip_gap(self) -> None:
+        if gap := _GAP.match(self.text.value, self.at):
+            self.at = gap.end()
+
     def takes(self, sign: str) -> bool:
-        self.at = gap.end() if (gap := _GAP.match(self.text.value, self.at)) else self.at
-        found = self.text.value.startswith(sign, self.at)
-        self.at += len(sign) * found
-        return found
+        self.skip_gap()
+        if not self.text.value.startswith(sign, self.at):
+            return False
+        self.at += len(sign)
+        return True
 
     def item(self, depth: int = 0) -> Item:
-        self.takes("")
+        self.skip_gap()
         start = self.at
         if depth > MOST_DEPTH:
             raise self.text.error("this is nested deeper than any operation needs", start)
@@ -81,8 +87,10 @@ class _Parser:
 
 
 def parse(text: Text) -> Item:
-    item = (parser := _Parser(text)).item()
-    parser.takes("")
+    """Parse an object, keeping the place of each value for errors."""
+    parser = _Parser(text)
+    item = parser.item()
+    parser.skip_gap()
     if not isinstance(item.value, dict):
         raise text.error("write it like {'op': 'search', 'table': 'a.b', 'query': 'x'}", item.at)
     if parser.at < len(text.value):

@@ -1,4 +1,4 @@
-"""Rows as a key-value store: one cell for each value, in the order (row, family, qualifier)."""
+"""Scan rows as a key-value store: a cell for each value, ordered by (row, family, qualifier)."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,11 @@ from omicwb.errors import UsageError
 from omicwb.lake.arrow import frames
 from omicwb.lake.arrow.frames import from_numpy
 from omicwb.lake.export import row_files
-from omicwb.polystore.fulltext.corpus import Corpus, Found, ends
+from omicwb.polystore.fulltext.corpus import Corpus, Selection, key_range
 from omicwb.polystore.tree import Condition
+
+
+BEFORE, WITHIN, AFTER = -1, 0, 1
 
 
 class Bound(NamedTuple):
@@ -24,11 +27,11 @@ class Bound(NamedTuple):
     qualifier: Any = None
 
     def place(self, family: int, qualifier: str) -> int:
-        """Whether a cell of this bound's row is before it (-1), within it or after it (1)."""
+        """Tell whether a cell of this bound's row is before, within or after it."""
         for own, other in (self.family, family), (self.qualifier, qualifier):
             if own is not None and own != other:
-                return 1 if other > own else -1
-        return 0
+                return AFTER if other > own else BEFORE
+        return WITHIN
 
 
 def _whole(value: Any, what: str) -> int | None:
@@ -39,9 +42,9 @@ def _whole(value: Any, what: str) -> int | None:
 
 def _bound(given: Any, kind: pa.DataType) -> Bound:
     parts = list(given) if isinstance(given, list | tuple) else [given]
-    if len(parts) > 3:
+    if len(parts) > len(Bound._fields):
         raise UsageError("an end of a range is [row, family, qualifier], or less of it")
-    row, family, qualifier = Bound(*(None if x == "" else x for x in parts))
+    row, family, qualifier = Bound(*(None if part == "" else part for part in parts))
     if row is None and (family, qualifier) != (None, None):
         raise UsageError("an end of a range that has a family or a qualifier needs a row too")
     if kind != pa.string():
@@ -53,17 +56,19 @@ def _bound(given: Any, kind: pa.DataType) -> Bound:
 
 
 def _test(keys: Any, how: str, value: Any) -> Any:
+    """Compare keys with a value, which may lie outside their type."""
     if isinstance(value, str):
         return pc.call_function(how, [keys, frames.array([value], pa.string())[0]])
-    held = np.iinfo(str(keys.type))
-    if held.min <= value <= held.max:
-        return pc.call_function(how, [keys, from_numpy(np.array([value], held.dtype))[0]])
+    limits = np.iinfo(str(keys.type))
+    if limits.min <= value <= limits.max:
+        return pc.call_function(how, [keys, from_numpy(np.array([value], limits.dtype))[0]])
     return pa.repeat(bool(getattr(np, how)(0, np.sign(value))), len(keys))
 
 
 def _rows_between(corpus: Corpus, low: Any, high: Any) -> Iterator[tuple[Any, pa.Table]]:
-    """Keys and their rows, in order. Rows that are keyed by their number need no sorting."""
-    key, names, first, kept = corpus.shape.key, corpus.schema.names, 1, []
+    """Read keys and their rows, in order. Rows keyed by their number need no sorting."""
+    key, names = corpus.shape.key, corpus.schema.names
+    first, kept = 1, []
     with corpus.blocks() as blocks:
         for block in blocks:
             start, first = first, first + block.rows
@@ -90,12 +95,12 @@ def _cells(keys: Any, rows: pa.Table, start: Bound, end: Bound) -> list[pa.Array
     present = []
     for family, (name, column) in enumerate(zip(rows.schema.names, columns, strict=True), 1):
         wanted = column.is_valid()
-        for bound, outside in (start, -1), (end, 1):
+        for bound, outside in (start, BEFORE), (end, AFTER):
             if bound.place(family, name) == outside:
                 wanted = pc.and_(wanted, _test(keys, "not_equal", bound.row))
         present.append(np.frombuffer(wanted.cast(pa.uint8()).buffers()[1], "u1", len(rows)))
     row, column = np.nonzero(np.stack(present, 1))
-    values = pa.concat_arrays([row_files.as_text(x) for x in columns])
+    values = pa.concat_arrays(list(map(row_files.as_text, columns)))
     return [
         keys.take(from_numpy(row)),
         from_numpy(column + 1),
@@ -104,7 +109,8 @@ def _cells(keys: Any, rows: pa.Table, start: Bound, end: Bound) -> list[pa.Array
     ]
 
 
-def scan(corpus: Corpus, start: Any = None, end: Any = None, prefix: str | None = None) -> Found:
+def scan(corpus: Corpus, start: Any = None, end: Any = None, prefix: str | None = None) -> Selection:
+    """Select the cells from `start` to `end`, or those whose key begins with `prefix`."""
     key = corpus.shape.key
     kind = corpus.schema.field(key).type if key else pa.int64()
     if prefix is not None:
@@ -115,7 +121,7 @@ def scan(corpus: Corpus, start: Any = None, end: Any = None, prefix: str | None 
     schema = pa.schema({"row": kind, "family": "int64", "qualifier": "string", "value": "string"})
 
     def batches(where: Sequence[Condition] = ()) -> Iterator[pa.RecordBatch]:
-        for keys, rows in _rows_between(corpus, *ends(where, "row", low.row, high.row)):
+        for keys, rows in _rows_between(corpus, *key_range(where, "row", low.row, high.row)):
             yield pa.RecordBatch.from_arrays(_cells(keys, rows, low, high), schema=schema)
 
-    return Found(schema, batches, lambda _, where: Found(schema, lambda: batches(where)))
+    return Selection(schema, batches, lambda _, where: Selection(schema, lambda: batches(where)))

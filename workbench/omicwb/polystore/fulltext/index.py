@@ -1,4 +1,4 @@
-"""The FTS5 index of a text's words. It holds no text, only the numbers of rows."""
+"""Build and search the FTS5 index of a text's words. It holds only the numbers of rows."""
 
 import contextlib
 import itertools
@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from omicwb.errors import StorageError, UsageError
@@ -25,7 +26,10 @@ LONG_TEXT = 20_000
 PENDING_BYTES = 8 << 20
 """Of words not yet written. Less means more merging; more slows texts of unique ids."""
 TOKENIZER = "unicode61 remove_diacritics 2"
-_MARKED = re.compile("\x02([^\x03]*)")
+STEPS_BETWEEN_SIGNALS = 100_000  # of SQLite's, so that Ctrl-C is heard
+LARGEST_LIMIT = 1 << 62
+_OPEN, _CLOSE = "\x02", "\x03"  # around a match, until the user's marks take their place
+_MARKED = re.compile(f"{_OPEN}([^{_CLOSE}]*)")
 _PHRASE = re.compile(r'(?:["\u201c]([^"\u201c\u201d]*)["\u201d]|([^\s*]+))(\*?)')
 
 
@@ -34,29 +38,35 @@ class SearchError(UsageError):
 
 
 def expression(words: str, syntax: str) -> str:
-    """An FTS5 query. Unless it is one already, only "phrases" and a prefix* are special."""
+    """Write an FTS5 query. Unless it is one already, only "phrases" and a prefix* are special."""
     if syntax not in SYNTAXES:
         raise UsageError(f"the syntax is one of {', '.join(SYNTAXES)}, not {syntax!r}")
     if len(words) > LONGEST_SEARCH:
         raise SearchError(f"a search has at most {LONGEST_SEARCH:,} letters")
     if syntax == "fts5":
         return spelling.likely(words)
-    found = _PHRASE.findall(words.replace("\0", " "))
-    if signs := [word for _, word, _ in found if word in ("AND", "OR", "NOT")]:
-        log.warning("%s is searched for as a word; it is an operator in the syntax fts5", signs[0])
-    phrases = [_any_spelling(x + y, star) for x, y, star in found if re.search(r"[^\W_]", x + y)]
+    phrases, operators = [], []
+    for quoted, word, star in _PHRASE.findall(words.replace("\0", " ")):
+        if word in ("AND", "OR", "NOT"):
+            operators.append(word)
+        if re.search(r"[^\W_]", quoted or word):
+            phrases.append(_any_spelling(quoted or word, star))
+    if operators:
+        message = "%s is searched for as a word; it is an operator in the syntax fts5"
+        log.warning(message, operators[0])
     if not phrases:
         raise SearchError("there is nothing to search for; give words, of letters or digits")
     return (" OR " if syntax == "any" else " AND ").join(phrases)
 
 
 def _any_spelling(phrase: str, star: str) -> str:
-    spellings = (identifier(x) + star for x in spelling.searched(phrase))
+    spellings = (identifier(one) + star for one in spelling.searched(phrase))
     return f"({' OR '.join(spellings)})"
 
 
 @contextlib.contextmanager
 def explained(searching: bool = False) -> Iterator[None]:
+    """Turn SQLite's errors into ours, with a remedy."""
     try:
         yield
     except sqlite3.Error as error:
@@ -73,8 +83,9 @@ def explained(searching: bool = False) -> Iterator[None]:
 
 
 def connect(path: str) -> sqlite3.Connection:
+    """Open an index so that any thread may use it, and Ctrl-C stops it."""
     connection = sqlite3.connect(path, uri=path.startswith("file:"), check_same_thread=False)
-    connection.set_progress_handler(lambda: 0, 100_000)  # so that Ctrl-C is heard
+    connection.set_progress_handler(lambda: 0, STEPS_BETWEEN_SIGNALS)
     return connection
 
 
@@ -88,7 +99,7 @@ class Words:
     @property
     def _names(self) -> list[str]:
         own = {"rank", "rowid", "words"}  # which FTS5 keeps for itself
-        return [identifier(x + "_" * (x.lower() in own)) for x in self.columns]
+        return [identifier(f"{name}_" if name.lower() in own else name) for name in self.columns]
 
     def _create(self, connection: sqlite3.Connection, *options: str) -> None:
         settings = ", ".join([*self._names, f"tokenize={literal(self.tokenizer)}", *options])
@@ -97,13 +108,15 @@ class Words:
     def _insert(
         self, connection: sqlite3.Connection, rows: Any, first: int, spell: Callable[[str], str]
     ) -> None:
-        columns = [[x and spell(x) for x in rows[name].to_pylist()] for name in self.columns]
+        given = (rows[name].to_pylist() for name in self.columns)
+        columns = [[text and spell(text) for text in texts] for texts in given]
         connection.executemany(
             f"INSERT INTO words(rowid, {', '.join(self._names)}) VALUES (?{', ?' * len(columns)})",
             zip(itertools.count(first), *columns),
         )
 
     def build(self, path: str, batches: Iterable[Any]) -> sqlite3.Connection:
+        """Index rows in a new file, and leave it open."""
         with explained(), contextlib.ExitStack() as failing:
             connection = failing.enter_context(contextlib.closing(connect(path)))
             connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
@@ -123,7 +136,7 @@ class Words:
     def snippets(
         self, rows: Any, query: str, size: int, marks: Sequence[str], of: int
     ) -> list[str]:
-        """For rows that match, from an index of just them. `of` is a column, or -1 for the best."""
+        """Show where each row matches, from an index of them. `of` is a column, or -1 for any."""
         found: dict[int, str] = {}
         # The words of other readings are shown only where the match is among them.
         for spell in spelling.likely, spelling.indexed, str:
@@ -158,41 +171,48 @@ class Words:
                     marked = connection.execute(
                         f"SELECT {highlights} FROM words(?) WHERE rowid = ?", (query, row)
                     ).fetchone()
-                    text = _passage(max((x or "" for x in marked), key=_matches), size, marks)
+                    text = _passage(max(filter(None, marked), key=_matches, default=""), size, marks)
                 texts[row] = " ".join(text.split())
             return texts
 
 
 def _matches(marked: str) -> int:
-    return marked.count("\x02")
+    return marked.count(_OPEN)
 
 
 def _passage(marked: str, size: int, marks: Sequence[str]) -> str:
-    """The first run of `size` words that has the most different matches."""
+    """Cut out the first run of `size` words that has the most different matches."""
     words = marked.split()
-    marked_words = [(at, word) for at, word in enumerate(words) if "\x02" in word]
-    hits = [(at, x.lower()) for at, word in marked_words for x in _MARKED.findall(word)]
+    marked_words = [(at, word) for at, word in enumerate(words) if _OPEN in word]
+    hits = [(at, hit.lower()) for at, word in marked_words for hit in _MARKED.findall(word)]
+    lead = size // 4  # words before the first match
 
     def variety(first: int) -> int:
-        return len({x for at, x in hits[first : first + size] if at < hits[first][0] + size - lead})
+        stop = hits[first][0] + size - lead
+        return len({hit for at, hit in hits[first : first + size] if at < stop})
 
-    lead = size // 4
-    start = max(hits[max(range(len(hits)), key=variety)][0] - lead, 0) if hits else 0
+    start = 0
+    if hits:
+        best_at, _ = hits[max(range(len(hits)), key=variety)]
+        start = max(best_at - lead, 0)
     text = " ".join(words[start : start + size])
-    text = "\x02" * (text.find("\x03") in range(text.find("\x02"))) + text
-    text += "\x03" * (text.rfind("\x02") > text.rfind("\x03"))
-    text = text.translate({2: marks[0], 3: marks[1]})
-    return "..." * (start > 0) + text + "..." * (start + size < len(words))
+    # The ends may cut through a match of several words.
+    if 0 <= text.find(_CLOSE) < text.find(_OPEN):
+        text = _OPEN + text
+    if text.rfind(_OPEN) > text.rfind(_CLOSE):
+        text += _CLOSE
+    text = text.translate({ord(_OPEN): marks[0], ord(_CLOSE): marks[1]})
+    before = "..." if start > 0 else ""
+    after = "..." if start + size < len(words) else ""
+    return before + text + after
 
 
 def ranked(connection: sqlite3.Connection, query: str, limit: int | None) -> Any:
-    """The `at` (from 0) and BM25 `score` of each match, best first, as a NumPy array."""
-    import numpy as np
-
+    """Give the `at` (from 0) and BM25 `score` of each match, best first, as a NumPy array."""
     with explained(searching=True):
         found = connection.execute(
             "SELECT rowid - 1, -bm25(words) AS score FROM words(?) ORDER BY score DESC, 1 LIMIT ?",
-            (query, -1 if limit is None else min(limit, 1 << 62)),
+            (query, -1 if limit is None else min(limit, LARGEST_LIMIT)),
         )
         return np.fromiter(found, [("at", "i8"), ("score", "f8")])
 
@@ -201,15 +221,15 @@ TERMS = pa.schema({"term": pa.string(), "documents": pa.int64(), "count": pa.int
 
 
 def terms(connection: sqlite3.Connection, prefix: str) -> Iterator[list[Any]]:
-    """Pieces of the vocabulary, in order."""
+    """Read the words that begin with `prefix`, in order and in batches."""
     with explained():
         ends = prefix, prefix + "\U0010ffff"
         found = connection.execute("SELECT * FROM terms WHERE term BETWEEN ? AND ?", ends)
-        yield from iter(lambda: found.fetchmany(1 << 16), [])
+        yield from iter(lambda: found.fetchmany(frames.BATCH_ROWS), [])
 
 
 def folded(word: str) -> str:
-    """As the index spells it: in lower case, and without accents."""
+    """Spell a word as the index does: in lower case, and without accents."""
     rows = pa.Table.from_arrays([frames.array([word], pa.string())], ["word"])
     with contextlib.closing(Words(("word",)).build(":memory:", [rows])) as connection:
         found = connection.execute("SELECT term FROM terms").fetchall()

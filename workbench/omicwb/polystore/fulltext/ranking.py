@@ -1,4 +1,4 @@
-"""Ranked search, and the words that there are to search for."""
+"""Search a text with ranks, and list the words that there are to search for."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,7 @@ from omicwb.lake.arrow import filters, frames
 from omicwb.lake.arrow.frames import from_numpy
 from omicwb.lake.stored import Columns
 from omicwb.polystore.fulltext import index
-from omicwb.polystore.fulltext.corpus import Corpus, Found, columns_in
+from omicwb.polystore.fulltext.corpus import Corpus, Selection, columns_in
 from omicwb.polystore.tree import Condition
 
 
@@ -31,7 +31,8 @@ def search(
     columns: Columns = None,
     snippet: int = 16,
     marks: Sequence[str] = ("[", "]"),
-) -> Found:
+) -> Selection:
+    """Select the rows that have the words, best first, with a `score` and a `snippet`."""
     _check_searchable(corpus)
     if limit is not None and limit < 0:
         raise UsageError(f"a limit cannot be {limit}")
@@ -46,34 +47,36 @@ def search(
     order = np.argsort(hits["at"])
 
     def batches(names: list[str], where: Sequence[Condition]) -> Iterator[pa.RecordBatch]:
-        needed = {*names, *(searched if excerpt in names else ())}
-        read = [x for x in shape.schema.names if x in needed] or [searched[0]]
-        pieces, ranks, done = [], [], 0
+        needed = {*names, *searched} if excerpt in names else set(names)
+        read = [name for name in shape.schema.names if name in needed] or [searched[0]]
+        tests = [test for test in where if test.column != excerpt]
+        pieces, all_ranks, done = [], [], 0
         for rows in corpus.take(hits["at"][order], read):
-            some, done = from_numpy(order[done : done + len(rows)]), done + len(rows)
-            rows = rows.append_column(score, from_numpy(hits["score"][np.from_dlpack(some)]))
-            if tests := [x for x in where if x.column != excerpt]:  # snippets cost the most
+            ranks = order[done : done + len(rows)]
+            done += len(rows)
+            rows = rows.append_column(score, from_numpy(hits["score"][ranks]))
+            if tests:  # before the snippets, which cost the most
                 passes = filters.passing(rows, tests).combine_chunks()
-                rows, some = rows.filter(passes), some.filter(passes)
+                rows = rows.filter(passes)
+                ranks = np.from_dlpack(from_numpy(ranks).filter(passes))
             if excerpt in names:
                 texts = shape.words.snippets(rows, query, snippet, marks, body)
                 rows = rows.append_column(excerpt, frames.array(texts, pa.string()))
             pieces.append(rows.select(names))
-            ranks.append(np.from_dlpack(some))
+            all_ranks.append(ranks)
         if pieces:
-            best_first = pa.concat_tables(pieces).take(
-                from_numpy(np.argsort(np.concatenate(ranks)))
-            )
-            yield from best_first.to_batches(frames.BATCH_ROWS)
+            best_first = from_numpy(np.argsort(np.concatenate(all_ranks)))
+            yield from pa.concat_tables(pieces).take(best_first).to_batches(frames.BATCH_ROWS)
 
-    def found(wanted: Columns, where: Sequence[Condition] = ()) -> Found:
+    def select(wanted: Columns, where: Sequence[Condition] = ()) -> Selection:
         names = columns_in(whole, wanted)
-        return Found(pa.schema(map(whole.field, names)), lambda: batches(names, where), found)
+        return Selection(pa.schema(map(whole.field, names)), lambda: batches(names, where), select)
 
-    return found(columns or [x for x in whole.names if x != shape.body])
+    return select(columns or [name for name in whole.names if name != shape.body])
 
 
-def terms(corpus: Corpus, prefix: str = "") -> Found:
+def terms(corpus: Corpus, prefix: str = "") -> Selection:
+    """Select each word of the index, with how many rows have it and how often."""
     _check_searchable(corpus)
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -81,4 +84,4 @@ def terms(corpus: Corpus, prefix: str = "") -> Found:
             columns = map(frames.array, zip(*rows, strict=True), index.TERMS.types)
             yield pa.RecordBatch.from_arrays(list(columns), schema=index.TERMS)
 
-    return Found(index.TERMS, batches)
+    return Selection(index.TERMS, batches)

@@ -1,4 +1,4 @@
-"""A text in the lake: its rows in Parquet, and its index in a SQLite file."""
+"""Store a text in the lake: its rows in Parquet, and its index in a SQLite file."""
 
 import contextlib
 import functools
@@ -31,16 +31,17 @@ BLOCK_ROWS, BLOCK_BYTES = 1 << 15, 2 << 20
 
 _copies: dict[tuple[int, str], sqlite3.Connection] = {}
 MOST_COPIES = 4
+COPY_BYTES = 8 << 20
 
 
 def _unchanging(path: str) -> sqlite3.Connection:
-    """Takes no locks, which network file systems may lack."""
+    """Open an index without locks, which network file systems may lack."""
     with index.explained():
         return index.connect(f"file:{urllib.parse.quote(os.fsencode(path))}?mode=ro&immutable=1")
 
 
 def _copied(file: PartFile, scratch: files.PathLike | None) -> sqlite3.Connection:
-    """The copy loses its name at once, and lasts as long as its connection."""
+    """Open a local copy, which loses its name at once and lasts as long as its connection."""
     if (key := (os.getpid(), file.url)) not in _copies:
         with index_folder(scratch) as folder:
             with parts.write_file(parts.Destination(folder, "", False), INDEX) as sink:
@@ -52,6 +53,7 @@ def _copied(file: PartFile, scratch: files.PathLike | None) -> sqlite3.Connectio
 
 
 class Snapshot(Corpus):
+    """A text of the lake, as of one commit."""
     def __init__(self, stored: LakeTable, scratch: files.PathLike | None = None) -> None:
         if stored.kind != KIND:
             raise UsageError(f"{stored.id} is no text; index its rows with `omicwb text save`")
@@ -64,6 +66,7 @@ class Snapshot(Corpus):
 
     @property
     def provenance(self) -> dict[str, Any]:
+        """The commit that is read."""
         return {"inputs": [self.stored.reference]}
 
     @property
@@ -73,22 +76,23 @@ class Snapshot(Corpus):
 
     @contextlib.contextmanager
     def blocks(self) -> Iterator[list[Block]]:
+        """Open the rows, with a block for each row group."""
         def read(at: int, columns: list[str]) -> pa.Table:
             rows = parquet.read_row_group(at, columns, use_threads=False)
             return frames.conform(rows, pa.schema(map(self.schema.field, columns)))
 
         with self.stored.all_parts[0].open() as parquet:
-            paths, key = [x.path for x in parquet.schema], self.shape.key
-            found = []
+            paths = [column.path for column in parquet.schema]
+            key, blocks = self.shape.key, []
             for at in range(parquet.num_row_groups):
                 group = parquet.metadata.row_group(at)
-                seen = group.column(paths.index(key)).statistics if key else None
-
-                keys = (seen.min, seen.max) if seen and seen.has_min_max else None
-                found.append(Block(group.num_rows, functools.partial(read, at), keys))
-            yield found
+                stats = group.column(paths.index(key)).statistics if key else None
+                keys = (stats.min, stats.max) if stats and stats.has_min_max else None
+                blocks.append(Block(group.num_rows, functools.partial(read, at), keys))
+            yield blocks
 
     def index(self) -> sqlite3.Connection:
+        """Open the verified index, from a local copy if it is on S3."""
         file = self.stored.all_parts[1]
         if files.is_remote(file.url):
             return _copied(file, self._scratch)
@@ -100,13 +104,16 @@ class Snapshot(Corpus):
 
 
 def _blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Cut batches into blocks that are full by their rows or by their bytes."""
     pending: list[pa.RecordBatch] = []
     fill = 0.0
     for batch in batches:
         share = max(1 / BLOCK_ROWS, batch.nbytes / len(batch) / BLOCK_BYTES)  # of a block, a row
         while len(batch):
-            pending.append(some := batch[: max(round((1 - fill) / share), 1)])
-            batch, fill = batch[len(some) :], fill + len(some) * share
+            count = min(max(round((1 - fill) / share), 1), len(batch))
+            pending.append(batch[:count])
+            batch = batch[count:]
+            fill += count * share
             if fill + share / 2 >= 1:
                 yield pa.Table.from_batches(pending)
                 pending, fill = [], 0
@@ -121,8 +128,9 @@ def write(
     provenance: dict[str, Any],
     scratch: files.PathLike | None = None,
 ) -> Snapshot:
+    """Write rows and the index of their words, and commit them."""
     options = {"compression": "zstd", "write_statistics": [shape.key] if shape.key else False}
-    options["use_dictionary"] = [x.name for x in shape.schema if x.type == pa.string()]
+    options["use_dictionary"] = [field.name for field in shape.schema if field.type == pa.string()]
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(index_folder(scratch))
         try:
@@ -132,22 +140,22 @@ def write(
         except pa.ArrowNotImplementedError as error:
             raise InputError(f"a column cannot be stored ({error}); cast it to text") from None
 
-        def passing() -> Iterator[pa.Table]:
+        def written_blocks() -> Iterator[pa.Table]:
             for block in _blocks(shape.checked(writer.counted(batches))):
                 part.write(block)
                 yield block
 
         others = []
         if shape.words.columns:
-            shape.words.build(f"{folder}/{INDEX}", passing()).close()
+            shape.words.build(f"{folder}/{INDEX}", written_blocks()).close()
             with (
                 parts.write_file(writer.destination, f"_{INDEX}") as sink,
                 open(f"{folder}/{INDEX}", "rb") as file,
             ):
-                shutil.copyfileobj(file, sink, 8 << 20)
+                shutil.copyfileobj(file, sink, COPY_BYTES)
             others.append(sink.part(aside="index"))
         else:
-            for _ in passing():
+            for _ in written_blocks():
                 pass
         rows = part.finish({}, {})
     facts: dict[str, Any] = {"text_version": TEXT_VERSION, "key": shape.key, "body": shape.body}

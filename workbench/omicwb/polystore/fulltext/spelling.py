@@ -1,4 +1,4 @@
-"""Words as people type them, where typesetters break, join or raise their letters."""
+"""Spell words as people type them, where typesetters break, join or raise their letters."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻"
 _RAISE = str.maketrans(_DIGITS_AND_SIGNS + "\u2212\u2013", _RAISED + "⁻⁻")
 _LOWER = str.maketrans(_RAISED, _DIGITS_AND_SIGNS)
 _LIGATURES, _SUBSCRIPTS = range(0xFB00, 0xFB07), range(0x2080, 0x208A)
-_PLAIN = {x: unicodedata.normalize("NFKC", chr(x)) for x in (*_LIGATURES, *_SUBSCRIPTS)}
+_PLAIN = {code: unicodedata.normalize("NFKC", chr(code)) for code in (*_LIGATURES, *_SUBSCRIPTS)}
 _SOFT_HYPHEN = "\xad"
 
 _LETTER = r"[^\W\d_]"
@@ -58,7 +58,7 @@ def readings(text: str) -> tuple[str, list[str]]:
             others.append(" ".join(pieces))
             return word[0].translate(_LOWER)
         # The last space parts it from a superscript that follows at once.
-        return " ".join(pieces) + " " * bool(word[3])
+        return " ".join([*pieces, ""] if word[3] else pieces)
 
     if _LINE_END_HYPHEN.search(text):
         text = _BROKEN_WORD.sub(mend, text)

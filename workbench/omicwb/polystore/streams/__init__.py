@@ -1,4 +1,7 @@
-"""The stream island: rows that arrive in small batches, and windows over their event time."""
+"""The stream island: rows that arrive in small batches, and windows over their event time.
+
+Queries use `engine`.
+"""
 
 from omicwb.polystore.streams.stream import Stream, open
 

@@ -13,6 +13,7 @@ from omicwb.polystore.streams.snapshot import LATE, Snapshot
 
 
 def event_times(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Convert a column of times, dates or ISO text to timestamps, or refuse it."""
     if column.null_count:
         raise InputError(
             f"{column.null_count:,} of the rows have no {name}, which is the event time;"
@@ -34,7 +35,7 @@ def event_times(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
 
 
 def untyped(rows: pa.Table) -> list[str]:
-    """The columns that have no value to show their type. pandas makes such a one NaN."""
+    """List the columns that have no value to show their type. pandas makes such a one NaN."""
     return [
         name
         for name, column in zip(rows.column_names, rows.columns, strict=True)
@@ -43,15 +44,19 @@ def untyped(rows: pa.Table) -> list[str]:
     ]
 
 
+def without_values(rows: pa.Table, names: list[str]) -> list[str]:
+    """List those of these columns that hold only nulls."""
+    return [name for name in names if rows[name].null_count == len(rows)]
+
+
 def first(rows: pa.Table, time: str | None) -> tuple[pa.Table, str]:
-    """The rows that begin a stream, in the types that it will have, and its event time."""
+    """Give the rows that begin a stream the types that it will have, and name its event time."""
     name, stored = times.time_column(rows.schema, time), frames.stored_schema(rows.schema)
     if LATE.name in map(str.lower, stored.names):
         raise InputError(f"a stream keeps the column name {LATE.name} for itself; rename it")
     blank = untyped(rows)
-    rows = frames.conform(
-        rows, pa.schema([x.with_type(pa.float64()) if x.name in blank else x for x in stored])
-    )
+    fields = [field.with_type(pa.float64()) if field.name in blank else field for field in stored]
+    rows = frames.conform(rows, pa.schema(fields))
     return rows.set_column(stored.names.index(name), name, event_times(rows[name], name)), name
 
 
@@ -66,6 +71,7 @@ class Columns:
 
     @classmethod
     def of(cls, stream: Snapshot) -> "Columns":
+        """Give the columns that a stream has now."""
         return cls(stream.name, stream.schema, stream.time, stream.state["untyped"])
 
     @classmethod
@@ -77,8 +83,7 @@ class Columns:
     def after(self, rows: pa.Table) -> "Columns":
         """Give the columns once these rows, which were fitted to them, are added."""
         candidates = self.untyped + rows.column_names[len(self.schema) :]
-        blank = [x for x in candidates if rows[x].null_count == len(rows)]
-        return replace(self, schema=rows.schema, untyped=blank)
+        return replace(self, schema=rows.schema, untyped=without_values(rows, candidates))
 
     def filled(self, rows: pa.Table) -> pa.Table:
         """Give earlier rows the columns and wider types that later ones brought."""
@@ -88,6 +93,7 @@ class Columns:
 
 
 def unlike(names: list[str], stream: Columns) -> InputError:
+    """Make the error for rows whose columns are not the stream's."""
     return InputError(
         f"cannot append to {stream.name}: it has the columns {', '.join(stream.schema.names)},"
         f" and the rows have {', '.join(names)}; name them alike, or begin another stream"
@@ -95,23 +101,23 @@ def unlike(names: list[str], stream: Columns) -> InputError:
 
 
 def _matched(names: list[str], stream: Columns) -> list[str]:
-    """Which of `names` is each of the stream's columns."""
-    found = [headers.find(names, [name]) or "" for name in stream.schema.names]
-    if sorted(found) != sorted(names):
+    """Find which of `names` is each of the stream's columns."""
+    matches = [headers.find(names, [name]) or "" for name in stream.schema.names]
+    if sorted(matches) != sorted(names):
         raise unlike(names, stream)
-    return found
+    return matches
 
 
 def _wider(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
     if pa.types.is_timestamp(old) and pa.types.is_timestamp(new):
         return pa.timestamp(new.unit, old.tz)
-    if all(pa.types.is_integer(x) or pa.types.is_floating(x) for x in (old, new)):
+    if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in (old, new)):
         return pa.int64() if all(map(pa.types.is_integer, (old, new))) else pa.float64()
     return None
 
 
 def fit(rows: pa.Table, stream: Columns) -> pa.Table:
-    """A column that was empty so far takes a type, and one of numbers or times may widen."""
+    """Give rows the stream's columns. One that was empty takes a type, and others may widen."""
     if rows.schema.equals(stream.schema) and not rows[stream.time].null_count:
         return rows
     rows = frames.conform(rows, frames.stored_schema(rows.schema))
@@ -139,7 +145,7 @@ def fit(rows: pa.Table, stream: Columns) -> pa.Table:
 
 
 def grown(rows: pa.Table, stream: Columns) -> pa.Table:
-    """As `fit`, for rows that have the stream's columns and then any new ones."""
+    """Fit rows that have the stream's columns and then any new ones."""
     fitted = fit(rows.select(stream.schema.names), stream)
     for name in rows.column_names[len(stream.schema) :]:
         column = rows[name]

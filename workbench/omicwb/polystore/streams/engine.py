@@ -1,4 +1,4 @@
-"""The stream island as an engine of the polystore."""
+"""Run the stream island as an engine of the polystore."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from omicwb.clusters.resources import Resources
 from omicwb.errors import UsageError
 from omicwb.lake.arrow import frames
 from omicwb.lake.stored import LakeTable
@@ -20,12 +21,16 @@ from omicwb.polystore.streams.times import ArgumentError
 from omicwb.polystore.streams.windows import Windows
 from omicwb.polystore.tree import Condition, Scope, Text
 
+MOST_DIGITS = 18  # of a count, so that it fits 64 bits
+
 
 def open(stored: LakeTable, context: Context) -> Snapshot:
+    """Open a stream as of its current commit."""
     return Snapshot(stored)
 
 
 def names(text: Text) -> list[str]:
+    """List the one stream or table that a procedure reads."""
     return [plain(procedures.parse(text).arguments[0])]
 
 
@@ -42,44 +47,47 @@ def _call(call: Call, source: Source, context: Context) -> Any:
             return Scan(source, *bounds, call.procedure == "late")
         case "latest":
             count = plain(rest[0]) if rest else "1"
-            return snapshot.latest(source, int(count[:18]) if count.isdecimal() else count)
+            return snapshot.latest(source, int(count[:MOST_DIGITS]) if count.isdecimal() else count)
         case "status":
             if isinstance(source, Spooled):
                 raise ArgumentError("only a stream in the lake has a status", call.arguments[0])
             return snapshot.status(source)
-    spans = [times.span(plain(x)) for x in rest[: 1 + (call.procedure == "slide")]]
+    span_count = 2 if call.procedure == "slide" else 1
+    spans = [times.span(plain(argument)) for argument in rest[:span_count]]
     by = procedures.split(procedures.unwrapped(call.options["by"])) if "by" in given else []
-    where = call.options.get("where")
     return Windows(
         source,
         spans[0],
         spans[-1],
-        [_sql(x) for x in rest[len(spans) :]],
-        [_sql(x) for x in by],
-        _sql(where) if where else None,
+        list(map(_sql, rest[span_count:])),
+        list(map(_sql, by)),
+        _sql(call.options["where"]) if "where" in given else None,
         given.get("late", "include").lower(),
         *bounds,
-        (context.threads, context.memory, context.scratch),
+        resources=Resources.given(context.threads, context.memory),
+        scratch=context.scratch,
     )
 
 
 def _sql(text: Text) -> str:
-    """An expression may stand in quotes, as it does in Python. A bare text would mean nothing."""
+    """Read an expression, which may stand in quotes as it does in Python."""
     return plain(text) if text.value.startswith("'") else text.value
 
 
 @contextlib.contextmanager
 def _pointing(text: Text, call: Call) -> Iterator[None]:
+    """Point a fault at the argument that it concerns."""
     try:
         yield
     except ArgumentError as error:
         pieces = [*call.options.values(), *call.arguments[::-1]]
-        exact = (x for x in pieces if plain(x) == error.given)
-        near = (x for x in pieces if error.given and error.given in x.value)
+        exact = (piece for piece in pieces if plain(piece) == error.given)
+        near = (piece for piece in pieces if error.given and error.given in piece.value)
         raise (next(exact, None) or next(near, text)).error(str(error)) from None
 
 
 def run(scope: Scope, inputs: Inputs, context: Context) -> Any:
+    """Check a procedure's call. Scans and windows are computed when they are read."""
     call = procedures.parse(scope.text)
     name = call.arguments[0]
     source = inputs(plain(name), name.start - scope.text.start)
@@ -97,18 +105,16 @@ class _Placed:
 
 
 def _narrowed(scan: Scan, where: Sequence[Condition]) -> Scan:
-    """A day's slack on each side covers a date, or a time in the reader's own zone."""
+    """Narrow a scan by tests of its time, with a day's slack for a date or a local time."""
     if not isinstance(scan.source, Snapshot):
         return scan
     for column, op, value in where:
         if column == scan.source.time and op not in ("in", "!="):
             with contextlib.suppress(UsageError, ValueError, OverflowError):
                 at = times.moment(value)
-                slack = (
-                    1
-                    if getattr(value, "tzinfo", None) and scan.source.schema.field(column).type.tz
-                    else times.span("1d")
-                )
+                has_zone = scan.source.schema.field(column).type.tz
+                is_instant = has_zone and getattr(value, "tzinfo", None)
+                slack = 1 if is_instant else times.DAY
                 if "<" not in op:
                     scan = replace(scan, start=max(scan.start, at - slack))
                 if ">" not in op:
@@ -123,6 +129,7 @@ def read(
     columns: Sequence[str] | None = None,
     where: Sequence[Condition] = (),
 ) -> Iterator[Rows]:
+    """Read a stream, or the result of a procedure."""
     with contextlib.ExitStack() as stack:
         if isinstance(value, _Placed):
             stack.enter_context(_pointing(value.text, value.call))
@@ -136,10 +143,9 @@ def read(
 
 
 def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> tuple[Spooled, int]:
-    rows, spool = (
-        types.conformed(rows, schema),
-        context.enter_context(Spool(context.scratch, context.memory)),
-    )
+    """Keep the rows of a cast for procedures to read, and count them."""
+    rows = types.conformed(rows, schema)
+    spool = context.enter_context(Spool(context.scratch, context.memory))
     spool.extend(rows)
     return Spooled(spool, rows.schema), sum(spool.sizes)
 
@@ -147,12 +153,12 @@ def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> 
 def save(
     rows: pa.RecordBatchReader, schema: Text | None, context: Context, name: str, **options: Any
 ) -> LakeTable:
+    """Begin a stream of the lake with these rows."""
     rows = types.conformed(rows, schema)
     if options.pop("version", None) is not None or options.pop("taxon", None) is not None:
         raise UsageError("a stream has no version or taxon; leave them out")
-    target = appends.Target(
-        context.lake, name, options.pop("time", None), options.pop("lateness", None)
-    )
+    time, lateness = options.pop("time", None), options.pop("lateness", None)
+    target = appends.Target(context.lake, name, time, lateness)
     tables = (pa.Table.from_batches([batch]) for batch in rows)
     head = next(filter(len, tables), frames.empty(rows.schema))
     return appends.create(target, appends.Batch(head, more=tables), **options)

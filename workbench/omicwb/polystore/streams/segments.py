@@ -26,12 +26,13 @@ PART_ROWS, PART_BYTES = LEVELS[-1], 32 << 20  # a part is in memory while it is 
 
 
 def _level(rows: int, size: int = 0) -> int:
-    return len(LEVELS) if size >= SEALED_BYTES else sum(rows >= x for x in LEVELS)
+    return len(LEVELS) if size >= SEALED_BYTES else sum(rows >= start for start in LEVELS)
 
 
 def kept(parts: list[Part], rows: int) -> int:
-    """How many of `parts` stay as they are when `rows` follow. The rest are written with them."""
-    keep, levels = len(parts), [_level(x.rows, x.bytes) for x in parts]
+    """Count the `parts` that stay as they are when `rows` follow. The rest are merged with them."""
+    keep = len(parts)
+    levels = [_level(part.rows, part.bytes) for part in parts]
     while rows and keep and levels[keep - 1] < len(LEVELS):
         level = _level(rows)
         if levels[keep - 1] < max(level, 1):
@@ -40,18 +41,19 @@ def kept(parts: list[Part], rows: int) -> int:
             taken = FAN - 1
         else:
             break
-        rows += sum(x.rows for x in parts[keep - taken : keep])
+        rows += sum(part.rows for part in parts[keep - taken : keep])
         keep -= taken
     return keep
 
 
 class Clock:
-    """Marks rows as late. It goes row by row, so that how they are cut into batches has no say."""
+    """The newest time so far. It judges row by row, so that the cuts of batches have no say."""
 
     def __init__(self, time: str, lateness: int, newest: int | None) -> None:
         self.time, self.lateness, self.newest = time, lateness, newest
 
     def stamp(self, rows: pa.Table) -> pa.Table:
+        """Add the column that marks late rows, and move the clock on."""
         at = times.micros(rows[self.time])
         newest = np.maximum.accumulate(at)
         if self.newest is not None:
@@ -61,16 +63,17 @@ class Clock:
 
 
 def _cut(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    held: list[pa.RecordBatch] = []
+    pending: list[pa.RecordBatch] = []
     count = size = 0
-    for batch in filter(len, (x for rows in tables for x in rows.to_batches(frames.BATCH_ROWS))):
-        held.append(batch)
+    batches = (batch for rows in tables for batch in rows.to_batches(frames.BATCH_ROWS))
+    for batch in filter(len, batches):
+        pending.append(batch)
         count, size = count + len(batch), size + batch.nbytes
         if count >= PART_ROWS or size >= PART_BYTES:
-            yield pa.Table.from_batches(held)
-            held, count, size = [], 0, 0
-    if held:
-        yield pa.Table.from_batches(held)
+            yield pa.Table.from_batches(pending)
+            pending, count, size = [], 0, 0
+    if pending:
+        yield pa.Table.from_batches(pending)
 
 
 def _write(destination: Destination, number: int, rows: pa.Table, time: str) -> Part:
@@ -78,7 +81,7 @@ def _write(destination: Destination, number: int, rows: pa.Table, time: str) -> 
 
     file = pa.BufferOutputStream()
     # Readings hardly repeat or compress, and a small segment is soon written again.
-    texts = [x.name for x in rows.schema if pa.types.is_string(x.type)]
+    texts = [field.name for field in rows.schema if pa.types.is_string(field.type)]
     footers: list[Any] = []
     pq.write_table(
         rows,
@@ -94,16 +97,17 @@ def _write(destination: Destination, number: int, rows: pa.Table, time: str) -> 
     with write_file(destination, f"_{number}.segment") as sink:
         encoding.store_parquet(sink, file.getvalue(), footers[0])
     at = times.micros(rows[time])
-    groups = [at[x : x + GROUP_ROWS] for x in range(0, len(at), GROUP_ROWS)]
+    groups = [at[start : start + GROUP_ROWS] for start in range(0, len(at), GROUP_ROWS)]
     described: dict[str, Any] = {
         "groups": {"rows": list(map(len, groups))},
-        "times": [[int(x.min()), int(x.max())] for x in groups],
+        "times": [[int(group.min()), int(group.max())] for group in groups],
         "late": sum(chunk.true_count for chunk in rows[LATE.name].chunks),
     }
     return sink.part(len(rows), **described)
 
 
 def write(destination: Destination, tables: Iterable[pa.Table], time: str) -> list[Part]:
+    """Write rows as one segment, or as several if they are many."""
     parts: list[Part] = []
     for rows in _cut(tables):
         parts.append(_write(destination, len(parts), rows, time))

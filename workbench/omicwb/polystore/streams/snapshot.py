@@ -1,4 +1,4 @@
-"""What a query reads: a stream as of one commit, or rows that were cast to the island."""
+"""Read a stream as of one commit, or rows that were cast to the island."""
 
 import contextlib
 import functools
@@ -22,6 +22,8 @@ from omicwb.polystore.streams.times import FIRST, LAST
 VERSION = 1
 LATE = pa.field("_late", pa.bool_())
 """A column of every segment, and not of the stream."""
+MANY_ROWS = 1 << 17  # on a disk, fewer are read before threads could be started
+DISK_READERS, S3_READERS, GROUPS_AHEAD = 2, 8, 8
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,11 @@ class Group:
     low: int
     high: int
     before: int
+    rows: int
 
 
 class Snapshot:
+    """A stream as of one commit. Its times are in microseconds."""
     def __init__(self, table: LakeTable) -> None:
         if table.kind != "stream":
             raise UsageError(f"{table.key} is not a stream; choose another name")
@@ -49,52 +53,53 @@ class Snapshot:
 
     @property
     def watermark(self) -> int | None:
+        """The time before which a row that arrives now is late."""
         return None if self.newest is None else self.newest - self.lateness
 
     @functools.cached_property
     def groups(self) -> list[Group]:
-        found, before = [], 0
+        """The row groups of all segments, in the order of their arrival."""
+        groups, before = [], 0
         for file in self.table.all_parts:
             described = file.part.properties
             for at, rows in enumerate(described["groups"]["rows"]):
                 low, high = described["times"][at]
-                found.append(Group(file, at, low, high, before))
+                groups.append(Group(file, at, low, high, before, rows))
                 before += rows
-        return found
+        return groups
 
     def within(self, start: int, end: int) -> list[Group]:
-        return [x for x in self.groups if x.high >= start and x.low < end]
+        """List the row groups that meet the times from `start` up to `end`."""
+        return [group for group in self.groups if group.high >= start and group.low < end]
 
     def load(self, groups: Sequence[Group], schema: pa.Schema) -> Iterator[pa.Table]:
-        """A column that the stream has yet to get is null."""
+        """Read row groups. A column that the stream has yet to get is null."""
         known = {*self.schema.names, LATE.name}
-        held = pa.schema([x for x in schema if x.name in known])
+        stored = pa.schema([field for field in schema if field.name in known])
 
-        def one(group: Group) -> pa.Table:
-            rows = read_groups(group.file, [group.number], held, "parquet")
-            if len(held) == len(schema):
-                return rows
-            columns = [
-                rows[x.name] if x.name in known else pa.nulls(len(rows), x.type) for x in schema
-            ]
-            return pa.table(columns, schema=schema)
+        def read(group: Group) -> pa.Table:
+            rows = read_groups(group.file, [group.number], stored, "parquet")
+            for at, field in enumerate(schema):
+                if field.name not in known:
+                    rows = rows.add_column(at, field, pa.nulls(len(rows), field.type))
+            return rows
 
-        remote = files.is_remote(self.table.url)
-        if len(groups) < 2 or not (remote or groups[-1].before - groups[0].before > 1 << 17):
-            return map(one, groups)
-        return map_ahead(one, groups, 8 if remote else 2, 8)
+        is_remote = files.is_remote(self.table.url)
+        if len(groups) < 2 or not (is_remote or groups[-1].before - groups[0].before > MANY_ROWS):
+            return map(read, groups)
+        return map_ahead(read, groups, S3_READERS if is_remote else DISK_READERS, GROUPS_AHEAD)
 
     def tables(self, schema: pa.Schema, start: int = FIRST, end: int = LAST) -> Iterator[pa.Table]:
-        """At least the rows from `start` up to `end`, in the order of their arrival."""
+        """Read at least the rows from `start` up to `end`, in the order of their arrival."""
         return self.load(self.within(start, end), schema)
 
     def select(self, views: Any, start: int, end: int) -> str:
-        """The same as SQL, with all columns."""
+        """Write SQL for at least the rows from `start` up to `end`."""
         wanted = {group.file.part.path for group in self.within(start, end)}
         content = replace(
             self.table.manifest,
             kind="table",
-            parts=[x for x in self.table.manifest.parts if x.path in wanted],
+            parts=[part for part in self.table.manifest.parts if part.path in wanted],
             properties={"arrow_schema": frames.encode_schema(self.schema.append(LATE))},
         )
         return str(views.select(replace(self.table, manifest=content), [[]], None))
@@ -110,28 +115,33 @@ class Spooled:
 
     @property
     def time(self) -> str:
+        """The column of the event time."""
         name = times.time_column(self.schema, self.named)
         if not pa.types.is_timestamp(kind := self.schema.field(name).type):
             raise times.ArgumentError(f"{name} holds {kind}; cast it to TIMESTAMP first", name)
         return name
 
     def batches(self) -> Iterator[pa.RecordBatch]:
+        """Read the rows as they came."""
         return iter(self.spool)
 
     @functools.cached_property
     def newest(self) -> int | None:
-        found = []
+        """The greatest event time, or None if there are no rows."""
+        newest = []
         for batch in filter(len, self.batches()):
             if batch[self.time].null_count:
                 raise UsageError(f"some rows have no {self.time}; filter them out before the cast")
-            found.append(int(times.micros(batch[self.time]).max()))
-        return max(found, default=None)
+            newest.append(int(times.micros(batch[self.time]).max()))
+        return max(newest, default=None)
 
     @property
     def watermark(self) -> int | None:
+        """The newest time, as a cast has no lateness."""
         return self.newest
 
     def tables(self, schema: pa.Schema, start: int = FIRST, end: int = LAST) -> Iterator[pa.Table]:
+        """Read these columns of all rows, whatever their times."""
         for batch in self.batches():
             rows = pa.Table.from_batches([batch])
             if LATE.name not in rows.schema.names:
@@ -139,6 +149,7 @@ class Spooled:
             yield rows.select(schema.names)
 
     def select(self, views: Any, start: int, end: int) -> str:
+        """Write SQL for all rows, whatever their times."""
         return f"SELECT *, false AS {LATE.name} FROM ({views.stream(self.schema, self.batches)})"
 
 
@@ -148,7 +159,7 @@ Source = Snapshot | Spooled
 def bounds(
     source: Source, start: times.Moment | None, end: times.Moment | None, last: times.Span | None
 ) -> tuple[int, int]:
-    """The first microsecond that is asked for, and the one after the last."""
+    """Find the first microsecond that is asked for, and the one after the last."""
     low = FIRST if start is None else times.moment(start)
     if last is not None:
         low = max(low, (source.newest or 0) - times.span(last) + 1)
@@ -166,10 +177,15 @@ class Scan:
 
     @contextlib.contextmanager
     def reading(self, columns: Sequence[str] | None = None) -> Iterator[tuple[Any, Iterator[Any]]]:
-        source, timed = self.source, (self.start, self.end) != (FIRST, LAST)
+        """Give the schema and the batches of these columns, or of all."""
+        source = self.source
+        timed = (self.start, self.end) != (FIRST, LAST)
         names = list(columns or source.schema.names)
-        read = dict.fromkeys([*names, *([source.time] if timed else [])])
-        needed = pa.schema([*map(source.schema.field, read), *[LATE] * self.only_late])
+        needed = pa.schema(map(source.schema.field, names))
+        if timed and source.time not in names:
+            needed = needed.append(source.schema.field(source.time))
+        if self.only_late:
+            needed = needed.append(LATE)
         if timed and source.newest is None:  # which also refuses cast rows that have no time
             yield pa.schema(map(source.schema.field, names)), iter(())
             return
@@ -186,17 +202,17 @@ class Scan:
 
 
 def latest(source: Source, count: int | str) -> pa.Table:
-    """The rows with the greatest event times, oldest first."""
+    """Find the rows with the greatest event times, oldest first."""
     if not isinstance(count, int) or count < 1:
         raise times.ArgumentError(f"the number of rows must be 1 or more, not {count}", count)
     start, kept = FIRST, frames.empty(source.schema)
     if source.newest is None:
         return kept
     if isinstance(source, Snapshot):
-        held = 0
-        for group in sorted(source.groups, key=lambda x: -x.low):
-            held += group.file.part.properties["groups"]["rows"][group.number]
-            if held >= count:
+        covered = 0
+        for group in sorted(source.groups, key=lambda group: -group.low):
+            covered += group.rows
+            if covered >= count:
                 start = group.low
                 break
     for rows in source.tables(source.schema, start):
@@ -207,13 +223,15 @@ def latest(source: Source, count: int | str) -> pa.Table:
 
 
 def status(stream: Snapshot) -> pa.Table:
-    parts, oldest = stream.table.manifest.parts, min((x.low for x in stream.groups), default=None)
+    """Describe a stream in one row."""
+    parts = stream.table.manifest.parts
+    oldest = min((group.low for group in stream.groups), default=None)
     when = pa.timestamp("us", stream.schema.field(stream.time).type.tz)
     cells = {
         "stream": (stream.table.id, pa.string()),
         "time": (stream.time, pa.string()),
         "row_count": (stream.table.rows, pa.int64()),
-        "late_count": (sum(x.properties["late"] for x in parts), pa.int64()),
+        "late_count": (sum(part.properties["late"] for part in parts), pa.int64()),
         "oldest": (oldest, when),
         "newest": (stream.newest, when),
         "watermark": (stream.watermark, when),

@@ -1,4 +1,4 @@
-"""A stream in Python."""
+"""Offer a stream as a Python object."""
 
 import html
 import logging
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError, UsageError, as_list
 from omicwb.lake.arrow import frames
 from omicwb.lake.facade import Lake
@@ -17,6 +18,7 @@ from omicwb.lake.fs import files
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.polystore.streams import appends, batch_schema, snapshot, times
 from omicwb.polystore.streams.appends import Batch, Target
+from omicwb.polystore.streams.feeds import growing_files, repeats, whole_files
 from omicwb.polystore.streams.snapshot import Scan, Snapshot
 from omicwb.polystore.streams.times import Moment, Span
 from omicwb.polystore.streams.windows import Windows
@@ -35,8 +37,8 @@ def _table(data: Any) -> pa.Table:
 
 
 def _table_options(texts: Collection[str], options: dict[str, Any]) -> TableOptions:
-    said = TableOptions(**options)
-    return replace(said, text=[*said.text, *as_list(texts)])
+    table_options = TableOptions(**options)
+    return replace(table_options, text=[*table_options.text, *as_list(texts)])
 
 
 def _frame(data: Any) -> "pd.DataFrame":
@@ -67,12 +69,13 @@ class Stream:
         return f"<code>{html.escape(repr(self))}</code>"
 
     def snapshot(self) -> Snapshot:
+        """Open the stream as of its current commit."""
         if stream := self._target.snapshot():
             return stream
         raise self.lake.missing(self.name)
 
     def offset(self, source: str) -> int:
-        """How many rows of `source` the stream has: where to go on from after a crash."""
+        """Count the rows of `source` that the stream has: where to go on from after a crash."""
         stream = self._target.snapshot()
         return int(stream.state["sources"].get(source, {"rows": 0})["rows"]) if stream else 0
 
@@ -94,18 +97,19 @@ class Stream:
         return self._commit(make) or 0
 
     def _rest(self, rows: pa.Table, stream: Snapshot | None, source: str, offset: int) -> Batch:
+        """Leave out the rows that the stream has by its count of `source`."""
         place = (stream.state["sources"] if stream else {}).get(source)
-        held, newest = (place["rows"], place["newest"]) if place else (0, times.FIRST)
+        known, newest = (place["rows"], place["newest"]) if place else (0, times.FIRST)
         timed, time = (rows, stream.time) if stream else batch_schema.first(rows, self._target.time)
         at = times.micros(timed[time])
-        if offset > held or at[: held - offset].max(initial=newest) > newest:
-            cause = "rows would be missing" if offset > held else "these rows are not among them"
+        if offset > known or at[: known - offset].max(initial=newest) > newest:
+            cause = "rows would be missing" if offset > known else "these rows are not among them"
             raise InputError(
-                f"{self.name} has {held:,} rows of {source}, and the offset is {offset:,}: {cause};"
-                f" go on from offset {held}, or name another source"
+                f"{self.name} has {known:,} rows of {source}, and the offset is {offset:,}: {cause};"
+                f" go on from offset {known}, or name another source"
             )
-        place = {"rows": max(held, offset + len(rows)), "newest": int(at.max(initial=newest))}
-        return Batch(rows[held - offset :], sources={str(source): place})
+        place = {"rows": max(known, offset + len(rows)), "newest": int(at.max(initial=newest))}
+        return Batch(rows[known - offset :], sources={str(source): place})
 
     def _commit(self, make: Callable[[Snapshot | None], Batch | None]) -> int | None:
         batch = appends.commit(self._target, make)
@@ -124,14 +128,13 @@ class Stream:
         """Add the rows of a finished file that the stream lacks, and return their number.
 
         The columns in `texts` stay text. `changed` is what to do with a row whose time the stream
-        has with other values: `stop`, `skip` or `add`. `options` settle what the file leaves in
+        has with other values: `stop`, `skip` or `add`. With `all`, every row is added, even one
+        that the stream has, as for a second instrument. `options` settle what the file leaves in
         doubt, as in `Lake.save`.
         """
-        from omicwb.polystore.streams.feeds import repeats, whole_files
-
         repeats.check_rule(changed)
-        said = _table_options(texts, options)
-        return whole_files.load(self._target, path, changed, said, memory, scratch)
+        table_options = _table_options(texts, options)
+        return whole_files.load(self._target, path, changed, table_options, memory, scratch)
 
     def follow(
         self,
@@ -144,6 +147,7 @@ class Stream:
         texts: Collection[str] = (),
         changed: str = "stop",
         skip_bad: bool = False,
+        memory: int | str | None = None,
         **options: Any,
     ) -> int:
         """Add each whole line of a growing text file, from where the last run ended.
@@ -152,16 +156,22 @@ class Stream:
         `on_batch` is given the number of rows of each commit. Returns their sum. The other
         arguments are as in `load`.
         """
-        from omicwb.polystore.streams.feeds import growing_files, repeats
-
         repeats.check_rule(changed)
         url = files.resolve(path)
-        # Not by its real path: a link may be pointed at each day's file.
-        url = url if "://" in os.fspath(path) else os.path.abspath(os.path.expanduser(path))
+        if "://" not in os.fspath(path):  # a link may be pointed at each day's file
+            url = os.path.abspath(os.path.expanduser(path))
         follower = growing_files.Follower(
-            url, self._target.time, _table_options(texts, options), changed, skip_bad, not once
+            url,
+            self._target.time,
+            _table_options(texts, options),
+            changed,
+            skip_bad,
+            waits=not once,
+            piece_bytes=whole_files.piece_bytes(Resources.given(memory=memory)),
         )
-        pause, stop, total = times.span(every) / 1e6, stop or threading.Event(), 0
+        pause = times.span(every) / times.SECOND
+        stop = stop or threading.Event()
+        total = 0
         seen: object = ()
         while True:
             if ending := once or stop.is_set():
@@ -188,28 +198,28 @@ class Stream:
         last: Span | None = None,
         only_late: bool = False,
     ) -> "pd.DataFrame":
-        """The rows from `start` up to `end`, or within `last` of the newest, as they arrived."""
+        """Read the rows from `start` up to `end`, or within `last` of the newest, as they came."""
         stream = self.snapshot()
         return _frame(Scan(stream, *snapshot.bounds(stream, start, end, last), only_late))
 
     def late(self, *args: Any, **options: Any) -> "pd.DataFrame":
-        """As `read`, for the late rows alone."""
+        """Read the late rows alone, with the arguments of `read`."""
         return self.read(*args, only_late=True, **options)
 
     def latest(self, count: int = 1) -> "pd.DataFrame":
-        """The rows with the greatest event times, oldest first."""
+        """Read the rows with the greatest event times, oldest first."""
         return _frame(snapshot.latest(self.snapshot(), count))
 
     def status(self) -> "pd.DataFrame":
-        """One row: how many rows there are, how many were late, their times and the watermark."""
+        """Count the rows and the late rows, and give their times and the watermark."""
         return _frame(snapshot.status(self.snapshot()))
 
     def tumble(self, size: Span, *aggregates: str, **options: Any) -> "pd.DataFrame":
-        """Windows that lie end to end; see `windows`."""
+        """Compute windows that lie end to end; see `windows`."""
         return _frame(self.windows(size, None, *aggregates, **options))
 
     def slide(self, size: Span, step: Span, *aggregates: str, **options: Any) -> "pd.DataFrame":
-        """Windows that overlap, one beginning every `step`; see `windows`."""
+        """Compute windows that overlap, one beginning every `step`; see `windows`."""
         return _frame(self.windows(size, step, *aggregates, **options))
 
     def windows(
@@ -224,7 +234,7 @@ class Stream:
         end: Moment | None = None,
         last: Span | None = None,
     ) -> Windows:
-        """A row for each window that has rows, to be read as a lake's results are, or saved.
+        """Give a row for each window that has rows, as a result to read or to save.
 
         `aggregates`, `by` and `where` are SQL; by default each numeric column gives its mean.
         """
@@ -235,7 +245,7 @@ class Stream:
 
 
 def open(lake: Lake | files.PathLike | None, name: str) -> Stream:
-    """A stream that must exist."""
+    """Open a stream that must exist."""
     stream = Stream(lake, name)
     stream.snapshot()
     return stream

@@ -1,4 +1,4 @@
-"""Event times and spans as whole microseconds, counted from 1970 in UTC."""
+"""Read event times and spans as whole microseconds, counted from 1970 in UTC."""
 
 import datetime
 import re
@@ -10,19 +10,23 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from omicwb.errors import UsageError
+from omicwb.lake.arrow import frames
+from omicwb.lake.readers.tabular import headers
 
 FIRST, LAST = -(1 << 62), 1 << 62
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 MICROSECOND = datetime.timedelta(microseconds=1)
-LONGEST_SPAN = 100 * 366 * 86400 * 10**6
+MILLISECOND, SECOND = 10**3, 10**6
+DAY = 86400 * SECOND
+LONGEST_SPAN = 100 * 366 * DAY
 _UNITS = {
     "us|microseconds?": 1,
-    "ms|milliseconds?": 10**3,
-    "s|secs?|seconds?": 10**6,
-    "m|mins?|minutes?": 60 * 10**6,
-    "h|hrs?|hours?": 3600 * 10**6,
-    "d|days?": 86400 * 10**6,
-    "w|weeks?": 7 * 86400 * 10**6,
+    "ms|milliseconds?": MILLISECOND,
+    "s|secs?|seconds?": SECOND,
+    "m|mins?|minutes?": 60 * SECOND,
+    "h|hrs?|hours?": 3600 * SECOND,
+    "d|days?": DAY,
+    "w|weeks?": 7 * DAY,
 }
 
 Span = str | datetime.timedelta
@@ -30,30 +34,38 @@ Moment = str | datetime.date
 
 
 class ArgumentError(UsageError):
-    """`given` is the argument at fault, so that a query's error can point at it."""
+    """A fault in the argument `given`, at which a query's error can point."""
 
     def __init__(self, message: str, given: object = "") -> None:
         super().__init__(message)
         self.given = str(given)
 
 
-def span(given: Span, least: int = 1) -> int:
-    found = None
+def _length(given: Span) -> Fraction | None:
     if isinstance(given, datetime.timedelta):
-        found = Fraction(given // MICROSECOND)
-    elif match := re.fullmatch(r"\s*(\d{1,18}(?:\.\d{1,9})?) *([A-Za-z]*)\s*", str(given)):
-        word = match[2].lower() if match[2] != "M" else "months"
-        unit = next((y for x, y in _UNITS.items() if re.fullmatch(x, word)), None)
-        found = Fraction(match[1]) * (unit or 0) if unit or not float(match[1]) else None
-    if found is None or found.denominator > 1 or not least <= found <= LONGEST_SPAN:
+        return Fraction(given // MICROSECOND)
+    match = re.fullmatch(r"\s*(\d{1,18}(?:\.\d{1,9})?) *([A-Za-z]*)\s*", str(given))
+    if not match:
+        return None
+    number, word = Fraction(match[1]), match[2]
+    for spellings, unit in _UNITS.items():
+        if re.fullmatch(spellings, word.lower()) and word != "M":  # which may mean months
+            return number * unit
+    return number if number == 0 else None
+
+
+def span(given: Span, least: int = 1) -> int:
+    """Read a span of time such as `10min`, which must be at least `least` microseconds."""
+    length = _length(given)
+    if length is None or length.denominator > 1 or not least <= length <= LONGEST_SPAN:
         raise ArgumentError(
             f"{str(given)!r} is not a span of time; write it like 30s, 10min, 1.5h, 2d or 1w", given
         )
-    return int(found)
+    return int(length)
 
 
 def moment(given: Moment) -> int:
-    """A time without a zone is in UTC."""
+    """Read a time. One without a zone is in UTC."""
     try:
         time = datetime.datetime.fromisoformat(str(given).strip())
     except ValueError:
@@ -64,24 +76,22 @@ def moment(given: Moment) -> int:
 
 
 def micros(column: Any) -> NDArray[np.int64]:
-    """Of a column of timestamps with no nulls. `to_numpy` would import pandas."""
-    ticks = column.cast(pa.int64())
-    ticks = ticks.combine_chunks() if isinstance(ticks, pa.ChunkedArray) else ticks
-    values = np.frombuffer(ticks.buffers()[1] or b"", np.int64, len(ticks), 8 * ticks.offset)
-    unit = column.type.unit
-    return values // 1000 if unit == "ns" else values * {"s": 10**6, "ms": 1000, "us": 1}[unit]
+    """Convert timestamps with no nulls to microseconds. `to_numpy` would import pandas."""
+    ticks = frames.whole(column.cast(pa.int64()))
+    values = np.frombuffer(ticks.buffers()[1] or b"", np.int64)[ticks.offset :][: len(ticks)]
+    if column.type.unit == "ns":
+        return values // 1000
+    return values * {"s": SECOND, "ms": MILLISECOND, "us": 1}[column.type.unit]
 
 
 def time_column(schema: pa.Schema, name: str | None) -> str:
-    """The column named, in any case, or else the only one that holds times."""
-    from omicwb.lake.readers.tabular import headers
-
+    """Find the column named, in any case, or else the only one that holds times."""
     if name is None:
-        found = [x.name for x in schema if pa.types.is_timestamp(x.type)]
-        found = found or [x.name for x in schema if pa.types.is_date(x.type)]
-        if len(found) == 1:
-            return str(found[0])
-        cause = f"{' and '.join(found)} hold times" if found else "no column holds times"
+        timed = [field.name for field in schema if pa.types.is_timestamp(field.type)]
+        timed = timed or [field.name for field in schema if pa.types.is_date(field.type)]
+        if len(timed) == 1:
+            return str(timed[0])
+        cause = f"{' and '.join(timed)} hold times" if timed else "no column holds times"
         raise UsageError(f"{cause}; name the event time's column with `time` (--time)")
     if column := headers.find(schema.names, [name]):
         return column

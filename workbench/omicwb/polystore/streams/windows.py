@@ -1,4 +1,4 @@
-"""Tumbling and sliding windows, as one query in DuckDB over the segments that they touch."""
+"""Compute tumbling and sliding windows, as one DuckDB query over the segments that they touch."""
 
 import contextlib
 import re
@@ -8,20 +8,23 @@ from typing import Any
 
 import pyarrow as pa
 
+from omicwb.clusters.resources import Resources
 from omicwb.errors import UsageError
 from omicwb.lake.arrow import frames
-from omicwb.lake.engine import connections, time_limits
-from omicwb.lake.sql.query import Readable, as_usual
+from omicwb.lake.engine import connections
+from omicwb.lake.fs import files
+from omicwb.lake.sql.query import Readable
 from omicwb.lake.sql.views import Views
 from omicwb.polystore.relational import SETUP
 from omicwb.polystore.streams.snapshot import LATE, Source
 from omicwb.polystore.streams.times import FIRST, LAST, ArgumentError
 
 MOST_OVERLAP = 10_000
+BOUNDS = "window_start", "window_end"  # the first columns of a result
 
 
 def _floored(number: str, step: int) -> str:
-    """DuckDB's remainder is negative before 1970."""
+    """Write SQL that rounds down to a step. DuckDB's remainder is negative before 1970."""
     return f"({number} - ({number} % {step} + {step}) % {step})"
 
 
@@ -41,7 +44,8 @@ class Windows(Readable):
     late: str = "include"
     start: int = FIRST
     end: int = LAST
-    limits: tuple[Any, Any, Any] = (None, None, None)
+    resources: Resources | None = None
+    scratch: files.PathLike | None = None
 
     def __post_init__(self) -> None:
         if self.late not in ("include", "exclude"):
@@ -56,15 +60,19 @@ class Windows(Readable):
 
     @property
     def provenance(self) -> dict[str, Any]:
+        """The commit of the stream that is read."""
         table = getattr(self.source, "table", None)
         return {"inputs": [table.reference] if table else []}
 
     def _means(self) -> list[str]:
         numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
-        taken = [*(x.strip('" ').lower() for x in self.by), "row_count", "late_count"]
-        names = [x.name for x in self.source.schema if any(test(x.type) for test in numeric)]
-        quoted = [connections.identifier(x) for x in names if x.lower() not in taken]
-        return [f"avg({x}) AS {x}" for x in quoted]
+        taken = [*(key.strip('" ').lower() for key in self.by), "row_count", "late_count"]
+        names = [
+            connections.identifier(field.name)
+            for field in self.source.schema
+            if any(test(field.type) for test in numeric) and field.name.lower() not in taken
+        ]
+        return [f"avg({name}) AS {name}" for name in names]
 
     def _sql(self, views: Views) -> str:
         source, size, step = self.source, self.size, self.step
@@ -83,8 +91,10 @@ class Windows(Readable):
             earlier = f"range(0, {overlap * step}, {step}) back(_window_by)"
             moved = "_window_start - _window_by AS _window_start"
             rows = f"SELECT given.* REPLACE ({moved}) FROM ({rows}) given, {earlier}"
-            tests += [f"{at} < _window_start + {size}"] * bool(size % step)
-        tests += [f"({self.where}\n)"] * (self.where is not None)
+            if size % step:
+                tests.append(f"{at} < _window_start + {size}")
+        if self.where is not None:
+            tests.append(f"({self.where}\n)")
         watermark = FIRST if source.watermark is None else source.watermark
         if self.late == "exclude":
             tests.append(f"NOT {LATE.name}")
@@ -97,7 +107,8 @@ class Windows(Readable):
             f"count(*) FILTER ({LATE.name}) AS late_count",
             f"_window_start + {size} <= {watermark} AS closed",
         ]
-        keys = ", ".join(["1", *(str(x + 3) for x in range(len(self.by)))])
+        by_places = range(len(BOUNDS) + 1, len(BOUNDS) + 1 + len(self.by))
+        keys = ", ".join(map(str, [1, *by_places]))
         selected = "\n, ".join(columns)  # an expression may end in a comment
         return (
             f"SELECT {selected} FROM ({rows}) WHERE {' AND '.join(tests)}"
@@ -105,7 +116,7 @@ class Windows(Readable):
         )
 
     def _bound(self, connection: Any, views: Views) -> Any:
-        """DuckDB's own error would quote SQL that the user never wrote."""
+        """Bind the query, or name the expression at fault: DuckDB would quote our own SQL."""
         import duckdb
 
         def relation(windows: Windows, connection: Any, views: Views) -> Any:
@@ -120,8 +131,8 @@ class Windows(Readable):
             failure = error
         # A failure ends the transaction, so each part is tried on a connection of its own.
         bare = replace(self, aggregates=["1"], where=None)
-        trials: list[tuple[str, dict[str, Any]]] = [(x, {"by": [x]}) for x in self.by]
-        trials += [(x, {"aggregates": [x]}) for x in self.aggregates]
+        trials: list[tuple[str, dict[str, Any]]] = [(key, {"by": [key]}) for key in self.by]
+        trials += [(call, {"aggregates": [call]}) for call in self.aggregates]
         for given, change in [*trials, (self.where or "", {"where": self.where})]:
             try:
                 with connections.borrow(setup=SETUP) as other, Views(other) as its:
@@ -135,15 +146,14 @@ class Windows(Readable):
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+        """Run the query, and give the schema and the batches of its windows."""
         when = pa.timestamp("us", self.source.schema.field(self.source.time).type.tz)
         with (
-            connections.borrow(*self.limits, setup=SETUP) as connection,
+            connections.borrow(self.resources, self.scratch, setup=SETUP) as connection,
             Views(connection) as views,
+            connections.result_of(connection, self._bound(connection, views)) as (schema, batches),
         ):
-            relation = time_limits.guarded(self._bound(connection, views))
-            with connections.streaming(connection, relation, frames.BATCH_ROWS) as (given, batches):
-                schema, usual = as_usual(given, relation.types, batches)
-                for at in 0, 1:
-                    schema = schema.set(at, schema.field(at).with_type(when))
-                frames.stored_schema(schema)  # which refuses two columns of one name
-                yield schema, (batch.cast(schema) for batch in usual)
+            for at in range(len(BOUNDS)):
+                schema = schema.set(at, schema.field(at).with_type(when))
+            frames.stored_schema(schema)  # which refuses two columns of one name
+            yield schema, (batch.cast(schema) for batch in batches)

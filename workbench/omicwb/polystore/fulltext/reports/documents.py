@@ -1,4 +1,4 @@
-"""The words of one report, whichever program saved it."""
+"""Read the words of one report, whichever program saved it."""
 
 import io
 import os
@@ -25,12 +25,14 @@ _WORD_GAPS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "
 
 
 class Document(NamedTuple):
+    """The words of a report."""
     text: str
     lacks: str = ""
     """What of the file is not in `text`."""
 
 
 def too_large() -> InputError:
+    """Make the error for a file that is over the limit."""
     return InputError(f"it is over {LARGEST >> 20} MB; split it")
 
 
@@ -67,12 +69,14 @@ def _pdf(data: bytes, encoding: str) -> Document:
 
 
 def _docx(data: bytes, encoding: str) -> Document:
-    """From the XML itself, which also has the text boxes, notes and tracked insertions."""
-    archive, pieces = zipfile.ZipFile(io.BytesIO(data)), []
-    found = [x for x in archive.infolist() if re.fullmatch(_WORD_PARTS, x.filename)]
-    if not found:
+    """Read the XML itself, which also has the text boxes, notes and tracked insertions."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    parts = [part for part in archive.infolist() if re.fullmatch(_WORD_PARTS, part.filename)]
+    parts.sort(key=lambda part: ("document" not in part.filename, part.filename))
+    if not parts:
         raise InputError("it is no Word document; save it as .docx or PDF")
-    for part in sorted(found, key=lambda x: ("document" not in x.filename, x.filename)):
+    pieces = []
+    for part in parts:
         if part.file_size > LARGEST:
             raise too_large()
         root = ElementTree.fromstring(archive.read(part))
@@ -98,12 +102,13 @@ READERS: dict[str, Callable[[bytes, str], Document]] = {
 
 
 def split_name(path: str) -> tuple[str, str]:
-    """A file's name and its format, as `GA02` and `txt` for `2011/GA02.TXT.gz`."""
+    """Give a file's name and its format, as `GA02` and `txt` for `2011/GA02.TXT.gz`."""
     stem, ending = os.path.splitext(unpacked_name(path.rpartition("/")[2]))
     return stem, ending[1:].lower()
 
 
 def read(data: bytes, format: str, encoding: str) -> Document:
+    """Read the words of a file in one of the formats of `READERS`."""
     try:
         text, lacks = READERS[format](data, encoding)
     except (InputError, MemoryError, ImportError):

@@ -1,4 +1,4 @@
-"""A folder of reports as rows. Every file in it is loaded, or else named with a reason."""
+"""Read a folder of reports as rows. Every file in it is loaded, or else named with a reason."""
 
 import contextlib
 import fnmatch
@@ -29,22 +29,24 @@ MOST_SHOWN = 10
 
 
 class Report(NamedTuple):
+    """A file to read, whose `path` is within its folder."""
     path: str
     url: str
     size: int
 
 
 def _is_hidden(name: str) -> bool:
-    """Also Word's lock files, and what macOS adds to an archive."""
+    """Tell hidden files, Word's lock files, and what macOS adds to an archive."""
     return name.startswith((".", "~$", "__MACOSX"))
 
 
 def _local(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, int]]:
-    """Links are followed. What is neither a file nor a folder to enter has the size -1."""
+    """List files, following links. What is no file nor a folder to enter has the size -1."""
     above |= {os.path.realpath(folder)}
     for entry in list(os.scandir(folder)):
         if entry.is_dir() and not _is_hidden(entry.name) and os.path.realpath(entry) not in above:
-            yield from ((f"{entry.name}/{x}", size) for x, size in _local(entry.path, above))
+            inside = _local(entry.path, above)
+            yield from ((f"{entry.name}/{path}", size) for path, size in inside)
         else:
             yield entry.name, entry.stat().st_size if entry.is_file() else -1
 
@@ -56,13 +58,15 @@ def _listed(source: files.PathLike) -> list[Report]:
             size, name = files.size(url), os.path.basename(source)
             return [Report(name, url, -1 if size is None else size)]
         if files.is_remote(url):
-            found = [(x, y.size) for x, y in trees.files_under(url).items()]
+            found = [(path, file.size) for path, file in trees.files_under(url).items()]
         else:
             found = list(_local(url))
-    # macOS saves an accent apart from its letter.
-    spelled = (os.fsencode(x).decode(errors="backslashreplace") for x, _ in found)
-    paths = (unicodedata.normalize("NFC", x) for x in spelled)
-    return sorted(Report(x, f"{url}/{y}", size) for x, (y, size) in zip(paths, found, strict=True))
+    return sorted(Report(_spelled(path), f"{url}/{path}", size) for path, size in found)
+
+
+def _spelled(path: str) -> str:
+    """Spell a path as valid text in one form: macOS saves an accent apart from its letter."""
+    return unicodedata.normalize("NFC", os.fsencode(path).decode(errors="backslashreplace"))
 
 
 def _document(report: Report, encoding: str) -> documents.Document:
@@ -76,7 +80,7 @@ def _document(report: Report, encoding: str) -> documents.Document:
 
 
 def read_reports(reports: list[Report], encoding: str) -> list[documents.Document | str]:
-    """Each one's text, or what is wrong with it."""
+    """Read each report's text, or say what is wrong with it."""
     found: list[documents.Document | str] = []
     for report in reports:
         try:
@@ -86,14 +90,15 @@ def read_reports(reports: list[Report], encoding: str) -> list[documents.Documen
     return found
 
 
-def listing(causes: dict[str, str]) -> str:
+def _listing(causes: dict[str, str]) -> str:
     lines = [f"\n  {path}: {cause}" for path, cause in list(causes.items())[:MOST_SHOWN]]
-    more = len(causes) - MOST_SHOWN
-    return "".join(lines) + f"\n  and {more:,} more" * (more > 0)
+    if len(causes) > MOST_SHOWN:
+        lines.append(f"\n  and {len(causes) - MOST_SHOWN:,} more")
+    return "".join(lines)
 
 
 class Folder:
-    """`skipped` has what is no report, and once the rows are read, what could not be read."""
+    """A folder's reports. `skipped` has what is no report, and later what could not be read."""
 
     def __init__(self, source: files.PathLike, exclude: Sequence[str], encoding: str) -> None:
         try:
@@ -118,7 +123,7 @@ class Folder:
         if not self.reports:
             raise InputError(
                 f"{files.redact(os.fspath(source))} has no text, Markdown, HTML, PDF or docx file"
-                + listing(self.skipped)
+                + _listing(self.skipped)
             )
 
     def _groups(self) -> list[list[Report]]:
@@ -145,18 +150,18 @@ class Folder:
             yield groups
 
     def _read(self, runner: Runner) -> Iterator[list[tuple[Report, documents.Document | str]]]:
-        """In rounds, so that only some of the text is in memory."""
-        runner = temporary.reaching(runner, (x.url for x in self.reports))
-        for some in self._rounds(runner.threads * runner.task_memory // TEXT_COPIES):
+        """Read the reports in rounds, so that only some of the text is in memory."""
+        runner = temporary.with_access_check(runner, (report.url for report in self.reports))
+        for groups in self._rounds(runner.threads * runner.task_memory // TEXT_COPIES):
             graph = Graph()
-            tasks = [graph.add(read_reports, group, self._encoding) for group in some]
-            size = sum(report.size for group in some for report in group)
-            for group, found in zip(
-                some, runner.run(graph, tasks, "Reading", size, "B"), strict=True
-            ):
-                yield list(zip(group, found, strict=True))
+            tasks = [graph.add(read_reports, group, self._encoding) for group in groups]
+            size = sum(report.size for group in groups for report in group)
+            results = runner.run(graph, tasks, "Reading", size, "B")
+            for group, texts in zip(groups, results, strict=True):
+                yield list(zip(group, texts, strict=True))
 
     def batches(self, runner: Runner, skip_bad: bool) -> Iterator[pa.RecordBatch]:
+        """Read a row for each report. One that cannot be read fails them all, unless `skip_bad`."""
         bad = {}
         for group in self._read(runner):
             rows = []
@@ -168,14 +173,16 @@ class Folder:
                 if found.lacks:
                     self.skipped[report.path] = f"loaded, but has {found.lacks}"
             if rows:
-                columns = [frames.array(x, pa.string()) for x in zip(*rows, strict=True)]
+                columns = [frames.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
                 yield pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
         if bad and (not skip_bad or len(bad) == len(self.reports)):
             raise InputError(
                 f"nothing is loaded, as {len(bad):,} of {len(self.reports):,} files cannot be read;"
-                f" mend them, or leave them out with --skip-bad{listing(bad)}"
+                f" mend them, or leave them out with --skip-bad{_listing(bad)}"
             )
         self.skipped |= bad
         if self.skipped:
-            worst = sorted(self.skipped.items(), key=lambda x: (x[0] not in bad, x[1] == "hidden"))
-            log.warning("Not loaded, or not whole:%s", listing(dict(worst)))
+            # The worst come first, as only some are shown.
+            paths = sorted(self.skipped, key=lambda path: self.skipped[path] == "hidden")
+            worst = bad | {path: self.skipped[path] for path in paths}
+            log.warning("Not loaded, or not whole:%s", _listing(worst))

@@ -1,4 +1,4 @@
-"""The text of a PDF's pages, in which superscripts stay apart from the words beside them."""
+"""Read the text of a PDF's pages, keeping superscripts apart from the words beside them."""
 
 import io
 import logging

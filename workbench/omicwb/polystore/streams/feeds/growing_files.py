@@ -23,6 +23,7 @@ from omicwb.polystore.streams.snapshot import Snapshot
 log = logging.getLogger("omicwb")
 
 BATCH_BYTES = 8 << 20
+HEAD_BYTES = 1 << 20  # in which the header is looked for
 WITNESS_BYTES = 1 << 16
 CHECK_SHARE = 0.01
 """The most of its time that a follower spends reading again what it has, to notice an edit."""
@@ -35,16 +36,16 @@ def _read(file: BinaryIO, start: int, size: int) -> bytes:
 
 
 def _witness(file: BinaryIO, offset: int) -> int:
-    """A checksum of both ends of what was read, which tells another file from a longer one."""
+    """Checksum both ends of what was read, to tell another file from a longer one."""
     size = min(offset, WITNESS_BYTES)
     return int(crc32(_read(file, 0, size) + _read(file, offset - size, size)))
 
 
 def _checksum(file: BinaryIO, offset: int) -> int:
-    found = 0
+    checksum = 0
     for start in range(0, offset, BATCH_BYTES):
-        found = crc32(_read(file, start, min(BATCH_BYTES, offset - start)), found)
-    return found
+        checksum = crc32(_read(file, start, min(BATCH_BYTES, offset - start)), checksum)
+    return checksum
 
 
 def _only(read: Lines, keep: Any) -> Lines:
@@ -53,12 +54,16 @@ def _only(read: Lines, keep: Any) -> Lines:
 
 @dataclass
 class Follower:
+    """A reader of a growing file. Calling it gives the next batch for a stream, or None."""
     url: str
     time: str | None
     options: TableOptions
     changed: str
     skip_bad: bool
     waits: bool
+    """Whether a missing file is awaited, and not an error."""
+    piece_bytes: int | None = None
+    """How much of the file a batch may take under a limit on memory."""
     unfinished: bool = False
     """Whether the file ended within a line when it was last read."""
     check_at: float = 0
@@ -66,10 +71,11 @@ class Follower:
 
     @property
     def name(self) -> str:
+        """The file's URL, without any secret."""
         return files.redact(self.url)
 
     def stamp(self) -> object:
-        """Changes with the file, and is None while there is none."""
+        """Give a value that changes with the file, or None while there is no file."""
         with files.explained(f"read {self.name}", kind=InputError):
             try:
                 return files.stamp(self.url)
@@ -86,30 +92,31 @@ class Follower:
         return True
 
     def _layout(self, piece: Text, stream: Snapshot | None) -> headers.Layout:
-        source = text.pieces(self.name, iter([piece.data[: 1 << 20]]), quoted=False)
+        source = text.pieces(self.name, iter([piece.data[: HEAD_BYTES]]), quoted=False)
         top = headers.head_of(next(source).from_line(1 + (self.options.skip or 0)))
         separator = headers.find_separator(top)
         rows = list(text.records(top, separator, True, []))
         expect = stream.schema.names if stream else ()
         options = self.options
         # Every row of a stream has a time, so an instrument has written only its header so far.
-        if options.header is None and not any(evidence.is_value(x) for _, row in rows for x in row):
+        has_values = any(evidence.is_value(cell) for _, row in rows for cell in row)
+        if options.header is None and not has_values:
             options = replace(options, header=True)
         layout = headers.find_header(self.name, rows, separator, options, expect)
-        headers.tell_if_unnamed(self.name, layout, options)
+        headers.warn_if_unnamed(self.name, layout, options)
         return layout
 
     def _rows(
         self, piece: Text, layout: headers.Layout, stream: Snapshot | None, before: int
     ) -> tuple[pa.Table | None, int | None]:
-        """The rows above the first bad line, and that line. It is an error once it comes first."""
+        """Read the rows above the first bad line, and its number. It raises once it is first."""
         # An instrument that starts again may write its header again.
         heading = layout.heading or layout.names
         layout = replace(layout, heading=heading, escaped=layout.separator == ",")
         found, stop = cells.cut(piece, layout), None
         if piece.first == layout.start:
             found = margins.without_units(self.name, found, layout, self.options)
-        headers.told(self.name, found.aside)
+        headers.report_set_aside(self.name, found.aside)
         found = margins.without_empty_columns(found)
         read = Lines(self.name, found.columns, found.lines, layout, [], self.options)
         columns = batch_schema.Columns.of(stream) if stream else None
@@ -137,7 +144,7 @@ class Follower:
             return None, stop
         new = repeats.sift(rows, read, stream, before, self.changed) if stream else rows
         if stream and len(new) < len(rows):
-            repeats.tell(self.name, len(rows) - len(new), stream.name)
+            repeats.warn_left_out(self.name, len(rows) - len(new), stream.name)
         return new, stop
 
     def _batch(self, file: BinaryIO, stream: Snapshot | None) -> Batch | None:
@@ -151,7 +158,10 @@ class Follower:
                 "crc32": 0,
                 "before": stream.table.rows if stream else 0,
             }
-        data = _read(file, start := place["offset"], BATCH_BYTES)
+        start = place["offset"]
+        data = _read(file, start, min(self.piece_bytes or BATCH_BYTES, BATCH_BYTES))
+        if b"\n" not in data:  # the longest line is the same under any limit on memory
+            data = _read(file, start, BATCH_BYTES)
         if not start and data.startswith(_PACKED):
             raise UsageError(f"{self.name} is packed, so it cannot grow; add it with `load`")
         end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
@@ -176,7 +186,7 @@ class Follower:
                 return None
             rows = stream.schema.empty_table()
         if not start and stream:
-            lines.tell_of_columns(self.name, layout.names, stream)
+            lines.warn_of_columns(self.name, layout.names, stream)
         if stop is not None:
             end = sum(map(len, data.splitlines(keepends=True)[: stop - place["line"]]))
         moved = {

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from omicwb.errors import InputError
 from omicwb.lake.arrow import frames
-from omicwb.lake.readers.tabular import headers, values
+from omicwb.lake.readers.tabular import column_types, headers, values
 from omicwb.lake.readers.tabular.rows import Rows
 from omicwb.polystore.streams import batch_schema, times
 from omicwb.polystore.streams.batch_schema import Columns
@@ -24,43 +24,46 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 
 
 class LineError(InputError):
+    """A fault in one line of a file."""
     line = 0
 
 
 class Lines(Rows):
-    """Its errors give their line as a number, for a follower to take the lines before it."""
+    """Rows whose errors give their line as a number, so a follower can take the lines before."""
 
     def error(self, row: int, cause: str) -> InputError:
+        """Make the error for a row, with its line."""
         error = LineError(*super().error(row, cause).args)
         error.line = int(self.lines[row])
         return error
 
 
 def numbered(name: str, rows: range) -> Rows:
-    """For the errors of a file that has rows and no lines."""
+    """Number the rows of a file that has no lines, for its errors."""
     return Rows(name, pa.table({}), np.arange(rows.start, rows.stop), headers.Layout(()), [])
 
 
 def _compared(
     names: Sequence[str], stream: Snapshot | Columns
 ) -> tuple[dict[str, str | None], list[str]]:
-    """Which of a file's columns is each of the stream's, and those that are new."""
-    found = {x: headers.find(names, [x]) for x in stream.schema.names}
-    return found, [x for x in names if x not in found.values()]
+    """Find which of a file's columns is each of the stream's, and those that are new."""
+    found = {column: headers.find(names, [column]) for column in stream.schema.names}
+    return found, [name for name in names if name not in found.values()]
 
 
-def tell_of_columns(file: str, names: Sequence[str], stream: Snapshot) -> None:
+def warn_of_columns(file: str, names: Sequence[str], stream: Snapshot) -> None:
+    """Say which columns a file adds to the stream, and which it lacks."""
     found, new = _compared(names, stream)
     if found[stream.time] is None:  # it has no header
         return
     if new := list(filter(None, new)):
         log.warning("%s adds %s to %s; earlier rows have none", file, ", ".join(new), stream.name)
-    if lacking := [x for x, y in found.items() if y is None]:
+    if lacking := [column for column, name in found.items() if name is None]:
         log.warning("%s has no %s; its rows have missing values there", file, ", ".join(lacking))
 
 
 def _named(cells: Rows, stream: Columns | None) -> Rows:
-    """With names that need no quotes in a query: OCEAN TEMP is ocean_temp.
+    """Give columns the stream's names, or ones that need no quotes: OCEAN TEMP is ocean_temp.
 
     A file may add columns or lack some. One that does both may have renamed them, and is refused.
     """
@@ -70,10 +73,11 @@ def _named(cells: Rows, stream: Columns | None) -> Rows:
     if stream and (found[stream.time] is None or (new and None in found.values())):
         raise InputError(f"{cells.name}: {batch_schema.unlike(cells.names, stream)}")
     blank = pa.nulls(len(cells), pa.string())
-    columns = [blank if x is None else cells.columns[x] for x in [*found.values(), *new]]
-    words = headers.unique([*found, *(re.sub(r"\W+", "_", x.lower()).strip("_") for x in new)])
-    names = dict(zip([*found, *words[len(found) :]], [*found.values(), *new], strict=True))
-    pointed = frozenset(x for x, y in names.items() if y in cells.layout.pointed)
+    plain = [re.sub(r"\W+", "_", name.lower()).strip("_") for name in new]
+    new_names = headers.unique([*found, *plain])[len(found) :]
+    names = found | dict(zip(new_names, new, strict=True))
+    columns = [blank if old is None else cells.columns[old] for old in names.values()]
+    pointed = frozenset(name for name, old in names.items() if old in cells.layout.pointed)
     layout = replace(cells.layout, pointed=pointed)
     return replace(cells, columns=pa.table(columns, list(names)), layout=layout)
 
@@ -95,11 +99,11 @@ def _event_times(cells: Rows, name: str) -> pa.Array:
     column = _with_iso_dates(cells.columns[name].combine_chunks())
     with contextlib.suppress(InputError):
         return batch_schema.event_times(column, name)
-    found = values.readings(column, [x for x in values.READINGS if x.startswith("%")])
-    reading = values.choose(found, "", cells.layout.separator, cells.options.dates)
+    found = values.readings(column, [form for form in values.READINGS if form.startswith("%")])
+    reading = column_types.choose(found, "", cells.layout.separator, cells.options.dates)
     if reading and reading != "text" and not values.present(column).null_count:
         return batch_schema.event_times(values.convert(column, reading), name)
-    kind, is_unordered = None, any(x.startswith(("%d-%m", "%m-%d")) for x in found)
+    kind, is_unordered = None, any(form.startswith(("%d-%m", "%m-%d")) for form in found)
     doubt = ", as the order of day and month is in doubt, unless --dates gives it"
     cause = doubt if is_unordered and not reading else ""
     for row, cell in enumerate(column.to_pylist()):
@@ -116,9 +120,9 @@ def _event_times(cells: Rows, name: str) -> pa.Array:
 
 
 def _time_of(cells: Rows, time: str | None) -> str:
-    """By the first row, so that a bad time further down is reported with its line."""
+    """Find the time by the first row, so that a bad one further down is reported with its line."""
     first = cells.columns[:1].to_pylist()[0]
-    dated = [x for x, y in first.items() if re.match(r"\d+([-/. ])\w+\1\d+", y or "")]
+    dated = [name for name, cell in first.items() if re.match(r"\d+([-/. ])\w+\1\d+", cell or "")]
     head = replace(
         cells, columns=cells.columns[:1].select(dated), options=replace(cells.options, text=())
     ).typed()
@@ -129,16 +133,17 @@ def _time_of(cells: Rows, time: str | None) -> str:
 
 
 def _plain_numbers(cells: Rows, known: dict[str, pa.DataType]) -> dict[str, pa.Array]:
-    """The quick way for columns of fractions, where no comma could be a decimal mark."""
+    """Convert columns of fractions quickly, where no comma could be a decimal mark."""
     columns = {name: frames.whole(cells.columns[name]) for name in cells.names}
     letters = (bytes(column.buffers()[2] or b"") for column in columns.values())
-    has_commas = any(b"," in x for x in letters)
+    has_commas = any(b"," in data for data in letters)
     if cells.layout.separator == ";" or cells.options.decimal == "," or has_commas:
         return {}
 
     def numbers_of(name: str) -> pa.Array | None:
         is_fraction = re.fullmatch(r"-?\d+\.\d+", columns[name][0].as_py() or "")
-        if known[name] == pa.float64() if name in known else is_fraction:
+        is_double = known[name] == pa.float64() if name in known else is_fraction
+        if is_double:
             with contextlib.suppress(pa.ArrowInvalid):
                 numbers = values.present(columns[name]).cast(pa.float64())
                 is_finite = not pc.any(pc.is_inf(numbers)).as_py()
@@ -146,17 +151,20 @@ def _plain_numbers(cells: Rows, known: dict[str, pa.DataType]) -> dict[str, pa.A
                     return numbers
         return None
 
-    return {name: x for name, x in cells.each(numbers_of).items() if x is not None}
+    converted = cells.each(numbers_of)
+    return {name: numbers for name, numbers in converted.items() if numbers is not None}
 
 
 def typed(cells: Rows, stream: Columns | None, time: str | None) -> pa.Table:
     """Give rows that fit `stream`, or that can begin one."""
     cells = _named(cells, stream)
     time = stream.time if stream else _time_of(cells, time)
-    texts = values.text_columns(cells.options, cells.names)
-    known = {x.name: x.type for x in stream.schema} if stream else {}
-    known = {x: y for x, y in known.items() if stream and x not in stream.untyped}
-    found = {x: cells.columns[x] for x in cells.names if x in texts or known.get(x) == pa.string()}
+    texts = column_types.text_columns(cells.options, cells.names)
+    known = {}
+    if stream:
+        known = {one.name: one.type for one in stream.schema if one.name not in stream.untyped}
+    kept = [name for name in cells.names if name in texts or known.get(name) == pa.string()]
+    found = {name: cells.columns[name] for name in kept}
     found[time] = _event_times(cells, time)
     found |= _plain_numbers(replace(cells, columns=cells.columns.drop_columns(list(found))), known)
     rest = replace(cells, columns=cells.columns.drop_columns(list(found)))
@@ -178,7 +186,7 @@ def typed(cells: Rows, stream: Columns | None, time: str | None) -> pa.Table:
 
 
 def _has_numbers(column: pa.ChunkedArray) -> bool:
-    """Whether most values are fractions, so that the others are faults and not labels."""
+    """Tell whether most values are fractions, so that the others are faults and not labels."""
     nearly = r"^(\W?\d+[.,]\d+\W?|#[A-Z/0]+[!?])$"  # also (1.5), 1.5- or a spreadsheet's error
     fractions = pc.match_substring_regex(values.present(column), nearly)
     return bool(pc.mean(fractions.cast(pa.int8())).as_py() > 0.5)

@@ -19,28 +19,30 @@ Times = NDArray[np.int64]
 
 
 def check_rule(changed: str) -> None:
-    if changed not in ("stop", "skip", "add"):
-        raise UsageError(f"`changed` must be stop, skip or add, not {changed!r}")
+    """Refuse a value of `changed` that is not known."""
+    if changed not in ("stop", "skip", "add", "all"):
+        raise UsageError(f"`changed` must be stop, skip, add or all, not {changed!r}")
 
 
-def tell(file: str, count: int, stream: str) -> None:
+def warn_left_out(file: str, count: int, stream: str) -> None:
+    """Say how many of a file's rows the stream had."""
     log.warning("%s: left out %s rows that %s has already", file, f"{count:,}", stream)
 
 
 def _unmatched(new: pa.Table, old: pa.Table) -> list[int]:
-    """The places of the rows of `new` that `old` lacks. A row of `old` matches only once."""
+    """Find the places of the rows of `new` that `old` lacks. A row of `old` matches only once."""
     keys = [f"c{at}" for at in range(new.num_columns)]
     places = frames.array(range(len(new)), pa.int64())
     among = f"row_number() OVER (PARTITION BY {', '.join(keys)} {{}}) AS n"
-    same = " AND ".join(f"a.{x} IS NOT DISTINCT FROM b.{x}" for x in [*keys, "n"])
+    same = " AND ".join(f"a.{key} IS NOT DISTINCT FROM b.{key}" for key in [*keys, "n"])
     with connections.borrow() as connection:
         connection.register("new", new.rename_columns(keys).append_column("place", places))
         connection.register("old", old.rename_columns(keys))
-        found = connection.sql(
+        unmatched = connection.sql(
             f"SELECT place FROM (SELECT *, {among.format('ORDER BY place')} FROM new) a"
             f" ANTI JOIN (SELECT *, {among.format('')} FROM old) b ON {same}"
         )
-        return list(found.to_arrow_table()["place"].to_pylist())
+        return list(unmatched.to_arrow_table()["place"].to_pylist())
 
 
 def _among(values: Times, known: Times) -> NDArray[np.bool_]:
@@ -48,8 +50,8 @@ def _among(values: Times, known: Times) -> NDArray[np.bool_]:
     if not len(known):
         return np.zeros(len(values), bool)
     known = np.sort(known)
-    found: NDArray[np.bool_] = known.take(known.searchsorted(values), mode="clip") == values
-    return found
+    is_known: NDArray[np.bool_] = known.take(known.searchsorted(values), mode="clip") == values
+    return is_known
 
 
 def _has_repeats(values: Times) -> bool:
@@ -57,10 +59,12 @@ def _has_repeats(values: Times) -> bool:
 
 
 def sift(rows: pa.Table, read: Rows, stream: Snapshot, before: int, changed: str) -> pa.Table:
-    """`rows` without those that are among the stream's first `before`.
+    """Leave out the rows that are among the stream's first `before`, unless `changed` is `all`.
 
     `changed` rules a row that has the time of one of them, and other values.
     """
+    if changed == "all":
+        return rows
     at = times.micros(rows[stream.time])
     near = stream.within(int(at.min()), int(at.max()) + 1) if len(at) else []
     if not (near := [group for group in near if group.before < before]):
@@ -68,10 +72,10 @@ def sift(rows: pa.Table, read: Rows, stream: Snapshot, before: int, changed: str
     alike, newest, shares_times = [], times.FIRST, False
     for group, table in zip(near, stream.load(near, rows.schema), strict=True):
         table = table[: before - group.before]
-        held = times.micros(table[stream.time])
-        alike.append(table.filter(frames.from_numpy(_among(held, at))))
-        newest = max(newest, int(held.max()))
-        shares_times = shares_times or _has_repeats(held)
+        stored_times = times.micros(table[stream.time])
+        alike.append(table.filter(frames.from_numpy(_among(stored_times, at))))
+        newest = max(newest, int(stored_times.max()))
+        shares_times = shares_times or _has_repeats(stored_times)
     old = pa.concat_tables(alike)
     known = times.micros(old[stream.time])
     timed, new = _among(at, known), np.ones(len(at), bool)
@@ -86,7 +90,7 @@ def sift(rows: pa.Table, read: Rows, stream: Snapshot, before: int, changed: str
         raise read.error(
             int(differ.argmax()),
             f"{stream.name} has other values for this time, and never changes a row; give"
-            " --changed skip to keep only the old row, --changed add to keep both, or name a new"
-            " stream",
+            " --changed skip to keep only the old row, --changed add to keep both, or --changed all"
+            " to take every row, as from a second instrument",
         )
     return rows.filter(frames.from_numpy(new & ~differ if changed == "skip" else new))

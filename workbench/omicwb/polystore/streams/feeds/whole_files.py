@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from omicwb.clusters import resources
+from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError
 from omicwb.lake.arrow import frames
 from omicwb.lake.fs import files
 from omicwb.lake.readers import tabular
 from omicwb.lake.readers.tabular import cells, headers, margins, text
-from omicwb.lake.readers.tabular.batches import Survey
+from omicwb.lake.readers.tabular.column_types import Survey
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.readers.tabular.rows import Rows
 from omicwb.polystore.spool import Spool
@@ -25,11 +25,9 @@ from omicwb.polystore.streams.snapshot import Snapshot
 PIECE_COPIES = 64  # how many times its size a piece of text takes, until its memory is reused
 
 
-def _piece_bytes(memory: int | str | None) -> int | None:
-    if memory is None:
-        return None
-    spare = resources.size_in_bytes(memory) - resources.PROCESS_MEMORY
-    return max(spare, resources.LEAST_TASK_MEMORY) // PIECE_COPIES
+def piece_bytes(resources: Resources) -> int | None:
+    """Choose how much text to read at a time under a limit on memory, if there is one."""
+    return None if resources.limit is None else resources.working_memory // PIECE_COPIES
 
 
 @dataclass
@@ -48,7 +46,7 @@ class _File:
 
 def _read_parquet(path: files.PathLike, spool: Spool) -> _File:
     with frames.reading([files.resolve(path)]) as (schema, batches):
-        spool.extend(x.replace_schema_metadata() for x in batches)
+        spool.extend(batch.replace_schema_metadata() for batch in batches)
     if not spool.sizes:
         spool.extend([pa.RecordBatch.from_pylist([], schema.remove_metadata())])
     places, first = [], 1
@@ -65,7 +63,7 @@ def _read_text(
     layout, pieces = cells.open_table(source, options, expect, size)
     if not layout.names:
         raise InputError(f"{source.name} is empty; save or export it again")
-    headers.tell_if_unnamed(source.name, layout, options)
+    headers.warn_if_unnamed(source.name, layout, options)
     places, aside = [], list(layout.aside)
     for piece in margins.settled(source.name, layout, pieces, options):
         own_layout, found = cells.gathered(source.name, layout, [cells.cut(piece, layout)])
@@ -75,7 +73,7 @@ def _read_text(
             table = margins.without_empty_columns(found).columns
             spool.extend([pa.record_batch(list(map(frames.whole, table.columns)), table.schema)])
             places.append(Rows(source.name, pa.table({}), found.lines, own_layout, [], options))
-    headers.told(source.name, aside)
+    headers.report_set_aside(source.name, aside)
     return _File(spool, places, is_text=True)
 
 
@@ -85,10 +83,9 @@ def _keep_labels(file: _File, stream: Snapshot | None) -> bool:
         return False
     options = file.places[0].options
     survey = Survey(options)
+    known = stream.schema.names if stream else []
     for rows, place in file.pieces():
-        new = [
-            x for x in rows.column_names if not (stream and headers.find(stream.schema.names, [x]))
-        ]
+        new = [name for name in rows.column_names if not headers.find(known, [name])]
         survey.add(place.name, place.layout, cells.Cells(rows.select(new), place.lines))
     labels = [name for name, readings in survey.found.items() if not readings]
     options = replace(options, text=[*options.text, *labels])
@@ -112,9 +109,9 @@ def _new_rows(
         repeated += len(rows) - len(new)
         kept.extend(new.to_batches())
     if stream and file.is_text and file.places:
-        lines.tell_of_columns(file.places[0].name, file.spool.batch(0).schema.names, stream)
+        lines.warn_of_columns(file.places[0].name, file.spool.batch(0).schema.names, stream)
     if repeated:
-        repeats.tell(file.places[0].name, repeated, target.name)
+        repeats.warn_left_out(file.places[0].name, repeated, target.name)
     return columns
 
 
@@ -132,7 +129,7 @@ def load(
             file = _read_parquet(path, spool)
         else:
             expect = stream.schema.names if (stream := target.snapshot()) else []
-            file = _read_text(path, options, expect, _piece_bytes(memory), spool)
+            file = _read_text(path, options, expect, piece_bytes(Resources.given(memory=memory)), spool)
 
         def make(stream: Snapshot | None) -> Batch | None:
             kept = spool.enter_context(Spool(scratch, memory))
