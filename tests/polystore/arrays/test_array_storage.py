@@ -334,3 +334,17 @@ def test_format_1_opens_and_a_newer_one_is_refused(monkeypatch):
     monkeypatch.setattr("omicwb.polystore.arrays.storage.zarr_reader.VERSION", 0)
     with pytest.raises(StorageError, match="upgrade omicwb"):
         arrays.open(lake, "project.casts")
+
+
+def test_a_sort_beyond_memory_changes_no_value(large):
+    ticks = pa.array([5_000_000_001, 5_000_000_000, None, 3] * 20)
+    rows = pa.table(
+        {
+            "time": ticks.cast(pa.timestamp("ns", "Pacific/Honolulu")),
+            "wait": ticks.cast(pa.duration("ns")),
+            "Wait": pa.array(np.arange(80, dtype="f2")),
+            "cost": pa.array(map(Decimal, range(80)), pa.decimal256(40, 2)),
+        }
+    )
+    ordered = arrays.to_batches(arrays.sort(rows, "time desc"), rows.column_names).read_all()
+    assert ordered.equals(rows.sort_by([("time", "descending")]))

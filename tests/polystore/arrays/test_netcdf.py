@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import h5netcdf
+import h5py
 import numpy as np
 import pytest
 import xarray as xr
@@ -119,3 +120,18 @@ def test_text_that_is_not_utf_8_loses_no_byte(tmp_path, loaded, caplog):
     assert "--encoding" in caplog.text
     said = loaded(encoding="latin-1")
     assert found["declared"] == said["site"] == ["Balé", "Kahe"]
+
+
+def test_strings_that_are_not_utf_8_lose_no_byte(tmp_path, loaded, caplog):
+    with h5netcdf.File(tmp_path / "a.nc", "w") as file:
+        file.dimensions = {"site": 3}
+        for name in "site", "ship":
+            file.create_variable(name, ["site"], h5py.string_dtype())
+        file["ship"].attrs["missing_value"] = "NA"
+    with h5py.File(tmp_path / "a.nc", "a") as file:
+        file["site"][:] = ["Balé".encode("latin-1"), b"Kahe ", b"ALOHA"]
+        file["ship"][:] = ["Håkon".encode(), b"NA", b""]
+    ships = ["Håkon", None, ""]
+    assert loaded() == {"site": ["Bal\\xe9", "Kahe ", "ALOHA"], "ship": ships}
+    assert "--encoding" in caplog.text
+    assert loaded(encoding="latin-1") == {"site": ["Balé", "Kahe ", "ALOHA"], "ship": ships}

@@ -242,7 +242,7 @@ def test_the_commands(tmp_path, path, capsys, monkeypatch):
     path.write_text(text(range(4)))
     assert main(["stream", "load", "a.b", str(path), "--lateness", "1min", "--text", "PAR"]) == 0
     path.write_text(text(range(5)))
-    assert main(["stream", "follow", "a.b", str(path), "--once"]) == 0
+    assert main(["stream", "follow", "a.b", str(path), "--once", "--memory", "1GB"]) == 0
     assert capsys.readouterr().err == "Added 4 new rows to a.b.\nAdded 1 new rows to a.b.\n"
     assert main(["stream", "windows", "a.b", "2min", "max(par || 'x') as top"]) == 0
     found = pd.read_csv(io.StringIO(capsys.readouterr().out), sep="\t")
@@ -251,3 +251,25 @@ def test_the_commands(tmp_path, path, capsys, monkeypatch):
     assert main(["stream", "status", "a.b"]) == 0
     assert "a.b\tdate\t5\t0\t" in capsys.readouterr().out
     assert main(["stream", "windows", "a.b", "often"]) == 2
+
+
+@pytest.mark.parametrize("how", ["load", "follow"])
+def test_a_second_instrument_keeps_the_rows_that_agree_with_the_first(stream, path, how):
+    path.write_text(text(range(3)))
+    stream.load(path)
+    other = path.with_name("second.sfl")
+    other.write_text(HEADER + line(0) + line(1, temperature="9.5"))
+    add = stream.load if how == "load" else lambda *a, **k: stream.follow(*a, once=True, **k)
+    with pytest.raises(ow.InputError, match="--changed all"):
+        add(other)
+    assert add(other, changed="all") == 2
+    assert minutes(stream) == [0, 1, 2, 0, 1]
+
+
+def test_a_follower_takes_smaller_batches_under_a_limit(stream, path, monkeypatch):
+    monkeypatch.setattr("omicwb.polystore.streams.feeds.whole_files.PIECE_COPIES", 1 << 18)
+    path.write_text(text(range(30)))
+    batches = []
+    assert stream.follow(path, once=True, memory="300MB", on_batch=batches.append) == 30
+    assert len(batches) > 1
+    assert minutes(stream) == list(range(30))

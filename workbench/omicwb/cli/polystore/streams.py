@@ -45,7 +45,6 @@ def _feed_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.argument("name")
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
 @_feed_options
-@options.memory
 @options.scratch
 def load(
     name: str,

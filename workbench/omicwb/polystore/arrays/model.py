@@ -147,7 +147,7 @@ class Array:
         return self.axes.index(name)
 
     def axes_of(self, coordinate: "Array") -> list[int]:
-        """Number the dimensions along which a coordinate lies."""
+        """Find the axes along which a coordinate lies."""
         return [self.axes.index(name) for name in coordinate.axes]
 
     def coordinate(self, name: str) -> "Array":

@@ -15,7 +15,6 @@ from omicwb.lake.export import row_files
 from omicwb.polystore.fulltext.corpus import Corpus, Selection, key_range
 from omicwb.polystore.tree import Condition
 
-
 BEFORE, WITHIN, AFTER = -1, 0, 1
 
 
@@ -109,7 +108,9 @@ def _cells(keys: Any, rows: pa.Table, start: Bound, end: Bound) -> list[pa.Array
     ]
 
 
-def scan(corpus: Corpus, start: Any = None, end: Any = None, prefix: str | None = None) -> Selection:
+def scan(
+    corpus: Corpus, start: Any = None, end: Any = None, prefix: str | None = None
+) -> Selection:
     """Select the cells from `start` to `end`, or those whose key begins with `prefix`."""
     key = corpus.shape.key
     kind = corpus.schema.field(key).type if key else pa.int64()

@@ -117,6 +117,7 @@ class Shape(NamedTuple):
 
 class Corpus:
     """A text, whether it is stored or temporary."""
+
     shape: Shape
 
     def blocks(self) -> contextlib.AbstractContextManager[list[Block]]:

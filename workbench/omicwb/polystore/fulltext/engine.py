@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from omicwb.errors import UsageError
 from omicwb.lake.stored import LakeTable
+from omicwb.polystore import types
 from omicwb.polystore.fulltext import body, cells, ranking, snapshot
 from omicwb.polystore.fulltext.corpus import Corpus, Selection, Shape, Temporary
 from omicwb.polystore.fulltext.index import SearchError
 from omicwb.polystore.fulltext.snapshot import Snapshot
-from omicwb.polystore import types
-from omicwb.polystore.spool import Spool
 from omicwb.polystore.islands import Context, Inputs, Rows
+from omicwb.polystore.spool import Spool
 from omicwb.polystore.tree import Condition, Scope, Text
 
 _FIELDS: dict[str, dict[str, Any]] = {

@@ -171,7 +171,9 @@ class Words:
                     marked = connection.execute(
                         f"SELECT {highlights} FROM words(?) WHERE rowid = ?", (query, row)
                     ).fetchone()
-                    text = _passage(max(filter(None, marked), key=_matches, default=""), size, marks)
+                    text = _passage(
+                        max(filter(None, marked), key=_matches, default=""), size, marks
+                    )
                 texts[row] = " ".join(text.split())
             return texts
 

@@ -54,6 +54,7 @@ def _copied(file: PartFile, scratch: files.PathLike | None) -> sqlite3.Connectio
 
 class Snapshot(Corpus):
     """A text of the lake, as of one commit."""
+
     def __init__(self, stored: LakeTable, scratch: files.PathLike | None = None) -> None:
         if stored.kind != KIND:
             raise UsageError(f"{stored.id} is no text; index its rows with `omicwb text save`")
@@ -77,6 +78,7 @@ class Snapshot(Corpus):
     @contextlib.contextmanager
     def blocks(self) -> Iterator[list[Block]]:
         """Open the rows, with a block for each row group."""
+
         def read(at: int, columns: list[str]) -> pa.Table:
             rows = parquet.read_row_group(at, columns, use_threads=False)
             return frames.conform(rows, pa.schema(map(self.schema.field, columns)))

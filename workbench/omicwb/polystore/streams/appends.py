@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from omicwb.errors import ConflictError, StorageError, UsageError
 from omicwb.lake.arrow import frames
-from omicwb.lake.store import names
 from omicwb.lake.catalog import Catalog
 from omicwb.lake.catalog.revisions import Revision
 from omicwb.lake.catalog.writer import Writer
+from omicwb.lake.store import names
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore.streams import batch_schema, segments, times

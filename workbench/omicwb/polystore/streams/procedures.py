@@ -34,6 +34,7 @@ _COMMENT = r"--[^\n]*|/\*.*?\*/"
 @dataclass(frozen=True)
 class Call:
     """A call of a procedure, whose arguments know their places in the query."""
+
     procedure: str
     arguments: list[Text]
     options: dict[str, Text] = field(default_factory=dict)

@@ -40,6 +40,7 @@ class Group:
 
 class Snapshot:
     """A stream as of one commit. Its times are in microseconds."""
+
     def __init__(self, table: LakeTable) -> None:
         if table.kind != "stream":
             raise UsageError(f"{table.key} is not a stream; choose another name")

@@ -105,8 +105,8 @@ class Stream:
         if offset > known or at[: known - offset].max(initial=newest) > newest:
             cause = "rows would be missing" if offset > known else "these rows are not among them"
             raise InputError(
-                f"{self.name} has {known:,} rows of {source}, and the offset is {offset:,}: {cause};"
-                f" go on from offset {known}, or name another source"
+                f"{self.name} has {known:,} rows of {source}, and the offset is {offset:,}:"
+                f" {cause}; go on from offset {known}, or name another source"
             )
         place = {"rows": max(known, offset + len(rows)), "newest": int(at.max(initial=newest))}
         return Batch(rows[known - offset :], sources={str(source): place})

@@ -16,6 +16,8 @@ from omicwb.polystore.arrays.convert import numpy_columns
 
 log = logging.getLogger("omicwb")
 
+STRING = "netcdf_string"
+"""In the encoding of a variable of NetCDF 4's strings, which are still bytes."""
 LETTERS_SHOWN = 60
 UNWRITTEN = {
     "f4": 9.969209968386869e36,
@@ -131,17 +133,20 @@ def _iso(date: Any) -> str | None:
 
 def _texts(name: str, variable: xr.Variable, encoding: str) -> xr.Variable:
     """Decode characters. A byte that the encoding lacks is kept as an escape."""
+    _check_encoding(encoding)
+    is_string = STRING in variable.encoding
     escaped = []
 
     def decode(value: Any) -> str | None:
-        if isinstance(value, str):  # xarray keeps the bytes that are not UTF-8 as surrogates
-            value = value.encode(errors="surrogateescape")
         if not isinstance(value, bytes):
             return None
-        text: str = value.decode(encoding, "backslashreplace")
+        if is_string:
+            with contextlib.suppress(UnicodeDecodeError):  # NetCDF says that strings are UTF-8
+                return value.decode()
+        text = value.decode(encoding, "backslashreplace")
         if text.count("\\") > value.count(b"\\"):
             escaped.append(text)
-        return text.rstrip(" ") if variable.dtype.kind == "S" else text
+        return text if is_string else text.rstrip(" ")
 
     values = np.vectorize(decode, [object])(variable.values)
     if escaped:
@@ -170,6 +175,8 @@ def decoded(raw: xr.Dataset, is_netcdf: bool, encoding: str | None = None) -> xr
                 units[name] = variable.attrs.pop("units")
             if variable.dtype.kind in "iuf":
                 raw[name], masks[name] = _missing(variable, is_netcdf)
+            elif STRING in variable.encoding:
+                raw[name] = _texts(str(name), variable, encoding or "UTF-8")
             elif variable.dtype.kind == "S":  # how NetCDF 3 holds text
                 declared = variable.attrs.pop("_Encoding", "UTF-8")
                 encodings[name] = encoding or declared
@@ -190,7 +197,6 @@ def decoded(raw: xr.Dataset, is_netcdf: bool, encoding: str | None = None) -> xr
             )
         dataset[name] = variable
     for name, its_encoding in encodings.items():
-        _check_encoding(its_encoding)
         dataset[name] = _texts(str(name), dataset.variables[name], its_encoding)
     for name, unit in units.items():
         dataset.variables[name].attrs["units"] = unit

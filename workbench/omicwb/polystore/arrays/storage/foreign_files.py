@@ -37,6 +37,17 @@ class _Group(NamedTuple):
     """Those that it defines itself, which hide its parents' of the same name."""
 
 
+class _UndecodedStore(xr.backends.H5NetCDFStore):
+    """NetCDF 4 with its strings left as bytes, as xarray refuses a file if one is not UTF-8."""
+
+    def open_store_variable(self, name: Any, var: Any) -> Any:
+        variable = super().open_store_variable(name, var)  # type: ignore[no-untyped-call]
+        if variable.encoding.get("dtype") is str:
+            del variable.encoding["dtype"]
+            variable.encoding[conventions.STRING] = True
+        return variable
+
+
 def _engine(url: str) -> str:
     if files.is_folder(url):
         return "zarr"
@@ -61,7 +72,12 @@ def _raw(url: str, engine: str, group: PurePosixPath) -> xr.Dataset:
         except (ValueError, KeyError) as error:
             raise ValueError(f"it is not a Zarr group with named dimensions ({error})") from None
     source = files.open_read(url) if files.is_remote(url) else url
-    return xr.open_dataset(source, engine=engine, **options)
+    if engine == "scipy":
+        return xr.open_dataset(source, engine=engine, **options)
+    store = _UndecodedStore.open(  # type: ignore[no-untyped-call]
+        source, group=options.pop("group", None), phony_dims="access", decode_vlen_strings=False
+    )
+    return xr.open_dataset(store, engine="store", **options)
 
 
 def _netcdf_groups(group: Any) -> Iterator[tuple[PurePosixPath, _Group]]:

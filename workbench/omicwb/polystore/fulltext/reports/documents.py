@@ -26,6 +26,7 @@ _WORD_GAPS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "
 
 class Document(NamedTuple):
     """The words of a report."""
+
     text: str
     lacks: str = ""
     """What of the file is not in `text`."""

@@ -30,6 +30,7 @@ MOST_SHOWN = 10
 
 class Report(NamedTuple):
     """A file to read, whose `path` is within its folder."""
+
     path: str
     url: str
     size: int

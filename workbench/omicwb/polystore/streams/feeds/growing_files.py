@@ -55,6 +55,7 @@ def _only(read: Lines, keep: Any) -> Lines:
 @dataclass
 class Follower:
     """A reader of a growing file. Calling it gives the next batch for a stream, or None."""
+
     url: str
     time: str | None
     options: TableOptions
@@ -92,7 +93,7 @@ class Follower:
         return True
 
     def _layout(self, piece: Text, stream: Snapshot | None) -> headers.Layout:
-        source = text.pieces(self.name, iter([piece.data[: HEAD_BYTES]]), quoted=False)
+        source = text.pieces(self.name, iter([piece.data[:HEAD_BYTES]]), quoted=False)
         top = headers.head_of(next(source).from_line(1 + (self.options.skip or 0)))
         separator = headers.find_separator(top)
         rows = list(text.records(top, separator, True, []))
@@ -202,6 +203,7 @@ class Follower:
         return Batch(rows, files={self.name: place | moved})
 
     def __call__(self, stream: Snapshot | None) -> Batch | None:
+        """Read the lines that follow the stream's position in the file, if there are any."""
         with files.explained(f"read {self.name}", kind=InputError):
             try:
                 file = files.open_read(self.url)

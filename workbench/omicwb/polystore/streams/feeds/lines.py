@@ -25,6 +25,7 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 
 class LineError(InputError):
     """A fault in one line of a file."""
+
     line = 0
 
 
@@ -39,7 +40,7 @@ class Lines(Rows):
 
 
 def numbered(name: str, rows: range) -> Rows:
-    """Number the rows of a file that has no lines, for its errors."""
+    """Give numbers to the rows of a file that has no lines, for its errors."""
     return Rows(name, pa.table({}), np.arange(rows.start, rows.stop), headers.Layout(()), [])
 
 

@@ -11,7 +11,8 @@ from omicwb.errors import InputError
 from omicwb.lake.arrow import frames
 from omicwb.lake.fs import files
 from omicwb.lake.readers import tabular
-from omicwb.lake.readers.tabular import cells, headers, margins, text
+from omicwb.lake.readers.tabular import cells, headers, margins
+from omicwb.lake.readers.tabular.batches import read_cells
 from omicwb.lake.readers.tabular.column_types import Survey
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.readers.tabular.rows import Rows
@@ -60,14 +61,11 @@ def _read_text(
     path: files.PathLike, options: TableOptions, expect: list[str], size: int | None, spool: Spool
 ) -> _File:
     source, options = tabular.locate(path, **vars(options))
-    layout, pieces = cells.open_table(source, options, expect, size)
-    if not layout.names:
-        raise InputError(f"{source.name} is empty; save or export it again")
+    layout, pieces = read_cells(source, options, expect, size)
     headers.warn_if_unnamed(source.name, layout, options)
     places, aside = [], list(layout.aside)
-    for piece in margins.settled(source.name, layout, pieces, options):
-        own_layout, found = cells.gathered(source.name, layout, [cells.cut(piece, layout)])
-        text.refuse(source.name, found.faults)
+    for piece in pieces:
+        own_layout, found = cells.gathered(source.name, layout, [piece])
         aside += found.aside
         if len(found.lines):
             table = margins.without_empty_columns(found).columns
@@ -129,7 +127,9 @@ def load(
             file = _read_parquet(path, spool)
         else:
             expect = stream.schema.names if (stream := target.snapshot()) else []
-            file = _read_text(path, options, expect, piece_bytes(Resources.given(memory=memory)), spool)
+            file = _read_text(
+                path, options, expect, piece_bytes(Resources.given(memory=memory)), spool
+            )
 
         def make(stream: Snapshot | None) -> Batch | None:
             kept = spool.enter_context(Spool(scratch, memory))
