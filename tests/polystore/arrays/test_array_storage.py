@@ -342,7 +342,7 @@ def test_a_sort_beyond_memory_changes_no_value(large):
         {
             "time": ticks.cast(pa.timestamp("ns", "Pacific/Honolulu")),
             "wait": ticks.cast(pa.duration("ns")),
-            "Wait": pa.array(np.arange(80, dtype="f2")),
+            "half": pa.array(np.arange(80, dtype="f2")),
             "cost": pa.array(map(Decimal, range(80)), pa.decimal256(40, 2)),
         }
     )
