@@ -65,7 +65,7 @@ def casts(lake, folder, rows, clock):
 
     grid = "[station=0:*, bottle=0:99]"
     for label, schema, dims in [("row numbers", None, ()), ("2-D", grid, ("station", "bottle"))]:
-        for end, finish in ("array", lambda x: x), ("xarray", lambda x: x.to_xarray()):
+        for end, finish in ("array", lambda x: x), ("xarray", engine.to_dataset):
             compare(
                 f"DuckDB to {end}, {label}",
                 lambda: finish(into_array(schema)),  # noqa: B023
@@ -74,7 +74,7 @@ def casts(lake, folder, rows, clock):
                 clock,
             )
     array = into_array(grid)
-    dataset = array.to_xarray()
+    dataset = engine.to_dataset(array)
     stored = arrays.save(lake, dataset, "project.casts", force=True, progress=False)
     store = os.path.dirname(stored.files[-1])
     for label, ours, theirs in [

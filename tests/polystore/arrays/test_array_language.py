@@ -188,7 +188,8 @@ def test_tests_of_dimensions_give_the_same_rows_in_sql(ask, dims, test):
 def test_a_small_array_needs_no_dask_zarr_or_xarray():
     code = """if 1:
         import sys, omicwb as ow
-        from omicwb.polystore import executor, islands, language
+        from omicwb.polystore import islands, language
+        from omicwb.polystore.execution import executor
         scope = language.parse("bdarray(aggregate(filter(project.casts, cast < 2), count(*)))")
         with executor.reading(scope, islands.Context(ow.Lake(sys.argv[1]))) as (_, batches):
             assert next(batches).to_pylist() == [{"count": 2}]

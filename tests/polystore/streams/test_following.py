@@ -89,7 +89,7 @@ def test_times_with_one_meaning_are_read(tmp_path, time):
 
 def test_a_file_in_many_pieces_is_loaded_whole_or_not_at_all(tmp_path, monkeypatch):
     monkeypatch.setattr("omicwb.lake.readers.tabular.text.PIECE_BYTES", 300)
-    monkeypatch.setattr("omicwb.polystore.spool.IN_MEMORY", 0)
+    monkeypatch.setattr("omicwb.polystore.islands.CAST_IN_MEMORY", 0)
     stream = ow.polystore.streams.Stream(tmp_path / "lake", "project.s")
     depths = [*range(40), *(x + 0.5 for x in range(20))]
     notes = [""] * 30 + ["calm"] * 30

@@ -17,7 +17,7 @@ import omicwb as ow
 from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, OmicwbError, StorageError, UsageError
 from omicwb.lake.fs import files
-from omicwb.polystore import spool, text
+from omicwb.polystore import islands, text
 from omicwb.polystore.fulltext import snapshot
 from support import ROOT, zipped
 
@@ -177,7 +177,7 @@ def test_round_trips_keep_types_nulls_and_zones(tmp_path):
         text.save(tmp_path, table, "a.b", force=True)
         for name in "a.b", "t":
             query = f"bdtext({{'op': 'rows', 'table': '{name}'}})"
-            with mock.patch.object(spool, "IN_MEMORY", 200):
+            with mock.patch.object(islands, "CAST_IN_MEMORY", 200):
                 assert (
                     ow.polystore.query(tmp_path, query, tables={"t": table}).arrow().equals(table)
                 )

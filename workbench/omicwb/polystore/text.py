@@ -11,7 +11,7 @@ from omicwb.lake.stored import Columns
 from omicwb.polystore.fulltext import cells, ranking, snapshot
 from omicwb.polystore.fulltext.corpus import Shape
 from omicwb.polystore.fulltext.snapshot import Snapshot
-from omicwb.polystore.sources import rows_of
+from omicwb.polystore.results import rows_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,9 +99,3 @@ def scan(
 def terms(lake: Any, name: str, prefix: str = "") -> "pd.DataFrame":
     """List each word of the index, with how many rows have it and how often."""
     return ranking.terms(open(lake, name), prefix).to_pandas()
-
-
-import sys  # noqa  # SHIM
-from omicwb.polystore.fulltext import body, engine, index  # noqa  # SHIM
-
-sys.modules[f"{__name__}.engine"] = engine  # SHIM

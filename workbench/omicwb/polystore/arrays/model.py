@@ -94,12 +94,6 @@ class Array:
         """Plan a `Block` of these attributes."""
         raise NotImplementedError
 
-    def to_xarray(self) -> Any:  # SHIM
-        """Convert it."""
-        import importlib
-
-        return importlib.import_module(f"{__package__}.engine").to_dataset(self)
-
     def changed(self, **fields: Any) -> Self:
         """Copy the array, with other values for some fields."""
         other = copy.copy(self)

@@ -176,6 +176,3 @@ class Execution:
             plan = GraphPlan()
             results = [plan.add(_report_done, step(plan, item)) for item in group]
             yield from runner.run(plan.graph(), results, label or "", len(group), " chunks")
-
-
-Means = Execution  # SHIM

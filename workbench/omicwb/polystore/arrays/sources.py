@@ -124,10 +124,7 @@ def open_paths(
 
 def is_array_query(data: Any) -> bool:
     """Tell whether this is the result of `bdarray`, whose rows would not tell its dimensions."""
-    return (
-        type(data).__name__ == "Result"
-        and getattr(getattr(data, "_source", None), "island", None) == "array"
-    )  # SHIM
+    return hasattr(type(data), "island") and data.island == "array"
 
 
 def array_of(data: Any, execution: Execution, schema: str | None = None) -> Array:

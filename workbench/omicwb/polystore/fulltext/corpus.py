@@ -16,7 +16,7 @@ from omicwb.lake.arrow.frames import from_numpy
 from omicwb.lake.fs import files
 from omicwb.lake.scratch.temporary import scratch_folder
 from omicwb.lake.stored import Columns
-from omicwb.polystore import spool
+from omicwb.lake.scratch.spill import Spill
 from omicwb.polystore.fulltext.index import TOKENIZER, Words
 from omicwb.polystore.islands import Rows
 from omicwb.polystore.tree import Condition
@@ -166,7 +166,7 @@ class Corpus:
 class Temporary(Corpus, contextlib.ExitStack):
     """The target of a cast. Only a search needs the index, so the first one builds it."""
 
-    def __init__(self, shape: Shape, spill: spool.Spool, scratch: files.PathLike | None) -> None:
+    def __init__(self, shape: Shape, spill: Spill, scratch: files.PathLike | None) -> None:
         contextlib.ExitStack.__init__(self)
         self.shape, self._spill, self._scratch = shape, spill, scratch
         self._index: sqlite3.Connection | None = None
@@ -176,7 +176,7 @@ class Temporary(Corpus, contextlib.ExitStack):
 
     def blocks(self) -> contextlib.AbstractContextManager[list[Block]]:
         """Give a block for each batch of the cast."""
-        sizes = enumerate(self._spill.sizes)
+        sizes = enumerate(self._spill.sizes())
         blocks = [Block(rows, functools.partial(self._read, at)) for at, rows in sizes]
         return contextlib.nullcontext(blocks)
 

@@ -15,7 +15,6 @@ from omicwb.polystore.fulltext.corpus import Corpus, Selection, Shape, Temporary
 from omicwb.polystore.fulltext.index import SearchError
 from omicwb.polystore.fulltext.snapshot import Snapshot
 from omicwb.polystore.islands import Context, Inputs, Rows
-from omicwb.polystore.spool import Spool
 from omicwb.polystore.tree import Condition, Scope, Text
 
 _FIELDS: dict[str, dict[str, Any]] = {
@@ -112,9 +111,8 @@ def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> 
     """Make a temporary text of rows, and count them."""
     rows, key = _keyed(rows, schema)
     shape = Shape.of(rows.schema, key)
-    spill = context.enter_context(Spool(context.scratch, context.memory))
-    spill.extend(shape.checked(rows))
-    return context.enter_context(Temporary(shape, spill, context.scratch)), sum(spill.sizes)
+    spill = context.keep(shape.checked(rows))
+    return context.enter_context(Temporary(shape, spill, context.scratch)), sum(spill.sizes())
 
 
 def save(

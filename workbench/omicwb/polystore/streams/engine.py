@@ -13,10 +13,9 @@ from omicwb.lake.arrow import frames
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore import types
 from omicwb.polystore.islands import Context, Inputs, Rows
-from omicwb.polystore.spool import Spool
 from omicwb.polystore.streams import appends, procedures, snapshot, times
 from omicwb.polystore.streams.procedures import Call, plain
-from omicwb.polystore.streams.snapshot import Scan, Snapshot, Source, Spooled
+from omicwb.polystore.streams.snapshot import Scan, Snapshot, Source, CastRows
 from omicwb.polystore.streams.times import ArgumentError
 from omicwb.polystore.streams.windows import Windows
 from omicwb.polystore.tree import Condition, Scope, Text
@@ -36,7 +35,7 @@ def names(text: Text) -> list[str]:
 
 def _call(call: Call, source: Source, context: Context) -> Any:
     given = {key: plain(value) for key, value in call.options.items()}
-    if isinstance(source, Spooled):
+    if isinstance(source, CastRows):
         source = replace(source, named=given.get("time"))
     elif "time" in given and times.time_column(source.schema, given["time"]) != source.time:
         raise ArgumentError(f"the event time of {source.name} is {source.time}", given["time"])
@@ -49,7 +48,7 @@ def _call(call: Call, source: Source, context: Context) -> Any:
             count = plain(rest[0]) if rest else "1"
             return snapshot.latest(source, int(count[:MOST_DIGITS]) if count.isdecimal() else count)
         case "status":
-            if isinstance(source, Spooled):
+            if isinstance(source, CastRows):
                 raise ArgumentError("only a stream in the lake has a status", call.arguments[0])
             return snapshot.status(source)
     span_count = 2 if call.procedure == "slide" else 1
@@ -64,7 +63,7 @@ def _call(call: Call, source: Source, context: Context) -> Any:
         _sql(call.options["where"]) if "where" in given else None,
         given.get("late", "include").lower(),
         *bounds,
-        resources=Resources.given(context.threads, context.memory),
+        resources=context.resources,
         scratch=context.scratch,
     )
 
@@ -142,12 +141,11 @@ def read(
             yield stack.enter_context(frames.reading(value))
 
 
-def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> tuple[Spooled, int]:
+def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> tuple[CastRows, int]:
     """Keep the rows of a cast for procedures to read, and count them."""
     rows = types.conformed(rows, schema)
-    spool = context.enter_context(Spool(context.scratch, context.memory))
-    spool.extend(rows)
-    return Spooled(spool, rows.schema), sum(spool.sizes)
+    spill = context.keep(rows)
+    return CastRows(spill, rows.schema), sum(spill.sizes())
 
 
 def save(

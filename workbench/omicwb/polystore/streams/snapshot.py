@@ -15,7 +15,7 @@ from omicwb.lake.fs import files
 from omicwb.lake.store.table import PartFile
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables.row_groups import read_groups
-from omicwb.polystore.spool import Spool
+from omicwb.lake.scratch.spill import Spill
 from omicwb.polystore.streams import times
 from omicwb.polystore.streams.times import FIRST, LAST
 
@@ -107,10 +107,10 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class Spooled:
+class CastRows:
     """The rows of a cast. They came all at once, so none is late."""
 
-    spool: Spool
+    spill: Spill
     schema: pa.Schema
     named: str | None = None
 
@@ -124,7 +124,7 @@ class Spooled:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Read the rows as they came."""
-        return iter(self.spool)
+        return iter(self.spill)
 
     @functools.cached_property
     def newest(self) -> int | None:
@@ -154,7 +154,7 @@ class Spooled:
         return f"SELECT *, false AS {LATE.name} FROM ({views.stream(self.schema, self.batches)})"
 
 
-Source = Snapshot | Spooled
+Source = Snapshot | CastRows
 
 
 def bounds(

@@ -1,5 +1,6 @@
 """Add a finished file to a stream, a piece at a time and in one commit."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +17,8 @@ from omicwb.lake.readers.tabular.batches import read_cells
 from omicwb.lake.readers.tabular.column_types import Survey
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.readers.tabular.rows import Rows
-from omicwb.polystore.spool import Spool
+from omicwb.lake.scratch.spill import Spill
+from omicwb.polystore.islands import cast_spill
 from omicwb.polystore.streams import appends, batch_schema
 from omicwb.polystore.streams.appends import Batch, Target
 from omicwb.polystore.streams.batch_schema import Columns
@@ -35,30 +37,30 @@ def piece_bytes(resources: Resources) -> int | None:
 class _File:
     """A file's rows, kept so that a commit can be tried again although a pipe is read once."""
 
-    spool: Spool
+    spill: Spill
     places: list[Rows]
-    """For each batch of `spool`, its lines and layout, without its cells."""
+    """For each batch of `spill`, its lines and layout, without its cells."""
     is_text: bool
 
     def pieces(self) -> Iterator[tuple[pa.Table, Rows]]:
-        for batch, place in zip(self.spool, self.places, strict=True):
+        for batch, place in zip(self.spill, self.places, strict=True):
             yield pa.Table.from_batches([batch]), place
 
 
-def _read_parquet(path: files.PathLike, spool: Spool) -> _File:
+def _read_parquet(path: files.PathLike, spill: Spill) -> _File:
     with frames.reading([files.resolve(path)]) as (schema, batches):
-        spool.extend(batch.replace_schema_metadata() for batch in batches)
-    if not spool.sizes:
-        spool.extend([pa.RecordBatch.from_pylist([], schema.remove_metadata())])
+        spill.extend(batch.replace_schema_metadata() for batch in batches)
+    if not spill.sizes():
+        spill.extend([pa.RecordBatch.from_pylist([], schema.remove_metadata())])
     places, first = [], 1
-    for size in spool.sizes:
+    for size in spill.sizes():
         places.append(lines.numbered(files.redact(os.fspath(path)), range(first, first + size)))
         first += size
-    return _File(spool, places, is_text=False)
+    return _File(spill, places, is_text=False)
 
 
 def _read_text(
-    path: files.PathLike, options: TableOptions, expect: list[str], size: int | None, spool: Spool
+    path: files.PathLike, options: TableOptions, expect: list[str], size: int | None, spill: Spill
 ) -> _File:
     source, options = tabular.locate(path, **vars(options))
     layout, pieces = read_cells(source, options, expect, size)
@@ -69,10 +71,10 @@ def _read_text(
         aside += found.aside
         if len(found.lines):
             table = margins.without_empty_columns(found).columns
-            spool.extend([pa.record_batch(list(map(frames.whole, table.columns)), table.schema)])
+            spill.extend([pa.record_batch(list(map(frames.whole, table.columns)), table.schema)])
             places.append(Rows(source.name, pa.table({}), found.lines, own_layout, [], options))
     headers.report_set_aside(source.name, aside)
-    return _File(spool, places, is_text=True)
+    return _File(spill, places, is_text=True)
 
 
 def _keep_labels(file: _File, stream: Snapshot | None) -> bool:
@@ -92,7 +94,7 @@ def _keep_labels(file: _File, stream: Snapshot | None) -> bool:
 
 
 def _new_rows(
-    file: _File, target: Target, stream: Snapshot | None, changed: str, kept: Spool
+    file: _File, target: Target, stream: Snapshot | None, changed: str, kept: Spill
 ) -> Columns | None:
     """Put in `kept` the rows that the stream lacks, and give the columns that hold them all."""
     columns, repeated = Columns.of(stream) if stream else None, 0
@@ -107,7 +109,7 @@ def _new_rows(
         repeated += len(rows) - len(new)
         kept.extend(new.to_batches())
     if stream and file.is_text and file.places:
-        lines.warn_of_columns(file.places[0].name, file.spool.batch(0).schema.names, stream)
+        lines.warn_of_columns(file.places[0].name, file.spill.batch(0).schema.names, stream)
     if repeated:
         repeats.warn_left_out(file.places[0].name, repeated, target.name)
     return columns
@@ -122,30 +124,31 @@ def load(
     scratch: files.PathLike | None,
 ) -> int:
     """Add the rows of a file that the stream lacks, and return their number."""
-    with Spool(scratch, memory) as spool:
+    with contextlib.ExitStack() as stack:
+        spill = stack.enter_context(cast_spill(scratch, memory))
         if os.fspath(path).lower().endswith(".parquet"):
-            file = _read_parquet(path, spool)
+            file = _read_parquet(path, spill)
         else:
             expect = stream.schema.names if (stream := target.snapshot()) else []
             file = _read_text(
-                path, options, expect, piece_bytes(Resources.given(memory=memory)), spool
+                path, options, expect, piece_bytes(Resources.given(memory=memory)), spill
             )
 
         def make(stream: Snapshot | None) -> Batch | None:
-            kept = spool.enter_context(Spool(scratch, memory))
+            kept = stack.enter_context(cast_spill(scratch, memory))
             try:
                 columns = _new_rows(file, target, stream, changed, kept)
             except InputError:  # the first piece may have shown only numbers in a column of labels
                 if not _keep_labels(file, stream):
                     raise
-                kept = spool.enter_context(Spool(scratch, memory))
+                kept = stack.enter_context(cast_spill(scratch, memory))
                 columns = _new_rows(file, target, stream, changed, kept)
-            if not columns or (stream and not sum(kept.sizes)):
+            if not columns or (stream and not sum(kept.sizes())):
                 return None
             tables = (columns.filled(pa.Table.from_batches([batch])) for batch in kept)
             head = next(tables, None)
             head = frames.empty(columns.schema) if head is None else head
-            return Batch(head, more=tables, more_rows=sum(kept.sizes) - len(head))
+            return Batch(head, more=tables, more_rows=sum(kept.sizes()) - len(head))
 
         batch = appends.commit(target, make)
         return batch.size if batch else 0

@@ -1,1 +1,0 @@
-from omicwb.polystore.streams.procedures import *  # noqa  # SHIM
