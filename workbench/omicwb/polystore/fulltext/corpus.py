@@ -14,9 +14,9 @@ from omicwb.errors import InputError, UsageError, as_list
 from omicwb.lake.arrow import frames
 from omicwb.lake.arrow.frames import from_numpy
 from omicwb.lake.fs import files
+from omicwb.lake.scratch.spill import Spill
 from omicwb.lake.scratch.temporary import scratch_folder
 from omicwb.lake.stored import Columns
-from omicwb.lake.scratch.spill import Spill
 from omicwb.polystore.fulltext.index import TOKENIZER, Words
 from omicwb.polystore.islands import Rows
 from omicwb.polystore.tree import Condition

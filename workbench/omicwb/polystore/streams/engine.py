@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.clusters.resources import Resources
 from omicwb.errors import UsageError
 from omicwb.lake.arrow import frames
 from omicwb.lake.stored import LakeTable
@@ -15,7 +14,7 @@ from omicwb.polystore import types
 from omicwb.polystore.islands import Context, Inputs, Rows
 from omicwb.polystore.streams import appends, procedures, snapshot, times
 from omicwb.polystore.streams.procedures import Call, plain
-from omicwb.polystore.streams.snapshot import Scan, Snapshot, Source, CastRows
+from omicwb.polystore.streams.snapshot import CastRows, Scan, Snapshot, Source
 from omicwb.polystore.streams.times import ArgumentError
 from omicwb.polystore.streams.windows import Windows
 from omicwb.polystore.tree import Condition, Scope, Text
@@ -141,7 +140,9 @@ def read(
             yield stack.enter_context(frames.reading(value))
 
 
-def write(rows: pa.RecordBatchReader, schema: Text | None, context: Context) -> tuple[CastRows, int]:
+def write(
+    rows: pa.RecordBatchReader, schema: Text | None, context: Context
+) -> tuple[CastRows, int]:
     """Keep the rows of a cast for procedures to read, and count them."""
     rows = types.conformed(rows, schema)
     spill = context.keep(rows)

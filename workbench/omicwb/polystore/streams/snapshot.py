@@ -12,10 +12,10 @@ from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import UsageError, refuse_newer
 from omicwb.lake.arrow import frames
 from omicwb.lake.fs import files
+from omicwb.lake.scratch.spill import Spill
 from omicwb.lake.store.table import PartFile
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables.row_groups import read_groups
-from omicwb.lake.scratch.spill import Spill
 from omicwb.polystore.streams import times
 from omicwb.polystore.streams.times import FIRST, LAST
 
