@@ -17,7 +17,7 @@ import timing
 from csv_route import CsvRoute, servers
 from omicwb.polystore import islands
 from omicwb.polystore.execution import executor
-from omicwb.polystore.text import cells
+from omicwb.polystore.fulltext import cells
 from omicwb.polystore.tree import Cast, Stored
 
 ROWS = """
