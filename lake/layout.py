@@ -64,11 +64,6 @@ class Layout:
         """The most rows in a part."""
         return self.part_rows or self.rows_in_a_group * GROUPS_IN_A_PART
 
-    @property
-    def sizes(self) -> tuple[int, int]:  # OLD FORM
-        """Going away."""
-        return self.rows_in_a_group, self.rows_in_a_part
-
     def check(self, names: Sequence[str]) -> None:
         """Refuse a table that lacks one of the columns named here."""
         sorted_by = itertools.chain(*map(self.columns, range(len(self.orders))))

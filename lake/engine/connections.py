@@ -200,19 +200,12 @@ def _take_idle(key: tuple[Any, ...]) -> _Idle | None:
 
 @contextlib.contextmanager
 def borrow(
-    resources: Any = None,
-    scratch: Any = None,
-    old: Any = None,
-    setup: str = "",
-    threads: Any = None,
+    resources: Resources | None = None, scratch: files.PathLike | None = None, setup: str = ""
 ) -> Iterator[Any]:
     """Lend a connection as `connect` opens it, since opening costs more than a small query.
 
     Whatever the caller creates in it is rolled back.
     """
-    is_size = isinstance(scratch, int) or str(scratch)[:1].isdigit()  # OLD FORM
-    if not isinstance(resources, Resources) and (resources or threads or old or is_size):
-        resources, scratch = Resources.given(resources or threads, scratch), old
     resources = resources or Resources.given()
     key = resources, files.on_disk(scratch) or tempfile.gettempdir(), setup
     idle = _take_idle(key)

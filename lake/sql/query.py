@@ -16,7 +16,6 @@ import pyarrow as pa
 from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.arrow import frames
-from omicwb.lake.arrow.duckdb_types import as_usual as as_usual  # OLD FORM
 from omicwb.lake.catalog import Catalog, Taxon
 from omicwb.lake.catalog.lineage import INPUTS, lineage
 from omicwb.lake.engine import connections, syntax
@@ -140,13 +139,10 @@ class Result(Readable):
         params: Sequence[Any] | Mapping[str, Any] | None,
         taxon: Taxon,
         own: Mapping[str, Any],
-        resources: Any,
-        scratch: Any = None,
+        resources: Resources,
+        scratch: files.PathLike | None = None,
         setup: str = "",
     ) -> None:
-        if isinstance(resources, tuple):  # OLD FORM
-            setup, scratch = scratch or "", resources[2]
-            resources = Resources.given(*resources[:2])
         self._resources, self._scratch, self._setup = resources, scratch, setup
         self._own_inputs = []
         for rows in own.values():

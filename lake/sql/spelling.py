@@ -36,14 +36,6 @@ _WORD_WITH_A_LETTER = re.compile(r"[^\W_]*[^\W\d_][^\W_]*")
 _CLASS_OF_LETTERS = re.compile(r"\[\^?a-z", re.I)
 
 
-class Speller(Probe):  # OLD FORM
-    """Going away."""
-
-    def check_joins(self, found: list[Comparison]) -> None:
-        """Check joins (going away)."""
-        check_joins(self, found)
-
-
 class _Use(NamedTuple):
     """A constant in a comparison, and its value: a text, or a list with some."""
 
