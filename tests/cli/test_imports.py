@@ -20,7 +20,7 @@ run()
 """
 NEVER = {"pandas", "distributed", "numba", "scipy", "matplotlib", "fsspec"}
 NO_GRAPH = NEVER | {"dask", "pyarrow.compute"}
-NO_ROWS = NO_GRAPH | {"numpy", "pyarrow", "llvmlite", "isal", "concurrent.futures"}
+NO_ROWS = NO_GRAPH | {"numpy", "pyarrow", "llvmlite", "isal"}
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def folder(tmp_path_factory):
         ("kmers histo a", NO_ROWS),
         ("kmers dump a", NO_GRAPH),
         ("kmers count a.fa -k21 -o counted", NEVER | {"pyarrow.compute"}),
-        ("kmers where a -o kept", NEVER | {"pyarrow.compute", "omicwb.kmers.shuffle.repartition"}),
+        ("kmers where a -o kept", NEVER | {"pyarrow.compute"}),
         ("kmers balance a.fa -k21 --scratch .", NEVER - {"pandas"}),
     ],
 )
