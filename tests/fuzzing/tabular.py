@@ -25,8 +25,8 @@ from omicwb.lake.readers.tabular import cells, read_table, stream_table, text
 from omicwb.lake.readers.tabular.headers import Layout
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.store import manifest
+from omicwb.polystore.fulltext.reports import documents
 from omicwb.polystore.streams.feeds import growing_files, lines
-from omicwb.polystore.text.reports import documents
 from support import zipped
 
 NUMBER = r"-?\d+(\.\d{1,2}|\.\d{4,})?(e-?\d+)?"  # 1.234 may be a thousand and more

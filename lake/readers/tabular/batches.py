@@ -81,6 +81,3 @@ def stream_table(
         schema = column_types.typed(pa.table({}), chosen).schema
         reader = pa.RecordBatchReader.from_batches(schema, batches)
         yield TypedRows(reader, headers.report_set_aside(source.name, aside))
-
-
-Survey = column_types.Survey

@@ -9,8 +9,7 @@ from typing import Any
 
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.readers.tabular import evidence
-from omicwb.lake.readers.tabular.evidence import MISSING as MISSING
-from omicwb.lake.readers.tabular.evidence import is_number as is_number
+from omicwb.lake.readers.tabular.evidence import is_number
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.readers.tabular.text import NO_SEPARATOR, Fault, Record, Text, records
 
@@ -379,6 +378,3 @@ def unique(row: Sequence[str]) -> tuple[str, ...]:
             name += f"_{place + 1}"
         names[name.casefold()] = name
     return tuple(names.values())
-
-
-told, tell_if_unnamed = report_set_aside, warn_if_unnamed

@@ -222,9 +222,3 @@ def _as_times(column: pa.Array, date_format: str) -> pa.Array:
         span = pc.multiply(pc.utf8_lpad(digits, 2, "0").cast(pa.int64()), seconds)
         time = pc.add(time, span.cast(pa.duration("s")))
     return time
-
-
-def __getattr__(name: str) -> object:  # until the streams have moved
-    if name not in ("choose", "text_columns"):
-        raise AttributeError(name)
-    return getattr(__import__("omicwb.lake.readers.tabular.column_types", fromlist=[name]), name)
