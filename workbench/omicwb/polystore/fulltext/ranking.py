@@ -58,7 +58,7 @@ def search(
             if tests:  # before the snippets, which cost the most
                 passes = filters.passing(rows, tests).combine_chunks()
                 rows = rows.filter(passes)
-                ranks = np.from_dlpack(from_numpy(ranks).filter(passes))
+                ranks = np.from_dlpack(from_numpy(ranks).filter(passes)).astype(np.intp)
             if excerpt in names:
                 texts = shape.words.snippets(rows, query, snippet, marks, body)
                 rows = rows.append_column(excerpt, frames.array(texts, pa.string()))

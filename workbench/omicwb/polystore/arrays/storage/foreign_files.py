@@ -74,7 +74,7 @@ def _raw(url: str, engine: str, group: PurePosixPath) -> xr.Dataset:
     source = files.open_read(url) if files.is_remote(url) else url
     if engine == "scipy":
         return xr.open_dataset(source, engine=engine, **options)
-    store = _UndecodedStore.open(  # type: ignore[no-untyped-call]
+    store = _UndecodedStore.open(
         source, group=options.pop("group", None), phony_dims="access", decode_vlen_strings=False
     )
     return xr.open_dataset(store, engine="store", **options)

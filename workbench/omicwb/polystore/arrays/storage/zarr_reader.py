@@ -35,6 +35,8 @@ def _read_chunk(
     steps: Sequence[int],
     shape: tuple[int, ...],
 ) -> Block:
+    inside: Any = (*map(slice, shape), ...)
+
     def read(file: PartFile, dtype: np.dtype[Any]) -> Values:
         remedy = "the array was damaged, or replaced since it was opened"
         with files.explained(f"read {file.url}", remedy):
@@ -42,7 +44,7 @@ def _read_chunk(
         if crc32(data) != file.part.crc32:
             raise file.damaged("its checksum does not match")
         padded = zarr_format.decode_chunk(data, dtype, steps)
-        return np.ravel(padded[(*map(slice, shape), ...)])
+        return np.ravel(padded[inside])
 
     block = Block(shape, {}, None if empty is None else ~read(empty, np.dtype(bool)))
     for name, (file, nulls, stored_type, kind) in columns.items():
