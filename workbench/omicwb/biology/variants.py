@@ -1,10 +1,10 @@
-"""The sequence around a SNP."""
+"""Find the sequence around a SNP."""
 
 import bisect
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -13,14 +13,11 @@ from omicwb.biology.ids import lists
 from omicwb.biology.sources.options import Names, Place, check_count
 from omicwb.biology.sources.tables import Sources, the_only
 from omicwb.errors import UsageError
+from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables.keys import AnyCase
-
-if TYPE_CHECKING:
-    from omicwb.lake.stored import LakeTable
 
 MOST_FLANK = 10_000_000
 GAP, STRETCH = 1 << 18, 1 << 24  # bases between places that share a read, and in one read
-Span = tuple[str, int, int]
 _VARIANT = ["snp_id", "chr", "location", "reference", "alt"]
 _SCHEMA = pa.schema(
     (name, pa.int64() if name in ("location", "start", "stop") else pa.string())
@@ -28,23 +25,39 @@ _SCHEMA = pa.schema(
 )
 
 
+class _Span(NamedTuple):
+    """Bases of a chromosome, counted from 1, with both ends included."""
+
+    chromosome: str
+    start: int
+    stop: int
+
+
+class _Chunk(NamedTuple):
+    """A row of a genome table."""
+
+    start: int
+    sequence: str
+
+
 def _spellings(chromosome: str) -> list[str]:
-    """UCSC, Ensembl and RefSeq each name a human chromosome in their own way."""
+    """List the names that UCSC, Ensembl and RefSeq may have for a human chromosome."""
     name = re.sub("(?i)^chr", "", chromosome)
     if accession := re.fullmatch(r"NC_0000(0[1-9]|1\d|2[0-4])\.\d+", name):
         name = {23: "X", 24: "Y"}.get(int(accession[1]), str(int(accession[1])))
     mitochondrion = name.upper() in ("M", "MT", "NC_012920.1")
     names = ["MT", "M"] if mitochondrion else [name, name.upper()]
-    return list(dict.fromkeys([chromosome, *(x + y for y in names for x in ("", "chr", "Chr"))]))
+    prefixed = [prefix + name for name in names for prefix in ("", "chr", "Chr")]
+    return list(dict.fromkeys([chromosome, *prefixed]))
 
 
-def _near(spans: set[Span]) -> Iterator[list[Span]]:
-    """Groups that are cheaper to read whole than one by one."""
-    group: list[Span] = []
+def _near(spans: set[_Span]) -> Iterator[list[_Span]]:
+    """Group the spans that are cheaper to read together than one by one."""
+    group: list[_Span] = []
     for span in sorted(spans):
         if group:
-            name, start, _ = group[0]
-            if span[0] != name or span[1] > min(group[-1][2] + GAP, start + STRETCH):
+            limit = min(group[-1].stop + GAP, group[0].start + STRETCH)
+            if span.chromosome != group[0].chromosome or span.start > limit:
                 yield group
                 group = []
         group.append(span)
@@ -57,57 +70,64 @@ class _Genome:
         self._sources = sources
         self._table: LakeTable = the_only(sources.need("genome"), "a genome")
         # A chunk that starts further before a place than its own length cannot reach it.
-        ranges = [x.part.properties.get("ranges", {}).get("length") for x in self._table.parts()]
+        ranges = [
+            file.part.properties.get("ranges", {}).get("length") for file in self._table.parts()
+        ]
         if not all(ranges):
             sizes = sources.read(self._table, None, ["start", "stop"])
             ranges = [numbers(sizes["stop"]) - numbers(sizes["start"])]
-        self._reach = int(max((max(x, default=0) for x in ranges), default=0))
+        self._reach = int(max((max(lengths, default=0) for lengths in ranges), default=0))
 
     @cached_property
     def _names(self) -> list[str]:
         return [name for (name,) in self._sources.combinations(self._table, "chr")]
 
-    def read(self, spans: set[Span]) -> dict[Span, str]:
-        """From 1, with both ends included. A text stops where its chromosome does."""
+    def read(self, spans: set[_Span]) -> dict[_Span, str]:
+        """Read the bases of some spans. A text stops where its chromosome does."""
         texts = {}
         for group in _near(spans):
-            chunks = self._chunks(group[0][0], group[0][1], max(stop for _, _, stop in group))
-            starts = [at for at, _ in chunks]
-            for name, start, stop in group:
-                first = bisect.bisect_left(starts, start - self._reach)
-                some = chunks[first : bisect.bisect_right(starts, stop)]
-                parts = (text[max(start - at, 0) : stop - at + 1] for at, text in some)
-                texts[name, start, stop] = "".join(parts).upper()
+            chunks = self._chunks(*group[0]._replace(stop=max(span.stop for span in group)))
+            starts = [chunk.start for chunk in chunks]
+            for span in group:
+                first = bisect.bisect_left(starts, span.start - self._reach)
+                last = bisect.bisect_right(starts, span.stop)
+                parts = [
+                    sequence[max(span.start - start, 0) : span.stop - start + 1]
+                    for start, sequence in chunks[first:last]
+                ]
+                texts[span] = "".join(parts).upper()
         return texts
 
-    def _chunks(self, chromosome: str, start: int, stop: int) -> list[tuple[int, str]]:
+    def _chunks(self, chromosome: str, start: int, stop: int) -> list[_Chunk]:
         where = {"chr": _spellings(chromosome), "start": slice(start - self._reach, stop)}
         rows = self._sources.read(self._table, where, ["chr", "start", "sequence"]).to_pylist()
         if not rows:
-            where["chr"] = [x for x in self._names if chromosome in _spellings(x)]
+            where["chr"] = [name for name in self._names if chromosome in _spellings(name)]
             rows = self._sources.read(self._table, where, ["chr", "start", "sequence"]).to_pylist()
-        name = min((x["chr"] for x in rows), key=lambda x: x != chromosome, default=None)
-        return sorted((x["start"], x["sequence"]) for x in rows if x["chr"] == name)
+        names = [row["chr"] for row in rows]
+        stored = chromosome if chromosome in names or not names else names[0]
+        return sorted(_Chunk(row["start"], row["sequence"]) for row in rows if row["chr"] == stored)
 
 
-def _span(variant: dict[str, Any], flank: int) -> Span:
+def _span(variant: dict[str, Any], flank: int) -> _Span:
     location, size = variant["location"], len(variant.get("reference") or "N")
-    return variant["chr"], max(location - flank, 1), location + size - 1 + flank
+    return _Span(variant["chr"], max(location - flank, 1), location + size - 1 + flank)
 
 
-def _around(texts: dict[Span, str], variant: dict[str, Any], flank: int) -> dict[str, Any]:
+def _around(texts: dict[_Span, str], variant: dict[str, Any], flank: int) -> dict[str, Any]:
     location, reference = variant["location"], (variant.get("reference") or "").upper()
     span = _span(variant, flank)
-    start, size, text = span[1], len(reference) or 1, texts[span]
+    start, text = span.start, texts[span]
+    size = len(reference) or 1
     at = location - start
     if at < 0 or len(text) < at + size:
         return variant | {"status": "outside"}
-    found = variant | {"start": start, "stop": start + len(text) - 1, "sequence": text}
+    row = variant | {"start": start, "stop": start + len(text) - 1, "sequence": text}
     if reference and text[at : at + size] != reference:
-        return found | {"status": "mismatch"}
+        return row | {"status": "mismatch"}
     if re.fullmatch("[ACGTNacgtn]+", variant.get("alt") or ""):
-        found["alt_sequence"] = text[:at] + variant["alt"].upper() + text[at + size :]
-    return found | {"status": "found", "reference": text[at : at + size]}
+        row["alt_sequence"] = text[:at] + variant["alt"].upper() + text[at + size :]
+    return row | {"status": "found", "reference": text[at : at + size]}
 
 
 def snp(
@@ -119,7 +139,7 @@ def snp(
     tables: Names = None,
     arrow: bool = False,
 ) -> Any:
-    """`flank` bases on each side of each rs id or `chr:position`, on the forward strand.
+    """Find `flank` bases on each side of each rs id or `chr:position`, on the forward strand.
 
     Returns a DataFrame with a row for each input and alternative allele. Its `status` is `found`,
     `unknown`, `outside` the genome, or `mismatch` if the genome has another reference allele.
@@ -128,8 +148,9 @@ def snp(
     if flank > MOST_FLANK:
         raise UsageError(f"--flank is {flank:,}, and the limit is {MOST_FLANK:,}")
     sources = Sources(lake, taxon, tables)
-    genome, inputs = _Genome(sources), lists.given(ids, lambda words: {}).to_pylist()
-    keys = [(x or "").strip() for x in inputs]
+    genome = _Genome(sources)
+    inputs = lists.given(ids, lambda words: {}).to_pylist()
+    keys = [(text or "").strip() for text in inputs]
     variants: dict[str, list[dict[str, Any]]] = {}
     for key in keys:
         if place := re.fullmatch(r"(.+):(\d[\d,]{0,15})", key):
@@ -137,14 +158,17 @@ def snp(
     if names := [key for key in keys if key not in variants]:
         for table in sources.need("variants"):
             for row in sources.read(table, {"snp_id": AnyCase(names)}, _VARIANT).to_pylist():
-                if row not in (known := variants.setdefault(row["snp_id"].lower(), [])):
+                known = variants.setdefault(row["snp_id"].lower(), [])
+                if row not in known:
                     known.append(row)
-    texts = genome.read({_span(x, flank) for known in variants.values() for x in known})
-    rows = [
-        {"input": text} | (_around(texts, variant, flank) if variant else {"status": "unknown"})
-        for text, key in zip(inputs, keys, strict=True)
-        for variant in variants.get(key) or variants.get(key.lower()) or [{}]
-    ]
+    texts = genome.read({_span(one, flank) for known in variants.values() for one in known})
+    rows = []
+    for text, key in zip(inputs, keys, strict=True):
+        alleles = variants.get(key) or variants.get(key.lower())
+        if alleles:
+            rows += [{"input": text} | _around(texts, variant, flank) for variant in alleles]
+        else:
+            rows.append({"input": text, "status": "unknown"})
     if wrong := sum(row["status"] == "mismatch" for row in rows):
         sources.note(f"{wrong:,} reference alleles are not the genome's; are both of one assembly?")
     return sources.result(pa.Table.from_pylist(rows, _SCHEMA), arrow)

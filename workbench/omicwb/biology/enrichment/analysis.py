@@ -30,18 +30,22 @@ _MEMBERS = """
     SELECT coalesce(same_as, unit) AS member, annotated
     FROM units LEFT JOIN in_doubt USING (unit){background}
 """
+_PROFILES = """
+    -- Members with the same annotations, as a gene's isoforms often are, are carried up together.
+    SELECT row_number() OVER () AS profile, count(*) AS size, unnest(annotations) AS annotated
+    FROM (SELECT list_sort(list(annotated)) AS annotations FROM members GROUP BY member)
+    GROUP BY annotations
+"""
 _SIZES = """
-    SELECT go_id, count(DISTINCT member) AS term_size
-    FROM members JOIN counts_for USING (annotated)
+    SELECT go_id, sum(size)::BIGINT AS term_size
+    FROM (SELECT DISTINCT go_id, profile, size FROM profiles JOIN counts_for USING (annotated))
     GROUP BY go_id
     HAVING term_size BETWEEN {least:d} AND {most:d}
 """
+_STUDY_UNITS = "SELECT DISTINCT * FROM units SEMI JOIN study USING (unit)"
 _HITS = """
     SELECT go_id, count(*) AS hits, list_sort(list(unit)) AS members
-    FROM (
-        SELECT DISTINCT unit, go_id
-        FROM units SEMI JOIN study USING (unit) JOIN counts_for USING (annotated)
-    )
+    FROM (SELECT DISTINCT unit, go_id FROM study_units JOIN counts_for USING (annotated))
     GROUP BY go_id
 """
 _COUNTS = """
@@ -85,7 +89,9 @@ def _add_members(
     query.add("counted_as", rows_of(units.counted_as()))
     query.add("in_doubt", rows_of(in_doubt))
     query.add("units", _UNITS.format(column=units.column))
+    query.add("study_units", _STUDY_UNITS)
     query.add("members", _MEMBERS.format(background=restriction))
+    query.add("profiles", _PROFILES)
 
 
 def enrich(

@@ -2,6 +2,7 @@
 
 
 def _log_choices(n: str, k: str) -> str:
+    """Write SQL for the logarithm of `n` choose `k`."""
     return f"(lgamma({n} + 1) - lgamma({k} + 1) - lgamma({n} - ({k}) + 1))"
 
 

@@ -1,6 +1,8 @@
-"""What an enrichment counts: the annotations' own products, or their genes."""
+"""Decide what an enrichment counts: the annotations' own products, or their genes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +21,33 @@ from omicwb.biology.arrays import (
     replaced,
     whole,
 )
-from omicwb.biology.enrichment import genes
+from omicwb.biology.enrichment.genes import NO_PAIRS, find_genes
+from omicwb.biology.enrichment.products import for_each_gene, product_codes, symbols_of
 from omicwb.biology.ids.mapping import Mapper, certain
 from omicwb.biology.sources.options import check_choice
 from omicwb.errors import InputError, some_of
 
-Matches = tuple[Index, Index]
-"""The place of an id, once for each unit that it leads to, and those units."""
+
+class _Matches(NamedTuple):
+    """The units that some ids lead to."""
+
+    place: Index
+    """The place of an id, once for each of its units."""
+    unit: Index
+
+
+def _commonest_type(products: pa.Table) -> str:
+    counts = products["id_type"].value_counts().to_pylist()
+    commonest = max(counts, key=lambda count: count["counts"])["values"] if counts else None
+    return spelling.type_name(commonest or "uniprot")
+
+
+def _are_products(ids: pa.Array, products: pa.Table, id_type: str) -> bool:
+    """Tell whether most of a list are ids of the annotations' own type."""
+    ids = spelling.bare(ids)
+    annotated = int(among(ids, products["id"]).sum())
+    of_type = len(spelling.detect(ids).get(id_type, ()))
+    return max(annotated, of_type) > len(ids) / 2
 
 
 class Units:
@@ -33,24 +55,21 @@ class Units:
 
     def __init__(self, mapper: Mapper, products: pa.Table, by: str | None, ids: pa.Array) -> None:
         check_choice("by", by, [None, "gene", "product"])
-        counts = products["id_type"].value_counts().to_pylist()
-        commonest = max(counts, key=lambda x: x["counts"])["values"] if counts else None
-        self._mapper, self._kind = mapper, spelling.type_name(commonest or "uniprot")
-        symbols = genes.symbols(mapper, products, self._kind)
+        self._mapper = mapper
+        self._id_type = _commonest_type(products)
+        symbols = symbols_of(mapper, products, self._id_type)
         rows = replaced(products, symbol=symbols, stored_symbol=products["symbol"])
         # One gene may have dozens of accessions, which must not count as dozens of hits.
         if by is None:
-            kinds = spelling.detect(spelling.bare(ids))
-            own = among(spelling.bare(ids), products["id"]).sum()
-            by = "product" if 2 * max(own, len(kinds.get(self._kind, ()))) > len(ids) else "gene"
+            by = "product" if _are_products(ids, products, self._id_type) else "gene"
         if by == "product":
-            self.code, self.names = genes.products(mapper, rows["id"], self._kind)
-            self._doubts = np.zeros((0, 2), np.int64)
-            self._is_twin = np.zeros(len(self.names), bool)
+            self.code, self.names = product_codes(mapper, rows["id"], self._id_type)
+            self._doubts = NO_PAIRS
+            self._shares_protein = np.zeros(len(self.names), bool)
         else:
-            rows, twins = genes.with_twins(mapper, rows, self._kind)
-            self.code, self.names, self._doubts = genes.genes(mapper, rows, self._kind, twins)
-            self._is_twin = among(self.names, twins)
+            rows, sharing = for_each_gene(mapper, rows, self._id_type)
+            self.code, self.names, self._doubts = find_genes(mapper, rows, self._id_type, sharing)
+            self._shares_protein = among(self.names, sharing)
         self.by, self._products = by, rows
         self.column = "id" if by == "product" else "symbol"
         """The column of the annotations that names most units."""
@@ -63,12 +82,13 @@ class Units:
         return distinct(rows.filter(among(ids, ids.filter(is_other))), *rows.column_names)
 
     def _doubts_among(self, chosen: Mask) -> tuple[Index, list[str]]:
-        doubts = self._doubts[chosen[self._doubts].all(1)]
+        doubts = self._doubts[chosen[self._doubts].all(axis=1)]
         return doubts, [" and ".join(self.names.take(pair).to_pylist()) for pair in doubts]
 
     def check_distinct(self, study: Mask) -> None:
-        """Two genes of the list that may be one would be a hit too many."""
-        if twice := self._doubts_among(study)[1]:
+        """Refuse two genes of the list that may be one, and so a hit too many."""
+        _, twice = self._doubts_among(study)
+        if twice:
             raise InputError(
                 f"the list has {some_of(twice)}, which may be one gene under an old and a new"
                 " symbol, or two: the mapping links the names, but lacks the gene ids that would"
@@ -97,15 +117,15 @@ class Units:
         led = np.flatnonzero(leader != np.arange(len(chosen)))
         return pa.table({"unit": self.names.take(led), "same_as": self.names.take(leader[led])})
 
-    def _by_id(self, ids: pa.Array) -> Matches:
+    def _by_id(self, ids: pa.Array) -> _Matches:
         place, row = pairs(pc.ascii_upper(ids), pc.ascii_upper(self._products["id"]))
-        return place, self.code[row]
+        return _Matches(place, self.code[row])
 
-    def _by_symbol(self, symbols: pa.Array) -> Matches:
+    def _by_symbol(self, symbols: pa.Array) -> _Matches:
         place, row = pairs(symbols, self._products["symbol"])
-        return place, self.code[row]
+        return _Matches(place, self.code[row])
 
-    def _in_other_case(self, names: pa.Array) -> Matches:
+    def _in_other_case(self, names: pa.Array) -> _Matches:
         """Find the names that are no gene's as they are written, and fit one symbol."""
         symbols = whole(self._products["symbol"]).unique()
         key, keys = codes(pc.ascii_upper(symbols))
@@ -114,44 +134,46 @@ class Units:
         asked = names.take(place)
         is_free = ~among(asked, self._mapper.links.spellings("symbol", asked))
         found, unit = self._by_symbol(symbols.take(match[is_free]))
-        return place[is_free][found], unit
+        return _Matches(place[is_free][found], unit)
 
-    def _by_mapped_id(self, ids: pa.Array, source: str | None, what: str) -> Matches:
+    def _by_mapped_id(self, ids: pa.Array, source: str | None, what: str) -> _Matches:
         """Find the units of the ids' products; of several, the one that has the id's symbol."""
-        rows = certain(self._mapper.resolve(ids, self._kind, source, what))
+        rows = certain(self._mapper.resolve(ids, self._id_type, source, what))
         found, unit = self._by_id(whole(rows["output"]))
         place = numbers(rows["row"])[found]
-        if self.by == "product" or not self._is_twin[unit].any():
-            return place, unit
+        if self.by == "product" or not self._shares_protein[unit].any():
+            return _Matches(place, unit)
         named, own = self._by_mapped_symbol(ids, source)
         is_own = np.isin(place * len(self.names) + unit, named * len(self.names) + own)
         keep = is_own | ~np.isin(place, place[is_own])
-        return place[keep], unit[keep]
+        return _Matches(place[keep], unit[keep])
 
-    def _by_mapped_symbol(self, ids: pa.Array, source: str | None) -> Matches:
+    def _by_mapped_symbol(self, ids: pa.Array, source: str | None) -> _Matches:
         place, symbols = self._mapper.convert(ids, "symbol", source and spelling.type_name(source))
         found, unit = self._by_symbol(symbols)
-        return place[found], unit
+        return _Matches(place[found], unit)
 
-    def _choose(self, ids: pa.Array, matches: Matches, chosen: Mask) -> Iterator[int]:
+    def _choose(self, ids: pa.Array, matches: _Matches, chosen: Mask) -> Iterator[int]:
         """Give each id one gene, the most annotated, as it may lead to a read-through too.
 
         Gene ids that lead only to one protein of several genes each take one of those.
         """
-        each_once = np.unique(matches[0] * len(self.names) + matches[1])
+        each_once = np.unique(matches.place * len(self.names) + matches.unit)
         place, unit = np.divmod(each_once, len(self.names))
         size = np.bincount(self.code, numbers(self._products["annotations"]))[unit]
-        candidates: dict[int, list[int]] = {}
+        candidates: dict[int, list[int]] = defaultdict(list)
         for at in np.lexsort((unit, -size, place)):
-            candidates.setdefault(int(place[at]), []).append(int(unit[at]))
+            candidates[int(place[at])].append(int(unit[at]))
         is_gene_id = spelling.shaped(spelling.bare(ids), "entrez", "hgnc", "ensembl_gene")
         taken, doubtful = set(np.flatnonzero(chosen).tolist()), []
-        for at, units in sorted(candidates.items(), key=lambda x: len(x[1])):
-            twins = [x for x in units if self._is_twin[x]]
+        # Ids with fewer candidates choose first.
+        for at in sorted(candidates, key=lambda at: len(candidates[at])):
+            units = candidates[at]
+            sharing = [gene for gene in units if self._shares_protein[gene]]
             best = units[0]
-            if len(twins) > 1:
+            if len(sharing) > 1:
                 doubtful.append(ids[at].as_py())
-                free = [x for x in twins if x not in taken]
+                free = [gene for gene in sharing if gene not in taken]
                 best = free[0] if is_gene_id[at] and free else best
             taken.add(best)
             yield best
@@ -165,7 +187,7 @@ class Units:
         """Tell which units `ids` are. The annotations' own ids and symbols need no mapping."""
         ids = ids.filter(pc.not_equal(spelling.bare(ids), "")).unique()
         chosen, total = np.zeros(len(self.names), bool), len(ids)
-        ways: list[Callable[[pa.Array], Matches]] = [
+        ways: list[Callable[[pa.Array], _Matches]] = [
             lambda ids: self._by_id(spelling.parents(spelling.bare(ids))),
             lambda ids: self._by_symbol(spelling.bare(ids)),
         ]
@@ -179,7 +201,7 @@ class Units:
                 break
             place, unit = way(ids)
             if self.by == "gene":
-                unit = np.fromiter(self._choose(ids, (place, unit), chosen), np.int64)
+                unit = np.fromiter(self._choose(ids, _Matches(place, unit), chosen), np.int64)
             chosen[unit] = True
             ids = ids.filter(np.bincount(place, minlength=len(ids)) == 0)
         if len(ids):

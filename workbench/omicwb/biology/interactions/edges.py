@@ -98,7 +98,7 @@ def add_merged(query: Query, edges: str, columns: Sequence[str]) -> str:
             swaps.append(f"if(is_reversed, {of_a}, {of_b}) AS {of_b}")
     separator = ",\n        "
     oriented = query.add(
-        "oriented",
+        f"{edges}_oriented",
         f"""
     -- An undirected pair has the lesser id first.
     SELECT * REPLACE (
@@ -107,7 +107,7 @@ def add_merged(query: Query, edges: str, columns: Sequence[str]) -> str:
     FROM (SELECT *, {is_reversed} AS is_reversed FROM {edges})""",
     )
     return query.add(
-        "merged",
+        f"{edges}_merged",
         f"""
     -- Each edge has the best score, and all the evidence.
     SELECT {separator.join(map(_merged_column, columns))}

@@ -256,14 +256,14 @@ class Interactions:
                 self._sources.note(f"{len(ids):,} ids {remark}")
 
     @property
-    def is_merged(self) -> bool:
+    def _is_merged(self) -> bool:
         """Whether the edges need no merging, as a loader did it and no id has changed."""
         table, *others = self._tables
         is_loaded = "loader" in table.stored.provenance and table.stored.taxon is not None
         return is_loaded and bool(table.sole_type) and not table.new_ids and not others
 
     def add_edges(self, query: Query, columns: list[str]) -> str:
-        """Add the steps that select the included edges, not yet merged. Return the last one."""
+        """Add the steps that select and merge the included edges. Return the last one."""
         steps = []
         for number, table in enumerate(self._tables, 1):
             step = query.add(f"table_{number}", self._select(query, table, columns))
@@ -273,7 +273,8 @@ class Interactions:
             steps.append(step)
         tests = self._tests(query)
         every_table = union(f"FROM {step}" for step in steps)
-        return query.add("edges", f"SELECT * FROM ({every_table}){where(tests)}")
+        step = query.add("edges", f"SELECT * FROM ({every_table}){where(tests)}")
+        return step if self._is_merged else edges.add_merged(query, step, columns)
 
     def _select(self, query: Query, table: _Table, columns: list[str]) -> str:
         """Write the SELECT of one table's edges that have the walk's stored ids."""

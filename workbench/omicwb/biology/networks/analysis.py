@@ -163,10 +163,7 @@ def network(
     interactions.tell_of_losses()
 
     query = Query()
-    unmerged = last = interactions.add_edges(query, ALL_COLUMNS)
-    before_merging = query.copy()
-    if not interactions.is_merged:
-        last = edges.add_merged(query, unmerged, ALL_COLUMNS)
+    last = interactions.add_edges(query, ALL_COLUMNS)
     rows = query.run(edges.in_order(last))
     nodes = node_table(mapper, rows, inputs, steps)
 
@@ -175,9 +172,11 @@ def network(
     if to is not None or to_taxon is not None:
         target = _Target(spelling.type_name(to or interactions.id_type), to_taxon, keep)
         nodes, new_ids = _translated(sources, rows, nodes, target)
-        query = before_merging
-        renamed = edges.add_renamed(query, unmerged, new_ids, to_taxon)
-        last = edges.add_merged(query, renamed, ALL_COLUMNS)
-        rows = query.run(edges.in_order(last))
+        query.add("network", f"FROM {last}")
+        later = Query()
+        renamed = edges.add_renamed(later, "network", new_ids, to_taxon)
+        last = edges.add_merged(later, renamed, ALL_COLUMNS)
+        rows = later.run(edges.in_order(last), network=rows)
+        query.extend(later)
     sql = query.text(edges.in_order(last))
     return Network(rows, nodes, sources, to_taxon or sources.taxon, sql)

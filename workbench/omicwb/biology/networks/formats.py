@@ -1,22 +1,24 @@
-"""A network in the formats that other tools read."""
+"""Write a network in the formats that other tools read."""
 
 import json
 import os
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
-from omicwb.biology.interactions.edges import A, B
+from omicwb.biology.interactions.edges import ENDS, KEY, TAXA, TYPES, A, B
 from omicwb.biology.sources.options import check_choice
 from omicwb.errors import UsageError
 from omicwb.lake.export.outputs import open_output
+from omicwb.lake.export.row_files import export
 from omicwb.lake.fs.files import PathLike
 
-if TYPE_CHECKING:
-    from omicwb.biology.networks.result import Network
-
+FORMATS = ("sif", "graphml", "mitab")
+_BATCH_ROWS = 1 << 14
+_HEAD_BYTES = 1 << 16  # of an old file, which tell whether we wrote it
+# By whether an edge is directed, and its sign.
 _RELATIONS = {
     (True, 1): "activates",
     (True, -1): "inhibits",
@@ -34,6 +36,14 @@ _DATABASES = {
     "refseq_protein": "refseq",
 }
 _MITAB_COLUMNS = 46
+# The places of MITAB's columns, from 0.
+_MITAB_IDS, _MITAB_TAXA = (0, 1), (9, 10)
+_MITAB_PAPERS, _MITAB_SCORE, _MITAB_CAUSAL = 8, 14, 45
+_MITAB_TERMS = {
+    "interaction_detection_methods_mi_id": 6,
+    "interaction_types_mi_id": 11,
+    "source_database_mi_id": 12,
+}
 _CAUSAL = {
     1: 'psi-mi:"MI:2235"(up-regulates)',
     -1: 'psi-mi:"MI:2240"(down-regulates)',
@@ -41,7 +51,17 @@ _CAUSAL = {
 }
 
 
+class Contents(NamedTuple):
+    """What is written of a network."""
+
+    edges: pa.Table
+    nodes: pa.Table
+    isolated: list[str]
+    tables: list[dict[str, Any]]
+
+
 def networkx() -> Any:
+    """Import networkx, which is optional."""
     try:
         import networkx
     except ImportError:
@@ -50,95 +70,91 @@ def networkx() -> Any:
 
 
 def _rows(rows: pa.Table) -> Iterator[dict[str, Any]]:
-    for batch in rows.to_batches(1 << 14):
+    for batch in rows.to_batches(_BATCH_ROWS):
         yield from batch.to_pylist()
 
 
-def graph(edges: pa.Table, nodes: pa.Table, tables: list[Any], flat: bool = False) -> Any:
-    """Missing values are left out. `flat` joins lists, which GraphML cannot hold."""
+def _attributes(row: dict[str, Any], flat: bool) -> dict[str, Any]:
+    attributes = {}
+    for name, value in row.items():
+        if value is not None and value != []:
+            is_joined = flat and isinstance(value, list)
+            attributes[name] = "|".join(map(str, value)) if is_joined else value
+    return attributes
 
-    def data(row: dict[str, Any]) -> dict[str, Any]:
-        return {
-            key: "|".join(map(str, value)) if flat and isinstance(value, list) else value
-            for key, value in row.items()
-            if value is not None and value != []
-        }
 
-    directed = True in edges["directed"].unique().to_pylist()
-    found = (networkx().MultiDiGraph if directed else networkx().MultiGraph)()
-    found.graph["omicwb_tables"] = json.dumps(tables)
-    found.add_nodes_from((row.pop("id"), data(row)) for row in _rows(nodes))
-    found.add_edges_from((x.pop(A), x.pop(B), i, data(x)) for i, x in enumerate(_rows(edges)))
-    return found
+def graph(network: Contents, flat: bool = False) -> Any:
+    """Make a networkx graph, without missing values. `flat` joins lists, as GraphML has none."""
+    is_directed = True in network.edges["directed"].unique().to_pylist()
+    result = networkx().MultiDiGraph() if is_directed else networkx().MultiGraph()
+    result.graph["omicwb_tables"] = json.dumps(network.tables)
+    for node in _rows(network.nodes):
+        result.add_node(node.pop("id"), **_attributes(node, flat))
+    for number, edge in enumerate(_rows(network.edges)):
+        result.add_edge(edge.pop(A), edge.pop(B), number, **_attributes(edge, flat))
+    return result
 
 
 def _one_line(text: str) -> str:
     return re.sub(r"[\t\r\n]", " ", text)
 
 
-def _sif(network: "Network") -> Iterator[list[str]]:
-    for x in _rows(network.edge_rows.select([A, B, "directed", "sign"])):
-        yield [x[A], _RELATIONS[x["directed"], x["sign"]], x[B]]
-    yield from ([node] for node in network.isolated)
+def _sif(network: Contents) -> Iterator[list[str]]:
+    for edge in _rows(network.edges.select(KEY)):
+        yield [edge[A], _RELATIONS[edge["directed"], edge["sign"]], edge[B]]
+    for node in network.isolated:
+        yield [node]
 
 
-def _field(database: str, value: object) -> str:
-    """MITAB quotes any text that holds one of its own signs."""
-    parts = [str(x).replace('"', '\\"') for x in (database, value)]
-    return ":".join(f'"{x}"' if re.search(r'[|():"]', x) else x for x in parts)
+def _quoted(value: object) -> str:
+    """Quote a text if it holds one of MITAB's own signs."""
+    text = str(value).replace('"', '\\"')
+    return f'"{text}"' if re.search(r'[|():"]', text) else text
 
 
-def _mitab(network: "Network") -> Iterator[list[str]]:
-    """MITAB 2.8, whose last column gives the direction and sign."""
-    for x in _rows(network.edge_rows):
+def _mitab(network: Contents) -> Iterator[list[str]]:
+    """Write the cells of MITAB 2.8, whose last column gives the direction and sign."""
+    for edge in _rows(network.edges):
         cells = [""] * _MITAB_COLUMNS
-        for side, end in enumerate((A, B)):
-            kind, taxon = x[f"{end}_type"], x[end.replace("_id", "_tax_id")]
-            cells[side] = _field(_DATABASES.get(kind, kind), x[end])
-            cells[9 + side] = f"taxid:{taxon}" if taxon else ""
-        for place, name in (
-            (6, "interaction_detection_methods_mi_id"),
-            (11, "interaction_types_mi_id"),
-            (12, "source_database_mi_id"),
-        ):
-            cells[place] = "|".join(_field("psi-mi", f"MI:{term:04d}") for term in x[name] or ())
-        cells[8] = "|".join(f"pubmed:{paper}" for paper in x["pmids"] or ())
-        cells[14] = "" if x["score"] is None else f"score:{x['score']}"
-        cells[45] = _CAUSAL[x["sign"]] if x["directed"] else ""
+        for place, end, type_column in zip(_MITAB_IDS, ENDS, TYPES, strict=True):
+            database = _DATABASES.get(edge[type_column], edge[type_column])
+            cells[place] = f"{_quoted(database)}:{_quoted(edge[end])}"
+        for place, column in zip(_MITAB_TAXA, TAXA, strict=True):
+            cells[place] = f"taxid:{edge[column]}" if edge[column] else ""
+        for column, place in _MITAB_TERMS.items():
+            cells[place] = "|".join(f'psi-mi:"MI:{term:04d}"' for term in edge[column] or ())
+        cells[_MITAB_PAPERS] = "|".join(f"pubmed:{paper}" for paper in edge["pmids"] or ())
+        cells[_MITAB_SCORE] = "" if edge["score"] is None else f"score:{edge['score']}"
+        cells[_MITAB_CAUSAL] = _CAUSAL[edge["sign"]] if edge["directed"] else ""
         yield [cell or "-" for cell in cells]
 
 
-def _stream(network: "Network", format: str, file: BinaryIO) -> None:
+def _stream(network: Contents, format: str, file: BinaryIO) -> None:
     if format == "graphml":
-        flat = graph(network.edge_rows, network.node_rows, network.tables, flat=True)
-        networkx().write_graphml_xml(flat, file, named_key_ids=True)
+        networkx().write_graphml_xml(graph(network, flat=True), file, named_key_ids=True)
         return
-    for cells in {"sif": _sif, "mitab": _mitab}[format](network):
+    for cells in _sif(network) if format == "sif" else _mitab(network):
         file.write(("\t".join(map(_one_line, cells)) + "\n").encode())
 
 
 def _is_ours(format: str, old: BinaryIO) -> bool:
-    head = old.read(1 << 16)
+    head = old.read(_HEAD_BYTES)
     cells = head.split(b"\n")[0].decode(errors="replace").split("\t")
     if format == "sif":
         return len(cells) == 3 and cells[1] in _RELATIONS.values()
     return b"omicwb_tables" in head if format == "graphml" else len(cells) == _MITAB_COLUMNS
 
 
-FORMATS = ("sif", "graphml", "mitab")
-
-
-def write(network: "Network", path: PathLike | BinaryIO, format: str | None, force: bool) -> None:
+def write(network: Contents, path: PathLike | BinaryIO, format: str | None, force: bool) -> None:
+    """Write a network to a stream, or to a file in the format of its extension."""
     if not isinstance(path, str | os.PathLike):
         check_choice("format", format, FORMATS)
         _stream(network, str(format), path)
         return
     kind = (format or os.path.splitext(path)[1][1:]).lower()
     if kind not in FORMATS:
-        from omicwb.lake.export.row_files import export
-
         try:
-            export(network.arrow(), path, force=force, format=format)
+            export(network.edges, path, force=force, format=format)
         except UsageError as error:
             raise UsageError(f"{error}; a network also as .sif, .graphml or .mitab") from None
         return

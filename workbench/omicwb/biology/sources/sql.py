@@ -1,8 +1,7 @@
 """Write the SQL of an analysis so that a user can read it and run it as it stands."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -93,11 +92,11 @@ class Query:
     def __contains__(self, name: str) -> bool:
         return name in self._steps
 
-    def copy(self) -> Self:
-        """Make a query with the same steps, to which others can be added."""
-        other = copy.copy(self)
-        other._steps, other._needs = dict(self._steps), dict(self._needs)
-        return other
+    def extend(self, later: "Query") -> None:
+        """Add the steps of a query that goes on from this one."""
+        self._steps |= later._steps
+        for table, needs in later._needs.items():
+            self._need(table, *needs)
 
     def add(self, name: str, select: str) -> str:
         """Add a step, and return its name."""
@@ -138,9 +137,11 @@ class Query:
         steps = [f"{name} AS (\n    {step.strip()}\n)" for name, step in self._steps.items()]
         return "WITH " + ",\n".join(steps) + "\n" + select.strip()
 
-    def run(self, select: str) -> pa.Table:
-        """Run the query that ends with `select`."""
+    def run(self, select: str, **earlier: pa.Table) -> pa.Table:
+        """Run the query that ends with `select`. `earlier` has the rows of steps that have run."""
         with open_session() as session:
+            for name, rows in earlier.items():
+                session.add_rows(name, rows)
             for table, (choices, columns) in self._needs.items():
                 session.add_table(table, choices, sorted(columns))
             return session.query(self.text(select))

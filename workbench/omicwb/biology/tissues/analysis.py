@@ -8,7 +8,6 @@ import pyarrow as pa
 from omicwb.biology import arrays, spelling
 from omicwb.biology.arrays import concat, replaced, whole
 from omicwb.biology.ids.mapping import Mapper, certain
-from omicwb.biology.interactions import edges
 from omicwb.biology.interactions.edges import A_TYPE, B_TYPE, BRIEF_COLUMNS, KEY, A, B
 from omicwb.biology.interactions.tables import Interactions
 from omicwb.biology.sources.options import Names, Place, check_count
@@ -58,8 +57,6 @@ def _add_partners(query: Query, mapper: Mapper, genes: pa.Table, min_score: floa
 
     query.add("nodes", rows_of(nodes))
     last = interactions.add_edges(query, BRIEF_COLUMNS)
-    if not interactions.is_merged:
-        last = edges.add_merged(query, last, BRIEF_COLUMNS)
     return query.add("partners", _PARTNERS.format(edges=last))
 
 
@@ -123,15 +120,17 @@ def tissue(
     rows = query.run(select)
 
     # The genes are known now, and so their other ids can be looked up and written into the query.
-    columns, joins, order = ["genes.*"], [], [f"genes.{term}" for term in expression.order]
+    later = Query()
+    columns, joins = ["genes.*"], []
+    order = [f"genes.{term}" for term in expression.order]
     if interactors:
-        partners = _add_partners(query, mapper, rows, min_interaction_score)
+        partners = _add_partners(later, mapper, rows, min_interaction_score)
         columns.append(f"{partners}.* EXCLUDE (molecule_id)")
         joins.append(_left_join(partners))
         order += KEY
     if to is not None:
         to = mapper.checked("to", to)
-        other_ids = query.add("other_ids", rows_of(_other_ids(mapper, rows, to)))
+        other_ids = later.add("other_ids", rows_of(_other_ids(mapper, rows, to)))
         columns.append(f"{other_ids}.id AS {identifier(to)}")
         joins.append(_left_join(other_ids))
         order.append(f"{other_ids}.id")
@@ -139,7 +138,8 @@ def tissue(
         query.add("genes", select)
         clauses = [f"SELECT {', '.join(columns)}", "FROM genes", *joins]
         select = "\n".join([*clauses, f"ORDER BY {', '.join(order)}"])
-        rows = query.run(select)
+        rows = later.run(select, genes=rows)
+        query.extend(later)
     sql = query.text(select)
     return sources.result(rows, arrow, lambda: sql, tissues=expression.names, sql=sql)
 
