@@ -99,6 +99,12 @@ def test_sources_merge_and_every_loss_is_counted(several):
         ow.biology.network(several, ["ONE"], min_score=700)
 
 
+def test_an_edge_list_with_a_row_for_each_method_has_one_edge(load, empty):
+    lake = load(empty, "sif", "source target score method\nA1 B1 0.5 x\nB1 A1 0.7 y\nA1 B1 0.2 z")
+    for ids in ["A1", "B1"], None:
+        assert pairs(ow.biology.network(lake, ids), "score") == [("A1", "B1", 0.7)]
+
+
 def test_self_loops_other_species_and_rna_stay_once(several):
     found = ow.biology.network(several, ["THREE"], 2, tables="master.intact")
     assert pairs(found) == [("P00003", x) for x in ("P00003", "P03070", "URS0000000001_9606")]

@@ -9,8 +9,8 @@ from fuzzing import outcome, target
 from omicwb.biology import spelling
 from omicwb.clusters import resources
 from omicwb.kmers.samples import file_names as naming
-from omicwb.lake.catalog import names
 from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.store import names
 
 
 @target(

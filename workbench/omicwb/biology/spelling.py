@@ -52,7 +52,7 @@ _WITH_AFFIXES = (
     r"|^(\d+)\.0$"
 )
 _BLANKS = b" \t\n\v\f\r\x1c\x1d\x1e\x1f\xc2\xe1\xe2\xe3"  # or their first bytes
-ISOFORM = r"(?i)^([A-Z]\d[A-Z\d]{4}|[A-Z]\d[A-Z\d]{8})-(?:\d+|PRO_\d+)$"
+_ISOFORM = r"(?i)^([A-Z]\d[A-Z\d]{4}|[A-Z]\d[A-Z\d]{8})-(?:\d+|PRO_\d+)$"
 
 
 class _Month(NamedTuple):
@@ -124,7 +124,7 @@ def bare(ids: pa.Array) -> pa.Array:
 
 def parents(accessions: pa.Array) -> pa.Array:
     """Find the entry that each isoform or chain belongs to."""
-    return _rewrite(accessions, b"-", ISOFORM, r"\1")
+    return _rewrite(accessions, b"-", _ISOFORM, r"\1")
 
 
 def entries(accessions: pa.Array) -> pa.Array:

@@ -129,7 +129,7 @@ class _Symbols:
         return taken_or_null(ids, chosen)
 
     def gene_ids(self, to: str) -> Index:
-        """Give each symbol a number for its gene id: that of its products, or else of its official name."""
+        """Encode each symbol's gene id: that of its products, or else of its official name."""
         ids = self._commonest(to)
         lacks_id = mask(ids.is_null()) & self.is_official
         if lacks_id.any() and ids.null_count < len(ids):

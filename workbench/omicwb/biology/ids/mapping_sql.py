@@ -11,12 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology import spelling
 from omicwb.biology.arrays import among, distinct, numbers, texts
 from omicwb.biology.ids.links import Route, joins_genes
 from omicwb.biology.ids.search import Search
 from omicwb.biology.sources.sql import Query, rows_of, union, where
-from omicwb.lake.engine.connections import literal
 
 _FLAGS = ["ambiguous", "date", "empty"]  # the statuses that a count of outputs does not tell
 _LAST_RESORT = 99  # the priority of a way through a protein of several genes
@@ -63,7 +61,7 @@ _ONE_PER_INPUT = """
 def key_of(column: str, id_type: str) -> str:
     """Write SQL for what an id is looked up by: its capitals, and for an isoform its entry."""
     if id_type == "uniprot":
-        column = f"regexp_replace({column}, {literal(spelling.ISOFORM)}, '\\1')"
+        column = f"split_part({column}, '-', 1)"
     return f"upper({column})"
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.arrays import codes, numbers
+from omicwb.biology.arrays import codes, concat, mask, numbers
 from omicwb.biology.sources.sql import Query, rows_of
 from omicwb.errors import UsageError
 
@@ -76,6 +76,20 @@ def add_renamed(query: Query, edges: str, new_ids: pa.Table, to_taxon: int | Non
     ids = query.add(f"{edges}_new_ids", rows_of(new_ids))
     select = _RENAMED.format(edges=edges, new_ids=ids, join=join, replacements=replacements)
     return query.add(f"{edges}_renamed", select)
+
+
+def need_merging(edges: pa.Table) -> bool:
+    """Tell whether a pair comes twice with one direction and sign, or the wrong way round."""
+    directed = mask(edges["directed"])
+    if (mask(pc.greater(edges[A], edges[B])) & ~directed).any():
+        return True
+    code, ids = codes(concat(edges[end] for end in ENDS))
+    sign, signs = codes(edges["sign"].fill_null(0))
+    if not len(ids):
+        return False
+    at_a, at_b = np.split(code, 2)
+    keys = np.ravel_multi_index((at_a, at_b, directed, sign), (len(ids), len(ids), 2, len(signs)))
+    return bool((np.diff(np.sort(keys)) == 0).any())
 
 
 def _merged_column(name: str) -> str:

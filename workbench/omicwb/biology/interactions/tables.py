@@ -97,6 +97,8 @@ class Interactions:
         """If it is set, only edges with both ends among these nodes count."""
         self._inner, self._outer, self._seen = texts([]), texts([]), texts([])
         self._is_whole = False
+        # Merging holds every edge's evidence in memory, and one table seldom needs it.
+        self._needs_merging = len(self._tables) > 1
         self._left_out: dict[str, list[pa.Table]] = defaultdict(list)
 
     def _types_of(self, table: LakeTable) -> list[str]:
@@ -206,11 +208,7 @@ class Interactions:
 
     def _look_up(self, table: _Table, keys: Any) -> tuple[pa.Table, pa.Table]:
         """Look up the edges that count, and the node that each `old_id` at their ends is."""
-        is_filtered = self._sign is not None or self._min_score is not None
-        can_leave_out = is_filtered or self._complexes == "drop"
-        rows = self._read(table, keys, ["directed", "sign", "score"] if can_leave_out else [])
-        if can_leave_out:
-            rows = self._filtered(table, rows)
+        rows = self._filtered(table, self._read(table, keys, ["directed", "sign", "score"]))
         ends = self._ends(table, rows)
         ends = replaced(ends, old_id=ends["id"], old_type=ends["id_type"])
         if self._complexes != "keep":
@@ -228,6 +226,7 @@ class Interactions:
         changed = ends.filter(among(ends["old_id"], ends["old_id"].filter(is_changed)))
         if len(changed):
             table.new_ids.append(changed.select(["old_id", "id", "id_type"]))
+        self._needs_merging = self._needs_merging or bool(changed) or edges.need_merging(rows)
         self._seen = concat([self._seen, ends["id"]])
         return rows, ends
 
@@ -255,13 +254,6 @@ class Interactions:
             if ids:
                 self._sources.note(f"{len(ids):,} ids {remark}")
 
-    @property
-    def _is_merged(self) -> bool:
-        """Whether the edges need no merging, as a loader did it and no id has changed."""
-        table, *others = self._tables
-        is_loaded = "loader" in table.stored.provenance and table.stored.taxon is not None
-        return is_loaded and bool(table.sole_type) and not table.new_ids and not others
-
     def add_edges(self, query: Query, columns: list[str]) -> str:
         """Add the steps that select and merge the included edges. Return the last one."""
         steps = []
@@ -274,7 +266,7 @@ class Interactions:
         tests = self._tests(query)
         every_table = union(f"FROM {step}" for step in steps)
         step = query.add("edges", f"SELECT * FROM ({every_table}){where(tests)}")
-        return step if self._is_merged else edges.add_merged(query, step, columns)
+        return edges.add_merged(query, step, columns) if self._needs_merging else step
 
     def _select(self, query: Query, table: _Table, columns: list[str]) -> str:
         """Write the SELECT of one table's edges that have the walk's stored ids."""

@@ -16,7 +16,7 @@ class QueriedFrame(pd.DataFrame):
     def of(cls, frame: pd.DataFrame, write_sql: Callable[[], str]) -> "QueriedFrame":
         """Give a frame its query, which is written only if it is asked for."""
         queried = cls(frame)
-        vars(queried)["_write_sql"] = write_sql
+        object.__setattr__(queried, "_write_sql", write_sql)  # pandas would look for a column
         return queried
 
     @cached_property
@@ -25,5 +25,5 @@ class QueriedFrame(pd.DataFrame):
         return self._write_sql()
 
     def __getstate__(self) -> dict[str, Any]:
-        state: dict[str, Any] = super().__getstate__()  # type: ignore[operator]
+        state: dict[str, Any] = super().__getstate__()
         return state | {"sql": self.sql}

@@ -51,7 +51,7 @@ def listed(values: Iterable[Any]) -> str:
 
 def rows_of(rows: pa.Table) -> str:
     """Write a SELECT that gives a small table of texts and whole numbers."""
-    columns = []
+    columns: list[str] = []
     for name, values in rows.to_pydict().items():
         sql_type = "BIGINT" if pa.types.is_integer(rows[name].type) else "VARCHAR"
         is_first = not columns  # which sets the number of rows
