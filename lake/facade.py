@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from omicwb.clusters.resources import Resources
 from omicwb.errors import UsageError
 from omicwb.lake.admin import backups, cleanup, reports, verification
-from omicwb.lake.catalog import Catalog
-from omicwb.lake.catalog import Taxon as Taxon
+from omicwb.lake.catalog import Catalog, Taxon
 from omicwb.lake.fs.files import PathLike
 from omicwb.lake.layout import Layout
 from omicwb.lake.store.commit import Mode

@@ -14,7 +14,7 @@ from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.arrow import frames
 from omicwb.lake.catalog import Catalog
-from omicwb.lake.catalog.lineage import lineage as lineage
+from omicwb.lake.catalog.lineage import lineage
 from omicwb.lake.catalog.writer import Writer
 from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout

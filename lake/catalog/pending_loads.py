@@ -7,7 +7,6 @@ which has neither, opens whole.
 """
 
 from dataclasses import replace
-from typing import Any
 
 from omicwb.lake.fs import files
 from omicwb.lake.store import leases, manifest
@@ -34,9 +33,8 @@ def awaits_master(lake: str, table: LakeTable) -> bool:
     return any(of_master.get(fact) != provenance.get(fact) for fact in ("sources", "counts"))
 
 
-def hidden(lake: Any, key: Name) -> LakeTable | None:
+def hidden(lake: str, key: Name) -> LakeTable | None:
     """Open what a running or killed load has committed under this name, if anything."""
-    lake = getattr(lake, "url", lake)
     url = f"{lake}/{key.folder}"
     number = manifest.current_number(url) if key.namespace in LOADED_ZONES else 0
     content = manifest.read_if_sound(url, number) if number else None

@@ -16,11 +16,11 @@ from urllib.parse import unquote, urlsplit
 
 from isal.isal_zlib import crc32
 
-import omicwb
 from omicwb.clusters.graphs.tasks import never_repeat
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError, StorageError
 from omicwb.lake.fs import files
+from omicwb.version import __version__
 
 WEB = ("http://", "https://", "ftp://")
 _CHOICES = "datasets", "fields", "format", "genesymbols", "organisms", "query", "resources", "types"
@@ -60,7 +60,7 @@ def _request(url: str) -> urllib.request.Request:
         request = urllib.request.Request(parts._replace(netloc=host).geturl())
         secret = b64encode(unquote(login).encode()).decode()
         request.add_unredirected_header("Authorization", f"Basic {secret}")
-    request.add_header("User-Agent", f"omicwb/{omicwb.__version__}")
+    request.add_header("User-Agent", f"omicwb/{__version__}")
     return request
 
 

@@ -302,6 +302,3 @@ def _after_failure(folder: str, output: str, error: BaseException) -> None:
         files.remove_tree(folder)
     else:
         log.warning("To resume, run this again. Its finished work is in %s", files.redact(folder))
-
-
-reaching = with_access_check

@@ -15,12 +15,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple, Self
 
-import omicwb
 from omicwb.errors import ConflictError, StorageError
 from omicwb.lake.fs import files, permissions
 from omicwb.lake.store import guards, manifest
 from omicwb.lake.store.manifest import Manifest
 from omicwb.lake.store.parts import Destination
+from omicwb.version import __version__
 
 Mode = Literal["create", "replace", "append"]
 
@@ -160,7 +160,7 @@ class Commit:
         Returns the manifest as it is stored, which after an append may lack the earlier parts.
         """
         provenance = {
-            "software": f"omicwb {omicwb.__version__}",
+            "software": f"omicwb {__version__}",
             "python": platform.python_version(),
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "run": self._run,

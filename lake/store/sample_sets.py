@@ -10,8 +10,7 @@ from omicwb.errors import StorageError, refuse_newer, some_of
 from omicwb.lake.fs import files
 from omicwb.lake.store import manifest
 from omicwb.lake.store.manifest import Manifest
-from omicwb.lake.store.table import Table
-from omicwb.lake.store.table import committed as committed
+from omicwb.lake.store.table import Table, committed
 
 log = logging.getLogger("omicwb")
 

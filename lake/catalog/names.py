@@ -1,3 +1,0 @@
-"""Moved to omicwb.lake.store.names."""
-
-from omicwb.lake.store.names import *  # noqa: F403
