@@ -42,6 +42,22 @@ _RENAMED = f"""
     -- A self-loop says nothing of two proteins that share its id.
     WHERE edge.{A} IS DISTINCT FROM edge.{B} COLLATE C OR a.id IS NOT DISTINCT FROM b.id
 """
+_ORIENTED = f"""
+    -- An undirected pair has the lesser id first.
+    SELECT * EXCLUDE (is_reversed) REPLACE (
+        {{swaps}}
+    )
+    FROM (SELECT *, NOT directed AND {A} > {B} COLLATE C AS is_reversed FROM {{edges}})
+"""
+_REPEATED = "SELECT {key} FROM {edges}_oriented GROUP BY ALL HAVING count(*) > 1"
+_MERGED = """
+    SELECT * FROM {edges}_oriented ANTI JOIN {edges}_repeated USING ({key})
+    UNION ALL
+    -- A repeated edge has the best score, and all the evidence.
+    SELECT {merged_columns}
+    FROM {edges}_oriented SEMI JOIN {edges}_repeated USING ({key})
+    GROUP BY {key}
+"""
 
 
 def check_growth(edges: pa.Table, old_ids: pa.Array) -> None:
@@ -104,30 +120,21 @@ def _merged_column(name: str) -> str:
 
 def add_merged(query: Query, edges: str, columns: Sequence[str]) -> str:
     """Add steps that make one edge of those with the same pair, direction and sign."""
-    is_reversed = f"NOT directed AND {A} > {B} COLLATE C"
     swaps = []
     for of_a, of_b in ENDS, TYPES, TAXA:
         if of_a in columns:
             swaps.append(f"if(is_reversed, {of_b}, {of_a}) AS {of_a}")
             swaps.append(f"if(is_reversed, {of_a}, {of_b}) AS {of_b}")
     separator = ",\n        "
-    oriented = query.add(
-        f"{edges}_oriented",
-        f"""
-    -- An undirected pair has the lesser id first.
-    SELECT * REPLACE (
-        {separator.join(swaps)}
-    )
-    FROM (SELECT *, {is_reversed} AS is_reversed FROM {edges})""",
-    )
-    return query.add(
-        f"{edges}_merged",
-        f"""
-    -- Each edge has the best score, and all the evidence.
-    SELECT {separator.join(map(_merged_column, columns))}
-    FROM {oriented}
-    GROUP BY {", ".join(KEY)}""",
-    )
+    parts = {
+        "edges": edges,
+        "key": ", ".join(KEY),
+        "swaps": separator.join(swaps),
+        "merged_columns": separator.join(map(_merged_column, columns)),
+    }
+    query.add(f"{edges}_oriented", _ORIENTED.format(**parts))
+    query.add(f"{edges}_repeated", _REPEATED.format(**parts))
+    return query.add(f"{edges}_merged", _MERGED.format(**parts))
 
 
 def in_order(edges: str) -> str:
