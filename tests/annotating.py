@@ -6,7 +6,7 @@ import re
 
 from pyhmmer import easel, plan7
 
-from omicwb.annotate.hits import Hit, blocks_of
+from omicwb.annotate.hmm.hits import Hit, blocks_of
 from support import outside
 
 AMINO = easel.Alphabet.amino()

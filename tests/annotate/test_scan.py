@@ -20,7 +20,7 @@ from naive import reverse_complement
 from omicwb.annotate.hmm import screen
 from omicwb.annotate.inputs import orfs
 from omicwb.annotate.inputs import proteins as reading
-from omicwb.annotate.inputs.spill import Piles
+from omicwb.annotate.inputs.records import Piles
 from omicwb.annotate.libraries import find
 from omicwb.annotate.libraries.base import Library
 from omicwb.annotate.search import job

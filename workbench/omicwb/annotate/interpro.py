@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from omicwb.annotate import cache
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hits import Hit, mask
+from omicwb.annotate.hmm.hits import Hit, mask
 from omicwb.annotate.libraries import pick, release_in
 from omicwb.errors import InputError
 from omicwb.lake.fs import files

@@ -2,7 +2,7 @@
 
 from matplotlib import colormaps
 
-from omicwb.annotate.hits import Hit, mask
+from omicwb.annotate.hmm.hits import Hit, mask
 from omicwb.annotate.interpro import InterPro
 from omicwb.annotate.search.distinct import Result
 from omicwb.display.figure import Figure

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from omicwb.annotate import formats
 from omicwb.annotate.inputs.proteins import Contig, Protein
-from omicwb.annotate.inputs.spill import Piles
+from omicwb.annotate.inputs.records import Piles
 from omicwb.annotate.interpro import InterPro
 from omicwb.annotate.libraries.base import Library
 from omicwb.annotate.search import lookup

@@ -9,7 +9,7 @@ import numpy as np
 import omicwb
 
 if TYPE_CHECKING:
-    from omicwb.annotate.hits import Hit
+    from omicwb.annotate.hmm.hits import Hit
     from omicwb.annotate.results import Matches
 
 VERSION = f"omicwb-{omicwb.__version__}"

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from omicwb.annotate.formats.common import VERSION, by_match, java, scored_by_sequence, today
-from omicwb.annotate.hits import Hit
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.results import Matches
 from omicwb.annotate.search.distinct import Result
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from omicwb.annotate.formats.common import VERSION, by_match
-from omicwb.annotate.hits import Hit
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.inputs.proteins import Contig, Protein, md5_of
 from omicwb.annotate.interpro import Entry
 from omicwb.annotate.results import Matches

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from omicwb.annotate import cache
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hits import Hit
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.hmm.truncation import check_whole
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError

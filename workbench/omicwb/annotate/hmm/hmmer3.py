@@ -24,7 +24,7 @@ from pyhmmer import easel, plan7
 
 from omicwb.annotate import cache
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hits import Hit, blocks_of
+from omicwb.annotate.hmm.hits import Hit, blocks_of
 from omicwb.annotate.hmm import screen
 from omicwb.annotate.hmm.truncation import check_whole
 from omicwb.clusters.progress import advance

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from omicwb.annotate.inputs import orfs
 from omicwb.annotate.inputs.orfs import Orf
-from omicwb.annotate.inputs.spill import Piles
+from omicwb.annotate.inputs.records import Piles
 from omicwb.errors import InputError
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.records import read_records

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hits import Hit
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.errors import InputError
 
 FIXED_Z = 61_295_632

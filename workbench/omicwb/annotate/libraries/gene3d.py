@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hits import Hit, Span, aligned_spans, joined, mask
+from omicwb.annotate.hmm.hits import Hit, Span, aligned_spans, joined, mask
 from omicwb.annotate.libraries.base import Library
 from omicwb.errors import InputError
 

@@ -1,7 +1,7 @@
 """PANTHER, to the level of the family: the best family, and the best domain of it."""
 # ruff: noqa: RUF012
 
-from omicwb.annotate.hits import Hit
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.libraries.base import Library
 
 

@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hits import Hit
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.libraries.base import FIXED_Z, Library
 
 SHORTEST = 8

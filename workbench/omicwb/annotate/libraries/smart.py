@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hits import Hit
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.hmm import hmmer2
 from omicwb.annotate.libraries.base import Library, finite
 from omicwb.errors import InputError

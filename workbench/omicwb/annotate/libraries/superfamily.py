@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hits import Hit, aligned_spans, joined, mask
+from omicwb.annotate.hmm.hits import Hit, aligned_spans, joined, mask
 from omicwb.annotate.libraries.base import Library
 
 CUTOFF = 1e-4

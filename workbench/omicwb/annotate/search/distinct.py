@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from omicwb.annotate.hits import Hit
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.inputs.proteins import Protein, Tally
-from omicwb.annotate.inputs.spill import Piles
+from omicwb.annotate.inputs.records import Piles
 from omicwb.annotate.libraries.base import Library
 from omicwb.annotate.search.lookup import Lookup
 from omicwb.clusters.progress import advance

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from omicwb.annotate.hits import Hit
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.libraries.base import Library
 from omicwb.errors import refuse_newer
 from omicwb.lake.arrow import frames
