@@ -19,8 +19,8 @@ from pyhmmer import plan7
 
 import inputs
 import timing
-from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.hmm import hmmer3
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.libraries import find
 from timing import CORES, Racer
 

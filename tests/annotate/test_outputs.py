@@ -180,7 +180,7 @@ def test_nucleotide_formats(tmp_path):
     inputs = outside("annotate/proteins/test_nt_redundant.fasta.gz")
     contigs = saved_fasta("proteins/test_nt_redundant.fasta")
     longest = max(
-        (x for y in contigs.values() for x in ow.annotate.orfs.find(y.upper(), 1, 20)),
+        (x for y in contigs.values() for x in orfs.find(y.upper(), 1, 20)),
         key=lambda x: len(x[0]),
     )
     library = write_models(tmp_path / "m.hmm", {"one": longest[0][5:95]})
@@ -278,7 +278,7 @@ def mirror(tmp_path, models):
 
 
 def test_the_manuals_first_commands(mirror, tmp_path, monkeypatch):
-    monkeypatch.setattr(ow.annotate.fetching, "MIRROR", mirror)
+    monkeypatch.setattr(ow.annotate.downloads, "MIRROR", mirror)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "proteins.faa").write_text("".join(f">{x}\n{y}\n" for x, y in proteins(2).items()))
     run_console("docs/annotate.md", "fetch-pfam|proteins.tsv")

@@ -20,11 +20,12 @@ from naive import reverse_complement
 from omicwb.annotate.hmm import screen
 from omicwb.annotate.inputs import orfs
 from omicwb.annotate.inputs import proteins as reading
-from omicwb.annotate.inputs.records import Piles
+from omicwb.annotate.inputs.records import Records
 from omicwb.annotate.libraries import find
 from omicwb.annotate.libraries.base import Library
 from omicwb.annotate.search import job
 from omicwb.cli import main
+from omicwb.lake.fs import files
 from support import ROOT, dna, outside
 
 PROTEINS = proteins(24)
@@ -291,14 +292,14 @@ def test_bad_collections(models, inputs, message):
 
 
 def test_workers_and_s3(models, client, bucket):
-    with ow.lake.files.open_write(f"{bucket}/models/sim.hmm.gz") as file:
+    with files.open_write(f"{bucket}/models/sim.hmm.gz") as file:
         file.write(gzip.compress(models["sim"].read_bytes()))
     libraries, lake = {"sim": f"{bucket}/models/sim.hmm.gz"}, ow.Lake(f"{bucket}/lake")
     first = ow.annotate.scan(COLLECTIONS["bag"](lake), libraries, f"{bucket}/out.tsv", lake=lake)
     again = ow.annotate.scan(PROTEINS, libraries, lake=lake)
     assert found(first) == found(again) == EXPECTED
     assert again.summary.cached == {"sim": 24}
-    assert ow.lake.files.read_bytes(f"{bucket}/out.tsv").count(b"\n") == 36
+    assert files.read_bytes(f"{bucket}/out.tsv").count(b"\n") == 36
     assert set(lake.table("annotate.attempts").to_pandas().outcome) == {"done"}
 
 
@@ -310,14 +311,16 @@ def test_missing_ids_are_numbered(models, kind):
     assert matches.summary.empty == 1
 
 
-def test_damage_to_the_drivers_piles_is_an_error(tmp_path):
-    piles = Piles(tmp_path)
-    for pile, item in (0, "MKV"), (1, "other"), (0, "MKL"):
-        piles.put(pile, [item])
-    assert list(piles) == ["MKV", "MKL", "other"]
-    piles._file.seek(0)
-    damaged = piles._file.read().replace(b"MKV", b"MKA")
-    piles._file.seek(0)
-    piles._file.write(damaged)
+def test_damage_to_the_drivers_records_is_an_error(tmp_path):
+    records, long = Records(tmp_path), "MKV" + "A" * 300_000
+    for partition, record in (0, long), (1, "other"), (0, "MKL"):
+        records.add(partition, [record])
+    assert list(records) == [long, "MKL", "other"]
+    file = records._spill._file
+    file.seek(0)
+    damaged = file.read().replace(b"MKV", b"MKA")
+    file.seek(0)
+    file.write(damaged)
+    file.flush()
     with pytest.raises(ow.StorageError, match="is damaged"):
-        list(piles)
+        list(records)

@@ -1,7 +1,9 @@
-"""Annotate proteins with profile-HMM libraries, as InterProScan does."""
+"""Find the families and domains of proteins, as InterProScan does."""
 
+from omicwb.annotate.analysis import Analysis, Match
+from omicwb.annotate.annotations import Summary
 from omicwb.annotate.downloads import fetch
 from omicwb.annotate.pipeline import scan
-from omicwb.annotate.results import IncompleteError, Matches, Summary
+from omicwb.annotate.results import IncompleteError, Matches
 
-__all__ = ["IncompleteError", "Matches", "Summary", "fetch", "scan"]
+__all__ = ["Analysis", "IncompleteError", "Match", "Matches", "Summary", "fetch", "scan"]

@@ -1,38 +1,27 @@
-"""`scan`: check the request, read, look up, search what is left, and write."""
+"""Check the request for a scan, and run its stages now or make a Dask collection of them."""
 
-import contextlib
 import os
-import uuid
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from omicwb.annotate import formats
+from omicwb.annotate import stages
+from omicwb.annotate.analysis import Analysis
 from omicwb.annotate.downloads import fetched, lake_for
 from omicwb.annotate.inputs import orfs
-from omicwb.annotate.inputs.proteins import Input
 from omicwb.annotate.interpro import InterPro
-from omicwb.annotate.libraries import KINDS, find, kind_name
-from omicwb.annotate.libraries.base import Library
-from omicwb.annotate.results import IncompleteError, Matches, Summary, only_sequence
-from omicwb.annotate.search import lookup
-from omicwb.annotate.search.distinct import Distinct
-from omicwb.annotate.search.lookup import Lookup
-from omicwb.clusters.progress import stage
+from omicwb.annotate.libraries import KINDS, find, kind_name, needs_files
+from omicwb.annotate.results import Matches
+from omicwb.annotate.stages import Outputs, Reader, Search
+from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import UsageError, whole_number
-from omicwb.lake.export import plot_files
-from omicwb.lake.facade import Lake
+from omicwb.lake.catalog import Catalog
 from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences.collections import as_sources, is_collection
-from omicwb.lake.readers.sequences.sources import find_sources
+from omicwb.lake.readers.sequences.collections import as_sources
 from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_access_check
-
-if TYPE_CHECKING:
-    from omicwb.clusters.graphs.runner import Runner
 
 Libraries = Mapping[str, files.PathLike | None] | Iterable[files.PathLike] | files.PathLike
 _TYPES = {"p": "protein", "protein": "protein", "n": "nucleotide", "nucleotide": "nucleotide"}
+_LARGEST_MIN_ORF = 100_000
 
 
 def scan(
@@ -48,14 +37,15 @@ def scan(
     sequence_type: str | None = None,
     genetic_code: int = 1,
     min_orf: int = 20,
-    lake: files.PathLike | Lake | None = None,
+    lake: files.PathLike | Catalog | None = None,
     use_lookup: bool = True,
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: files.PathLike | None = None,
     force: bool = False,
     progress: bool = True,
-) -> Matches:
+    compute: bool = True,
+) -> Any:
     """Find the families and domains of proteins. No sequence is searched twice.
 
     Searches run on the current cluster. The results are in input order, and stay on disk until
@@ -83,150 +73,108 @@ def scan(
         scratch: Where temporary files go. On a cluster, all workers must reach it.
         force: Replace outputs that exist.
         progress: Report on stderr when the run is long.
+        compute: If False, search and write nothing yet, and give a Dask collection whose result
+            is the `Matches`. Its workers must reach the inputs, the outputs and the lake.
     """
     kind = _TYPES.get(str(sequence_type).lower())
     if sequence_type is not None and kind is None:
         raise UsageError(f"--type must be protein or nucleotide, not {sequence_type!r}")
-    min_orf = whole_number("--min-orf", min_orf, 1, 100_000)
+    min_orf = whole_number("--min-orf", min_orf, 1, _LARGEST_MIN_ORF)
     if genetic_code != 1:
         orfs.codon_tables(genetic_code)
-    paths = [output] if isinstance(output, str | os.PathLike) else list(output or ())
-    if plot:
-        plot_files.check(plot[1], force)
+    progress = progress and compute
+    scratch = None if scratch is None else files.resolve(scratch)
+    reader = Reader(kind, genetic_code, min_orf, scratch, progress)
+
     home = lake_for(lake)
-    chosen = _libraries(libraries, options or {}, home)
-    if interpro is None and (found := fetched(home, "interpro")):
-        interpro = found[0]
-    mappings = InterPro(interpro, ["GO terms"] * goterms + ["pathways"] * pathways)
+    analyses = _analyses(libraries, options or {}, home)
+    mappings = _interpro(interpro, goterms, pathways, home)
+    search = Search(analyses, mappings, home if use_lookup else None, scratch, progress)
 
-    with contextlib.ExitStack() as stack:
-        writers = [stack.enter_context(formats.opened(path, force)) for path in paths]
-        beside = next((files.resolve(x) for x in paths if not str(x).startswith("/dev/")), None)
-        if Lake.given(lake) and (use_lookup or not beside):
-            beside = f"{home.url}/annotate"
-        site = _Site(stack, chosen, beside, threads, memory, scratch, progress)
-        if threads is not None or memory is not None:
-            site.runner  # noqa: B018  (checks them)
-        source = Input(kind, genetic_code, min_orf, scratch)
-        if is_collection(inputs):
-            sources = as_sources(inputs, site.checked_runner(), site.folder, with_ids=True)
-        else:
-            sources = find_sources(inputs)
-        with stage("Reading", sum(x.size or 0 for x in sources) or None, "B", progress):
-            source.read(sources)
-        if plot:
-            only_sequence(source.chunks, plot[0])
-        store = Lookup(home if use_lookup else Lake(f"{site.folder}/lake"))
-        matches = _annotate(source, chosen, mappings, store, site)
-        for write in writers:
-            with stage("Writing", source.proteins, " proteins", progress):
-                write(matches)
-    if plot:
-        matches.plot(*plot, force=force)
-    if matches.failures:
-        raise IncompleteError.of(matches, stored=use_lookup)
-    return matches
+    paths = [output] if isinstance(output, str | os.PathLike) else list(output or ())
+    outputs = Outputs(paths, plot, force, progress)
+    outputs.check()
+
+    runner = Runner.current(threads, memory, progress)
+    shared = _shared_place(paths, Catalog.given(lake), use_lookup) if runner.client else None
+    parent = default_parent(scratch, shared, runner)
+    if compute:
+        return _scan_now(inputs, reader, search, outputs, runner, parent)
+    from omicwb.annotate import lazy  # which loads Dask
+
+    return lazy.scan(inputs, reader, search, outputs, runner, parent)
 
 
-@dataclass
-class _Site:
-    """Where searches run. A run that needs none starts nothing, and does not import Dask."""
-
-    stack: contextlib.ExitStack
-    libraries: list[Library]
-    beside: str | None
-    threads: int | None
-    memory: int | str | None
-    scratch: files.PathLike | None
-    progress: bool
-
-    @cached_property
-    def runner(self) -> "Runner":
-        from omicwb.clusters.graphs.runner import Runner
-
-        return Runner.current(self.threads, self.memory, self.progress)
-
-    @cached_property
-    def folder(self) -> str:
-        shared = self.beside if self.runner.client else None
-        parent = default_parent(self.scratch, shared, self.runner)
-        return self.stack.enter_context(scratch_folder(parent))
-
-    def checked_runner(self) -> "Runner":
-        needed = [file.url for library in self.libraries for file in library.files.values()]
-        return with_access_check(self.runner, [self.folder, *needed])
+def _scan_now(
+    inputs: Any, reader: Reader, search: Search, outputs: Outputs, runner: Runner, parent: str
+) -> Matches:
+    """Run the stages in this process, and only the searches as tasks."""
+    search.interpro.open()  # so that damaged files show before the search
+    with outputs.opened() as write, scratch_folder(parent) as folder:
+        runner = with_access_check(runner, [folder, *search.urls])
+        distinct = reader.read(as_sources(inputs, runner, folder, with_ids=True))
+        outputs.check_plotted_id(distinct)
+        plan = search.plan(distinct, runner.threads, folder)
+        errors = stages.search(plan, runner, folder)
+        matches = search.join(distinct, plan, errors)
+        del distinct  # which frees its copy of the sequences
+        write(matches)
+    outputs.draw(matches)
+    return stages.require_complete(matches, stored=search.lake is not None)
 
 
-def _named(text: files.PathLike) -> tuple[str, str | None]:
-    """From NAME=PATH, NAME, or a path whose last part is the name."""
-    name, sign, path = os.fspath(text).partition("=")
+def _shared_place(
+    paths: list[files.PathLike], lake: Catalog | None, use_lookup: bool
+) -> str | None:
+    """Choose a place that workers are likely to reach, beside which scratch files can go."""
+    urls = [files.resolve(path) for path in paths if not str(path).startswith("/dev/")]
+    if lake and (use_lookup or not urls):
+        return f"{lake.url}/annotate"
+    return urls[0] if urls else None
+
+
+def _interpro(
+    folder: files.PathLike | None, goterms: bool, pathways: bool, lake: Catalog
+) -> InterPro:
+    if folder is None and (download := fetched(lake, "interpro")):
+        folder = download.folder
+    wanted = {"GO terms": goterms, "pathways": pathways}
+    return InterPro(folder, [what for what, is_wanted in wanted.items() if is_wanted])
+
+
+def _name_and_path(text: files.PathLike) -> tuple[str, str | None]:
+    """Read NAME=PATH, NAME, or a path whose last part is the name."""
+    text = os.fspath(text)
+    name, sign, path = text.partition("=")
     if sign and "/" not in name:
         return name, path
     if kind_name(name) in KINDS:
         return name, None
-    return os.path.basename(os.fspath(text).rstrip("/")).split(".")[0], os.fspath(text)
+    return os.path.basename(text.rstrip("/")).split(".")[0], text
 
 
-def _libraries(
-    given: Libraries, options: Mapping[str, Mapping[str, Any]], lake: Lake
-) -> list[Library]:
+def _analyses(
+    given: Libraries, options: Mapping[str, Mapping[str, Any]], lake: Catalog
+) -> list[Analysis]:
     listed = [given] if isinstance(given, str | os.PathLike) else given
-    pairs = list(listed.items() if isinstance(listed, Mapping) else map(_named, listed))
+    pairs = list(listed.items() if isinstance(listed, Mapping) else map(_name_and_path, listed))
     names = [kind_name(name) for name, _ in pairs]
     if not names or len(set(names)) < len(names):
         raise UsageError("give one library or more, each under its own name")
     options = {kind_name(name): value for name, value in options.items()}
     if unused := options.keys() - set(names):
         raise UsageError(f"there are options for {min(unused)}, which is not among the libraries")
-    libraries = []
-    for name, path in pairs:
-        if not (place := (path, None) if path is not None else fetched(lake, kind_name(name))):
-            fetch = ", or download it with `omicwb lake fetch-pfam`" * (kind_name(name) == "pfam")
-            raise UsageError(f"say where {name} is, as in --library {name}=FOLDER{fetch}")
-        libraries.append(find(name, place[0], options.get(kind_name(name), {}), place[1]))
-    return libraries
+    return [_analysis(name, path, options.get(kind_name(name), {}), lake) for name, path in pairs]
 
 
-def _annotate(
-    source: Input, libraries: list[Library], mappings: InterPro, store: Lookup, site: _Site
-) -> Matches:
-    run, errors = uuid.uuid4().hex[:12], dict[tuple[str, str], str]()
-    with stage("Sorting", source.proteins, " proteins", site.progress):
-        distinct = Distinct(source.chunks, site.scratch)
-    with stage("Looking up", None, " proteins", site.progress):
-        missing = list(zip(libraries, distinct.missing(store, libraries), strict=True))
-    searched = {library.name: count for library, (_, count, _) in missing}
-    if any(searched.values()):
-        from omicwb.annotate.search.job import Job
-
-        job = Job(store, site.checked_runner(), site.folder, run)
-        for library, (proteins, count, residues) in missing:
-            if count:
-                job.add(library, proteins, residues)
-        job.run()
-        errors = job.failures
-    with stage("Joining", distinct.sequences, " proteins", site.progress):
-        absent = distinct.answer(store, libraries)
-    failures = [
-        {"run": run, "library": x.name, "key": x.key, "md5": md5, "id": name, "length": length}
-        | {"error": errors.get((x.key, md5), "its results left the lake during the run")}
-        for x, md5, name, length in absent
-    ]
-    if failures:
-        letters = lookup.json_lines(row | {"time": lookup.now()} for row in failures)
-        store.append(lookup.DEAD_LETTERS, [letters])
-    summary = Summary(
-        run=run,
-        records=source.records,
-        empty=source.empty.count,
-        repeated=distinct.repeats,
-        proteins=source.proteins,
-        distinct=distinct.sequences,
-        matched=distinct.matched,
-        final_stops=source.final_stops,
-        inner_stops=source.inner_stops.count,
-        nucleotide=source.kind == "nucleotide",
-        cached={name: distinct.sequences - count for name, count in searched.items()},
-        searched=searched,
-    )
-    return Matches(summary, distinct, source.contigs, libraries, mappings, failures)
+def _analysis(
+    name: str, path: files.PathLike | None, options: Mapping[str, Any], lake: Catalog
+) -> Analysis:
+    if path is not None or not needs_files(name):
+        return find(name, path, options)
+    if download := fetched(lake, kind_name(name)):
+        return find(name, download.folder, options, download.version)
+    remedy = f"say where {name} is, as in --library {name}=FOLDER"
+    if kind_name(name) == "pfam":
+        remedy += ", or download it with `omicwb lake fetch-pfam`"
+    raise UsageError(remedy)

@@ -1,46 +1,53 @@
-"""InterProScan 5's output formats. Each module's `text` yields a file piece by piece."""
+"""Write InterProScan 5's output formats. Each module's `text` yields a file piece by piece."""
 
 import contextlib
-import importlib
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from omicwb.annotate.annotations import Annotations
+from omicwb.annotate.formats import gff3, json, tsv, xml
 from omicwb.errors import UsageError
-from omicwb.lake.export.outputs import codec_of, compressing, format_of, open_output, starts_as
+from omicwb.lake.export import outputs
 from omicwb.lake.fs import files
 
-if TYPE_CHECKING:
-    from omicwb.annotate.results import Matches
+__all__ = ["Writer", "check", "opened", "write_to"]
 
-_STARTS = {
-    "tsv": rb"[^\t\n]+\t[0-9a-f]{32}\t\d+\t",
-    "gff3": rb"##gff-version 3\n.*\n##interproscan-version omicwb",
-    "json": rb'\{"interproscan-version": "omicwb',
-    "xml": rb'<\?xml.*\n.* interproscan-version="omicwb',
-}
+Writer = Callable[[Annotations], None]
+
+_FORMATS = {"tsv": tsv, "gff3": gff3, "gff": gff3, "json": json, "xml": xml}
+_PIECES_PER_WRITE = 256
 
 
-def write_to(file: Any, matches: "Matches", format: str) -> None:
-    pieces = importlib.import_module(f"{__name__}.{format}").text(matches)
-    while some := list(itertools.islice(pieces, 256)):
-        file.write("".join(some).encode())
-
-
-@contextlib.contextmanager
-def opened(
-    path: files.PathLike, force: bool, format: str | None = None
-) -> Iterator[Callable[["Matches"], None]]:
-    """Claim a file before the work is done, and give a function that fills it."""
-    kind = (format or format_of(path)).lower()
-    if (kind := "gff3" if kind == "gff" else kind) not in _STARTS:
+def _format_of(path: files.PathLike, format: str | None) -> str:
+    name = (format or outputs.format_of(path)).lower()
+    if name not in _FORMATS:
         raise UsageError(
             f"{files.redact(os.fspath(path))}: end the name in .tsv, .gff3, .json or .xml"
         )
+    return name
 
+
+def write_to(file: Any, annotations: Annotations, format: str) -> None:
+    """Write one format to an open binary file."""
+    pieces = _FORMATS[format].text(annotations)
+    while group := list(itertools.islice(pieces, _PIECES_PER_WRITE)):
+        file.write("".join(group).encode())
+
+
+def check(path: files.PathLike, force: bool) -> None:
+    """Refuse now what `opened` would."""
+    is_ours = outputs.starts_as(_FORMATS[_format_of(path, None)].START)
+    outputs.check_output(path, force, is_ours)
+
+
+@contextlib.contextmanager
+def opened(path: files.PathLike, force: bool, format: str | None = None) -> Iterator[Writer]:
+    """Claim a file before the work is done, and give a function that fills it."""
+    name = _format_of(path, format)
     with (
-        open_output(path, force, starts_as(_STARTS[kind])) as file,
-        compressing(file, codec_of(path)) as text,
+        outputs.open_output(path, force, outputs.starts_as(_FORMATS[name].START)) as file,
+        outputs.compressing(file, outputs.codec_of(path)) as stream,
     ):
-        yield lambda matches: write_to(text, matches, kind)
+        yield lambda annotations: write_to(stream, annotations, name)

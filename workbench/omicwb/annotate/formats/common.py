@@ -1,40 +1,46 @@
-"""What InterProScan's formats write alike."""
+"""Give what InterProScan's formats write alike."""
 
 import functools
 import time
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-import omicwb
+from omicwb.annotate.analysis import Match
+from omicwb.annotate.annotations import Annotations
+from omicwb.version import __version__
 
-if TYPE_CHECKING:
-    from omicwb.annotate.hmm.hits import Hit
-    from omicwb.annotate.results import Matches
-
-VERSION = f"omicwb-{omicwb.__version__}"
+VERSION = f"omicwb-{__version__}"
 
 
 def today() -> str:
+    """Give the date as InterProScan writes it."""
     return time.strftime("%d-%m-%Y")
 
 
 @functools.lru_cache(1 << 14)
 def java(number: float) -> str:
-    """A number as Java prints it: `3.1E-10`, `0.0025`, `46.0`."""
+    """Print a number as Java does: `3.1E-10`, `0.0025`, `46.0`."""
     if number == 0 or 1e-3 <= abs(number) < 1e7:
         return repr(number)
     return np.format_float_scientific(number, trim="0", exp_digits=1).upper().replace("+", "")
 
 
-def scored_by_sequence(matches: "Matches") -> set[str]:
-    """The libraries whose one score in TSV and GFF3 is the whole sequence's E-value."""
-    return {library.name for library in matches.libraries if library.LAYOUT == "panther"}
+def layouts_of(annotations: Annotations) -> dict[str, str]:
+    """Give InterProScan's kind of match for each analysis, by its name."""
+    return {analysis.name: analysis.LAYOUT for analysis in annotations.libraries}
 
 
-def by_match(hits: list["Hit"]) -> list[list["Hit"]]:
-    """A match is one model, with all its locations."""
-    matches: dict[tuple[str, ...], list[Hit]] = {}
-    for hit in hits:
-        matches.setdefault(hit[:3], []).append(hit)
-    return list(matches.values())
+def main_score(match: Match, layout: str, absent: str) -> str:
+    """Print the one number that TSV and GFF3 have room for: the E-value, or else the score."""
+    number = match.sequence_evalue if layout == "panther" else match.evalue
+    if number is None:
+        number = match.score
+    return absent if number is None else java(number)
+
+
+def by_model(matches: list[Match]) -> list[list[Match]]:
+    """Group the locations of each model, which InterProScan counts as one match."""
+    groups: dict[tuple[str, str, str], list[Match]] = {}
+    for match in matches:
+        groups.setdefault((match.library, match.accession, match.model), []).append(match)
+    return list(groups.values())

@@ -1,4 +1,4 @@
-"""GFF3: the proteins that have matches, their matches, and then the sequences of both."""
+"""Write GFF3: the proteins that have matches, their matches, and then the sequences of both."""
 
 import itertools
 import re
@@ -6,12 +6,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from omicwb.annotate.formats.common import VERSION, by_match, java, scored_by_sequence, today
-from omicwb.annotate.hmm.hits import Hit
-from omicwb.annotate.results import Matches
+from omicwb.annotate.analysis import Match
+from omicwb.annotate.annotations import Annotations
+from omicwb.annotate.formats.common import VERSION, by_model, layouts_of, main_score, today
 from omicwb.annotate.search.distinct import Result
 
+START = rb"##gff-version 3\n.*\n##interproscan-version omicwb"
+"""How a file of ours begins."""
 _ONTOLOGY = "http://song.cvs.sourceforge.net/viewvc/song/ontology/sofa.obo?revision=1.269"
+_RESERVED = re.compile(r"[;=,&%\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_FASTA_WIDTH = 60
+
+_Features = list[tuple[str, Match]]
+"""The matches of one protein, each with the ID of its feature."""
 
 
 def _seqid(name: str) -> str:
@@ -19,92 +26,117 @@ def _seqid(name: str) -> str:
 
 
 def _escaped(value: str) -> str:
-    return re.sub(r"[;=,&%\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda sign: quote(sign[0]), value)
+    return _RESERVED.sub(lambda sign: quote(sign[0]), value)
 
 
-def _line(*columns: Any, **attributes: Any) -> str:
-    """`columns` run from the seqid to the strand."""
-    lists = {key: x if isinstance(x, list) else [x] for key, x in attributes.items() if x}
-    pairs = (f"{key}={','.join(map(_escaped, values))}" for key, values in lists.items())
-    return "\t".join([_seqid(columns[0]), *map(str, columns[1:]), ".", ";".join(pairs)]) + "\n"
+def _line(seqid: str, *columns: Any, **attributes: Any) -> str:
+    """Write a feature, whose `columns` run from source to strand. Empty attributes are left out."""
+    pairs = []
+    for key, value in attributes.items():
+        if value:
+            values = value if isinstance(value, list) else [value]
+            pairs.append(f"{key}={','.join(map(_escaped, values))}")
+    return "\t".join([_seqid(seqid), *map(str, columns), ".", ";".join(pairs)]) + "\n"
 
 
 def _fasta(name: str, sequence: str) -> str:
-    lines = (sequence[at : at + 60] for at in range(0, len(sequence), 60))
+    lines = (sequence[at : at + _FASTA_WIDTH] for at in range(0, len(sequence), _FASTA_WIDTH))
     return f">{_seqid(name)}\n" + "\n".join(lines) + "\n"
 
 
 def _name(result: Result) -> str:
-    """GFF3 cannot give two sequences one name. The MD5 is added, and the id becomes an alias."""
-    return result.protein.id + f"_{result.protein.record_md5}" * result.ambiguous
+    """Name a protein. GFF3 cannot give two sequences one name, so a shared id gets the MD5."""
+    protein = result.protein
+    return f"{protein.id}_{protein.record_md5}" if result.ambiguous else protein.id
 
 
-def _located(
+def _with_features(
     results: Iterable[Result], numbers: Iterator[int]
-) -> Iterator[tuple[Result, list[tuple[str, Hit]]]]:
+) -> Iterator[tuple[Result, _Features]]:
+    """Keep the proteins that are written, and give their matches IDs from `numbers`."""
     for result in results:
         if result.hits and not result.repeat:
-            groups = zip(by_match(result.hits), numbers, strict=False)
-            yield result, [(f"match${n}_{x.start}_{x.end}", x) for hits, n in groups for x in hits]
+            features = [
+                (f"match${number}_{match.start}_{match.end}", match)
+                for group, number in zip(by_model(result.hits), numbers, strict=False)
+                for match in group
+            ]
+            yield result, features
 
 
-def _features(
-    matches: Matches, result: Result, located: list[tuple[str, Hit]], contig: str
+def _protein_lines(
+    annotations: Annotations, result: Result, features: _Features, contig: str = ""
 ) -> Iterator[str]:
     protein, name, orf = result.protein, _name(result), result.protein.orf
-    size, whole, date = len(protein.sequence), scored_by_sequence(matches), today()
+    layouts, date = layouts_of(annotations), today()
     if orf:
         place = orf.start, orf.end, ".", orf.strand
         yield _line(contig, "omicwb", "ORF", *place, ID=f"orf_{name}", Name=protein.id)
-    yield f"##sequence-region {_seqid(name)} 1 {size}\n"
-    yield _line(
-        *(name, ".", "polypeptide", 1, size, ".", "+"),
-        ID=name,
-        Alias=result.ambiguous and protein.id,
-        Derives_from=orf and f"orf_{name}",
-        md5=protein.md5,
-    )
-    for feature, hit in located:
-        short, description, entry, *_ = matches.interpro.of(hit)
-        score = java(hit.sequence_evalue if hit.library in whole else hit.evalue)
-        links = entry and [
-            f"InterPro:{entry.accession}",
-            *(f"{x[0]}:{x[1]}" for x in entry.pathways),
-        ]
+    yield f"##sequence-region {_seqid(name)} 1 {len(protein.sequence)}\n"
+    about: dict[str, Any] = {
+        "ID": name,
+        "Alias": protein.id if result.ambiguous else None,
+        "Derives_from": f"orf_{name}" if orf else None,
+        "md5": protein.md5,
+    }
+    yield _line(name, ".", "polypeptide", 1, len(protein.sequence), ".", "+", **about)
+    for feature, match in features:
+        signature = annotations.interpro.of(match)
         about = {
-            "Name": hit.accession,
-            "Target": f"{name} {hit.start} {hit.end}",
-            "signature_desc": description or short,
+            "Name": match.accession,
+            "Target": f"{name} {match.start} {match.end}",
+            "signature_desc": signature.description or signature.name,
             "status": "T",
             "date": date,
-            "Dbxref": links,
-            "Ontology_term": entry and [term[0] for term in entry.go],
         }
-        kind = hit.library, "protein_match"
-        yield _line(name, *kind, hit.start, hit.end, score, "+", ID=feature, **about)
+        if entry := signature.entry:
+            pathways = [pathway.reference for pathway in entry.pathways]
+            about["Dbxref"] = [f"InterPro:{entry.accession}", *pathways]
+            about["Ontology_term"] = [term.id for term in entry.go]
+        kind = match.library, "protein_match"
+        score = main_score(match, layouts[match.library], absent=".")
+        yield _line(name, *kind, match.start, match.end, score, "+", ID=feature, **about)
         if orf:
-            bases = *orf.place(hit.start, hit.end), score, orf.strand
+            bases = *orf.place(match.start, match.end), score, orf.strand
             yield _line(contig, *kind, *bases, ID=f"nucleotide_{feature}", **about)
 
 
-def text(matches: Matches) -> Iterator[str]:
-    yield f"##gff-version 3\n##feature-ontology {_ONTOLOGY}\n##interproscan-version {VERSION}\n"
+def _contig_lines(annotations: Annotations) -> Iterator[str]:
     numbers = itertools.count(1)
-    for contig, results in matches.contigs() if matches.summary.nucleotide else ():
-        if (first := next(results, None)) is None:
+    for contig, results in annotations.contigs():
+        first = next(results, None)
+        if first is None:
             continue
         # Two contigs with one id both have an ORF with the first number.
         size, md5 = len(contig.sequence), first.protein.record_md5
-        name, alias = (f"{contig.id}_{md5}", contig.id) if first.ambiguous else (contig.id, None)
-        for at, pair in enumerate(_located(itertools.chain([first], results), numbers)):
-            if not at:
+        name = f"{contig.id}_{md5}" if first.ambiguous else contig.id
+        alias = contig.id if first.ambiguous else None
+        written = _with_features(itertools.chain([first], results), numbers)
+        for position, (result, features) in enumerate(written):
+            if position == 0:
                 yield f"##sequence-region {_seqid(name)} 1 {size}\n"
                 place = "provided_by_user", "nucleic_acid", 1, size, ".", "+"
                 yield _line(name, *place, ID=name, Alias=alias, md5=md5)
-            yield from _features(matches, *pair, name)
-    for pair in () if matches.summary.nucleotide else _located(matches.proteins(), numbers):
-        yield from _features(matches, *pair, "")
-    for at, (result, located) in enumerate(_located(matches.proteins(), itertools.count(1))):
-        yield "##FASTA\n" * (not at) + _fasta(_name(result), result.protein.sequence)
-        for feature, hit in located:
-            yield _fasta(feature, result.protein.sequence[hit.start - 1 : hit.end])
+            yield from _protein_lines(annotations, result, features, name)
+
+
+def _sequences(annotations: Annotations) -> Iterator[str]:
+    written = _with_features(annotations.proteins(), itertools.count(1))
+    for position, (result, features) in enumerate(written):
+        if position == 0:
+            yield "##FASTA\n"
+        sequence = result.protein.sequence
+        yield _fasta(_name(result), sequence)
+        for feature, match in features:
+            yield _fasta(feature, sequence[match.start - 1 : match.end])
+
+
+def text(annotations: Annotations) -> Iterator[str]:
+    """Yield the file, a line or a sequence at a time."""
+    yield f"##gff-version 3\n##feature-ontology {_ONTOLOGY}\n##interproscan-version {VERSION}\n"
+    if annotations.summary.nucleotide:
+        yield from _contig_lines(annotations)
+    else:
+        for result, features in _with_features(annotations.proteins(), itertools.count(1)):
+            yield from _protein_lines(annotations, result, features)
+    yield from _sequences(annotations)

@@ -1,20 +1,45 @@
-"""JSON: each distinct protein once, with all its ids; or each nucleotide record, with its ORFs."""
+"""Write JSON: each distinct protein with all its ids, or each nucleotide record with its ORFs."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from omicwb.annotate.formats.common import VERSION, by_match
-from omicwb.annotate.hmm.hits import Hit
+from omicwb.annotate.analysis import Analysis, Match
+from omicwb.annotate.annotations import Annotations
+from omicwb.annotate.formats.common import VERSION, by_model
 from omicwb.annotate.inputs.proteins import Contig, Protein, md5_of
 from omicwb.annotate.interpro import Entry
-from omicwb.annotate.results import Matches
 from omicwb.annotate.search.distinct import Result
 
 Tree = dict[str, Any]
-# By whether the first flag is set, plus 2 if the second is.
-_BOUNDS = "INCOMPLETE", "N_TERMINAL_COMPLETE", "C_TERMINAL_COMPLETE", "COMPLETE"
-_CUTS = "CONTINUOUS", "N_TERMINAL_DISC", "C_TERMINAL_DISC", "NC_TERMINAL_DISC"
+
+START = rb'\{"interproscan-version": "omicwb'
+"""How a file of ours begins."""
+# By whether a match reaches the first and the last column of its model.
+_BOUNDS = {
+    (False, False): "INCOMPLETE",
+    (True, False): "N_TERMINAL_COMPLETE",
+    (False, True): "C_TERMINAL_COMPLETE",
+    (True, True): "COMPLETE",
+}
+# By whether another fragment comes before and after this one.
+_DISCONTINUITIES = {
+    (False, False): "CONTINUOUS",
+    (True, False): "N_TERMINAL_DISC",
+    (False, True): "C_TERMINAL_DISC",
+    (True, True): "NC_TERMINAL_DISC",
+}
+_MODEL = "hmmStart", "hmmEnd", "hmmLength", "hmmBounds"
+_SCORES = "evalue", "score"
+_ENVELOPE = "envelopeStart", "envelopeEnd"
+_LOCATION_FIELDS = {
+    "hmmer2": (*_MODEL, *_SCORES),
+    "hmmer3": (*_MODEL, *_SCORES, *_ENVELOPE, "postProcessed"),
+    "panther": (*_MODEL, *_ENVELOPE),
+    "superfamilyhmmer3": ("hmmLength", "evalue"),
+}
+"""What a location has in each of InterProScan's layouts. In any other, it has its scores."""
 
 
 def _xref(name: str, description: str) -> Tree:
@@ -38,79 +63,113 @@ def _entry(entry: Entry) -> Tree:
     }
 
 
-def _location(hit: Hit, layout: str, protein: Protein, representative: bool) -> Tree:
-    location: Tree = {"start": hit.start, "end": hit.end, "representative": representative}
-    if layout == "superfamilyhmmer3":
-        location |= {"hmmLength": hit.hmm_length, "evalue": hit.evalue}
-    else:
-        location |= {"hmmStart": hit.hmm_start, "hmmEnd": hit.hmm_end, "hmmLength": hit.hmm_length}
-        location["hmmBounds"] = _BOUNDS[(hit.hmm_start == 1) + 2 * (hit.hmm_end == hit.hmm_length)]
-    if layout in ("hmmer2", "hmmer3"):
-        location |= {"evalue": hit.evalue, "score": hit.score}
-    if layout in ("hmmer3", "panther"):
-        location |= {"envelopeStart": hit.envelope_start, "envelopeEnd": hit.envelope_end}
-    if layout == "hmmer3":
-        location["postProcessed"] = hit.library in ("Pfam", "Gene3D")
+def _location(match: Match, layout: str, protein: Protein, representative: bool) -> Tree:
+    values = {
+        "hmmStart": match.model_start,
+        "hmmEnd": match.model_end,
+        "hmmLength": match.model_length,
+        "hmmBounds": _BOUNDS[match.model_start == 1, match.model_end == match.model_length],
+        "evalue": match.evalue,
+        "score": match.score,
+        "envelopeStart": match.envelope_start,
+        "envelopeEnd": match.envelope_end,
+        "postProcessed": match.library in ("Pfam", "Gene3D"),
+    }
+    location: Tree = {"start": match.start, "end": match.end, "representative": representative}
+    for field in _LOCATION_FIELDS.get(layout, _SCORES):
+        if values[field] is not None:
+            location[field] = values[field]
     if protein.orf:
-        location["contigStart"], location["contigEnd"] = protein.orf.place(hit.start, hit.end)
+        location["contigStart"], location["contigEnd"] = protein.orf.place(match.start, match.end)
     location["location-fragments"] = [
-        {"start": a, "end": b, "dc-status": _CUTS[(a > hit.start) + 2 * (b < hit.end)]}
-        for a, b in hit.spans
+        {
+            "start": start,
+            "end": end,
+            "dc-status": _DISCONTINUITIES[start > match.start, end < match.end],
+        }
+        for start, end in match.spans
     ]
     return location
 
 
-def protein_tree(matches: Matches, result: Result) -> Tree:
-    protein, found = result.protein, []
-    libraries = {library.name: library for library in matches.libraries}
-    chosen = matches.interpro.representatives(result.hits)
-    for hits in by_match(result.hits):
-        first, library = hits[0], libraries[hits[0].library]
-        name, description, entry, *_ = matches.interpro.of(first)
-        signature = {
-            "accession": first.accession,
-            "name": name,
-            "description": description,
-            "signatureLibraryRelease": {
-                "library": library.name.upper(),
-                "version": library.version,
-            },
-            "entry": entry and _entry(entry),
-        }
-        locations = [_location(hit, library.LAYOUT, protein, hit in chosen) for hit in hits]
-        match: Tree = {"signature": signature, "locations": locations}
-        match["evalue"] = min(hit.sequence_evalue for hit in hits)
-        if library.LAYOUT != "superfamilyhmmer3":
-            match["score"] = first.sequence_score
-        found.append(match | {"model-ac": first.model})
+def _signature(annotations: Annotations, match: Match, analysis: Analysis) -> Tree:
+    signature = annotations.interpro.of(match)
+    return {
+        "accession": match.accession,
+        "name": signature.name,
+        "description": signature.description,
+        "signatureLibraryRelease": {"library": analysis.name.upper(), "version": analysis.version},
+        "entry": signature.entry and _entry(signature.entry),
+    }
+
+
+def protein_tree(annotations: Annotations, result: Result) -> Tree:
+    """Describe a protein and its matches."""
+    protein = result.protein
+    analyses = {analysis.name: analysis for analysis in annotations.libraries}
+    chosen = annotations.interpro.representatives(result.hits)
+    trees = []
+    for group in by_model(result.hits):
+        first = group[0]
+        analysis = analyses[first.library]
+        tree: Tree = {"signature": _signature(annotations, first, analysis)}
+        tree["locations"] = [
+            _location(match, analysis.LAYOUT, protein, match in chosen) for match in group
+        ]
+        evalues = [match.sequence_evalue for match in group if match.sequence_evalue is not None]
+        if evalues:
+            tree["evalue"] = min(evalues)
+        if first.sequence_score is not None and analysis.LAYOUT != "superfamilyhmmer3":
+            tree["score"] = first.sequence_score
+        tree["model-ac"] = first.model
+        trees.append(tree)
     titles = [(protein.id, protein.description)] if protein.orf else result.titles
     xrefs = [_xref(*title) for title in titles]
-    return {"sequence": protein.sequence, "md5": protein.md5, "matches": found, "xref": xrefs}
+    return {"sequence": protein.sequence, "md5": protein.md5, "matches": trees, "xref": xrefs}
+
+
+def protein_trees(annotations: Annotations) -> Iterator[Tree]:
+    """Describe each distinct protein, where it first occurs."""
+    return (protein_tree(annotations, result) for result in annotations.proteins() if result.titles)
 
 
 def contig_tree(contig: Contig) -> Tree:
+    """Describe a nucleotide record, without its ORFs."""
     xrefs = [_xref(contig.id, contig.description)]
     return {"sequence": contig.sequence, "md5": md5_of(contig.sequence), "crossReferences": xrefs}
 
 
-def orf_tree(matches: Matches, result: Result) -> Tree:
+def orf_tree(annotations: Annotations, result: Result) -> Tree:
+    """Describe an ORF and its protein."""
     orf = result.protein.orf
     assert orf is not None
-    place = {"start": orf.start, "end": orf.end, "strand": "ANTI" * (orf.strand == "-") + "SENSE"}
-    return place | {"protein": protein_tree(matches, result)}
+    return {
+        "start": orf.start,
+        "end": orf.end,
+        "strand": "SENSE" if orf.strand == "+" else "ANTISENSE",
+        "protein": protein_tree(annotations, result),
+    }
+
+
+def _separators() -> Iterator[str]:
+    """Yield what stands before each item of a list."""
+    return itertools.chain(["\n"], itertools.repeat(",\n"))
 
 
 def _items(trees: Iterable[Tree]) -> Iterator[str]:
-    return ("," * bool(at) + "\n" + json.dumps(tree) for at, tree in enumerate(trees))
+    for separator, tree in zip(_separators(), trees, strict=False):
+        yield separator + json.dumps(tree)
 
 
-def text(matches: Matches) -> Iterator[str]:
+def text(annotations: Annotations) -> Iterator[str]:
+    """Yield the file, a protein at a time."""
     yield f'{{"interproscan-version": "{VERSION}", "results": ['
-    if not matches.summary.nucleotide:
-        yield from _items(protein_tree(matches, x) for x in matches.proteins() if x.titles)
-    for at, (contig, results) in enumerate(matches.contigs() if matches.summary.nucleotide else ()):
-        head = json.dumps(contig_tree(contig))[:-1]
-        yield f'{"," * bool(at)}\n{head}, "openReadingFrames": ['
-        yield from _items(orf_tree(matches, result) for result in results)
-        yield "]}"
+    if annotations.summary.nucleotide:
+        for separator, (contig, orfs) in zip(_separators(), annotations.contigs(), strict=False):
+            head = json.dumps(contig_tree(contig)).removesuffix("}")
+            yield f'{separator}{head}, "openReadingFrames": ['
+            yield from _items(orf_tree(annotations, result) for result in orfs)
+            yield "]}"
+    else:
+        yield from _items(protein_trees(annotations))
     yield "\n]}\n"

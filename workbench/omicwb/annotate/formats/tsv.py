@@ -1,39 +1,52 @@
-"""Fifteen columns with no header; for nucleotides, five more."""
+"""Write TSV: fifteen columns with no header, and for nucleotides five more."""
 
 import functools
 import re
 from collections.abc import Iterator
 
-from omicwb.annotate.formats.common import java, scored_by_sequence, today
-from omicwb.annotate.results import Matches
+from omicwb.annotate.annotations import Annotations
+from omicwb.annotate.formats.common import layouts_of, main_score, today
+from omicwb.annotate.interpro import Entry
+
+START = rb"[^\t\n]+\t[0-9a-f]{32}\t\d+\t"
+"""How a file of ours begins."""
 
 
 def _cell(value: str | None) -> str:
     return re.sub(r"[\s\x00-\x1f]+", " ", value or "").strip() or "-"
 
 
-def text(matches: Matches) -> Iterator[str]:
-    date, whole = today(), scored_by_sequence(matches)
+def _interpro_cells(entry: Entry | None) -> str:
+    if entry is None:
+        return "-\t-\t-\t-"
+    go_terms = "|".join(f"{term.id}(InterPro)" for term in entry.go)
+    pathways = "|".join(pathway.reference for pathway in entry.pathways)
+    return "\t".join(map(_cell, [entry.accession, entry.description, go_terms, pathways]))
+
+
+def text(annotations: Annotations) -> Iterator[str]:
+    """Yield a line for each id and location."""
+    date, layouts = today(), layouts_of(annotations)
 
     @functools.lru_cache(1 << 14)
-    def about(*names: str | None) -> tuple[str, str]:
-        name, description, entry, *_ = matches.interpro.signature(*names)
-        cells: list[str | None] = [None] * 4
-        if entry:
-            go = "|".join(f"{term[0]}(InterPro)" for term in entry.go)
-            pathways = "|".join(f"{database}:{id}" for database, id, _ in entry.pathways)
-            cells = [entry.accession, entry.description, go, pathways]
-        return f"{names[0]}\t{_cell(description or name)}", "\t".join(map(_cell, cells))
+    def describe(accession: str, name: str | None, description: str | None) -> tuple[str, str]:
+        signature = annotations.interpro.signature(accession, name, description)
+        title = _cell(signature.description or signature.name)
+        return f"{_cell(accession)}\t{title}", _interpro_cells(signature.entry)
 
-    for protein, hits, _, repeat, _ in matches.proteins():
-        for hit in () if repeat else hits:
-            signature, interpro = about(hit.accession, hit.name, hit.description)
-            evalue = java(hit.sequence_evalue if hit.library in whole else hit.evalue)
+    for result in annotations.proteins():
+        if result.repeat:
+            continue
+        protein = result.protein
+        for match in result.hits:
+            signature, interpro = describe(match.accession, match.name, match.description)
+            score = main_score(match, layouts[match.library], absent="-")
             contig = ""
             if orf := protein.orf:
-                start, end = orf.place(hit.start, hit.end)
+                start, end = orf.place(match.start, match.end)
                 contig = f"\t{orf.source_id}\t{orf.id}\t{start}\t{end}\t{orf.strand}"
             yield (
-                f"{protein.id}\t{protein.md5}\t{len(protein.sequence)}\t{hit.library}\t{signature}"
-                f"\t{hit.start}\t{hit.end}\t{evalue}\tT\t{date}\t{interpro}{contig}\n"
+                f"{protein.id}\t{protein.md5}\t{len(protein.sequence)}\t{match.library}"
+                f"\t{signature}\t{match.start}\t{match.end}\t{score}\tT\t{date}"
+                f"\t{interpro}{contig}\n"
             )

@@ -1,16 +1,20 @@
-"""One model's match at one place in a protein, and the arithmetic that filters share."""
+"""Hold the raw hits of profile HMMs, which a library's filter makes into matches."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-Span = tuple[int, int]
-"""A first and a last residue, counted from 1."""
+from omicwb.annotate.analysis import Match
+from omicwb.annotate.spans import Span, format_spans, parse_spans
+
 Block = tuple[int, int, int]
 """A run of residues on match states: where it starts in the model and the protein; its length."""
 
 
 class Hit(NamedTuple):
-    """Scores and E-values are rounded as HMMER prints them, since InterProScan ranks those."""
+    """One model's hit at one place in a protein. Its first fields are those of a `Match`.
+
+    Scores and E-values are rounded as HMMER prints them, since InterProScan ranks those.
+    """
 
     library: str
     accession: str
@@ -35,49 +39,44 @@ class Hit(NamedTuple):
 
     @property
     def length(self) -> int:
+        """The residues from its start to its end."""
         return self.end - self.start + 1
 
     @property
+    def columns(self) -> int:
+        """The columns of the model that it spans."""
+        return self.hmm_end - self.hmm_start + 1
+
+    @property
     def spans(self) -> list[Span]:
-        pairs = (text.split("-") for text in self.fragments.split(",") if text)
-        return [(int(first), int(last)) for first, last in pairs] or [(self.start, self.end)]
+        """The pieces of the protein that it covers."""
+        return parse_spans(self.fragments) or [(self.start, self.end)]
 
     @property
     def envelope(self) -> Span:
+        """HMMER's envelope or, for a search that gives none, the alignment's ends."""
         return self.envelope_start or self.start, self.envelope_end or self.end
 
     def covering(self, spans: Sequence[Span]) -> "Hit":
-        text = ",".join(f"{first}-{last}" for first, last in spans)
-        return self._replace(start=spans[0][0], end=spans[-1][1], fragments=text)
+        """Copy the hit, with these pieces in place of its own."""
+        return self._replace(start=spans[0][0], end=spans[-1][1], fragments=format_spans(spans))
 
     def shared_with(self, other: "Hit") -> int:
+        """Count the residues in which two hits overlap."""
         return max(min(self.end, other.end) - max(self.start, other.start) + 1, 0)
 
-
-def mask(spans: Iterable[Span]) -> int:
-    """A set of residues, as the bits of an int."""
-    bits = 0
-    for first, last in spans:
-        bits |= (2 << last) - (1 << first)
-    return bits
-
-
-def joined(spans: Iterable[Span], gap: int) -> list[Span]:
-    """Spans in order, with those that are fewer than `gap` residues apart made one."""
-    result: list[Span] = []
-    for first, last in spans:
-        if result and first - result[-1][1] - 1 < gap:
-            first = result.pop()[0]
-        result.append((first, last))
-    return result
+    def as_match(self) -> Match:
+        """Drop the fields that only filters see."""
+        return Match._make(self.covering(self.spans)[: len(Match._fields)])
 
 
 def aligned_spans(hit: Hit) -> list[Span]:
+    """List the runs of residues that lie on match states."""
     return [(start, start + length - 1) for _, start, length in hit.blocks]
 
 
 def blocks_of(model_row: str, protein_row: str, hmm_start: int, start: int) -> list[Block]:
-    """From the two rows of an alignment as HMMER shows it."""
+    """Find the blocks in the two rows of an alignment, as HMMER shows it."""
     blocks: list[Block] = []
     run = 0
     for state, residue in zip(model_row + ".", protein_row + "-", strict=True):

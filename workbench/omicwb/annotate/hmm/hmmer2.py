@@ -10,19 +10,17 @@ import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from omicwb.annotate import cache
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hmm.hits import Hit
+from omicwb.annotate.hmm.library import Searchable
 from omicwb.annotate.hmm.truncation import check_whole
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
 from omicwb.lake.scratch import checksummed
 from omicwb.lake.scratch.temporary import scratch_folder
-
-if TYPE_CHECKING:
-    from omicwb.annotate.libraries.base import Library
 
 _PER_RUN = 20  # proteins, so that a run reports progress and can be stopped
 _WHOLE = re.compile(r"(\S+) .*?(-?[\d.]+) +(\S+) +\d+\s*")
@@ -126,7 +124,7 @@ def parse(lines: Iterable[str], library: str, models: Any) -> Iterator[tuple[str
             wholes[row[1]] = float(row[3]), float(row[2])
 
 
-def search(library: "Library", proteins: Sequence[str], evalue: float) -> list[list[Hit]]:
+def search(library: Searchable, proteins: Sequence[str], evalue: float) -> list[list[Hit]]:
     source = library.files["models"]
     folder = cache.derived(f"{source.sha256[:32]}-hmmer2-2", lambda draft: _build(source, draft))
     models = json.loads((folder / "names").read_text())

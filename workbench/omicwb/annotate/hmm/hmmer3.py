@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyhmmer
@@ -24,14 +24,12 @@ from pyhmmer import easel, plan7
 
 from omicwb.annotate import cache
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hmm.hits import Hit, blocks_of
 from omicwb.annotate.hmm import screen
+from omicwb.annotate.hmm.hits import Hit, blocks_of
+from omicwb.annotate.hmm.library import Searchable
 from omicwb.annotate.hmm.truncation import check_whole
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
-
-if TYPE_CHECKING:
-    from omicwb.annotate.libraries.base import Library
 
 log = logging.getLogger("omicwb")
 
@@ -166,7 +164,7 @@ def index(source: DataFile) -> Path:
     return cache.derived(name, lambda folder: _build(source, folder))
 
 
-def _hits(library: "Library", hmm: Any, found: Any) -> Iterator[Hit]:
+def _hits(library: Searchable, hmm: Any, found: Any) -> Iterator[Hit]:
     accession = _accession(hmm)
     try:
         description = hmm.description
@@ -200,7 +198,7 @@ def _collect() -> None:
     gc.collect(2 if is_due else 0)
 
 
-def search(library: "Library", proteins: Sequence[str]) -> list[list[Hit]]:
+def search(library: Searchable, proteins: Sequence[str]) -> list[list[Hit]]:
     """The raw hits of each protein. Progress is counted in residues."""
     if (longest := max(map(len, proteins))) > LONGEST:
         raise ValueError(f"it has {longest:,} residues, and HMMER takes at most {LONGEST:,}")

@@ -3,15 +3,11 @@
 Its format has neither a count nor an end mark, so only the files beside it can show that.
 """
 
-from typing import TYPE_CHECKING
-
 from omicwb.annotate.cache import DataFile
+from omicwb.annotate.hmm.library import Searchable
 from omicwb.errors import InputError
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.sources import unpacked_name
-
-if TYPE_CHECKING:
-    from omicwb.annotate.libraries.base import Library
 
 _NEARLY = 0.9  # PIRSF's two files are in nearly one order, but not quite
 
@@ -42,7 +38,7 @@ def is_beginning(names: set[str], listed: list[str]) -> bool:
     )
 
 
-def check_whole(library: "Library", names: set[str], models: int) -> None:
+def check_whole(library: Searchable, names: set[str], models: int) -> None:
     """`names` has the name and the accession of each of the library's `models`."""
     _check_indexes(source := library.files["models"], models)
     role, listed = library.listing()

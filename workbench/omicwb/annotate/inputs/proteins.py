@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from omicwb.annotate.inputs import orfs
 from omicwb.annotate.inputs.orfs import Orf
-from omicwb.annotate.inputs.records import Piles
+from omicwb.annotate.inputs.records import Records
 from omicwb.errors import InputError
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.records import read_records
@@ -86,8 +86,8 @@ class Input:
     ) -> None:
         self.kind, self._told = kind, kind is not None
         self._code, self._shortest = code, shortest_orf
-        self.chunks: Piles[Protein] = Piles(scratch)
-        self.contigs: Piles[Contig] = Piles(scratch)
+        self.chunks: Records[Protein] = Records(scratch)
+        self.contigs: Records[Contig] = Records(scratch)
         self.records = self.proteins = self.final_stops = 0
         self.empty, self.inner_stops = Tally(), Tally()
 
@@ -98,10 +98,10 @@ class Input:
                 chunk.append(protein)
                 self.proteins += 1
                 if (size := size + len(protein.sequence) + OVERHEAD) >= CHUNK:
-                    self.chunks.put(len(self.chunks), chunk)
+                    self.chunks.append(chunk)
                     chunk, size = [], 0
         if chunk:
-            self.chunks.put(len(self.chunks), chunk)
+            self.chunks.append(chunk)
         self.empty.warn("Empty records, which are left out")
         self.inner_stops.warn("Proteins with `*` inside, which is read as X")
 
@@ -129,7 +129,8 @@ class Input:
                 else:
                     contigs.append(Contig(self.records, name, description, text))
                     yield from self._translate(contigs[-1])
-            self.contigs.put(0, contigs)
+            if contigs:
+                self.contigs.append(contigs)
         if self.records == before:
             log.warning("%s holds no sequences.", source.name)
 

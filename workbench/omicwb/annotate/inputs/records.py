@@ -1,70 +1,83 @@
-"""Records on the driver's disk, in numbered piles, so that its memory does not follow the input."""
+"""Keep Python records in a spill, so that a scan's memory does not grow with its input."""
 
-import os
 import pickle
-import tempfile
-import weakref
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
-from zlib_ng.zlib_ng import crc32
+import pyarrow as pa
 
 from omicwb.lake.fs import files
-from omicwb.lake.scratch import checksummed
-from omicwb.lake.scratch.receipts import SCRATCH_REMEDY
+from omicwb.lake.scratch.spill import Spill, SpilledBatch, write_batches
 
 T = TypeVar("T")
 
-_IN_MEMORY = 4 << 20
+_IN_MEMORY = 1 << 18  # bytes. A scan has several spills at once.
 
 
-class Piles(Generic[T]):
-    """The file has no name, so no one else can reach it, and it goes when the process does."""
+def _encode(records: list[T]) -> pa.RecordBatch:
+    """Pack records as a batch of bytes. Only Python reads them, and pickling is quickest."""
+    data = pickle.dumps(records, pickle.HIGHEST_PROTOCOL)
+    column = pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
+    return pa.RecordBatch.from_arrays([column], ["pickle"])
 
-    def __init__(self, folder: files.PathLike | None) -> None:
-        self._folder = files.on_disk(folder) or tempfile.gettempdir()
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=self._folder)  # noqa: SIM115
-        self._places: dict[int, array[int]] = defaultdict(lambda: array("q"))
-        self._newest: tuple[int, list[T]] | None = None
-        weakref.finalize(self, self._file.close)
 
-    def __len__(self) -> int:
-        return max([*self._places, self._newest[0] if self._newest else -1]) + 1
+def _decode(batch: pa.RecordBatch) -> list[T]:
+    records: list[T] = pickle.loads(batch.column(0).buffers()[1])
+    return records
 
-    def put(self, pile: int, items: list[T]) -> None:
-        """The newest list is kept as it is, so a small input is never pickled."""
-        if self._newest:
-            self._write(*self._newest)
-        self._newest = pile, items
 
-    def _write(self, pile: int, items: list[T]) -> None:
-        with files.explained(f"write in {self._folder}", SCRATCH_REMEDY):
-            os.makedirs(self._folder, exist_ok=True)
-            data = pickle.dumps(items, pickle.HIGHEST_PROTOCOL)
-            self._places[pile].extend((self._file.seek(0, os.SEEK_END), len(data), crc32(data)))
-            self._file.write(data)
-            self._file.flush()
+class Records(Generic[T]):
+    """Records in numbered partitions, private to this process until `share` is called."""
 
-    def deal(self, items: Iterable[tuple[int, T]]) -> None:
-        """Put each item on its own pile."""
-        piles = defaultdict(list)
-        for pile, item in items:
-            piles[pile].append(item)
-        for pile, some in piles.items():
-            self.put(pile, some)
+    def __init__(self, scratch: files.PathLike | None) -> None:
+        self.partitions = 0
+        self._spill: Spill | None = Spill(scratch, _IN_MEMORY)
+        self._newest: dict[int, list[T]] = {}
+        """The last list that was added. It stays as it is, so a small input is never packed."""
+        self._shared: list[SpilledBatch] = []
 
-    def get(self, pile: int) -> Iterator[T]:
-        places = iter(self._places.get(pile, ()))
-        for place, size, checksum in zip(places, places, places, strict=True):
-            self._file.seek(place)
-            checksummed.check(
-                f"in {self._folder}", crc32(data := self._file.read(size)) == checksum
-            )
-            yield from pickle.loads(data)
-        if self._newest and self._newest[0] == pile:
-            yield from self._newest[1]
+    @property
+    def is_shared(self) -> bool:
+        """Whether the records can go to another process."""
+        return self._spill is None
+
+    def add(self, partition: int, records: list[T]) -> None:
+        """Put records at the end of a partition."""
+        assert self._spill is not None
+        for number, earlier in self._newest.items():
+            self._spill.add(_encode(earlier), number)
+        self._newest = {partition: records}
+        self.partitions = max(self.partitions, partition + 1)
+
+    def append(self, records: list[T]) -> None:
+        """Make records a new partition, after the last."""
+        self.add(self.partitions, records)
+
+    def distribute(self, numbered: Iterable[tuple[int, T]]) -> None:
+        """Put each record at the end of the partition whose number it comes with."""
+        groups = defaultdict(list)
+        for partition, record in numbered:
+            groups[partition].append(record)
+        for partition, records in groups.items():
+            self.add(partition, records)
+
+    def read(self, partition: int) -> Iterator[T]:
+        """Read a partition, in the order in which it was filled."""
+        if self._spill is not None:
+            for batch in self._spill.read(partition):
+                yield from _decode(batch)
+            yield from self._newest.get(partition, ())
+        elif partition < self.partitions:
+            yield from _decode(self._shared[partition].read())
 
     def __iter__(self) -> Iterator[T]:
-        return (item for pile in range(len(self)) for item in self.get(pile))
+        for partition in range(self.partitions):
+            yield from self.read(partition)
+
+    def share(self, url: str) -> None:
+        """Move the records to a file that other processes reach. No more can then be added."""
+        batches = (_encode(list(self.read(number))) for number in range(self.partitions))
+        self._shared = write_batches(url, batches)
+        self._spill = None
+        self._newest = {}

@@ -1,5 +1,6 @@
-"""The member databases, and finding their files. To add one, write its module and list it here."""
+"""List the member databases, and find their files. To add one, write its module and list it."""
 
+import contextlib
 import fnmatch
 import math
 import os
@@ -18,12 +19,14 @@ from omicwb.annotate.libraries import (
     smart,
     superfamily,
 )
-from omicwb.annotate.libraries.base import Library
+from omicwb.annotate.libraries.base import MemberDatabase
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.sources import unpacked_name
 
-KINDS: dict[str, type[Library]] = {
+__all__ = ["KINDS", "find", "kind_name", "needs_files", "pick", "release_in"]
+
+KINDS: dict[str, type[MemberDatabase]] = {
     "pfam": pfam.Pfam,
     "ncbifam": ncbifam.Ncbifam,
     "tigrfam": ncbifam.Tigrfam,
@@ -38,26 +41,36 @@ _VERSION = r"\d+([._]\d+)*"
 
 
 def kind_name(name: str) -> str:
+    """Give the key in `KINDS` that a user's name for a library would have."""
     return _ALIASES.get(name.lower(), name.lower())
 
 
+def _kind_of(name: str) -> type[MemberDatabase]:
+    return KINDS.get(kind_name(name), own.Own)
+
+
+def needs_files(name: str) -> bool:
+    """Tell whether an analysis reads any files."""
+    return bool(_kind_of(name).FILES)
+
+
 def pick(folder: str, patterns: Sequence[str]) -> str | None:
-    """The file of the first pattern that has one, in any case, compressed or not."""
+    """Find the file of the first pattern that has one, in any case, compressed or not."""
     with files.explained(f"read {folder}", kind=InputError):
         names = sorted(files.names_in(folder), reverse=True)
-    plain = {unpacked_name(x.lower()): x for x in names if not x.startswith(".")}
+    plain = {unpacked_name(name.lower()): name for name in names if not name.startswith(".")}
     for pattern in patterns:
-        found = sorted(plain[name] for name in fnmatch.filter(plain, pattern.lower()))
-        if len(found) > 1:
-            raise InputError(f"{files.redact(folder)} has {' and '.join(found)}; keep only one")
-        if found:
-            return f"{folder}/{found[0]}"
+        fitting = sorted(plain[name] for name in fnmatch.filter(plain, pattern.lower()))
+        if len(fitting) > 1:
+            raise InputError(f"{files.redact(folder)} has {' and '.join(fitting)}; keep only one")
+        if fitting:
+            return f"{folder}/{fitting[0]}"
     return None
 
 
 def release_in(folder: str, patterns: Sequence[str]) -> str:
-    """`folder` or, as in InterProScan's data, the one numbered release inside it."""
-    releases = sorted(x for x in files.names_in(folder) if re.fullmatch(_VERSION, x))
+    """Give `folder` or, as in InterProScan's data, the one numbered release inside it."""
+    releases = sorted(name for name in files.names_in(folder) if re.fullmatch(_VERSION, name))
     if not releases or pick(folder, patterns):
         return folder
     if len(releases) > 1:
@@ -67,52 +80,77 @@ def release_in(folder: str, patterns: Sequence[str]) -> str:
     return f"{folder}/{releases[0]}"
 
 
-def _options(name: str, kind: type[Library], given: Mapping[str, Any]) -> dict[str, Any]:
-    options = {key: None if x is float else x[0] for key, x in kind.OPTIONS.items()}
+def _option(label: str, choices: Any, value: Any) -> float | str:
+    """Check one option against its entry in `OPTIONS`."""
+    if choices is not float:
+        if str(value).lower() in choices:
+            return str(value).lower()
+        raise UsageError(f"{label} must be {' or '.join(choices)}, not {value!r}")
+    with contextlib.suppress(TypeError, ValueError):
+        if 0 < float(value) < math.inf:
+            return float(value)
+    raise UsageError(f"{label} must be a number above 0, not {value!r}")
+
+
+def _options(name: str, kind: type[MemberDatabase], given: Mapping[str, Any]) -> dict[str, Any]:
+    options = {
+        key: None if choices is float else choices[0] for key, choices in kind.OPTIONS.items()
+    }
     for key, value in given.items():
-        if (choices := kind.OPTIONS.get(key := key.lower())) is None:
+        key = key.lower()
+        if key not in kind.OPTIONS:
             known = ", ".join(kind.OPTIONS) or "none"
             raise UsageError(f"{name} has no option {key!r}; it has {known}")
-        try:
-            chosen: Any = float(value) if choices is float else str(value).lower()
-        except (TypeError, ValueError):
-            chosen = math.nan
-        if not (0 < chosen < math.inf if choices is float else chosen in choices):
-            wanted = "a number above 0" if choices is float else " or ".join(choices)
-            raise UsageError(f"{name}.{key} must be {wanted}, not {value!r}")
-        options[key] = chosen
+        options[key] = _option(f"{name}.{key}", kind.OPTIONS[key], value)
     return options
 
 
-def find(
-    name: str, path: files.PathLike, options: Mapping[str, Any], version: str | None = None
-) -> Library:
-    """A library from its folder, or from its file of models with the others beside it."""
-    kind = KINDS.get(kind_name(name), own.Own)
+def _locate(
+    name: str, kind: type[MemberDatabase], path: files.PathLike
+) -> tuple[str, dict[str, str]]:
+    """Find a library's folder, and its file for each role."""
     url, shown = files.resolve(path), files.redact(os.fspath(path))
-    if not re.fullmatch(r"\w[\w.+-]*", name):
-        raise UsageError(f"a library's name has letters, digits and `_.+-` only, unlike {name!r}")
-    chosen, urls = _options(name, kind, options), {}
+    main_role = next(iter(kind.FILES))
+    urls = {}
     with files.explained(f"read the library {shown}", kind=InputError):
         if not files.is_folder(url):
-            files.size(url)
-            folder, urls["models"] = url.rpartition("/")[0], url
+            files.size(url)  # which fails if there is no such file
+            folder = url.rpartition("/")[0]
+            urls[main_role] = url
         elif kind is own.Own:
             raise UsageError(
                 f"{name} is not one of {', '.join(KINDS)}; say which the folder holds, as in"
                 f" --library pfam={shown}, or name a file of models of your own"
             )
         else:
-            folder = release_in(url, kind.FILES["models"])
+            folder = release_in(url, kind.FILES[main_role])
+    places = [folder, *(f"{folder}/{subfolder}" for subfolder in kind.SUBFOLDERS)]
     for role, patterns in kind.FILES.items():
-        places = (folder, f"{folder}/famhmm") if kind is panther.Panther else (folder,)
-        if found := urls.get(role) or next(filter(None, (pick(x, patterns) for x in places)), None):
-            urls[role] = found
-        elif role not in kind.OPTIONAL:
+        for place in places:
+            if role not in urls and (file := pick(place, patterns)):
+                urls[role] = file
+        if role not in urls and role not in kind.OPTIONAL:
             raise InputError(f"{files.redact(folder)} has no {patterns[0]}, which {name} needs")
-    if version is None and re.fullmatch(_VERSION, last := folder.rpartition("/")[2]):
-        version = last
-    data = {role: DataFile.at(found) for role, found in urls.items()}
-    library = kind(name if kind is own.Own else kind.NAME, data, chosen, version)
-    library.identity  # noqa: B018  (a missing program must show before any input is read)
-    return library
+    return folder, urls
+
+
+def find(
+    name: str, path: files.PathLike | None, options: Mapping[str, Any], version: str | None = None
+) -> MemberDatabase:
+    """Set up an analysis from its folder, or from its main file with the others beside it."""
+    kind = _kind_of(name)
+    if not re.fullmatch(r"\w[\w.+-]*", name):
+        raise UsageError(f"a library's name has letters, digits and `_.+-` only, unlike {name!r}")
+    chosen = _options(name, kind, options)
+    data = {}
+    if path is not None:
+        if not kind.FILES:
+            raise UsageError(f"{name} reads no files; give only its name")
+        folder, urls = _locate(name, kind, path)
+        data = {role: DataFile.at(url) for role, url in urls.items()}
+        folder_name = folder.rpartition("/")[2]
+        if version is None and re.fullmatch(_VERSION, folder_name):
+            version = folder_name
+    analysis = kind(name if kind is own.Own else kind.NAME, data, chosen, version)
+    analysis.identity  # noqa: B018  (a missing program must show before any input is read)
+    return analysis

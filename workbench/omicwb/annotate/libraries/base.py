@@ -1,4 +1,4 @@
-"""What every library declares: its files, its options, how to search it and how to filter."""
+"""Give the base classes of analyses: any member database, and a library of profile HMMs."""
 
 import hashlib
 import importlib.metadata
@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
+from typing_extensions import override
+
+from omicwb.annotate.analysis import Identity, Match
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hmm.hits import Hit
 from omicwb.errors import InputError
@@ -18,15 +21,16 @@ FIXED_Z = 61_295_632
 
 
 def finite(text: str) -> float:
-    """A threshold of nan or inf would silently pass every hit, or none."""
-    if not math.isfinite(number := float(text)):
+    """Read a threshold. One of nan or inf would silently pass every hit, or none."""
+    number = float(text)
+    if not math.isfinite(number):
         raise ValueError(text)
     return number
 
 
 @dataclass(frozen=True)
-class Library:
-    """A library's files and options. Tasks carry it, and read the files where they run."""
+class MemberDatabase:
+    """An `Analysis` that users name, with its files and options. A subclass gives `annotate`."""
 
     name: str
     files: dict[str, DataFile]
@@ -34,70 +38,35 @@ class Library:
     version: str | None = None
 
     NAME: ClassVar[str]
-    FILES: ClassVar[dict[str, Sequence[str]]]
-    """For each role, the names that the file may have, the likeliest first."""
+    FILES: ClassVar[dict[str, Sequence[str]]] = {}
+    """The names that each role's file may have, the likeliest first. The first role is the main."""
     OPTIONAL: ClassVar[Sequence[str]] = ()
+    """The roles whose files may be absent."""
+    SUBFOLDERS: ClassVar[Sequence[str]] = ()
+    """Where else in its folder the files may be."""
     OPTIONS: ClassVar[dict[str, Any]] = {}
     """For each option, its choices with the default first, or `float` for a positive number."""
-    FILTER_VERSION: ClassVar[int] = 1
-    """Raise it with any change to a library's results, so that none are taken from a look-up."""
-    NEEDS_ALIGNMENT: ClassVar[bool] = False
-    BATCH_RESIDUES: ClassVar[int] = 1_000_000
     SEARCH: ClassVar[dict[str, Any]] = {}
-    """Options of pyhmmer's pipeline. They fix Z, or E-values would depend on the batch."""
-    LAYOUT: ClassVar[str] = "hmmer3"
-    """Which of InterProScan's kinds of match its results are written as."""
+    """The settings that users cannot change."""
+    FILTER_VERSION: ClassVar[int] = 1
+    """Raise it with any change to the results, so that old ones are not taken from a look-up."""
+    BATCH_RESIDUES: ClassVar[int] = 1_000_000
+    LAYOUT: ClassVar[str] = "patternscan"
 
     def __post_init__(self) -> None:
         """Refuse files or options that do not go together."""
 
     def engine(self) -> str:
-        return f"pyhmmer {importlib.metadata.version('pyhmmer')}"
+        """Name the program that searches, with its version if the results depend on that."""
+        return "omicwb"
 
-    def listing(self) -> tuple[str, list[str]]:
-        """The role of a file that lists all the models, and its entries in their order."""
-        return "", []
-
-    def listed_as(self, name: str) -> str:
-        """A model's entry there, from its name or accession."""
-        return name
-
-    def search_options(self, hmm: Any, models: int) -> dict[str, Any]:
-        """For one model, in a library of so many."""
-        return self.SEARCH
-
-    def search(self, proteins: Sequence[str]) -> list[list[Hit]]:
-        from omicwb.annotate.hmm import hmmer3
-
-        return hmmer3.search(self, proteins)
-
-    def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
-        """What is reported of one protein's raw hits."""
-        return [hit for hit in hits if hit.included]
-
-    def annotate(self, proteins: Sequence[str]) -> list[list[Hit]]:
-        if (engine := self.engine()) != self.identity["engine"]:
-            raise InputError(
-                f"a worker has {engine}, and the driver {self.identity['engine']}; install one"
-                " version on all machines"
-            )
-        results = []
-        for protein, raw in zip(proteins, self.search(proteins), strict=True):
-            kept = self.filter(sorted(raw, key=lambda hit: (hit.model, hit.start)), protein)
-            kept = [hit.covering(hit.spans) for hit in kept]
-            results.append(sorted(kept, key=lambda hit: (hit.start, hit.end, hit.accession)))
-        return results
-
-    def require_cutoff(self, hmm: Any, cutoff: str) -> None:
-        if getattr(hmm.cutoffs, cutoff) is None:
-            raise InputError(
-                f"{self.files['models']}: the model {hmm.name} has no {cutoff} cutoff; to search"
-                " by E-value, give the file under a name of your own, as in --library mine=FILE"
-            )
+    def annotate(self, proteins: Sequence[str]) -> list[list[Match]]:
+        """Find the matches of each protein."""
+        raise NotImplementedError
 
     @cached_property
-    def identity(self) -> dict[str, Any]:
-        """All that decides a protein's results."""
+    def identity(self) -> Identity:
+        """All that decides the matches of a protein."""
         return {
             "library": self.name,
             "files": {role: file.sha256 for role, file in self.files.items()},
@@ -108,4 +77,64 @@ class Library:
 
     @cached_property
     def key(self) -> str:
+        """A hash of the identity, under which the look-up keeps the matches."""
         return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode()).hexdigest()[:32]
+
+
+class Library(MemberDatabase):
+    """Profile HMMs, in the file with the role `models`, and a filter for their hits.
+
+    `SEARCH` holds options of pyhmmer's pipeline. It fixes Z, or E-values would depend on the batch.
+    """
+
+    NEEDS_ALIGNMENT: ClassVar[bool] = False
+    """Whether the filter reads each hit's `blocks`."""
+    LAYOUT = "hmmer3"
+
+    @override
+    def engine(self) -> str:
+        return f"pyhmmer {importlib.metadata.version('pyhmmer')}"
+
+    def listing(self) -> tuple[str, list[str]]:
+        """Give the role of a file that lists all the models, and its entries in their order."""
+        return "", []
+
+    def listed_as(self, name: str) -> str:
+        """Give a model's entry in the listing, from its name or accession."""
+        return name
+
+    def search_options(self, hmm: Any, models: int) -> dict[str, Any]:
+        """Choose pyhmmer's options for one model, in a library of so many `models`."""
+        return self.SEARCH
+
+    def search(self, proteins: Sequence[str]) -> list[list[Hit]]:
+        """Find the raw hits of each protein."""
+        from omicwb.annotate.hmm import hmmer3  # which loads pyhmmer
+
+        return hmmer3.search(self, proteins)
+
+    def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
+        """Choose what to report of one protein's raw hits."""
+        return [hit for hit in hits if hit.included]
+
+    @override
+    def annotate(self, proteins: Sequence[str]) -> list[list[Match]]:
+        engine = self.engine()
+        if engine != self.identity["engine"]:
+            raise InputError(
+                f"a worker has {engine}, and the driver {self.identity['engine']}; install one"
+                " version on all machines"
+            )
+        results = []
+        for protein, raw in zip(proteins, self.search(proteins), strict=True):
+            kept = self.filter(sorted(raw, key=lambda hit: (hit.model, hit.start)), protein)
+            results.append([hit.as_match() for hit in kept])
+        return results
+
+    def require_cutoff(self, hmm: Any, cutoff: str) -> None:
+        """Refuse a model that lacks this kind of cutoff."""
+        if getattr(hmm.cutoffs, cutoff) is None:
+            raise InputError(
+                f"{self.files['models']}: the model {hmm.name} has no {cutoff} cutoff; to search"
+                " by E-value, give the file under a name of your own, as in --library mine=FILE"
+            )

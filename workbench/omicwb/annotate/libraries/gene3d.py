@@ -9,11 +9,24 @@ from itertools import pairwise
 from typing import Any
 
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hmm.hits import Hit, Span, aligned_spans, joined, mask
+from omicwb.annotate.hmm.hits import Hit, aligned_spans
 from omicwb.annotate.libraries.base import Library
+from omicwb.annotate.spans import Span, joined, mask, size
 from omicwb.errors import InputError
 
+EVALUE = 0.001
+LEAST_SCORE = 25
+LEAST_GAP = 30  # residues that part two segments of a hit
+SHORTEST_SEGMENT = 7
+MOST_TRIM = 10  # residues that a segment may share with its neighbours
+FULL_TRIM_LENGTH = 30  # a shorter segment may share fewer, in proportion
+DISCONTINUOUS = "dc_"  # begins the name of a model that spans several domains
+LEAST_COVERAGE = 0.8  # of such a model's columns
+LONGEST_INSERTION = 20  # within one fragment of its domains
+SHORTEST_DOMAIN = 10
+
 Candidate = tuple[Hit, list[Span]]
+"""A hit and its segments."""
 
 
 @functools.lru_cache(4)
@@ -64,7 +77,7 @@ def _segments(hit: Hit) -> list[Span]:
     spans = joined(aligned_spans(hit), 30)
     spans[0] = hit.envelope[0], spans[0][1]
     spans[-1] = spans[-1][0], hit.envelope[1]
-    return [(first, last) for first, last in spans if last - first + 1 >= 7]
+    return [span for span in spans if size(span) >= SHORTEST_SEGMENT]
 
 
 def _best_set(candidates: list[Candidate]) -> list[Candidate]:

@@ -8,6 +8,7 @@ from omicwb.annotate.libraries.base import Library
 class Panther(Library):
     NAME = "PANTHER"
     FILES = {"models": ("binHmm", "*.hmm")}
+    SUBFOLDERS = ("famhmm",)
     SEARCH = {"Z": 65_000_000, "domZ": 1, "E": 0.001, "domE": 1e-8, "incdomE": 1e-8}
     LAYOUT = "panther"
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.hmm import hmmer2
+from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.libraries.base import Library, finite
 from omicwb.errors import InputError
 

@@ -6,10 +6,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hmm.hits import Hit, aligned_spans, joined, mask
+from omicwb.annotate.hmm.hits import Hit, aligned_spans
 from omicwb.annotate.libraries.base import Library
+from omicwb.annotate.spans import joined, mask, size
 
 CUTOFF = 1e-4
+MOST_OVERLAP = 0.35  # of a hit's residues, which better hits may have taken
+LEAST_GAP = 25  # residues that part two fragments
+SHORTEST = 6  # residues in a fragment
 
 
 @functools.lru_cache(4)
@@ -50,7 +54,7 @@ class Superfamily(Library):
             hit = hit._replace(accession=known[model][0], model=model, name=known[model][1])
             residues = mask(aligned_spans(hit))
             shared = [(region.residues & residues).bit_count() for region in regions]
-            if sum(shared) > 0.35 * residues.bit_count():
+            if sum(shared) > MOST_OVERLAP * residues.bit_count():
                 rival = regions[shared.index(max(shared))]
                 rival.contested |= rival.hit.accession != hit.accession
                 rival.support += not rival.contested
@@ -61,7 +65,9 @@ class Superfamily(Library):
             hit, support = region.hit, min(region.support, len(known))
             weight = sizes[hit.accession] * len(sizes) / (len(known) - support + 1) / support
             evalue = float(f"{hit.evalue * weight:.3g}")
-            spans = [x for x in joined(aligned_spans(hit), 25) if x[1] - x[0] + 1 >= 6]
+            spans = [
+                span for span in joined(aligned_spans(hit), LEAST_GAP) if size(span) >= SHORTEST
+            ]
             if spans and evalue <= CUTOFF:
                 hit = hit._replace(evalue=evalue, sequence_evalue=evalue, description=hit.name)
                 kept.append(hit.covering(spans))

@@ -1,7 +1,7 @@
-"""One attempt at one batch: the task that workers run.
+"""Make one attempt at one batch: the task that workers run.
 
-A task leaves its results and the record of its attempt in the run's scratch folder, from where
-the driver moves them to the lake. So workers never commit, and need not reach the lake.
+A task leaves its results and the record of its attempt in a scratch folder, from where its job
+moves them to the lake. So these tasks never commit, and need not reach the lake.
 """
 
 import itertools
@@ -11,15 +11,31 @@ import socket
 import time
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
-from omicwb.annotate.libraries.base import Library
+from omicwb.annotate.analysis import Analysis
 from omicwb.annotate.search import lookup
 from omicwb.errors import OmicwbError
 from omicwb.lake.fs import files
 from omicwb.lake.scratch import checksummed
 
-PIECES = 4
+PIECES = 4  # into which a failing batch is divided
+
+
+class Workspace(NamedTuple):
+    """The id of a run, the folder of its batches, and the folder for the results."""
+
+    run: str
+    batches: str
+    results: str
+
+
+class Outcome(NamedTuple):
+    """How an attempt ended: `done`, `failed`, `lost` or `stopped`."""
+
+    status: str
+    error: str | OmicwbError | None = None
+    """Text, or the error itself if no protein is to blame."""
 
 
 @dataclass(frozen=True, order=True)
@@ -34,65 +50,80 @@ class Step:
 
     @property
     def name(self) -> str:
-        """Names sort as the proteins' keys and checksums do."""
+        """The stem of its files. Names sort as the proteins' keys and checksums do."""
         return f"{self.key}-{self.batch:09d}-{self.first:09d}-{self.sequences}-{self.attempt}"
 
     @staticmethod
     def sequences_in(name: str) -> int:
+        """Read the number of proteins from the name of a step's file."""
         return int(name.split("-")[-2])
 
     def pieces(self) -> list["Step"]:
+        """Divide the proteins among several first attempts."""
         cuts = [self.first + self.sequences * i // PIECES for i in range(PIECES + 1)]
-        pairs = itertools.pairwise(cuts)
-        return [replace(self, first=a, sequences=b - a, attempt=1) for a, b in pairs if a < b]
+        return [
+            replace(self, first=start, sequences=stop - start, attempt=1)
+            for start, stop in itertools.pairwise(cuts)
+            if start < stop
+        ]
 
 
-def proteins_of(step: Step, folder: str) -> list[list[str]]:
-    """The checksum and sequence of each."""
+def write_batch(folder: str, number: int, proteins: list[tuple[str, str]]) -> None:
+    """Store the MD5 and sequence of each protein of a batch."""
+    text = "".join(f"{md5} {sequence}\n" for md5, sequence in proteins)
+    checksummed.write(f"{folder}/{number}.batch", text.encode())
+
+
+def proteins_of(step: Step, folder: str) -> dict[str, str]:
+    """Read the sequences of a step, by their MD5."""
     lines = str(checksummed.read(f"{folder}/{step.batch}.batch"), "utf-8").splitlines()
-    return [line.split() for line in lines[step.first : step.first + step.sequences]]
+    return dict(line.split() for line in lines[step.first : step.first + step.sequences])
 
 
-def _search(step: Step, library: Library, folder: str) -> None:
-    md5s, sequences = zip(*proteins_of(step, folder), strict=True)
-    results = zip(md5s, library.annotate(sequences), strict=True)
-    rows = (row for md5, hits in results for row in lookup.rows_of(library, md5, hits))
-    checksummed.write(f"{folder}/{step.name}.rows", lookup.json_lines(rows))
+def _search(step: Step, analysis: Analysis, workspace: Workspace) -> None:
+    proteins = proteins_of(step, workspace.batches)
+    results = zip(proteins, analysis.annotate(list(proteins.values())), strict=True)
+    rows = (row for md5, matches in results for row in lookup.rows_of(analysis, md5, matches))
+    checksummed.write(f"{workspace.results}/{step.name}.rows", lookup.json_lines(rows))
 
 
-def attempt(step: Step, library: Library, folder: str, run: str) -> tuple[str, Any]:
-    """Returns the outcome, and the error: as text, or as itself if no protein is to blame."""
-    record = vars(step) | {"run": run, "library": library.name, "started": lookup.now()}
-    record["worker"] = f"{socket.gethostname()}:{os.getpid()}"
-    stem, start = f"{folder}/{step.name}", time.monotonic()
+def attempt(step: Step, analysis: Analysis, workspace: Workspace) -> Outcome:
+    """Search the proteins of a step, and record how that went."""
+    record = vars(step) | {
+        "run": workspace.run,
+        "library": analysis.name,
+        "started": lookup.now(),
+        "worker": f"{socket.gethostname()}:{os.getpid()}",
+    }
+    stem = f"{workspace.results}/{step.name}"
+    start = time.monotonic()
 
-    def end(outcome: str, error: str | None = None) -> tuple[str, Any]:
-        checksummed.write(
-            f"{stem}.attempt", lookup.json_lines([record | {"outcome": outcome, "error": error}])
-        )
-        return outcome, error
+    def end(status: str, error: str | None = None) -> Outcome:
+        row = record | {"outcome": status, "error": error}
+        checksummed.write(f"{stem}.attempt", lookup.json_lines([row]))
+        return Outcome(status, error)
 
-    with files.explained(f"write in {folder}"):
+    with files.explained(f"write in {workspace.results}"):
         if not files.create(f"{stem}.begun", json.dumps(record).encode()):
             # Dask runs a task again when its worker dies. Not searching again keeps a protein
             # that kills workers from ending the whole graph.
             record = json.loads(files.read_bytes(f"{stem}.begun"))
             if files.exists(f"{stem}.attempt"):
                 record = json.loads(bytes(checksummed.read(f"{stem}.attempt")))
-                return record["outcome"], record["error"]
+                return Outcome(record["outcome"], record["error"])
             if files.exists(f"{stem}.rows"):
                 return end("done")
             return end("lost", "its worker died, as from lack of memory or time")
     try:
-        _search(step, library, folder)
+        _search(step, analysis, workspace)
     except Exception as error:
         record["seconds"] = time.monotonic() - start
         if isinstance(error, CancelledError):
             end("stopped")
             raise
-        end("failed", text := files.redact(str(error) or type(error).__name__))
+        outcome = end("failed", files.redact(str(error) or type(error).__name__))
         if getattr(error, "lasting", False):
             raise
-        return "failed", error if isinstance(error, OmicwbError) else text
+        return Outcome("failed", error) if isinstance(error, OmicwbError) else outcome
     record["seconds"] = time.monotonic() - start
     return end("done")

@@ -1,118 +1,187 @@
 """Collapse identical proteins, and give each record its results again.
 
-Records are dealt onto piles by MD5, so that equal proteins meet, and a pile's results lie
-together in the look-up. The answers are dealt back onto one pile for each chunk of the input.
+Records are partitioned by MD5, so that equal proteins meet, and a partition's results lie together
+in the look-up. The matches are then partitioned by the chunk of the input that they belong to.
 """
 
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from omicwb.annotate.hmm.hits import Hit
-from omicwb.annotate.inputs.proteins import Protein, Tally
-from omicwb.annotate.inputs.records import Piles
-from omicwb.annotate.libraries.base import Library
+from omicwb.annotate.analysis import Analysis, Match
+from omicwb.annotate.inputs.proteins import Input, Protein, Tally
+from omicwb.annotate.inputs.records import Records
 from omicwb.annotate.search.lookup import Lookup
 from omicwb.clusters.progress import advance
 from omicwb.lake.fs import files
 
-MOST_PILES = 2048
+MOST_PARTITIONS = 2048
+
+# What is spilled for each protein is a plain tuple, which is pickled several times as fast.
+Title = tuple[str, str]
+"""An id and a description."""
+_ByMd5 = tuple[int, int, str, str, str, str]
+"""The chunk and the row in it; the id, description, MD5 and sequence."""
+_ById = tuple[int, int, str, str, bool]
+"""The chunk and the row in it; the id, `record_md5` and `opens_record`."""
+_Flags = tuple[int, tuple[bool, bool]]
+"""A row, with its `Result.repeat` and `Result.ambiguous`."""
+_Answer = tuple[int, tuple[list[Match], list[Title]]]
+"""A row, with its `Result.hits` and `Result.titles`."""
 
 
 class Result(NamedTuple):
+    """One record or ORF of the input, with its matches."""
+
     protein: Protein
-    hits: list[Hit]
-    titles: list[tuple[str, str]]
-    """The id and description of every record with this sequence, given with the first only."""
+    hits: list[Match]
+    titles: list[Title]
+    """Those of every record with this sequence, given with the first only."""
     repeat: bool
     """Whether an earlier record has the same id and sequence."""
     ambiguous: bool
     """Whether another sequence has the same id."""
 
 
-class Distinct:
-    def __init__(self, chunks: Piles[Protein], scratch: files.PathLike | None) -> None:
-        self._chunks, self._scratch = chunks, scratch
-        self._count = count = min(len(chunks), MOST_PILES)
-        self._by_md5: Piles[tuple[Any, ...]] = Piles(scratch)
-        self._marks: Piles[tuple[int, tuple[bool, bool]]] = Piles(scratch)
-        self._answers: Piles[tuple[int, tuple[list[Hit], list[Any]]]] = Piles(scratch)
-        self.sequences = self.repeats = self.matched = self.locations = 0
-        self.ambiguous = Tally()
-        by_id: Piles[tuple[Any, ...]] = Piles(scratch)
-        for chunk in range(len(chunks)):
-            proteins = list(enumerate(chunks.get(chunk)))
-            self._by_md5.deal(
-                (int(p.md5[:4], 16) * count >> 16, (chunk, at, *p[:4])) for at, p in proteins
-            )
-            by_id.deal(
-                (zlib.crc32(p.id.encode()) % count, (chunk, at, p.id, p.record_md5, p.opens_record))
-                for at, p in proteins
-            )
-            advance(len(proteins))
-        for pile in range(count):
-            self._marks.deal(self._mark(list(by_id.get(pile))))
-        self.ambiguous.warn("Ids that name more than one sequence, told apart by MD5")
+class Missing:
+    """The distinct proteins that the look-up lacks for one analysis, in the order of their MD5."""
 
-    def _mark(self, rows: list[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
-        firsts = {(name, content): (chunk, at) for chunk, at, name, content, _ in rows[::-1]}
+    def __init__(self, analysis: Analysis, scratch: files.PathLike | None) -> None:
+        self.analysis = analysis
+        self.proteins: Records[tuple[str, str]] = Records(scratch)
+        self.count = 0
+        self.residues = 0
+
+    def extend(self, proteins: list[tuple[str, str]]) -> None:
+        """Add pairs of an MD5 and a sequence."""
+        self.proteins.append(proteins)
+        self.count += len(proteins)
+        self.residues += sum(len(sequence) for _, sequence in proteins)
+
+
+class Absent(NamedTuple):
+    """An id for which the look-up has no result, even after the search."""
+
+    analysis: Analysis
+    md5: str
+    id: str
+    length: int
+
+
+class Distinct:
+    """The proteins of an input, sorted so that equal sequences meet, and equal ids are flagged."""
+
+    def __init__(self, source: Input, scratch: files.PathLike | None) -> None:
+        self.source = source
+        self.partitions = min(source.chunks.partitions, MOST_PARTITIONS)
+        self.by_md5: Records[_ByMd5] = Records(scratch)
+        self.flags: Records[_Flags] = Records(scratch)
+        self.repeats = 0
+        self._ambiguous = Tally()
+        by_id: Records[_ById] = Records(scratch)
+        for chunk in range(source.chunks.partitions):
+            self._distribute(chunk, by_id)
+        for partition in range(self.partitions):
+            self.flags.distribute(self._flag(list(by_id.read(partition))))
+        self._ambiguous.warn("Ids that name more than one sequence, told apart by MD5")
+
+    def _distribute(self, chunk: int, by_id: Records[_ById]) -> None:
+        sequences, ids = [], []
+        for row, protein in enumerate(self.source.chunks.read(chunk)):
+            name, description, md5, sequence, _ = protein
+            # Scaling an MD5's first 16 bits gives each partition one range of the look-up.
+            partition = int(md5[:4], 16) * self.partitions >> 16
+            sequences.append((partition, (chunk, row, name, description, md5, sequence)))
+            partition = zlib.crc32(name.encode()) % self.partitions
+            ids.append((partition, (chunk, row, name, protein.record_md5, protein.opens_record)))
+        self.by_md5.distribute(sequences)
+        by_id.distribute(ids)
+        advance(len(ids))
+
+    def _flag(self, records: list[_ById]) -> Iterator[tuple[int, _Flags]]:
+        """Find the records that repeat an earlier one, or share their id with another sequence."""
+        firsts = {(name, md5): (chunk, row) for chunk, row, name, md5, _ in reversed(records)}
         uses = Counter(name for name, _ in firsts)
         for name in sorted(name for name, count in uses.items() if count > 1):
-            self.ambiguous.add(name)
-        for chunk, at, name, content, opens_record in rows:
-            if any(marks := (firsts[name, content] != (chunk, at), uses[name] > 1)):
-                self.repeats += marks[0] and opens_record
-                yield chunk, (at, marks)
+            self._ambiguous.add(name)
+        for chunk, row, name, md5, opens_record in records:
+            is_repeat = firsts[name, md5] != (chunk, row)
+            is_ambiguous = uses[name] > 1
+            if is_repeat and opens_record:
+                self.repeats += 1
+            if is_repeat or is_ambiguous:
+                yield chunk, (row, (is_repeat, is_ambiguous))
 
     def missing(
-        self, store: Lookup, libraries: Sequence[Library]
-    ) -> list[tuple[Piles[tuple[str, str]], int, int]]:
-        """For each library, what the look-up lacks in MD5 order, its number, and its residues."""
-        lacking = [Piles[tuple[str, str]](self._scratch) for _ in libraries]
-        counts, residues = [0] * len(libraries), [0] * len(libraries)
-        for pile in range(self._count):
-            sequences = {row[4]: row[5] for row in self._by_md5.get(pile)}
-            self.sequences += len(sequences)
-            for i, library in enumerate(libraries):
-                new = sorted(sequences.keys() - store.known(library.key, list(sequences)))
-                lacking[i].put(0, [(md5, sequences[md5]) for md5 in new])
-                counts[i] += len(new)
-                residues[i] += sum(len(sequences[md5]) for md5 in new)
+        self, store: Lookup, analyses: Sequence[Analysis], scratch: files.PathLike | None
+    ) -> list[Missing]:
+        """Find what the look-up lacks for each analysis."""
+        missing = [Missing(analysis, scratch) for analysis in analyses]
+        for partition in range(self.partitions):
+            records = self.by_md5.read(partition)
+            sequences = {md5: sequence for _, _, _, _, md5, sequence in records}
+            for lacking in missing:
+                known = store.known(lacking.analysis.key, list(sequences))
+                lacking.extend([(md5, sequences[md5]) for md5 in sorted(sequences.keys() - known)])
             advance(len(sequences))
-        return list(zip(lacking, counts, residues, strict=True))
+        return missing
 
-    def answer(
-        self, store: Lookup, libraries: Sequence[Library]
-    ) -> list[tuple[Library, str, str, int]]:
-        """Fetch all results. Returns the library, MD5, id and length of each that is absent."""
-        absent = []
-        for pile in range(self._count):
-            places = defaultdict(list)
-            titles: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)
-            for chunk, at, name, description, md5, sequence in self._by_md5.get(pile):
-                places[md5].append((chunk, at))
-                titles[md5][name, description] = len(sequence)
-            found = [store.hits(library.key, list(places)) for library in libraries]
-            answers = []
-            for md5, records in places.items():
-                for library, known in zip(libraries, found, strict=True):
-                    if md5 not in known:
-                        lengths = {name: size for (name, _), size in titles[md5].items()}
-                        absent += [(library, md5, *pair) for pair in lengths.items()]
-                hits = [hit for known in found for hit in known.get(md5, ())]
-                self.matched += bool(hits)
-                self.locations += len(hits)
-                for i, (chunk, at) in enumerate(records):
-                    answers.append((chunk, (at, (hits, [] if i else list(titles[md5])))))
-            self._answers.deal(answers)
-            advance(len(places))
-        del self._by_md5
-        return absent
+    def share(self, folder: str) -> None:
+        """Move all records to a folder that other processes reach."""
+        self.source.chunks.share(f"{folder}/proteins")
+        self.source.contigs.share(f"{folder}/contigs")
+        self.by_md5.share(f"{folder}/by-md5")
+        self.flags.share(f"{folder}/flags")
+
+
+class Results:
+    """Each protein of an input with its matches from the look-up, to be read in input order."""
+
+    def __init__(
+        self,
+        distinct: Distinct,
+        store: Lookup,
+        analyses: Sequence[Analysis],
+        scratch: files.PathLike | None,
+    ) -> None:
+        self._chunks = distinct.source.chunks
+        self._flags = distinct.flags
+        self.answers: Records[_Answer] = Records(scratch)
+        self.sequences = 0
+        self.matched = 0
+        self.absent: list[Absent] = []
+        for partition in range(distinct.partitions):
+            self._join(distinct.by_md5.read(partition), store, analyses)
+
+    def _join(self, records: Iterator[_ByMd5], store: Lookup, analyses: Sequence[Analysis]) -> None:
+        places = defaultdict(list)
+        titles: dict[str, dict[Title, int]] = defaultdict(dict)  # with the sequence's length
+        for chunk, row, name, description, md5, sequence in records:
+            places[md5].append((chunk, row))
+            titles[md5][name, description] = len(sequence)
+        stored = [(analysis, store.matches(analysis.key, list(places))) for analysis in analyses]
+        answers = []
+        for md5, rows in places.items():
+            matches = []
+            for analysis, known in stored:
+                if md5 in known:
+                    matches += known[md5]
+                else:
+                    lengths = {name: length for (name, _), length in titles[md5].items()}
+                    self.absent += [Absent(analysis, md5, *pair) for pair in lengths.items()]
+            self.matched += bool(matches)
+            own_titles = list(titles[md5])
+            for chunk, row in rows:
+                answers.append((chunk, (row, (matches, own_titles))))
+                own_titles = []
+        self.answers.distribute(answers)
+        self.sequences += len(places)
+        advance(len(places))
 
     def __iter__(self) -> Iterator[Result]:
-        """In input order."""
-        for chunk in range(len(self._chunks)):
-            answers, marks = dict(self._answers.get(chunk)), dict(self._marks.get(chunk))
-            for at, protein in enumerate(self._chunks.get(chunk)):
-                yield Result(protein, *answers[at], *marks.get(at, (False, False)))
+        for chunk in range(self._chunks.partitions):
+            answers = dict(self.answers.read(chunk))
+            flags = dict(self._flags.read(chunk))
+            for row, protein in enumerate(self._chunks.read(chunk)):
+                yield Result(protein, *answers[row], *flags.get(row, (False, False)))

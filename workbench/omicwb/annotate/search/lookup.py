@@ -1,4 +1,4 @@
-"""The lake tables of annotation: known results, the libraries that they are of, and attempts."""
+"""Keep the lake's tables of annotation: known matches, their analyses, and attempts."""
 
 import contextlib
 import json
@@ -8,79 +8,97 @@ from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
+from pyarrow import json as arrow_json
 
-from omicwb.annotate.hmm.hits import Hit
-from omicwb.annotate.libraries.base import Library
+from omicwb.annotate.analysis import Analysis, Match
+from omicwb.annotate.spans import format_spans
 from omicwb.errors import refuse_newer
 from omicwb.lake.arrow import frames
-from omicwb.lake.facade import Lake
+from omicwb.lake.catalog import Catalog
 from omicwb.lake.layout import Layout
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.tables import lookup
 
 MATCHES = "annotate.matches"
 LIBRARIES = "annotate.libraries"
 ATTEMPTS = "annotate.attempts"
 DEAD_LETTERS = "annotate.dead_letters"
 FORMAT = 1
+_PART_ROWS = 1 << 16
+_TEXT, _INT, _REAL, _TIME = pa.string(), pa.int32(), pa.float64(), pa.timestamp("us", "UTC")
 
 
-def schema_of(**columns: str) -> pa.Schema:
-    """From names parted by blanks, under their types, in order. A type may have a suffix."""
-    kinds = {"text": pa.string(), "int": pa.int32(), "long": pa.int64(), "real": pa.float64()}
-    kinds["time"] = pa.timestamp("us", "UTC")
-    pairs = ((name, kind) for kind, names in columns.items() for name in names.split())
-    return pa.schema([(name, kinds[kind.rstrip("_")]) for name, kind in pairs])
+def fields(kind: pa.DataType, names: str) -> list[pa.Field]:
+    """Make fields of one type, from names parted by blanks."""
+    return [pa.field(name, kind) for name in names.split()]
 
 
-HIT = schema_of(
-    text="library accession model name description",
-    int="start end",
-    real="evalue score sequence_evalue sequence_score",
-    int_="hmm_start hmm_end hmm_length envelope_start envelope_end",
-    text_="fragments",
+MATCH = pa.schema(
+    fields(_TEXT, "library accession model name description")
+    + fields(_INT, "start end")
+    + fields(_REAL, "evalue score sequence_evalue sequence_score")
+    + fields(_INT, "hmm_start hmm_end hmm_length envelope_start envelope_end")
+    + fields(_TEXT, "fragments")
 )
+"""The stored columns for the fields of a `Match`, in their order."""
 SCHEMAS = {
-    MATCHES: pa.schema([*schema_of(text="key md5", int="location"), *HIT]),
-    LIBRARIES: schema_of(text="key library version files options engine filter", time="time"),
-    ATTEMPTS: schema_of(
-        text="run library key",
-        int="batch first sequences attempt",
-        text_="worker",
-        time="started",
-        real="seconds",
-        text__="outcome error",
+    MATCHES: pa.schema([*fields(_TEXT, "key md5"), ("location", _INT), *MATCH]),
+    LIBRARIES: pa.schema(
+        [*fields(_TEXT, "key library version files options engine filter"), ("time", _TIME)]
     ),
-    DEAD_LETTERS: schema_of(
-        text="run library key md5 id", int="length", text_="error", time="time"
+    ATTEMPTS: pa.schema(
+        [
+            *fields(_TEXT, "run library key"),
+            *fields(_INT, "batch first sequences attempt"),
+            ("worker", _TEXT),
+            ("started", _TIME),
+            ("seconds", _REAL),
+            *fields(_TEXT, "outcome error"),
+        ]
+    ),
+    DEAD_LETTERS: pa.schema(
+        [
+            *fields(_TEXT, "run library key md5 id"),
+            ("length", _INT),
+            ("error", _TEXT),
+            ("time", _TIME),
+        ]
     ),
 }
-_LAYOUTS = {MATCHES: Layout(orders=[("key", "md5")], partition=["key"], part_rows=1 << 16)}
+_LAYOUTS = {MATCHES: Layout(orders=[("key", "md5")], partition=["key"], part_rows=_PART_ROWS)}
+_MATCH_COLUMNS = MATCH.names
 
 
 def now() -> str:
+    """Give the time, as the tables' JSON rows hold it."""
     return datetime.now(UTC).isoformat()
 
 
 def json_lines(rows: Iterable[dict[str, Any]]) -> bytes:
+    """Encode rows as JSON Lines, the form in which tasks leave them."""
     return "".join(json.dumps(row) + "\n" for row in rows).encode()
 
 
 def table_of(lines: bytes | memoryview, schema: pa.Schema) -> pa.Table:
-    """This route, unlike `pa.table`, does not import pandas."""
-    from pyarrow import json as arrow
-
+    """Parse JSON Lines. This route, unlike `pa.table`, does not import pandas."""
     if not lines:
         return frames.empty(schema)
-    reading = arrow.ReadOptions(use_threads=False, block_size=len(lines) + 1)
-    return arrow.read_json(pa.BufferReader(lines), reading, arrow.ParseOptions(schema))
+    reading = arrow_json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+    return arrow_json.read_json(pa.BufferReader(lines), reading, arrow_json.ParseOptions(schema))
 
 
-def rows_of(library: Library, md5: str, hits: list[Hit]) -> list[dict[str, Any]]:
-    """A protein with no match has one row, with location 0, so that it is never searched again."""
-    key = {"key": library.key, "md5": md5, "library": library.name, "location": 0}
-    named = (dict(zip(HIT.names, hit, strict=False)) for hit in hits)
-    return [key | row | {"location": number} for number, row in enumerate(named, 1)] or [key]
+def rows_of(analysis: Analysis, md5: str, matches: list[Match]) -> list[dict[str, Any]]:
+    """Make a protein's rows, in the order of its residues.
+
+    A protein with no match has one row, with location 0, so that it is never searched again.
+    """
+    protein = {"key": analysis.key, "md5": md5, "library": analysis.name}
+    ordered = sorted(matches, key=lambda match: (match.start, match.end, match.accession))
+    rows = []
+    for location, match in enumerate(ordered, 1):
+        row: dict[str, Any] = dict(zip(_MATCH_COLUMNS, match, strict=True))
+        row["fragments"] = match.fragments or format_spans(match.spans)
+        rows.append(row | protein | {"location": location})
+    return rows or [protein | {"location": 0}]
 
 
 class _OvertakenError(Exception):
@@ -88,11 +106,14 @@ class _OvertakenError(Exception):
 
 
 class Lookup:
-    def __init__(self, lake: Lake) -> None:
+    """The known matches in one lake, by the key of an analysis and the MD5 of a protein."""
+
+    def __init__(self, lake: Catalog) -> None:
         self.lake = lake
         self.refresh()
 
     def refresh(self) -> None:
+        """Take in what has been committed since the look-up was opened."""
         self._matches = self._open(MATCHES)
 
     def _open(self, name: str) -> LakeTable | None:
@@ -101,24 +122,30 @@ class Lookup:
             return table
         return None
 
-    def _read(self, key: str, md5s: Any, columns: Sequence[str]) -> Iterator[pa.Table]:
-        if (table := self._matches) is not None:
-            pieces = lookup.plan(table, lookup.tests_of(table, {"key": key, "md5": md5s}))
-            small = list(lookup.split(pieces, 1 << 16))
-            yield from lookup.read(table, small, table.select(columns))
+    def _read(self, key: str, md5s: list[str], columns: list[str]) -> Iterator[pa.RecordBatch]:
+        if self._matches is not None and md5s:
+            where = {"key": key, "md5": md5s}
+            with self._matches.reading(columns, where, rows_at_once=_PART_ROWS) as (_, batches):
+                yield from batches
 
-    def known(self, key: str, md5s: Any) -> set[str]:
-        return {x for rows in self._read(key, md5s, ["md5"]) for x in rows["md5"].to_pylist()}
+    def known(self, key: str, md5s: list[str]) -> set[str]:
+        """Find which of these proteins have been searched."""
+        return {md5 for rows in self._read(key, md5s, ["md5"]) for md5 in rows["md5"].to_pylist()}
 
-    def hits(self, key: str, md5s: list[str]) -> dict[str, list[Hit]]:
-        found: dict[str, dict[int, Hit]] = {}
-        for rows in self._read(key, md5s, ["md5", "location", *HIT.names]):
-            for md5, location, *hit in zip(*(x.to_pylist() for x in rows.columns), strict=True):
-                # Runs of omicwb 0.2 could store one protein twice. Its rows count once.
-                hits = found.setdefault(md5, {})
+    def matches(self, key: str, md5s: list[str]) -> dict[str, list[Match]]:
+        """Read the matches of those of these proteins that have been searched."""
+        # Runs of omicwb 0.2 could store one protein twice. Each location counts once.
+        proteins: dict[str, dict[int, Match]] = defaultdict(dict)
+        for rows in self._read(key, md5s, ["md5", "location", *_MATCH_COLUMNS]):
+            columns = [column.to_pylist() for column in rows.columns]
+            for md5, location, *values in zip(*columns, strict=True):
+                locations = proteins[md5]
                 if location:
-                    hits[location] = Hit(*hit)
-        return {md5: [hits[at] for at in sorted(hits)] for md5, hits in found.items()}
+                    locations[location] = Match(*values)
+        return {
+            md5: [locations[number] for number in sorted(locations)]
+            for md5, locations in proteins.items()
+        }
 
     def append(self, name: str, pieces: Sequence[Any], read: Callable[[Any], Any] = bytes) -> None:
         """Add pieces of JSON Lines, which for `MATCHES` must be in the order of key and MD5.
@@ -127,25 +154,29 @@ class Lookup:
         write again without it.
         """
         while True:
+            tables = (table_of(read(piece), SCHEMAS[name]) for piece in pieces)
             with contextlib.suppress(_OvertakenError):
-                return self._append(name, (table_of(read(x), SCHEMAS[name]) for x in pieces))
+                return self._append(name, tables)
 
     def _append(self, name: str, tables: Iterator[pa.Table]) -> None:
-        from omicwb.lake.tables.sorted_parts import write_ordered
+        from omicwb.lake.tables.sorted_parts import write_ordered  # which loads pyarrow.compute
 
-        layout, ours = _LAYOUTS.get(name, Layout()), defaultdict[str, set[str]](set)
+        layout = _LAYOUTS.get(name, Layout())
+        # The MD5s that this commit adds under each key; for `LIBRARIES`, the keys under "".
+        ours: dict[str, set[str]] = defaultdict(set)
 
         def stored(key: str, names: set[str]) -> set[str]:
             return self.known(key, [*names]) if name == MATCHES else self._described() & names
 
         def new(rows: pa.Table) -> pa.Table:
             key, column = (rows["key"][0].as_py(), "md5") if name == MATCHES else ("", "key")
-            names = set(each := rows[column].to_pylist())
+            values = rows[column].to_pylist()
+            names = set(values)
             wanted = names - ours[key] - stored(key, names)
             ours[key] |= wanted
             if wanted == names:
                 return rows
-            return rows.filter(frames.array([x in wanted for x in each], pa.bool_()))
+            return rows.filter(frames.array([value in wanted for value in values], pa.bool_()))
 
         def refuse_overlap() -> None:
             self.refresh()
@@ -170,14 +201,16 @@ class Lookup:
         table = self._open(LIBRARIES)
         return set() if table is None else set(table.to_arrow("key")["key"].to_pylist())
 
-    def describe(self, libraries: Sequence[Library]) -> None:
-        """Say what each key stands for, unless that is said already."""
-        said = self._described()
-        rows = [
-            {"key": library.key, "version": library.version, "time": now()}
-            | {k: x if isinstance(x, str) else json.dumps(x) for k, x in library.identity.items()}
-            for library in libraries
-            if library.key not in said
-        ]
+    def describe(self, analyses: Sequence[Analysis]) -> None:
+        """Record what each key stands for, unless that is recorded already."""
+        described = self._described()
+        rows = [_description(analysis) for analysis in analyses if analysis.key not in described]
         if rows:
             self.append(LIBRARIES, [json_lines(rows)])
+
+
+def _description(analysis: Analysis) -> dict[str, Any]:
+    row = {"key": analysis.key, "version": analysis.version, "time": now()}
+    for column, value in analysis.identity.items():
+        row[column] = value if isinstance(value, str) else json.dumps(value)
+    return row
