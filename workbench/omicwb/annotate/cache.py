@@ -1,4 +1,4 @@
-"""What a machine derives from library files once, and keeps: checksums and indexes."""
+"""Keep what a machine derives from library files: checksums and indexes."""
 
 import contextlib
 import fcntl
@@ -31,6 +31,7 @@ _SETTLED = 2.0  # seconds. A file that changed since may change again within one
 
 
 def folder(name: str) -> Path:
+    """Give the path of a folder in the user's cache."""
     if (kernels := cache_folder()) is None:
         raise StorageError(f"there is no cache folder to write to; {_REMEDY}")
     return kernels.parent / name
@@ -39,12 +40,15 @@ def folder(name: str) -> Path:
 def _checksums(path: Path) -> bytes:
     """List the name, size and checksum of each file that was built in a folder."""
     built = sorted(file for file in path.iterdir() if file.name != _CHECKSUMS)
-    tallies = {file.name: measure(str(file)) for file in built}
-    return "".join(f"{name} {x.size} {x.crc32}\n" for name, x in tallies.items()).encode()
+    lines = []
+    for file in built:
+        measured = measure(str(file))
+        lines.append(f"{file.name} {measured.size} {measured.crc32}\n")
+    return "".join(lines).encode()
 
 
 def _is_sound(path: Path) -> bool:
-    """Whether a folder is as it was built. A process reads it again only if it has changed."""
+    """Tell whether a folder is as it was built. A process reads it again only if it changed."""
     try:
         state = frozenset((file, files.stamp(str(file))) for file in path.iterdir())
         if state in _sound or (path / _CHECKSUMS).read_bytes() == _checksums(path):
@@ -95,7 +99,7 @@ def derived(name: str, build: Callable[[Path], None]) -> Path:
 
 
 def _stamp(url: str) -> str | None:
-    """Text that changes whenever the file does, or None if that is not sure."""
+    """Give text that changes whenever the file does, or None if that is not sure."""
     stamp: Any = files.stamp(url)
     is_settled = files.is_remote(url) or time.time() - stamp[-1] / 1e9 > _SETTLED
     return f"{url} {stamp}" if is_settled else None
@@ -110,7 +114,7 @@ def _digest(url: str) -> str:
 
 
 def checksum(url: str) -> str:
-    """The SHA-256 of a file. It is read again only if it has been touched."""
+    """Find the SHA-256 of a file. It is read again only if it has been touched."""
     with files.explained(f"read {url}", kind=InputError):
         stamp = _stamp(url)
         note = folder("checksums") / hashlib.sha256(ascii(stamp).encode()).hexdigest()
@@ -146,12 +150,14 @@ class DataFile:
 
     @classmethod
     def at(cls, url: str) -> "DataFile":
+        """Describe the file that is at `url` now."""
         return cls(url, checksum(url))
 
     def __str__(self) -> str:
         return files.redact(self.url)
 
     def blocks(self) -> Iterator[bytes]:
+        """Read the content, and refuse it at the end if the file has changed."""
         with files.explained(f"read {self}", kind=InputError):
             source = Source(0, self.url, str(self), files.size(self.url))
         with open_blocks(source) as stream:
@@ -162,18 +168,21 @@ class DataFile:
             raise InputError(f"{self} changed during the run, or differs among the machines")
 
     def copy_to(self, path: Path) -> None:
+        """Write the content, unpacked, to a local file."""
         with path.open("wb") as copy:
             copy.writelines(self.blocks())
 
     def text(self) -> str:
+        """Read the whole content as text."""
         return b"".join(self.blocks()).decode("utf-8-sig", "replace")
 
     def rows(self, separator: str | None = None) -> Iterator[tuple[int, list[str]]]:
-        """The number and the fields of each line that is not blank."""
+        """Read the number and the fields of each line that is not blank."""
         for number, line in enumerate(self.text().splitlines(), 1):
             if line.strip():
                 yield number, [field.strip().strip('"') for field in line.split(separator)]
 
     def damaged(self, cause: object, line: int = 0) -> InputError:
+        """Make the error that blames this file, or one line of it."""
         place = f"{self}, line {line}" if line else self
         return InputError(f"{place}: {cause}; use the file as its library distributes it")
