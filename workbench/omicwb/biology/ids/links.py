@@ -195,7 +195,7 @@ class Links:
         rows = self._read(source, to, keys)
         row, place = number_pairs(key, numbers(rows[PLACE]), len(keys))
         rows = replaced(rows.drop_columns(PLACE).take(place), row=row)
-        if not are_accessions and source not in spelling.SHAPES:
+        if len(rows) and not are_accessions and source not in spelling.SHAPES:
             rows = self._without_other_genes(source, rows, ids)
             row = numbers(rows["row"])
         if (np.diff(row) > 0).all():  # no id has a choice
@@ -275,6 +275,8 @@ class Links:
             if not len(left):
                 break
             begun = self.step(source, route[1], taken(ids, left))
+            if not len(begun):
+                continue
             begun = replaced(begun, row=left[numbers(begun["row"])])
             if source == to:
                 hits = hits_of(row=begun["row"], found=begun["found"], output=begun["found"])

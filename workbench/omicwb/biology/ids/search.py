@@ -119,6 +119,8 @@ class Search:
 
     def _keep(self, hits: pa.Table, id_type: str) -> None:
         """Rank some hits by how well they match, and record them."""
+        if not len(hits):
+            return
         row = numbers(hits["row"])
         keys, found = self._keys.take(row), whole(hits["found"])
         if id_type == SECONDARY:
