@@ -14,7 +14,6 @@ from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.catalog import Catalog
 from omicwb.lake.fs import files
-from omicwb.lake.fs.download import download
 from omicwb.lake.scratch.temporary import scratch_folder
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination, write_file
@@ -52,6 +51,8 @@ def fetched(lake: Catalog, name: str) -> Download | None:
 
 
 def _download(url: str, target: str, progress: bool, md5: str | None = None) -> Any:
+    from omicwb.lake.fs.download import download  # which loads HTTP and SSL
+
     graph = Graph()
     task = graph.add(download, url, target, None, md5)
     label = f"Downloading {url.rpartition('/')[2]}"

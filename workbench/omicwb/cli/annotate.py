@@ -1,4 +1,4 @@
-"""`omicwb annotate`, and `omicwb lake fetch-pfam`."""
+"""Define `omicwb annotate` and `omicwb lake fetch-pfam`."""
 
 import re
 import sys
@@ -78,7 +78,8 @@ def annotate(format: str | None, save: str | None, **settings: Any) -> None:
     """
     if format and settings["output"]:
         raise click.UsageError("--format is for standard output; a file's ending gives its format")
-    home, failure = ow.Lake(settings["lake"]) if save else None, None
+    home = ow.Lake(settings["lake"]) if save else None
+    failure = None
     if home and save:
         # Only made, not entered: a refusal must come before the search.
         home.writer(save, mode="replace" if settings["force"] else "create")
@@ -93,11 +94,11 @@ def annotate(format: str | None, save: str | None, **settings: Any) -> None:
     if format:
         ow.annotate.formats.write_to(sys.stdout.buffer, matches, format)
     elif not (settings["output"] or save or settings["plot"]):
-        is_seen = sys.stdout.isatty()
-        show(matches.batches(matches.main_columns) if is_seen else matches)
+        on_terminal = sys.stdout.isatty()
+        show(matches.batches(matches.main_columns) if on_terminal else matches)
         remark(
             "These are the main columns; a pipe or --save gets all.",
-            is_seen and settings["progress"],
+            on_terminal and settings["progress"],
         )
     if home and save:
         home.save(matches, save, force=settings["force"])

@@ -39,8 +39,10 @@ _NODES = re.compile(
 
 
 def _program(verb: str) -> str:
-    """Debian and Bioconda each rename HMMER2's programs, so that they can sit beside HMMER3's."""
-    names = [f"hmm2{verb}", f"hmm{verb}2"] + ["hmmpfam"] * (verb == "pfam")
+    """Find a program of HMMER2's. Debian and Bioconda each rename them, to sit beside HMMER3's."""
+    names = [f"hmm2{verb}", f"hmm{verb}2"]
+    if verb == "pfam":  # HMMER3 has no program of this name
+        names.append("hmmpfam")
     if path := next(filter(None, map(shutil.which, names)), None):
         return path
     raise InputError(
@@ -64,19 +66,21 @@ def _run(*command: Any) -> str:
 
 
 def version() -> str:
-    found = re.search(r"HMMER 2\S*", _run(_program("pfam"), "-h"))
-    return found[0] if found else "HMMER 2"
+    """Ask HMMER2 for its version."""
+    banner = re.search(r"HMMER 2\S*", _run(_program("pfam"), "-h"))
+    return banner[0] if banner else "HMMER 2"
 
 
 def _is_whole(head: str, body: str, length: int) -> bool:
-    """HMMER2 would read a damaged number as far as it can, or as 0, and pass over a damaged tag."""
+    """Check a model's lines, since HMMER2 misreads a damaged number and skips a damaged tag."""
     nodes = _NODES.fullmatch(body)
     return bool(_HEAD.fullmatch(head) and nodes and nodes[1].count("\n") == 3 * length)
 
 
 def _build(source: DataFile, folder: Path) -> None:
-    """hmmpfam reads the library again for each protein, which is quicker in binary."""
-    text, models = source.text().replace("\r\n", "\n"), dict[str, Any]()
+    """Check a library and make it binary, since hmmpfam reads it again for each protein."""
+    text = source.text().replace("\r\n", "\n")
+    models: dict[str, Any] = {}
     if not text.startswith("HMMER2"):
         raise source.damaged("it is not a text file of HMMER2 models")
     if not text.rstrip().endswith("//"):
@@ -106,25 +110,45 @@ def _build(source: DataFile, folder: Path) -> None:
 
 
 def parse(lines: Iterable[str], library: str, models: Any) -> Iterator[tuple[str, list[Hit]]]:
-    """Each query's name and hits. `models` gives the name, description and length of each."""
-    query, wholes, hits, in_domains = "", dict[str, tuple[float, float]](), list[Hit](), False
+    """Read each query's name and hits. `models` gives each one's name, description and length."""
+    query, in_domains = "", False
+    hits: list[Hit] = []
+    wholes: dict[str, tuple[float, float]] = {}  # each model's E-value and score for the protein
     for line in lines:
         if line.startswith("Query sequence:"):
-            query, wholes, hits, in_domains = line.split()[2], {}, [], False
+            query, in_domains = line.split()[2], False
+            hits, wholes = [], {}
         elif line.startswith("Parsed for domains:"):
             in_domains = True
         elif line.startswith("//"):
             yield query, hits
         elif in_domains and (row := _DOMAIN.fullmatch(line)):
-            name, description, length = models[row[1]]
-            start, end, hmm_start, hmm_end = map(int, row.group(2, 3, 4, 5))
-            place = start, end, float(row[7]), float(row[6]), *wholes[row[1]], hmm_start, hmm_end
-            hits.append(Hit(library, row[1], row[1], name, description, *place, length))
-        elif query and not in_domains and (row := _WHOLE.fullmatch(line)) and row[1] in models:
-            wholes[row[1]] = float(row[3]), float(row[2])
+            model, start, end, hmm_start, hmm_end, score, evalue = row.groups()
+            name, description, length = models[model]
+            names = library, model, model, name, description
+            scores = float(evalue), float(score), *wholes[model]
+            columns = int(hmm_start), int(hmm_end), length
+            hits.append(Hit(*names, int(start), int(end), *scores, *columns))
+        elif query and not in_domains and (row := _WHOLE.fullmatch(line)):
+            model, score, evalue = row.groups()
+            if model in models:
+                wholes[model] = float(evalue), float(score)
+
+
+def _hmmpfam(proteins: Sequence[str], *arguments: Any) -> str:
+    # HMMER2 has no letters for pyrrolysine, or for "leucine or isoleucine".
+    records = "".join(f">p\n{re.sub('[JO]', 'X', protein)}\n" for protein in proteins)
+    with scratch_folder(None) as scratch:
+        fasta = Path(scratch, "proteins.faa")
+        fasta.write_text(records)
+        report = _run(_program("pfam"), *arguments, fasta)
+        # HMMER2 reads the file itself, so only afterwards can we know that it was sound.
+        checksummed.check(str(fasta), fasta.read_text() == records)
+    return report
 
 
 def search(library: Searchable, proteins: Sequence[str], evalue: float) -> list[list[Hit]]:
+    """Find the raw hits of each protein, with E-values for the whole protein up to `evalue`."""
     source = library.files["models"]
     folder = cache.derived(f"{source.sha256[:32]}-hmmer2-2", lambda draft: _build(source, draft))
     models = json.loads((folder / "names").read_text())
@@ -132,17 +156,10 @@ def search(library: Searchable, proteins: Sequence[str], evalue: float) -> list[
     options = "--acc", "-A", 0, "-E", evalue, "-Z", library.SEARCH["Z"], "--informat", "fasta"
     hits: list[list[Hit]] = []
     for at in range(0, len(proteins), _PER_RUN):
-        some = proteins[at : at + _PER_RUN]
-        with scratch_folder(None) as scratch, open(f"{scratch}/proteins.faa", "w+") as fasta:
-            # HMMER2 has no letters for pyrrolysine, or for "leucine or isoleucine".
-            fasta.write(records := "".join(f">p\n{re.sub('[JO]', 'X', x)}\n" for x in some))
-            fasta.flush()
-            text = _run(_program("pfam"), *options, folder / "models", fasta.name)
-            # HMMER2 reads the file itself, so only afterwards can we know that it was sound.
-            fasta.seek(0)
-            checksummed.check(fasta.name, fasta.read() == records)
-        hits += [found for _, found in parse(text.splitlines(), library.name, models)]
-        if len(hits) != at + len(some):
+        group = proteins[at : at + _PER_RUN]
+        report = _hmmpfam(group, *options, folder / "models")
+        hits += [own for _, own in parse(report.splitlines(), library.name, models)]
+        if len(hits) != at + len(group):
             raise RuntimeError("hmmpfam did not report on every protein")
-        advance(sum(map(len, some)))
+        advance(sum(map(len, group)))
     return hits

@@ -53,31 +53,30 @@ def _models_in(source: DataFile, path: Path) -> Iterator[Any]:
 
 
 def _check_sizes(source: DataFile, data: mmap.mmap, is_binary: bool) -> None:
-    """HMMER trusts a model's length and alphabet: it crashes if either is absent or absurd."""
+    """Check each model's length and alphabet. HMMER crashes if either is absent or absurd."""
     binary, text = re.escape(data[:4]) + rb".{0,12}", rb"HMMER3/.*?(?:\nHMM\s|\Z)"
     for number, head in enumerate(re.findall(binary if is_binary else text, data, re.DOTALL), 1):
         if is_binary:
             length, alphabet = struct.unpack("8xii", head) if len(head) == 16 else (0, 0)
         else:
-            told = re.search(rb"\nLENG +(\d{1,9})\s", head)
-            length, alphabet = int(told[1]) if told else 0, b"\nALPH " in head
+            stated = re.search(rb"\nLENG +(\d{1,9})\s", head)
+            length, alphabet = int(stated[1]) if stated else 0, b"\nALPH " in head
         if not (0 < length <= LONGEST and 1 <= alphabet <= 3):
             raise source.damaged(f"model {number} is not a HMMER3 model (bad length or alphabet)")
 
 
 def _is_sound(hmm: Any) -> bool:
     emissions = np.asarray(hmm.match_emissions)[1:]
-    others = hmm.insert_emissions, hmm.transition_probabilities
-    chances = all(((x >= 0) & (x < 1.01)).all() for x in map(np.asarray, (emissions, *others)))
-    return (
-        chances
-        and bool((abs(emissions.sum(axis=1) - 1) < 0.05).all())
-        and bool(np.isfinite(hmm.evalue_parameters.as_vector()).all())
-    )
+    for table in emissions, hmm.insert_emissions, hmm.transition_probabilities:
+        probabilities = np.asarray(table)
+        if not ((probabilities >= 0) & (probabilities < 1.01)).all():
+            return False
+    adds_up = (abs(emissions.sum(axis=1) - 1) < 0.05).all()
+    return bool(adds_up and np.isfinite(hmm.evalue_parameters.as_vector()).all())
 
 
 def _whole_models(source: DataFile, path: Path) -> Iterator[Any]:
-    """HMMER takes the end of the file inside a model for the end of the library.
+    """Read the models, and refuse a file that ends inside one, which HMMER would accept.
 
     A binary model has no closing mark. So the first is put once more at the end of `path`, which
     is our copy, and can be read back there only if the one before it is whole.
@@ -89,7 +88,8 @@ def _whole_models(source: DataFile, path: Path) -> Iterator[Any]:
             raise InputError(f"{source} holds HMMER2 models; convert them with `hmmconvert`")
         if data[:6] == b"HMMER3" and not data[-4096:].rstrip().endswith(b"//"):
             raise source.damaged("it is cut short, since it does not end in `//`")
-        _check_sizes(source, data, is_binary := not data[:4].isascii())
+        is_binary = not data[:4].isascii()
+        _check_sizes(source, data, is_binary)
         if is_binary:
             second = data.find(data[:4], 4)  # each model begins with the format's magic number
             file.seek(0, io.SEEK_END)
@@ -126,12 +126,14 @@ def _read(source: DataFile, path: Path) -> Iterator[Any]:
 
 
 def _accession(hmm: Any) -> str:
-    # PF00004.36 has a version; 3.40.50.300 has none.
+    """Give a model's accession without a version: PF00004.36 has one, but 3.40.50.300 has none."""
     return str(re.sub(r"^([^.]+)\.\d+$", r"\1", hmm.accession) if hmm.accession else hmm.name)
 
 
 def _build(source: DataFile, folder: Path) -> None:
-    source.copy_to(original := folder / "original")
+    """Write an index: the models in binary, their tiles for the screen, and a list of groups."""
+    original = folder / "original"
+    source.copy_to(original)
     if original.stat().st_size > _LARGE_FILE:
         log.warning("Indexing %s. It is done once on each machine.", source)
     groups: list[Any] = []
@@ -141,13 +143,15 @@ def _build(source: DataFile, folder: Path) -> None:
 
         def flush() -> None:
             for group in screen.packed([len(model[0]) for model in window]):
-                scores, bars, places = zip(*(window[x] for x in group), strict=True)
-                size = tiles.write(screen.tiles_of(scores, slots := [*group.values()]).data)
+                scores, bars, places = zip(*(window[number] for number in group), strict=True)
+                slots = list(group.values())
+                size = tiles.write(screen.tiles_of(scores, slots).data)
                 groups.append((size, slots, bars, places))
             window.clear()
 
         for hmm in _read(source, original):
-            hmm.write(binary := io.BytesIO(), binary=True)
+            binary = io.BytesIO()
+            hmm.write(binary, binary=True)
             place = models.tell(), models.write(binary.getbuffer())
             window.append((screen.scores_of(hmm), screen.bars_of(hmm), place))
             names += hmm.name, _accession(hmm)
@@ -160,34 +164,42 @@ def _build(source: DataFile, folder: Path) -> None:
 
 
 def index(source: DataFile) -> Path:
+    """Give the folder of a library's index, and build that if this machine has none."""
     name = f"{source.sha256[:32]}-{_INDEX_FORMAT}-{screen.LANES}-{version('pyhmmer')}"
     return cache.derived(name, lambda folder: _build(source, folder))
 
 
-def _hits(library: Searchable, hmm: Any, found: Any) -> Iterator[Hit]:
+def _hits(library: Searchable, hmm: Any, target: Any) -> Iterator[Hit]:
     accession = _accession(hmm)
     try:
         description = hmm.description
     except UnicodeDecodeError as error:
         description = error.object.decode(errors="replace")
     names = library.name, accession, accession, hmm.name, description
-    for domain in found.domains.reported:
+    for domain in target.domains.reported:
         row, blocks = domain.alignment, []
         if library.NEEDS_ALIGNMENT:
             blocks = blocks_of(row.hmm_sequence, row.target_sequence, row.hmm_from, row.target_from)
         yield Hit(
             *names,
-            *(row.target_from, row.target_to),
-            *(float(f"{domain.i_evalue:.2g}"), round(domain.score, 1)),
-            *(float(f"{found.evalue:.2g}"), round(found.score, 1)),
-            *(row.hmm_from, row.hmm_to, hmm.M, domain.env_from, domain.env_to),
+            start=row.target_from,
+            end=row.target_to,
+            evalue=float(f"{domain.i_evalue:.2g}"),
+            score=round(domain.score, 1),
+            sequence_evalue=float(f"{target.evalue:.2g}"),
+            sequence_score=round(target.score, 1),
+            hmm_start=row.hmm_from,
+            hmm_end=row.hmm_to,
+            hmm_length=hmm.M,
+            envelope_start=domain.env_from,
+            envelope_end=domain.env_to,
             included=domain.included,
             blocks=blocks,
         )
 
 
 def _collect() -> None:
-    """pyhmmer's hits form cycles, which hold profiles and matrices that the collector cannot weigh.
+    """Free pyhmmer's hits, whose cycles hold matrices that the garbage collector cannot weigh.
 
     Left to itself, it lets hundreds of megabytes pile up. Cycles that outlive a young collection
     need a full one, which stops all threads, and so comes only now and then.
@@ -199,19 +211,21 @@ def _collect() -> None:
 
 
 def search(library: Searchable, proteins: Sequence[str]) -> list[list[Hit]]:
-    """The raw hits of each protein. Progress is counted in residues."""
+    """Find the raw hits of each protein. Progress is counted in residues."""
     if (longest := max(map(len, proteins))) > LONGEST:
         raise ValueError(f"it has {longest:,} residues, and HMMER takes at most {LONGEST:,}")
     folder = index(library.files["models"])
     groups = json.loads((folder / "groups").read_text())
-    count, residues = sum(len(group[1]) for group in groups), sum(map(len, proteins))
+    count = sum(len(slots) for _, slots, _, _ in groups)
+    residues = sum(map(len, proteins))
     check_whole(library, {*json.loads((folder / "names").read_text())}, count)
 
     @functools.cache
     def target(number: int) -> Any:
         return easel.TextSequence(name=str(number), sequence=proteins[number]).digitize(_AMINO)
 
-    sieve, pipelines = screen.Screen(proteins), {}
+    sieve = screen.Screen(proteins)
+    pipelines = {}
     hits: list[list[Hit]] = [[] for _ in proteins]
     with (folder / "models").open("rb") as models, (folder / "tiles").open("rb") as tiles:
         for done, (size, slots, bars, places) in enumerate(groups):
@@ -219,18 +233,20 @@ def search(library: Searchable, proteins: Sequence[str]) -> list[list[Hit]]:
                 np.frombuffer(tiles.read(size), np.int8), np.array(slots), np.array(bars)
             )
             for at in np.flatnonzero(spare.max(axis=1) >= 0):
-                models.seek(places[at][0])
-                with plan7.HMMFile(io.BytesIO(models.read(places[at][1]))) as file:
+                start, length = places[at]
+                models.seek(start)
+                with plan7.HMMFile(io.BytesIO(models.read(length))) as file:
                     hmm = next(file)
                 options = library.search_options(hmm, count)
                 if (key := tuple(options.items())) not in pipelines:
                     pipelines[key] = plan7.Pipeline(_AMINO, **options)
                 pipeline, least = pipelines[key], screen.least_score(hmm, options)
                 profile = hmm.to_profile(pipeline.background).to_optimized()
-                for chosen, pipeline.F3 in sieve.groups(hmm, spare[at], least):
+                for chosen, forward_limit in sieve.groups(hmm, spare[at], least):
+                    pipeline.F3 = forward_limit
                     block = easel.DigitalSequenceBlock(_AMINO, map(target, chosen.tolist()))
-                    for found in pipeline.search_hmm(profile, block).reported:
-                        hits[int(found.name)] += _hits(library, hmm, found)
+                    for reported in pipeline.search_hmm(profile, block).reported:
+                        hits[int(reported.name)] += _hits(library, hmm, reported)
                     pipeline.clear()
             _collect()
             advance(residues * (done + 1) // len(groups) - residues * done // len(groups))

@@ -9,6 +9,7 @@ beginning, so its hits never change.
 import bisect
 import math
 import platform
+import string
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -28,18 +29,18 @@ _SCALE = 3 / math.log(2)  # the filter counts thirds of a bit
 _PASSING = 0.02  # the P-value that passes: HMMER's F1
 _DOUBT = 0.01  # far above the error of HMMER's single precision
 _FORWARD = 1e-5  # and its F3
-_ONE = 2.0**24
+_ONE = 2.0**24  # in the composition kernel's fixed-point numbers
 _BIAS_LEVELS = 0, 2, 6, math.inf  # bits
 # A domain is scored by some of the paths that the Forward filter sums, under a length model that
 # makes each at most 8e/9 times as likely. So it beats the Forward score by under 1.3 bits.
 _DOMAIN_GAIN = 1.5
 _AMINO = easel.Alphabet.amino()
 _BACKGROUND = np.array(plan7.Background(_AMINO).residue_frequencies, np.float64)
-_MEANS = {"B": "DN", "J": "IL", "O": "K", "U": "C", "X": _AMINO.symbols[:20], "Z": "EQ"}
+_AMBIGUOUS = {"B": "DN", "J": "IL", "O": "K", "U": "C", "X": _AMINO.symbols[:20], "Z": "EQ"}
 # An ambiguous letter scores the mean of its residues, weighted by their background frequency.
 _WEIGHTS = _BACKGROUND * [
-    [residue in _MEANS.get(letter, letter) for residue in _AMINO.symbols[:20]]
-    for letter in map(chr, range(65, 65 + LETTERS))
+    [residue in _AMBIGUOUS.get(letter, letter) for residue in _AMINO.symbols[:20]]
+    for letter in string.ascii_uppercase
 ]
 _WEIGHTS = (_WEIGHTS / _WEIGHTS.sum(axis=1, keepdims=True)).T.astype(np.float32)
 
@@ -49,7 +50,7 @@ def _cost(probability: Any) -> Any:
 
 
 def scores_of(hmm: Any) -> NDArray[np.int8]:
-    """The filter's score for each column of a model and each letter."""
+    """Work out the filter's score for each column of a model and each letter."""
     odds = np.maximum(np.asarray(hmm.match_emissions)[1:], 1e-30) / _BACKGROUND.astype(np.float32)
     scores = np.einsum("ij,jk", _SCALE * np.log(odds), _WEIGHTS)
     rounded: NDArray[np.int8] = np.floor(scores + 0.5 + _DOUBT).clip(-128, 127).astype(np.int8)
@@ -57,26 +58,33 @@ def scores_of(hmm: Any) -> NDArray[np.int8]:
 
 
 def bars_of(hmm: Any) -> tuple[float, float]:
-    """A model's cost of entry and exit, and the score above the null model that it must reach."""
+    """Work out a model's cost of entry and exit, and the score that passes the filter."""
     mu, slope = list(hmm.evalue_parameters.as_vector())[:2]  # `m_mu` raises in pyhmmer 0.12.3
     bits = mu - math.log(-math.log1p(-_PASSING)) / slope
     return float(_cost(2 / (hmm.M * (hmm.M + 1.0))) + _cost(0.5)), 3 * bits
 
 
 def packed(lengths: Sequence[int]) -> Iterator[dict[int, Slot]]:
-    """Groups of models, by their numbers. Short ones fill the lanes up to a group's longest."""
+    """Group models, by their numbers. Short ones fill the lanes up to a group's longest."""
     left = sorted((-(-length // TILE), number) for number, length in enumerate(lengths))
     while left:
-        depth, used, group = left[-1][0], [0] * LANES, {}
-        while fitting := bisect.bisect(left, (depth - (first := min(used)) + 1, -1)):
-            (size, number), lane = left.pop(fitting - 1), used.index(first)
+        depth, _ = left[-1]
+        used = [0] * LANES
+        group = {}
+        while True:
+            first = min(used)
+            fitting = bisect.bisect(left, (depth - first + 1, -1))
+            if not fitting:
+                break
+            size, number = left.pop(fitting - 1)
+            lane = used.index(first)
             used[lane] += size
             group[number] = lane, first, used[lane]
         yield group
 
 
 def tiles_of(models: Sequence[NDArray[np.int8]], slots: Sequence[Slot]) -> NDArray[np.int8]:
-    """A group as `[tile, letter, column, lane]`, or nothing if HMMER alone is quicker.
+    """Lay a group out as `[tile, letter, column, lane]`, or give nothing if HMMER alone is quicker.
 
     A diagonal may run on from one model into the next, which only favours the pair.
     """
@@ -90,7 +98,7 @@ def tiles_of(models: Sequence[NDArray[np.int8]], slots: Sequence[Slot]) -> NDArr
 
 
 class Screen:
-    """A batch of proteins, in capital letters."""
+    """A batch of proteins in capital letters, encoded for the kernels."""
 
     def __init__(self, proteins: Sequence[str]) -> None:
         lengths = np.array([len(protein) for protein in proteins])
@@ -106,12 +114,13 @@ class Screen:
     def passing(
         self, tiles: NDArray[np.int8], slots: NDArray[np.int64], bars: NDArray[np.float64]
     ) -> NDArray[np.float64]:
-        """For each model of a group and each protein, the bits to spare; below 0 if it fails."""
+        """Give the bits to spare, for each model of a group and each protein; below 0 fails."""
         if not len(tiles):
             return np.full((len(bars), len(self._flank)), np.inf)
         lane, first, stop = slots.T
         cuts = np.array([*sorted({*first.tolist()}), stop.max()])
-        stretch, resets = cuts.searchsorted(stop) - 1, np.zeros((len(cuts) - 1, LANES), np.int8)
+        stretch = cuts.searchsorted(stop) - 1
+        resets = np.zeros((len(cuts) - 1, LANES), np.int8)
         resets[stretch, lane] = -128
         best = np.empty((len(self._flank), *resets.shape), np.uint8)
         self._diagonals(
@@ -122,16 +131,17 @@ class Screen:
         return np.where(gain >= 1, np.inf, (gain - bars[:, 1:] - self._level) / 3)
 
     def bias(self, hmm: Any, chosen: NDArray[np.int64]) -> NDArray[np.float64]:
-        """The bits that HMMER takes off the chosen proteins' scores in its filters."""
+        """Work out the bits that HMMER's filters take off the chosen proteins' scores."""
         odds = np.asarray(hmm.composition)[:20] / _BACKGROUND @ _WEIGHTS
-        fixed, out = (odds * _ONE).astype(np.int64), np.empty(len(chosen), np.int64)
+        fixed = (odds * _ONE).astype(np.int64)
+        out = np.empty(len(chosen), np.int64)
         self._composition(self._residues, self._starts, chosen, fixed, hmm.M, out)
         return np.where(out < 1 << 62, np.log2(out / _ONE), np.inf)
 
     def groups(
         self, hmm: Any, spare: NDArray[np.float64], least: float
     ) -> Iterator[tuple[NDArray[np.int64], float]]:
-        """The proteins to search, and for each group the P-value that its Forward filter needs.
+        """Group the proteins to search, each group with the P-value that its Forward filter needs.
 
         Finding domains is HMMER's slowest step. It is skipped where none could score `least`.
         """
@@ -144,13 +154,14 @@ class Screen:
         levels[spare[chosen] < bias - 10 * _DOUBT] = -1
         tau, slope = list(hmm.evalue_parameters.as_vector())[4:]
         for level, bits in enumerate(_BIAS_LEVELS):
-            if len(some := chosen[levels == level]):
+            group = chosen[levels == level]
+            if len(group):
                 needed = max(least - _DOMAIN_GAIN - bits - tau, 0)
-                yield some, min(math.exp(-slope * needed), _FORWARD)
+                yield group, min(math.exp(-slope * needed), _FORWARD)
 
 
 def least_score(hmm: Any, options: dict[str, Any]) -> float:
-    """The lowest score of a domain that a search with these options reports."""
+    """Work out the lowest score of a domain that a search with these options reports."""
     if cutoff := options.get("bit_cutoffs"):
         return float(getattr(hmm.cutoffs, cutoff)[1])
     tau, slope = list(hmm.evalue_parameters.as_vector())[4:]

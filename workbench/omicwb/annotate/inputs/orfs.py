@@ -1,4 +1,4 @@
-"""Open reading frames: from stop to stop, in six frames, with no need of a start codon."""
+"""Find open reading frames: from stop to stop, in six frames, with no need of a start codon."""
 
 import functools
 import itertools
@@ -12,7 +12,8 @@ from omicwb.errors import UsageError
 
 _BASES = "ACGTRYMKSWHBVDN"
 _COMPLEMENT = str.maketrans(_BASES, "TGCAYRKMSWDVBHN")
-_CODES = bytes.maketrans(f"{_BASES}UX".encode(), bytes([*range(15), 3, 14]))
+# Each letter's place in `_BASES`, with U read as T and X as N.
+_CODES = bytes.maketrans(f"{_BASES}UX".encode(), bytes(map(_BASES.index, f"{_BASES}TN")))
 _GAP = re.compile(rb"X{1000,}")  # between the contigs of a scaffold
 
 
@@ -28,7 +29,7 @@ class Orf(NamedTuple):
     source_md5: str
 
     def place(self, first: int, last: int) -> tuple[int, int]:
-        """The bases that encode some residues."""
+        """Give the first and last base that encode some residues."""
         if self.strand == "+":
             return self.start + 3 * (first - 1), self.start + 3 * last - 1
         return self.end - 3 * last + 1, self.end - 3 * (first - 1)
@@ -36,7 +37,7 @@ class Orf(NamedTuple):
 
 @functools.cache
 def codon_tables(number: int) -> tuple[bytes, bytes]:
-    """The residue of each codon, and of its reverse complement, by the codon's `_CODES`."""
+    """List the residue of each codon, and of its reverse complement, by the codon's `_CODES`."""
     from pyhmmer import easel
 
     try:
@@ -48,22 +49,25 @@ def codon_tables(number: int) -> tuple[bytes, bytes]:
     codons = list(map("".join, itertools.product(_BASES, repeat=3)))
     forward, reverse = (
         code.amino_alphabet.decode(code.translate(code.nucleotide_alphabet.encode(text))).encode()
-        for text in ("".join(codons), "".join(x[::-1] for x in codons).translate(_COMPLEMENT))
+        for text in (
+            "".join(codons),
+            "".join(codon[::-1] for codon in codons).translate(_COMPLEMENT),
+        )
     )
     return forward, reverse
 
 
 def find(bases: str, code: int, shortest: int) -> Iterator[tuple[str, int, int, str]]:
-    """Each ORF's protein, start, end and strand, frame by frame."""
+    """Yield each ORF's protein, start, end and strand, frame by frame."""
     codes = np.frombuffer(bases.encode().translate(_CODES), np.uint8).astype(np.uint16)
-    codons = codes[:-2] * 225 + codes[1:-1] * 15 + codes[2:]
+    codons = codes[:-2] * len(_BASES) ** 2 + codes[1:-1] * len(_BASES) + codes[2:]
     stretch = re.compile(rb"(?<![^*])[^*]{%d,}" % shortest)
     for strand, table in zip("+-", codon_tables(code), strict=True):
         residues = np.frombuffer(table, np.uint8)[codons if strand == "+" else codons[::-1]]
         for frame in range(3):
             text = _GAP.sub(lambda gap: b"*" * len(gap[0]), residues[frame::3].tobytes())
-            for found in stretch.finditer(text):
-                start, end = frame + 3 * found.start() + 1, frame + 3 * found.end()
+            for orf in stretch.finditer(text):
+                start, end = frame + 3 * orf.start() + 1, frame + 3 * orf.end()
                 if strand == "-":
                     start, end = len(bases) + 1 - end, len(bases) + 1 - start
-                yield found[0].decode(), start, end, strand
+                yield orf[0].decode(), start, end, strand

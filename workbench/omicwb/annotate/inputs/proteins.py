@@ -20,14 +20,19 @@ log = logging.getLogger("omicwb")
 CHUNK = 4_000_000
 """The residues that the driver holds at once, with `OVERHEAD` more for each protein."""
 OVERHEAD = 100
-_TELLING = 60  # letters, from which on it is no chance that all are bases
+_ENOUGH_LETTERS = 60  # from which on it is no chance that all are bases
+_SAMPLED_RECORDS, _SAMPLED_LETTERS = 100, 10_000  # that show whether the input is DNA
+_MOST_OTHER_LETTERS = 0.1  # the share of them in DNA that are not bases
+_NAMED_IDS = 10  # in a warning
 _GAP_SIGN = re.compile(r"[^A-Z*]")
 _NO_BASE = re.compile(r"[^ACGTURYMKSWHBVDNX]")
 _ONLY_BASES = re.compile(r"(?=.*A)(?=.*C)(?=.*G)(?=.*[TU])")
-_BASES = re.compile(rf"[ACGTUN]{{{_TELLING},}}")
+_BASES = re.compile(rf"[ACGTUN]{{{_ENOUGH_LETTERS},}}")
 
 
 class Protein(NamedTuple):
+    """A clean protein: a record of the input, or an ORF of one."""
+
     id: str
     description: str
     md5: str
@@ -36,15 +41,18 @@ class Protein(NamedTuple):
 
     @property
     def record_md5(self) -> str:
-        """What tells records with one id apart. Two contigs may have an ORF in common."""
+        """The MD5 that tells records with one id apart. Two contigs may have an ORF in common."""
         return self.orf.source_md5 if self.orf else self.md5
 
     @property
     def opens_record(self) -> bool:
+        """Whether it is the first protein of its record."""
         return not self.orf or self.orf.id == "orf1"
 
 
 class Contig(NamedTuple):
+    """A nucleotide record, with its number in the input."""
+
     record: int
     id: str
     description: str
@@ -52,6 +60,7 @@ class Contig(NamedTuple):
 
 
 def md5_of(sequence: str) -> str:
+    """Hash a sequence, as InterProScan does to identify it."""
     return hashlib.md5(sequence.encode(), usedforsecurity=False).hexdigest()
 
 
@@ -63,28 +72,36 @@ class Tally:
     ids: list[str] = field(default_factory=list)
 
     def add(self, name: str) -> None:
+        """Count one more."""
         self.count += 1
-        if len(self.ids) < 10 and name not in self.ids:
+        if len(self.ids) < _NAMED_IDS and name not in self.ids:
             self.ids.append(name)
 
     def warn(self, what: str) -> None:
+        """Log the count and the ids, if there are any."""
         if self.count:
-            more = ", ..." * (self.count > len(self.ids) == 10)
+            more = ", ..." if self.count > len(self.ids) == _NAMED_IDS else ""
             log.warning("%s: %s (%s%s).", what, f"{self.count:,}", ", ".join(self.ids), more)
 
 
 def _is_dna(sequences: list[bytes]) -> bool:
-    letters = b"".join(x[:10_000] for x in sequences[:100]).upper().translate(None, b"X-.*~?")
-    return len(letters) >= _TELLING and len(letters.translate(None, b"ACGTUN")) < len(letters) / 10
+    sample = b"".join(sequence[:_SAMPLED_LETTERS] for sequence in sequences[:_SAMPLED_RECORDS])
+    letters = sample.upper().translate(None, b"X-.*~?")
+    others = letters.translate(None, b"ACGTUN")
+    return len(letters) >= _ENOUGH_LETTERS and len(others) / len(letters) < _MOST_OTHER_LETTERS
 
 
 class Input:
-    """`kind` is `protein`, `nucleotide`, or None until the first records have shown which."""
+    """The proteins of a scan's input, with counts of what was mended or left out.
+
+    `kind` is `protein`, `nucleotide`, or None until the first records have shown which.
+    """
 
     def __init__(
         self, kind: str | None, code: int, shortest_orf: int, scratch: files.PathLike | None
     ) -> None:
-        self.kind, self._told = kind, kind is not None
+        self.kind = kind
+        self._is_kind_given = kind is not None
         self._code, self._shortest = code, shortest_orf
         self.chunks: Records[Protein] = Records(scratch)
         self.contigs: Records[Contig] = Records(scratch)
@@ -92,12 +109,14 @@ class Input:
         self.empty, self.inner_stops = Tally(), Tally()
 
     def read(self, sources: Iterable[Source]) -> None:
+        """Read and check every record, and keep the proteins in chunks."""
         chunk, size = [], 0
         for source in sources:
             for protein in self._proteins(source):
                 chunk.append(protein)
                 self.proteins += 1
-                if (size := size + len(protein.sequence) + OVERHEAD) >= CHUNK:
+                size += len(protein.sequence) + OVERHEAD
+                if size >= CHUNK:
                     self.chunks.append(chunk)
                     chunk, size = [], 0
         if chunk:
@@ -121,9 +140,8 @@ class Input:
                 if not text.strip("*"):
                     self.empty.add(name or f"record {number}")
                 elif fault := self._fault(name, text):
-                    raise InputError(
-                        f"{source.name}, record {number}{name and ', '}{name}: {fault}"
-                    )
+                    record = f"record {number}, {name}" if name else f"record {number}"
+                    raise InputError(f"{source.name}, {record}: {fault}")
                 elif self.kind == "protein":
                     yield self._protein(name, description, text)
                 else:
@@ -144,22 +162,23 @@ class Input:
                 f"{other[0]!r} at position {other.start() + 1} is not a nucleotide; annotate"
                 " proteins and nucleotides in separate runs"
             )
-        dna = self.kind == "protein" and not self._told and _BASES.fullmatch(text)
+        dna = self.kind == "protein" and not self._is_kind_given and _BASES.fullmatch(text)
         if dna and _ONLY_BASES.match(text):
             return "it is DNA or RNA among proteins; remove it, or insist with --type protein"
         return None
 
     def _protein(self, name: str, description: str, text: str) -> Protein:
         self.final_stops += text.endswith("*")
-        if "*" in (text := text.rstrip("*")):
+        text = text.rstrip("*")
+        if "*" in text:
             self.inner_stops.add(name)
             text = text.replace("*", "X")
         return Protein(name, description, md5_of(text), text)
 
     def _translate(self, contig: Contig) -> Iterator[Protein]:
-        found = orfs.find(contig.sequence, self._code, self._shortest)
+        frames = orfs.find(contig.sequence, self._code, self._shortest)
         md5 = md5_of(contig.sequence)
-        for number, (text, start, end, strand) in enumerate(found, 1):
+        for number, (text, start, end, strand) in enumerate(frames, 1):
             orf = Orf(contig.record, contig.id, f"orf{number}", start, end, strand, md5)
             ends = f"{start}..{end}" if strand == "+" else f"{end}..{start}"
             description = f"source={contig.id} coords={ends} length={len(text)}"

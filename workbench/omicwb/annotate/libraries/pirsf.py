@@ -1,16 +1,25 @@
-"""PIRSF: at most one family that spans the protein, and one subfamily of it."""
+"""Filter PIRSF's hits to at most one family that spans the protein, and one subfamily."""
 # ruff: noqa: RUF012
 
 import functools
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
+
+from typing_extensions import override
 
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.libraries.base import Library, finite
 
+LEAST_COVERAGE = 0.8  # of the protein, by a family's match
+LEAST_COLUMNS = 0.67  # of the model, for each residue of the match
+MOST_DEVIATIONS = 3.5  # of the protein's length from the family's
+LEAST_TOLERANCE = 50  # residues by which those may always differ
+
 
 class Family(NamedTuple):
+    """What `pirsf.dat` says about a family: its members' usual length, and its least score."""
+
     description: str
     parent: str | None
     length: float
@@ -20,26 +29,29 @@ class Family(NamedTuple):
 
 @functools.lru_cache(4)
 def families(dat: DataFile) -> dict[str, Family]:
+    """Read the family of each accession."""
     rows = list(dat.rows())
-    heads = [at for at, (_, words) in enumerate(rows) if words[0].startswith(">")]
-    parents = {child: rows[at][1][0][1:] for at in heads for child in rows[at][1][2:]}
-    found = {}
-    for at, end in zip(heads, [*heads[1:], len(rows)], strict=False):
-        accession = rows[at][1][0][1:]
+    lines = [words for _, words in rows]
+    # A record begins with `>ACCESSION`, or with `>ACCESSION child: ACCESSION...`.
+    heads = {at: words[0][1:] for at, words in enumerate(lines) if words[0].startswith(">")}
+    parents = {child: accession for at, accession in heads.items() for child in lines[at][2:]}
+    known = {}
+    for at, end in pairwise([*heads, len(lines)]):
+        accession = heads[at]
         try:
-            *name, numbers = (x for _, x in rows[at + 1 : end] if x[0] != "BLAST:")
+            *name, numbers = (words for words in lines[at + 1 : end] if words[0] != "BLAST:")
             length, deviation, least, _, _ = map(finite, numbers)
         except ValueError:
             raise dat.damaged(f"{accession} lacks its five numbers", rows[at][0]) from None
         description = " ".join(word for words in name for word in words)
-        found[accession] = Family(description, parents.get(accession), length, deviation, least)
-    if not found:
+        known[accession] = Family(description, parents.get(accession), length, deviation, least)
+    if not known:
         raise dat.damaged("it lists no families")
-    return found
+    return known
 
 
 def _merged(domains: list[Hit]) -> Hit:
-    """One location. An end moves only if it moves the same way in protein and model."""
+    """Merge domains into one. An end moves only if it moves alike in protein and model."""
     first = last = domains[0]
     for domain in domains:
         if domain.start < first.start and domain.hmm_start < first.hmm_start:
@@ -56,17 +68,22 @@ def _merged(domains: list[Hit]) -> Hit:
 
 
 class Pirsf(Library):
+    """PIRSF, whose families describe whole proteins."""
+
     NAME = "PIRSF"
     FILES = {"models": ("sf_hmm_all", "*.hmm"), "dat": ("pirsf.dat", "*.dat")}
     OPTIONS = {"style": ("5", "6"), "z": float}
     SEARCH = {"E": 0.01, "domZ": 1}
 
+    @override
     def search_options(self, hmm: Any, models: int) -> dict[str, Any]:
         return self.SEARCH | {"Z": self.options["z"] or len(families(self.files["dat"]))}
 
+    @override
     def listing(self) -> tuple[str, list[str]]:
         return "dat", list(families(self.files["dat"]))
 
+    @override
     def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
         known = families(self.files["dat"])
         models = groupby(super().filter(hits, protein), lambda hit: hit.accession)
@@ -76,13 +93,15 @@ class Pirsf(Library):
 
         def spans_protein(hit: Hit) -> bool:
             family = known[hit.accession]
-            usual = abs(len(protein) - family.length) < max(3.5 * family.deviation, 50)
-            return family.parent is None and usual and hit.length / len(protein) >= 0.8
+            usual = abs(len(protein) - family.length) < max(
+                MOST_DEVIATIONS * family.deviation, LEAST_TOLERANCE
+            )
+            return family.parent is None and usual and hit.length / len(protein) >= LEAST_COVERAGE
 
         passing = [
             hit
             for hit in sorted(merged.values(), key=lambda hit: -hit.score)
-            if (hit.hmm_end - hit.hmm_start + 1) / hit.length > 0.67
+            if hit.columns / hit.length > LEAST_COLUMNS
             and hit.score >= known[hit.accession].least_score
         ]
         kept = [hit for hit in passing if spans_protein(hit)][:1]

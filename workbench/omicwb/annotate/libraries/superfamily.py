@@ -1,9 +1,11 @@
-"""SUPERFAMILY: the best hit to a region, made surer by other models of its superfamily."""
+"""Filter SUPERFAMILY's hits to the best for each region."""
 # ruff: noqa: RUF012
 
 import functools
 from collections import Counter
 from dataclasses import dataclass
+
+from typing_extensions import override
 
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hmm.hits import Hit, aligned_spans
@@ -18,13 +20,13 @@ SHORTEST = 6  # residues in a fragment
 
 @functools.lru_cache(4)
 def models(table: DataFile) -> tuple[dict[str, tuple[str, str]], Counter[str]]:
-    """Each model's superfamily and its name, and how many models each superfamily has."""
-    found = {}
+    """Read each model's superfamily and its name, and count each superfamily's models."""
+    known = {}
     for line, fields in table.rows("\t"):
         if len(fields) < 5:
             raise table.damaged("five columns parted by tabs are needed", line)
-        found[fields[0]] = f"SSF{fields[1]}", fields[4]
-    return found, Counter(accession for accession, _ in found.values())
+        known[fields[0]] = f"SSF{fields[1]}", fields[4]
+    return known, Counter(accession for accession, _ in known.values())
 
 
 @dataclass
@@ -36,22 +38,27 @@ class _Region:
 
 
 class Superfamily(Library):
+    """SUPERFAMILY, where other models of its superfamily make a hit surer."""
+
     NAME = "SUPERFAMILY"
     FILES = {"models": ("hmmlib_1.75", "hmmlib", "*.hmm"), "table": ("model.tab",)}
     SEARCH = {"Z": 15_438, "domZ": 1, "E": 10}
     NEEDS_ALIGNMENT = True
     LAYOUT = "superfamilyhmmer3"
 
+    @override
     def listing(self) -> tuple[str, list[str]]:
         return "table", list(models(self.files["table"])[0])
 
+    @override
     def filter(self, hits: list[Hit], protein: str) -> list[Hit]:
         known, sizes = models(self.files["table"])
         regions: list[_Region] = []
         for hit in sorted(hits, key=lambda hit: (hit.evalue, -hit.score)):
             if (model := hit.name or hit.model) not in known:
                 raise self.files["table"].damaged(f"it lacks the model {model}")
-            hit = hit._replace(accession=known[model][0], model=model, name=known[model][1])
+            accession, name = known[model]
+            hit = hit._replace(accession=accession, model=model, name=name)
             residues = mask(aligned_spans(hit))
             shared = [(region.residues & residues).bit_count() for region in regions]
             if sum(shared) > MOST_OVERLAP * residues.bit_count():
