@@ -11,6 +11,7 @@ from distributed import Client
 
 import omicwb as ow
 from annotating import proteins, write_fasta
+from omicwb.lake.fs import files
 
 PROTEINS = proteins(48)
 
@@ -90,3 +91,11 @@ def test_worker_processes(models, lake, tmp_path, expected, monkeypatch):
     assert matches.to_arrow() == expected
     assert count == len(expected) == (tmp_path / "out.tsv").read_text().count("\n")
     assert caught.value.matches.to_arrow()["interpro"].to_pylist() == ["IPR1"]
+
+
+def test_a_lake_and_an_output_on_s3(models, expected, client, bucket):
+    lazy = ow.annotate.scan(
+        PROTEINS, models, f"{bucket}/a.tsv", lake=f"{bucket}/lake", compute=False
+    )
+    assert lazy.compute().to_arrow() == expected
+    assert files.read_bytes(f"{bucket}/a.tsv").count(b"\n") == len(expected)

@@ -274,7 +274,9 @@ COLLECTIONS = {
 
 @pytest.mark.parametrize("kind", COLLECTIONS)
 def test_collections(models, lake, kind):
-    assert found(ow.annotate.scan(COLLECTIONS[kind](ow.Lake(lake)), models)) == EXPECTED
+    inputs = COLLECTIONS[kind](ow.Lake(lake))
+    assert found(ow.annotate.scan(inputs, models)) == EXPECTED
+    assert found(ow.annotate.scan(inputs, models, compute=False).compute()) == EXPECTED
 
 
 @pytest.mark.parametrize(
