@@ -63,7 +63,7 @@ class RowBuffer:
         for batch in batches:
             pending.append(batch)
             self.rows += len(batch)
-            self.bytes += batch.get_total_buffer_size()
+            self.bytes += batch.nbytes  # of a slice, and not of all that it was cut from
             pending_rows = self.rows - len(self._spilled) * self._run_rows
             if pending_rows >= self._run_rows and not execution.fits_in_memory(self.bytes):
                 table = pa.Table.from_batches(pending, schema)
