@@ -5,13 +5,15 @@ import contextlib
 import os
 import signal
 import threading
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from omicwb.clusters import current, profiles, resources
 from omicwb.clusters.jobs import scheduler, sizes
-from omicwb.clusters.jobs.fleet import Fleet
 from omicwb.clusters.profiles import Profile
 from omicwb.errors import UsageError
+
+if TYPE_CHECKING:
+    from omicwb.clusters.jobs.fleet import Fleet
 
 
 def _clear_up_on_signals(stack: contextlib.ExitStack) -> None:
@@ -39,15 +41,16 @@ class Cluster:
     `client` is its Dask `Client`, or None for threads.
     """
 
-    def __init__(self, profile: Profile, client: Any = None) -> None:
+    def __init__(self, profile: Profile, client: Any = None, dask_cluster: Any = None) -> None:
         self.profile, self.client = profile, client
         self.fleet: Fleet | None = None
+        self._dask_cluster = dask_cluster
         self.is_entered = False
         self._owner = os.getpid()
         with contextlib.ExitStack() as stack:
             if client is None and profile.kind != "threads":
                 if profile.kind == "scheduler":
-                    self.client = scheduler.connect(profile, stack)
+                    self.client = scheduler.connect(profile, stack, dask_cluster)
                 else:
                     _clear_up_on_signals(stack)
                     self.profile = sizes.sized(profile)
@@ -63,12 +66,39 @@ class Cluster:
     def wait(self, workers: int | None = None) -> Self:
         """Block until this many jobs have connected: by default, all that it keeps."""
         if self.fleet:
-            kept = self.profile.jobs if self.profile.min_jobs is None else self.profile.min_jobs
-            self.fleet.wait_for(min(workers or kept or 1, self.profile.jobs or 1))
+            least, most = self.fleet.limits
+            self.fleet.wait_for(min(workers or least or 1, most))
+        elif self.client is not None and workers:
+            self.client.wait_for_workers(workers)
+        return self
+
+    def _resizable(self) -> Any:
+        """Give the Dask cluster whose size can be changed."""
+        dask_cluster = self._dask_cluster or getattr(self.client, "cluster", None)
+        if self not in current.opened:
+            raise UsageError("the cluster is closed")
+        if dask_cluster is None or self.profile.kind == "allocation":
+            raise UsageError(f"a cluster of kind {self.profile.kind} cannot be resized from here")
+        return dask_cluster
+
+    def scale(self, jobs: int) -> Self:
+        """Keep this many jobs from now on."""
+        self._resizable().scale(profiles.whole_number("jobs", jobs, 0))
+        return self
+
+    def adapt(self, minimum: int = 0, maximum: int | None = None) -> Self:
+        """Grow and shrink with the work. By default, `maximum` is the `jobs` that it began with."""
+        dask_cluster = self._resizable()
+        limits = {"minimum": profiles.whole_number("minimum", minimum, 0)}
+        if maximum is not None:
+            limits["maximum"] = profiles.whole_number("maximum", maximum, max(minimum, 1))
+        elif self.profile.jobs:
+            limits["maximum"] = max(self.profile.jobs, minimum)
+        dask_cluster.adapt(**limits)
         return self
 
     def close(self) -> None:
-        """Cancel every job, and remove the keys. A `Client` of the user's stays open."""
+        """Cancel every job, and remove the keys. The user's own `Client` or cluster stays open."""
         if os.getpid() == self._owner:
             self._stack.close()
         elif self in current.opened:  # a fork must leave its parent's jobs alone
@@ -99,21 +129,25 @@ def cluster(where: Any = "threads", /, **settings: Any) -> Cluster:
     A cluster that no `with` holds is closed by the next call, so a notebook's cell can be rerun.
 
     Args:
-        where: `threads`, `processes`, `slurm`, `pbs`, `torque`, `sge`, `lsf` or `allocation`; the
-            name of a profile; a scheduler's address; or a Dask `Client` or cluster of your own.
+        where: `threads`, `processes`, `slurm`, `pbs`, `torque`, `sge`, `lsf`, `htcondor` or
+            `allocation`; the name of a profile; a scheduler's address; or a Dask `Client` or
+            cluster of your own, such as a `KubeCluster`.
         settings: Such as `jobs`, `cores`, `memory`, `walltime`, `queue` and `account`, over
             those of the profile. docs/clusters.md lists them all.
     """
-    client = None
+    client = dask_cluster = None
     if isinstance(where, str):
         profile = profiles.find(where, **settings)
-    elif not hasattr(where, "get_client") and not hasattr(where, "scheduler_info"):
-        raise UsageError(f"a cluster is a name, an address or a Client, not {type(where).__name__}")
     elif settings:
-        raise UsageError("a Client's own cluster decides the settings; leave them out")
+        raise UsageError("a Dask cluster of your own decides the settings; leave them out")
+    elif hasattr(where, "get_client") or hasattr(where, "scheduler_address"):
+        address = getattr(where, "scheduler_address", None)
+        profile, dask_cluster = Profile("scheduler", address=address), where
+    elif hasattr(where, "scheduler_info"):
+        profile, client = Profile("scheduler"), where
     else:
-        profile = Profile("scheduler")
-        client = where.get_client() if hasattr(where, "get_client") else where
+        kind = type(where).__name__
+        raise UsageError(f"a cluster is a name, an address, a Client or a Dask cluster, not {kind}")
     if current.opened and not current.opened[-1].is_entered:
         current.opened[-1].close()
-    return Cluster(profile, client)
+    return Cluster(profile, client, dask_cluster)

@@ -9,10 +9,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from omicwb.clusters import resources
+from omicwb.clusters import resources, site_settings
 from omicwb.errors import UsageError
 
-BATCH = ("slurm", "pbs", "torque", "sge", "lsf")
+BATCH = ("slurm", "pbs", "torque", "sge", "lsf", "htcondor")
 MOST_JOBS = 10_000
 
 _SIZE = {"cores", "memory"}
@@ -27,6 +27,7 @@ SETTINGS = {
     **{kind: _WORKERS | _NETWORK | _JOBS | _QUEUE | {"resources"} for kind in BATCH},
     "slurm": _WORKERS | _NETWORK | _JOBS | _QUEUE,
     "sge": _WORKERS | _NETWORK | _JOBS | _QUEUE | {"resources", "parallel_environment"},
+    "htcondor": _WORKERS | _NETWORK | _JOBS | _QUEUE - {"queue"},
     "scheduler": {"address", "tls_ca_file", "tls_cert", "tls_key"},
 }
 """What each kind takes. Anything else is refused, so that no setting is silently ignored."""
@@ -72,6 +73,11 @@ class Profile:
     tls_cert: str | None = None
     tls_key: str | None = None
 
+    @property
+    def least_jobs(self) -> int:
+        """How many jobs the cluster keeps when it is idle."""
+        return (self.jobs or 1) if self.min_jobs is None else self.min_jobs
+
 
 def seconds_in(name: str, value: Any) -> int:
     """Read a walltime. Schedulers disagree on what `2:00` and `120` mean, so neither is taken."""
@@ -97,15 +103,17 @@ def _lines(name: str, value: Any) -> tuple[str, ...]:
     return tuple(line for item in items for line in item.splitlines() if line.strip())
 
 
+def whole_number(name: str, value: Any, least: int, most: int = MOST_JOBS) -> int:
+    """Check a setting that counts something."""
+    if type(value) is not int or not least <= value <= most:
+        raise UsageError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+    return value
+
+
 def _checked(name: str, value: Any) -> Any:
     """Check one setting, and give it in the form that a `Profile` holds."""
     if name in _LEAST:
-        most = 65535 if name == "port" else MOST_JOBS
-        if type(value) is not int or not _LEAST[name] <= value <= most:
-            raise UsageError(
-                f"{name} must be a whole number from {_LEAST[name]} to {most}, not {value!r}"
-            )
-        return value
+        return whole_number(name, value, _LEAST[name], 65535 if name == "port" else MOST_JOBS)
     if name.endswith("memory"):
         size = resources.size_in_bytes(value, name)
         if size < resources.PROCESS_MEMORY:
@@ -165,6 +173,15 @@ def _nearest(word: str, choices: Any) -> str:
     return f"did you mean {near[0]}?" if near else f"choose from {', '.join(sorted(choices))}"
 
 
+def _site_defaults(kind: str, chosen: dict[str, Any]) -> dict[str, Any]:
+    """Check the settings that `jobqueue.yaml` adds to those `chosen`."""
+    found = site_settings.from_jobqueue(kind, chosen) if kind in BATCH else {}
+    try:
+        return {name: _checked(name, found[name]) for name in found.keys() & SETTINGS[kind]}
+    except UsageError as error:
+        raise UsageError(f"in dask-jobqueue's settings (jobqueue.yaml), {error}") from None
+
+
 def _made(settings: dict[str, Any]) -> Profile:
     """Check the settings of one kind of cluster, and make its profile."""
     kind = str(settings.pop("kind")).lower()
@@ -174,7 +191,8 @@ def _made(settings: dict[str, Any]) -> Profile:
         if name in {field.name for field in fields(Profile)}:
             raise UsageError(f"`{name}` does not apply to a cluster of kind {kind}")
         raise UsageError(f"there is no setting `{name}`; {_nearest(name, SETTINGS[kind])}")
-    profile = Profile(kind, **{name: _checked(name, value) for name, value in settings.items()})
+    given = {name: _checked(name, value) for name, value in settings.items()}
+    profile = Profile(kind, **_site_defaults(kind, settings), **given)
     if profile.min_jobs is not None and (profile.jobs is None or profile.min_jobs > profile.jobs):
         raise UsageError("min_jobs needs `jobs`, the most to run, which must be no fewer")
     if profile.host and profile.interface:

@@ -1,108 +1,72 @@
 """Run jobs as children of the driver: on this machine, or on the nodes of its allocation."""
 
 import contextlib
-import os
-import re
-import signal
 import subprocess
+from collections.abc import Sequence
+from typing import Self
 
-from omicwb.clusters.jobs.queues import call
-from omicwb.errors import ClusterError, UsageError
+import psutil
+
+from omicwb.clusters.jobs.job import Job, State
+from omicwb.clusters.jobs.sizes import allocated_nodes
+from omicwb.clusters.jobs.workplace import Process, kill
 
 GRACE = 10  # seconds for srun to end its step
 
 
-class Children:
-    """A launcher of local processes, with the methods of a `Queue`."""
+class Child(Job):
+    """A local process."""
 
-    def __init__(self) -> None:
-        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+    process: Process
 
-    def header(self, name: str, log: str) -> str:
-        """Give the head of a job script, which is empty, as no scheduler reads it."""
-        return ""
+    def submit(self) -> str:
+        """Start the job's script, unless it started early, and give its process id."""
+        self.process = self.place.early.pop(self.name, None) or self.place.spawn(self.name)
+        return str(self.process.pid)
 
-    def _start(self, name: str, script: str, folder: str, *launcher: str) -> str:
-        with open(f"{folder}/{name}.out", "ab") as log:
-            try:
-                # In a session of its own, Ctrl-C reaches only the driver, which clears up in order.
-                process = subprocess.Popen(
-                    [*launcher, "bash", "-c", script], stdin=subprocess.DEVNULL, stdout=log,
-                    stderr=log, start_new_session=True,
-                )  # fmt: skip
-            except OSError as error:
-                raise ClusterError(f"cannot run {error.filename}: {error.strerror}") from None
-        self._processes[str(process.pid)] = process
-        return str(process.pid)
+    def _state(self) -> State:
+        if self.process.poll() is not None:
+            return State.ENDED
+        with contextlib.suppress(psutil.Error):
+            if psutil.Process(self.process.pid).status() == psutil.STATUS_STOPPED:
+                return State.SUSPENDED
+        return State.LIVING
 
-    def submit(self, name: str, script: str, folder: str) -> str:
-        """Start a job's script, and give its process id."""
-        return self._start(name, script, folder)
+    @classmethod
+    def states(cls, jobs: Sequence[Self]) -> list[State]:
+        """Find which of these processes have ended, and which a signal has stopped."""
+        return [job._state() for job in jobs]
 
-    def living(self, ids: list[str]) -> set[str]:
-        """Find which of these jobs still run."""
-        return {
-            job for job in ids if job in self._processes and self._processes[job].poll() is None
-        }
-
-    def suspended(self, ids: list[str]) -> set[str]:
-        """Find which of these jobs a signal has stopped."""
-        import psutil
-
-        stopped = set()
-        for job in ids:
-            with contextlib.suppress(psutil.Error):
-                if psutil.Process(int(job)).status() == psutil.STATUS_STOPPED:
-                    stopped.add(job)
-        return stopped
-
-    def cancel(self, ids: list[str]) -> None:
-        """Kill these jobs, with any processes that they started."""
-        for process in filter(None, (self._processes.pop(job, None) for job in ids)):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+    @classmethod
+    def cancel(cls, jobs: Sequence[Self]) -> None:
+        """Kill these jobs."""
+        for job in jobs:
+            kill(job.process)
 
 
-def allocated_nodes() -> dict[str, int]:
-    """Count the cores that the driver's SLURM job has on each node."""
-    if "SLURM_JOB_NODELIST" not in os.environ:
-        raise UsageError("the cluster `allocation` works only inside a job of sbatch or salloc")
-    nodes = call("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
-    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_JOB_CPUS_PER_NODE"])
-    cores = [int(number) for number, repeats in runs for _ in range(int(repeats or 1))]
-    return dict(zip(nodes, cores, strict=True))
+class Step(Child):
+    """A job step on one node, so that a lost node takes no other worker along."""
 
+    node: str
 
-class Steps(Children):
-    """A launcher of one job step on each node, so that a lost node takes no other worker along."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.nodes = allocated_nodes()
-        self._node_of: dict[str, str] = {}
-        self._turns = list(self.nodes)
-
-    def submit(self, name: str, script: str, folder: str) -> str:
-        """Start a job's script on the node that has been free longest."""
-        busy = set(self._node_of.values())
-        node = next((node for node in self._turns if node not in busy), self._turns[0])
-        self._turns.remove(node)
-        self._turns.append(node)
-        job = self._start(
-            name, script, folder, "srun", "--nodes=1", "--ntasks=1", f"--nodelist={node}",
-            f"--cpus-per-task={self.nodes[node]}", "--overlap", "--cpu-bind=none", "--export=ALL",
-            "--mpi=none", f"--job-name={name}",
+    def submit(self) -> str:
+        """Start the job's script on the node that has been free longest."""
+        self.node = self.place.free_nodes[0]
+        self.process = self.place.spawn(
+            self.name, "srun", "--nodes=1", "--ntasks=1", f"--nodelist={self.node}",
+            f"--cpus-per-task={allocated_nodes()[self.node]}", "--overlap", "--cpu-bind=none",
+            "--export=ALL", "--mpi=none", f"--job-name={self.name}",
         )  # fmt: skip
-        self._node_of[job] = node
-        return job
+        self.place.free_nodes.remove(self.node)
+        return str(self.process.pid)
 
-    def cancel(self, ids: list[str]) -> None:
+    @classmethod
+    def cancel(cls, jobs: Sequence[Self]) -> None:
         """Ask these steps to end, and then kill them."""
-        steps = [self._processes[job] for job in ids if self._node_of.pop(job, None)]
-        for step in steps:
-            step.terminate()
-        for step in steps:
+        for job in jobs:
+            job.process.terminate()
+        for job in jobs:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                step.wait(GRACE)
-        super().cancel(ids)
+                job.process.wait(GRACE)
+            job.place.free_nodes.append(job.node)
+        super().cancel(jobs)

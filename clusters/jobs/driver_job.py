@@ -7,20 +7,30 @@ import shlex
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from omicwb.clusters.jobs import sizes
-from omicwb.clusters.jobs.queues import Queue
 from omicwb.clusters.jobs.scheduler import parent_folder
-from omicwb.clusters.jobs.scripts import holds_secret, job_script, worker_script
+from omicwb.clusters.jobs.scripts import holds_secret, job_script
+from omicwb.clusters.jobs.workplace import Workplace
 from omicwb.clusters.profiles import BATCH, Profile
 from omicwb.errors import UsageError, redact
+
+if TYPE_CHECKING:
+    from omicwb.clusters.jobs.queues import QueueJob
 
 log = logging.getLogger("omicwb")
 
 DRIVER_WALLTIME = 12 * 3600  # it also spends the time that its workers wait in the queue
 
 
-def _driver(profile: Profile, args: Sequence[str], name: str) -> tuple[Queue, str]:
+def _job(place: Workplace, name: str, output: str = "") -> "QueueJob":
+    from omicwb.clusters.jobs.queues import QUEUE_JOBS  # loads `distributed`
+
+    return QUEUE_JOBS[place.profile.kind](name=name, place=place, output=output)
+
+
+def _driver(profile: Profile, args: Sequence[str], name: str) -> tuple["QueueJob", str]:
     if profile.kind not in BATCH:
         raise UsageError(f"--submit needs a --cluster of one of the kinds {', '.join(BATCH)}")
     for word in (*args, os.environ.get("OMICWB_LAKE", "")):
@@ -37,16 +47,17 @@ def _driver(profile: Profile, args: Sequence[str], name: str) -> tuple[Queue, st
     walltime = profile.driver_walltime or max(sizes.sized(profile).walltime or 0, DRIVER_WALLTIME)
     # `resources` give a worker's size, except on Grid Engine, where they are for each core.
     small = profile if profile.kind == "sge" else replace(profile, resources=None)
-    queue = Queue(small, 1, profile.driver_memory, walltime)
+    small = replace(small, cores=1, memory=profile.driver_memory, walltime=walltime)
+    job = _job(Workplace(small, "", ""), name, output=f"{name}.job")
     before = [f"cd {shlex.quote(os.getcwd())} || exit 1", f"exec >{name}.out 2>>{name}.log"]
-    return queue, job_script(profile, queue.header(name, f"{name}.job"), before, "omicwb", args)
+    return job, job_script(profile, job.job_header, before, "omicwb", args)
 
 
 def submit(profile: Profile, args: Sequence[str]) -> tuple[str, str]:
     """Submit `omicwb ARGS`. Returns the job's id, and the stem of its files in this folder."""
     name = f"omicwb-{uuid.uuid4().hex[:6]}"
-    queue, script = _driver(profile, args, name)
-    return queue.submit(name, script, os.getcwd()), name
+    job, script = _driver(profile, args, name)
+    return job.submit_script(script, os.getcwd()), name
 
 
 def script(profile: Profile, driver: bool = False) -> str:
@@ -55,7 +66,6 @@ def script(profile: Profile, driver: bool = False) -> str:
         return _driver(profile, ["ARGUMENTS"], "omicwb-RUN")[1]
     if profile.kind in ("threads", "scheduler"):
         raise UsageError(f"a cluster of kind {profile.kind} starts no jobs")
-    profile, name = sizes.sized(profile), "ow-RUN-0"
-    header = sizes.launcher_of(profile).header(name, f"{name}.out")
-    folder = f"{parent_folder(profile)}/omicwb-cluster-RUN"
-    return worker_script(profile, header, name, folder, profile.logs or folder)
+    folder, name = f"{parent_folder(profile)}/omicwb-cluster-RUN", "ow-RUN-0"
+    place = Workplace(sizes.sized(profile), folder, profile.logs or folder)
+    return _job(place, name).job_script() if profile.kind in BATCH else place.script(name)

@@ -1,220 +1,321 @@
-"""Talk to batch systems: write a job script's header, and submit, list and cancel jobs."""
+"""Add to dask-jobqueue's jobs what each batch system needs: a listing, and a whole booking.
+
+Their own way to submit is not used. It takes a banner's first number for the job's id, drops the
+server from a PBS id, hides why LSF refused, and passes on an outer job's environment.
+"""
 
 import contextlib
+import functools
 import math
 import os
 import pwd
 import re
-import subprocess
+import shlex
 import tempfile
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
 
-from omicwb.clusters.profiles import Profile
+import dask
+
+from omicwb.clusters.jobs.commands import call
+from omicwb.clusters.jobs.job import Job, State, dask_jobqueue
+from omicwb.clusters.resources import MIB
 from omicwb.errors import ClusterError, UsageError
 
-COMMAND_TIMEOUT = 300
-_CANCELLED_AT_ONCE = 200
+CANCELLED_AT_ONCE = 200
+HTCONDOR_DISK = "1GB"  # for Dask's own files; scratch is on a shared disk
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """How one batch system's commands and listings differ from the others'."""
+def _number(job_id: str) -> str:
+    """Cut the server's name from an id, since listings shorten it."""
+    return job_id.split(".")[0]
 
-    job_class: str
-    """In dask-jobqueue, which writes the header and names the commands."""
-    log: tuple[str, ...]
-    """The directives that send a job's output to the file `{}`."""
-    listing: tuple[str, ...]
-    """The command that lists the jobs of the user `{}`."""
+
+class QueueJob(Job):
+    """A job of a batch system. Each subclass also has that system's class in dask-jobqueue."""
+
+    log_directives: tuple[str, ...] = ("-o {}",)
+    """These send the job's output to `{}`, a bare name in the folder of the submission."""
+    walltime_directive: str
+    """A pattern for a directive that sets the walltime."""
     state_column: int
-    ended: str
+    ended_states: str
     """A pattern for the states of a job that will never run again."""
-    suspended: str
-    walltime: str
-    """A pattern for the directive that sets a walltime."""
+    suspended_states: str
+    id_pattern = r"[Jj]ob <?(\d+)|^(\d+[\w.@-]*)\s*$"
+
+    @property
+    def walltime(self) -> str:
+        """The walltime as hours, minutes and seconds."""
+        seconds = self.profile.walltime or 0
+        return f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}"
+
+    def users_directives(self) -> list[str]:
+        """List the profile's `directives`, without any prefix that was typed before them."""
+        for line in self.profile.directives:
+            if re.search(self.walltime_directive, line):
+                raise UsageError(f"set `walltime`, by which workers retire, in place of {line}")
+        prefix = r"^\s*#(SBATCH|PBS|BSUB|CONDOR|\$)\s*"
+        return [re.sub(prefix, "", line) for line in self.profile.directives]
+
+    def _directives(self, ours: Sequence[str]) -> list[str]:
+        ours = [*ours, *(line.format(self.output) for line in self.log_directives)]
+        skipped = self.profile.skip_directives
+        kept = [line for line in ours if not any(text in line for text in skipped)]
+        return kept + self.users_directives()
+
+    def options_with(self, *directives: str, **options: Any) -> dict[str, Any]:
+        """Join the options that all systems share with one system's own."""
+        return {
+            "queue": self.profile.queue,
+            "walltime": self.walltime,
+            "job_directives_skip": self.profile.skip_directives,
+            "job_extra_directives": self._directives(directives),
+            **options,
+        }
+
+    def submit(self) -> str:
+        """Submit the worker's script, and give the job's id."""
+        return self.submit_script(self.job_script(), self.place.logs)
+
+    def submit_script(self, script: str, folder: str) -> str:
+        """Submit a script with this job's header from `folder`, and give the job's id."""
+        reply = self.send(script, folder)
+        if found := re.search(self.id_pattern, reply, re.MULTILINE):
+            return next(filter(None, found.groups()))
+        raise ClusterError(f"{self.submit_command} gave no job id: {reply.strip()}")
+
+    def send(self, script: str, folder: str, *flags: str) -> str:
+        """Give a script to the scheduler, which copies it, and return the reply."""
+        with tempfile.NamedTemporaryFile("w", suffix=".sh", errors="surrogateescape") as file:
+            file.write(script)
+            file.flush()
+            return call(self.submit_command, *flags, file.name, folder=folder)
+
+    def listing(self) -> str:
+        """Ask for a table that has the user's jobs, each with its id first."""
+        raise NotImplementedError
+
+    @classmethod
+    def _state(cls, row: list[str] | None) -> State:
+        if row is None:
+            return State.UNLISTED
+        word = row[cls.state_column] if len(row) > abs(cls.state_column) else ""
+        if re.fullmatch(cls.ended_states, word):
+            return State.ENDED
+        return State.SUSPENDED if re.fullmatch(cls.suspended_states, word) else State.LIVING
+
+    @classmethod
+    def states(cls, jobs: Sequence[Self]) -> list[State]:
+        """Find these jobs in the scheduler's listing."""
+        try:
+            listing = jobs[0].listing()
+        except ClusterError:
+            return [State.UNKNOWN] * len(jobs)
+        rows = {_number(row[0]): row for row in map(str.split, listing.splitlines()) if row}
+        return [cls._state(rows.get(_number(job.job_id))) for job in jobs]
+
+    @classmethod
+    def cancel(cls, jobs: Sequence[Self]) -> None:
+        """Cancel these jobs, many to a command."""
+        for at in range(0, len(jobs), CANCELLED_AT_ONCE):
+            some = jobs[at : at + CANCELLED_AT_ONCE]
+            try:
+                call(cls.cancel_command, *(job.job_id for job in some))
+            except ClusterError:  # as it is for a job that has ended, which may stop the rest
+                for job, state in zip(some, cls.states(some), strict=True):
+                    if state is not State.ENDED:
+                        with contextlib.suppress(ClusterError):
+                            call(cls.cancel_command, job.job_id)
 
 
-_PBS = Dialect(
-    job_class="pbs.PBSJob",
-    log=("-j oe", "-o {}"),
-    listing=("qstat",),
-    state_column=-2,
-    ended="[CFX]",
-    suspended="[SU]",
-    walltime="walltime=",
-)
-DIALECTS = {
-    "slurm": Dialect(
-        job_class="slurm.SLURMJob",
-        log=("-o {}",),
-        listing=("squeue", "-ah", "-u", "{}", "-o", "%i %t"),
-        state_column=1,
-        ended="$^",  # squeue lists none
-        suspended="S|ST",
-        walltime=r"(^|\s)(-t|--time[= ])",
-    ),
-    "pbs": _PBS,
-    "torque": _PBS,
-    "sge": Dialect(
-        job_class="sge.SGEJob",
-        log=("-S /bin/bash", "-o {}"),
-        listing=("qstat", "-u", "{}"),
-        state_column=4,
-        ended="E.*",
-        suspended="R?[sST].*",
-        walltime="h_rt=",
-    ),
-    "lsf": Dialect(
-        job_class="lsf.LSFJob",
-        log=("-o {}",),
-        listing=("bjobs", "-w"),
-        state_column=2,
-        ended="DONE|EXIT",
-        suspended="[US]SUSP",
-        walltime=r"(^|\s)-W\s",
-    ),
-}
+class Slurm(QueueJob, dask_jobqueue.slurm.SLURMJob):  # type: ignore[misc]
+    """A SLURM job."""
+
+    walltime_directive = r"(^|\s)(-t|--time[= ])"
+    state_column = 1
+    ended_states = "BF|CA|CD|DL|F|NF|OOM|PR|TO"
+    suspended_states = "S|ST"
+
+    def header_options(self) -> dict[str, Any]:
+        """Name the account, and refuse to send the job where squeue would not look."""
+        for line in self.profile.directives:
+            if re.search(r"(^|\s)(-M|--clusters?\b)", line):
+                raise UsageError(f"set SLURM_CLUSTERS, which squeue heeds too, in place of {line}")
+        return self.options_with(account=self.profile.account)
+
+    def send(self, script: str, folder: str, *flags: str) -> str:
+        """Repeat the header on the command line, since only that outranks `SBATCH_*` variables."""
+        for line in self.job_header.splitlines():
+            try:
+                flags += tuple(shlex.split(line.removeprefix("#SBATCH"), comments=True))
+            except ValueError as error:
+                raise ClusterError(f"cannot read the directive {line}: {error}") from None
+        return super().send(script, folder, *flags)
+
+    def listing(self) -> str:
+        """List the user's jobs in every partition, with those that have lately ended."""
+        return call("squeue", "-ah", "--states=all", "-u", str(os.getuid()), "-o", "%i %t")
 
 
-def _settings(profile: Profile, cores: int, memory: int, walltime: int) -> dict[str, Any]:
-    """Spell a job's size as the arguments of its class in dask-jobqueue."""
-    minutes = math.ceil(walltime / 60)
-    clock = f"{walltime // 3600:02d}:{walltime // 60 % 60:02d}:{walltime % 60:02d}"
-    if profile.kind == "slurm":
-        return {"account": profile.account, "walltime": clock}
-    if profile.kind == "lsf":
-        extra = [f'-R "{profile.resources}"'] if profile.resources else []
-        clock = f"{minutes // 60}:{minutes % 60:02d}"
-        return {"project": profile.account, "walltime": clock, "extra": extra}
-    settings: dict[str, Any] = {"walltime": clock, "resource_spec": profile.resources}
-    if profile.kind == "sge":
+class Pbs(QueueJob, dask_jobqueue.pbs.PBSJob):  # type: ignore[misc]
+    """A job of PBS Professional or OpenPBS."""
+
+    log_directives = "-j oe", "-o {}"
+    walltime_directive = "walltime="
+    state_column = -2
+    ended_states = "[CFX]"
+    suspended_states = "[SU]"
+
+    def header_options(self) -> dict[str, Any]:
+        """Name the account and the resources."""
+        return self.options_with(account=self.profile.account, resource_spec=self.profile.resources)
+
+    def listing(self) -> str:
+        """List the jobs of the server that was given this one. No other server shows it."""
+        servers = re.findall(r"\s-q\s*[^\s@]*(@\S+)", self.job_header)
+        return call("qstat", *servers[-1:])
+
+
+class Torque(Pbs):
+    """A Torque job."""
+
+    def header_options(self) -> dict[str, Any]:
+        """Ask for the job's size in Torque's words."""
+        size = f"nodes=1:ppn={self.cores},mem={math.ceil(self.memory / MIB)}mb"
+        return super().header_options() | {"resource_spec": self.profile.resources or size}
+
+
+class GridEngine(QueueJob, dask_jobqueue.sge.SGEJob):  # type: ignore[misc]
+    """A Grid Engine job."""
+
+    log_directives = "-S /bin/bash", "-o {}"
+    walltime_directive = "h_rt="
+    state_column = 4
+    ended_states = "E.*"
+    suspended_states = "R?[sST].*"
+
+    def header_options(self) -> dict[str, Any]:
+        """Ask for the cores. Only the user knows how to ask for the memory."""
+        profile = self.profile
         if not profile.resources:
-            each = math.ceil(memory / cores / 2**20)
+            each = math.ceil(self.memory / self.cores / MIB)
             raise UsageError(
                 "Grid Engine sites name memory differently, and count it by the core; set"
                 f' `resources` to match `memory`, as in "h_vmem={each}M"'
             )
-        extra = [f"-pe {profile.parallel_environment} {cores}"] if cores > 1 else []
-        return settings | {"project": profile.account, "extra": extra}
-    if profile.kind == "torque" and not profile.resources:
-        settings["resource_spec"] = f"nodes=1:ppn={cores},mem={math.ceil(memory / 2**20)}mb"
-    return settings | {"account": profile.account}
+        cores = [f"-pe {profile.parallel_environment} {self.cores}"] if self.cores > 1 else []
+        return self.options_with(*cores, project=profile.account, resource_spec=profile.resources)
+
+    def listing(self) -> str:
+        """List the user's jobs. $USER and $LOGNAME may name someone else."""
+        return call("qstat", "-u", pwd.getpwuid(os.getuid()).pw_name)
 
 
-def _environment() -> dict[str, str]:
-    """Copy the environment without filters that would hide our jobs, or an outer job's layout."""
-    kept = "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT"
-    unwanted: tuple[str, ...] = "SQUEUE_", "SCANCEL_"
-    if "SLURM_JOB_ID" in os.environ:
-        unwanted += "SLURM_", "SRUN_"
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name.startswith(kept) or not name.startswith(unwanted)
-    }
+def _lsf_unit() -> str | None:
+    """Find the first letter of the site's unit of memory, if it has chosen one."""
+    if unit := dask.config.get("jobqueue.lsf.lsf-units", None):
+        return str(unit)[0].lower()
+    with contextlib.suppress(OSError):
+        text = Path(os.environ.get("LSF_ENVDIR", "/etc"), "lsf.conf").read_text(errors="replace")
+        if units := re.findall(r'(?im)^\s*LSF_UNIT_FOR_LIMITS\s*=\s*"?([kmgtpe])', text):
+            return str(units[-1]).lower()
+    return None
 
 
-def call(*command: str, text: str = "", folder: str | None = None) -> str:
-    """Run a scheduler's command in a session of its own, where Ctrl-C cannot lose a job's id."""
+@functools.cache
+def _lsf_books_by_the_core() -> bool:
     try:
-        done = subprocess.run(
-            command, input=text, cwd=folder, env=_environment(), capture_output=True, text=True,
-            errors="replace", timeout=COMMAND_TIMEOUT, start_new_session=True,
-        )  # fmt: skip
-    except OSError as error:
-        raise ClusterError(
-            f"cannot run {command[0]}: {error.strerror}; is this the login node of such a cluster?"
-        ) from None
-    except subprocess.TimeoutExpired:
-        raise ClusterError(f"{command[0]} did not answer in {COMMAND_TIMEOUT} s") from None
-    if done.returncode:
-        raise ClusterError(f"{command[0]} refused: {(done.stderr + done.stdout).strip()}")
-    return done.stdout
+        settings = call("bparams", "-a")
+    except ClusterError:
+        return False
+    return bool(re.search(r"(?i)RESOURCE_RESERVE_PER_(TASK|SLOT)\s*=\s*Y", settings))
 
 
-class Queue:
-    """A launcher of batch jobs of one size."""
+class Lsf(QueueJob, dask_jobqueue.lsf.LSFJob):  # type: ignore[misc]
+    """An LSF job."""
 
-    def __init__(self, profile: Profile, cores: int, memory: int, walltime: int) -> None:
-        from unittest import mock
+    walltime_directive = r"(^|\s)-W\s"
+    state_column = 2
+    ended_states = "DONE|EXIT"
+    suspended_states = "[US]SUSP"
 
-        # On import it makes Ctrl-C exit with status 0, or fails if this is not the main thread.
-        with mock.patch("signal.signal"):
-            import dask_jobqueue
+    def header_options(self) -> dict[str, Any]:
+        """Book the memory, unless the user has. `-M` only sets a limit.
 
-        self._profile, self._dialect = profile, DIALECTS[profile.kind]
-        for line in profile.directives:
-            if re.search(self._dialect.walltime, line):
-                raise UsageError(f"set `walltime`, by which workers retire, in place of {line}")
-            if profile.kind == "slurm" and re.search(r"(^|\s)(-M|--clusters?\b)", line):
-                raise UsageError(f"set SLURM_CLUSTERS, which squeue heeds too, in place of {line}")
-        module, name = self._dialect.job_class.split(".")
-        self._job = getattr(getattr(dask_jobqueue, module), name)
-        self._settings = _settings(profile, cores, memory, walltime)
-        self._extra = self._settings.pop("extra", [])
-        self._settings |= {"cores": cores, "memory": memory, "queue": profile.queue}
-
-    def header(self, name: str, log: str) -> str:
-        """Write the directives of a job script.
-
-        `log` is a bare name in the folder of the submission, and so needs no quoting.
+        Where the site has chosen no unit, a limit is in KB and a booking in MB.
         """
-        skipped = self._profile.skip_directives
-        ours = [*self._extra, *(line.format(log) for line in self._dialect.log)]
-        extra = [line for line in ours if not any(text in line for text in skipped)]
-        extra += [re.sub(r"^\s*#(SBATCH|PBS|BSUB|\$)\s*", "", x) for x in self._profile.directives]
-        job = self._job(
-            "", name, job_name=name, processes=1, job_directives_skip=skipped,
-            job_extra_directives=extra, **self._settings,
-        )  # fmt: skip
-        return str(job.job_header)
+        profile, unit = self.profile, _lsf_unit()
+        requests = [profile.resources] if profile.resources else []
+        if not re.search(r"rusage\[[^]]*\bmem\b", " ".join([*requests, *profile.directives])):
+            shares = self.cores if _lsf_books_by_the_core() else 1
+            unit_bytes = 1024 ** ("kmgtpe".index(unit or "m") + 1)
+            requests.append(f"rusage[mem={math.ceil(self.memory / shares / unit_bytes)}]")
+        hours, minutes = divmod(math.ceil((profile.walltime or 0) / 60), 60)
+        return self.options_with(
+            *(f'-R "{request}"' for request in requests),
+            project=profile.account,
+            walltime=f"{hours}:{minutes:02d}",
+            lsf_units=unit or "k",
+        )
 
-    def submit(self, name: str, script: str, folder: str) -> str:
-        """Submit a script from `folder`, and give the job's id."""
-        with tempfile.NamedTemporaryFile("w", suffix=".sh", errors="surrogateescape") as file:
-            file.write(script)
-            file.flush()
-            # bsub reads directives only from its input; the others copy the file that they get.
-            args, text = ([], script) if self._profile.kind == "lsf" else ([file.name], "")
-            reply = call(self._job.submit_command, *args, text=text, folder=folder)
-        # Sites print banners and warnings too, and PBS needs the whole of an id like 12.server.
-        if found := re.search(r"[Jj]ob <?(\d+)|^(\d+[\w.-]*)\s*$", reply, re.MULTILINE):
-            return found[1] or found[2]
-        raise ClusterError(f"{self._job.submit_command} gave no job id: {reply.strip()}")
+    def send(self, script: str, folder: str, *flags: str) -> str:
+        """Give the script as input, since only there does bsub read directives."""
+        return call(self.submit_command, text=script, folder=folder)
 
-    def _states(self, ids: list[str]) -> dict[str, str]:
-        """List the state of each of these jobs that the scheduler knows, or "" if it is unknown."""
-        # Not $USER or $LOGNAME, which may name someone else.
-        user = os.getuid() if self._profile.kind == "slurm" else pwd.getpwuid(os.getuid()).pw_name
+    def listing(self) -> str:
+        """List the user's jobs, with those that have lately ended."""
         try:
-            listing = call(*(word.format(user) for word in self._dialect.listing))
+            return call("bjobs", "-a", "-w")
         except ClusterError as error:
-            return {} if "No unfinished job" in str(error) else dict.fromkeys(ids, "")
-        rows = [row for row in map(str.split, listing.splitlines()) if row and row[0][0].isdigit()]
-        column = self._dialect.state_column
-        states = {}
-        for row in rows:
-            number = row[0].split(".")[0]
-            states[number] = row[column] if len(row) > abs(column) else ""
-        return {job: states[number] for job in ids if (number := job.split(".")[0]) in states}
+            if "No job found" in str(error):
+                return ""
+            raise
 
-    def living(self, ids: list[str]) -> set[str]:
-        """Find which of these jobs wait or run. A scheduler that does not answer has ended none."""
-        states, ended = self._states(ids), self._dialect.ended
-        return {job for job, state in states.items() if not (state and re.fullmatch(ended, state))}
 
-    def suspended(self, ids: list[str]) -> set[str]:
-        """Find which of these jobs the scheduler has suspended."""
-        states = self._states(ids)
-        return {job for job in states if re.fullmatch(self._dialect.suspended, states[job])}
+class HTCondor(QueueJob, dask_jobqueue.htcondor.HTCondorJob):  # type: ignore[misc]
+    """An HTCondor job. Its submit description is shown in the script, as `#CONDOR` comments."""
 
-    def cancel(self, ids: list[str]) -> None:
-        """Cancel these jobs, some of which may have ended already."""
-        for at in range(0, len(ids), _CANCELLED_AT_ONCE):
-            try:
-                call(self._job.cancel_command, *ids[at : at + _CANCELLED_AT_ONCE])
-            except ClusterError:  # as it is for a job that has ended, which may stop the rest
-                for job in self.living(ids[at : at + _CANCELLED_AT_ONCE]):
-                    with contextlib.suppress(ClusterError):
-                        call(self._job.cancel_command, job)
+    log_directives = "output = {}", "error = {}"
+    walltime_directive = r"(?i)allowed_execute_duration"
+    state_column = 1
+    ended_states = "[345]"  # removed, completed, or held after a fault
+    suspended_states = "7"
+    id_pattern = r"submitted to cluster (\d+)"
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        ours = [f"{name} = {value}" for name, value in self.job_header_dict.items()]
+        ours.append(f"allowed_execute_duration = {self.profile.walltime}")
+        if self.profile.account:
+            ours.append(f"accounting_group = {self.profile.account}")
+        self.job_header = "\n".join(f"#CONDOR {line}" for line in self._directives(ours))
+        self.submit_command = self.submit_command.strip()
+
+    def header_options(self) -> dict[str, Any]:
+        """Ask for some disk, as HTCondor requires."""
+        return {"disk": dask.config.get("jobqueue.htcondor.disk", None) or HTCONDOR_DISK}
+
+    def send(self, script: str, folder: str, *flags: str) -> str:
+        """Keep the script beside its log, since HTCondor reads it only when the job starts."""
+        path = Path(folder, f"job-{self.name}.sh")
+        path.write_text(script, errors="surrogateescape")
+        path.chmod(0o700)
+        lines = [line.removeprefix("#CONDOR ") for line in self.job_header.splitlines()]
+        description = "\n".join([*lines, f"executable = {path.name}", "queue\n"])
+        return call(self.submit_command, text=description, folder=folder)
+
+    def listing(self) -> str:
+        """List the user's jobs."""
+        return call("condor_q", "-autoformat", "ClusterId", "JobStatus")
+
+
+QUEUE_JOBS: dict[str, type[QueueJob]] = {
+    "slurm": Slurm,
+    "pbs": Pbs,
+    "torque": Torque,
+    "sge": GridEngine,
+    "lsf": Lsf,
+    "htcondor": HTCondor,
+}

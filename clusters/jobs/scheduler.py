@@ -12,15 +12,18 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from omicwb.clusters import identity
+from omicwb.clusters import current, identity
 from omicwb.clusters.jobs import sizes
-from omicwb.clusters.jobs.fleet import TOUCH_INTERVAL, Fleet
 from omicwb.clusters.jobs.scripts import SETTINGS
+from omicwb.clusters.jobs.workplace import TOUCH_INTERVAL, Workplace
 from omicwb.clusters.patience import TRIES
 from omicwb.clusters.profiles import Profile
 from omicwb.errors import ClusterError, UsageError
+
+if TYPE_CHECKING:
+    from omicwb.clusters.jobs.fleet import Fleet
 
 _PREFIX = "omicwb-cluster-"
 
@@ -81,11 +84,13 @@ def _publish(profile: Profile, folder: str, address: str | None) -> None:
         draft.replace(Path(folder, SETTINGS))
 
 
-def _scheduler(profile: Profile, folder: str) -> Any:
-    from distributed import Scheduler, SpecCluster
+def _scheduler(place: Workplace) -> "Fleet":
+    from distributed import Scheduler
 
     from omicwb.clusters.jobs import servers
+    from omicwb.clusters.jobs.fleet import Fleet
 
+    profile, folder = place.profile, place.folder
     if profile.dashboard and not importlib.util.find_spec("bokeh"):
         raise UsageError("the dashboard needs Bokeh: pip install bokeh")
     # Given no host, Dask would listen everywhere, and guess its address from the default route.
@@ -94,8 +99,6 @@ def _scheduler(profile: Profile, folder: str) -> Any:
         servers.make_keys(folder)
     security = servers.security_in(folder)
     options = {
-        "protocol": "tls://",
-        "security": security,
         "port": profile.port or 0,
         "dashboard": profile.dashboard,
         "dashboard_address": "127.0.0.1:0",
@@ -103,9 +106,9 @@ def _scheduler(profile: Profile, folder: str) -> Any:
         "allowed_failures": TRIES - 1,
         **({"interface": profile.interface} if profile.interface else {"host": host}),
     }
-    spec = {"cls": Scheduler if profile.dashboard else servers.QuietScheduler, "options": options}
+    scheduler = Scheduler if profile.dashboard else servers.QuietScheduler
     try:
-        return SpecCluster(scheduler=spec, security=security)
+        return Fleet(place, scheduler_cls=scheduler, scheduler_options=options, security=security)
     except RuntimeError as error:
         while error.__cause__:
             error = error.__cause__  # type: ignore[assignment]
@@ -121,48 +124,54 @@ def _hush(stack: ExitStack) -> None:
         logger.setLevel(logging.CRITICAL)
 
 
-def host(profile: Profile, stack: ExitStack) -> tuple[Any, Fleet]:
+def host(profile: Profile, stack: ExitStack) -> tuple[Any, "Fleet"]:
     """Start a cluster from a `sized` profile, and give its client and fleet.
 
     `stack` closes them.
     """
-    launcher = sizes.launcher_of(profile)
-    folder, logs = _private_folder(profile, stack)
-    fleet = Fleet(profile, launcher, folder, logs)
+    place = Workplace(profile, *_private_folder(profile, stack))
+    if profile.kind == "allocation":
+        place.free_nodes += sizes.allocated_nodes()
     if profile.kind == "processes":
-        _publish(profile, folder, None)
-        stack.callback(fleet.close)
-        fleet.start_early()
+        _publish(profile, place.folder, None)
+        stack.callback(place.kill_early)
+        place.start_early()
     from distributed import Client
 
     _hush(stack)
-    dask = _scheduler(profile, folder)
-    stack.callback(dask.close)
-    _publish(profile, folder, dask.scheduler_address)
-    stack.callback(fleet.close)  # before the scheduler
-    fleet.start(dask)
-    client = Client(dask, timeout=120)
+    fleet = _scheduler(place)
+    stack.callback(fleet.close)
+    _publish(profile, place.folder, fleet.scheduler_address)
+    fleet.begin()
+    client = Client(fleet, timeout=120)
     stack.callback(client.close)
     if profile.kind == "processes" and profile.min_jobs is None:
         fleet.wait_for(profile.jobs or 1)
     return client, fleet
 
 
-def connect(profile: Profile, stack: ExitStack) -> Any:
-    """Connect to a scheduler that someone else runs. `stack` closes the client."""
+def connect(profile: Profile, stack: ExitStack, cluster: Any = None) -> Any:
+    """Connect to someone else's scheduler: a Dask `cluster`'s, or else that of the profile.
+
+    `stack` closes a client that is made here, which would otherwise take all later work.
+    """
     from distributed import Client
 
     from omicwb.clusters.jobs import servers
 
     _hush(stack)
     files = profile.tls_ca_file, profile.tls_cert, profile.tls_key
+    users_client = current.default_client()
     try:
-        client = Client(
-            profile.address, security=servers.security_of(*files) if any(files) else None
-        )
+        if hasattr(cluster, "get_client"):
+            client = cluster.get_client()
+        else:
+            security = servers.security_of(*files) if any(files) else None
+            client = Client(profile.address if cluster is None else cluster, security=security)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         needs_keys = "ssl_context" in str(error)
         cause = "give tls_ca_file, tls_cert and tls_key in a profile" if needs_keys else error
         raise ClusterError(f"cannot connect to the scheduler {profile.address}: {cause}") from None
-    stack.callback(client.close)
+    if client is not users_client:
+        stack.callback(client.close)
     return client

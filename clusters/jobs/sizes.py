@@ -1,10 +1,12 @@
-"""Fill in how many jobs a profile has, and how large, and find what launches them."""
+"""Fill in how many jobs a profile has, and how large."""
 
+import functools
+import os
+import re
 from dataclasses import replace
 
 from omicwb.clusters import resources
-from omicwb.clusters.jobs.child_processes import Children, Steps, allocated_nodes
-from omicwb.clusters.jobs.queues import Queue
+from omicwb.clusters.jobs.commands import call
 from omicwb.clusters.profiles import Profile
 from omicwb.errors import UsageError
 
@@ -12,7 +14,19 @@ BATCH_CORES = 4
 BATCH_MEMORY_PER_CORE = 2 << 30
 BATCH_WALLTIME = 3600
 
-Launcher = Queue | Children
+
+@functools.cache
+def _node_names(node_list: str) -> list[str]:
+    return call("scontrol", "show", "hostnames", node_list).split()
+
+
+def allocated_nodes() -> dict[str, int]:
+    """Count the cores that the driver's SLURM job has on each node."""
+    if "SLURM_JOB_NODELIST" not in os.environ:
+        raise UsageError("the cluster `allocation` works only inside a job of sbatch or salloc")
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_JOB_CPUS_PER_NODE"])
+    cores = [int(number) for number, repeats in runs for _ in range(int(repeats or 1))]
+    return dict(zip(_node_names(os.environ["SLURM_JOB_NODELIST"]), cores, strict=True))
 
 
 def sized(profile: Profile) -> Profile:
@@ -39,11 +53,3 @@ def sized(profile: Profile) -> Profile:
             f" more, but would have {memory // 10**6}MB"
         )
     return replace(profile, jobs=jobs, cores=cores, memory=memory, walltime=walltime)
-
-
-def launcher_of(profile: Profile) -> Launcher:
-    """Make what submits and cancels the jobs of a `sized` profile."""
-    if profile.kind in ("processes", "allocation"):
-        return Children() if profile.kind == "processes" else Steps()
-    assert profile.cores and profile.memory and profile.walltime
-    return Queue(profile, profile.cores, profile.memory, profile.walltime)

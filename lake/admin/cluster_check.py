@@ -50,7 +50,7 @@ def probe(profile: Profile, paths: Sequence[str], scratch: str | None = None) ->
     started = time.monotonic()
     with Cluster(profile) as cluster:
         if cluster.fleet:
-            yield f"job {cluster.fleet.jobs[0].id} was accepted"
+            yield f"job {cluster.fleet.jobs[0].job_id} was accepted"
             cluster.wait(1)
             yield f"its worker connected over TLS after {time.monotonic() - started:.0f} s"
         runner = Runner.current(progress=False)

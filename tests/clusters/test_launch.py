@@ -120,6 +120,24 @@ def test_an_adaptive_cluster_grows_and_shrinks(monkeypatch, tmp_path):
         until(lambda: not cluster.fleet.jobs)
 
 
+def test_scale_and_adapt(monkeypatch):
+    monkeypatch.setattr(fleet, "IDLE_TIME", 1)
+    with ow.cluster("processes", jobs=1, min_jobs=0, cores=1) as cluster:
+        assert len(cluster.scale(2).wait().client.nthreads()) == 2
+        assert Runner.current().threads == 2
+        cluster.adapt(minimum=1, maximum=2)
+        until(lambda: len(cluster.fleet.jobs) == 1)
+        assert run(int) == [0]
+        cluster.scale(0)
+        until(lambda: not cluster.fleet.jobs and not cluster.client.nthreads())
+        with pytest.raises(ow.ClusterError, match="scaled to 0"):
+            run(int)
+        with pytest.raises(ow.UsageError, match="maximum must be a whole number from 3"):
+            cluster.adapt(3, 2)
+    with pytest.raises(ow.UsageError, match="threads cannot be resized"), ow.cluster() as threads:
+        threads.scale(2)
+
+
 def test_a_cluster_recovers_once_its_jobs_stop_dying(tmp_path):
     broken = tmp_path / "broken"
     broken.touch()

@@ -1,8 +1,10 @@
 """Profiles, the job scripts that they give, and what a job was given."""
 
+import functools
 import shlex
 import subprocess
 
+import dask
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +13,7 @@ import omicwb as ow
 from omicwb.cli import main
 from omicwb.clusters import profiles, resources
 from omicwb.clusters.graphs.runner import Runner
-from omicwb.clusters.jobs import child_processes, driver_job, queues, scripts
+from omicwb.clusters.jobs import driver_job, scripts, sizes
 
 SITE = {"cores": 8, "memory": "16GiB", "walltime": "1-02:30:00", "queue": "long", "account": "lab"}
 
@@ -147,33 +149,43 @@ def test_what_cannot_be_submitted(args, message, capsys):
     assert "hunter2" not in shown
 
 
-@pytest.mark.parametrize(
-    ("kind", "reply", "job", "listing"),
-    [
-        ("slurm", "Budget: 900 hours\nSubmitted batch job 12", "12", "12 PD\n14 R"),
-        (
-            "pbs",
-            "12.head.site\n",
-            "12.head.site",
-            "Job id\n--\n12.head a u 0 Q q\n13.head a u 0 C q",
-        ),
-        ("sge", 'Your job 12 ("a") has been submitted', "12", "12 0.5 a u qw 1\n13 0.5 a u Eqw 1"),
-        ("lsf", "Job <12> is submitted to queue <q>.", "12", "12 u PEND q h\n13 u EXIT q h"),
-    ],
-)
-def test_replies_of_each_scheduler(kind, reply, job, listing, monkeypatch):
-    queue = queues.Queue(profiles.Profile(kind, resources="m=1"), 1, 2**30, 60)
-    replies = iter([reply, listing])
-    monkeypatch.setattr(queues, "call", lambda *_, **__: next(replies))
-    assert queue.submit("a", "", ".") == job
-    assert queue.living([job, "13", "1"]) == {job}
+JOBQUEUE = """
+jobqueue:
+  slurm:
+    cores: 6
+    memory: 12GiB
+    job-mem: 100G
+    queue: old
+    walltime: '00:30:00'
+    log-directory: /my logs
+    job-extra-directives: ['--qos=low']
+    job-script-prologue: ['module load python']
+  pbs: {resource-spec: 'select=1:ncpus=36', walltime: 12:00:00}
+  lsf: {walltime: '02:30', project: lab}
+"""
+
+
+def test_jobqueue_yaml_fills_in_what_a_profile_leaves_out(tmp_path, monkeypatch):
+    (tmp_path / "jobqueue.yaml").write_text(JOBQUEUE)
+    collect = functools.partial(dask.config.collect, [str(tmp_path)])
+    monkeypatch.setattr(dask.config, "collect", collect)
+    with dask.config.set({"jobqueue.slurm.job-mem": "100G"}):
+        script = driver_job.script(profiles.find("slurm", queue="new")).splitlines()
+    wanted = "-p new", "--cpus-per-task=6", "--mem=12G", "-t 00:30:00", "--qos=low"
+    assert {f"#SBATCH {line}" for line in wanted} | {"module load python"} <= set(script)
+    assert "exec >>'/my logs/ow-RUN-0.log' 2>&1" in script
+    assert profiles.find("lsf") == profiles.Profile("lsf", walltime=9000, account="lab")
+    assert profiles.find("pbs", walltime="1h").resources == "select=1:ncpus=36"
+    assert profiles.find("pbs", walltime="1h", cores=2).resources is None
+    with pytest.raises(ow.UsageError, match=r"jobqueue\.yaml.*walltime"):  # YAML made it a number
+        profiles.find("pbs")
 
 
 def test_the_nodes_of_an_allocation(monkeypatch):
     monkeypatch.setenv("SLURM_JOB_NODELIST", "n[1-3]")
     monkeypatch.setenv("SLURM_JOB_CPUS_PER_NODE", "16(x2),4")
-    monkeypatch.setattr(child_processes, "call", lambda *_: "n1\nn2\nn3\n")
-    assert child_processes.allocated_nodes() == {"n1": 16, "n2": 16, "n3": 4}
+    monkeypatch.setattr(sizes, "call", lambda *_: "n1\nn2\nn3\n")
+    assert sizes.allocated_nodes() == {"n1": 16, "n2": 16, "n3": 4}
 
 
 @pytest.mark.parametrize(

@@ -238,6 +238,25 @@ def test_slurm_accepts_raw_directives():
     subprocess.run(["sbatch", "--test-only"], input=driver_job.script(profile).encode(), check=True)
 
 
+def test_the_profile_outranks_sbatch_variables_and_an_outer_job(monkeypatch):
+    variables = {
+        "SBATCH_PARTITION": "absent",
+        "SBATCH_TIMELIMIT": "1",
+        "SBATCH_MEM_PER_CPU": "300",
+        "SBATCH_ARRAY_INX": "1-3",
+        "SBATCH_WAIT": "1",
+        "SBATCH_ACCOUNT": "of-the-shell",
+        "SLURM_JOB_ID": "999",
+        "SLURM_MEM_PER_CPU": "100",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with ow.cluster("slurm", queue="short", directives='--comment="a b"').wait() as cluster:
+        booked = output("squeue", "-h", "-o", "%P|%l|%m|%k|%a")
+        assert booked == "short|10:00|954M|a b|of-the-shell\n"
+        assert [w.memory_limit for w in cluster.fleet.scheduler.workers.values()] == [10**9]
+
+
 def test_a_suspended_job_is_reported_and_replaced(monkeypatch, caplog):
     monkeypatch.setattr(patience, "LONGEST_SILENCE", 10)
     with ow.cluster("slurm").wait():

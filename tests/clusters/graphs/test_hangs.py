@@ -14,7 +14,7 @@ import omicwb as ow
 import servers
 from omicwb.clusters import patience
 from omicwb.clusters.graphs.runner import Graph, Runner
-from omicwb.clusters.jobs import scheduler
+from omicwb.clusters.jobs.workplace import Workplace
 from omicwb.lake.fs import files, stalls
 
 pytestmark = pytest.mark.timeout(180)
@@ -124,13 +124,14 @@ def test_a_cluster_whose_only_worker_is_stopped_for_good_fails(tmp_path, monkeyp
 
 
 def test_a_job_that_is_stopped_before_it_connects_is_replaced(monkeypatch, caplog):
-    start = scheduler.Fleet.start_early
+    start = Workplace.start_early
 
-    def start_stopped(fleet):
-        start(fleet)
-        os.kill(int(fleet.jobs[0].id), signal.SIGSTOP)
+    def start_stopped(place):
+        start(place)
+        [process] = place.early.values()
+        os.kill(process.pid, signal.SIGSTOP)
 
-    monkeypatch.setattr(scheduler.Fleet, "start_early", start_stopped)
+    monkeypatch.setattr(Workplace, "start_early", start_stopped)
     monkeypatch.setattr(patience, "LONGEST_SILENCE", 5)
     with ow.cluster("processes", jobs=1):
         assert run(abs, -1) == 1

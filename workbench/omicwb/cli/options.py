@@ -87,8 +87,8 @@ def cluster(command: Callable[..., None]) -> Callable[..., None]:
         "--cluster",
         "where",
         metavar="PROFILE|ADDRESS",
-        help="Run on processes, slurm, pbs, torque, sge, lsf, allocation, a profile or a Dask"
-        " scheduler. Threads and memory are then per job.",
+        help="Run on processes, slurm, pbs, torque, sge, lsf, htcondor, allocation, a profile or"
+        " a Dask scheduler. Threads and memory are then per job.",
     )
     @click.option("--jobs", type=int, help="How many jobs the cluster has.")
     @click.option("--submit", is_flag=True, help="Run this command itself as a batch job.")
