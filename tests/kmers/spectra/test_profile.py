@@ -1,21 +1,36 @@
 import gzip
 import json
+import struct
 from pathlib import Path
 
 import numpy as np
 import pyhmmer
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import naive
 import omicwb as ow
 import support
 from omicwb.cli import main
+from omicwb.kmers.spectra.histograms import read_spectrum
+from omicwb.kmers.spectra.solid import find_solid
 
-# GenomeScope's published results at a cutoff of 1,000: size, heterozygosity, coverage, errors.
+[PROTEOME] = (Path(pyhmmer.__file__).parent / "tests/data/seqs").glob("938293.*.faa")
+# What GenomeScope 2 (commit 8f25e3a) gives with its defaults: size, heterozygosity and coverage.
+GENOMESCOPE = {
+    ("ara_F1_21", 21, 2): (154_970_224, 0.010396, 22.159),
+    ("dros2_21", 21, 2): (142_780_812, 0.007216, 20.768),
+    ("seabass_21", 21, 2): (568_369_388, 0.005246, 36.713),
+    ("hugegenome", 31, 2): (5_878_521_034, 0.001436, 6.566),
+    ("inputk21", 21, 2): (4_603_171, 0.001562, 19.953),
+    ("inputk21", 21, 1): (4_548_700, 0, 39.720),
+}
+# What Vurture et al. (2017) published at a cutoff of 1,000: size and error rate.
 PUBLISHED = {
-    "ara_F1": (119.23e6, 0.01038, 22.15, 0.00442),
-    "dros2": (128.90e6, 0.00646, 20.73, 0.00173),
-    "seabass": (551.72e6, 0.00473, 36.69, 0.00248),
+    "ara_F1": (119.23e6, 0.00442),
+    "dros2": (128.90e6, 0.00173),
+    "seabass": (551.72e6, 0.00248),
 }
 
 
@@ -34,10 +49,8 @@ def simulated(coverage, heterozygosity=0.01, size=2_000_000, ploidy=2, k=21):
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_results(name):
     found = ow.kmers.profile(support.outside(f"spectra/{name}_21.hist"), 21, max_count=1000)
-    size, heterozygosity, coverage, errors = PUBLISHED[name]
+    size, errors = PUBLISHED[name]
     assert found.genome_size == pytest.approx(size, rel=0.01)
-    assert found.heterozygosity == pytest.approx(heterozygosity, rel=0.05)
-    assert found.coverage == pytest.approx(coverage, rel=0.01)
     assert found.error_rate == pytest.approx(errors, rel=0.05)
     assert found.unique_size + found.repeat_size == found.genome_size
     assert not found.warnings
@@ -54,14 +67,11 @@ def test_the_last_row_counts_unless_the_cutoff_leaves_it_out():
     assert "1000001" in found.warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("name", "k", "ploidy", "size"),
-    [("hugegenome", 31, 2, 5.88e9), ("inputk21", 21, 2, 4.60e6), ("inputk21", 21, 1, 4.60e6)],
-)
-def test_sizes_of_genomescope_2(name, k, ploidy, size):
+@pytest.mark.parametrize(("name", "k", "ploidy"), GENOMESCOPE)
+def test_results_of_genomescope_2(name, k, ploidy):
     found = ow.kmers.profile(support.outside(f"spectra/{name}.hist"), k, ploidy=ploidy)
-    assert found.genome_size == pytest.approx(size, rel=0.03)
-    assert found.heterozygosity < 0.002
+    figures = found.genome_size, found.heterozygosity, found.coverage
+    assert figures == pytest.approx(GENOMESCOPE[name, k, ploidy], rel=0.005)
 
 
 @pytest.mark.parametrize("ploidy", [1, 2])
@@ -85,10 +95,10 @@ def test_reads_counted_several_times(times, ploidy, heterozygosity):
     assert f"multiples of {times}" in found.warnings[0]
 
 
-def test_a_haploid_with_a_shoulder_gets_its_size():
+def test_a_haploids_shoulder_is_left_out_and_named():
     found = ow.kmers.profile(peaks((36, 300_000), (18, 40_000)), 21, ploidy=1)
-    assert found.genome_size == pytest.approx(320_000, rel=0.01)
-    assert "--ploidy 2" in found.warnings[0]
+    assert found.genome_size == pytest.approx(300_000, rel=0.01)
+    assert "higher --ploidy" in found.warnings[0]
 
 
 def test_a_refusal_is_json_too(tmp_path, capsys):
@@ -148,7 +158,6 @@ def test_haplotypes_that_share_little_are_the_other_reading(k, heterozygosity):
     rows = simulated(30, heterozygosity, 300_000, k=k)
     found = ow.kmers.profile(rows, k)
     assert found.alternative_size == pytest.approx(3e5, rel=0.02)
-    assert "add --coverage 30;" in found.warnings[0]
     found = ow.kmers.profile(rows, k, coverage=30)
     assert found.genome_size == pytest.approx(3e5, rel=0.02) and found.alternative is None
     assert found.heterozygosity == pytest.approx(heterozygosity, rel=0.05)
@@ -161,8 +170,7 @@ def test_one_peak_gets_both_sizes_in_every_form(tmp_path, capsys, monkeypatch):
     assert found.other_reading in found._repr_html_()
     assert found.other_reading in found.plot().axes[0].get_title()
     assert ow.kmers.profile(rows, 21, ploidy=1).alternative_size is None
-    with pytest.raises(ow.InputError, match="one haplotype; try 15"):
-        ow.kmers.profile(rows, 21, coverage=30)
+    assert "that of one haplotype" in ow.kmers.profile(rows, 21, coverage=30).warnings[0]
     (tmp_path / "h").write_text("".join(f"{x} {y}\n" for x, y in rows.items()))
     for is_terminal in False, True:
         monkeypatch.setattr("sys.stdout.isatty", lambda answer=is_terminal: answer)
@@ -178,8 +186,7 @@ def peaks(*sizes):
 
 def test_a_second_genome_is_not_taken_for_errors():
     rows = peaks((20, 300_000), (140, 200_000))
-    with pytest.raises(ow.InputError, match="mixture"):
-        ow.kmers.profile(rows, 21, ploidy=1)
+    assert "another genome" in ow.kmers.profile(rows, 21, ploidy=1).warnings[0]
     high = ow.kmers.profile(rows, 21, ploidy=1, coverage=140)
     low = ow.kmers.profile(rows, 21, ploidy=1, coverage=20, max_count=80)
     assert (high.genome_size, low.genome_size) == pytest.approx((2e5, 3e5), rel=0.02)
@@ -201,6 +208,8 @@ def test_from_reads(tmp_path, capsys):
         ow.kmers.profile(table, 31)
     with pytest.raises(ow.InputError, match="canonical"):
         ow.kmers.profile(support.count_bytes(tmp_path, b">a\nACGT\n", 21, canonical=False))
+    with pytest.raises(ow.InputError, match="holds protein"):
+        ow.kmers.profile(ow.kmers.count(PROTEOME, 3, tmp_path / "p", alphabet="protein"))
 
 
 @pytest.mark.parametrize(
@@ -213,6 +222,10 @@ def test_from_reads(tmp_path, capsys):
         ("F1\t90000000\nF0\t4000000\n", "f{}\t{}\n"),
         ("\ufeffCoverage;K-mers\r\n", "{};{}\r\n"),
         ("", "{:>8} {:>12}\n"),
+        ("#Depth\tRaw_Count\tUnique_Kmers\n", "{}\t7\t{}\n"),
+        ("#Depth\tCount\tlogScale\n", "{}\t{}\t0.5\n"),
+        ("abundance,count,cumulative,cumulative_fraction\n", "{},{},7,0.5\n"),
+        ("k\tf\tn\n", "21\t{}\t{}\n"),
     ],
 )
 def test_each_counters_histogram(tmp_path, head, row):
@@ -220,6 +233,41 @@ def test_each_counters_histogram(tmp_path, head, row):
     text = head + "".join(row.format(*pair) for pair in rows.items())
     (tmp_path / "h.gz").write_bytes(gzip.compress(text.encode()))
     assert ow.kmers.profile(tmp_path / "h.gz", 21) == ow.kmers.profile(rows, 21)
+
+
+@pytest.mark.parametrize("text", ["#\n# Kmer value:27\n1 9\n2 4\n", "k\tf\tn\n27\t1\t9\n"])
+def test_a_histogram_that_states_its_k(tmp_path, text):
+    (tmp_path / "h").write_text(text)
+    assert read_spectrum(tmp_path / "h", None).k == 27
+    with pytest.raises(ow.UsageError, match="holds 27-mers"):
+        read_spectrum(tmp_path / "h", 21)
+
+
+def test_fastks_binary_histogram(tmp_path):
+    rows, path = simulated(15, size=200_000), tmp_path / "reads.hist"
+    numbers = [rows.get(count, 0) for count in range(1, 32_767)]
+    # Three k-mers lie past the last count, and were read 3 million times.
+    data = struct.pack("<iiiqq32767q", 21, 1, 32_767, rows[1], 3_000_000, *numbers, 3)
+    path.write_bytes(data)
+    found = ow.kmers.profile(path)
+    assert (found.k, found.warnings) == (21, [])
+    assert found.genome_size == pytest.approx(300_000, rel=0.01)
+    with pytest.raises(ow.UsageError, match="holds 21-mers, not 31-mers"):
+        ow.kmers.profile(path, 31)
+    path.write_bytes(data[:-8])
+    with pytest.raises(ow.InputError, match="wrong length"):
+        ow.kmers.profile(path)
+
+
+@pytest.mark.parametrize(("coverage", "least"), [(10, 1), (30, 1), (30, 18)])
+def test_the_threshold_parts_errors_from_the_genome(coverage, least):
+    rows = {c: n for c, n in simulated(coverage, size=200_000).items() if c >= least}
+    solid = find_solid(read_spectrum(rows, 21))
+    assert solid.coverage == pytest.approx(coverage, rel=0.02)
+    assert solid.threshold >= least
+    kept = sum(n for count, n in rows.items() if count >= solid.threshold)
+    assert kept == pytest.approx(200_000 * (2 - 0.99**21), rel=0.01)
+    assert find_solid(read_spectrum({1: 900, 2: 80, 3: 7}, 21)) is None
 
 
 def test_without_rare_kmers_there_is_no_error_rate():
@@ -235,18 +283,48 @@ def test_without_rare_kmers_there_is_no_error_rate():
         ({1: 5}, {}, "no coverage peak"),
         ({count: 10**8 // count**3 for count in range(1, 400)}, {}, "no coverage peak"),
         ({1: 4_500_000, 2: 14_000, 3: 6000, 4: 2000, 5: 1500, 7: 5000, 8: 300}, {}, "assembly"),
-        (dict.fromkeys(range(1, 500), 1000), {}, "shape"),
-        (simulated(2, size=200_000), {}, "errors"),
+        (dict.fromkeys(range(1, 500), 1000), {}, "inside the peak"),
+        (simulated(2, size=200_000), {}, "no coverage peak"),
+        (simulated(30, size=200_000), {"max_count": 12}, "count filter"),
+        ({c: n for c, n in simulated(30, size=200_000).items() if c > 70}, {}, "count filter"),
         (simulated(30, size=200_000), {"max_count": 65}, "cut at 65"),
         (simulated(30, size=200_000), {"coverage": 5000}, "--coverage"),
-        (simulated(30, 0.001, 200_000), {"coverage": 60}, "one haplotype; try 30"),
-        (peaks((20, 100_000), (40, 90_000), (60, 120_000)), {}, "another ploidy"),
-        (simulated(30, size=200_000), {"k": 9}, "by chance"),
     ],
 )
-def test_a_spectrum_that_does_not_fit_is_explained(rows, options, cause):
+def test_a_spectrum_with_no_peak_is_explained(rows, options, cause):
     with pytest.raises(ow.InputError, match=cause):
-        ow.kmers.profile(rows, **{"k": 21} | options)
+        ow.kmers.profile(rows, 21, **options)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "cause"),
+    [
+        (simulated(30, 0.001, 200_000), {"coverage": 60}, "that of one haplotype"),
+        (peaks((20, 100_000), (40, 90_000), (60, 120_000)), {}, "ploidy"),
+        (simulated(30, size=200_000), {"k": 9}, "by chance"),
+        (simulated(4, size=200_000), {}, "Sequence more"),
+        (simulated(30, size=200_000), {"max_count": 80}, "over 80 were cut off"),
+        ({c: n for c, n in simulated(30, size=200_000).items() if c > 31}, {}, "--min-count"),
+    ],
+)
+def test_a_doubtful_estimate_comes_with_the_cause(rows, options, cause):
+    assert cause in " ".join(ow.kmers.profile(rows, **{"k": 21} | options).warnings)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.dictionaries(st.integers(1, 80) | st.integers(1, 3000), st.integers(0, 10**12), max_size=40),
+    st.integers(1, 3),
+    st.none() | st.floats(1, 200),
+)
+def test_any_histogram_gets_finite_figures_or_a_refusal(rows, ploidy, coverage):
+    try:
+        found = ow.kmers.profile(dict(sorted(rows.items())), 21, ploidy=ploidy, coverage=coverage)
+    except ow.InputError as error:
+        assert "cannot profile" in str(error)
+    else:
+        json.dumps(found.to_dict(), allow_nan=False)
+        assert 0 <= found.unique_size <= found.genome_size > 0
 
 
 def test_a_metagenome_gets_no_number(tmp_path):
@@ -278,9 +356,8 @@ def test_a_histogram_needs_k():
 
 
 def test_a_proteomes_top_triples(tmp_path, capsys):
-    [proteome] = (Path(pyhmmer.__file__).parent / "tests/data/seqs").glob("938293.*.faa")
-    table = ow.kmers.count(proteome, 3, tmp_path / "t", alphabet="protein")
-    counts = naive.count(naive.sequences_of(proteome.read_bytes()), 3, "protein")
+    table = ow.kmers.count(PROTEOME, 3, tmp_path / "t", alphabet="protein")
+    counts = naive.count(naive.sequences_of(PROTEOME.read_bytes()), 3, "protein")
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     assert main(["kmers", "top", table.path, "--plot", str(tmp_path / "ranks.png")]) == 0
     assert list(support.parse_dump(capsys.readouterr().out).items()) == ranked[:10]

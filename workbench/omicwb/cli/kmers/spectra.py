@@ -28,9 +28,12 @@ _PROFILE_LINES = {
 @kmers.command()
 @click.argument("source", metavar="TABLE|HISTOGRAM")
 @click.option("-k", type=int, help="The k of a histogram.")
-@click.option("--ploidy", type=int, default=2, show_default=True, help="1 or 2.")
+@click.option("--ploidy", type=int, default=2, show_default=True, help="From 1 to 6.")
 @kmer_options.max_count
 @click.option("--coverage", type=float, help="A guess of one haplotype's k-mer coverage.")
+@click.option(
+    "--topology", type=int, default=0, help="One of GenomeScope 2's topologies, by number."
+)
 @options.table
 @options.json
 @kmer_options.plot
@@ -38,7 +41,8 @@ _PROFILE_LINES = {
 def profile(source: str, as_json: bool, plot: str | None, force: bool, **settings: Any) -> None:
     """Estimate a genome's size, heterozygosity and repeats from its reads' k-mers.
 
-    HISTOGRAM is any counter's file of counts and numbers of k-mers, or - for standard input.
+    HISTOGRAM is any counter's file of counts and numbers of k-mers, FastK's binary .hist, or - for
+    text on standard input.
     """
     result = ow.kmers.profile(source, **settings)
     if plot is not None:
@@ -52,8 +56,12 @@ def profile(source: str, as_json: bool, plot: str | None, force: bool, **setting
             click.echo(f"{label:<16}{absent if values[key] is None else form.format(values[key])}")
             if key == "genome_size" and result.alternative:
                 click.echo(f"{'  or':<16}{result.other_reading}")
+            if key == "heterozygosity" and result.ploidy > 2:
+                for name, rate in result.forms.items():
+                    click.echo(f"  {name:<14}{rate:.3%}")
     else:
         del values["warnings"]
+        values["forms"] = ",".join(f"{name}={rate}" for name, rate in result.forms.items())
         row = ("" if value is None else str(value) for value in values.values())
         click.echo("\t".join(values) + "\n" + "\t".join(row))
 

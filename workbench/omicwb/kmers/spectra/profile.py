@@ -10,9 +10,10 @@ import numpy as np
 
 from omicwb.display.reprs import facts
 from omicwb.errors import InputError, UsageError, whole_number
-from omicwb.kmers.spectra import mixture, peaks
+from omicwb.kmers.spectra import doubts, fitting, peaks
 from omicwb.kmers.spectra.histograms import Spectrum, read_spectrum
-from omicwb.kmers.spectra.mixture import Floats, Model
+from omicwb.kmers.spectra.mixture import Model
+from omicwb.kmers.spectra.topologies import Floats, Topology
 from omicwb.kmers.table import KmerTable
 from omicwb.lake.fs.files import PathLike
 
@@ -30,9 +31,11 @@ class Profile:
     Sizes are of one haplotype, in bases. Rates are fractions. `max_count` is the cutoff.
     `coverage` is how often a k-mer of one haplotype was read. `error_rate` is per base, and None
     if rare k-mers were filtered out, or another genome's lie among them. `fit` is the share of
-    the peaks that the model explains. The same peaks also fit a genome of half or twice the size.
-    Unless `ploidy=1` or `coverage` has said which peak is which, that is `alternative_size`, and
-    `alternative` says what such a genome would be like.
+    the peaks that the model explains. `heterozygosity` is the share of bases at which the
+    haplotypes are not all alike, and `forms` divides it up: at `aab`, two of three agree.
+
+    The same peaks may fit a genome of another size, which is `alternative_size`, and `alternative`
+    says what that genome would be like. A diploid always has one, unless `coverage` was given.
     """
 
     genome_size: int
@@ -49,6 +52,8 @@ class Profile:
     max_count: int | None
     alternative_size: int | None
     alternative: str | None
+    topology: int
+    forms: dict[str, float]
     warnings: list[str]
     model: Model = field(repr=False, compare=False)
     observed: Floats = field(repr=False, compare=False)
@@ -70,6 +75,8 @@ class Profile:
         shown["Repeats"] = f"{self.repeat_size:,} bases"
         if self.ploidy > 1:
             shown["Heterozygosity"] = f"{self.heterozygosity:.3%}"
+        if self.ploidy > 2:
+            shown |= {f"Form {form}": f"{rate:.3%}" for form, rate in self.forms.items()}
         shown["K-mer coverage of a haplotype"] = f"{self.coverage:.1f}"
         shown["Error rate"] = errors
         shown["Fit"] = f"{self.fit:.1%}"
@@ -111,20 +118,23 @@ def profile(
     ploidy: int = 2,
     max_count: int | None = None,
     coverage: float | None = None,
+    topology: int = 0,
     **options: Any,
 ) -> Profile:
-    """Fit the GenomeScope 2 model. A spectrum that it cannot fit raises `InputError`.
+    """Fit the GenomeScope 2 model. A spectrum with no peak raises `InputError`.
 
     Args:
         source: A table of canonical k-mers of reads, or a histogram: any counter's file, a
             dict from count to k-mers, or a DataFrame of those two columns.
         k: Needed with a histogram.
-        ploidy: 1 or 2.
+        ploidy: The number of haplotypes, from 1 to 6.
         max_count: Leave out k-mers seen more often, such as those of organelles.
         coverage: A guess of one haplotype's coverage, to say which peak is which.
+        topology: The order in which the haplotypes parted, by its number in GenomeScope 2.
+            With 0, any haplotypes may agree at a base.
         options: For a histogram's file, as in `Lake.save`: `header`, `skip` and so on.
     """
-    ploidy = whole_number("--ploidy", ploidy, 1, 2)
+    forms = Topology(ploidy, topology)
     if max_count is not None:
         max_count = whole_number("--max-count", max_count, 1, 1 << 63)
     if coverage is not None and not (
@@ -133,95 +143,76 @@ def profile(
         raise UsageError(f"--coverage must be from 1 to {peaks.HIGHEST_PEAK}, not {coverage!r}")
     spectrum = read_spectrum(source, k, **options)
     limits = [limit for limit in (max_count, spectrum.max_count) if limit is not None]
-    try:
-        result = _profile(spectrum, ploidy, min(limits, default=None), coverage)
-    except peaks.UnfitError as error:
-        raise InputError(f"cannot profile {spectrum.name}: {error}") from None
+    result = _profile(spectrum, forms, min(limits, default=None), coverage)
     for warning in result.warnings:
         log.warning("%s", warning)
     return result
 
 
-def _warnings(spectrum: Spectrum, counts: peaks.Counts, reading: peaks.Reading) -> list[str]:
-    model = reading.model
-    warnings = []
-    if counts.recounts > 1:
-        warnings.append(
-            f"The counts are multiples of {counts.recounts}, so the same reads were counted"
-            f" {counts.recounts} times. The size allows for that; the coverage includes them all."
-        )
-    if model.ploidy == 1 and reading.has_half_peak:
-        warnings.append(
-            f"There is a small peak at {reading.lower_peak}, half the coverage, as from mixed"
-            " strains or a diploid; for a diploid, give --ploidy 2."
-        )
-    last_row_size = counts.in_last_row / (model.ploidy * model.coverage)
-    if last_row_size > 0.002 * reading.size:
-        warnings.append(
-            f"The histogram's last row, {spectrum.catch_all}, stands for all higher counts, and"
-            f" gives {last_row_size:,.0f} bases of the size. Unless the counter scaled that row, as"
-            " FastK does, there are more; to measure them, count with no cap."
-        )
-    return warnings
+def _kmers_read(kmers: Floats) -> float:
+    return float(np.arange(len(kmers)) @ kmers)
 
 
-def _profile(spectrum: Spectrum, ploidy: int, cutoff: int | None, hint: float | None) -> Profile:
+def _size(counts: peaks.Counts, model: Model) -> float:
+    """Divide the k-mers read by the depth, less errors, and with those that a filter took."""
+    errors = _kmers_read(model.errors(counts.kmers))
+    filtered = _kmers_read(model.expected(range(counts.first))) if counts.is_filtered else 0
+    return (counts.total - errors + filtered) / model.depth
+
+
+def _profile(
+    spectrum: Spectrum, topology: Topology, cutoff: int | None, hint: float | None
+) -> Profile:
     counts = peaks.counts_of(spectrum, cutoff)
-    kmers = counts.kmers
-    peak = peaks.main_peak(counts)
-    guesses = [float(hint)] if hint else [peak / copies for copies in range(1, ploidy + 1)]
-    models = mixture.fit(kmers, spectrum.k, ploidy, guesses)
-    if not models:
-        raise peaks.UnfitError(
-            f"too few counts lie around a coverage of {guesses[0]:g} to fit the model"
+    model, other, is_ambiguous = fitting.fit(counts, spectrum.k, topology, hint)
+    size, coverage = _size(counts, model), model.coverage * counts.recounts
+    if size < 1 or coverage > max(spectrum.rows):
+        raise InputError(
+            f"cannot profile {spectrum.name}: it has no peak near a coverage of"
+            f" {hint or coverage:g}; check --coverage"
         )
 
-    reading = peaks.reading_of(counts, models[0])
-    has_two_readings = ploidy == 2 and not hint
-    rival = peaks.find_rival(kmers, reading, models[1:]) if has_two_readings else None
-    if rival:
-        reading, other = peaks.likelier_first(kmers, reading, peaks.reading_of(counts, rival))
-        rival = other.model
-    model = reading.model
-    is_shallow = model.coverage < mixture.LEAST_COVERAGE * counts.recounts
-    if is_shallow and reading.errors <= peaks.MOST_ERRORS * counts.total:
-        raise peaks.UnfitError(
-            f"its peak, at {peak}, cannot be told from errors; sequence more, or lower k"
-        )
-    peaks.check(counts, reading, peak, bool(hint))
-
-    warnings = _warnings(spectrum, counts, reading)
+    warnings = [
+        *doubts.of_input(spectrum, counts, model, size),
+        *doubts.of_model(counts, model, size),
+    ]
     other_size, other_kind = None, None
-    if has_two_readings:
-        other_size, other_kind = peaks.alternative(model, rival, reading.size)
-        if other_coverage := peaks.other_coverage(model, rival):
-            warnings.append(
-                f"The spectrum is ambiguous: the genome has {other_size:,} bases {other_kind}."
-                f" For that reading, add --coverage {other_coverage:.0f}; to confirm this one,"
-                f" --coverage {model.coverage:.0f}."
-            )
+    if other:
+        other_size = round(_size(counts, other))
+        other_kind = (
+            f"if it is {other.heterozygosity:.1%} heterozygous, with {other.duplicated:.0%} in two"
+            " copies"
+        )
+    if other and is_ambiguous:
+        warnings.append(
+            f"The spectrum is ambiguous: the genome has {other_size:,} bases {other_kind}."
+            f" For that reading, add --coverage {other.coverage * counts.recounts:.0f}; to"
+            f" confirm this one, --coverage {coverage:.0f}."
+        )
 
-    depth = ploidy * model.coverage
-    shown = np.arange(min(len(kmers), int(10 * depth)))
-    unique = round(min(float(shown @ model.unique(shown)) / depth, reading.size))
-    has_errors = counts.recounts in spectrum.rows and not reading.is_mixed
-    error_rate = 1 - (1 - reading.errors / counts.total) ** (1 / spectrum.k)
+    shown = counts.kmers[: int(10 * model.depth)]
+    unique = round(min(_kmers_read(model.unique(range(len(shown)))) / model.depth, size))
+    errors = _kmers_read(model.errors(counts.kmers))
+    error_rate = 1 - (1 - errors / counts.total) ** (1 / spectrum.k)
+    has_errors = counts.first == 1 and not doubts.foreign_peak(counts, model, size)
     return Profile(
-        genome_size=round(reading.size),
+        genome_size=round(size),
         unique_size=unique,
-        repeat_size=round(reading.size) - unique,
+        repeat_size=round(size) - unique,
         heterozygosity=model.heterozygosity,
-        coverage=model.coverage,
+        coverage=coverage,
         error_rate=error_rate if has_errors else None,
         duplicated=model.duplicated,
         overdispersion=model.overdispersion,
-        fit=reading.fit,
+        fit=doubts.explained(counts, model),
         k=spectrum.k,
-        ploidy=ploidy,
+        ploidy=model.ploidy,
         max_count=cutoff,
         alternative_size=other_size,
         alternative=other_kind,
+        topology=topology.number,
+        forms=dict(zip(topology.forms, model.rates.tolist(), strict=True)),
         warnings=warnings,
         model=model,
-        observed=kmers[: len(shown)],
+        observed=shown,
     )

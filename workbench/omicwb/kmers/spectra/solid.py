@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from omicwb.kmers.spectra import mixture
+import numpy as np
+
+from omicwb.kmers.spectra import fitting, peaks
 from omicwb.kmers.spectra.histograms import Spectrum
-from omicwb.kmers.spectra.peaks import UnfitError
-from omicwb.kmers.spectra.profile import _profile
+from omicwb.kmers.spectra.topologies import Topology
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,16 @@ class Solid:
 
 
 def find_solid(spectrum: Spectrum, ploidy: int = 2, coverage: float | None = None) -> Solid | None:
-    """Find the valley between the errors and the first peak. A spectrum with no peak has none."""
+    """Find the first count at which the fitted genome has more k-mers than the errors have.
+
+    A spectrum with no peak has none.
+    """
     try:
-        found = _profile(spectrum, min(ploidy, 2), spectrum.max_count, coverage)
-    except UnfitError:
+        counts = peaks.counts_of(spectrum, spectrum.max_count)
+    except peaks.NoPeakError:
         return None
-    return Solid(mixture.trough_before(found.observed, found.coverage), found.coverage)
+    model = fitting.fit(counts, spectrum.k, Topology(ploidy), coverage).best
+    rows = range(counts.first, counts.peak)
+    is_genome = 2 * model.expected(rows) >= counts.kmers[rows]
+    threshold = rows[np.argmax(is_genome)] if is_genome.any() else counts.valley
+    return Solid((threshold - 1) * counts.recounts + 1, model.coverage * counts.recounts)
