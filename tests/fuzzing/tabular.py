@@ -8,6 +8,7 @@ import json
 import math
 import os
 import re
+import struct
 import unicodedata
 import zipfile
 from pathlib import Path
@@ -154,7 +155,13 @@ def ids(data, path):
         assert found == data.decode().split()
 
 
-@target("1 900\n2 40\n3 70\n", "F1\t90\nF0\t9\nf1\t7\nf2\t2\n", "count,kmers\n1,1e3\n2,50.0\n")
+@target(
+    "1 900\n2 40\n3 70\n",
+    "F1\t90\nF0\t9\nf1\t7\nf2\t2\n",
+    "count,kmers\n1,1e3\n2,50.0\n",
+    "k\tf\tn\n21\t1\t7\n21\t2\t3\n",
+    struct.pack("<iiiqq3q", 21, 1, 3, 900, 250, 900, 40, 70),
+)
 def histograms(data, path):
     found = read_spectrum(path, 21).rows
     if re.fullmatch(rb"(\d+ \d+\n)+", data):

@@ -1,5 +1,6 @@
 """Predict a k-mer spectrum by the model of GenomeScope 2 (Ranallo-Benavidez et al. 2020)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,7 +10,9 @@ from omicwb.kmers.spectra.topologies import Floats, Topology
 
 
 @lru_cache(maxsize=4)  # a fit tries many weights for the same peaks
-def _peaks(counts: range, number: int, coverage: float, overdispersion: float) -> Floats:
+def peak_chances(
+    counts: Sequence[float], number: int, coverage: float, overdispersion: float
+) -> Floats:
     """Give the chance of each count for k-mers in 1 to `number` copies, as negative binomials."""
     from scipy.special import gammaln
 
@@ -58,7 +61,7 @@ class Model:
         return (1 - self.heterozygosity) ** self.k
 
     def _spectrum(self, counts: range, weights: Floats) -> Floats:
-        peaks = _peaks(counts, len(weights), self.coverage, self.overdispersion)
+        peaks = peak_chances(counts, len(weights), self.coverage, self.overdispersion)
         return self.length * weights @ peaks
 
     def unique(self, counts: range) -> Floats:
