@@ -1,7 +1,6 @@
 """Bring tables to one placement, so that they can be walked together."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -80,6 +79,13 @@ def write_copy(
     return describe(spec, written.parts, written.histogram, {})
 
 
+def scratch_destination(folder: str, name: str) -> Destination:
+    """Make the place of a table in scratch. Nothing else will open it, so it needs no commit."""
+    with files.explained(f"use the scratch folder {folder}", SCRATCH_REMEDY):
+        files.make_folder(f"{folder}/{name}")
+    return Destination(f"{folder}/{name}", name, durable=False)
+
+
 def align_in(
     folder: str, tables: Sequence[StoredKmers], spec: Spec, runner: Runner
 ) -> list[StoredKmers]:
@@ -88,12 +94,10 @@ def align_in(
     for number, table in enumerate(dict.fromkeys(tables)):
         if table.spec == spec:
             continue
-        # Nothing else will open a copy, so it needs no commit.
-        copy, spill = f"{folder}/copy-{number}", f"{folder}/spill-{number}"
+        destination = scratch_destination(folder, f"copy-{number}")
+        spill = f"{folder}/spill-{number}"
         with files.explained(f"use the scratch folder {folder}", SCRATCH_REMEDY):
-            files.make_folder(copy)
             files.make_folder(spill)
-        destination = Destination(copy, os.path.basename(copy), durable=False)
         copies[table] = StoredKmers(
             Table(folder, write_copy(spec, runner, destination, spill, table))
         )

@@ -1,0 +1,78 @@
+"""Define `omicwb kmers assess`, which judges an assembly by its reads."""
+
+import json
+import sys
+from typing import Any
+
+import click
+
+import omicwb as ow
+from omicwb.cli import options, show
+from omicwb.cli.kmers import kmer_options
+from omicwb.cli.kmers.tables import kmers
+
+_k = click.option("-k", type=int, help="K-mer length for reads.  [default: a table's, or 21]")
+_maternal = click.option("--maternal", metavar="TABLE|READS", help="The mother's, for phasing.")
+_paternal = click.option("--paternal", metavar="TABLE|READS", help="The father's.")
+_solid = click.option(
+    "--solid", type=int, help="The least count of a real k-mer.  [default: from the spectrum]"
+)
+
+
+@kmers.command()
+@click.argument("reads", metavar="TABLE|READS")
+@click.argument("assemblies", metavar="ASSEMBLY...", nargs=-1, required=True)
+@_k
+@_maternal
+@_paternal
+@_solid
+@click.option("--bed", metavar="FILE", help="Write the stretches that no read supports.")
+@click.option(
+    "--scaffolds", metavar="FILE", help="Write each scaffold's measures, as .tsv or such."
+)
+@click.option("--blocks", metavar="FILE", help="Write the phase blocks, as .tsv or such.")
+@options.json
+@kmer_options.plot
+@options.job
+def assess(
+    reads: str,
+    assemblies: tuple[str, ...],
+    scaffolds: str | None,
+    blocks: str | None,
+    as_json: bool,
+    plot: str | None,
+    **settings: Any,
+) -> None:
+    """Measure an assembly's QV, completeness and phasing.
+
+    The first argument is the reads' k-mer table, or the reads: one file, or a pattern in quotes.
+    ASSEMBLY is one FASTA file, or one for each of two haplotypes.
+
+    \b
+    Assess two haplotypes against paired reads:
+      omicwb kmers assess 'R[12].fq.gz' hap1.fa hap2.fa --plot spectra.png
+    """
+    from omicwb.kmers.assembly.assessment import in_words
+
+    force = settings["force"]
+    if blocks is not None and settings["maternal"] is None:
+        raise click.UsageError("--blocks needs --maternal and --paternal")
+    kmer_options.check_outputs(force, plot, scaffolds)
+    kmer_options.check_outputs(force, None, blocks)
+    result = ow.kmers.assess(reads, *assemblies, **settings)
+    if as_json:
+        click.echo(json.dumps(result.to_dict()))
+    else:
+        rows = result.summary
+        if sys.stdout.isatty():
+            rows = [{"Assembly": row["assembly"]} | in_words(row) for row in rows]
+        show.few(list(rows[0]), [list(row.values()) for row in rows])
+        if result.solid_threshold:
+            threshold = f"Solid {result.k}-mers have a count of {result.solid_threshold} or more."
+            show.remark(threshold, settings["progress"])
+    if scaffolds is not None:
+        show.show(result.scaffolds, scaffolds, force)
+    if blocks is not None:
+        show.show(result.phase_blocks, blocks, force)
+    if plot is not None:
+        result.plot(plot, force=force)
