@@ -22,7 +22,7 @@ _FASTK_HEADER = struct.Struct("<iiiqq")
 _FASTK_LAST_COUNT = 32_767
 _STATED_K = re.compile(rb"(?:\n# Kmer value:|\Ak\tf\tn\n)(\d{1,4})\s")  # by KAT, or ntCard
 # The two columns that matter in the wider histograms of BBTools, khmer and ntCard.
-_NAMED_COLUMNS = ("Depth", "Unique_Kmers"), ("Depth", "Count"), ("abundance", "count"), ("f", "n")
+_NAMED_COLUMNS = ("depth", "unique_kmers"), ("depth", "count"), ("abundance", "count"), ("f", "n")
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _read_file(path: files.PathLike, **options: Any) -> Iterable[tuple[str, Any,
     import pyarrow.compute as pc
 
     rows = tabular.read_table(path, expect=["count"], **options)
-    names = [name.lstrip("#") for name in rows.names]
+    names = [name.lstrip("#").lower() for name in rows.names]
     if pair := next((pair for pair in _NAMED_COLUMNS if set(pair) < set(names)), None):
         rows = replace(rows, columns=rows.columns.select([names.index(name) for name in pair]))
     if len(rows.names) != 2:
