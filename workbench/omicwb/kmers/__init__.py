@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from omicwb.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from omicwb.kmers.assembly.assessment import Assessment
+    from omicwb.kmers.assembly.pipeline import assess
     from omicwb.kmers.counting.balance import Balance, balance
     from omicwb.kmers.counting.count import count
     from omicwb.kmers.filtering.read_filter import filter
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from omicwb.kmers.table import KmerTable
 
 _NAMES = {
+    "assembly.assessment": ["Assessment"],
+    "assembly.pipeline": ["assess"],
     "counting.balance": ["Balance", "balance"],
     "samples.count_samples": ["SamplesError", "count_samples"],
     "samples.distances": ["Comparison", "compare"],
@@ -44,6 +48,7 @@ _NAMES = {
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = [
+    "Assessment",
     "Balance",
     "Comparison",
     "Expression",
@@ -54,6 +59,7 @@ __all__ = [
     "Profile",
     "SamplesError",
     "Stats",
+    "assess",
     "balance",
     "compare",
     "count",
