@@ -119,6 +119,11 @@ KMERS = [
     Feature("top", "kmers top {d}/a.kmers -n 100", f"{A}.top(100)"),
     Feature("profile", "kmers profile {d}/deep.kmers", "ow.kmers.profile('{d}/deep.kmers')"),
     Feature(
+        "profile, ploidy 6",
+        "kmers profile {d}/deep.kmers --ploidy 6",
+        "ow.kmers.profile('{d}/deep.kmers', ploidy=6)",
+    ),
+    Feature(
         "dump",
         f"kmers dump {{d}}/b.kmers {OUT}",
         f"ow.kmers.open('{{d}}/b.kmers').dump({FILE})",
