@@ -67,7 +67,8 @@ class Profile:
         """The alternative in words, or nothing."""
         return f"{self.alternative_size:,} bases, {self.alternative}" if self.alternative else ""
 
-    def _repr_html_(self) -> str:
+    def summary(self) -> dict[str, str]:
+        """Give the main figures as text, each under its label."""
         errors = "unknown" if self.error_rate is None else f"{self.error_rate:.3%}"
         shown = {"Genome size": f"{self.genome_size:,} bases"}
         if self.alternative:
@@ -81,8 +82,11 @@ class Profile:
         shown["Error rate"] = errors
         shown["Fit"] = f"{self.fit:.1%}"
         shown["Cutoff"] = f"{self.max_count:,}" if self.max_count else "none"
+        return shown
+
+    def _repr_html_(self) -> str:
         title = f"Genome profile at k={self.k} and ploidy {self.ploidy}."
-        return facts(" ".join([title, *self.warnings]), shown.items())
+        return facts(" ".join([title, *self.warnings]), self.summary().items())
 
     def plot(self, output: PathLike | None = None, *, force: bool = False) -> "Figure":
         """Draw the spectrum and the model, and save them as `output` if given."""
