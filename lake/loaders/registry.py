@@ -5,6 +5,7 @@ import difflib
 from omicwb.errors import UsageError
 from omicwb.lake.loaders.databases import (
     expression,
+    gene_sets,
     genomics,
     interactions,
     mapping,
@@ -15,10 +16,9 @@ from omicwb.lake.loaders.databases import (
 )
 from omicwb.lake.loaders.loader import Loader
 
+_MODULES = mapping, interactions, sif, mitab, expression, ontology, gene_sets, genomics, table
 LOADERS: dict[str, Loader] = {
-    loader.name: loader
-    for module in (mapping, interactions, sif, mitab, expression, ontology, genomics, table)
-    for loader in module.LOADERS
+    loader.name: loader for module in _MODULES for loader in module.LOADERS
 }
 
 

@@ -117,6 +117,12 @@ GO_ANNOTATIONS = Schema(
     sort=("id", "go_id"),
     ids=("id", "go_id"),
 )
+GENE_SETS = Schema(
+    "gene_sets",
+    _columns("term description member tax_id:INTEGER"),
+    sort=("term", "member"),
+    ids=("member",),
+)
 # All positions count from 1, and ranges include both ends.
 VARIANTS = Schema(
     "variants",

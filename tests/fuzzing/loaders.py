@@ -107,6 +107,14 @@ def obo(data, path):
             assert set(terms[parent]["all_parents"]) - {name} <= set(term["all_parents"])
 
 
+@target("A\thttp://a\tTP53\tMDM2\t\nB\t\tATM,1.0\n", 'A,"a, b",TP53,MDM2\nB,,ATM,\n')
+def gmt(data, path):
+    rows, records = _land("gmt", path)
+    pairs = [(x["term"], x["member"]) for x in records]
+    assert len(set(pairs)) == len(rows)
+    assert all(term and member for term, member in pairs)
+
+
 def _traced(name, path, per_row=1, **given):
     """Each sound row gives its records, and their ids and scores are in the file."""
     rows, records = _land(name, path, **given)

@@ -12,7 +12,7 @@ from omicwb.lake.store.names import Name
 
 log = logging.getLogger("omicwb")
 
-FORMATS = ("sif", "mitab", "bed", "gaf")
+FORMATS = ("sif", "mitab", "bed", "gaf", "gmt")
 """The loaders that read a format, in which anyone's data may come, and not one source."""
 
 
