@@ -1,0 +1,1 @@
+"""Infer a genome's ploidy from the pairs of k-mers that differ at one base."""
