@@ -29,6 +29,7 @@ MODULES = {
         "kmers.operations",
         "kmers.samples",
         "kmers.spectra",
+        "kmers.smudges",
     ],
     "lake": ["lake", "load", "annotate"],
     "postgres": ["polystore.postgres"],

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from omicwb.kmers.samples.sets import KmerSet, open_set
     from omicwb.kmers.scan.expression import Expression
     from omicwb.kmers.set_operations import intersect, subtract, union
+    from omicwb.kmers.smudges.inference import Ploidy, ploidy
     from omicwb.kmers.spectra.profile import Profile, profile
     from omicwb.kmers.table import KmerTable
 
@@ -39,6 +40,7 @@ _NAMES = {
     "range_mapping": ["map_ranges"],
     "scan.expression": ["Expression"],
     "set_operations": ["intersect", "subtract", "union"],
+    "smudges.inference": ["Ploidy", "ploidy"],
     "spectra.profile": ["Profile", "profile"],
     "samples.sets": ["KmerSet", "open_set"],
     "table": ["KmerTable"],
@@ -56,6 +58,7 @@ __all__ = [
     "KmerMatrix",
     "KmerSet",
     "KmerTable",
+    "Ploidy",
     "Profile",
     "SamplesError",
     "Stats",
@@ -72,6 +75,7 @@ __all__ = [
     "open",
     "open_matrix",
     "open_set",
+    "ploidy",
     "profile",
     "subtract",
     "union",
