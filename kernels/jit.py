@@ -6,6 +6,7 @@ of each kernel's arguments (0 for an int), followed by an object file.
 
 import gc
 import importlib
+import itertools
 import json
 import os
 import sys
@@ -18,8 +19,8 @@ from llvmlite import ir
 from numba import types
 
 from omicwb.kernels.bits import I64, primitive
-from omicwb.kernels.loader import target_machine
-from omicwb.kernels.spans import SpanType, make_span
+from omicwb.kernels.loader import Target, this_machine
+from omicwb.kernels.spans import ADDRESS, SpanType, make_span
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,9 +55,10 @@ def _entry_point(function: Any, kinds: list[types.Type]) -> Any:
     @primitive
     def unpack(_: Any, words: Any) -> Any:
         def emit(context: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
-            word = (builder.load(builder.gep(args[0], [I64(i)])) for i in range(2 * len(kinds)))
+            places = (builder.gep(args[0], [I64(i)], source_etype=I64) for i in itertools.count())
+            word = (builder.load(place, typ=I64) for place in places)
             values = [
-                make_span(builder, builder.inttoptr(next(word), I64.as_pointer()), next(word))
+                make_span(builder, builder.inttoptr(next(word), ADDRESS), next(word))
                 if isinstance(kind, SpanType)
                 else next(word)
                 for kind in kinds
@@ -69,8 +71,8 @@ def _entry_point(function: Any, kinds: list[types.Type]) -> Any:
     return numba.cfunc(signature, **_OPTIONS)(lambda words: function(*unpack(words)))
 
 
-def build(name: str) -> bytes:
-    """Compile the kernels that one module defines."""
+def lower(name: str) -> tuple[llvm.ModuleRef, dict[str, list[int]]]:
+    """Turn a module's kernels into LLVM's code, and give the element sizes of their arguments."""
     source = importlib.import_module(f"omicwb.kernels.{name}")
     # The loader's memory manager reserves writable memory only for an object that has some. On
     # x86-64 a call to memset needs a slot there that LLVM does not count, and loading aborts.
@@ -88,7 +90,13 @@ def build(name: str) -> bytes:
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and not value.name.startswith("omicwb_"):
             value.linkage = "internal"
-    machine = target_machine()
+    return module, sizes
+
+
+def build(module: llvm.ModuleRef, sizes: dict[str, list[int]], target: Target) -> bytes:
+    """Optimise what `lower` gave, in place, and compile it for `target`."""
+    machine = target.machine()
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = options.slp_vectorization = False
     passes = llvm.create_pass_builder(machine, options)
@@ -96,12 +104,12 @@ def build(name: str) -> bytes:
     # A call into Python or Numba, as for `raise`, would crash a process that has only the code.
     outside = [f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."]
     if outside:
-        raise TypeError(f"the kernels in {name} call {', '.join(outside)}")
+        raise TypeError(f"the kernels call {', '.join(outside)}")
     return json.dumps(sizes).encode() + b"\n" + bytes(machine.emit_object(module))
 
 
 if __name__ == "__main__":
     gc.disable()  # collecting, now or at exit, takes a fifth of this short process's time
-    sys.stdout.buffer.write(build(sys.argv[1]))
+    sys.stdout.buffer.write(build(*lower(sys.argv[1]), this_machine()))
     sys.stdout.flush()
     os._exit(0)

@@ -21,7 +21,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -29,35 +29,49 @@ import llvmlite.binding as llvm
 log = logging.getLogger("omicwb")
 
 _ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
-_libraries: dict[str, "Library"] = {}
+_libraries: dict[tuple[str, str], "Library"] = {}
 _loading = threading.Lock()  # one compiler at a time, since each takes 200 MB
 
 
+class Target(NamedTuple):
+    """A system and a CPU, by LLVM's names for them."""
+
+    triple: str
+    cpu: str
+    features: str = ""
+
+    @property
+    def is_mac(self) -> bool:
+        """Whether the system is macOS, whose objects are Mach-O."""
+        return "-apple-" in self.triple
+
+    def machine(self) -> llvm.TargetMachine:
+        """Describe the target to LLVM, for building and for loading."""
+        # The small code model reaches a constant in one instruction where the JIT's default takes
+        # four. But LLVM cannot link it in a Mach-O object, so a Mac gets the default, as in Numba.
+        model = "jitdefault" if self.is_mac else "small"
+        return llvm.Target.from_triple(self.triple).create_target_machine(
+            self.cpu, self.features, opt=3, reloc="pic", codemodel=model, jit=True
+        )
+
+
 @functools.cache
-def _cpu() -> tuple[str, str]:
+def this_machine() -> Target:
+    """Give the target that runs this process."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-
-
-def target_machine() -> llvm.TargetMachine:
-    """Describe this CPU to LLVM, for building and for loading."""
-    cpu, features = _cpu()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    # The small code model reaches a constant in one instruction where the JIT's default takes four.
-    return target.create_target_machine(
-        cpu, features, opt=3, reloc="pic", codemodel="small", jit=True
-    )
+    features = llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
 class Library:
     """The kernels of one module, as attributes. A call releases the GIL."""
 
-    def __init__(self, build: bytes) -> None:
+    def __init__(self, build: bytes, target: Target) -> None:
         header, code = build.split(b"\n", 1)
         # llvmlite's memory manager keeps code and constants close, as the small code model needs.
         self._engine = llvm.create_mcjit_compiler(
-            llvm.parse_assembly(""), target_machine(), use_lmm=True
+            llvm.parse_assembly(""), target.machine(), use_lmm=True
         )
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
@@ -88,7 +102,7 @@ def _fingerprint() -> bytes:
         digest.update(source.read_bytes())
     numba: Any = importlib.util.find_spec("numba")  # its metadata would take 15 ms to find
     digest.update(Path(numba.origin).with_name("_version.py").read_bytes())
-    digest.update(repr((llvmlite.__version__, llvm.get_process_triple(), _cpu())).encode())
+    digest.update(repr((llvmlite.__version__, this_machine())).encode())
     return digest.digest()
 
 
@@ -160,8 +174,8 @@ def _cached_build(module: str, variant: str) -> bytes:
 def load(module: str, **constants: int) -> Library:
     """Load the kernels of `module`, built with the given `variant` constants."""
     variant = json.dumps(constants | {"checked": bool(os.environ.get("OMICWB_BOUNDSCHECK"))})
-    name = module + variant
+    key = module, variant
     with _loading:
-        if name not in _libraries:
-            _libraries[name] = Library(_cached_build(module, variant))
-    return _libraries[name]
+        if key not in _libraries:
+            _libraries[key] = Library(_cached_build(module, variant), this_machine())
+        return _libraries[key]

@@ -17,8 +17,9 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from omicwb.kernels.bits import I64, BitsType, convert, primitive
 from omicwb.kernels.variant import CHECKED
 
-_ADDRESS = ir.IntType(8).as_pointer()
-_SPAN = ir.LiteralStructType([_ADDRESS, I64])
+ADDRESS = ir.PointerType()
+_BYTE = ir.IntType(8)
+_SPAN = ir.LiteralStructType([ADDRESS, I64])
 
 
 class Span(Protocol):
@@ -52,7 +53,8 @@ Ints = Annotated[Span, SpanType(64)]
 
 def make_span(builder: ir.IRBuilder, address: ir.Value, length: ir.Value) -> ir.Value:
     """Emit a span from its address and length."""
-    return cgutils.make_anonymous_struct(builder, [builder.bitcast(address, _ADDRESS), length])
+    span = builder.insert_value(_SPAN(ir.Undefined), address, 0)
+    return builder.insert_value(span, length, 1)
 
 
 def _address(
@@ -69,12 +71,11 @@ def _address(
         with builder.if_then(outside, likely=False):
             trap = ir.FunctionType(ir.VoidType(), [])
             builder.call(cgutils.get_or_insert_function(builder.module, trap, "llvm.trap"), [])
-    return builder.gep(builder.extract_value(span, 0), [offset])
+    return builder.gep(builder.extract_value(span, 0), [offset], source_etype=_BYTE)
 
 
 def _pointer(builder: ir.IRBuilder, kind: SpanType, args: Any, to: BitsType) -> ir.Value:
-    address = _address(builder, kind, args[0], args[1], I64(to.width * to.lanes // 8))
-    return builder.bitcast(address, to.llvm.as_pointer())
+    return _address(builder, kind, args[0], args[1], I64(to.width * to.lanes // 8))
 
 
 @type_callable(operator.getitem)
@@ -85,7 +86,8 @@ def _type_get(context: Any) -> Any:
 @lower_builtin(operator.getitem, SpanType, types.Integer)
 def _get(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
     kind = signature.args[0]
-    value = builder.load(_pointer(builder, kind, args, kind.element), align=1)
+    address = _pointer(builder, kind, args, kind.element)
+    value = builder.load(address, align=1, typ=kind.element.llvm)
     return value if kind.value == kind.element else convert(builder, value, BitsType(64))
 
 
@@ -141,7 +143,7 @@ def load(_: Any, span: Any, index: Any, width: Any, lanes: Any) -> Any:
     kind = BitsType(width.literal_value, lanes.literal_value)
 
     def emit(_: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
-        return builder.load(_pointer(builder, span, args, kind), align=1)
+        return builder.load(_pointer(builder, span, args, kind), align=1, typ=kind.llvm)
 
     return kind(span, types.int64, width, lanes), emit
 
@@ -163,7 +165,7 @@ def prefetch(_: Any, span: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
         flags = [ir.IntType(32)(flag) for flag in (1, 3, 1)]  # for writing, keep close, data
-        kind = ir.FunctionType(ir.VoidType(), [_ADDRESS, *(flag.type for flag in flags)])
+        kind = ir.FunctionType(ir.VoidType(), [ADDRESS, *(flag.type for flag in flags)])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [_address(builder, span, args[0], args[1], I64(0)), *flags])
         return context.get_dummy_value()

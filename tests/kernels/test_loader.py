@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+from omicwb.kmers.model.spec import Spec
 from support import ROOT
 
 PROBE = """
@@ -69,3 +71,8 @@ def test_an_unusable_or_shared_cache_gives_way_to_a_private_one(run, tmp_path):
 def test_a_checked_build_stops_at_a_stray_index(run):
     assert run(3, OMICWB_BOUNDSCHECK="1")[0] == "20 False"
     assert run(4, OMICWB_BOUNDSCHECK="1")[0] == ""
+
+
+def test_a_wrong_array_is_refused_before_it_reaches_machine_code():
+    with pytest.raises(TypeError, match="16-byte"):
+        Spec(31, "dna", True).kernels("supermers").fill_masks(np.empty(4, np.uint8), 31)

@@ -1,4 +1,4 @@
-"""Each kernel beside its naive twin."""
+"""Each kernel beside its naive twin, as built for this machine and for others."""
 
 from collections import Counter
 from itertools import groupby
@@ -15,6 +15,8 @@ from omicwb.kmers.shuffle.spill import collapse_tables
 from omicwb.kmers.shuffle.spillfile import bucket_sums
 from omicwb.kmers.shuffle.split import TALLY_WORK
 from support import dna
+
+pytestmark = pytest.mark.usefixtures("any_machine")
 
 
 def decode(spec, record):
@@ -129,8 +131,3 @@ def test_a_tally_becomes_records_of_the_same_weight(copies):
     decoded = [decode(spec, record) for record in records[: state[L.CUT_RECORDS]]]
     assert {text for text, _, _ in decoded} == {"GT"}
     assert sum(weight for _, weight, _ in decoded) == copies
-
-
-def test_a_wrong_array_is_refused_before_it_reaches_machine_code():
-    with pytest.raises(TypeError, match="16-byte"):
-        Spec(31, "dna", True).kernels("supermers").fill_masks(np.empty(4, np.uint8), 31)
