@@ -12,7 +12,7 @@ import shutil
 import statistics
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from unittest import mock
 
@@ -146,7 +146,7 @@ def planning(data: Path, work: Path) -> None:
         return [Split(Shuffle(Level.top(sizes.index_bits), names, even), 0, [])]
 
     for scratch in str(work), "s3://bucket/scratch":
-        start, done = time.perf_counter(), Counted([], 0, {})
+        start, done = time.perf_counter(), Counted([], Counter(), 0)
         runner = Runner(threads, resources.worker_task_memory(32 * 10**9, 16))
         sizes = plan.choose_sizes(spec, text, threads, runner.task_memory)
         job = stages.Job(spec, ReadOptions(30), sizes, runner, scratch, threads)

@@ -54,21 +54,23 @@ def store(url: str, **options: Any) -> Any:
     """Give the fsspec file system that holds a URL."""
     import fsspec
 
+    options["use_listings_cache"] = False  # which would hide another writer's commit
     try:
-        return fsspec.core.url_to_fs(url, **store_options(url), **options)[0]
+        if _is_s3(url):
+            from omicwb.lake.fs.s3 import S3Store
+
+            return S3Store(**S3Store._get_kwargs_from_urls(url), **options)
+        return fsspec.core.url_to_fs(url, **options)[0]
     except (ImportError, ValueError) as error:
         raise UsageError(redact(f"{url}: {error}")) from None
 
 
-def store_options(url: str) -> dict[str, Any]:
-    """Give the settings of `store`, for a library that opens a URL itself."""
-    # A cached listing would hide another writer's commit.
-    options: dict[str, Any] = {"use_listings_cache": False}
-    if _is_s3(url):
-        from omicwb.lake.fs import stalls
+def check_store(folder: str) -> None:
+    """Raise unless commits are safe in a folder. On S3, this writes and deletes an empty object."""
+    if _is_s3(folder):
+        from omicwb.lake.fs.s3 import prove_conditional_writes
 
-        options["config_kwargs"] = stalls.settings()
-    return options
+        prove_conditional_writes(store(folder), folder)
 
 
 @contextlib.contextmanager
@@ -93,6 +95,8 @@ def explained(
             kind = DiskFullError
         if getattr(error, "errno", None) == errno.EHOSTDOWN:
             remedy = "try again when the server is back"
+        if getattr(error, "has_remedy", False):
+            remedy = ""
         message = f"cannot {action}: {cause}"
         failure = kind(redact(f"{message}; {remedy}" if remedy else message))
         failure.lasting = False  # the fault is in the storage, and not in what it holds
@@ -341,6 +345,7 @@ def copy(source: str, target: str) -> None:
 def create(url: str, data: bytes, durable: bool = False) -> bool:
     """Write a small file only if it is absent. Of racing writers, just one gets True."""
     if is_remote(url):
+        check_store(url.rpartition("/")[0])
         try:
             store(url).pipe_file(url, data, mode="create")
         except OSError:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import logging
 import os
 from collections import deque
 from collections.abc import Callable
@@ -12,9 +13,15 @@ from typing import Any
 from fsspec.caching import BaseCache, register_cache
 from typing_extensions import override
 
+from omicwb.errors import redact
+
+log = logging.getLogger("omicwb")
+
 BLOCK = 8 << 20
 IN_FLIGHT = 3
-_PARTS_PER_SIZE = 1000  # S3 takes 10,000 parts, so they double in size after this many
+# Cloudflare R2 takes only equal parts, but S3 takes only 10,000. So parts grow late: after 42 GB.
+EQUAL_PARTS = 5000
+_PARTS_PER_DOUBLING = 600
 _MOST_DELETED = 1000  # in one request
 _MOST_THREADS = 256
 
@@ -76,6 +83,12 @@ class ReadAhead(BaseCache):
 register_cache(ReadAhead, clobber=True)
 
 
+def part_size(sent: int) -> int:
+    """Size the part of an upload that comes after `sent` others."""
+    doublings = 0 if sent < EQUAL_PARTS else 1 + (sent - EQUAL_PARTS) // _PARTS_PER_DOUBLING
+    return BLOCK << doublings
+
+
 class Upload(io.BufferedIOBase):
     """An S3 object that appears at `finish`. A small one takes a single request."""
 
@@ -99,8 +112,7 @@ class Upload(io.BufferedIOBase):
     def write(self, data: Any) -> int:
         rest = view = memoryview(data).cast("B") if len(data) else memoryview(b"")
         while rest:
-            part_size = BLOCK << (len(self._tags) // _PARTS_PER_SIZE)
-            room = part_size - len(self._unsent)
+            room = part_size(len(self._tags) + len(self._sending)) - len(self._unsent)
             if not room:
                 self._send()
             self._unsent += rest[:room]
@@ -144,13 +156,27 @@ class Upload(io.BufferedIOBase):
                 self._call("abort_multipart_upload")
 
 
+def _delete(store: Any, bucket: str, keys: list[str]) -> None:
+    """Delete objects in one request, and then singly any that are left."""
+    doomed = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
+    # Some servers lack the request, or reject the checksum that botocore must give it.
+    with contextlib.suppress(OSError):
+        reply = store.call_s3("delete_objects", Bucket=bucket, Delete=doomed)
+        keys = [failure["Key"] for failure in reply.get("Errors", ())]
+    for key in keys:
+        store.call_s3("delete_object", Bucket=bucket, Key=key)
+
+
 def remove_prefix(store: Any, folder: str) -> None:
-    """Delete every S3 object under a folder, and abort its unfinished uploads."""
+    """Delete every S3 object under a folder, and abort its unfinished uploads. Warn if any stay."""
     bucket, key, _ = store.split_path(folder)
-    objects = [{"Key": path.split("/", 1)[1]} for path in store.find(folder)]
-    for at in range(0, len(objects), _MOST_DELETED):
-        doomed = {"Objects": objects[at : at + _MOST_DELETED], "Quiet": True}
-        store.call_s3("delete_objects", Bucket=bucket, Delete=doomed)
+    keys = [path.split("/", 1)[1] for path in store.find(folder)]
+    try:
+        for at in range(0, len(keys), _MOST_DELETED):
+            _delete(store, bucket, keys[at : at + _MOST_DELETED])
+    except OSError as error:
+        cause = error.strerror or error
+        log.warning(redact(f"Unused files remain in {folder}, as they cannot be deleted: {cause}"))
     # A killed writer's parts show in no listing, but are paid for.
     unfinished = store.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=f"{key}/")
     for upload in unfinished.get("Uploads", []):

@@ -150,6 +150,7 @@ class Commit:
     def __enter__(self) -> Self:
         with files.explained(f"write {self._name}"):
             files.make_folder(self.destination.folder)
+            files.check_store(self.destination.folder)
         if self._base and self._base.parts:
             permissions.inherit(f"{self.url}/{self._base.parts[-1].run}", self.destination.folder)
         return self

@@ -58,17 +58,21 @@ def _engine(url: str) -> str:
     return ENGINES[start]
 
 
-def _storage(url: str) -> dict[str, Any] | None:
-    return files.store_options(url) if files.is_remote(url) else None
+def _zarr_store(url: str) -> Any:
+    from zarr.storage import FsspecStore
+
+    if not files.is_remote(url):
+        return url
+    store = files.store(url, asynchronous=True)
+    return FsspecStore(store, read_only=True, path=store._strip_protocol(url))
 
 
 def _raw(url: str, engine: str, group: PurePosixPath) -> xr.Dataset:
     options: dict[str, Any] = {"decode_cf": False, "cache": False}
     options |= {"group": str(group)} if group != ROOT else {}
     if engine == "zarr":
-        options["storage_options"] = _storage(url)
         try:
-            return xr.open_dataset(url, engine="zarr", consolidated=False, **options)
+            return xr.open_dataset(_zarr_store(url), engine="zarr", consolidated=False, **options)
         except (ValueError, KeyError) as error:
             raise ValueError(f"it is not a Zarr group with named dimensions ({error})") from None
     source = files.open_read(url) if files.is_remote(url) else url
@@ -96,7 +100,7 @@ def _groups(url: str, engine: str) -> dict[PurePosixPath, _Group]:
     if engine == "zarr":
         import zarr
 
-        root = zarr.open_group(url, mode="r", use_consolidated=False, storage_options=_storage(url))
+        root = zarr.open_group(_zarr_store(url), mode="r", use_consolidated=False)
         return dict(_zarr_groups(root))
     if engine == "h5netcdf":
         import h5netcdf  # type: ignore[import-untyped]
