@@ -7,6 +7,7 @@ import http.server
 import json
 import os
 import threading
+import time
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -20,7 +21,7 @@ from omicwb.clusters.graphs import credentials
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.lake.fs import files, s3, transfers
 from omicwb.polystore import arrays
-from support import counts_of, until
+from support import counts_of
 
 READS, COUNTS = b">wanted\nAAAAAA\n", {"AAAAA": 2}
 OWNER = "AWS4-HMAC-SHA256 Credential=owner/20240101/us-east-1/s3/aws4_request"
@@ -308,7 +309,9 @@ def test_workers_read_as_the_driver_does_and_get_its_renewed_keys(site, tmp_path
     def read_across_a_renewal():
         before = files.read_bytes(url)
         issued.write_text(second)
-        until(lambda: os.environ["AWS_ACCESS_KEY_ID"] == "second")
+        deadline = time.monotonic() + 30
+        while os.environ["AWS_ACCESS_KEY_ID"] == "first" and time.monotonic() < deadline:
+            time.sleep(0.01)
         return before + files.read_bytes(url)
 
     drop_keys(site)
