@@ -11,7 +11,7 @@ dependencies:
   - dask-core>=2025.5
   - dask-jobqueue>=0.9
   - distributed>=2025.5
-  - fsspec>=2025.3
+  - fsspec>=2026.9
   - h5netcdf>=1.6
   - h5py>=3.12
   - lark>=1.2
@@ -27,7 +27,7 @@ dependencies:
   - pypdf>=5.1
   - python-isal>=1.7
   - python-zlib-ng>=0.5
-  - s3fs>=2025.3
+  - s3fs>=2026.9
   - scipy>=1.13
   - tqdm>=4.66
   - typing-extensions>=4.4
