@@ -12,6 +12,10 @@ _UNWANTED = "SQUEUE_", "SCANCEL_", "SBATCH_ARRAY_INX", "SBATCH_WAIT"
 _OF_AN_OUTER_JOB = "SLURM_", "SRUN_", "SBATCH_MEM_BIND"
 
 
+class Refusal(ClusterError):
+    """A command ran, and reported a failure."""
+
+
 def _environment() -> dict[str, str]:
     unwanted = _UNWANTED + _OF_AN_OUTER_JOB if "SLURM_JOB_ID" in os.environ else _UNWANTED
     environment = {
@@ -38,5 +42,5 @@ def call(*command: str, text: str = "", folder: str | None = None) -> str:
     except subprocess.TimeoutExpired:
         raise ClusterError(f"{command[0]} did not answer in {COMMAND_TIMEOUT} s") from None
     if done.returncode:
-        raise ClusterError(f"{command[0]} refused: {(done.stderr + done.stdout).strip()}")
+        raise Refusal(f"{command[0]} refused: {(done.stderr + done.stdout).strip()}")
     return done.stdout

@@ -18,7 +18,7 @@ from typing import Any, Self
 
 import dask
 
-from omicwb.clusters.jobs.commands import call
+from omicwb.clusters.jobs.commands import Refusal, call
 from omicwb.clusters.jobs.job import Job, State, dask_jobqueue
 from omicwb.clusters.resources import MIB
 from omicwb.errors import ClusterError, UsageError
@@ -81,7 +81,13 @@ class QueueJob(Job):
 
     def submit_script(self, script: str, folder: str) -> str:
         """Submit a script with this job's header from `folder`, and give the job's id."""
-        reply = self.send(script, folder)
+        try:
+            reply = self.send(script, folder)
+        except Refusal as refusal:
+            raise ClusterError(
+                f"{refusal}\nMend the profile's `queue`, `account`, size or `directives`;"
+                " `omicwb cluster script` shows what was asked for."
+            ) from None
         if found := re.search(self.id_pattern, reply, re.MULTILINE):
             return next(filter(None, found.groups()))
         raise ClusterError(f"{self.submit_command} gave no job id: {reply.strip()}")

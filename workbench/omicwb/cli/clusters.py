@@ -7,6 +7,7 @@ import click
 from omicwb.cli import options
 from omicwb.clusters import profiles
 from omicwb.clusters.jobs import driver_job
+from omicwb.errors import ClusterError
 
 profile_argument = click.argument("name", metavar="PROFILE")
 
@@ -39,13 +40,18 @@ def script(name: str, driver: bool, threads: int | None, memory: str | None) -> 
 @options.threads
 @options.memory
 @options.scratch
+@options.lake
 def check(name: str, threads: int | None, memory: str | None, **places: Any) -> None:
-    """Send one probe job, and say what is wrong.
+    """Try a new site with one job, and name the remedy for each failure.
 
-    It must start, connect, run the same omicwb, see each PATH, and write to --scratch, which is
-    by default this folder.
+    The job must start, connect, run the same omicwb, see each PATH, and write to --scratch, which
+    is by default this folder. File locks are tried too, and the store of --lake.
     """
     from omicwb.lake.admin.cluster_check import probe
 
-    for finding in probe(profiles.find(name, cores=threads, memory=memory), **places):
-        click.echo(f"ok: {finding}")
+    failures = 0
+    for verdict, text in probe(profiles.find(name, cores=threads, memory=memory), **places):
+        click.echo(f"{verdict}: {text}", err=verdict == "failed")
+        failures += verdict == "failed"
+    if failures:
+        raise ClusterError(f"{failures} of the checks failed")
