@@ -50,7 +50,10 @@ class Cluster:
         with contextlib.ExitStack() as stack:
             if client is None and profile.kind != "threads":
                 if profile.kind == "scheduler":
+                    users_client = current.default_client()
                     self.client = scheduler.connect(profile, stack, dask_cluster)
+                    if self.client is not users_client:  # left open, it would take all later work
+                        stack.callback(self.client.close)
                 else:
                     _clear_up_on_signals(stack)
                     self.profile = sizes.sized(profile)

@@ -1,4 +1,4 @@
-"""Read what a cluster is to be, a kind and its settings, from arguments and a TOML file."""
+"""Read what a cluster is to be, a kind and its settings, from arguments and the user's files."""
 
 import datetime
 import difflib
@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from omicwb.clusters import resources, site_settings
+from omicwb.clusters import resources
 from omicwb.errors import UsageError
 
 BATCH = ("slurm", "pbs", "torque", "sge", "lsf", "htcondor")
@@ -35,6 +35,28 @@ SETTINGS = {
 _WORDS = {"queue", "account", "parallel_environment", "host", "interface", "worker_interface"}
 _PATHS = {"python", "folder", "logs", "tls_ca_file", "tls_cert", "tls_key"}
 _LEAST = {"jobs": 1, "min_jobs": 0, "cores": 1, "port": 1}
+
+_JOBQUEUE_NAMES = {
+    "cores": "cores",
+    "memory": "memory",
+    "walltime": "walltime",
+    "queue": "queue",
+    "project": "account",
+    "account": "account",
+    "resource-spec": "resources",
+    "job-extra": "directives",
+    "job-extra-directives": "directives",
+    "header-skip": "skip_directives",
+    "job-directives-skip": "skip_directives",
+    "env-extra": "setup",
+    "job-script-prologue": "setup",
+    "python": "python",
+    "interface": "interface",
+    "local-directory": "local_directory",
+    "log-directory": "logs",
+    "shared-temp-directory": "folder",
+}
+"""Where dask-jobqueue has an old name and a new one, the new comes last, and wins."""
 
 
 @dataclass(frozen=True)
@@ -173,9 +195,35 @@ def _nearest(word: str, choices: Any) -> str:
     return f"did you mean {near[0]}?" if near else f"choose from {', '.join(sorted(choices))}"
 
 
+def _from_jobqueue(kind: str, chosen: dict[str, Any]) -> dict[str, Any]:
+    """Read the user's `jobqueue.yaml`, but no setting that would clash with those `chosen`."""
+    import dask.config
+
+    # Not `dask.config.get`, which would add dask-jobqueue's own defaults once that is loaded.
+    section = (dask.config.collect().get("jobqueue") or {}).get(
+        "pbs" if kind == "torque" else kind
+    ) or {}
+    section = {name.replace("_", "-"): value for name, value in section.items()}
+    found = {
+        ours: section[theirs] for theirs, ours in _JOBQUEUE_NAMES.items() if section.get(theirs)
+    }
+    if isinstance(found.get("directives"), dict):  # as HTCondor's are
+        found["directives"] = [f"{name} = {value}" for name, value in found["directives"].items()]
+    if kind == "lsf" and re.fullmatch(r"\d+:\d\d", str(found.get("walltime"))):
+        found["walltime"] += ":00"
+    if "interface" in found and "interface" not in chosen:
+        found["worker_interface"] = found.pop("interface")
+        scheduler = section.get("scheduler-options") or {}
+        if "host" not in chosen:
+            found["interface"] = scheduler.get("interface", found["worker_interface"])
+    if kind != "sge" and chosen.keys() & {"cores", "memory"}:
+        found.pop("resources", None)  # it would book a job of another size
+    return {name: value for name, value in found.items() if name not in chosen}
+
+
 def _site_defaults(kind: str, chosen: dict[str, Any]) -> dict[str, Any]:
     """Check the settings that `jobqueue.yaml` adds to those `chosen`."""
-    found = site_settings.from_jobqueue(kind, chosen) if kind in BATCH else {}
+    found = _from_jobqueue(kind, chosen) if kind in BATCH else {}
     try:
         return {name: _checked(name, found[name]) for name in found.keys() & SETTINGS[kind]}
     except UsageError as error:

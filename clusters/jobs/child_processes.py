@@ -21,7 +21,8 @@ class Child(Job):
 
     def submit(self) -> str:
         """Start the job's script, unless it started early, and give its process id."""
-        self.process = self.place.early.pop(self.name, None) or self.place.spawn(self.name)
+        early = self.place.early.pop(self.name, None)
+        self.process = early or self.place.spawn(self.name)
         return str(self.process.pid)
 
     def _state(self) -> State:

@@ -17,10 +17,9 @@ from typing import Any
 
 from distributed import Adaptive
 from distributed.core import Status
-from distributed.deploy import Cluster
+from distributed.deploy.cluster import Cluster
 
 from omicwb.clusters import patience, resources
-from omicwb.clusters.jobs import job_logs
 from omicwb.clusters.jobs.child_processes import Child, Step
 from omicwb.clusters.jobs.job import Job, State, dask_jobqueue
 from omicwb.clusters.jobs.queues import QUEUE_JOBS
@@ -59,12 +58,12 @@ class Demand(Adaptive):
         target = await super().safe_target() + sum(job.is_leaving for job in list(fleet.jobs))
         return target if fleet.may_grow() else min(target, len(self.plan))
 
-    async def scale_up(self, n: int) -> None:
+    async def scale_up(self, n: Any) -> None:
         """Ask for more jobs, and keep the limits."""
         dask_jobqueue.JobQueueCluster.scale(self.cluster, jobs=n)
 
 
-class Fleet(dask_jobqueue.JobQueueCluster):  # type: ignore[misc]
+class Fleet(dask_jobqueue.JobQueueCluster):
     """A scheduler in this process, and the jobs that serve it.
 
     Jobs that end are replaced only while there is work, so a forgotten notebook runs out.
@@ -186,7 +185,7 @@ class Fleet(dask_jobqueue.JobQueueCluster):  # type: ignore[misc]
 
     def last_words(self, name: str) -> str:
         """Quote the last lines that a job wrote, for a message."""
-        return job_logs.last_words(self.place.logs, name)
+        return self.place.last_words(name)
 
     def count_tasks(self) -> int:
         """Count the tasks that run, or could. Only the scheduler's own thread may call this."""
@@ -211,7 +210,7 @@ class Fleet(dask_jobqueue.JobQueueCluster):  # type: ignore[misc]
 
     def _update_worker_status(self, op: str, msg: Any) -> None:
         """Skip Dask's cancelling of a job whose worker is away for 15 s. It may be restarting."""
-        Cluster._update_worker_status(self, op, msg)  # type: ignore[no-untyped-call]
+        Cluster._update_worker_status(self, op, msg)
 
     async def _in_turn(self, command: Callable[..., Any], *args: Any) -> Any:
         """Run a blocking command after those before it. Once closing, do nothing."""

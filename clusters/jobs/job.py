@@ -48,7 +48,7 @@ async def _ignore(job: Any) -> None:
     """Do nothing, for a job that has no fleet."""
 
 
-class Job(dask_jobqueue.core.Job):  # type: ignore[misc]
+class Job(dask_jobqueue.core.Job):
     """The job of one worker. Its size is that of the `place`'s profile.
 
     Its fleet decides when commands are run, in `on_start` and `on_close`, and hears of a refusal.

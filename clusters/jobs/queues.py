@@ -136,7 +136,7 @@ class QueueJob(Job):
                             call(cls.cancel_command, job.job_id)
 
 
-class Slurm(QueueJob, dask_jobqueue.slurm.SLURMJob):  # type: ignore[misc]
+class Slurm(QueueJob, dask_jobqueue.slurm.SLURMJob):
     """A SLURM job."""
 
     walltime_directive = r"(^|\s)(-t|--time[= ])"
@@ -165,7 +165,7 @@ class Slurm(QueueJob, dask_jobqueue.slurm.SLURMJob):  # type: ignore[misc]
         return call("squeue", "-ah", "--states=all", "-u", str(os.getuid()), "-o", "%i %t")
 
 
-class Pbs(QueueJob, dask_jobqueue.pbs.PBSJob):  # type: ignore[misc]
+class Pbs(QueueJob, dask_jobqueue.pbs.PBSJob):
     """A job of PBS Professional or OpenPBS."""
 
     log_directives = "-j oe", "-o {}"
@@ -193,7 +193,7 @@ class Torque(Pbs):
         return super().header_options() | {"resource_spec": self.profile.resources or size}
 
 
-class GridEngine(QueueJob, dask_jobqueue.sge.SGEJob):  # type: ignore[misc]
+class GridEngine(QueueJob, dask_jobqueue.sge.SGEJob):
     """A Grid Engine job."""
 
     log_directives = "-S /bin/bash", "-o {}"
@@ -239,7 +239,7 @@ def _lsf_books_by_the_core() -> bool:
     return bool(re.search(r"(?i)RESOURCE_RESERVE_PER_(TASK|SLOT)\s*=\s*Y", settings))
 
 
-class Lsf(QueueJob, dask_jobqueue.lsf.LSFJob):  # type: ignore[misc]
+class Lsf(QueueJob, dask_jobqueue.lsf.LSFJob):
     """An LSF job."""
 
     walltime_directive = r"(^|\s)-W\s"
@@ -280,7 +280,7 @@ class Lsf(QueueJob, dask_jobqueue.lsf.LSFJob):  # type: ignore[misc]
             raise
 
 
-class HTCondor(QueueJob, dask_jobqueue.htcondor.HTCondorJob):  # type: ignore[misc]
+class HTCondor(QueueJob, dask_jobqueue.htcondor.HTCondorJob):
     """An HTCondor job. Its submit description is shown in the script, as `#CONDOR` comments."""
 
     log_directives = "output = {}", "error = {}"
@@ -297,7 +297,6 @@ class HTCondor(QueueJob, dask_jobqueue.htcondor.HTCondorJob):  # type: ignore[mi
         if self.profile.account:
             ours.append(f"accounting_group = {self.profile.account}")
         self.job_header = "\n".join(f"#CONDOR {line}" for line in self._directives(ours))
-        self.submit_command = self.submit_command.strip()
 
     def header_options(self) -> dict[str, Any]:
         """Ask for some disk, as HTCondor requires."""
@@ -310,7 +309,7 @@ class HTCondor(QueueJob, dask_jobqueue.htcondor.HTCondorJob):  # type: ignore[mi
         path.chmod(0o700)
         lines = [line.removeprefix("#CONDOR ") for line in self.job_header.splitlines()]
         description = "\n".join([*lines, f"executable = {path.name}", "queue\n"])
-        return call(self.submit_command, text=description, folder=folder)
+        return call("condor_submit", text=description, folder=folder)
 
     def listing(self) -> str:
         """List the user's jobs."""

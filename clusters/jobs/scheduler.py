@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omicwb.clusters import current, identity
+from omicwb.clusters import identity
 from omicwb.clusters.jobs import sizes
 from omicwb.clusters.jobs.scripts import SETTINGS
 from omicwb.clusters.jobs.workplace import TOUCH_INTERVAL, Workplace
@@ -153,7 +153,7 @@ def host(profile: Profile, stack: ExitStack) -> tuple[Any, "Fleet"]:
 def connect(profile: Profile, stack: ExitStack, cluster: Any = None) -> Any:
     """Connect to someone else's scheduler: a Dask `cluster`'s, or else that of the profile.
 
-    `stack` closes a client that is made here, which would otherwise take all later work.
+    Dask's log is silent until `stack` closes.
     """
     from distributed import Client
 
@@ -161,17 +161,12 @@ def connect(profile: Profile, stack: ExitStack, cluster: Any = None) -> Any:
 
     _hush(stack)
     files = profile.tls_ca_file, profile.tls_cert, profile.tls_key
-    users_client = current.default_client()
     try:
         if hasattr(cluster, "get_client"):
-            client = cluster.get_client()
-        else:
-            security = servers.security_of(*files) if any(files) else None
-            client = Client(profile.address if cluster is None else cluster, security=security)
+            return cluster.get_client()
+        security = servers.security_of(*files) if any(files) else None
+        return Client(profile.address if cluster is None else cluster, security=security)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         needs_keys = "ssl_context" in str(error)
         cause = "give tls_ca_file, tls_cert and tls_key in a profile" if needs_keys else error
         raise ClusterError(f"cannot connect to the scheduler {profile.address}: {cause}") from None
-    if client is not users_client:
-        stack.callback(client.close)
-    return client

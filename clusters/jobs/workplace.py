@@ -8,14 +8,21 @@ import os
 import signal
 import subprocess
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from omicwb.clusters.jobs.scripts import worker_script
 from omicwb.clusters.profiles import Profile
-from omicwb.errors import ClusterError
+from omicwb.errors import ClusterError, redact
 
 TOUCH_INTERVAL = 3600.0  # the folder's time tells other machines that the driver lives
+LOG_LINES = 15
+LOG_TAIL_BYTES = 16384
 
 Process = subprocess.Popen[bytes]
+
+
+def _is_telling(line: str) -> bool:
+    return bool(line.strip()) and " - INFO - " not in line
 
 
 @dataclass
@@ -49,6 +56,21 @@ class Workplace:
                 )  # fmt: skip
             except OSError as error:
                 raise ClusterError(f"cannot run {error.filename}: {error.strerror}") from None
+
+    def last_words(self, name: str) -> str:
+        """Quote the last lines that a job wrote, for a message."""
+        lines = []
+        for path in sorted(Path(self.logs).glob(f"{name}.*")):
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                file.seek(max(os.path.getsize(path) - LOG_TAIL_BYTES, 0))
+                text = redact(file.read().decode(errors="replace"))
+                lines += [line for line in text.splitlines() if _is_telling(line)]
+        if not lines:
+            return (
+                f" Its log in {self.logs} is empty, so it was cancelled, or its node cannot see"
+                " that folder; set `folder` to one that all nodes share."
+            )
+        return " The end of its log:" + "".join(f"\n  {line}" for line in lines[-LOG_LINES:])
 
     def start_early(self) -> None:
         """Start the workers that a local cluster always keeps."""

@@ -42,8 +42,8 @@ def _attempt(trial: Callable[..., str | Finding], *args: Any) -> Finding:
         outcome = trial(*args)
     except OmicwbError as error:
         outcome = Finding("failed", str(error))
-    verdict, text = ("ok", outcome) if isinstance(outcome, str) else outcome
-    return Finding(verdict, redact(text))
+    finding = Finding("ok", outcome) if isinstance(outcome, str) else outcome
+    return Finding(finding.verdict, redact(finding.text))
 
 
 def _run(runner: Runner, function: Callable[..., Any], *args: object) -> Any:
