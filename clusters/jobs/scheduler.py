@@ -142,9 +142,9 @@ def host(profile: Profile, stack: ExitStack) -> tuple[Any, "Fleet"]:
     fleet = _scheduler(place)
     stack.callback(fleet.close)
     _publish(profile, place.folder, fleet.scheduler_address)
-    fleet.begin()
-    client = Client(fleet, timeout=120)
+    client = Client(fleet, timeout=120)  # first, as it would wait for every job to be submitted
     stack.callback(client.close)
+    fleet.begin()
     if profile.kind == "processes" and profile.min_jobs is None:
         fleet.wait_for(profile.jobs or 1)
     return client, fleet

@@ -103,6 +103,13 @@ def test_a_job_that_is_listed_late_is_kept_and_one_that_vanishes_is_told(
     assert len((tmp_path / "qsub.calls").read_text().splitlines()) == 1
 
 
+def test_a_cluster_is_of_use_before_all_its_jobs_are_submitted(commands, tmp_path):
+    commands(qsub="sleep 0.2; echo $(wc -l < qsub.calls).a", qstat="", qdel="")
+    pbs(tmp_path, jobs=200).close()
+    submitted = len((tmp_path / "qsub.calls").read_text().splitlines())
+    assert len((tmp_path / "qdel.calls").read_text().split()) == submitted < 200
+
+
 def test_a_limit_on_jobs_leaves_a_smaller_cluster(commands, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(patience, "LONGEST_SILENCE", 600)
     two_only = (
