@@ -22,7 +22,7 @@ from omicwb.lake.engine import connections, syntax
 from omicwb.lake.engine.syntax import Node
 from omicwb.lake.export.row_files import export
 from omicwb.lake.fs import files
-from omicwb.lake.sql import kmer_functions, pivots, pruning, spelling
+from omicwb.lake.sql import interval_joins, kmer_functions, pivots, pruning, spelling
 from omicwb.lake.sql.views import Views
 from omicwb.lake.store import names
 from omicwb.lake.stored import LakeTable
@@ -161,13 +161,18 @@ class Result(Readable):
                 query = syntax.fill(query, tree, () if params is None else params)
                 tree = syntax.parse(connection, query)
             _refuse_pipes(tree)
-            self._named = self._resolve(lake, tables_named(query, tree), taxon)
+            named = tables_named(query, tree)
+            self._joins_intervals = interval_joins.are_called(query)
+            if self._joins_intervals:  # whose arguments are tables, but are not parsed as such
+                named = tables_named(query, None) | named
+            self._named = self._resolve(lake, named, taxon)
             respelled = spelling.respell(connection, query, tree, self._named, self._own)
             if respelled != query:
                 query, tree = respelled, syntax.parse(connection, respelled)
         self._query = pivots.reopened(query)
         # Tables are pruned only by a tree that shows all that the query reads.
-        self._tree = None if is_open_pivot or not tree or syntax.hides_queries(tree) else tree
+        hides_reads = is_open_pivot or self._joins_intervals
+        self._tree = None if hides_reads or not tree or syntax.hides_queries(tree) else tree
 
     def _resolve(
         self, lake: Catalog, named: Mapping[str, int | None], taxon: Taxon
@@ -241,6 +246,8 @@ class Result(Readable):
             self._create_views(views)
             if has_kmers:
                 views.enter_context(kmer_functions.installed(connection))
+            if self._joins_intervals:
+                connection.execute(interval_joins.MACROS)
             connections.allow_stores(connection, self._query)
             relation = narrowed(self._bound(connection))
             rows = frames.BATCH_ROWS if self._resources.limit is None else LIMITED_BATCH_ROWS
