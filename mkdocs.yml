@@ -23,6 +23,7 @@ nav:
       - Public databases: loaders.md
       - Your own tables: tables.md
       - Ids, tissues, networks and GO: biology.md
+      - Intervals and genome formats: intervals.md
   - The polystore:
       - Queries across engines: polystore.md
       - Arrays: arrays.md

@@ -3,6 +3,7 @@
 from omicwb.biology.enrichment.analysis import enrich
 from omicwb.biology.ids.lists import IdFile
 from omicwb.biology.ids.translation import id_types, map_ids, map_table
+from omicwb.biology.intervals.analysis import overlap
 from omicwb.biology.networks.analysis import network
 from omicwb.biology.networks.result import Network
 from omicwb.biology.tissues.analysis import list_tissues, tissue
@@ -17,6 +18,7 @@ __all__ = [
     "map_ids",
     "map_table",
     "network",
+    "overlap",
     "snp",
     "tissue",
 ]

@@ -32,6 +32,7 @@ MODULES = {
         "kmers.smudges",
     ],
     "lake": ["lake", "load", "annotate"],
+    "overlap": ["intervals"],
     "postgres": ["polystore.postgres"],
     "query": ["polystore.query"],
     "stream": ["polystore.streams"],
