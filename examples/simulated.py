@@ -91,3 +91,25 @@ def diploid(folder):
     _write(f"{folder}/reads.fastq.gz", b"".join(_reads(*x, chance) for x in parts))
     _write(f"{folder}/phage.fna", b">phage simulated\n%b\n" % _text(phage))
     return f"{folder}/reads.fastq.gz", f"{folder}/phage.fna"
+
+
+def trio(folder):
+    """Write the reads of a child and its parents, and an assembly of the child's two haplotypes.
+
+    The genome has 100 kb, and is 1% heterozygous. One base in 5,000 of the assembly is wrong, and
+    its last 2,000 bases are missing. Its haplotypes change places from base 20,000 to 30,000, and
+    for 50 bases in every 5,000.
+    """
+    chance = np.random.default_rng(3)
+    ancestor = chance.integers(4, size=100_000, dtype=np.uint8)
+    one, two, three, four = (_mutated(ancestor, 0.005, chance) for _ in range(4))
+    family = {"child": (one, two), "mother": (one, three), "father": (two, four)}
+    for name, haplotypes in family.items():
+        _write(f"{folder}/{name}.fastq.gz", b"".join(_reads(x, 25, chance) for x in haplotypes))
+    is_switched = np.arange(len(ancestor)) % 5000 < 50
+    is_switched[20_000:30_000] = True
+    for name, own, other in ("hap1", one, two), ("hap2", two, one):
+        assembled = _mutated(np.where(is_switched, other, own), 0.0002, chance)[:-2000]
+        scaffolds = enumerate(np.split(assembled, [50_000, 80_000]), 1)
+        records = (b">%b_%d simulated\n%b\n" % (name.encode(), n, _text(x)) for n, x in scaffolds)
+        _write(f"{folder}/{name}.fasta", b"".join(records))

@@ -34,6 +34,22 @@ def test_kmers():
     assert (found["kept"], found["phage"], len(run.figures)) == (50_000, [1] * 5, 2)
 
 
+def test_genome():
+    run = notebooks.run(
+        "genome.ipynb",
+        ploidy="smudges.ploidy",
+        size="profile.genome_size",
+        whole="assessment.whole",
+        starts="blocks['start'][:3].tolist()",
+    )
+    found = run.values
+    assert (found["ploidy"], len(run.figures)) == (2, 2)
+    assert found["size"] == pytest.approx(100_000, rel=0.02)
+    assert found["whole"]["qv"] == pytest.approx(37, abs=0.5)
+    assert found["whole"]["completeness"] == pytest.approx(0.98, abs=0.005)
+    assert found["starts"] == pytest.approx([0, 20_000, 30_000], abs=400)
+
+
 def test_the_lake():
     names = {x: f"{x}['molecule_name'].unique().tolist()" for x in ("brain", "only", "colon")}
     saved = "[(x := lake.save(network, 'my.edges')).rows, len(x.provenance['inputs'])]"

@@ -7,6 +7,7 @@ import os
 import threading
 from collections import Counter
 from itertools import pairwise
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -19,6 +20,8 @@ from omicwb.cli import main
 from omicwb.errors import ConflictError, InputError, UsageError
 from omicwb.kmers.assembly.copy_numbers import MATERNAL, PATERNAL
 from omicwb.kmers.assembly.phase_blocks import Phaser
+from omicwb.kmers.assembly.thresholds import subset_threshold
+from omicwb.kmers.spectra.solid import Solid
 from omicwb.lake.fs import files
 from support import dna, sizes
 from trios import FROM_FATHER, FROM_MOTHER, SIZE, K, changed, write, write_reads
@@ -72,8 +75,10 @@ def unsupported_bases(reads, sequence, k):
 @pytest.mark.parametrize("k", [21, 41])
 def test_two_haplotypes_in_many_pieces(k, tmp_path):
     reads = naive.count(trios.CHILD, k)
-    with sizes(piece_bytes=3000, group_rows=2000, block_bytes=300):
-        result = ow.kmers.assess("child.fq", "one.fa", "two.fa", k=k, bed=tmp_path / "e.bed")
+    with sizes(group_rows=4000):
+        table = ow.kmers.count("child.fq", k)
+    with sizes(piece_bytes=3000, group_rows=4000, block_bytes=300):
+        result = ow.kmers.assess(table, "one.fa", "two.fa", bed=tmp_path / "e.bed")
     found = result.to_dict()
     groups = [FIRST.values(), SECOND.values(), [*FIRST.values(), *SECOND.values()]]
     for row, sequences in zip([*found["assemblies"], found], groups, strict=True):
@@ -119,17 +124,29 @@ def test_the_threshold_is_merqurys_unless_that_misses_the_valley(tmp_path):
     assert chosen.completeness == wanted["completeness"]
 
 
+def test_a_turn_is_kept_only_at_the_bottom_of_the_valley():
+    def chosen(*kmers):
+        rows = {count: n for count, n in enumerate(kmers, 1) if n}
+        return subset_threshold(Mock(spectrum=lambda: rows), Solid(threshold=6, coverage=8))
+
+    assert chosen(9000, 500, 20, 90, 400, 900, 1500, 2000, 1500, 900) == 4
+    assert chosen(9000, 500, 510, 90, 20, 400, 1500, 2000, 1500, 900) == 6  # a bump of errors
+    assert chosen(*range(9000, 0, -40), 41) == 6  # amplified reads, which fall all the way
+
+
 def test_too_few_reads_give_no_completeness(tmp_path):
     result = ow.kmers.assess(write_reads(tmp_path / "few.fq", trios.CHILD[:100]), "one.fa")
     assert result.completeness is None and "--solid" in result.warnings[0]
-    assert "unknown" in result._repr_html_() and result.plot()
+    shown = result._repr_html_()
+    assert "<td>unknown" in shown and "<img" in shown
 
 
 def test_a_long_switch_starts_a_block_and_a_short_one_is_an_error(tmp_path):
     mixed = FROM_MOTHER[:3000] + FROM_FATHER[3000:3100] + FROM_MOTHER[3100:6000]
     path = write(tmp_path / "a.fa", mixed=mixed + FROM_FATHER[6000:], bare=FROM_MOTHER[60:140])
+    parents = {"maternal": "mother.kmers", "paternal": "father.kmers"}
     with sizes(piece_bytes=3000, block_bytes=300):
-        result = ow.kmers.assess("child.kmers", path, maternal="mother.fq", paternal="father.kmers")
+        result = ow.kmers.assess("child.kmers", path, **parents)
     site = 2 * K - 1
     # A few hap-mers are lost, as errors in the other parent's reads.
     markers = pytest.approx(60 * site, rel=0.05)
@@ -185,7 +202,7 @@ def test_a_pipe_and_another_ordering_change_nothing(tmp_path):
 def test_on_a_cluster_and_s3(bucket, client):
     for name in "child.fq", "one.fa":
         files.write_bytes(f"{bucket}/{name}", files.read_bytes(name))
-    parents = {"maternal": "mother.kmers", "paternal": "father.kmers"}
+    parents = {"maternal": "mother.fq", "paternal": "father.kmers"}
     result = ow.kmers.assess(
         f"{bucket}/child.fq", f"{bucket}/one.fa", bed=f"{bucket}/e.bed", **parents
     )
@@ -193,7 +210,10 @@ def test_on_a_cluster_and_s3(bucket, client):
     assert (result.qv, result.completeness) == (wanted["qv"], wanted["completeness"])
     assert result.switch_error_rate == 0
     assert files.read_bytes(f"{bucket}/e.bed").startswith(b"wrong\t0\t21\tone\n")
-    assert sorted(files.names_in(bucket)) == ["child.fq", "e.bed", "one.fa"]
+
+    assert ow.kmers.report("child.kmers", f"{bucket}/r.html").ploidy.ploidy == 2
+    written = ["child.fq", "e.bed", "one.fa", "r.html", "r_mqc.json"]
+    assert sorted(files.names_in(bucket)) == written
 
 
 def test_tables_that_would_spoil_the_answer(tmp_path):

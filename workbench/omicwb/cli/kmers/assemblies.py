@@ -1,4 +1,4 @@
-"""Define `omicwb kmers assess`, which judges an assembly by its reads."""
+"""Define `omicwb kmers assess` and `report`, which judge a genome and its assembly."""
 
 import json
 import sys
@@ -76,3 +76,26 @@ def assess(
         show.show(result.phase_blocks, blocks, force)
     if plot is not None:
         result.plot(plot, force=force)
+
+
+@kmers.command()
+@click.argument("reads", metavar="READS...", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="FILE", required=True, help="The page, as .html.")
+@click.option("--assembly", metavar="FILE", multiple=True, help="Twice for two haplotypes.")
+@_k
+@click.option("--ploidy", type=int, help="From 1 to 6.  [default: as the reads show, or 2]")
+@click.option("--coverage", type=float, help="A guess of one haplotype's k-mer coverage.")
+@_maternal
+@_paternal
+@_solid
+@click.option("--name", help="The sample's name.  [default: from the first file]")
+@options.json
+@options.job
+def report(as_json: bool, **settings: Any) -> None:
+    """Write a page on a genome's ploidy, size and assembly.
+
+    READS are one individual's, or their k-mer table. A file for MultiQC, ending in _mqc.json, is
+    written beside the page.
+    """
+    result = ow.kmers.report(**settings)
+    click.echo(json.dumps(result.to_dict()) if as_json else "\n".join(result.verdicts))

@@ -227,5 +227,7 @@ class Assessment:
         return plots.saved(figure, output, force)
 
     def _repr_html_(self) -> str:
-        tables = [facts(row["assembly"], in_words(row).items()) for row in self.summary]
-        return facts(" ".join([f"Assessed at k={self.k}.", *self.warnings]), []) + "".join(tables)
+        from omicwb.display.figure import as_html  # which loads Matplotlib
+
+        caption = " ".join([f"Assessment at k={self.k}.", *self.warnings])
+        return facts(caption, in_words(self.whole).items()) + as_html(self.plot(), "K-mer spectra")

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from omicwb.clusters.graphs.runner import Runner
-from omicwb.errors import InputError, UsageError
+from omicwb.errors import InputError, UsageError, whole_number
 from omicwb.kmers.counting.count import count_sources
 from omicwb.kmers.counting.request import Request
 from omicwb.kmers.model.spec import Spec
@@ -21,7 +21,46 @@ from omicwb.lake.readers.sequences.spooling import spooled
 
 DEFAULT_K = 21
 MOST_ASSEMBLIES = 2
+MOST_SOLID = 30_000
 LEAST_ERRORS = 20  # k-mers at a table's lowest count, for them to be more than chance
+
+Reads = StoredKmers | files.PathLike | Iterable[files.PathLike]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a user gave, checked. Each individual's reads are a table, or files yet to count."""
+
+    reads: StoredKmers | list[Source]
+    parents: list[StoredKmers | list[Source]]
+    """The mother's and the father's, or none."""
+    assemblies: dict[str, Source]
+    k: int
+    solid: int | None
+
+
+def find(
+    reads: Reads,
+    assemblies: Sequence[Any],
+    k: int | None,
+    maternal: Reads | None,
+    paternal: Reads | None,
+    solid: int | None,
+    runner: Runner,
+    folder: str,
+) -> Inputs:
+    """Check all that can be checked before any count. There may be no assembly."""
+    parents = [parent for parent in (maternal, paternal) if parent is not None]
+    if len(parents) == 1:
+        raise UsageError("give both --maternal and --paternal, or neither")
+    if solid is not None:
+        solid = whole_number("--solid", solid, 1, MOST_SOLID)
+    sources = _find_assemblies(assemblies, runner, folder) if assemblies else {}
+    child, *found = map(_find_reads, [reads, *parents])
+    k = _common_k([child, *found], k)
+    if sources and isinstance(child, StoredKmers):
+        _refuse_filtered(child)
+    return Inputs(child, found, sources, k, solid)
 
 
 def _is_folder(given: Any) -> bool:
@@ -31,7 +70,7 @@ def _is_folder(given: Any) -> bool:
         return files.is_folder(files.resolve(given))
 
 
-def find_reads(given: Any) -> StoredKmers | list[Source]:
+def _find_reads(given: Any) -> StoredKmers | list[Source]:
     """Open a table of reads' k-mers, or else find the files of the reads."""
     if isinstance(given, Combination):
         raise UsageError("an expression or a lazy table has no rows yet; call its .compute() first")
@@ -51,7 +90,7 @@ def find_reads(given: Any) -> StoredKmers | list[Source]:
     return given
 
 
-def common_k(many: Sequence[StoredKmers | list[Source]], k: int | None) -> int:
+def _common_k(many: Sequence[StoredKmers | list[Source]], k: int | None) -> int:
     """Find the k of the tables among some reads, which must agree with each other and with `k`."""
     tables = [reads for reads in many if isinstance(reads, StoredKmers)]
     if not tables:
@@ -98,7 +137,7 @@ def count_filter(table: StoredKmers) -> str | None:
     return "--min-count" if least > 1 and is_falling and rows[least] >= LEAST_ERRORS else None
 
 
-def refuse_filtered(table: StoredKmers) -> None:
+def _refuse_filtered(table: StoredKmers) -> None:
     """Refuse reads' k-mers of which some were left out, as those would be taken for errors."""
     if option := count_filter(table):
         lost = "rare" if option == "--min-count" else "frequent"
@@ -108,7 +147,7 @@ def refuse_filtered(table: StoredKmers) -> None:
         )
 
 
-def find_assemblies(given: Sequence[Any], runner: Runner, folder: str) -> dict[str, Source]:
+def _find_assemblies(given: Sequence[Any], runner: Runner, folder: str) -> dict[str, Source]:
     """Find one or two FASTA files, by short names. Pipes are copied, since each is read twice."""
     paths = [path for one in given for path in (one if isinstance(one, list | tuple) else [one])]
     for path in paths:

@@ -3,11 +3,11 @@
 import contextlib
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from omicwb.clusters.graphs.runner import Runner
-from omicwb.errors import InputError, UsageError, whole_number
+from omicwb.errors import InputError, UsageError
 from omicwb.kmers.assembly import copy_numbers, hapmers, inputs, scaffolds
 from omicwb.kmers.assembly.assessment import Assessment, Findings
 from omicwb.kmers.assembly.thresholds import solid_of
@@ -18,12 +18,11 @@ from omicwb.kmers.scan.placement import align_in
 from omicwb.kmers.spectra.solid import Solid
 from omicwb.lake.export.outputs import codec_of, compressing, open_output, starts_as
 from omicwb.lake.fs.files import PathLike
-from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_access_check
 
 log = logging.getLogger("omicwb")
 
-LEAST_TOP_COUNT, MOST_TOP_COUNT = 1000, 30_000  # up to which the spectra are tallied
+LEAST_TOP_COUNT, MOST_TOP_COUNT = 1000, inputs.MOST_SOLID  # up to which the spectra are tallied
 TOP_COUNT_IN_COVERAGES = 10
 # The share of all possible k-mers that the reads have, which is the chance that an error hides.
 DOUBTFUL_CROWDING, REFUSED_CROWDING, ADVISED_CROWDING = 0.02, 0.2, 0.005
@@ -32,11 +31,11 @@ MOST_UNSUPPORTED_SHARE = 0.5
 
 
 def assess(
-    reads: "StoredKmers | PathLike | Iterable[PathLike]",
+    reads: inputs.Reads,
     *assemblies: PathLike | list[PathLike],
     k: int | None = None,
-    maternal: "StoredKmers | PathLike | Iterable[PathLike] | None" = None,
-    paternal: "StoredKmers | PathLike | Iterable[PathLike] | None" = None,
+    maternal: inputs.Reads | None = None,
+    paternal: inputs.Reads | None = None,
     solid: int | None = None,
     bed: PathLike | None = None,
     threads: int | None = None,
@@ -60,27 +59,13 @@ def assess(
         bed: A file for the stretches whose k-mers no read has. Column 4 names the assembly.
         force: Replace `bed` if it exists.
     """
-    if (maternal is None) != (paternal is None):
-        raise UsageError("give both --maternal and --paternal, or neither")
     if not assemblies:
         raise UsageError("give the reads or their table, and then the assembly")
-    if solid is not None:
-        solid = whole_number("--solid", solid, 1, MOST_TOP_COUNT)
     runner = Runner.current(threads, memory, progress)
-    with contextlib.ExitStack() as stack:
-        parent = default_parent(scratch, sinks.url_of(bed), runner)
-        folder = stack.enter_context(scratch_folder(parent))
-        sources = inputs.find_assemblies(assemblies, runner, folder)
-        given = [reads] if maternal is None else [reads, maternal, paternal]
-        family = [inputs.find_reads(member) for member in given]
-        k = inputs.common_k(family, k)
-        if isinstance(family[0], StoredKmers):
-            inputs.refuse_filtered(family[0])
-        sink = stack.enter_context(_open_bed(bed, force))
-        result = _assess(family, sources, k, solid, sink, runner, folder)
-    for warning in result.warnings:
-        log.warning("%s", warning)
-    return result
+    with scratch_folder(default_parent(scratch, sinks.url_of(bed), runner)) as folder:
+        given = inputs.find(reads, assemblies, k, maternal, paternal, solid, runner, folder)
+        with _open_bed(bed, force) as sink:
+            return run(given, sink, runner, folder)
 
 
 @contextlib.contextmanager
@@ -93,16 +78,9 @@ def _open_bed(path: PathLike | None, force: bool) -> Iterator[BinaryIO | None]:
         yield sink
 
 
-def _assess(
-    family: list[StoredKmers | list[Source]],
-    sources: dict[str, Source],
-    k: int,
-    chosen_threshold: int | None,
-    bed: BinaryIO | None,
-    runner: Runner,
-    folder: str,
-) -> Assessment:
-    """Run the passes. `family` has the table or the files of the child, and of any parents."""
+def run(given: inputs.Inputs, bed: BinaryIO | None, runner: Runner, folder: str) -> Assessment:
+    """Assess checked inputs, with `folder` for scratch, and log any warnings."""
+    k, sources = given.k, given.assemblies
     # The assemblies come first, since a fault in one should not wait for the reads.
     assemblies = [
         inputs.counted([source], k, runner, folder, f"assembly-{number}")
@@ -110,10 +88,10 @@ def _assess(
     ]
     tables = [
         inputs.counted(member, k, runner, folder, f"reads-{number}")
-        for number, member in enumerate(family)
+        for number, member in enumerate([given.reads, *given.parents])
     ]
     solid = solid_of(tables[0])
-    threshold = chosen_threshold or (solid.threshold if solid else None)
+    threshold = given.solid or (solid.threshold if solid else None)
     warnings = [*_doubts_of_k(tables[0]), *_doubts_of_reads(solid, threshold, tables[1:])]
     runner = with_access_check(runner, [folder, *(table.files[0] for table in tables)])
     reads, *parents = align_in(folder, tables, Spec(k, "dna", True), runner)
@@ -137,6 +115,8 @@ def _assess(
                 " were they given first?"
             )
     findings = Findings(k, reads.spectrum(), threshold, tallies, found, list(map(len, markers)))
+    for warning in warnings:
+        log.warning("%s", warning)
     return Assessment.of(findings, warnings)
 
 

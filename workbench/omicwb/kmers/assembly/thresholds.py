@@ -33,8 +33,10 @@ def kmers_from(rows: Rows, least: int) -> int:
 
 
 def _in_valley(rows: Rows, turn: int, fitted: Solid) -> int:
-    """Keep `turn` unless it lies beyond the first peak, or among the errors."""
-    solid = kmers_from(rows, fitted.threshold)
+    """Keep `turn` unless it lies beyond the first peak, or before many more errors."""
+    below = [count for count in rows if turn - 1 <= count < fitted.threshold]
+    bottom = min(below, key=rows.__getitem__, default=turn - 1)
+    solid = kmers_from(rows, bottom + 1)
     lets_errors_in = kmers_from(rows, turn) - solid > MOST_ERRORS_LET_IN * solid
     is_past_peak = turn > max(fitted.coverage, fitted.threshold + 1)
     return fitted.threshold if lets_errors_in or is_past_peak else turn
