@@ -124,6 +124,16 @@ KMERS = [
         "ow.kmers.profile('{d}/deep.kmers', ploidy=6)",
     ),
     Feature(
+        "assess",
+        "kmers assess {d}/deep.kmers {d}/deep.fa",
+        "ow.kmers.assess('{d}/deep.kmers', '{d}/deep.fa')",
+    ),
+    Feature(
+        "report",
+        "kmers report {d}/deep.kmers --assembly {d}/deep.fa -o {o}/r.html",
+        "ow.kmers.report('{d}/deep.kmers', '{o}/r.html', assembly='{d}/deep.fa')",
+    ),
+    Feature(
         "dump",
         f"kmers dump {{d}}/b.kmers {OUT}",
         f"ow.kmers.open('{{d}}/b.kmers').dump({FILE})",

@@ -70,6 +70,7 @@ def spectrum(scale: float, chance: np.random.Generator) -> None:
     """Even and deep enough for `profile`."""
     genome = chance.choice(BASES, 20_000 + int(2e6 * scale))
     Path("deep.fq").write_bytes(_reads(chance, genome, 45 * len(genome), 1))
+    Path("deep.fa").write_bytes(b">s\n%s\n" % _mutated(chance, genome, 0.0002).tobytes())
     ow.kmers.count("deep.fq", K, "deep.kmers", progress=False)
     Path("deep.fq").unlink()
 

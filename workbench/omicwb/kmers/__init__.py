@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from omicwb.kmers.model.stored import Stats
     from omicwb.kmers.paths import open
     from omicwb.kmers.range_mapping import map_ranges
+    from omicwb.kmers.reporting.genome_report import Report, report
     from omicwb.kmers.samples.count_samples import SamplesError, count_samples
     from omicwb.kmers.samples.distances import Comparison, compare
     from omicwb.kmers.samples.matrices import KmerMatrix, open_matrix
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "assembly.assessment": ["Assessment"],
     "assembly.pipeline": ["assess"],
+    "reporting.genome_report": ["Report", "report"],
     "counting.balance": ["Balance", "balance"],
     "samples.count_samples": ["SamplesError", "count_samples"],
     "samples.distances": ["Comparison", "compare"],
@@ -60,6 +62,7 @@ __all__ = [
     "KmerTable",
     "Ploidy",
     "Profile",
+    "Report",
     "SamplesError",
     "Stats",
     "assess",
@@ -77,6 +80,7 @@ __all__ = [
     "open_set",
     "ploidy",
     "profile",
+    "report",
     "subtract",
     "union",
 ]
