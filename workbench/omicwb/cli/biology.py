@@ -1,6 +1,7 @@
 """`omicwb map`, `tissue`, `network`, `enrich` and `snp`."""
 
 import dataclasses
+import functools
 import json
 import os
 import sys
@@ -268,6 +269,11 @@ def network(
 
 @click.command()
 @id_list
+@click.option(
+    "--ranks", metavar="FILE|TABLE", help="A .rnk file, or DESeq2, edgeR or limma results."
+)
+@click.option("--score", metavar="NAME", help="The column to rank by.  [default: detected]")
+@click.option("--sets", metavar="FILE|TABLE", help="Gene sets, as GMT.  [default: the lake's GO]")
 @from_type
 @click.option(
     "--neighbours",
@@ -284,14 +290,38 @@ def network(
 @click.option("--namespace", metavar="NAME", help="Only this part of GO: bp, mf or cc.")
 @click.option("--propagate/--no-propagate", default=True, help="Count a term for its ancestors.")
 @click.option("--exclude-evidence", metavar="CODE", multiple=True, help="Such as IEA; repeatable.")
-@click.option("--min-size", type=int, default=1, help="Test no term with fewer members.")
-@click.option("--max-size", type=int, help="Test no term with more members.")
+@click.option("--min-size", type=int, help="Test no smaller term.  [default: 15 with --ranks]")
+@click.option("--max-size", type=int, help="Test no larger term.  [default: 500 with --ranks]")
 @click.option("--max-fdr", type=float, default=1.0, help="Print no term with a higher FDR.")
 @click.option("--by", type=_choice("gene", "product"), help="What to count.  [default: by the ids]")
+@click.option("--permutations", type=int, metavar="N", help="Random sets for nes.  [default: 1000]")
+@click.option("--seed", type=int, help="Of the random sets.  [default: 0]")
+@click.option("--plot", metavar="FILE", help="Also draw a dot plot, as .png, .svg or .pdf.")
+@click.option("--term", metavar="NAME", help="Plot this term's running score instead.")
 @show_sql
 @shared
+@options.threads
+@options.memory
+@options.quiet
+@options.cluster
 def enrich(neighbours: int | None, background: str | None, **settings: Any) -> None:
-    """Print the over-represented GO terms of a list or its network."""
+    """Print the enriched GO terms or gene sets of a list, its network or a ranking.
+
+    Ids get a hypergeometric test, and --ranks gets gene set enrichment analysis (GSEA).
+    """
+    analysis = functools.partial(ow.biology.enrich, force=settings["force"])
+    if settings["ranks"] is not None:
+        typed, id_file, columns = (settings.pop(name) for name in ("ids", "id_file", "column"))
+        if typed or id_file or neighbours is not None:
+            raise click.UsageError("--ranks takes no ids, --ids or --neighbours")
+        if settings["show_sql"]:
+            raise click.UsageError("--ranks is tested by sampling, not SQL; leave out --show-sql")
+        if len(columns) > 1:
+            raise click.UsageError("--column names the ids once; name the scores with --score")
+        column = columns[0] if columns else None
+        return _run(analysis, settings | {"column": column, "background": background})
+    if not (settings["ids"] or settings["id_file"]):
+        raise click.UsageError("name some ids, or --ids FILE, or --ranks FILE")
     if background is not None:
         # --column may be meant for --ids alone.
         settings["background"] = ow.biology.IdFile(
@@ -303,7 +333,7 @@ def enrich(neighbours: int | None, background: str | None, **settings: Any) -> N
         ids = ow.biology.network(
             ids=ids, neighbours=neighbours, from_type=settings.pop("from_type"), **where
         )
-    _run(ow.biology.enrich, settings, ids)
+    _run(analysis, settings, ids)
 
 
 @click.command()

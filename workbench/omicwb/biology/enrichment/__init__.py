@@ -1,1 +1,1 @@
-"""Test which GO terms are over-represented in a list. `analysis` has the public function."""
+"""Test GO terms or other gene sets in a list or a ranking. `analysis` has the public function."""

@@ -1,9 +1,11 @@
 """The GO annotations that an enrichment counts, and the terms that each counts for, as SQL."""
 
+import functools
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.arrays import among, concat, mask
+from omicwb.biology.arrays import among, concat, in_any_case, mask
 from omicwb.biology.sources.options import check_choice
 from omicwb.biology.sources.sql import Query, listed, union, where
 from omicwb.biology.sources.tables import Sources, the_only
@@ -13,6 +15,7 @@ from omicwb.lake.readers.id_lists import split
 from omicwb.lake.stored import LakeTable
 
 NAMESPACES = {"P": "biological_process", "F": "molecular_function", "C": "cellular_component"}
+NAMESPACE_OF_ASPECT = f"(MAP {literal(NAMESPACES)})[aspect]"
 _ASPECTS = {name: aspect for aspect, name in NAMESPACES.items()}
 _CHOICES = {"bp": "P", "mf": "F", "cc": "C"} | _ASPECTS
 _COLUMNS = ["id", "id_type", "symbol", "go_id", "negated", "evidence", "aspect"]
@@ -107,7 +110,9 @@ class Annotations:
 
     def products(self) -> pa.Table:
         """List each annotated `id` with its `id_type`, `symbol` and number of `annotations`."""
-        return self._query.run(_PRODUCTS)
+        products = self._query.run(_PRODUCTS)
+        self._sources.spellers.append(functools.partial(in_any_case, products["symbol"]))
+        return products
 
     def _tell_of_unknown_terms(self, ontology: LakeTable) -> None:
         terms = self._sources.read(ontology, None, ["id", "alt_ids"])

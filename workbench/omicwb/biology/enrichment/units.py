@@ -1,7 +1,7 @@
 """Decide what an enrichment counts: the annotations' own products, or their genes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,14 @@ from omicwb.biology.enrichment.products import for_each_gene, product_codes, sym
 from omicwb.biology.ids.mapping import Mapper, certain
 from omicwb.biology.sources.options import check_choice
 from omicwb.errors import InputError, some_of
+
+_UNITS = """
+    -- What is counted: each annotation's {column}, unless `counted_as` says otherwise.
+    SELECT DISTINCT coalesce(c.unit, a.{column}) AS unit, a.go_id AS annotated
+    FROM annotations a
+    LEFT JOIN counted_as c
+        ON c.id = a.id COLLATE C AND c.symbol IS NOT DISTINCT FROM a.symbol COLLATE C
+"""
 
 
 class _Matches(NamedTuple):
@@ -73,6 +81,8 @@ class Units:
         self.by, self._products = by, rows
         self.column = "id" if by == "product" else "symbol"
         """The column of the annotations that names most units."""
+        self.sql = _UNITS.format(column=self.column)
+        """Each `unit` and its `annotated` terms, from the steps `annotations` and `counted_as`."""
 
     def counted_as(self) -> pa.Table:
         """Give the `id`, `symbol` and `unit` of the products that `column` does not name."""
@@ -153,7 +163,7 @@ class Units:
         found, unit = self._by_symbol(symbols)
         return _Matches(place[found], unit)
 
-    def _choose(self, ids: pa.Array, matches: _Matches, chosen: Mask) -> Iterator[int]:
+    def _choose(self, ids: pa.Array, matches: _Matches, chosen: Mask) -> _Matches:
         """Give each id one gene, the most annotated, as it may lead to a read-through too.
 
         Gene ids that lead only to one protein of several genes each take one of those.
@@ -166,6 +176,7 @@ class Units:
             candidates[int(place[at])].append(int(unit[at]))
         is_gene_id = spelling.shaped(spelling.bare(ids), "entrez", "hgnc", "ensembl_gene")
         taken, doubtful = set(np.flatnonzero(chosen).tolist()), []
+        choices = {}
         # Ids with fewer candidates choose first.
         for at in sorted(candidates, key=lambda at: len(candidates[at])):
             units = candidates[at]
@@ -176,17 +187,16 @@ class Units:
                 free = [gene for gene in sharing if gene not in taken]
                 best = free[0] if is_gene_id[at] and free else best
             taken.add(best)
-            yield best
+            choices[at] = best
         if doubtful:
             self._mapper.sources.note(
                 "the mapping links these ids only to a protein of several genes, and each counts"
                 f" as one of those: {some_of(doubtful)}"
             )
+        return _Matches(np.fromiter(choices, np.int64), np.fromiter(choices.values(), np.int64))
 
-    def of(self, ids: pa.Array, source: str | None, what: str) -> Mask:
-        """Tell which units `ids` are. The annotations' own ids and symbols need no mapping."""
-        ids = ids.filter(pc.not_equal(spelling.bare(ids), "")).unique()
-        chosen, total = np.zeros(len(self.names), bool), len(ids)
+    def match(self, ids: pa.Array, source: str | None, what: str) -> _Matches:
+        """Find the units of distinct ids. The annotations' own ids and symbols need no mapping."""
         ways: list[Callable[[pa.Array], _Matches]] = [
             lambda ids: self._by_id(spelling.parents(spelling.bare(ids))),
             lambda ids: self._by_symbol(spelling.bare(ids)),
@@ -196,17 +206,27 @@ class Units:
             if self.by == "gene":  # an accession with no annotation of its own still names one
                 ways.append(lambda ids: self._by_mapped_symbol(ids, source))
         ways.append(lambda ids: self._in_other_case(spelling.bare(ids)))
+        chosen, left = np.zeros(len(self.names), bool), np.arange(len(ids))
+        places, units = [left[:0]], [left[:0]]
         for way in ways:
-            if not len(ids):
+            if not len(left):
                 break
-            place, unit = way(ids)
+            found = way(ids.take(left))
             if self.by == "gene":
-                unit = np.fromiter(self._choose(ids, _Matches(place, unit), chosen), np.int64)
-            chosen[unit] = True
-            ids = ids.filter(np.bincount(place, minlength=len(ids)) == 0)
-        if len(ids):
+                found = self._choose(ids.take(left), found, chosen)
+            chosen[found.unit] = True
+            places.append(left[found.place])
+            units.append(found.unit)
+            left = np.delete(left, found.place)
+        return _Matches(np.concatenate(places), np.concatenate(units))
+
+    def of(self, ids: pa.Array, source: str | None, what: str) -> Mask:
+        """Tell which units `ids` are, and tell the user of those that are none."""
+        ids = ids.filter(pc.not_equal(spelling.bare(ids), "")).unique()
+        place, unit = self.match(ids, source, what)
+        if lost := ids.filter(np.bincount(place, minlength=len(ids)) == 0).to_pylist():
             self._mapper.sources.note(
-                f"{len(ids):,} of the {total:,} {what} have no annotation, and are left out:"
-                f" {some_of(ids.to_pylist())}"
+                f"{len(lost):,} of the {len(ids):,} {what} have no annotation, and are left out:"
+                f" {some_of(lost)}"
             )
-        return chosen
+        return np.bincount(unit, minlength=len(self.names)) > 0

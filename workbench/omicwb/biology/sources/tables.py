@@ -40,6 +40,7 @@ _ROLES = {
     "expression": _Role("molecule_id tissue_name score", "bgee, hpa or tissues"),
     "ontology": _Role("id name all_parents all_children", "obo"),
     "go_annotations": _Role("id go_id negated", "gaf"),
+    "gene_sets": _Role("term member", "gmt", is_fetched=False),
     "variants": _Role("chr location snp_id reference alt", "dbsnp", is_fetched=False),
     "genome": _Role("chr start stop sequence", "genome", is_fetched=False),
 }
@@ -98,7 +99,8 @@ class Sources:
 
     def __init__(self, lake: Place, taxon: int | None = None, tables: Names = None) -> None:
         check_count("taxon", taxon, 1)
-        self.lake = lake if isinstance(lake, Lake) else Lake(lake)
+        self._lake = lake if isinstance(lake, Lake) else Lake.given(lake)
+        self.has_lake = self._lake is not None
         self.taxon = taxon
         self._is_taxon_given = taxon is not None
         self.used: dict[tuple[str, int | None], LakeTable] = {}
@@ -113,6 +115,11 @@ class Sources:
             self._by_role.setdefault(role, []).append(table)
         self.named_roles = set(self._by_role)
         self._infer_taxon([table for named in self._by_role.values() for table in named])
+
+    @property
+    def lake(self) -> Lake:
+        """The lake, which an analysis of a user's own files may do without."""
+        return Lake() if self._lake is None else self._lake
 
     def for_species(self, taxon: int) -> Self:
         """Make the sources of another species, which share these notes and used tables."""
