@@ -145,7 +145,7 @@ def enrich(
         ranking, members = ranked.with_go(sources, terms, propagate, ranking, from_type)
     found = ranked.RankedSets(sources, ranking, members, least, most or RANKED_SIZES[1])
     curve = None if term is None else found.curve(term)
-    settings = {"permutations": permutations or PERMUTATIONS, "seed": seed or 0}
+    settings: dict[str, Any] = {"permutations": permutations or PERMUTATIONS, "seed": seed or 0}
     every = found.test(runner, **settings)
     rows = every.filter(pc.field("fdr") <= max_fdr)
     if plot is not None:

@@ -45,7 +45,7 @@ def dot_plot(results: pa.Table) -> Figure:
     shown = np.unique(np.quantile(numbers(rows[size]), [0, 0.5, 1], method="nearest"))
     keys = [axes.scatter([], [], scale * count, "grey", label=str(count)) for count in shown]
     title = "Genes" if is_ranked else "Hits"
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
     axes.legend(handles=keys, title=title, frameon=False, labelspacing=1, **place)
     return figure
 

@@ -60,12 +60,13 @@ def _read_file(path: Any, layout: dict[str, Any]) -> Rows:
     if ".rnk" not in os.fspath(path).lower() or layout.get("header") is not None:
         return read_table(path, **layout)
     # A .rnk file has a header only if its first score is a word.
-    rows = read_table(path, **layout | {"header": False})
+    others = {name: value for name, value in layout.items() if name != "header"}
+    rows = read_table(path, header=False, **others)
     first = rows.column(rows.names[-1])[0] if len(rows) else None
-    is_score = not first or first in evidence.MISSING or evidence.is_number(first)
-    if is_score or first.lower().lstrip("+-") in ("inf", "infinity"):  # type: ignore[union-attr]
+    if not first or first in evidence.MISSING or evidence.is_number(first):
         return rows
-    return read_table(path, **layout | {"header": True})
+    is_infinite = first.lower().lstrip("+-") in ("inf", "infinity")
+    return rows if is_infinite else read_table(path, header=True, **others)
 
 
 def _open(sources: Sources, ranks: Any, layout: dict[str, Any]) -> _Table:
