@@ -277,6 +277,16 @@ LAKE = [
         f"enrich --ids {{here}}/symbols.txt {OUT}",
         "ow.biology.enrich(lake, lines('symbols'))",
     ),
+    Feature(
+        "enrich --sets",
+        f"enrich --ids {{here}}/symbols.txt --sets {{d}}/sets.gmt {OUT}",
+        "ow.biology.enrich(lake, lines('symbols'), sets='{d}/sets.gmt')",
+    ),
+    Feature(
+        "enrich --ranks",
+        f"enrich --ranks {{d}}/genes.rnk --sets {{d}}/sets.gmt {OUT}",
+        "ow.biology.enrich(lake, ranks='{d}/genes.rnk', sets='{d}/sets.gmt')",
+    ),
     Feature("snp", f"snp --ids {{here}}/places.txt {OUT}", "ow.biology.snp(lake, lines('places'))"),
 ]
 

@@ -163,6 +163,12 @@ def genes(scale: float, chance: np.random.Generator) -> None:
         Path(f"{name}.txt").write_text("\n".join(ids.to_pylist()))
     places = chance.integers(100, int(29e6 * scale), count // 3)
     Path("places.txt").write_text("\n".join(f"1:{x}" for x in places))
+    ranked = lake_inputs.symbol(np.arange(15_000)).to_pylist()
+    Path("genes.rnk").write_text("".join(f"{x}\t{chance.normal():.5f}\n" for x in ranked))
+    with open("sets.gmt", "w") as sets:
+        for number, size in enumerate(chance.integers(15, 300, 10 + int(2000 * scale))):
+            members = [ranked[at] for at in chance.choice(len(ranked), size, replace=False)]
+            print(f"set{number}", "simulated", *members, sep="\t", file=sets)
 
 
 RECIPES: list[Callable[[float, np.random.Generator], None]] = [
