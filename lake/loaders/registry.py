@@ -14,9 +14,24 @@ from omicwb.lake.loaders.databases import (
     sif,
     table,
 )
+from omicwb.lake.loaders.databases.genomes import genbank, gff, taxonomy, vcf
 from omicwb.lake.loaders.loader import Loader
 
-_MODULES = mapping, interactions, sif, mitab, expression, ontology, gene_sets, genomics, table
+_MODULES = (
+    mapping,
+    interactions,
+    sif,
+    mitab,
+    expression,
+    ontology,
+    gene_sets,
+    genomics,
+    gff,
+    vcf,
+    genbank,
+    taxonomy,
+    table,
+)
 LOADERS: dict[str, Loader] = {
     loader.name: loader for module in _MODULES for loader in module.LOADERS
 }

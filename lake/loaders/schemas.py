@@ -146,6 +146,32 @@ FEATURES = Schema(
     sort=("chr", "start"),
     ids=("entity_id",),
 )
+_PLACE = "chr start:BIGINT end:BIGINT"
+# These three have a further column for each attribute, INFO field or qualifier.
+GFF = Schema(
+    "gff",
+    _columns(f"{_PLACE} strand type source score:DOUBLE phase:INTEGER tax_id:INTEGER"),
+    sort=("chr", "start"),
+)
+VCF = Schema(
+    "vcf",
+    _columns(f"{_PLACE} id reference alt:VARCHAR[] quality:DOUBLE filter:VARCHAR[] tax_id:INTEGER"),
+    sort=("chr", "start"),
+)
+GENBANK = Schema(
+    "genbank",
+    _columns(f"{_PLACE} strand type feature:INTEGER part:INTEGER partial:BOOLEAN tax_id:INTEGER"),
+    sort=("chr", "start"),
+)
+RANKS = ("domain", "kingdom", "phylum", "class", "order", "family", "genus", "species")
+TAXONOMY = Schema(
+    "taxonomy",
+    _columns(f"""
+        taxon:INTEGER parent:INTEGER rank name lineage:INTEGER[] {" ".join(RANKS)}
+        other_names:VARCHAR[] merged:INTEGER[]
+    """),
+    sort=("taxon",),
+)
 # Like a mapping, stored in both directions.
 ORTHOLOGS = Schema(
     "orthologs",

@@ -262,3 +262,38 @@ def loaded_tables(data, path):
     assert len(records) == len(rows)
     if not re.search(rb"(?i)inf", data):
         json.dumps(records, allow_nan=False)
+
+
+def _placed(name, path):
+    rows, records = _land(name, path)
+    assert [x["start"] for x in records] == [x["start"] for x in rows]
+    assert all(x["end"] >= x["start"] for x in records)
+
+
+@target(_tabbed("c s gene 1 9 . + . ID=a%3B;Parent=b,c;x", "c . CDS 2 2 1 ? 0 ."), by_row=True)
+def gff(data, path):
+    _placed("gff", path)
+
+
+@target('c\ts\texon\t1\t9\t.\t-\t.\tgene_id "a;"; level 2; tag "x"; tag "y"; # z\n', by_row=True)
+def gtf(data, path):
+    _placed("gtf", path)
+
+
+@target(
+    _tabbed(
+        "##INFO=<ID=AF,Number=A,Type=Float>\n##FORMAT=<ID=DP,Number=1,Type=Integer>",
+        "#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT a b",
+        "1 5 . AC A,<DEL> 3 PASS AF=0.5,.;END=9;DB GT:DP 0/1:4 ./.",
+    )
+)
+def vcf_fields(data, path):
+    _placed("vcf", path)
+
+
+@target(
+    f"LOCUS       A1 9 bp DNA\nFEATURES{' ' * 13}Location/Qualifiers\n"
+    f'     CDS{" " * 13}complement(join(<1..3,5^6,B.1:2))\n{" " * 21}/note="a"\n//\n'
+)
+def genbank(data, path):
+    assert all(x["end"] + 1 >= x["start"] for x in _land("genbank", path)[1])

@@ -32,7 +32,7 @@ from omicwb.lake.readers.tabular.headers import Layout
 CHUNK = 4096  # letters in a row of a genome
 # R writes 100000 as 1e+05. A spreadsheet's 1.23E+08 has been rounded, and is no position.
 _WHOLE = r"\d{1,15}(\.0*)?|\d(\.\d{1,14})?e\+?(0?\d|1[0-4])|\d(\.0*)?E\+?(0?\d|1[0-4])"
-_POSITION = Kind(_WHOLE, "a position", pa.float64())
+POSITION = Kind(_WHOLE, "a position", pa.float64())
 _POSITIONS = Kind(f"({_WHOLE})(, ?({_WHOLE}))*,?", "numbers with commas between them")
 
 _TRACK_LINE = re.compile(rb"^(track|browser)[ \t]++[a-z].*", re.MULTILINE)
@@ -122,7 +122,7 @@ LOADERS = [
         VARIANTS,
         {
             "chr": Column(),
-            "location": Column(_POSITION),
+            "location": Column(POSITION),
             "id": Column(),
             "reference": Column(Kind("[A-Za-z]+", "a run of bases")),
             "alt": Column(),
@@ -139,8 +139,8 @@ LOADERS = [
         FEATURES,
         {
             "chr": Column(),
-            "start": Column(_POSITION),
-            "stop": Column(_POSITION),
+            "start": Column(POSITION),
+            "stop": Column(POSITION),
             "name": optional(),
             "score": optional(NUMBER),
             "strand": optional(Kind("[-+.*?]", "+, - or .")),

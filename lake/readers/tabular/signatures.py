@@ -7,8 +7,14 @@ from omicwb.errors import InputError
 BYTES_SEEN = 1 << 16
 _SEQUENCES = "count its k-mers, annotate it, or use `lake load genome`"
 _EXPORT = "export what you need of it as CSV or TSV"
+_FEATURE = r"(#.*\n)*+([^\t\n]++\t){3}\d++\t\d++\t[^\t\n]++\t[-+.?]\t[012.]\t"
 _FORMATS = {
-    "GenBank": (r"LOCUS {2,}\S+ +\d+ +(bp|aa)\b|\S+\.SEQ +Genetic Sequence", _EXPORT),
+    "GenBank": (r"LOCUS {2,}\S+ +\d+ +(bp|aa)\b|\S+\.SEQ +Genetic Sequence",
+                "use `lake load genbank`"),
+    "VCF": (r"##fileformat=VCF", "use `lake load vcf`"),
+    "GTF": (_FEATURE + r'[^\s=]+ "', "use `lake load gtf`"),
+    "GFF3": (r"##gff-version\s+3|" + _FEATURE + r"[^\s=]+=", "use `lake load gff`"),
+    "NCBI's taxonomy": (r"\d+\t\|\t.*\t\|\n", "use `lake load taxonomy`"),
     "EMBL or UniProt": (r"ID   \S.*\n(XX|AC   )", _EXPORT),
     "FASTA": (r"(;.*\n)*+>.*\n++[A-Za-z*.-]++ *\n", _SEQUENCES),
     "FASTQ": (r"@.*\n[A-Za-z.]*+\n\+", _SEQUENCES),
