@@ -1,5 +1,6 @@
 import gzip
 import io
+import re
 import tarfile
 
 import pysam
@@ -121,9 +122,12 @@ def test_vcf_equals_pysam(load, tmp_path):
     assert columns(table, "samples") == [(["ann", "bob"],)] * 3
 
 
-def test_genbank(load, monkeypatch):
+@pytest.mark.parametrize(
+    "content", [GENBANK, re.sub(r" +1 a.*\n", "", GENBANK)], ids=["whole", "bare"]
+)
+def test_genbank(load, monkeypatch, content):
     monkeypatch.setattr(genbank, "PIECE_ROWS", 2)
-    table = load("genbank", GENBANK)
+    table = load("genbank", content)
     assert columns(table, "chr start end strand feature part partial") == [
         ("AB1.2", 1, 4, "-", 1, 1, False),
         ("AB1.2", 6, 5, "+", 2, 1, False),

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +21,7 @@ from omicwb.lake.readers.tabular.headers import Layout
 
 PIECE_ROWS = 1 << 14
 _RECORD_END = b"\n//\n"
+_NO_SEQUENCE = re.compile(rb"\nORIGIN *(?=\n//)")  # which gb-io would take for a cut one
 _LISTS = ("db_xref", "ec_number", "experiment", "inference", "note")  # which often repeat
 _PAIRS = pa.schema({"row": pa.int64(), "key": pa.string(), "value": pa.string()})
 _FLIPPED = {"+": "-", "-": "+"}
@@ -47,7 +49,7 @@ def _records(source: Source) -> Iterator[Any]:
         raise InputError("GenBank needs the `formats` extra: pip install gb-io") from None
     for records in _whole_records(source):
         try:
-            yield from gb_io.iter(io.BytesIO(records))
+            yield from gb_io.iter(io.BytesIO(_NO_SEQUENCE.sub(b"", records)))
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{source.name} is not sound GenBank: {str(error)[:200]}") from None
 
