@@ -288,6 +288,12 @@ LAKE = [
         "ow.biology.enrich(lake, ranks='{d}/genes.rnk', sets='{d}/sets.gmt')",
     ),
     Feature("snp", f"snp --ids {{here}}/places.txt {OUT}", "ow.biology.snp(lake, lines('places'))"),
+    Feature(
+        "overlap",
+        "overlap {d}/peaks.bed {d}/genes.bed -o {o}/pairs.tsv",
+        "ow.biology.overlap('{d}/peaks.bed', '{d}/genes.bed')",
+        {"bedtools": "bedtools intersect -wo -a {here}/peaks.bed -b {here}/genes.bed > pairs.tsv"},
+    ),
 ]
 
 POLYSTORE = [

@@ -163,6 +163,11 @@ def genes(scale: float, chance: np.random.Generator) -> None:
         Path(f"{name}.txt").write_text("\n".join(ids.to_pylist()))
     places = chance.integers(100, int(29e6 * scale), count // 3)
     Path("places.txt").write_text("\n".join(f"1:{x}" for x in places))
+    for name in "peaks", "genes":
+        starts = chance.integers(0, int(125e6 * scale), int(1e6 * scale))
+        ends = starts + chance.integers(1, 2000, len(starts))
+        chromosomes = chance.integers(1, 25, len(starts))
+        np.savetxt(f"{name}.bed", np.column_stack([chromosomes, starts, ends]), "%d", "\t")
     ranked = lake_inputs.symbol(np.arange(15_000)).to_pylist()
     Path("genes.rnk").write_text("".join(f"{x}\t{chance.normal():.5f}\n" for x in ranked))
     with open("sets.gmt", "w") as sets:
