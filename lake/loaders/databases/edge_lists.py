@@ -58,9 +58,31 @@ def _ends(row: Sequence[str]) -> list[str]:
 
 
 def _header_at(rows: Sequence[text.Record]) -> int | None:
-    """Find the row that names both a source and a target."""
-    top = enumerate(rows[:_LAST_HEADER_LINE])
-    return next((at for at, (_, row) in top if len(_ends(row)) == 2), None)
+    """Find the row that names both a source and a target, and is no edge such as `A1 pp B2`."""
+    for at, (_, row) in enumerate(rows[:_LAST_HEADER_LINE]):
+        if len(_ends(row)) == 2 and not _shares_a_value(row, rows):
+            return at
+    return None
+
+
+def _shares_a_value(row: list[str], rows: Sequence[text.Record]) -> bool:
+    """Tell whether a row has a value of the other rows, where no role's name is a value."""
+    roles = {name for role in _ROLES for name in _named(role, row)}
+    others = (other for _, other in rows if len(_ends(other)) < 2)
+    pairs = (pair for other in others for pair in zip(row, other, strict=False))
+    return any(cell and cell == value and cell not in roles for cell, value in pairs)
+
+
+def _refuse_edges_above(source: Source, rows: Sequence[text.Record], at: int) -> None:
+    """Refuse a header below rows that are as full as it is, which would be lost as titles."""
+    line, header = rows[at]
+    for _, row in rows[:at]:
+        is_as_full = sum(map(bool, row)) == sum(map(bool, header))
+        if is_as_full and not headers.is_remark(row) and not any(" " in cell for cell in row):
+            raise InputError(
+                f"{source.name}, line {line}: this could be a header or an edge, as the lines"
+                f" above it could be edges; give --skip {line - 1} or --no-header"
+            )
 
 
 def _holds_words(name: str, heading: list[str], below: Sequence[text.Record]) -> bool:
@@ -80,6 +102,8 @@ def open_edge_list(source: Source, options: Options, rows: list[text.Record]) ->
     at = _header_at(rows)
     if at is None and not options.header:
         return None
+    if at is not None:
+        _refuse_edges_above(source, rows, at)
     ends = [] if at is None else _ends(rows[at][1])
     layout, pieces = cells.open_table(source, replace(options, header=True), ends)
     heading, below = (list(layout.names), rows) if at is None else (rows[at][1], rows[at + 1 :])

@@ -77,3 +77,17 @@ def test_a_second_network_never_hides_the_first(lake, put, caplog):
     put("ATM\tactivates\tTP53\n", "damage_v2.1.sif", 2)
     assert "another version of master.sif_1" in caplog.text
     assert [x[:2] for x in edges(lake)] == [["ATM", "TP53"], ["EGF", "EGFR"]]
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_an_edge_between_genes_named_like_columns_is_no_header(tmp_path, place):
+    edges = ["ATM\tpp\tCHEK2", "TP53\tpp\tMDM2", "EGF\tpp\tEGFR"]
+    edges.insert(place, "GENE1\tpp\tGENE2")
+    (tmp_path / "a.sif").write_text("\n".join(edges) + "\n")
+    assert ow.Lake(tmp_path / "lake").load("sif", tmp_path / "a.sif", version=1).rows == 4
+
+
+def test_edges_above_a_likely_header_are_not_taken_for_titles(tmp_path):
+    (tmp_path / "a.tsv").write_text("ATM\tCHEK2\nGENE1\tGENE2\nTP53\tMDM2\n")
+    with pytest.raises(ow.InputError, match="--skip 1 or --no-header"):
+        ow.Lake(tmp_path / "lake").load("sif", tmp_path / "a.tsv", version=1)
