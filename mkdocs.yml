@@ -35,6 +35,7 @@ nav:
   - Running at scale:
       - Clusters and S3: clusters.md
       - Working with Dask: dask.md
+      - Containers and Kubernetes: cloud.md
   - Reference:
       - Commands: commands.md
       - Python interface: api.md
