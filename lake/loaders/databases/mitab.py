@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from omicwb.errors import InputError
+from omicwb.lake.fs import files
 from omicwb.lake.loaders.databases.interactions import ends, listed
 from omicwb.lake.loaders.loader import (
     TEXT,
@@ -24,6 +25,7 @@ from omicwb.lake.loaders.schemas import ID_SHAPES, INTERACTIONS
 from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.readers.tabular import cells, text
 from omicwb.lake.readers.tabular.headers import Layout
+from omicwb.lake.scratch.temporary import scratch_folder
 
 _REFERENCE = Kind(r"-|[^:|]+:.+", "an id with its database, such as uniprotkb:P04637")
 _TAXON = Kind(r"-|(?i:taxid:.+)", "a taxon, such as taxid:9606")
@@ -124,13 +126,22 @@ _EDGES_IN_PIECE = 100_000
 _EDGE_COLUMNS = "a", "b", "taxon_a", "taxon_b", "methods", "papers", "types", "names", "scores"
 
 
+@contextlib.contextmanager
+def _opened_copy(source: Source) -> Iterator[sqlite3.Connection]:
+    """Unpack a database to a local file, since RHEL 8's SQLite cannot open one from memory."""
+    with scratch_folder(None) as folder:
+        path = f"{folder}/database"
+        with files.open_write(path) as copy:
+            for block in text.content(source):
+                copy.write(block)
+        with contextlib.closing(sqlite3.connect(path, check_same_thread=False)) as database:
+            yield database
+
+
 def _edges(source: Source, layout: Layout) -> Iterator[cells.Cells]:
     """Read the edges of SignaLink's database. An edge's id stands for its line."""
     try:
-        with contextlib.closing(sqlite3.connect(":memory:", check_same_thread=False)) as database:
-            image = bytearray(b"".join(text.content(source)))
-            image[18:20] = b"\1\1"  # a database in memory can have no write-ahead log
-            database.deserialize(image)
+        with _opened_copy(source) as database:
             cursor = database.execute(_EDGES)
             while edges := cursor.fetchmany(_EDGES_IN_PIECE):
                 rows = ((int(id), [str(cell or "").strip() for cell in row]) for id, *row in edges)

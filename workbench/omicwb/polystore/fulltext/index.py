@@ -15,7 +15,7 @@ import pyarrow as pa
 from omicwb.errors import StorageError, UsageError
 from omicwb.lake.arrow import frames
 from omicwb.lake.engine.connections import identifier, literal
-from omicwb.polystore.fulltext import spelling
+from omicwb.polystore.fulltext import accents, spelling
 
 log = logging.getLogger("omicwb")
 
@@ -25,7 +25,7 @@ MOST_SNIPPET_WORDS = 64
 LONG_TEXT = 20_000
 PENDING_BYTES = 8 << 20
 """Of words not yet written. Less means more merging; more slows texts of unique ids."""
-TOKENIZER = "unicode61 remove_diacritics 2"
+TOKENIZER = f"unicode61 {accents.STORED}"
 STEPS_BETWEEN_SIGNALS = 100_000  # of SQLite's, so that Ctrl-C is heard
 LARGEST_LIMIT = 1 << 62
 _OPEN, _CLOSE = "\x02", "\x03"  # around a match, until the user's marks take their place
@@ -43,6 +43,7 @@ def expression(words: str, syntax: str) -> str:
         raise UsageError(f"the syntax is one of {', '.join(SYNTAXES)}, not {syntax!r}")
     if len(words) > LONGEST_SEARCH:
         raise SearchError(f"a search has at most {LONGEST_SEARCH:,} letters")
+    words = accents.prepared(words)
     if syntax == "fts5":
         return spelling.likely(words)
     phrases, operators = [], []
@@ -89,6 +90,10 @@ def connect(path: str) -> sqlite3.Connection:
     return connection
 
 
+def _indexed(text: str) -> str:
+    return accents.prepared(spelling.indexed(text))
+
+
 @dataclass(frozen=True)
 class Words:
     """Which columns are searched, and how they are cut into words."""
@@ -102,7 +107,8 @@ class Words:
         return [identifier(f"{name}_" if name.lower() in own else name) for name in self.columns]
 
     def _create(self, connection: sqlite3.Connection, *options: str) -> None:
-        settings = ", ".join([*self._names, f"tokenize={literal(self.tokenizer)}", *options])
+        tokenizer = literal(accents.usable(self.tokenizer))
+        settings = ", ".join([*self._names, f"tokenize={tokenizer}", *options])
         connection.execute(f"CREATE VIRTUAL TABLE words USING fts5({settings})")
 
     def _insert(
@@ -127,7 +133,7 @@ class Words:
             )
             first = 1
             for batch in batches:
-                self._insert(connection, batch, first, spelling.indexed)
+                self._insert(connection, batch, first, _indexed)
                 first += len(batch)
             connection.commit()
             failing.pop_all()
@@ -139,7 +145,7 @@ class Words:
         """Show where each row matches, from an index of them. `of` is a column, or -1 for any."""
         found: dict[int, str] = {}
         # The words of other readings are shown only where the match is among them.
-        for spell in spelling.likely, spelling.indexed, str:
+        for spell in spelling.likely, _indexed, str:
             if len(found) < len(rows):
                 found = self._snippets(rows, spell, query, size, marks, of) | found
         return [found.get(row, "") for row in range(1, len(rows) + 1)]

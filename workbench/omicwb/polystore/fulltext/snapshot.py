@@ -20,7 +20,7 @@ from omicwb.lake.fs import files
 from omicwb.lake.store import names, parts, trees
 from omicwb.lake.store.table import PartFile
 from omicwb.lake.stored import Columns, LakeTable
-from omicwb.polystore.fulltext import index
+from omicwb.polystore.fulltext import accents, index
 from omicwb.polystore.fulltext.corpus import Block, Corpus, Shape, index_folder
 
 KIND = "text"
@@ -46,6 +46,8 @@ def _copied(file: PartFile, scratch: files.PathLike | None) -> sqlite3.Connectio
         with index_folder(scratch) as folder:
             with parts.write_file(parts.Destination(folder, "", False), INDEX) as sink:
                 trees.copy(file, sink)
+            with index.explained():
+                accents.rename_option(sink.url, accents.STORED, accents.OLD)
             _copies[key] = _unchanging(sink.url)
         for old in list(_copies)[:-MOST_COPIES]:
             del _copies[old]
@@ -94,9 +96,9 @@ class Snapshot(Corpus):
             yield blocks
 
     def index(self) -> sqlite3.Connection:
-        """Open the verified index, from a local copy if it is on S3."""
+        """Open the verified index, from a local copy if it is on S3 or SQLite is old."""
         file = self.stored.all_parts[1]
-        if files.is_remote(file.url):
+        if files.is_remote(file.url) or accents.IS_OLD_SQLITE:
             return _copied(file, self._scratch)
         file.verify_once()
         return _unchanging(file.url)
@@ -150,6 +152,8 @@ def write(
         others = []
         if shape.words.columns:
             shape.words.build(f"{folder}/{INDEX}", written_blocks()).close()
+            with index.explained():
+                accents.rename_option(f"{folder}/{INDEX}", accents.OLD, accents.STORED)
             with (
                 parts.write_file(writer.destination, f"_{INDEX}") as sink,
                 open(f"{folder}/{INDEX}", "rb") as file,
