@@ -49,3 +49,16 @@ def test_a_damaged_download_is_refused(tmp_path):
     flip(next(tmp_path.rglob("pfam_a.dat")))
     with pytest.raises(ow.StorageError, match="dat is damaged"):
         fetched(lake, "pfam")
+
+
+def test_nodes_whose_locks_are_their_own_destroy_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache.fcntl, "flock", lambda *_: None)
+
+    def overtaken(draft):
+        (draft / "begun").write_text("slow")
+        cache.derived("index", lambda other: (other / "begun").write_text("quick"))
+        assert (draft / "begun").read_text() == "slow"
+
+    index = cache.derived("index", overtaken)
+    assert (index / "begun").read_text() == "quick"
+    assert sorted(path.name for path in index.parent.iterdir()) == ["index", "index.lock"]

@@ -4,8 +4,6 @@ import contextlib
 import fcntl
 import hashlib
 import logging
-import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,6 +16,7 @@ from omicwb.kernels.loader import cache_folder
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.blocks import open_blocks
 from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.scratch.temporary import scratch_folder
 from omicwb.lake.store.parts import measure
 from omicwb.lake.store.table import PartFile
 
@@ -59,17 +58,19 @@ def _is_sound(path: Path) -> bool:
 
 
 def _build_in_place(path: Path, build: Callable[[Path], None]) -> None:
-    draft = Path(f"{path}.draft-{os.urandom(8).hex()}")
-    draft.mkdir()
-    try:
+    """Build a folder aside, and put it in place unless another process has put a sound one."""
+    with scratch_folder(path.parent) as scratch:
+        draft = Path(scratch, "draft")
+        draft.mkdir()
         build(draft)
         (draft / _CHECKSUMS).write_bytes(_checksums(draft))
         for written in draft.iterdir():
             files.sync_folder(str(written))
-        with contextlib.suppress(OSError):
+        if path.exists() and not _is_sound(path):
+            log.warning("The index %s was damaged, and has been built again.", path)
+            files.remove_tree(str(path))
+        with contextlib.suppress(OSError):  # a rename never replaces a folder that holds files
             draft.rename(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def derived(name: str, build: Callable[[Path], None]) -> Path:
@@ -83,15 +84,11 @@ def derived(name: str, build: Callable[[Path], None]) -> Path:
     with files.explained(f"write {path}", _REMEDY):
         path.parent.mkdir(0o700, exist_ok=True)
         with open(f"{path}.lock", "w") as lock:
-            # Some cluster file systems have no locks. Each process then builds, and one wins.
+            # The lock only saves work. On a cluster's file system it may fail, or hold on one node
+            # alone. Several processes then build, and the first to finish wins.
             with contextlib.suppress(OSError):
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                for abandoned in path.parent.glob(f"{name}.draft-*"):
-                    shutil.rmtree(abandoned, ignore_errors=True)
             if not _is_sound(path):
-                if (path / _CHECKSUMS).exists():
-                    log.warning("The index %s is damaged, and is built again.", path)
-                files.remove_tree(str(path))
                 _build_in_place(path, build)
     if not _is_sound(path):
         raise StorageError(f"{path} is damaged and cannot be built again; {_REMEDY}")
