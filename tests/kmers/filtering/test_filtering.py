@@ -188,6 +188,7 @@ def test_one_minimizer_can_fill_the_reads_and_span_row_groups(tmp_path):
         ("r1.fq -o out.bam", 2, "written as FASTQ or FASTA"),
         ("r1.fq -o out -o out2", 2, "two outputs are for pairs"),
         ("r1.fq r2.fq -o out -o ./out", 2, "two different ones"),
+        ("r1.fq r2.fq -o out -o OUT", 2, "two different ones"),
         ("r1.fq -o r1.fq --force", 2, "both an input and an output"),
         ("r1.fq -o r2.fq", 1, "r2.fq exists"),
         ("r1.fq -o notes --force", 1, "not this command's output"),
@@ -225,3 +226,12 @@ def test_damaged_scratch_is_never_written_out(tmp_path, name):
     with damaging(name), pytest.raises(ow.StorageError, match=r"scratch file .* is damaged"):
         ow.kmers.filter(table, tmp_path / "input", tmp_path / "out.fq", mode="mask")
     assert not (tmp_path / "out.fq").exists()
+
+
+def test_an_input_is_not_replaced_under_another_of_its_names(tmp_path):
+    (tmp_path / "r1.fa").write_text(">a\nACGTACGT\n")
+    if not (tmp_path / "R1.fa").exists():  # as it does on a Mac
+        (tmp_path / "R1.fa").hardlink_to(tmp_path / "r1.fa")
+    table = ow.kmers.count(tmp_path / "r1.fa", 5)
+    with pytest.raises(ow.UsageError, match="both an input and an output"):
+        ow.kmers.filter(table, tmp_path / "r1.fa", tmp_path / "R1.fa", force=True)

@@ -117,11 +117,12 @@ def _refuse_mates(sources: list[Source]) -> None:
 
 def pair_up(sources: list[Source], outputs: list[Any]) -> list[list[Source]]:
     """Check the outputs, and put the sources in groups of one for each output."""
-    named = [files.resolve(o) if isinstance(o, str | os.PathLike) else o for o in outputs]
+    # On a Mac's disk, names that differ only in letter case are one file.
+    named = [files.resolve(o).lower() if isinstance(o, str | os.PathLike) else o for o in outputs]
     if len(outputs) not in (1, 2) or len(set(named)) < len(named):
-        raise UsageError("give one output, or two different ones for pairs")
+        raise UsageError("give one output, or two different ones for pairs, in any letter case")
     refuse_inputs(sources, *outputs)
-    if any(str(name).lower().endswith((".bam", ".cram", ".sam")) for name in named):
+    if any(str(name).endswith((".bam", ".cram", ".sam")) for name in named):
         raise UsageError("reads are written as FASTQ or FASTA; name the output like reads.fq.gz")
     if len(sources) % len(outputs):
         raise UsageError("two outputs are for pairs; give the inputs as R1 R2, or R1 R2 R1 R2 ...")

@@ -47,11 +47,20 @@ def is_terminal(output: Any) -> bool:
     return output in (None, "-") and sys.stdout.isatty()
 
 
+def _is_same_file(one: str, other: str) -> bool:
+    """Compare files and not only names, as a Mac's disk takes `R1.fq` for `r1.fq`."""
+    with contextlib.suppress(OSError):
+        status = os.stat(one)
+        if status.st_ino:  # some network and FUSE file systems number no files
+            return os.path.samestat(status, os.stat(other))
+    return one == other
+
+
 def refuse_inputs(sources: "Iterable[Source]", *outputs: Any) -> None:
     """Refuse to write over a file that is being read."""
-    urls = set(map(url_of, outputs))
+    urls = set(filter(None, map(url_of, outputs)))
     for source in sources:
-        if source.url in urls:
+        if any(_is_same_file(source.url, url) for url in urls):
             raise UsageError(f"{source.name} is both an input and an output; choose another name")
 
 
