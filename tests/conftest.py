@@ -1,7 +1,12 @@
+import os
+import sys
+import zlib
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import servers
+import support
 
 settings.register_profile(
     "seeded",
@@ -11,6 +16,37 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+LIKE_MACOS = os.environ.get("OMICWB_TEST_MACOS")
+"""`all` or `half`: the files of tests that run without what only Linux has."""
+
+
+def needs_linux(test):
+    is_slurm = test.path.name == "test_slurm.py"
+    return is_slurm or test.get_closest_marker("linux") or "ceph_server" in test.fixturenames
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "linux: needs what only Linux has")
+
+
+def pytest_collection_modifyitems(items):
+    if sys.platform != "linux" or LIKE_MACOS == "all":
+        for test in filter(needs_linux, items):
+            test.add_marker(pytest.mark.skip(reason="needs Linux"))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def system(request):
+    """The half is the same in every run, and leaves out each file that needs Linux for a test."""
+    is_chosen = LIKE_MACOS == "all"
+    if LIKE_MACOS == "half" and zlib.crc32(request.path.name.encode()) % 2:
+        is_chosen = not any(needs_linux(x) for x in request.session.items if x.path == request.path)
+    if is_chosen:
+        with support.like_macos():
+            yield
+    else:
+        yield
 
 
 @pytest.fixture(scope="session")

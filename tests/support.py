@@ -53,7 +53,18 @@ def lengths(alphabet):
 
 
 def absent(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    """Skip a test, unless this run is meant to have everything, as that of `.ci/run` is."""
+    (pytest.fail if os.environ.get("OMICWB_TEST_COMPLETE") else pytest.skip)(reason)
+
+
+@contextlib.contextmanager
+def like_macos():
+    """Take away what only Linux has, from this process and from those that it starts."""
+    from like_macos import sitecustomize
+
+    with sitecustomize.begin(), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(ROOT / "tests/like_macos"), prepend=os.pathsep)
+        yield
 
 
 def outside(path):

@@ -64,6 +64,10 @@ def test_exit_statuses(table, tmp_path):
     assert "Missing option" in cli(*count, status=2).stderr
     assert "stdin, line 3, record 1" in cli(*count, "-k3", input=b"@r\nACGT\n", status=1).stderr
     assert "does not exist" in cli("kmers", "stats", tmp_path / "out", status=1).stderr
+
+
+@pytest.mark.linux
+def test_a_full_device_is_reported(table):
     assert "No space" in cli("kmers", "dump", table, "-o", "/dev/full", status=1).stderr
 
 
@@ -154,7 +158,7 @@ def after(statement, *args):
     ).splitlines()[-1]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.linux
 @pytest.mark.parametrize(("k", "limit"), [(31, 300), (127, 300), (6, 230)])
 def test_memory_stays_under_the_limit(tmp_path, k, limit):
     size = 60_000_000 if k < 100 else 15_000_000

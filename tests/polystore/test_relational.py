@@ -123,6 +123,7 @@ def test_a_schema_matches_by_name_or_renames_by_position(lake):
             row(unclear)
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("last", ["n", "error('broken')"])
 def test_a_large_cast_spills_and_leaves_nothing(lake, tmp_path, monkeypatch, last):
     monkeypatch.setattr(islands, "CAST_IN_MEMORY", 1000)

@@ -10,7 +10,6 @@ import fcntl
 import mmap
 import os
 import signal
-import sys
 from collections.abc import Generator
 
 WINDOW = 8 << 20
@@ -22,7 +21,7 @@ def views(descriptor: int, start: int, stop: int, size: int) -> Generator[memory
 
     They may end anywhere before `stop`, as when a writer comes. The caller reads the rest.
     """
-    if sys.platform != "linux" or stop - start < WINDOW:
+    if not hasattr(fcntl, "F_SETLEASE") or stop - start < WINDOW:
         return
     disk = os.fstat(descriptor).st_dev
     if not os.path.exists(f"/sys/dev/block/{os.major(disk)}:{os.minor(disk)}"):

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pytest
 
@@ -58,7 +59,7 @@ def test_connections_of_many_scratch_folders_are_released(tmp_path):
     lake, threads = ow.Lake(tmp_path / "lake"), []
     for number in range(3 * connections.MOST_IDLE):
         assert lake.sql("SELECT 1", threads=4, scratch=tmp_path / str(number)).fetchall() == [(1,)]
-        threads.append(len(os.listdir("/proc/self/task")))
+        threads.append(psutil.Process().num_threads())
     assert threads[-1] <= threads[connections.MOST_IDLE]
     assert not list(tmp_path.glob("*/_omicwb*"))
 

@@ -18,6 +18,7 @@ from omicwb.lake.readers.sequences.blocks import Raw
 from omicwb.lake.readers.sequences.sources import find_sources
 from support import TINY, counts_of, dna, fasta, fastq, reads, sizes
 
+pytestmark = pytest.mark.linux
 DATA = dna(40 * mmap.PAGESIZE + 77).encode()
 
 
