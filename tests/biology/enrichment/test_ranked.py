@@ -233,6 +233,17 @@ def test_ranked_go_terms_have_the_members_of_a_list(empty):
     assert set(found["name"]) == set(terms["name"])
 
 
+def test_a_bad_first_score_is_not_a_header(tmp_path):
+    path, rest = tmp_path / "a.rnk", RANKS[1:].to_csv(sep="\t", header=False)
+    path.write_text(f"G0\t3.0*\n{rest}")
+    with pytest.raises(InputError, match=r"line 1: .* not a number"):
+        enrich(path)
+    path.write_text(f"G0\tInf\n{rest}")
+    assert enrich(path).set_index("term")["size"]["up"] == len(SETS["up"])
+    path.write_text(f"G0\tpending\n{rest}")
+    assert "G0 pending, is taken as a header" in enrich(path).attrs["notes"][0]
+
+
 def test_a_table_of_pairs_is_not_taken_for_gmt(tmp_path):
     (tmp_path / "pairs.tsv").write_text("a\tx\tG1\na\tx\tG2\n")
     with pytest.raises(InputError, match="line 2: another set is named 'a'"):

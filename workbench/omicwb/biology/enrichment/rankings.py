@@ -1,6 +1,7 @@
 """Read a ranking of genes: two columns, or the results of DESeq2, edgeR or limma."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ _IDS = (
 _STATISTICS = "stat", "t", "score", "scores"
 _FOLD_CHANGES = "log2FoldChange", "logFC", "log2FC", "avg_log2FC"
 _P_VALUES = "pvalue", "p_val"
+_WORD = r"(?i)(?![-+]?(inf|infinity|nan)$)-?[a-z]"
 _WIDEST_SCALE = 1e9  # the greatest score over the median, as weights are whole numbers
 
 
@@ -56,17 +58,20 @@ class _Table(NamedTuple):
             raise InputError(f"the column {column} of {self.name} is not numbers") from None
 
 
-def _read_file(path: Any, layout: dict[str, Any]) -> Rows:
+def _read_file(sources: Sources, path: Any, layout: dict[str, Any]) -> Rows:
     if ".rnk" not in os.fspath(path).lower() or layout.get("header") is not None:
         return read_table(path, **layout)
     # A .rnk file has a header only if its first score is a word.
     others = {name: value for name, value in layout.items() if name != "header"}
     rows = read_table(path, header=False, **others)
-    first = rows.column(rows.names[-1])[0] if len(rows) else None
-    if not first or first in evidence.MISSING or evidence.is_number(first):
+    if not len(rows):
         return rows
-    is_infinite = first.lower().lstrip("+-") in ("inf", "infinity")
-    return rows if is_infinite else read_table(path, header=True, **others)
+    name, score = (rows.column(rows.names[at])[0] or "" for at in (0, -1))
+    if score in evidence.MISSING or not re.match(_WORD, score):
+        return rows
+    if name and not headers.find([name], _IDS):
+        sources.note(f"{rows.name}: the first row, {name} {score}, is taken as a header")
+    return read_table(path, header=True, **others)
 
 
 def _open(sources: Sources, ranks: Any, layout: dict[str, Any]) -> _Table:
@@ -76,7 +81,7 @@ def _open(sources: Sources, ranks: Any, layout: dict[str, Any]) -> _Table:
         rows = table.read()
         return _Table(table.id, rows, rows.column)
     if inputs.is_path(ranks):
-        read = _read_file(ranks, layout)
+        read = _read_file(sources, ranks, layout)
         return _Table(read.name, read.columns, read.numbers)
     if isinstance(ranks, Mapping) or (hasattr(ranks, "items") and not hasattr(ranks, "columns")):
         pairs = list(ranks.items())
