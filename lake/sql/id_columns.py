@@ -21,6 +21,7 @@ _LOADED = {
     *("id", "from_id", "to_id", "interactor_a_id", "interactor_b_id", "molecule_id", "go_id"),
     *("snp_id", "entity_id", "symbol", "isoform", "molecule_name", "tissue_id", "tissue_name"),
     *("alt_ids", "replaced_by", "direct_parents", "all_parents", "direct_children", "all_children"),
+    "member",
 }
 _TISSUE_FIELDS = {"tissue_id": 0, "tissue_name": 1}  # of each entry in the property `tissues`
 
