@@ -35,6 +35,19 @@ def haplotypes(size, subgenomes, heterozygosity, divergence=0.0, paralogs=0.0, r
     ]
 
 
+def patchy(size, ploidy, heterozygosity, seed=0):
+    """Haplotypes as in wild genomes: variants cluster, and a sixth of them change several bases."""
+    chance = np.random.default_rng(seed)
+    blocks = chance.integers(4, size=(size // 250, 250), dtype=np.uint8)
+    rates = chance.exponential(heterozygosity / ploidy, (len(blocks), 1))
+    made = []
+    for _ in range(ploidy):
+        changed = (chance.random(blocks.shape) < rates).ravel()
+        changed[1:] |= changed[:-1] & (chance.random(blocks.size - 1) < 1 / 6)
+        made.append((blocks.ravel() + changed * chance.integers(1, 4, blocks.size, np.uint8)) % 4)
+    return made
+
+
 def write_reads(path, haplotypes, coverage, k, errors=0.003, bias=0.0, seed=0):
     """Write FASTA in which a haplotype's k-mers are read `coverage` times without an error.
 

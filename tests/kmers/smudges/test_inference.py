@@ -8,7 +8,7 @@ from omicwb.cli import main
 from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import InputError, UsageError
 from omicwb.kmers.smudges.pairs import find_pairs
-from polyploids import haplotypes, write_reads
+from polyploids import haplotypes, patchy, write_reads
 from support import count_bytes, dna, fasta
 
 COVERAGE = 20
@@ -49,6 +49,14 @@ def test_simulated_genomes(tmp_path, subgenomes, heterozygosity, divergence, lar
     assert result.coverage == pytest.approx(COVERAGE, rel=0.06)
     assert next(iter(result.smudges)) == largest
     assert not result.warnings
+
+
+@pytest.mark.parametrize("ploidy", [2, 4])
+def test_clustered_variants_give_the_ploidy_with_a_warning(tmp_path, ploidy):
+    reads = write_reads(tmp_path / "reads.fa", patchy(60_000, ploidy, 0.08), COVERAGE, 31)
+    result = ow.kmers.ploidy(ow.kmers.count(reads, 31, tmp_path / "reads.kmers"))
+    assert result.ploidy == ploidy
+    assert "differ too much to pair" in result.warnings[0]
 
 
 @pytest.mark.parametrize(("paralogs", "repeats"), [(0.4, 0), (0.2, 0.4)])

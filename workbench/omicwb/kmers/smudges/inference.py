@@ -98,7 +98,7 @@ def ploidy(
         k: If given, a table of another k is refused.
         threads: By default, as many as the process may use.
         memory: A limit such as `"2GB"`; on a cluster, per worker.
-        scratch: Where to spill, up to about 50 bytes for each solid k-mer of 32 bases or fewer.
+        scratch: Where to spill, up to about 60 bytes for each solid k-mer of 32 bases or fewer.
     """
     runner = Runner.current(threads, memory, progress)
     table = _opened(table)
@@ -115,7 +115,11 @@ def ploidy(
     _check_filters(spectrum, counts, coverage)
     if found is None:
         classes = fitting.fit(data, coverage / counts.recounts, counts.peak, is_fixed=True)
-    smudges = [smudge for smudge in verdict.smudges_of(classes) if smudge.share >= LEAST_SHOWN]
+    smudges = [
+        smudge
+        for smudge in verdict.smudges_of(classes)
+        if smudge.share >= LEAST_SHOWN and smudge.pairs >= table.k
+    ]
     warnings = list(_doubts(found, smudges, classes, counts, table.k))
     for warning in warnings:
         log.warning("%s", warning)
@@ -184,16 +188,23 @@ def _doubts(
     if found is None:
         yield (
             "There are too few pairs to tell the ploidy, apart from any of paralogs and errors."
-            " The genome may be haploid or inbred, or the coverage too low."
+            " The genome may be haploid or inbred, or the reads too few. The coverage is the"
+            " profile's for a diploid, and may be half or twice the true one."
         )
-    elif smudges[0].copies > found:
+        return
+    if (share := verdict.genome_share(classes, found, k)) < verdict.CLEAR_GENOME_SHARE:
+        yield (
+            f"The pairs show only about {share:.0%} of the genome to be in {found} copies. The rest"
+            " may differ too much to pair, or these may be the paralogs of an inbred genome."
+        )
+    if smudges and smudges[0].copies > found:
         share = verdict.genome_share(classes, smudges[0].copies, k)
         yield (
             f"The largest smudge is {smudges[0].name}, but only about {share:.0%} of the genome"
             f" is in {smudges[0].copies} copies, so it is taken for paralogs. An old polyploid"
             " can look the same."
         )
-    if found is not None and _hides_half_peak(counts, classes.coverage):
+    if _hides_half_peak(counts, classes.coverage):
         yield (
             "Errors would hide any k-mers at half this coverage, so twice this ploidy cannot be"
             " ruled out; more reads would tell."

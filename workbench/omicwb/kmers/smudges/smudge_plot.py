@@ -8,7 +8,7 @@ from omicwb.display.figure import Figure
 from omicwb.kmers.smudges.pairs import Pairs
 from omicwb.kmers.spectra.topologies import Floats
 
-LEAST_COPIES_SHOWN = 6
+LEAST_COPIES_SHOWN = 5
 ROWS, COLUMNS = 100, 50
 SHARE_TICKS = [2, 3, 4, 5, 6, 8]  # as 1/2, 1/3...
 
@@ -38,7 +38,7 @@ def smudge_figure(pairs: Pairs, coverage: float, smudges: dict[str, float], titl
     """Draw the smudge plot, with each smudge's name at its place, and its share at the side."""
     figure = Figure(figsize=(8.5, 5.5), layout="constrained")
     axes, bars = figure.subplots(1, 2, width_ratios=[4, 1])
-    most_copies = max([LEAST_COPIES_SHOWN, *map(len, smudges)]) + 1
+    most_copies = max([LEAST_COPIES_SHOWN, *map(len, smudges)]) + 2
     shares, sums, grid = _grid(pairs, most_copies * coverage)
     scale = PowerNorm(0.5, 0, max(grid.max(), 1))
     mesh = axes.pcolormesh(shares, sums, grid, norm=scale, cmap="YlOrRd", rasterized=True)

@@ -13,7 +13,9 @@ import numpy as np
 from omicwb.kmers.smudges.fitting import MOST_PLOIDY, Classes
 
 LEAST_VARIANTS = 25  # each makes up to k pairs
-LEAST_GENOME_SHARE = 0.6
+CLEAR_GENOME_SHARE = 0.6
+# Indels and clustered variants make no pairs, so a very heterozygous genome's share comes out low.
+LEAST_GENOME_SHARE = 0.4
 MOST_VARIANTS_PER_KMER = 6  # above this, too few k-mers are left unchanged to measure it
 
 
@@ -60,9 +62,9 @@ def genome_share(classes: Classes, copies: int, k: int) -> float:
     of the two, and there are e^v times as many stretches as have none.
     """
     kmers = classes.kmers
-    by_chance = chance_of_neighbour(k, kmers[1:copies] @ kmers[copies - 1 : 0 : -1]) / 2
-    pairs = sum(smudge.pairs for smudge in smudges_of(classes) if smudge.copies == copies)
-    pairs -= by_chance
+    couples = float(kmers[1:copies] @ kmers[copies - 1 : 0 : -1]) / 2  # whose copies add up so
+    found = sum(smudge.pairs for smudge in smudges_of(classes) if smudge.copies == copies)
+    pairs = found - couples * chance_of_neighbour(k, 1)
     if pairs < LEAST_VARIANTS * k:
         return 0
     variants = pairs / max(kmers[copies], pairs / MOST_VARIANTS_PER_KMER)
@@ -72,7 +74,9 @@ def genome_share(classes: Classes, copies: int, k: int) -> float:
 
 def ploidy_of(classes: Classes, k: int) -> int | None:
     """Find the most copies that most of the genome is in, if enough pairs show any."""
-    for copies in range(MOST_PLOIDY, 1, -1):
-        if genome_share(classes, copies, k) >= LEAST_GENOME_SHARE:
-            return copies
-    return None
+    shares = {copies: genome_share(classes, copies, k) for copies in range(2, MOST_PLOIDY + 1)}
+    if clear := [copies for copies, share in shares.items() if share >= CLEAR_GENOME_SHARE]:
+        return max(clear)
+    likeliest = max(shares, key=lambda copies: shares[copies])
+    is_heterozygous = classes.single_share > 0.5
+    return likeliest if is_heterozygous and shares[likeliest] >= LEAST_GENOME_SHARE else None
