@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology.arrays import texts, whole
-from omicwb.errors import InputError, UsageError, as_list
+from omicwb.biology.sources.options import MOST_LISTED
+from omicwb.errors import InputError, UsageError, as_list, some_of
 from omicwb.lake.fs.files import PathLike
 from omicwb.lake.readers.id_lists import Known, read_ids, split
+from omicwb.lake.stored import LakeTable
 
 
 class IdFile:
@@ -67,22 +69,33 @@ def _text_or_none(value: Any) -> str | None:
     return None if value is None or str(value) in ("nan", "<NA>") else str(value)
 
 
-def given(ids: Any, known: Known) -> pa.Array:
-    """Read a list, a column, a pasted text, a `Path` or an `IdFile` as an array of text.
+def _column_of(table: Any, column: str | None) -> Any:
+    """Take the ids of a DataFrame, an Arrow table or a lake table."""
+    is_arrow = isinstance(table, LakeTable | pa.Table | pa.RecordBatch)
+    names = list(table.schema.names if is_arrow else table.columns)
+    if column is None and len(names) == 1:
+        column = names[0]
+    if column not in names:
+        cause = "the ids are a table" if column is None else f"the table has no column {column!r}"
+        raise UsageError(f"{cause}; give one of its columns ({some_of(names, MOST_LISTED)})")
+    if isinstance(table, LakeTable):
+        table = table.to_arrow([str(column)])
+    return table[column]
+
+
+def given(ids: Any, known: Known, column: str | None = None) -> pa.Array:
+    """Read a list, a pasted text, a `Path`, an `IdFile` or a table's `column` as an array of text.
 
     `known` tells which words the lake has as ids, and so which line of a file is a header.
     """
     if isinstance(ids, str):
         ids = split(ids) or [ids]
     if isinstance(ids, os.PathLike):
-        ids = IdFile(ids)
+        ids = IdFile(ids, column)
     if isinstance(ids, IdFile):
         ids = ids._read(known)
-    if hasattr(ids, "columns"):
-        names = list(getattr(ids, "column_names", ids.columns))
-        if len(names) != 1:
-            raise UsageError("the ids are a table; give one of its columns, or use map_table")
-        ids = ids[names[0]]
+    if isinstance(ids, LakeTable) or hasattr(ids, "columns"):
+        ids = _column_of(ids, column)
     if not hasattr(ids, "__iter__"):
         ids = [ids]
     if isinstance(ids, set | frozenset):

@@ -15,6 +15,7 @@ from omicwb.biology.ids.search import Search
 from omicwb.biology.sources.sql import Query
 from omicwb.biology.sources.tables import Sources
 from omicwb.errors import InputError, UsageError, some_of
+from omicwb.lake.stored import LakeTable
 
 _MOST_TYPES_LISTED = 200
 
@@ -104,9 +105,11 @@ class Mapper:
         capitals = {name.upper() for name in official.union(aliases)}
         return {word: word in official for word in words if word.upper() in capitals}
 
-    def given(self, ids: Any) -> pa.Array:
-        """Read a user's ids, in any of their forms."""
-        return lists.given(ids, self.known)
+    def given(self, ids: Any, column: str | None = None) -> pa.Array:
+        """Read a user's ids, in any of their forms. `column` has them in a file or a table."""
+        if isinstance(ids, LakeTable):
+            self.sources.record(ids)
+        return lists.given(ids, self.known, column)
 
     def resolve(self, ids: pa.Array, to: str, source: str | None, what: str = "ids") -> pa.Table:
         """Map a user's list for an analysis, and tell of the ids that are left out."""

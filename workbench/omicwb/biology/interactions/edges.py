@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from omicwb.biology.arrays import codes, concat, mask, numbers
 from omicwb.biology.sources.sql import Query, rows_of
 from omicwb.errors import UsageError
+from omicwb.lake.engine.connections import literal
 
 A, B = ENDS = "interactor_a_id", "interactor_b_id"
 A_TYPE, B_TYPE = TYPES = f"{A}_type", f"{B}_type"
@@ -71,10 +72,16 @@ def check_growth(edges: pa.Table, old_ids: pa.Array) -> None:
     unchanged = len(ids)
     copies = np.append(np.bincount(code), 1)
     at_a, at_b = (numbers(pc.index_in(edges[end], ids).fill_null(unchanged)) for end in ENDS)
-    total = int(copies[at_a] @ copies[at_b])
-    if total > max(MOST_EDGES_AFTER_GROWTH, MOST_GROWTH * len(edges)):
+    check_total(len(edges), int(copies[at_a] @ copies[at_b]), old_ids)
+
+
+def check_total(stored: int, total: int, old_ids: pa.Array) -> None:
+    """Do as `check_growth`, given the numbers of edges before and after renaming."""
+    if total > max(MOST_EDGES_AFTER_GROWTH, MOST_GROWTH * stored):
+        code, ids = codes(old_ids)
+        copies = np.bincount(code)
         raise UsageError(
-            f"{len(edges):,} edges would become {total:,}, as {ids[int(copies.argmax())]} and"
+            f"{stored:,} edges would become {total:,}, as {ids[int(copies.argmax())]} and"
             f" others map to up to {copies.max():,} ids; choose tables of one id type with --table,"
             " load UniProt's whole idmapping file, or give --to with --keep reviewed or unique"
         )
@@ -135,6 +142,11 @@ def add_merged(query: Query, edges: str, columns: Sequence[str]) -> str:
     query.add(f"{edges}_oriented", _ORIENTED.format(**parts))
     query.add(f"{edges}_repeated", _REPEATED.format(**parts))
     return query.add(f"{edges}_merged", _MERGED.format(**parts))
+
+
+def reaches(min_score: float) -> str:
+    """Write the test that an edge has at least this score."""
+    return f"score >= {literal(float(min_score))} AND NOT isnan(score)"
 
 
 def in_order(edges: str) -> str:

@@ -25,7 +25,7 @@ from omicwb.biology.arrays import (
     whole,
 )
 from omicwb.biology.ids.mapping import Mapper
-from omicwb.biology.interactions import edges
+from omicwb.biology.interactions import edges, numbered
 from omicwb.biology.interactions.edges import ENDS, KEY, TYPES, A, B
 from omicwb.biology.interactions.node_ids import (
     NODE_TYPES,
@@ -128,14 +128,20 @@ class Interactions:
         scores = self._sources.read(table, None, ["score"])["score"]
         return bool(pc.any(pc.greater(pc.abs(scores), 1)).as_py())
 
+    def _with_own_scale(self) -> list[str]:
+        return [table.stored.id for table in self._tables if self._has_own_scale(table.stored)]
+
     def _check_scales(self, min_score: float) -> None:
         """Refuse one threshold for a table of 0 to 1 and a table of 0 to 1,000."""
-        scaled = [table.stored.id for table in self._tables if self._has_own_scale(table.stored)]
-        if math.isnan(min_score) or (not scaled and not -1 <= min_score <= 1):
+        if math.isnan(min_score) or not (-1 <= min_score <= 1 or self._with_own_scale()):
             raise UsageError(
                 f"the least score is {min_score:g}; scores run from 0 to 1, so 700 is 0.7"
             )
-        if scaled and len(self._tables) > 1:
+        self.check_comparable()
+
+    def check_comparable(self) -> None:
+        """Refuse to compare the scores of several tables, unless all run from 0 to 1."""
+        if len(self._tables) > 1 and (scaled := self._with_own_scale()):
             raise UsageError(
                 f"the scores of {some_of(scaled)} do not run from 0 to 1, and cannot be compared"
                 " with another table's; choose one table with --table"
@@ -182,6 +188,31 @@ class Interactions:
         self._is_whole = True
         for table in self._tables:
             self._look_up(table, None)
+
+    def all_pairs(self) -> tuple[pa.Array, pa.Table]:
+        """List the nodes in order, and every edge as its `score` and their places, `a` and `b`.
+
+        This holds far less than `include_all`, but knows only of the least score and `allowed`.
+        """
+        stored, ends = [], []
+        for table in self._tables:
+            query = Query()
+            columns = [*ENDS, *TYPES, "score"]
+            query.add("stored", self._select(query, table, columns, everything=True))
+            pairs = numbered.StoredPairs(query, self._min_score)
+            if unscored := pairs.count_unscored():
+                self._sources.note(
+                    f"{unscored:,} edges of {table.stored.id} have no score, and are left out"
+                )
+            rows = pairs.ends()
+            rows = self._node_ids.renamed(table.stored.id, replaced(rows, old_id=rows["id"]))
+            if self.allowed is not None:
+                rows = rows.filter(among(rows["id"], self.allowed))
+            stored.append(pairs)
+            ends.append(distinct(rows, "old_id", "id"))
+        nodes = concat(rows["id"] for rows in ends).unique().sort()
+        tables = [pairs.numbered(rows, nodes) for pairs, rows in zip(stored, ends, strict=True)]
+        return nodes, pa.concat_tables(tables)
 
     def _keys(self, table: _Table, nodes: pa.Array) -> AnyCase:
         """Make the keys that find some nodes in a table."""
@@ -258,7 +289,7 @@ class Interactions:
         """Add the steps that select and merge the included edges. Return the last one."""
         steps = []
         for number, table in enumerate(self._tables, 1):
-            step = query.add(f"table_{number}", self._select(query, table, columns))
+            step = query.add(f"table_{number}", self._select(query, table, columns, self._is_whole))
             if table.new_ids:
                 new_ids = distinct(pa.concat_tables(table.new_ids), "old_id", "id")
                 step = edges.add_renamed(query, step, new_ids)
@@ -268,10 +299,10 @@ class Interactions:
         step = query.add("edges", f"SELECT * FROM ({every_table}){where(tests)}")
         return edges.add_merged(query, step, columns) if self._needs_merging else step
 
-    def _select(self, query: Query, table: _Table, columns: list[str]) -> str:
-        """Write the SELECT of one table's edges that have the walk's stored ids."""
+    def _select(self, query: Query, table: _Table, columns: list[str], everything: bool) -> str:
+        """Write the SELECT of one table's edges: all, or those with the walk's stored ids."""
         choices: list[Choice] | None = None
-        if not self._is_whole:
+        if not everything:
             choices = [{end: table.inner} for end in ENDS if table.inner]
             if table.outer or not choices:
                 choices.append(dict.fromkeys(ENDS, table.outer))
@@ -294,7 +325,7 @@ class Interactions:
         if self._sign is not None:
             tests.append(f"sign = {self._sign:d}")
         if self._min_score is not None:
-            tests.append(f"score >= {literal(float(self._min_score))} AND NOT isnan(score)")
+            tests.append(edges.reaches(self._min_score))
         if self._complexes == "drop":
             tests += [f"{name} != 'complex'" for name in TYPES]
         if self.allowed is not None:

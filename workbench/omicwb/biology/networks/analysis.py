@@ -54,6 +54,16 @@ def _expressed_nodes(
     return concat([nodes, interactions.gene_nodes(whole(genes["molecule_id"]))["id"]])
 
 
+def keep_to_tissue(
+    mapper: Mapper, interactions: Interactions, tissue: str | int | None, descendants: bool
+) -> None:
+    """Allow only the edges with both ends expressed in `tissue`, if one is given."""
+    if tissue is not None:
+        interactions.allowed = _expressed_nodes(mapper, interactions, tissue, descendants)
+    elif descendants:
+        raise UsageError("--descendants widens --tissue; set that too")
+
+
 def _walk(
     interactions: Interactions, start: pa.Array, neighbours: int, among_neighbours: bool
 ) -> list[pa.Array]:
@@ -146,13 +156,10 @@ def network(
     is_mapped = to is not None or to_taxon is not None
     if keep != "all" and not is_mapped:
         raise UsageError("--keep chooses among the outputs of --to; set that too")
-    if descendants and tissue is None:
-        raise UsageError("--descendants widens --tissue; set that too")
     sources = Sources(lake, taxon, tables)
     mapper = Mapper(sources)
     interactions = Interactions(mapper, min_score, sign, complexes)
-    if tissue is not None:
-        interactions.allowed = _expressed_nodes(mapper, interactions, tissue, descendants)
+    keep_to_tissue(mapper, interactions, tissue, descendants)
 
     inputs = nodes_of(mapper, interactions, mapper.given([] if ids is None else ids), from_type)
     if ids is None:

@@ -17,6 +17,7 @@ from omicwb.biology.arrays import (
     ordered,
     repeated,
     replaced,
+    texts,
     whole,
 )
 from omicwb.biology.ids.mapping import Mapper, certain
@@ -131,6 +132,19 @@ def _lone_nodes(mapper: Mapper, inputs: pa.Table, connected: pa.Array) -> pa.Tab
     best = choices.filter(mapper.links.preferred(row[has_choice], whole(choices["id"])))
     lone = pa.concat_tables([lone.filter(~has_choice), best])
     return distinct(lone.select(["id", "id_type"]), "id")
+
+
+def symbols_of(mapper: Mapper, id_type: str, nodes: pa.Array) -> pa.Array:
+    """Give each node's gene symbol, if the lake has it. A protein of several genes has them all."""
+    if id_type == "symbol":
+        return nodes
+    if not mapper.links.routes(id_type, "symbol"):
+        return repeated(None, len(nodes))
+    symbols: list[set[str]] = [set() for _ in range(len(nodes))]
+    place, found = mapper.convert(nodes, "symbol")
+    for row, symbol in zip(place, found.to_pylist(), strict=True):
+        symbols[row].add(symbol)
+    return texts("/".join(sorted(names)) or None for names in symbols)
 
 
 def node_table(
