@@ -9,13 +9,11 @@ from numpy.typing import NDArray
 
 from omicwb.biology.arrays import among, numbers, whole
 from omicwb.biology.ids.mapping import Mapper
-from omicwb.biology.interactions import edges
 from omicwb.biology.interactions.tables import Interactions
-from omicwb.biology.networks.analysis import keep_to_tissue
+from omicwb.biology.networks.analysis import edges_among, keep_to_tissue
 from omicwb.biology.networks.nodes import nodes_of, symbols_of
 from omicwb.biology.networks.result import Network
 from omicwb.biology.sources.options import Names, Place, check_count
-from omicwb.biology.sources.sql import Query
 from omicwb.biology.sources.tables import Sources
 from omicwb.errors import InputError, UsageError, some_of
 
@@ -71,10 +69,8 @@ def _seeds(sources: Sources, inputs: pa.Table, nodes: pa.Array) -> NDArray[np.fl
 
 
 def _network_of(sources: Sources, interactions: Interactions, nodes: pa.Table) -> Network:
-    interactions.include_among(whole(nodes["id"]))
-    query = Query()
-    select = edges.in_order(interactions.add_edges(query, edges.ALL_COLUMNS))
-    return Network(query.run(select), nodes, sources, sources.taxon, query.text(select))
+    edges, sql = edges_among(interactions, whole(nodes["id"]))
+    return Network(edges, nodes, sources, sources.taxon, sql)
 
 
 def propagate(
@@ -137,5 +133,7 @@ def propagate(
         drawn = rows.filter(pc.greater(rows["score"], 0))
         is_seed = numbers(drawn["input"].is_valid())
         drawn = drawn.filter(is_seed | (np.cumsum(~is_seed) <= DRAWN_BESIDE_SEEDS))
-    frame = sources.result(rows, restart=restart, permutations=permutations, seed=seed)
-    return NetworkFrame.of(frame, lambda: _network_of(sources, interactions, drawn))
+    settings = {"restart": restart, "permutations": permutations, "seed": seed}
+    return NetworkFrame.of(
+        sources, rows, lambda: _network_of(sources, interactions, drawn), **settings
+    )

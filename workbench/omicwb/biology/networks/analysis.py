@@ -64,6 +64,14 @@ def keep_to_tissue(
         raise UsageError("--descendants widens --tissue; set that too")
 
 
+def edges_among(interactions: Interactions, nodes: pa.Array) -> tuple[pa.Table, str]:
+    """Find the edges with both ends among `nodes`, and their query."""
+    interactions.include_among(nodes)
+    query = Query()
+    select = edges.in_order(interactions.add_edges(query, ALL_COLUMNS))
+    return query.run(select), query.text(select)
+
+
 def _walk(
     interactions: Interactions, start: pa.Array, neighbours: int, among_neighbours: bool
 ) -> list[pa.Array]:
