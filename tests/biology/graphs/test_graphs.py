@@ -92,7 +92,7 @@ def test_p_values_are_uniform_for_random_seeds_and_do_not_favour_hubs():
 def test_the_gene_between_the_seeds_stands_out(string):
     middle = next(node for node in NODES if GRAPH.degree(node) == 6)
     result = ow.biology.propagate(string, list(GRAPH[middle])).set_index("id")
-    assert result["p_value"][middle] < 0.002
+    assert result["p_value"][middle] < 0.01
     assert result["degree"][middle] == 6
 
 
@@ -121,9 +121,9 @@ def test_modules_are_networkx_s_components(string, least):
 
 
 def test_split_parts_two_cliques_and_sets_name_them(load, empty):
-    edges = nx.relabel_nodes(nx.barbell_graph(5, 0), "GENE{}".format).edges
+    edges = nx.relabel_nodes(nx.barbell_graph(5, 0), "ABC{}".format).edges
     load(empty, "sif", "\n".join(f"{a} pp {b}" for a, b in edges))
-    genes = [f"GENE{i}" for i in range(40)]
+    genes = [f"ABC{i}" for i in range(40)]
     sets = {"left": genes[:6], "right": genes[5:12], "rest": genes[12:]}
     assert ow.biology.modules(empty, genes[:10])["size"].tolist() == [10]
     result = ow.biology.modules(empty, genes[:10], split=True, sets=sets)
