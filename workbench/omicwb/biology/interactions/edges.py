@@ -30,6 +30,7 @@ ALL_COLUMNS = [*BRIEF_COLUMNS, *TAXA, *EVIDENCE, "tables"]
 MOST_GROWTH = 10
 MOST_EDGES_AFTER_GROWTH = 1_000_000
 
+_NEXT_COLUMN = ",\n        "
 _RENAMED = f"""
     SELECT edge.* REPLACE (
         coalesce(a.id, {A}) AS {A},
@@ -125,21 +126,25 @@ def _merged_column(name: str) -> str:
     return f"list_sort(list_distinct(flatten(list({name})))) AS {name}"
 
 
-def add_merged(query: Query, edges: str, columns: Sequence[str]) -> str:
-    """Add steps that make one edge of those with the same pair, direction and sign."""
+def add_oriented(query: Query, edges: str, columns: Sequence[str]) -> str:
+    """Add a step that puts the lesser id of each undirected pair first."""
     swaps = []
     for of_a, of_b in ENDS, TYPES, TAXA:
         if of_a in columns:
             swaps.append(f"if(is_reversed, {of_b}, {of_a}) AS {of_a}")
             swaps.append(f"if(is_reversed, {of_a}, {of_b}) AS {of_b}")
-    separator = ",\n        "
+    select = _ORIENTED.format(edges=edges, swaps=_NEXT_COLUMN.join(swaps))
+    return query.add(f"{edges}_oriented", select)
+
+
+def add_merged(query: Query, edges: str, columns: Sequence[str]) -> str:
+    """Add steps that make one edge of those with the same pair, direction and sign."""
+    add_oriented(query, edges, columns)
     parts = {
         "edges": edges,
         "key": ", ".join(KEY),
-        "swaps": separator.join(swaps),
-        "merged_columns": separator.join(map(_merged_column, columns)),
+        "merged_columns": _NEXT_COLUMN.join(map(_merged_column, columns)),
     }
-    query.add(f"{edges}_oriented", _ORIENTED.format(**parts))
     query.add(f"{edges}_repeated", _REPEATED.format(**parts))
     return query.add(f"{edges}_merged", _MERGED.format(**parts))
 

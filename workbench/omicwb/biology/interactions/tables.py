@@ -230,10 +230,10 @@ class Interactions:
 
     def _ends(self, table: _Table, rows: pa.Table) -> pa.Table:
         """List each `id` and `id_type` at an end of some stored edges."""
-        ids = concat(rows[end] for end in ENDS)
         if table.sole_type:
-            ids = ids.unique()
+            ids = concat(rows[end].unique() for end in ENDS).unique()
             return pa.table({"id": ids, "id_type": repeated(table.sole_type, len(ids))})
+        ids = concat(rows[end] for end in ENDS)
         types = concat(rows[name] for name in TYPES).fill_null(self.id_type)
         return distinct(pa.table({"id": ids, "id_type": types}), "id", "id_type")
 

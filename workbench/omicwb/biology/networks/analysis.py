@@ -21,7 +21,7 @@ from omicwb.biology.arrays import (
 from omicwb.biology.ids.mapping import Mapper, certain
 from omicwb.biology.ids.translation import translate
 from omicwb.biology.interactions import edges
-from omicwb.biology.interactions.edges import ALL_COLUMNS, A, B
+from omicwb.biology.interactions.edges import ALL_COLUMNS, ENDS, TYPES, A, B
 from omicwb.biology.interactions.tables import Interactions
 from omicwb.biology.networks.nodes import node_table, nodes_of
 from omicwb.biology.networks.result import Network
@@ -135,6 +135,13 @@ def _translated(
     return new_nodes, pa.table({"old_id": old, "id": new, "id_type": id_types})
 
 
+def _joins_nodes(nodes: pa.Table, new_ids: pa.Table) -> bool:
+    """Tell whether two nodes end up with one id, so that their edges may repeat."""
+    unchanged = nodes["id"].filter(~among(nodes["id"], new_ids["old_id"]))
+    ids = concat([unchanged, new_ids["id"]])
+    return len(ids.unique()) < len(ids)
+
+
 def network(
     lake: Place,
     ids: Any,
@@ -177,21 +184,23 @@ def network(
         steps = _walk(interactions, whole(inputs["id"]).unique(), neighbours, among_neighbours)
     interactions.tell_of_losses()
 
-    query = Query()
-    last = interactions.add_edges(query, ALL_COLUMNS)
-    rows = query.run(edges.in_order(last))
-    nodes = node_table(mapper, rows, inputs, steps)
-
     if to_taxon == sources.taxon:
         to_taxon = None
-    if to is not None or to_taxon is not None:
+    query = Query()
+    last = interactions.add_edges(query, ALL_COLUMNS)
+    if to is None and to_taxon is None:
+        rows = query.run(edges.in_order(last))
+        nodes = node_table(mapper, rows, inputs, steps)
+    else:
+        # Reading the ends first, and then the rest, is faster than sorting and holding it twice.
+        ends = query.run(f"SELECT {', '.join([*ENDS, *TYPES])} FROM {last}")
         target = _Target(spelling.type_name(to or interactions.id_type), to_taxon, keep)
-        nodes, new_ids = _translated(sources, rows, nodes, target)
-        query.add("network", f"FROM {last}")
-        later = Query()
-        renamed = edges.add_renamed(later, "network", new_ids, to_taxon)
-        last = edges.add_merged(later, renamed, ALL_COLUMNS)
-        rows = later.run(edges.in_order(last), network=rows)
-        query.extend(later)
+        old_nodes = node_table(mapper, ends, inputs, steps)
+        nodes, new_ids = _translated(sources, ends, old_nodes, target)
+        del ends
+        renamed = edges.add_renamed(query, query.add("network", f"FROM {last}"), new_ids, to_taxon)
+        add_steps = edges.add_merged if _joins_nodes(old_nodes, new_ids) else edges.add_oriented
+        last = add_steps(query, renamed, ALL_COLUMNS)
+        rows = query.run(edges.in_order(last))
     sql = query.text(edges.in_order(last))
     return Network(rows, nodes, sources, to_taxon or sources.taxon, sql)

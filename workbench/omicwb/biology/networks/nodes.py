@@ -9,7 +9,6 @@ from omicwb.biology.arrays import (
     Mask,
     among,
     codes,
-    concat,
     distinct,
     join,
     mask,
@@ -151,10 +150,12 @@ def node_table(
     mapper: Mapper, edges: pa.Table, inputs: pa.Table, steps: list[pa.Array]
 ) -> pa.Table:
     """List a network's nodes, with the `input` that named each and the `step` that reached it."""
-    ends = concat(edges[end] for end in ENDS)
-    connected = ends.unique()
-    id_types = concat(edges[name] for name in TYPES).take(pc.index_in(connected, ends))
-    nodes = pa.table({"id": connected, "id_type": id_types})
+    sides = [
+        edges.select(columns).rename_columns(["id", "id_type"])
+        for columns in zip(ENDS, TYPES, strict=True)
+    ]
+    nodes = distinct(pa.concat_tables(sides).group_by(["id", "id_type"]).aggregate([]), "id", then=["id_type"])
+    connected = whole(nodes["id"])
     nodes = pa.concat_tables([nodes, _lone_nodes(mapper, inputs, connected)])
     step = np.zeros(len(nodes), np.int64)
     for number, reached in enumerate(steps, 1):
