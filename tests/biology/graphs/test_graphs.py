@@ -180,3 +180,10 @@ def test_refusals_and_empty_results(toy):
         assert ow.biology.modules(toy, ids, **options).empty
     assert ow.biology.modules(toy, [], split=True).network.plot()
     assert ow.biology.propagate(toy, ["ATM"], restart=1, top=1)["score"].tolist() == [1]
+
+
+def test_a_lake_on_s3(load, bucket):
+    lake = load(ow.Lake(f"{bucket}/lake"), "sif", "P00001 1 P00002\nP00002 1 P00003")
+    path = nx.path_graph(["P00001", "P00002", "P00003"])
+    assert scores(ow.biology.propagate(lake, ["P00001"])) == pagerank(path, ["P00001"])
+    assert ow.biology.modules(lake, list(path))["size"].tolist() == [3]
