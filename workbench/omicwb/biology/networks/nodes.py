@@ -154,7 +154,9 @@ def node_table(
         edges.select(columns).rename_columns(["id", "id_type"])
         for columns in zip(ENDS, TYPES, strict=True)
     ]
-    nodes = distinct(pa.concat_tables(sides).group_by(["id", "id_type"]).aggregate([]), "id", then=["id_type"])
+    nodes = distinct(
+        pa.concat_tables(sides).group_by(["id", "id_type"]).aggregate([]), "id", then=["id_type"]
+    )
     connected = whole(nodes["id"])
     nodes = pa.concat_tables([nodes, _lone_nodes(mapper, inputs, connected)])
     step = np.zeros(len(nodes), np.int64)
