@@ -16,6 +16,7 @@ nav:
       - Working with tables: operations.md
       - Many samples: samples.md
       - Genome profiles: profile.md
+      - Ploidy: ploidy.md
       - Assemblies and reports: assembly.md
   - Proteins:
       - Annotating proteins: annotate.md

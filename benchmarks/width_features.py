@@ -123,6 +123,7 @@ KMERS = [
         "kmers profile {d}/deep.kmers --ploidy 6",
         "ow.kmers.profile('{d}/deep.kmers', ploidy=6)",
     ),
+    Feature("ploidy", "kmers ploidy {d}/deep.kmers", "ow.kmers.ploidy('{d}/deep.kmers')"),
     Feature(
         "assess",
         "kmers assess {d}/deep.kmers {d}/deep.fa",
