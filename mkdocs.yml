@@ -25,6 +25,7 @@ nav:
       - Public databases: loaders.md
       - Your own tables: tables.md
       - Ids, tissues, networks and GO: biology.md
+      - Propagation and modules: networks.md
       - Intervals and genome formats: intervals.md
   - The polystore:
       - Queries across engines: polystore.md

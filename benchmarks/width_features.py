@@ -274,6 +274,16 @@ LAKE = [
         ),
     ),
     Feature(
+        "propagate",
+        f"propagate --ids {{here}}/proteins.txt {OUT}",
+        "ow.biology.propagate(lake, lines('proteins'))",
+    ),
+    Feature(
+        "modules",
+        f"modules --ids {{here}}/proteins.txt {OUT}",
+        "ow.biology.modules(lake, lines('proteins'))",
+    ),
+    Feature(
         "enrich",
         f"enrich --ids {{here}}/symbols.txt {OUT}",
         "ow.biology.enrich(lake, lines('symbols'))",

@@ -1,6 +1,8 @@
 """Id mapping, tissues, networks and GO enrichment on the tables of a lake."""
 
 from omicwb.biology.enrichment.analysis import enrich
+from omicwb.biology.graphs.components import modules
+from omicwb.biology.graphs.propagation import propagate
 from omicwb.biology.ids.lists import IdFile
 from omicwb.biology.ids.translation import id_types, map_ids, map_table
 from omicwb.biology.intervals.analysis import overlap
@@ -17,8 +19,10 @@ __all__ = [
     "list_tissues",
     "map_ids",
     "map_table",
+    "modules",
     "network",
     "overlap",
+    "propagate",
     "snp",
     "tissue",
 ]

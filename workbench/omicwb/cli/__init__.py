@@ -38,6 +38,7 @@ MODULES = {
     "stream": ["polystore.streams"],
     "text": ["polystore.text"],
     **{name: ["biology"] for name in ("enrich", "map", "network", "snp", "tissue")},
+    **{name: ["networks"] for name in ("modules", "propagate")},
 }
 
 
