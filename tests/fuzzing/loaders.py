@@ -292,7 +292,8 @@ def vcf_fields(data, path):
 
 
 @target(
-    f"LOCUS       A1 9 bp DNA\nFEATURES{' ' * 13}Location/Qualifiers\n"
+    "LOCUS       A1     9 bp    DNA     linear BCT 01-JAN-2000\n"
+    f"FEATURES{' ' * 13}Location/Qualifiers\n"
     f'     CDS{" " * 13}complement(join(<1..3,5^6,B.1:2))\n{" " * 21}/note="a"\n//\n'
 )
 def genbank(data, path):

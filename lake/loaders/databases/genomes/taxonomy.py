@@ -107,7 +107,7 @@ def _name_column(name_class: str) -> str:
 
 def _ancestry(rows: NDArray[Any], parents: NDArray[Any]) -> NDArray[Any]:
     """Give each row's ancestors and itself, from the root down, with -1 in front to fill up."""
-    levels = []
+    levels: list[NDArray[Any]] = []
     while (rows >= 0).any():
         if len(levels) == DEEPEST:
             raise InputError("nodes.dmp has a taxon that is its own ancestor; download it again")
