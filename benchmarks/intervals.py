@@ -14,11 +14,11 @@ import timing
 
 CHROMOSOMES = [f"chr{number}" for number in range(1, 25)]
 CHROMOSOME_BASES = 125_000_000
-SORTED = "<(LC_ALL=C sort -k1,1 -k2,2n {}.bed)"
+SORT = "for x in a b; do LC_ALL=C sort -k1,1 -k2,2n $x.bed > $x.sorted.bed; done"
 RACES = {
-    "": "intersect -wo -a a.bed -b b.bed",
-    "--count": "intersect -c -a a.bed -b b.bed",
-    "--nearest": f"closest -d -a {SORTED.format('a')} -b {SORTED.format('b')}",
+    "": "bedtools intersect -wo -a a.bed -b b.bed",
+    "--count": "bedtools intersect -c -a a.bed -b b.bed",
+    "--nearest": f"{SORT}; bedtools closest -d -a a.sorted.bed -b b.sorted.bed",
 }
 
 
@@ -44,6 +44,6 @@ if __name__ == "__main__":
     given = parser.parse_args()
     simulate(given.folder / "a.bed", given.intervals, 300)
     simulate(given.folder / "b.bed", given.intervals, 2000)
-    for option, words in RACES.items():
+    for option, peer in RACES.items():
         ours = run(f"{timing.OMICWB} overlap a.bed b.bed {option}", given.folder)
-        assert ours - 1 == run(f"bedtools {words}", given.folder)  # less the header
+        assert ours - 1 == run(peer, given.folder)  # less the header

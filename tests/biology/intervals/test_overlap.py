@@ -128,3 +128,14 @@ def test_command_prints_from_one_and_writes_bed_from_zero(tmp_path, capfd):
     assert main(["overlap", a, b, "--nearest", "-o", str(tmp_path / "out.bed")]) == 0
     lines = (tmp_path / "out.bed").read_text().replace("\t", " ").splitlines()
     assert lines == ["chr1 0 5 n0 1 4 6 n0 0", "chr2 3 4 n1 . . . . ."]
+
+
+@pytest.mark.parametrize("macro", ["overlap_join", "nearest_join", "overlap_count"])
+def test_a_users_names_do_not_clash_with_the_macros(tmp_path, macro):
+    own = dict.fromkeys(["a", "b", "t", "x", "y", "s", "c", "n", "number", "width", "name"], 7)
+    tables = {"b": frame(("chr1", 1, 10)).assign(**own), "a": frame(("1", 5, 6)).assign(**own)}
+    found = ow.Lake(tmp_path).sql(f"FROM {macro}(b, a)", tables=tables).fetchall()
+    sevens = tuple(own.values())
+    other = ("1", 5, 6, *sevens)
+    last = {"overlap_join": (*other, 2), "nearest_join": (*other, 0), "overlap_count": (1,)}
+    assert found == [("chr1", 1, 10, *sevens, *last[macro])]
