@@ -75,7 +75,7 @@ def s3(data: Path, work: Path) -> None:
 
     source, times, serving = inputs.get(data, "mixture.fq"), defaultdict(list), []
     for _ in range(ROUNDS):  # each on a new server, since Ceph is slow to free what is deleted
-        with timing.s3("ceph", 8 * 10**9) as bucket:
+        with timing.s3("ceph", 10 * 10**9) as bucket:
             with source.open("rb") as local, files.open_write(f"{bucket}/reads.fq") as remote:
                 shutil.copyfileobj(local, remote, 1 << 24)
             files.write_bytes(f"{bucket}/tiny.fa", b">warm\n" + b"A" * 40)
@@ -87,6 +87,8 @@ def s3(data: Path, work: Path) -> None:
             serving.append(server_time() - before)
             elapsed = _timed(f"{bucket}/reads.fq", f"{bucket}/out", threads=2)
             times["Input and output on S3"].append(elapsed)
+            elapsed = _timed(source, work / "out", threads=2, scratch=bucket)
+            times["Scratch alone on S3"].append(elapsed)
     _report(times)
     print(f"| The server's CPU time, with all on S3 | {statistics.median(serving):.1f} s | |")
 
@@ -148,13 +150,14 @@ def planning(data: Path, work: Path) -> None:
     for scratch in str(work), "s3://bucket/scratch":
         start, done = time.perf_counter(), Counted([], Counter(), 0)
         runner = Runner(threads, resources.worker_task_memory(32 * 10**9, 16))
-        sizes = plan.choose_sizes(spec, text, threads, runner.task_memory)
+        remote = files.is_remote(scratch)
+        sizes = plan.choose_sizes(spec, text, threads, runner.task_memory, remote)
         job = stages.Job(spec, ReadOptions(30), sizes, runner, scratch, threads)
         with mock.patch.object(Runner, "run", answer):
             job.run(find_sources(work / "*.fq"), (1, 2), Destination(scratch, "", False), bool)
         elapsed = time.perf_counter() - start
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-        need = forecast(spec, sizes, text, letters, threads, files.is_remote(scratch))
+        need = forecast(spec, sizes, text, letters, threads, remote)
         print(f"| {scratch} | {elapsed:.1f} s | {peak:.0f} MB | {tasks} | {need} |")
         tasks.clear()
 

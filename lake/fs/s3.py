@@ -57,7 +57,7 @@ def _with_remedy(error: OSError, cause: str, remedy: str, number: int = errno.EA
 
 
 def _explain(error: OSError, bucket: str, is_signed: bool) -> OSError:
-    """Give a refusal its cause and its remedy. Any other error stays as it is."""
+    """Give a refusal its cause and its remedy. Any other error keeps its type."""
     code = _code_of(error)
     if code == "NoSuchBucket":  # as a FileNotFoundError, it would pass for an empty folder
         remedy = "check its name and AWS_ENDPOINT_URL, or create it"
@@ -83,6 +83,9 @@ def _explain(error: OSError, bucket: str, is_signed: bool) -> OSError:
         if not _pays_for(bucket):
             remedy += f"; if the requester pays, accept the charges with {PAYER_VARIABLE}={bucket}"
         return _with_remedy(error, "access is denied to these AWS keys (AccessDenied)", remedy)
+    if code and error.args[-1:] == (None,):  # Ceph gives most errors a code and no message
+        error.args = (*error.args[:-1], code)
+        error.strerror = code
     return error
 
 

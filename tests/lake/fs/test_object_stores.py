@@ -212,6 +212,15 @@ def test_a_refusal_keeps_its_cause(site, tmp_path, reply, message):
             use()
 
 
+def test_an_error_without_a_message_is_named_by_its_code(site):
+    site.rule = lambda request: (403, {}, b"<Error><Code>QuotaExceeded</Code><Message/></Error>")
+    with (
+        pytest.raises(ow.StorageError, match="cannot write: QuotaExceeded"),
+        files.explained("write"),
+    ):
+        files.write_bytes(f"{site.url}/a", b"x")
+
+
 def test_keys_past_their_stated_time_are_called_expired(site):
     site.patch.setenv("AWS_CREDENTIAL_EXPIRATION", "2020-01-01T00:00:00Z")
     with pytest.raises(ow.OmicwbError, match="keys have expired"):

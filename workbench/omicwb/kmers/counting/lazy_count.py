@@ -98,7 +98,8 @@ def _write_lazy_table(
     if spec.ordering.name in SAMPLED:
         spec = sample_frequencies(spec, sources, options, runner)
     text_bytes = sum(source.likely_text_size for source in sources)
-    sizes = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory)
+    remote = files.is_remote(scratch)
+    sizes = plan.choose_sizes(spec, text_bytes, runner.threads, runner.task_memory, remote)
     job = Job(spec, options, sizes, runner, scratch, runner.threads)
     content = write_table(job, sources, request, stamps, destination, lambda: False)
     with files.explained("remove scratch files"):

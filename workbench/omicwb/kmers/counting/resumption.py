@@ -86,7 +86,8 @@ def workspace(
         receipt = Receipt(f"{folder}/plan")
         first = receipt.read()
         threads = first["threads"] if first else runner.threads
-        sizes = plan.choose_sizes(spec, text_bytes, threads, runner.task_memory)
+        remote = files.is_remote(folder)
+        sizes = plan.choose_sizes(spec, text_bytes, threads, runner.task_memory, remote)
         if not first:
             _check_room(sources, spec, sizes, runner, folder)
             receipt.write(

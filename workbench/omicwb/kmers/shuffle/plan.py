@@ -19,6 +19,8 @@ LEAST_INDEX_BITS = 32 - KEY_BITS
 WORTHWHILE_READ = MIB
 LEAST_DISK_READ = 32 << 10  # below these, reads cost more than copying the spill once would
 LEAST_REMOTE_READ = 512 << 10
+LEAST_DISK_FILE = 16 * MIB
+LEAST_REMOTE_FILE = 64 * MIB  # each counting task makes requests for each file, which cost more
 MOST_MERGED = 64
 MOST_INDEX_BITS = 18
 MOST_BIN_BITS = 22
@@ -51,9 +53,10 @@ class Sizes:
     block_bytes: int = BLOCK_SIZE
 
 
-def _run_records(spec: Spec, records: float, most: int) -> int:
+def _run_records(spec: Spec, records: float, most: int, remote: bool = False) -> int:
     """Size a spill file. It and the batch grow as the root of the spill, to keep reads large."""
-    wanted = max(math.sqrt(records * spec.record_bytes * WORTHWHILE_READ), 16 * MIB)
+    least = LEAST_REMOTE_FILE if remote else LEAST_DISK_FILE
+    wanted = max(math.sqrt(records * spec.record_bytes * WORTHWHILE_READ), least)
     return min(int(wanted) // spec.record_bytes, most)
 
 
@@ -77,13 +80,15 @@ def letters_per_record(spec: Spec) -> float:
     return min(spec.k - spec.m + 2, 2 * spec.longest_supermer) / 2
 
 
-def choose_sizes(spec: Spec, text_bytes: int, threads: int, task_memory: int) -> Sizes:
-    """Choose the sizes for counting this much text."""
+def choose_sizes(
+    spec: Spec, text_bytes: int, threads: int, task_memory: int, remote: bool = False
+) -> Sizes:
+    """Choose the sizes for counting this much text. `remote` says that scratch is on S3."""
     usable = task_memory - FIXED_MEMORY
     records = max(text_bytes / 2 / letters_per_record(spec), 1)  # as if FASTQ
     bin_rows = 1 << min(int(math.log2(usable / 8 / (8 * spec.words + 16))), MOST_BIN_BITS)
     most = int(usable * 0.8) // (2 * spec.record_bytes + 8)
-    run = _run_records(spec, records, most)
+    run = _run_records(spec, records, most, remote)
     run_text = int(run * text_bytes / records)
     piece = min(_share(text_bytes, threads, run_text), max(LARGE_PIECE, 8 * run_text))
     # Emptying a tally takes as long as reading a few hundred bytes for each of its counters.
