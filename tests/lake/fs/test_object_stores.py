@@ -213,9 +213,9 @@ def test_a_refusal_keeps_its_cause(site, tmp_path, reply, message):
 
 
 def test_an_error_without_a_message_is_named_by_its_code(site):
-    site.rule = lambda request: (403, {}, b"<Error><Code>QuotaExceeded</Code><Message/></Error>")
+    site.rule = lambda request: (400, {}, b"<Error><Code>InvalidRequest</Code><Message/></Error>")
     with (
-        pytest.raises(ow.StorageError, match="cannot write: QuotaExceeded"),
+        pytest.raises(ow.StorageError, match="cannot write: InvalidRequest"),
         files.explained("write"),
     ):
         files.write_bytes(f"{site.url}/a", b"x")
