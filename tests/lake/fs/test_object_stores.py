@@ -19,6 +19,8 @@ import servers
 from omicwb.clusters import aws_keys
 from omicwb.clusters.graphs import credentials
 from omicwb.clusters.graphs.runner import Graph, Runner
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
 from omicwb.lake.fs import files, s3, transfers
 from omicwb.polystore import arrays
 from support import counts_of
@@ -341,3 +343,11 @@ def test_workers_read_as_the_driver_does_and_get_its_renewed_keys(site, tmp_path
         assert [request.key for request in site.seen] == ["first", "second"]
         left = cluster.client.run(lambda: os.environ.get("AWS_ACCESS_KEY_ID"))
         assert list(left.values()) == [None]
+
+
+def test_spill_files_on_s3_are_larger_but_fit_the_memory():
+    spec = Spec(31, "dna", True)
+    disk, remote = (plan.choose_sizes(spec, 10**9, 2, 1 << 30, far) for far in (False, True))
+    assert remote.run_records > 2 * disk.run_records
+    tight = plan.choose_sizes(spec, 10**9, 2, 60 << 20, remote=True)
+    assert tight.run_records * (2 * spec.record_bytes + 8) < 60 << 20
