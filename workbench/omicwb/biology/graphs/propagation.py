@@ -65,7 +65,8 @@ def _seeds(sources: Sources, inputs: pa.Table, nodes: pa.Array) -> NDArray[np.fl
     seeds = np.zeros(len(nodes))
     shares = 1 / np.bincount(named_by)[named_by]
     np.maximum.at(seeds, numbers(pc.index_in(placed["id"], nodes)), shares)
-    return seeds / seeds.sum()
+    seeds /= seeds.sum()
+    return seeds
 
 
 def _network_of(sources: Sources, interactions: Interactions, nodes: pa.Table) -> Network:
