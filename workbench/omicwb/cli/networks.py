@@ -66,7 +66,7 @@ def _run(analysis: Callable[..., Any], settings: dict[str, Any]) -> None:
 @click.option("--top", type=int, metavar="N", help="Only the first N genes.")
 @_network_options
 def propagate(**settings: Any) -> None:
-    """Rank the network's genes by a random walk with restart from some ids."""
+    """Rank genes by a random walk with restart from some ids."""
     _run(ow.biology.propagate, settings)
 
 
@@ -78,7 +78,7 @@ def propagate(**settings: Any) -> None:
 @click.option("--background", metavar="FILE", help="The ids that could have been hits.")
 @_network_options
 def modules(background: str | None, **settings: Any) -> None:
-    """Find the connected modules among some ids, and name each by its enriched terms."""
+    """Find connected modules among some ids, and name each."""
     if background is not None:
         layout = biology._layout(dict(settings))
         settings["background"] = ow.biology.IdFile(
