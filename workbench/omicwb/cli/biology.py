@@ -305,7 +305,7 @@ def network(
 @options.quiet
 @options.cluster
 def enrich(neighbours: int | None, background: str | None, **settings: Any) -> None:
-    """Print the enriched GO terms or gene sets of a list, its network or a ranking.
+    """Print the enriched GO terms or gene sets of a list or ranking.
 
     Ids get a hypergeometric test, and --ranks gets gene set enrichment analysis (GSEA).
     """
