@@ -139,3 +139,12 @@ def test_a_users_names_do_not_clash_with_the_macros(tmp_path, macro):
     other = ("1", 5, 6, *sevens)
     last = {"overlap_join": (*other, 2), "nearest_join": (*other, 0), "overlap_count": (1,)}
     assert found == [("chr1", 1, 10, *sevens, *last[macro])]
+
+
+def test_command_takes_the_options_that_the_table_reader_asks_for(tmp_path, capfd):
+    path = str(tmp_path / "a.csv")
+    (tmp_path / "a.csv").write_text("chr,start,end\nchr1,1,5\nchr1,4,9\nchr2,6,7\nTotal,11,21\n")
+    assert main(["overlap", path, path, "--count"]) == 1
+    assert "--suspect-rows" in capfd.readouterr().err
+    assert main(["overlap", path, path, "--count", "--suspect-rows", "drop"]) == 0
+    assert capfd.readouterr().out.split()[7::4] == ["2", "2", "1"]

@@ -19,6 +19,7 @@ from omicwb.cli import options, show
     multiple=True,
     help="This table's starts count from 0, as in BED; repeatable.",
 )
+@options.table
 @options.lake
 @options.taxon
 @show.output

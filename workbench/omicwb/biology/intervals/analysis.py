@@ -18,6 +18,7 @@ from omicwb.lake.catalog.lineage import INPUTS
 from omicwb.lake.engine import connections
 from omicwb.lake.export import outputs, row_files
 from omicwb.lake.fs.files import PathLike
+from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.scratch.spill import Spill
 from omicwb.lake.sql import interval_joins
 from omicwb.lake.sql.query import LIMITED_BATCH_ROWS
@@ -41,6 +42,7 @@ def streamed(
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: PathLike | None = None,
+    **table_options: Any,
 ) -> Iterator[pa.RecordBatchReader]:
     """Give the rows of `overlap` as a stream, in bounded memory."""
     if nearest and count:
@@ -48,6 +50,7 @@ def streamed(
     from_zero = as_list(zero_based)
     for side in from_zero:
         check_choice("zero-based", side, ["a", "b"])
+    TableOptions(**table_options)  # a misspelled keyword is refused, even if no file needs it
     resources = Resources.given(threads, memory)
     query = _COUNTS if count else _PAIRS.format("nearest_join" if nearest else "overlap_join")
     with contextlib.ExitStack() as stack:
@@ -56,7 +59,9 @@ def streamed(
         inputs = []
         for side, given in ("a", a), ("b", b):
             spill = stack.enter_context(Spill(scratch))
-            intervals = Intervals(given, side.upper(), side in from_zero, lake, taxon, spill)
+            intervals = Intervals(
+                given, side.upper(), side in from_zero, lake, taxon, spill, table_options
+            )
             if side == "a" and "b_start" in intervals.schema.names and not count:
                 raise UsageError("A has a column b_start, which B's start would take; rename it")
             views.stream(intervals.schema, spill.__iter__, side)
@@ -104,6 +109,7 @@ def overlap(
     memory: int | str | None = None,
     scratch: PathLike | None = None,
     arrow: bool = False,
+    **table_options: Any,
 ) -> Any:
     """Pair each interval of `a` with those of `b` that overlap it, on either strand.
 
@@ -118,6 +124,7 @@ def overlap(
         count: Give each row of `a` once, with the `count` of its overlaps.
         zero_based: `"a"`, `"b"` or both, for a table whose starts count from 0, as in BED.
         arrow: Return an Arrow table.
+        table_options: How a table's file is laid out, as in `TableOptions`.
     """
     with streamed(
         a,
@@ -130,6 +137,7 @@ def overlap(
         threads=threads,
         memory=memory,
         scratch=scratch,
+        **table_options,
     ) as reader:
         rows = reader.read_all()
     if arrow:

@@ -93,6 +93,7 @@ class Intervals:
         lake: Place,
         taxon: int | None,
         spill: Spill,
+        table_options: dict[str, Any],
     ) -> None:
         if _is_table_name(given):
             given = Lake(lake).table(given, taxon=taxon)
@@ -108,7 +109,7 @@ class Intervals:
             elif format_of(given) == "parquet":
                 schema, batches = stack.enter_context(frames.reading([files.resolve(given)]))
             else:
-                batches = stack.enter_context(tabular.stream_table(given)).batches
+                batches = stack.enter_context(tabular.stream_table(given, **table_options)).batches
                 schema = batches.schema
             self._find_columns(schema.names, is_zero_based)
             self.schema = self._converted(pa.RecordBatch.from_pylist([], schema), 0).schema
