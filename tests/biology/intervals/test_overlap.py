@@ -116,6 +116,8 @@ def test_bad_files_are_refused(tmp_path):
     (tmp_path / "a.bed").write_text("chr1\t1\t5\nchr1\tx\t5\n")
     with pytest.raises(InputError, match="line 2: start is 'x'"):
         ow.biology.overlap(tmp_path / "a.bed", frame(("chr1", 1, 5)))
+    with pytest.raises(InputError, match=r"absent\.bed"):
+        ow.biology.overlap("absent.bed", frame(("chr1", 1, 5)))
     with pytest.raises(InputError, match="needs the columns chr"):
         ow.biology.overlap(pa.table({"chr": ["1"], "start": [1]}), frame(("chr1", 1, 5)))
 

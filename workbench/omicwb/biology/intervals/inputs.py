@@ -16,6 +16,7 @@ from omicwb.errors import InputError, UsageError, some_of
 from omicwb.lake.arrow import frames
 from omicwb.lake.catalog.lineage import lineage
 from omicwb.lake.export.outputs import format_of
+from omicwb.lake.export.row_files import FORMATS
 from omicwb.lake.facade import Lake
 from omicwb.lake.fs import files
 from omicwb.lake.loaders import registry
@@ -28,6 +29,7 @@ from omicwb.lake.store import names
 
 ORDER = "_order"  # the column that numbers the rows as they were given
 BED_ENDINGS = ("bed", "bed3", "bed6", "bed12", "bedgraph", "bg", "narrowpeak", "broadpeak")
+_FILE_ENDINGS = (*BED_ENDINGS, *FORMATS, "txt", "gff", "gff3", "gtf", "vcf")
 _MEASURED_LINES = 100  # of a BED file, which show how many columns it has
 _BED_COLUMNS = ("chr", "start", "stop", "name", "score", "strand")
 _CHROMOSOME = ("chr", "chrom", "chromosome", "chromosome_name", "seqname", "seqnames", "seqid")
@@ -78,8 +80,8 @@ def _is_bed(path: files.PathLike) -> bool:
 def _is_table_name(given: Any) -> bool:
     if not isinstance(given, str) or os.path.exists(given):
         return False
-    namespace, dot, _ = given.lower().partition(".")
-    return bool(dot) and names.is_namespace(namespace)
+    namespace, _, word = given.lower().partition(".")
+    return names.is_namespace(namespace) and word.isidentifier() and word not in _FILE_ENDINGS
 
 
 class Intervals:
