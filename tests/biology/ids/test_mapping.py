@@ -292,3 +292,16 @@ def test_a_name_that_leads_nowhere_points_to_the_gene_whose_alias_it_is(load, em
     links = "P00001 Gene_Name p53\nP00002 Gene_Name TP53\nP00002 Gene_Synonym P53\nP00002 GeneID 1"
     found = ow.biology.map_ids(load(empty, "uniprot-idmapping", links), "p53", "ENTREZID")
     assert found["status"][0] == "unmapped" and found["note"][0].endswith("an alias of TP53")
+
+
+def test_ids_come_from_a_lake_table_and_a_saved_result_keeps_its_lineage(empty, load, run):
+    load(empty, "uniprot-idmapping", "P04637 Gene_Name TP53\nQ00987 Gene_Name MDM2")
+    empty.save({"gene": ["MDM2", "TP53"], "fold": [2.0, 0.5]}, "project.hits")
+    rows, _ = run(empty, "map", "--ids", "project.hits", "--column", "gene", "--to", "uniprot")
+    assert list(rows["output"]) == ["Q00987", "P04637"]
+    assert (
+        "gene, fold" in run(empty, "map", "--ids", "project.hits", "--to", "uniprot", status=2)[1]
+    )
+
+    saved = empty.save(ow.biology.map_ids(empty, ["TP53"], to="uniprot"), "project.mapped")
+    assert [used["table"] for used in saved.provenance["inputs"]] == ["master.uniprot_idmapping_1"]

@@ -1,4 +1,4 @@
-"""`omicwb map`, `tissue`, `network`, `enrich` and `snp`."""
+"""Define `omicwb map`, `tissue`, `network`, `enrich` and `snp`."""
 
 import dataclasses
 import functools
@@ -32,7 +32,9 @@ def _choice(*names: str) -> click.Choice[str]:
 
 id_list = _all_of(
     click.argument("ids", metavar="[ID]...", nargs=-1),
-    click.option("--ids", "id_file", metavar="FILE", help="A list or table of ids; - is stdin."),
+    click.option(
+        "--ids", "id_file", metavar="FILE", help="A list, a table or a lake table; - is stdin."
+    ),
     click.option("--column", metavar="NAME", multiple=True, help="The file's column of ids."),
     options.table,
 )
@@ -79,7 +81,7 @@ def _layout(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _ids(settings: dict[str, Any], needed: bool = True) -> Any:
-    """Take the ids that were typed, and the file that was named, from the settings."""
+    """Take from the settings the ids that were typed, and the file or lake table that was named."""
     from omicwb.lake.readers.id_lists import split
 
     typed, path, column = settings.pop("ids"), settings.pop("id_file"), settings.pop("column")
@@ -89,7 +91,14 @@ def _ids(settings: dict[str, Any], needed: bool = True) -> Any:
     ids = split("\n".join(typed))
     if bool(ids or path) != needed:
         raise click.UsageError("name some ids, or --ids FILE" if needed else "--all takes no ids")
-    return ids if path is None else ow.biology.IdFile(path, column, also=ids, **layout)
+    if path is None:
+        return ids
+    if os.path.exists(path) or not path.startswith(("master.", "project.")):
+        return ow.biology.IdFile(path, column, also=ids, **layout)
+    if ids or len(column) > 1:
+        raise click.UsageError(f"{path} is a lake table; give one --column, and no other ids")
+    table = ow.Lake(settings["lake"]).table(path, taxon=settings["taxon"])
+    return table.to_arrow(list(column)) if column else table
 
 
 def _say_used(facts: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""`omicwb propagate` and `modules`."""
+"""Define `omicwb propagate` and `modules`."""
 
 import os
 from collections.abc import Callable
@@ -18,21 +18,8 @@ _network_options = biology._all_of(
     click.option("--plot", metavar="FILE", help="Also draw the network, as .png, .svg or .pdf."),
     biology.shared,
 )
-_EPILOG = """--ids may also name a lake table, such as project.hits. With -o FILE.graphml, .sif or
-.mitab, the network is written for Cytoscape in place of the table."""
-
-
-def _hits(settings: dict[str, Any]) -> Any:
-    """Take the ids from the settings: typed, in a file, or in a column of a lake table."""
-    name = settings["id_file"] or ""
-    if not name.startswith(("master.", "project.")) or os.path.exists(name):
-        return biology._ids(settings)
-    columns = settings["column"]
-    if settings["ids"] or len(columns) > 1:
-        raise click.UsageError(f"{name} is a lake table; give one --column, and no other ids")
-    biology._ids(settings)
-    settings["column"] = columns[0] if columns else None
-    return ow.Lake(settings["lake"]).table(name, taxon=settings["taxon"])
+_EPILOG = """With -o FILE.graphml, .sif or .mitab, the network is written for Cytoscape in place of
+the table."""
 
 
 def _run(analysis: Callable[..., Any], settings: dict[str, Any]) -> None:
@@ -40,7 +27,7 @@ def _run(analysis: Callable[..., Any], settings: dict[str, Any]) -> None:
     from omicwb.biology.networks.formats import FORMATS
     from omicwb.lake.export import plot_files
 
-    ids = _hits(settings)
+    ids = biology._ids(settings)
     output, plot, force = settings.pop("output"), settings.pop("plot"), settings.pop("force")
     if plot is not None:
         plot_files.check(plot, force)

@@ -279,7 +279,8 @@ class Sources:
             from omicwb.biology.sources.frames import QueriedFrame  # which loads pandas
 
             frame = QueriedFrame.of(frame, write_sql)
-        frame.attrs = facts
+        # `lake.save` takes a frame's lineage from the key "omicwb".
+        frame.attrs = facts | {"omicwb": {"inputs": self.references}}
         return frame
 
     @property
