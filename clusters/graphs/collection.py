@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import dask
+from dask.base import compute
 from dask.delayed import Delayed
 from dask.task_spec import TaskRef
 
@@ -18,8 +19,9 @@ def _reorders_results() -> bool:
     class Unoptimised(Delayed):
         __dask_optimize__ = None
 
-    values = Delayed("a", {"a": 0}), Unoptimised("b", {"b": 0}), Delayed("c", {"c": 0})
-    return bool(dask.compute(*values, scheduler=lambda graph, keys: keys) != ("a", "b", "c"))
+    kinds: dict[str, Any] = {"a": Delayed, "b": Unoptimised, "c": Delayed}
+    values = [kind(key, {key: 0}) for key, kind in kinds.items()]
+    return bool(compute(*values, scheduler=lambda graph, keys: keys) != tuple(kinds))
 
 
 def _keep_results_in_order() -> None:

@@ -44,7 +44,7 @@ MODULES = {
 
 def _load(names: Iterable[str]) -> dict[str, click.Command]:
     """Import the modules of these commands, and give the commands that they define."""
-    commands = {}
+    commands: dict[str, click.Command] = {}
     for name in names:
         for home in MODULES[name]:
             module = importlib.import_module(f"{__name__}.{home}")

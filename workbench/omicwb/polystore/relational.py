@@ -230,4 +230,5 @@ def save(
 ) -> LakeTable:
     """Store rows as a table of the lake."""
     limits = {"threads": context.threads, "memory": context.memory, "scratch": context.scratch}
-    return context.lake.save(_fitted(rows, schema), name, **limits | options)
+    options = {**limits, **options}
+    return context.lake.save(_fitted(rows, schema), name, **options)

@@ -90,7 +90,7 @@ class Walk(NamedTuple):
         misses = ends - np.arange(1, len(members) + 1)
         heights = weights.cumsum() / weights.sum() - misses / (genes - len(members))
         peak = np.argmax(heights >= heights.max() - _ROUNDING / ONE)
-        return members[ends <= ends[peak]]
+        return np.compress(ends <= ends[peak], members)
 
 
 class Tested(NamedTuple):

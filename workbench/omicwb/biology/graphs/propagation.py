@@ -62,7 +62,7 @@ def _seeds(sources: Sources, inputs: pa.Table, nodes: pa.Array) -> NDArray[np.fl
             f" out: {some_of(lost)}"
         )
     named_by = numbers(pc.index_in(placed["input"], typed))
-    seeds = np.zeros(len(nodes))
+    seeds: NDArray[np.float64] = np.zeros(len(nodes))
     shares = 1 / np.bincount(named_by)[named_by]
     np.maximum.at(seeds, numbers(pc.index_in(placed["id"], nodes)), shares)
     seeds /= seeds.sum()

@@ -70,7 +70,8 @@ def _layout(graph: Any) -> dict[str, Any]:
         return dict(nx.spring_layout(plain, seed=0, weight=None, method="energy"))
     sides = {module: math.sqrt(len(modules[module])) + 1 for module in sorted(modules)}
     width = 1.3 * math.hypot(*sides.values())
-    places, left, top, bottom = {}, 0.0, 0.0, 0.0
+    places: dict[Any, Any] = {}
+    left = top = bottom = 0.0
     for module, side in sides.items():
         if left + side > width:
             left, top = 0.0, bottom

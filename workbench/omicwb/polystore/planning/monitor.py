@@ -162,8 +162,12 @@ def _measurements(lake: Catalog) -> Iterator[tuple[dict[str, Any], Run, Timing]]
     modes: tuple[Mode, ...] = "training", "production"
     found = [(run, mode) for mode in modes for run in runs(lake, mode)]
     for run, mode in sorted(found, key=lambda pair: pair[0].time):
-        cells = {"time": datetime.datetime.fromisoformat(run.time), "mode": mode}
-        cells |= {"signature": run.signature.key, "query": run.signature.query}
+        cells = {
+            "time": datetime.datetime.fromisoformat(run.time),
+            "mode": mode,
+            "signature": run.signature.key,
+            "query": run.signature.query,
+        }
         for timing in run.timings:
             yield cells | {"plan": timing.plan}, run, timing
 
