@@ -139,6 +139,16 @@ def test_genbank(load, monkeypatch, content):
     assert qualifiers[2] == (None, None, None, "x")
 
 
+@pytest.mark.parametrize(
+    "location",
+    ["9..x", "1-9", "2.10", "1 ..9", "1..5,7..9", "1,000..2,000", "join(" * 99 + "1" + ")" * 99],
+)
+def test_a_malformed_genbank_location_is_refused(load, location):
+    content = re.sub(r"(FEATURES.*\n)", rf"\1     gene            {location}\n", GENBANK)
+    with pytest.raises(InputError, match="cannot read the location"):
+        load("genbank", content)
+
+
 def test_taxonomy_loads_from_files_or_archives(load, lake, tmp_path):
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as tar:

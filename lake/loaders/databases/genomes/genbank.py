@@ -22,6 +22,11 @@ from omicwb.lake.readers.tabular.headers import Layout
 PIECE_ROWS = 1 << 14
 _RECORD_END = b"\n//\n"
 _NO_SEQUENCE = re.compile(rb"\nORIGIN *(?=\n//)")  # which gb-io would take for a cut one
+_FEATURE_TABLE = re.compile(rb"^FEATURES.*((?:\n(?: .*)?$)*+)", re.MULTILINE)
+_LOCATION = re.compile(rb"\n {5}\S++ ++(\S.*+(?:\n {21}[^/\s].*+)*+)")
+_SPAN = re.compile(rb"(?<![^(,])(?:[\w.]++:)?[<>]?\d++(?:\.\.[<>]?\d++|\^\d++)?")
+_OPERATOR = re.compile(rb"(?:complement|join|order|bond|one-of)\(@(?:,@)*+\)")
+_MOST_NESTING = 8
 _LISTS = ("db_xref", "ec_number", "experiment", "inference", "note")  # which often repeat
 _PAIRS = pa.schema({"row": pa.int64(), "key": pa.string(), "value": pa.string()})
 _FLIPPED = {"+": "-", "-": "+"}
@@ -42,12 +47,33 @@ def _whole_records(source: Source) -> Iterator[bytes]:
         yield rest + b"\n"
 
 
+def _is_location(written: bytes) -> bool:
+    """Tell whether text is one location, by reducing its spans and then its operators to `@`."""
+    rest = _SPAN.sub(b"@", written)
+    for _ in range(_MOST_NESTING):
+        if rest == b"@":
+            return written != b"@"
+        rest = _OPERATOR.sub(b"@", rest)
+    return False
+
+
+def _check_locations(name: str, records: bytes) -> None:
+    """Refuse a malformed location. gb-io keeps what it can read, and so takes `1-9` for `1`."""
+    for features in _FEATURE_TABLE.findall(records):
+        for lines in _LOCATION.findall(features):
+            written = b"".join(line.strip() for line in lines.splitlines())
+            if not _is_location(written):
+                shown = written[:80].decode(errors="replace")
+                raise InputError(f"{name}: cannot read the location {shown}; write it as in 1..9")
+
+
 def _records(source: Source) -> Iterator[Any]:
     try:
         import gb_io
     except ImportError:
         raise InputError("GenBank needs the `formats` extra: pip install gb-io") from None
     for records in _whole_records(source):
+        _check_locations(source.name, records)
         try:
             yield from gb_io.iter(io.BytesIO(_NO_SEQUENCE.sub(b"", records)))
         except (RuntimeError, ValueError) as error:
