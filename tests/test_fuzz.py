@@ -65,6 +65,7 @@ READ = [
     ("bed", BED % (b"90,20", b"0,60")),
     ("bed", BED % (b"10,20", b"900,60")),
     ("bed", b"chr1\t1\t2\ta\t1e999\n"),
+    ("bed", b"chr1\t1\t2\ta\t%s\n" % (b"9" * 400)),
 ]
 
 

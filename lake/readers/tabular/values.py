@@ -15,6 +15,7 @@ from omicwb.lake.readers.tabular.evidence import MISSING
 from omicwb.lake.readers.tabular.swaps import look_swapped
 
 CELLS_TRIED = 64  # at the top of a column, before a reading is tried on all of it
+_LONG_NUMBER = 200  # letters
 DOUBLE_DIGITS, INTEGER_DIGITS = 15, 18  # that each type always holds exactly
 _FEW_CELLS = 1024
 
@@ -122,10 +123,11 @@ def is_out_of_range(written: str) -> bool:
 
 def out_of_range(column: pa.Array) -> int | None:
     """Find the first of a column's numbers that a double cannot hold."""
+    # Only a number with a three-digit exponent, or with hundreds of digits, can be so extreme.
+    extreme = pc.greater(pc.binary_length(column), _LONG_NUMBER)
     letters = bytes(column.buffers()[2] or b"")
-    if b"e" not in letters and b"E" not in letters and b"0" * 300 not in letters:
-        return None
-    extreme = pc.match_substring_regex(column, r"[eE][-+]?0*([2-9]|1\d)\d\d|0000000000000000000")
+    if b"e" in letters or b"E" in letters:
+        extreme = pc.or_(extreme, pc.match_substring_regex(column, r"[eE][-+]?0*[1-9]\d\d"))
     rows = pc.indices_nonzero(extreme)
     pairs = zip(rows.to_pylist(), column.take(rows).to_pylist(), strict=True)
     return next((row for row, cell in pairs if is_out_of_range(cell)), None)
