@@ -123,7 +123,9 @@ def test_vcf_equals_pysam(load, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "content", [GENBANK, re.sub(r" +1 a.*\n", "", GENBANK)], ids=["whole", "bare"]
+    "content",
+    [GENBANK, re.sub(r" +1 a.*\n", "", GENBANK), GENBANK.replace("\n", "  \n")],
+    ids=["whole", "bare", "trailing spaces"],
 )
 def test_genbank(load, monkeypatch, content):
     monkeypatch.setattr(genbank, "PIECE_ROWS", 2)

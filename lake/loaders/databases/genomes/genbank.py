@@ -21,7 +21,7 @@ from omicwb.lake.readers.tabular.headers import Layout
 
 PIECE_ROWS = 1 << 14
 _RECORD_END = b"\n//\n"
-_NO_SEQUENCE = re.compile(rb"\nORIGIN *(?=\n//)")  # which gb-io would take for a cut one
+_NO_SEQUENCE = re.compile(rb"\nORIGIN(?=\n//)")  # which gb-io would take for a cut one
 _FEATURE_TABLE = re.compile(rb"^FEATURES.*((?:\n(?: .*)?$)*+)", re.MULTILINE)
 _LOCATION = re.compile(rb"\n {5}\S++ ++(\S.*+(?:\n {21}[^/\s].*+)*+)")
 _SPAN = re.compile(rb"(?<![^(,])(?:[\w.]++:)?[<>]?\d++(?:\.\.[<>]?\d++|\^\d++)?")
@@ -36,7 +36,8 @@ def _whole_records(source: Source) -> Iterator[bytes]:
     held: list[bytes] = []
     with contextlib.closing(text.content(source)) as data:
         for piece in text.pieces(source.name, data, False):
-            records, end, rest = piece.data.rpartition(_RECORD_END)
+            lines = b"\n".join(line.rstrip() for line in piece.data.split(b"\n"))
+            records, end, rest = lines.rpartition(_RECORD_END)
             if end:
                 yield b"".join([*held, records, end])
                 held = []
