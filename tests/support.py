@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import io
 import os
 import random
@@ -22,6 +23,7 @@ from omicwb.cli import main
 from omicwb.clusters.graphs import tasks
 from omicwb.kmers.shuffle import plan
 from omicwb.lake.fs import files
+from omicwb.lake.scratch import temporary
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
@@ -64,6 +66,9 @@ def like_macos():
 
     with sitecustomize.begin(), pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(ROOT / "tests/like_macos"), prepend=os.pathsep)
+        # This process must name the machine afresh, as those that it starts will.
+        name_machine = functools.cache(temporary._this_machine.__wrapped__)
+        patch.setattr(temporary, "_this_machine", name_machine)
         yield
 
 

@@ -41,7 +41,8 @@ def records(text, line):
     return sorted(lines[at : at + size] for at in range(0, len(lines), size))
 
 
-@pytest.mark.parametrize("tool", DUMPS)
+# KMC opens more files at once than macOS allows by default.
+@pytest.mark.parametrize("tool", [pytest.param("KMC", marks=pytest.mark.linux), "Jellyfish"])
 def test_a_counter_agrees(tool, tmp_path, monkeypatch, capfd):
     program(tool.lower())
     peer, own = tmp_path / "peer", tmp_path / "own"
