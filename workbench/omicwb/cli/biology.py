@@ -82,6 +82,7 @@ def _layout(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _ids(settings: dict[str, Any], needed: bool = True) -> Any:
     """Take from the settings the ids that were typed, and the file or lake table that was named."""
+    from omicwb.biology.ids.lists import IdColumn
     from omicwb.lake.readers.id_lists import split
 
     typed, path, column = settings.pop("ids"), settings.pop("id_file"), settings.pop("column")
@@ -98,7 +99,7 @@ def _ids(settings: dict[str, Any], needed: bool = True) -> Any:
     if ids or len(column) > 1:
         raise click.UsageError(f"{path} is a lake table; give one --column, and no other ids")
     table = ow.Lake(settings["lake"]).table(path, taxon=settings["taxon"])
-    return table.to_arrow(list(column)) if column else table
+    return IdColumn(table, column[0] if column else None)
 
 
 def _say_used(facts: dict[str, Any]) -> None:

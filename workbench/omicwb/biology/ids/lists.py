@@ -1,5 +1,6 @@
 """Read the forms in which a user gives a list of ids."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -54,6 +55,14 @@ class IdFile:
         return self._read_columns([None], known)
 
 
+@dataclasses.dataclass(frozen=True)
+class IdColumn:
+    """The ids in a column of a lake table. A table of one column needs no `name`."""
+
+    table: LakeTable
+    name: str | None
+
+
 def _as_text(ids: Any) -> pa.Array:
     try:
         values = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids)
@@ -94,6 +103,8 @@ def given(ids: Any, known: Known, column: str | None = None) -> pa.Array:
         ids = IdFile(ids, column)
     if isinstance(ids, IdFile):
         ids = ids._read(known)
+    if isinstance(ids, IdColumn):
+        ids, column = ids.table, ids.name
     if isinstance(ids, LakeTable) or hasattr(ids, "columns"):
         ids = _column_of(ids, column)
     if not hasattr(ids, "__iter__"):

@@ -107,8 +107,9 @@ class Mapper:
 
     def given(self, ids: Any, column: str | None = None) -> pa.Array:
         """Read a user's ids, in any of their forms. `column` has them in a file or a table."""
-        if isinstance(ids, LakeTable):
-            self.sources.record(ids)
+        table = ids.table if isinstance(ids, lists.IdColumn) else ids
+        if isinstance(table, LakeTable):
+            self.sources.record(table)
         return lists.given(ids, self.known, column)
 
     def resolve(self, ids: pa.Array, to: str, source: str | None, what: str = "ids") -> pa.Table:
