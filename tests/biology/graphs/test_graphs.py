@@ -135,7 +135,7 @@ def test_a_module_is_named_as_enrich_would(toy):
     module = ow.biology.modules(toy, [*DAMAGE, "GFAP"]).iloc[0]
     best = ow.biology.enrich(toy, DAMAGE).iloc[0]
     assert module[["term", "name", "fdr"]].tolist() == best[["go_id", "name", "fdr"]].tolist()
-    assert list(module["symbols"]) == sorted(DAMAGE)
+    assert sorted(module["symbols"]) == sorted(DAMAGE)
 
 
 def test_a_tissue_leaves_out_its_silent_genes(toy):
@@ -145,7 +145,8 @@ def test_a_tissue_leaves_out_its_silent_genes(toy):
     assert scores(result) == pagerank(star, ["Q13315"])
     assert any("no edge in the network" in note for note in result.attrs["notes"])
     found = ow.biology.modules(toy, DAMAGE, tissue="cerebellum", min_size=1)
-    assert list(map(list, found["symbols"])) == [["ATM", "MDM2", "TP53"]]
+    assert list(map(list, found["members"])) == [["P04637", "Q00987", "Q13315"]]
+    assert list(map(list, found["symbols"])) == [["TP53", "MDM2", "ATM"]]
 
 
 @pytest.mark.parametrize("command", ["propagate", "modules"])

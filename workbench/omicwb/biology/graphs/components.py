@@ -54,8 +54,7 @@ def _numbered(labels: Index, nodes: pa.Table, min_size: int) -> tuple[Index, Ind
 
 
 def _lists(values: list[pa.ChunkedArray]) -> pa.Array:
-    lists = [sorted(some.drop_null().unique().to_pylist()) for some in values]
-    return pa.array(lists, pa.list_(pa.string()))
+    return pa.array([some.to_pylist() for some in values], pa.list_(pa.string()))
 
 
 def modules(
@@ -115,7 +114,8 @@ def modules(
     if lone := typed.filter(~among(typed, placed)).to_pylist():
         sources.note(f"{len(lone):,} of the {len(typed):,} ids are in no module: {some_of(lone)}")
 
-    groups = [nodes.filter(pc.equal(nodes["module"], at + 1)) for at in range(len(sizes))]
+    by_id = nodes.sort_by("id")
+    groups = [by_id.filter(pc.equal(by_id["module"], at + 1)) for at in range(len(sizes))]
     hits = [whole(group["input"]).unique() for group in groups]
     names, given = names_of(sources, hits, from_type, sets, background)
     counts = {"module": np.arange(1, len(sizes) + 1), "size": sizes, "edges": edge_counts}
@@ -123,7 +123,7 @@ def modules(
         counts
         | {name: names[name] for name in names.column_names}
         | {"members": _lists([group["id"] for group in groups])}
-        | {"symbols": _lists([group["symbol"] for group in groups])}
+        | {"symbols": _lists([pc.coalesce(group["symbol"], group["id"]) for group in groups])}
     )
 
     nodes = replaced(nodes, module_name=names["name"].take(numbers(nodes["module"]) - 1))
