@@ -2,8 +2,8 @@
 
 Importing and warming up Numba takes half a second, longer than most commands. So Numba
 runs once, in a process of its own, and later runs load only its output. A cache entry is
-named by a hash of every kernel source, the compiler's version and the CPU, so none is
-ever stale.
+named by a hash of the sources that it is built from, the compiler's version and the CPU,
+so none is ever stale.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ import importlib.util
 import json
 import logging
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,7 @@ import llvmlite.binding as llvm
 log = logging.getLogger("omicwb")
 
 _ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+_IMPORT = re.compile(r"^from omicwb\.kernels(?:\.(\w+) import| import (\([^)]*|.*))", re.MULTILINE)
 _libraries: dict[tuple[str, str], "Library"] = {}
 _loading = threading.Lock()  # one compiler at a time, since each takes 200 MB
 
@@ -95,11 +97,24 @@ def _call(entry: Callable[[Any], int], sizes: list[int], *args: Any) -> int:
     return entry((ctypes.c_int64 * len(words))(*words))
 
 
+def sources_of(module: str) -> dict[str, str]:
+    """Read a module of kernels, the builder, and all that they import, by their names."""
+    sources: dict[str, str] = {}
+    waiting = [module, "jit"]
+    while waiting:
+        name = waiting.pop()
+        path = Path(__file__).with_name(f"{name}.py")
+        if name in sources or not path.exists():  # as for the words of "layout as L"
+            continue
+        sources[name] = path.read_text(encoding="utf-8")
+        for imported in _IMPORT.findall(sources[name]):
+            waiting += re.findall(r"\w+", " ".join(imported))
+    return sources
+
+
 @functools.cache
-def _fingerprint() -> bytes:
-    digest = hashlib.sha256()
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
+def _fingerprint(module: str) -> bytes:
+    digest = hashlib.sha256(repr(sorted(sources_of(module).items())).encode())
     numba: Any = importlib.util.find_spec("numba")  # its metadata would take 15 ms to find
     digest.update(Path(numba.origin).with_name("_version.py").read_bytes())
     digest.update(repr((llvmlite.__version__, this_machine())).encode())
@@ -156,7 +171,8 @@ def _cached_build(module: str, variant: str) -> bytes:
     folder = cache_folder()
     if folder is None:
         return _compile(module, variant)
-    path = folder / f"{module}-{hashlib.sha256(_fingerprint() + variant.encode()).hexdigest()[:32]}"
+    key = hashlib.sha256(_fingerprint(module) + variant.encode()).hexdigest()[:32]
+    path = folder / f"{module}-{key}"
     if build := _saved(path):
         return build
     with contextlib.ExitStack() as held:

@@ -1,5 +1,6 @@
 """The kernel cache, tried on a copy of the package in fresh processes."""
 
+import ast
 import os
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+from omicwb.kernels.loader import sources_of
 from omicwb.kmers.model.spec import Spec
 from support import ROOT
 
@@ -76,3 +78,16 @@ def test_a_checked_build_stops_at_a_stray_index(run):
 def test_a_wrong_array_is_refused_before_it_reaches_machine_code():
     with pytest.raises(TypeError, match="16-byte"):
         Spec(31, "dna", True).kernels("supermers").fill_masks(np.empty(4, np.uint8), 31)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "kernels").glob("[a-z]*.py")), ids=lambda x: x.stem)
+def test_a_build_is_named_by_every_module_that_it_imports(path):
+    imported = set()
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            imported |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            imported |= {f"{node.module}.{alias.name}" for alias in node.names}
+    siblings = {name.split(".")[2] for name in imported if name.startswith("omicwb.kernels.")}
+    assert siblings <= sources_of(path.stem).keys()
