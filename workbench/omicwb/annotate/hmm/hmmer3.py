@@ -210,14 +210,14 @@ def _collect() -> None:
     gc.collect(2 if is_due else 0)
 
 
-def search(library: Searchable, proteins: Sequence[str]) -> list[list[Hit]]:
-    """Find the raw hits of each protein. Progress is counted in residues."""
+def search(library: Searchable, proteins: Sequence[str], counted: bool = True) -> list[list[Hit]]:
+    """Find the raw hits of each protein. Their residues are `counted` as progress, or not."""
     if (longest := max(map(len, proteins))) > LONGEST:
         raise ValueError(f"it has {longest:,} residues, and HMMER takes at most {LONGEST:,}")
     folder = index(library.files["models"])
     groups = json.loads((folder / "groups").read_text())
     count = sum(len(slots) for _, slots, _, _ in groups)
-    residues = sum(map(len, proteins))
+    residues = sum(map(len, proteins)) if counted else 0
     check_whole(library, {*json.loads((folder / "names").read_text())}, count)
 
     @functools.cache
