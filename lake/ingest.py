@@ -24,12 +24,11 @@ from omicwb.lake.scratch.temporary import scratch_folder
 from omicwb.lake.sql.query import Result
 from omicwb.lake.store import sample_sets, trees
 from omicwb.lake.store.manifest import Part
-from omicwb.lake.store.names import Name
 from omicwb.lake.store.parts import Destination, write_file
 from omicwb.lake.store.sample_sets import TableSet
 from omicwb.lake.store.table import PartFile, Table, committed
 from omicwb.lake.stored import LakeTable
-from omicwb.lake.tables import sorted_parts
+from omicwb.lake.tables import sorted_parts, widening
 
 QUERY_SHARE = 0.85  # of the memory; the rest is for writing the query's rows
 TABLE = re.compile(r"[a-z]\w*\.[a-z]\w*")
@@ -78,6 +77,9 @@ def save(lake: Catalog, data: Any, writer: Writer, options: SaveOptions) -> Lake
         if _is_kmers(data):
             return _copy_kmers(writer, data, options)
         options = replace(options, provenance=provenance | lineage(data))
+        if old and not frames.is_from(data, "dask"):
+            fitting = widening.all_fitted(old.key, old.schema, data, options.scratch)
+            data = stack.enter_context(fitting)
         return _write_rows(writer, data, old, options, resources)
 
 
@@ -87,18 +89,17 @@ def _write_rows(
     """Write rows as a new table, or as more of the table `old`."""
     layout, role, properties = options.layout, options.role, options.properties
     if old:
+        writer.may_grow = True
         layout = old.layout if layout == Layout() else layout
         role, properties = role or old.role, properties or old.properties
     if frames.is_from(data, "dask"):
         from omicwb.lake.tables.dask_frames import write_partitions  # which loads dask.dataframe
 
-        fit = functools.partial(_fit, old.key, old.schema) if old else None
+        fit = functools.partial(widening.fitted, old.key, old.schema) if old else None
         schema, parts = write_partitions(
             writer.destination, data, layout, fit, options.progress, **options.limits
         )
     else:
-        if old:
-            data = _fit_all(data, old)
         if isinstance(data, pa.RecordBatchReader):
             data = pa.RecordBatchReader.from_batches(data.schema, writer.counted(data))
         schema, parts = sorted_parts.write_table(
@@ -154,52 +155,6 @@ def opened(
             if rows.aside:
                 provenance["set_aside"] = rows.aside
             yield rows.batches
-
-
-def _keeps_values(given: Any, stored: Any) -> bool:
-    """Tell whether a cast changed no value.
-
-    Arrow's casts round to a decimal, cut a time from its day, and take any number for true.
-    """
-    lossy = pa.types.is_boolean, pa.types.is_date, pa.types.is_decimal
-    if given.type in (stored.type, pa.string()) or not any(test(stored.type) for test in lossy):
-        return True
-    if pa.types.is_decimal(stored.type) and pa.types.is_floating(given.type):
-        stored = stored.cast(pa.string())  # the direct way is not exact
-    return bool(stored.cast(given.type).equals(given))
-
-
-def _fit(key: Name, schema: pa.Schema, rows: Any) -> Any:
-    """Give rows to append the table's order of columns, and its types."""
-    if sorted(rows.schema.names) != sorted(schema.names):
-        raise InputError(
-            f"cannot append to {key}: it has the columns {', '.join(schema.names)},"
-            f" and the rows have {', '.join(rows.schema.names)}"
-        )
-    rows = frames.conform(rows, frames.stored_schema(rows.schema))
-    fitted = frames.conform(rows, schema)
-    for field in schema:
-        if not _keeps_values(rows[field.name], fitted[field.name]):
-            raise InputError(
-                f"cannot append to {key}: its column {field.name} holds {field.type}, which would"
-                " change these values; round or cast them first"
-            )
-    return fitted
-
-
-def _fit_all(data: Any, old: LakeTable) -> Any:
-    """Fit a table in memory now, or any other rows as they are read."""
-    data = frames.in_memory(data)
-    fit = functools.partial(_fit, old.key, old.schema)
-    if isinstance(data, pa.Table):
-        return fit(data)
-
-    def fitted() -> Iterator[pa.RecordBatch]:
-        with frames.reading(data) as (schema, batches):
-            fit(frames.empty(schema))  # wrong columns are refused even with no rows
-            yield from map(fit, batches)
-
-    return pa.RecordBatchReader.from_batches(old.schema, fitted())
 
 
 def _open_kmers(path: files.PathLike) -> Table | TableSet:

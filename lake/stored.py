@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from omicwb.display.reprs import facts
 from omicwb.errors import UsageError, as_list
 from omicwb.lake.layout import Layout
+from omicwb.lake.store.commit import columns_file
 from omicwb.lake.store.manifest import Manifest, Part
 from omicwb.lake.store.names import Name, zone_of
 from omicwb.lake.store.table import PartFile, Table
@@ -125,8 +126,12 @@ class LakeTable:
 
     @property
     def files(self) -> list[str]:
-        """The files that hold each row once: the exact list to give to other tools."""
-        return [file.url for file in self.parts()]
+        """The files that hold each row once: the exact list to give to other tools.
+
+        Those take their columns from the first file. If the table has grown, that one has no rows.
+        """
+        urls = [file.url for file in self.parts()]
+        return [columns_file(self.url, self.manifest), *urls] if self.manifest.has_grown else urls
 
     @property
     def rows(self) -> int:

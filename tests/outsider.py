@@ -34,6 +34,7 @@ def stored_manifest(folder, number):
         bundle = folder / f"_manifests/older/{number - number % 64:08d}.jsonl.gz"
         manifest = json.loads(gzip.decompress(bundle.read_bytes()).split(b"\n")[number % 64])
     version = 2 if manifest.get("follows") else 1
+    version = 3 if "times_grown" in manifest["properties"] else version
     assert (manifest["format"], manifest["format_version"]) == ("omicwb", version)
     checksum = manifest.pop("crc32")
     assert checksum == zlib.crc32(

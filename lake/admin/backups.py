@@ -10,9 +10,10 @@ from omicwb.clusters.progress import advance
 from omicwb.errors import ConflictError, StorageError, UsageError
 from omicwb.lake.admin.verification import fault_in
 from omicwb.lake.catalog import Catalog, pending_loads, removal, timings
-from omicwb.lake.catalog.writer import name_clash
+from omicwb.lake.catalog.writer import name_clash, show_columns
 from omicwb.lake.fs import files
 from omicwb.lake.store import leases, manifest, trees
+from omicwb.lake.store.commit import COLUMNS_FOLDER
 from omicwb.lake.store.manifest import Manifest
 from omicwb.lake.store.names import ZONES, Name
 from omicwb.lake.store.parts import Sink
@@ -162,6 +163,9 @@ class Copy:
                 note = "the copy there has its files, and would lose them to --catalog-only"
                 return "failed", note
         copied = 0 if self.catalog_only else self._copy_files(table, url)
+        if not self.catalog_only:
+            files.remove_tree(f"{url}/{COLUMNS_FOLDER}")
+            show_columns(url, wanted)
         if theirs == wanted:
             return "repaired" if copied else "unchanged", ""
         was_damaged = wanted.number == number

@@ -71,6 +71,9 @@ def _abandoned(lake: Catalog, key: Name, silence: float) -> Iterator[Leftover]:
     newest = table or killed
     number = newest.manifest.number if newest else 0
     used = _runs_used(table)
+    columns = f"{url}/{commit.COLUMNS_FOLDER}"
+    if table and not table.manifest.has_grown and not any(alive) and files.exists(columns):
+        yield _leftover(columns)
     for run, is_alive in zip(runs, alive, strict=True):
         if is_alive or run.name in used:
             continue

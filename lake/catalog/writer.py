@@ -74,6 +74,16 @@ def head_of(lake: str, key: Name) -> LakeTable | None:
         return None if pending_loads.awaits_master(lake, table) else table
 
 
+def show_columns(url: str, content: Manifest) -> None:
+    """Let other tools find the columns of a table, if it has grown."""
+    if content.has_grown:
+        from omicwb.lake.catalog import growth  # which loads Arrow
+
+        # The commit stands whatever befalls this, and the next append tries again.
+        with contextlib.suppress(OSError):
+            growth.show_columns(url, content)
+
+
 class _Appended(LakeTable):
     """What an append returns. Its earlier parts are read only if someone asks for them."""
 
@@ -91,6 +101,8 @@ class _Appended(LakeTable):
 class Writer(Commit):
     """A commit under a name in the lake at the URL `lake`. It holds a lease while it is open."""
 
+    may_grow = False
+    """Whether an append may add columns and widen types. Its rows must have been fitted."""
     _source: Iterator[Any] | None = None
 
     def __init__(
@@ -221,8 +233,19 @@ class Writer(Commit):
         )
 
     @override
+    def _reconciled(self, base: Manifest, content: Manifest) -> tuple[Manifest, Manifest]:
+        """Let the table gain the new parts' columns and types."""
+        if not self.may_grow or (base.columns == content.columns and not base.has_grown):
+            return base, content
+        from omicwb.lake.catalog import growth  # which loads Arrow
+
+        return growth.reconciled(self._name, self.url, base, content)
+
+    @override
     def publish(self, content: Manifest) -> Manifest:
-        return super().publish(self._labelled(content))
+        final = super().publish(self._labelled(content))
+        show_columns(self.url, final)
+        return final
 
     def finish(
         self,
@@ -240,6 +263,8 @@ class Writer(Commit):
         `role` names a shared schema, and `provenance["inputs"]` the tables used.
         """
         properties, columns = dict(properties or {}), []
+        if kind == "table" and self.operation != "append":
+            properties.pop(manifest.GROWN, None)  # as when they are copied from another table
         if schema is not None:
             from omicwb.lake.arrow import frames  # which loads Arrow
 

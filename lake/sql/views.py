@@ -103,7 +103,9 @@ class Views(contextlib.ExitStack):
         # A registered folder has columns that are in its folders' names, and others' types.
         added = table.properties.get("constant_columns", [])
         is_registered = added or "location" in table.properties
-        types = connections.sql_types(self._connection, table.schema) if is_registered else {}
+        has_grown = table.manifest.has_grown
+        is_cast = is_registered or has_grown
+        types = connections.sql_types(self._connection, table.schema) if is_cast else {}
 
         def added_values(file: PartFile) -> dict[str, Any]:
             return {name: file.part.properties["constants"][name] for name in added}
@@ -117,7 +119,11 @@ class Views(contextlib.ExitStack):
                 columns.append(f"{value}{cast} AS {identifier(name)}")
             urls = literal(self.enter_context(verified_parts.served(self._connection, list(alike))))
             # Parquet's statistics leave NaN out, which SQL takes for the greatest number.
-            source = f"read_parquet({urls}, hive_partitioning = false, can_have_nan = true)"
+            options = f"hive_partitioning = false, can_have_nan = true, union_by_name = {has_grown}"
+            source = f"read_parquet({urls}, {options})"
+            if has_grown:  # and so may have a column that none of these parts has
+                nulls = ", ".join(f"NULL AS {identifier(name)}" for name in table.schema.names)
+                source = f"(FROM {source} UNION ALL BY NAME SELECT {nulls} WHERE false)"
             selects.append(f"SELECT {', '.join(columns)} FROM {source}")
         return union(selects)
 

@@ -25,6 +25,9 @@ from omicwb.version import __version__
 Mode = Literal["create", "replace", "append"]
 
 RUN = re.compile(r"_?data-(?P<number>\d+)-[0-9a-f]{12}(-old)?")
+COLUMNS_FOLDER = "data-0-columns"
+"""Where a table that has grown shows its columns to other tools. It sorts before any run."""
+_COUNTDOWN = 10**8
 
 
 class Run(NamedTuple):
@@ -48,6 +51,13 @@ def runs_in(table: str) -> list[Run]:
     """List the runs that have a folder in a table, committed or not."""
     matches = filter(None, map(RUN.fullmatch, files.names_in(table)))
     return [Run(match[0], int(match["number"])) for match in matches]
+
+
+def columns_file(table: str, content: Manifest) -> str:
+    """Give the URL of a grown table's file without rows. A later one sorts before an earlier."""
+    format = content.properties.get("layout", {}).get("format", "parquet")
+    number = _COUNTDOWN - content.properties[manifest.GROWN]
+    return f"{table}/{COLUMNS_FOLDER}/{number:08d}.{format}"
 
 
 def remove_if_empty(table: str) -> None:
@@ -248,12 +258,17 @@ class Commit:
         base = self._base
         if self.operation != "append" or base is None:
             return content
+        base, content = self._reconciled(base, content)
         must_match = "kind", "columns", "properties"
         if any(getattr(base, name) != getattr(content, name) for name in must_match):
             raise StorageError(
                 f"cannot append to {self._name}: its kind, properties or columns differ"
             )
         return manifest.appended(self.url, base, content)
+
+    def _reconciled(self, base: Manifest, content: Manifest) -> tuple[Manifest, Manifest]:
+        """Settle any differences between a table and its new parts that an append allows."""
+        return base, content
 
     def _sync(self, *folders: str) -> None:
         if self._local and self.destination.durable:
@@ -264,6 +279,8 @@ class Commit:
         for run in runs_in(self.url):
             if run.folder != self._run and run.number <= self._number:
                 files.remove_tree(f"{self.url}/{run.folder}")
+        if self.operation == "replace":
+            files.remove_tree(f"{self.url}/{COLUMNS_FOLDER}")
 
     def _lost(self) -> ConflictError:
         return ConflictError(f"another run wrote {self._name} first; its table is kept")

@@ -20,7 +20,8 @@ from typing import Any
 from omicwb.errors import StorageError, refuse_newer
 from omicwb.lake.fs import files, permissions
 
-FORMAT_VERSION = 2  # that of a manifest which follows another; any other is of version 1
+FORMAT_VERSION = 3
+GROWN = "times_grown"  # the property that counts the appends which changed a table's columns
 FOLDER = "_manifests"
 REMOVED = "removed"  # a file among the manifests that voids them all
 BUNDLE = 64  # manifests
@@ -67,11 +68,22 @@ class Manifest:
     follows: dict[str, Any] | None = None
     """The `number` and `run` of the manifest whose parts come first. `read` leaves none."""
 
+    @property
+    def has_grown(self) -> bool:
+        """Whether older parts may lack some of the columns, or hold them in narrower types."""
+        return self.kind == "table" and GROWN in self.properties
+
+    @property
+    def format_version(self) -> int:
+        """The oldest version whose readers understand it."""
+        if self.has_grown:
+            return 3
+        return 2 if self.follows else 1
+
     def encode(self) -> bytes:
         """Spell the manifest as one line of JSON, with its format version and checksum."""
-        content = {"format": "omicwb", "format_version": FORMAT_VERSION, **vars(self)}
+        content = {"format": "omicwb", "format_version": self.format_version, **vars(self)}
         if not self.follows:
-            content["format_version"] = 1
             del content["follows"]
         content["parts"] = [vars(part) for part in self.parts]
         content["crc32"] = _checksum(content)

@@ -23,7 +23,7 @@ class _Key(NamedTuple):
     url: str
     checksum: int
     first_group: int
-    column: str
+    column: pa.Field  # with its type, which an append may widen
 
 
 class _Cache:
@@ -79,7 +79,7 @@ def read(file: PartFile, groups: Sequence[int], schema: pa.Schema, format: str) 
     if groups[-1] >= first + step:
         return read_groups(file, groups, schema, format)
     sizes = key_ranges.group_rows(file.part)[first : first + step]
-    keys = [_Key(file.url, file.part.crc32, first, name) for name in schema.names]
+    keys = [_Key(file.url, file.part.crc32, first, field) for field in schema]
     columns = [_cache.get(key) for key in keys]
     if any(column is None for column in columns):
         is_worth_keeping = len(groups) > len(sizes) / 2 and sum(sizes) <= LARGEST_BLOCK_ROWS

@@ -81,6 +81,7 @@ def _read_orc(
             ranges += [(edges[group], edges[group + 1]) for group in groups]
         source.fetch(ranges)
     reader = orc.ORCFile(source)
+    names = [name for name in names if name in reader.schema.names] or reader.schema.names[:1]
     # Asked for by name, a column with a dot in its name is taken for a field of another.
     columns = None if any("." in name for name in names) else names
     if groups is None or not stripes:
@@ -95,7 +96,10 @@ def _read_orc(
 def read_groups(
     file: PartFile, groups: Sequence[int] | None, schema: pa.Schema, format: str
 ) -> pa.Table:
-    """Read the columns in `schema` from some groups, or from all if `groups` is None."""
+    """Read the columns in `schema` from some groups, or from all if `groups` is None.
+
+    A column that the table gained after this part was written is null.
+    """
     sizes = key_ranges.group_rows(file.part)
     count = file.part.rows if groups is None else sum(sizes[group] for group in groups)
     if not count:
@@ -105,12 +109,16 @@ def read_groups(
         read = _read_orc if format == "orc" else _read_parquet
         with file.reading() as source:
             rows = read(file, source, groups, names)
-        if len(rows) != count or not set(names) <= set(rows.schema.names):
+        stored = set(rows.schema.names)
+        is_registered = "file" in file.part.properties
+        if len(rows) != count or (is_registered and not set(names) <= stored):
             raise file.damaged("it is not the file that the manifest lists")
     columns = []
     for field in schema:
         if field.name in constants:
             columns.append(frames.repeated(constants[field.name], field.type, count))
-        else:
+        elif field.name in stored:
             columns.append(rows[field.name])
+        else:
+            columns.append(pa.nulls(count, field.type))
     return frames.conform(pa.Table.from_arrays(columns, schema.names), schema)

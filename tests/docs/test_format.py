@@ -80,6 +80,11 @@ def test_a_released_table_of_many_appends():
     assert rows["n"].to_pylist() == list(range(18))
 
 
+def test_a_released_table_that_has_grown():
+    rows = read_rows(ROOT / "tests/lake-3/project/project/t")
+    assert rows.to_pydict() == {"n": [1, 2.5], "gene": [None, "TP53"]}
+
+
 def test_checks_of_a_large_part(tmp_path):
     table = ow.Lake(tmp_path).save("SELECT hash(range) AS n FROM range(9000)", "project.t")
     assert "checks" in table.manifest.parts[0].properties

@@ -117,7 +117,7 @@ def test_of_racing_writers_one_wins_and_all_appends_count(place, lake, request):
 def test_an_append_takes_the_tables_columns_or_nothing(lake):
     lake.save({"a": ["x"], "n": [1.5]}, "project.t", sort="a", format="orc")
     table = lake.save("SELECT 2 AS n, 'y' AS a", "project.t", mode="append")
-    for rows in {"a": ["z"]}, {"a": ["z"], "n": ["many"]}, "SELECT 'z' AS a, 1 AS n, 2 AS more":
+    for rows in {"a": ["z"]}, {"a": ["z"], "n": ["many"]}, "SELECT 'z' AS a, 2 AS other":
         with pytest.raises(ow.InputError):
             lake.save(rows, "project.t", mode="append")
     assert lake.table("project.t").manifest == table.manifest
