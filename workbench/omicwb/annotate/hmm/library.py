@@ -5,6 +5,9 @@ from typing import Any, ClassVar, Protocol
 
 from omicwb.annotate.cache import DataFile
 
+PREFILTER_VERSION = 1
+"""Raise it with any change to the pairs that a fast search tries, or to the prefilter's index."""
+
 
 class Searchable(Protocol):
     """The part of `libraries.base.Library` that searches use."""
@@ -19,6 +22,10 @@ class Searchable(Protocol):
     @property
     def files(self) -> Mapping[str, DataFile]:
         """Its files, of which `models` is searched."""
+
+    @property
+    def fast(self) -> bool:
+        """Whether only the pairs of protein and model that share a seed are searched."""
 
     def listing(self) -> tuple[str, list[str]]:
         """Give the role of a file that lists all the models, and its entries in their order."""
