@@ -1,22 +1,20 @@
 """Read which files make each sample: from a sheet, a dict or a DataFrame."""
 
-import functools
 import logging
-import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.fs import files
-from omicwb.lake.readers import tabular
+from omicwb.lake.readers import sample_sheets
+from omicwb.lake.readers.sample_sheets import SAMPLE, Sheet
 from omicwb.lake.readers.tabular.headers import find
 
 log = logging.getLogger("omicwb")
 
-SAMPLE = "sample", "sample_id", "sample_name", "samples", "name", "id"
 _MATES = [
     "r#",
     "fastq_#",
@@ -34,7 +32,6 @@ _ENDS = "", "_read", "_reads", "_absolute_filepath"
 FIRST = *(x.replace("#", "1") for x in _MATES), *(f"forward{x}" for x in _ENDS), "fwd"
 SECOND = *(x.replace("#", "2") for x in _MATES), *(f"reverse{x}" for x in _ENDS), "rev"
 SINGLE = "file", "files", "path", "reads", "fastq", "fasta", "filename"
-NO_FILE = "", "-", "na", "n/a", "none", "nan", "null"
 _PER_LANE = re.compile(
     r"lane\b.*|(seq(uencing)? (batch|date)|(seq(uencing)? )?(run|flow ?cell|lane)|lib(rary)?|unit"
     r"|read ?group|rg|platform unit|instrument|index|i[57]|barcode|md5)"
@@ -53,30 +50,6 @@ class Entry:
     inputs: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
     label: str | None = None
-
-
-def _plain(value: Any) -> Any:
-    """Convert a value to one that JSON can hold."""
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value if isinstance(value, str | int | float | None) else str(value)
-
-
-def _located(cell: str, folder: str | None, refuse: Callable[[str], InputError]) -> str:
-    """Find a cell's file. A relative path may be beside the sheet or in the working folder."""
-    if "\0" in cell:
-        raise refuse("a file's name has a zero byte; write it again")
-    path = os.path.expanduser(cell)
-    if folder is None or files.is_remote(path) or os.path.isabs(path):
-        return path
-    beside = f"{folder}/{path.removeprefix('./')}"
-    here = os.path.exists(path) or files.expand(path)
-    with files.explained(f"read {beside}", kind=InputError):
-        if not here or files.resolve(path) == files.resolve(beside):
-            return path if here else beside
-        if files.exists(beside) or files.expand(beside):
-            raise refuse(f"{cell} is both beside the sheet and here; write its whole path")
-    return path
 
 
 def _is_per_lane(column: str, value: Any) -> bool:
@@ -103,13 +76,8 @@ def _merged(entries: dict[str, Entry], lanes: dict[str, list[dict[str, Any]]]) -
     return list(entries.values())
 
 
-def _from_columns(
-    name: str,
-    text: Mapping[str, list[str | None]],
-    typed: Mapping[str, list[Any]],
-    folder: str | None,
-    error: Callable[[int, str], InputError],
-) -> list[Entry]:
+def _entries(sheet: Sheet) -> list[Entry]:
+    name, text, error = sheet.name, sheet.text, sheet.error
     sample, first, second = (find(list(text), x) for x in (SAMPLE, FIRST + SINGLE, SECOND))
     if sample is None or first is None:
         raise InputError(
@@ -132,16 +100,16 @@ def _from_columns(
             continue
         if not label:
             raise error(row, f"{sample} is empty; name the sample in each of its rows")
-        if (text[first][row] or "").lower() in NO_FILE:
+        if sheet.path(row, first) is None:
             raise error(row, f"{label} has no file in {first}; give one, or remove the row")
         entry = entries.setdefault(label, Entry(label))
-        for cell in (text[column][row] for column in (first, second) if column):
-            if cell is not None and cell.lower() not in NO_FILE:
-                path = _located(cell, folder, functools.partial(error, row))
+        for column in filter(None, (first, second)):
+            if path := sheet.path(row, column):
                 if files.resolve(path) in map(files.resolve, entry.inputs):
-                    raise error(row, f"{label} has {files.redact(cell)} twice; list each file once")
+                    cell = files.redact(text[column][row] or "")
+                    raise error(row, f"{label} has {cell} twice; list each file once")
                 entry.inputs.append(path)
-        metadata = {column: _plain(typed[column][row]) for column in others}
+        metadata = sheet.values(row, others)
         for column, value in metadata.items():
             if value is None or _is_per_lane(column, value):
                 continue
@@ -158,34 +126,17 @@ def _from_columns(
     return _merged(entries, lanes)
 
 
-def _cell_text(value: Any) -> str | None:
-    if value is None:
-        return None
-    return str(value).strip() or None
-
-
 def read_sheet(sheet: Any, **options: Any) -> list[Entry]:
     """Read the samples of a sheet. `options` are those of `read_table`."""
-    if isinstance(sheet, str | os.PathLike):
-        rows = tabular.read_table(sheet, expect=SAMPLE[:3] + FIRST[:2], **options)
-        path = tabular.split_sheet(sheet)[0]
-        folder = os.path.dirname(path) if files.is_remote(path) or os.path.isfile(path) else ""
-        columns = rows.columns.to_pydict(), rows.typed().to_pydict()
-        return _from_columns(rows.name, *columns, folder or None, rows.error)
     if isinstance(sheet, Mapping) and sheet:
         entries = []
         for name, given in sheet.items():
             paths = [given] if isinstance(given, str | os.PathLike) else given
             entries.append(Entry(str(name), [os.fspath(path) for path in paths]))
         return entries
-    if not hasattr(sheet, "reset_index"):
+    if not isinstance(sheet, str | os.PathLike) and not hasattr(sheet, "reset_index"):
         raise UsageError(
             "give a sample sheet, a DataFrame, or a dict from sample to files;"
             ' for a list of files, add by="name" or by="record"'
         )
-    frame = sheet.reset_index(drop=sheet.index.name in (None, *sheet.columns)).rename(columns=str)
-    typed = frame.astype(object).where(frame.notna(), None).to_dict("list")
-    text = {column: list(map(_cell_text, values)) for column, values in typed.items()}
-    return _from_columns(
-        "the sheet", text, typed, None, lambda row, cause: InputError(f"row {row}: {cause}")
-    )
+    return _entries(sample_sheets.read(sheet, SAMPLE[:3] + FIRST[:2], **options))
