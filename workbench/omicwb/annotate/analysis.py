@@ -3,11 +3,37 @@
 The pipeline, the look-up and the output formats know nothing else about an analysis.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, TypedDict
 
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.spans import Span, parse_spans
+
+CONFIRMED, UNCONFIRMED = "STRONG", "NONE"
+"""The levels of a pattern's match, by InterProScan's names."""
+
+
+class Site(NamedTuple):
+    """Residues of a match that have one role, such as binding a metal."""
+
+    description: str
+    residues: list[tuple[int, int, str]]
+    """The start, the end and the letters of each piece."""
+    label: str | None = None
+    group: int = 0
+    hmm_start: int = 0
+    hmm_end: int = 0
+
+
+def format_sites(sites: Sequence[Site]) -> str | None:
+    """Write sites as in the column `sites`, which is a JSON list of objects."""
+    return json.dumps([site._asdict() for site in sites]) if sites else None
+
+
+def parse_sites(text: str | None) -> list[Site]:
+    """Read what `format_sites` wrote."""
+    return [Site(**site) for site in json.loads(text or "[]")]
 
 
 class Match(NamedTuple):
@@ -34,6 +60,13 @@ class Match(NamedTuple):
     envelope_end: int | None = None
     fragments: str = ""
     """The pieces of a match that has gaps, as `spans.format_spans` writes them."""
+    # The details, which only an analysis with `HAS_DETAILS` gives.
+    alignment: str | None = None
+    """The residues, with those that the model does not score in lower case, and `-` for gaps."""
+    level: str | None = None
+    """Whether a pattern's match is `CONFIRMED` or `UNCONFIRMED`."""
+    sites: str | None = None
+    """As `format_sites` writes them."""
 
     @property
     def spans(self) -> list[Span]:
@@ -58,6 +91,8 @@ class Analysis(Protocol):
     """The most residues that one task should search."""
     LAYOUT: ClassVar[str]
     """InterProScan's name for this kind of match, which decides its fields in JSON and XML."""
+    HAS_DETAILS: ClassVar[bool]
+    """Whether its matches may have an alignment, a level or sites."""
 
     @property
     def name(self) -> str:

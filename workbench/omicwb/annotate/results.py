@@ -29,6 +29,7 @@ _CONTIG = [
     *lookup.fields(pa.int64(), "orf_start orf_end contig_start contig_end"),
 ]
 _FIRST_NUMBER = lookup.MATCH.names.index("start")
+_FIRST_DETAIL = len(lookup.MATCH)
 _BATCH_ROWS = 1 << 14
 _SHOWN_ROWS = 10
 _SHOWN_FAILURES = 20
@@ -56,10 +57,15 @@ class Matches(Annotations):
     """The results of a scan. They wait in temporary files, and are read in input order."""
 
     @property
+    def _has_details(self) -> bool:
+        return any(analysis.HAS_DETAILS for analysis in self.libraries)
+
+    @property
     def schema(self) -> pa.Schema:
         """The columns of the table of matches."""
         contig = _CONTIG if self.summary.nucleotide else []
-        return pa.schema([*_PROTEIN, *lookup.MATCH, *_INTERPRO, *contig])
+        details = lookup.DETAILS if self._has_details else []
+        return pa.schema([*_PROTEIN, *lookup.MATCH, *_INTERPRO, *contig, *details])
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -71,6 +77,7 @@ class Matches(Annotations):
         return {"operation": "annotate.scan", "libraries": libraries, **asdict(self.summary)}
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
+        has_details = self._has_details
         for result in self.proteins():
             if result.repeat:
                 continue
@@ -79,11 +86,13 @@ class Matches(Annotations):
                 signature = self.interpro.of(match)
                 row: tuple[Any, ...] = (protein.id, protein.md5, len(protein.sequence))
                 row += match.library, match.accession, match.model
-                row += signature.name, signature.description, *match[_FIRST_NUMBER:]
+                row += signature.name, signature.description, *match[_FIRST_NUMBER:_FIRST_DETAIL]
                 row += _interpro_cells(signature.entry)
                 if orf:
                     row += orf.source_id, orf.id, orf.strand, orf.start, orf.end
                     row += orf.place(match.start, match.end)
+                if has_details:
+                    row += match[_FIRST_DETAIL:]
                 yield row
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
@@ -137,7 +146,9 @@ class Matches(Annotations):
         """The columns that a screen has room for."""
         library = ["library"] if len(self.libraries) > 1 else []
         interpro = ["interpro"] if self.interpro.files else []
-        return ["id", *library, "accession", "name", "start", "end", "evalue", *interpro]
+        layouts = {analysis.LAYOUT for analysis in self.libraries}
+        scores = ["evalue", "score"] if "profilescan" in layouts else ["evalue"]
+        return ["id", *library, "accession", "name", "start", "end", *scores, *interpro]
 
     def _repr_html_(self) -> str:
         import pandas as pd

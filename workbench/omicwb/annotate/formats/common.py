@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from omicwb.annotate.analysis import Match
+from omicwb.annotate.analysis import UNCONFIRMED, Match
 from omicwb.annotate.annotations import Annotations
 from omicwb.version import __version__
 
@@ -36,6 +36,11 @@ def main_score(match: Match, layout: str, absent: str) -> str:
     if number is None:
         number = match.score
     return absent if number is None else java(number)
+
+
+def status(match: Match) -> str:
+    """Give `T` for a true match, or `?` for that of a pattern which nothing could confirm."""
+    return "?" if match.level == UNCONFIRMED else "T"
 
 
 def by_model(matches: list[Match]) -> list[list[Match]]:

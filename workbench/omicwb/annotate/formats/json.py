@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from omicwb.annotate.analysis import Analysis, Match
+from omicwb.annotate.analysis import Analysis, Match, Site, parse_sites
 from omicwb.annotate.annotations import Annotations
 from omicwb.annotate.formats.common import VERSION, by_model
 from omicwb.annotate.inputs.proteins import Contig, Protein, md5_of
@@ -36,10 +36,19 @@ _ENVELOPE = "envelopeStart", "envelopeEnd"
 _LOCATION_FIELDS = {
     "hmmer2": (*_MODEL, *_SCORES),
     "hmmer3": (*_MODEL, *_SCORES, *_ENVELOPE, "postProcessed"),
+    "funfamhmmer3": (*_MODEL, *_SCORES, *_ENVELOPE, "postProcessed"),
+    "hmmer3-with-sites": (*_MODEL, *_SCORES, *_ENVELOPE),
     "panther": (*_MODEL, *_ENVELOPE),
     "superfamilyhmmer3": ("hmmLength", "evalue"),
 }
 """What a location has in each of InterProScan's layouts. In any other, it has its scores."""
+_LIBRARIES = {"PROSITEPATTERNS": "PROSITE_PATTERNS", "PROSITEPROFILES": "PROSITE_PROFILES"}
+
+
+def library_name(analysis: Analysis) -> str:
+    """Name an analysis as JSON and XML do."""
+    name = analysis.name.upper()
+    return _LIBRARIES.get(name, name)
 
 
 def _xref(name: str, description: str) -> Tree:
@@ -63,6 +72,21 @@ def _entry(entry: Entry) -> Tree:
     }
 
 
+def _site(site: Site) -> Tree:
+    return {
+        "description": site.description,
+        "numLocations": len(site.residues),
+        "label": site.label,
+        "group": site.group,
+        "hmmStart": site.hmm_start,
+        "hmmEnd": site.hmm_end,
+        "siteLocations": [
+            {"start": start, "end": end, "residue": letters}
+            for start, end, letters in site.residues
+        ],
+    }
+
+
 def _location(match: Match, layout: str, protein: Protein, representative: bool) -> Tree:
     values = {
         "hmmStart": match.model_start,
@@ -73,12 +97,18 @@ def _location(match: Match, layout: str, protein: Protein, representative: bool)
         "score": match.score,
         "envelopeStart": match.envelope_start,
         "envelopeEnd": match.envelope_end,
-        "postProcessed": match.library in ("Pfam", "Gene3D"),
+        "postProcessed": match.library in ("Pfam", "Gene3D", "FunFam"),
     }
     location: Tree = {"start": match.start, "end": match.end, "representative": representative}
     for field in _LOCATION_FIELDS.get(layout, _SCORES):
         if values[field] is not None:
             location[field] = values[field]
+    if match.level:
+        location["level"] = match.level
+    if match.alignment:
+        location["alignment"] = match.alignment
+    if match.sites:
+        location["sites"] = [_site(site) for site in parse_sites(match.sites)]
     if protein.orf:
         location["contigStart"], location["contigEnd"] = protein.orf.place(match.start, match.end)
     location["location-fragments"] = [
@@ -94,11 +124,12 @@ def _location(match: Match, layout: str, protein: Protein, representative: bool)
 
 def _signature(annotations: Annotations, match: Match, analysis: Analysis) -> Tree:
     signature = annotations.interpro.of(match)
+    release = {"library": library_name(analysis), "version": analysis.version}
     return {
         "accession": match.accession,
         "name": signature.name,
         "description": signature.description,
-        "signatureLibraryRelease": {"library": analysis.name.upper(), "version": analysis.version},
+        "signatureLibraryRelease": release,
         "entry": signature.entry and _entry(signature.entry),
     }
 

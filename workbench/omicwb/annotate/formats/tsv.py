@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from omicwb.annotate.annotations import Annotations
-from omicwb.annotate.formats.common import layouts_of, main_score, today
+from omicwb.annotate.formats.common import layouts_of, main_score, status, today
 from omicwb.annotate.interpro import Entry
 
 START = rb"[^\t\n]+\t[0-9a-f]{32}\t\d+\t"
@@ -47,6 +47,6 @@ def text(annotations: Annotations) -> Iterator[str]:
                 contig = f"\t{orf.source_id}\t{orf.id}\t{start}\t{end}\t{orf.strand}"
             yield (
                 f"{protein.id}\t{protein.md5}\t{len(protein.sequence)}\t{match.library}"
-                f"\t{signature}\t{match.start}\t{match.end}\t{score}\tT\t{date}"
+                f"\t{signature}\t{match.start}\t{match.end}\t{score}\t{status(match)}\t{date}"
                 f"\t{interpro}{contig}\n"
             )

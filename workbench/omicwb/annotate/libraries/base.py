@@ -52,6 +52,7 @@ class MemberDatabase:
     """Raise it with any change to the results, so that old ones are not taken from a look-up."""
     BATCH_RESIDUES: ClassVar[int] = 1_000_000
     LAYOUT: ClassVar[str] = "patternscan"
+    HAS_DETAILS: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         """Refuse files or options that do not go together."""
