@@ -5,8 +5,8 @@ import fcntl
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
@@ -144,17 +144,31 @@ class DataFile:
 
     url: str
     sha256: str
+    parts: tuple["DataFile", ...] = field(default=(), compare=False, repr=False)
+    """If `url` is a folder, the files in it that are read as one."""
 
     @classmethod
     def at(cls, url: str) -> "DataFile":
         """Describe the file that is at `url` now."""
         return cls(url, checksum(url))
 
+    @classmethod
+    def of_parts(cls, folder: str, urls: Sequence[str]) -> "DataFile":
+        """Describe files in a folder as one, whose checksum covers their names too."""
+        parts = tuple(files.map_requests(folder, cls.at, urls))
+        listing = [(part.url.removeprefix(folder), part.sha256) for part in parts]
+        return cls(folder, hashlib.sha256(ascii(listing).encode()).hexdigest(), parts)
+
     def __str__(self) -> str:
         return files.redact(self.url)
 
     def blocks(self) -> Iterator[bytes]:
         """Read the content, and refuse it at the end if the file has changed."""
+        if self.parts:
+            for part in self.parts:
+                yield from part.blocks()
+                yield b"\n"
+            return
         with files.explained(f"read {self}", kind=InputError):
             source = Source(0, self.url, str(self), files.size(self.url))
         with open_blocks(source) as stream:

@@ -1,7 +1,7 @@
 """Hold the raw hits of profile HMMs, which a library's filter makes into matches."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from omicwb.annotate.analysis import Match
 from omicwb.annotate.spans import Span, format_spans, parse_spans
@@ -33,9 +33,11 @@ class Hit(NamedTuple):
     envelope_start: int | None = None
     envelope_end: int | None = None
     fragments: str = ""
-    # Only filters see the rest.
+    # Only filters see these two.
     included: bool = True
     blocks: Sequence[Block] = ()
+    sites: str | None = None
+    """As in a `Match`, which gets them too."""
 
     @property
     def length(self) -> int:
@@ -65,9 +67,17 @@ class Hit(NamedTuple):
         """Count the residues in which two hits overlap."""
         return max(min(self.end, other.end) - max(self.start, other.start) + 1, 0)
 
+    def residue_at(self, column: int) -> int | None:
+        """Find the residue that is aligned to a column of the model, if any is."""
+        for first, start, length in self.blocks:
+            if first <= column < first + length:
+                return start + column - first
+        return None
+
     def as_match(self) -> Match:
         """Drop the fields that only filters see."""
-        return Match._make(self.covering(self.spans)[: len(Match._fields)])
+        shared: Sequence[Any] = self.covering(self.spans)[: self._fields.index("included")]
+        return Match(*shared)._replace(sites=self.sites)
 
 
 def aligned_spans(hit: Hit) -> list[Span]:

@@ -1,15 +1,16 @@
 """List the member databases, and find their files. To add one, write its module and list it."""
 
 import contextlib
-import fnmatch
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.libraries import (
+    antifam,
+    funfam,
     gene3d,
     ncbifam,
     own,
@@ -20,9 +21,11 @@ from omicwb.annotate.libraries import (
     superfamily,
 )
 from omicwb.annotate.libraries.base import MemberDatabase
+from omicwb.annotate.libraries.layout import locate, pick, release_in
+from omicwb.annotate.libraries.motifs import coils, hamap, prosite_patterns, prosite_profiles
+from omicwb.annotate.libraries.sites import pirsr, sfld
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences.sources import unpacked_name
 
 __all__ = ["KINDS", "find", "kind_name", "needs_files", "pick", "release_in"]
 
@@ -35,9 +38,27 @@ KINDS: dict[str, type[MemberDatabase]] = {
     "superfamily": superfamily.Superfamily,
     "panther": panther.Panther,
     "smart": smart.Smart,
+    "funfam": funfam.Funfam,
+    "antifam": antifam.Antifam,
+    "sfld": sfld.Sfld,
+    "pirsr": pirsr.Pirsr,
+    "hamap": hamap.Hamap,
+    "prositepatterns": prosite_patterns.PrositePatterns,
+    "prositeprofiles": prosite_profiles.PrositeProfiles,
+    "coils": coils.Coils,
 }
-_ALIASES = {"pfam-a": "pfam", "pfam_a": "pfam", "tigrfams": "tigrfam", "cath-gene3d": "gene3d"}
-_VERSION = r"\d+([._]\d+)*"
+_ALIASES = {
+    "pfam-a": "pfam",
+    "pfam_a": "pfam",
+    "tigrfams": "tigrfam",
+    "cath-gene3d": "gene3d",
+    "cath-funfam": "funfam",
+    **{
+        f"prosite{sign}{kind}": f"prosite{kind}"
+        for sign in "-_ "
+        for kind in ("patterns", "profiles")
+    },
+}
 
 
 def kind_name(name: str) -> str:
@@ -52,32 +73,6 @@ def _kind_of(name: str) -> type[MemberDatabase]:
 def needs_files(name: str) -> bool:
     """Tell whether an analysis reads any files."""
     return bool(_kind_of(name).FILES)
-
-
-def pick(folder: str, patterns: Sequence[str]) -> str | None:
-    """Find the file of the first pattern that has one, in any case, compressed or not."""
-    with files.explained(f"read {folder}", kind=InputError):
-        names = sorted(files.names_in(folder), reverse=True)
-    plain = {unpacked_name(name.lower()): name for name in names if not name.startswith(".")}
-    for pattern in patterns:
-        fitting = sorted(plain[name] for name in fnmatch.filter(plain, pattern.lower()))
-        if len(fitting) > 1:
-            raise InputError(f"{files.redact(folder)} has {' and '.join(fitting)}; keep only one")
-        if fitting:
-            return f"{folder}/{fitting[0]}"
-    return None
-
-
-def release_in(folder: str, patterns: Sequence[str]) -> str:
-    """Give `folder` or, as in InterProScan's data, the one numbered release inside it."""
-    releases = sorted(name for name in files.names_in(folder) if re.fullmatch(_VERSION, name))
-    if not releases or pick(folder, patterns):
-        return folder
-    if len(releases) > 1:
-        raise UsageError(
-            f"{files.redact(folder)} has the releases {', '.join(releases)}; name one's folder"
-        )
-    return f"{folder}/{releases[0]}"
 
 
 def _option(label: str, choices: Any, value: Any) -> float | str:
@@ -105,33 +100,15 @@ def _options(name: str, kind: type[MemberDatabase], given: Mapping[str, Any]) ->
     return options
 
 
-def _locate(
-    name: str, kind: type[MemberDatabase], path: files.PathLike
-) -> tuple[str, dict[str, str]]:
-    """Find a library's folder, and its file for each role."""
-    url, shown = files.resolve(path), files.redact(os.fspath(path))
-    main_role = next(iter(kind.FILES))
-    urls = {}
+def _refuse_folder(name: str, path: files.PathLike) -> None:
+    """Refuse a folder under a name that is not a library's, since only a file is a user's own."""
+    shown = files.redact(os.fspath(path))
     with files.explained(f"read the library {shown}", kind=InputError):
-        if not files.is_folder(url):
-            files.size(url)  # which fails if there is no such file
-            folder = url.rpartition("/")[0]
-            urls[main_role] = url
-        elif kind is own.Own:
+        if files.is_folder(files.resolve(path)):
             raise UsageError(
                 f"{name} is not one of {', '.join(KINDS)}; say which the folder holds, as in"
                 f" --library pfam={shown}, or name a file of models of your own"
             )
-        else:
-            folder = release_in(url, kind.FILES[main_role])
-    places = [folder, *(f"{folder}/{subfolder}" for subfolder in kind.SUBFOLDERS)]
-    for role, patterns in kind.FILES.items():
-        for place in places:
-            if role not in urls and (file := pick(place, patterns)):
-                urls[role] = file
-        if role not in urls and role not in kind.OPTIONAL:
-            raise InputError(f"{files.redact(folder)} has no {patterns[0]}, which {name} needs")
-    return folder, urls
 
 
 def find(
@@ -142,15 +119,14 @@ def find(
     if not re.fullmatch(r"\w[\w.+-]*", name):
         raise UsageError(f"a library's name has letters, digits and `_.+-` only, unlike {name!r}")
     chosen = _options(name, kind, options)
-    data = {}
+    data: dict[str, DataFile] = {}
     if path is not None:
         if not kind.FILES:
             raise UsageError(f"{name} reads no files; give only its name")
-        folder, urls = _locate(name, kind, path)
-        data = {role: DataFile.at(url) for role, url in urls.items()}
-        folder_name = folder.rpartition("/")[2]
-        if version is None and re.fullmatch(_VERSION, folder_name):
-            version = folder_name
+        if kind is own.Own:
+            _refuse_folder(name, path)
+        data, release = locate(name, kind, path)
+        version = version or release
     analysis = kind(name if kind is own.Own else kind.NAME, data, chosen, version)
     analysis.identity  # noqa: B018  (a missing program must show before any input is read)
     return analysis

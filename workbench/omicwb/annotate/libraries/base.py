@@ -39,7 +39,10 @@ class MemberDatabase:
 
     NAME: ClassVar[str]
     FILES: ClassVar[dict[str, Sequence[str]]] = {}
-    """The names that each role's file may have, the likeliest first. The first role is the main."""
+    """The names that each role's file may have, the likeliest first. The first role is the main.
+
+    A name with a `/`, such as `profiles/*.prf`, stands for all the files that fit, joined.
+    """
     OPTIONAL: ClassVar[Sequence[str]] = ()
     """The roles whose files may be absent."""
     SUBFOLDERS: ClassVar[Sequence[str]] = ()
@@ -118,19 +121,21 @@ class Library(MemberDatabase):
         """Choose what to report of one protein's raw hits."""
         return [hit for hit in hits if hit.included]
 
-    @override
-    def annotate(self, proteins: Sequence[str]) -> list[list[Match]]:
+    def raw_hits(self, proteins: Sequence[str]) -> list[list[Hit]]:
+        """Search with the engine that the key names, and order each protein's hits by model."""
         engine = self.engine()
         if engine != self.identity["engine"]:
             raise InputError(
                 f"a worker has {engine}, and the driver {self.identity['engine']}; install one"
                 " version on all machines"
             )
-        results = []
-        for protein, raw in zip(proteins, self.search(proteins), strict=True):
-            kept = self.filter(sorted(raw, key=lambda hit: (hit.model, hit.start)), protein)
-            results.append([hit.as_match() for hit in kept])
-        return results
+        found = self.search(proteins)
+        return [sorted(hits, key=lambda hit: (hit.model, hit.start)) for hits in found]
+
+    @override
+    def annotate(self, proteins: Sequence[str]) -> list[list[Match]]:
+        pairs = zip(self.raw_hits(proteins), proteins, strict=True)
+        return [[hit.as_match() for hit in self.filter(hits, protein)] for hits, protein in pairs]
 
     def require_cutoff(self, hmm: Any, cutoff: str) -> None:
         """Refuse a model that lacks this kind of cutoff."""

@@ -5,8 +5,9 @@ import collections
 import functools
 import io
 import pickle
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 from typing_extensions import override
 
@@ -171,7 +172,8 @@ class Gene3d(Library):
         "map": ("model_to_family_map.tsv",),
         "columns": ("discontinuous_regs.pkl.py3", "discontinuous_regs.pkl"),
     }
-    OPTIONAL = ("columns",)
+    OPTIONAL: ClassVar[Sequence[str]] = ("columns",)
+    SUBFOLDERS: ClassVar[Sequence[str]] = ("gene3d",)
     SEARCH = {"Z": 65_245, "domZ": 1, "E": EVALUE, "domT": 24.9}
     NEEDS_ALIGNMENT = True
 

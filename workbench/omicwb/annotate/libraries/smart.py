@@ -85,7 +85,7 @@ class Smart(Library):
 
     NAME = "SMART"
     FILES = {
-        "models": ("smart.HMMs", "*.HMMs", "*.hmm"),
+        "models": ("smart.HMMs", "*.HMMs", "hmmer2/*.hmm", "*.hmm"),
         "thresholds": ("THRESHOLDS", "*THRESHOLDS"),
         "overlapping": ("overlapping", "*overlapping"),
     }

@@ -39,9 +39,11 @@ MATCH = pa.schema(
     + fields(_INT, "hmm_start hmm_end hmm_length envelope_start envelope_end")
     + fields(_TEXT, "fragments")
 )
-"""The stored columns for the fields of a `Match`, in their order."""
+"""The stored columns for the fields of a `Match`, in their order, up to its details."""
+DETAILS = pa.schema(fields(_TEXT, "alignment level sites"))
+"""The rest. A look-up of an earlier release gains these columns with its next append."""
 SCHEMAS = {
-    MATCHES: pa.schema([*fields(_TEXT, "key md5"), ("location", _INT), *MATCH]),
+    MATCHES: pa.schema([*fields(_TEXT, "key md5"), ("location", _INT), *MATCH, *DETAILS]),
     LIBRARIES: pa.schema(
         [*fields(_TEXT, "key library version files options engine filter"), ("time", _TIME)]
     ),
@@ -65,7 +67,7 @@ SCHEMAS = {
     ),
 }
 _LAYOUTS = {MATCHES: Layout(orders=[("key", "md5")], partition=["key"], part_rows=_PART_ROWS)}
-_MATCH_COLUMNS = MATCH.names
+_MATCH_COLUMNS = MATCH.names + DETAILS.names
 
 
 def now() -> str:
@@ -125,6 +127,7 @@ class Lookup:
     def _read(self, key: str, md5s: list[str], columns: list[str]) -> Iterator[pa.RecordBatch]:
         if self._matches is not None and md5s:
             where = {"key": key, "md5": md5s}
+            columns = [name for name in columns if name in self._matches.schema.names]
             with self._matches.reading(columns, where, rows_at_once=_PART_ROWS) as (_, batches):
                 yield from batches
 
@@ -186,6 +189,7 @@ class Lookup:
         with self.lake.writer(name, mode="append") as writer:
             # Only now, so that each commit is either seen here or met as a conflict.
             self.refresh()
+            writer.may_grow = True
             writer.on_conflict = refuse_overlap
             rows = map(new, tables) if name in (MATCHES, LIBRARIES) else tables
             if parts := write_ordered(writer.destination, 0, rows, layout):

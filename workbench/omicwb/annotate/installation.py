@@ -1,0 +1,95 @@
+"""Find the libraries in the data folder of InterProScan 5 or 6."""
+
+import json
+import logging
+import os
+import re
+
+from omicwb.annotate.cache import DataFile
+from omicwb.annotate.libraries import KINDS, find, kind_name
+from omicwb.annotate.libraries.layout import VERSION, MissingFileError, pick, releases_in
+from omicwb.errors import InputError, UsageError
+from omicwb.lake.fs import files
+
+log = logging.getLogger("omicwb")
+
+_FOLDERS = {
+    "gene3d": ("gene3d", "cath"),
+    "funfam": ("funfam", "cath"),
+    "prositepatterns": ("prosite",),
+    "prositeprofiles": ("prosite",),
+}
+"""Where a library is, unless its folder has its name. Version 5's folder comes first."""
+_UNSUPPORTED = {"cdd", "prints", "mobidb", "phobius", "signalp", "tmhmm", "deeptmhmm", "prodom"}
+
+
+def _releases(listing: DataFile) -> dict[str, str]:
+    """Read the release of each library from InterPro's `databases.json`."""
+    try:
+        releases = json.loads(listing.text()).items()
+        return {kind_name(name): one for name, one in releases if re.fullmatch(VERSION, one)}
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        raise listing.damaged("it must give a release for each library's name") from None
+
+
+class Installation:
+    """InterProScan's data folder. Its newest InterPro decides among the releases of a library."""
+
+    def __init__(self, path: files.PathLike) -> None:
+        self._url, self._shown = files.resolve(path), files.redact(os.fspath(path))
+        with files.explained(f"read {self._shown}", kind=InputError):
+            if not files.is_folder(self._url):
+                raise InputError(
+                    f"{self._shown} is not a folder; name InterProScan's `data` folder"
+                )
+            self._names = set(files.names_in(self._url))
+            interpro = "/".join([self._url, "interpro", *releases_in(f"{self._url}/interpro")[-1:]])
+        self.interpro = interpro if pick(interpro, ["entries.json"]) else None
+        """The folder of InterPro's mappings, if it has them."""
+        listing = pick(interpro, ["databases.json"])
+        self._releases = _releases(DataFile.at(listing)) if listing else {}
+
+    def _folder(self, kind: str) -> str | None:
+        for name in _FOLDERS.get(kind, (kind,)):
+            if name in self._names:
+                folder = f"{self._url}/{name}"
+                release = self._releases.get(kind)
+                return f"{folder}/{release}" if release in releases_in(folder) else folder
+        return None
+
+    def folder_of(self, name: str) -> str:
+        """Give the folder of a library that was asked for by name."""
+        if folder := self._folder(kind_name(name)):
+            return folder
+        raise UsageError(
+            f"{self._shown} has no {name}; say where it is, as in --library {name}=FOLDER"
+        )
+
+    def libraries(self) -> dict[str, str]:
+        """Give the folder of each library that can be searched, and say why others are skipped."""
+        found, skipped = {}, {}
+        for kind in KINDS:
+            if not (folder := self._folder(kind)):
+                continue
+            if kind == "tigrfam" and "ncbifam" in found:
+                skipped[kind] = "NCBIfam has its models"
+                continue
+            try:
+                find(kind, folder, {})
+                found[kind] = folder
+            except MissingFileError as error:
+                skipped[kind] = str(error)
+        if not found and not skipped:
+            raise InputError(
+                f"{self._shown} has no library; name InterProScan's `data` folder, which holds"
+                " folders such as pfam"
+            )
+        if unsupported := sorted(self._names & _UNSUPPORTED):
+            skipped[", ".join(unsupported)] = "not supported"
+        if absent := [kind for kind in KINDS if kind != "tigrfam" and not self._folder(kind)]:
+            skipped[", ".join(absent)] = f"not in {self._shown}"
+        for names, reason in skipped.items():
+            log.warning("Skipping %s: %s.", names, reason)
+        if not found:
+            raise InputError(f"no library in {self._shown} has all its files")
+        return found

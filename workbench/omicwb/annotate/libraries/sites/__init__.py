@@ -1,0 +1,1 @@
+"""Search the libraries of profile HMMs whose matches must have certain residues."""
