@@ -5,7 +5,7 @@ The pipeline, the look-up and the output formats know nothing else about an anal
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, TypedDict
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypedDict
 
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.spans import Span, parse_spans
@@ -103,6 +103,10 @@ class Analysis(Protocol):
         """The release of its data, if that is known."""
 
     @property
+    def fast(self) -> bool:
+        """Whether it may miss a few matches to save time."""
+
+    @property
     def files(self) -> Mapping[str, DataFile]:
         """The files that every worker must reach, by their roles."""
 
@@ -113,6 +117,9 @@ class Analysis(Protocol):
     @property
     def key(self) -> str:
         """A hash of the identity, under which the look-up keeps its matches."""
+
+    def in_fast_mode(self) -> Self:
+        """Give the form that is `fast`, under another key, or itself if it has none."""
 
     def annotate(self, proteins: Sequence[str]) -> list[list[Match]]:
         """Find the matches of each protein. They must not depend on the other proteins."""

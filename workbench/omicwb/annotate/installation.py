@@ -7,7 +7,8 @@ import re
 
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.libraries import KINDS, find, kind_name
-from omicwb.annotate.libraries.layout import VERSION, MissingFileError, pick, releases_in
+from omicwb.annotate.libraries.base import NotInstalledError
+from omicwb.annotate.libraries.layout import VERSION, pick, releases_in
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.fs import files
 
@@ -77,7 +78,7 @@ class Installation:
             try:
                 find(kind, folder, {})
                 found[kind] = folder
-            except MissingFileError as error:
+            except NotInstalledError as error:
                 skipped[kind] = str(error)
         if not found and not skipped:
             raise InputError(

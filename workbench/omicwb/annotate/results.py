@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from omicwb.annotate import formats
 from omicwb.annotate.annotations import Annotations
+from omicwb.annotate.formats.common import modes_of
 from omicwb.annotate.inputs.proteins import Protein
 from omicwb.annotate.interpro import Entry
 from omicwb.annotate.search import lookup
@@ -65,7 +66,8 @@ class Matches(Annotations):
         """The columns of the table of matches."""
         contig = _CONTIG if self.summary.nucleotide else []
         details = lookup.DETAILS if self._has_details else []
-        return pa.schema([*_PROTEIN, *lookup.MATCH, *_INTERPRO, *contig, *details])
+        mode = lookup.fields(pa.string(), "mode") if modes_of(self) else []
+        return pa.schema([*_PROTEIN, *lookup.MATCH, *_INTERPRO, *contig, *details, *mode])
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -78,6 +80,7 @@ class Matches(Annotations):
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         has_details = self._has_details
+        modes = modes_of(self)
         for result in self.proteins():
             if result.repeat:
                 continue
@@ -93,6 +96,8 @@ class Matches(Annotations):
                     row += orf.place(match.start, match.end)
                 if has_details:
                     row += match[_FIRST_DETAIL:]
+                if modes:
+                    row += (modes[match.library],)
                 yield row
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
@@ -148,6 +153,8 @@ class Matches(Annotations):
         interpro = ["interpro"] if self.interpro.files else []
         layouts = {analysis.LAYOUT for analysis in self.libraries}
         scores = ["evalue", "score"] if "profilescan" in layouts else ["evalue"]
+        if self._has_details and "patternscan" in layouts:
+            scores.append("level")
         return ["id", *library, "accession", "name", "start", "end", *scores, *interpro]
 
     def _repr_html_(self) -> str:

@@ -12,6 +12,17 @@ from omicwb.version import __version__
 VERSION = f"omicwb-{__version__}"
 
 
+def modes_of(annotations: Annotations) -> dict[str, str]:
+    """Give each analysis's mode by its name, or nothing if all are exact."""
+    modes = {one.name: "fast" if one.fast else "exact" for one in annotations.libraries}
+    return modes if "fast" in modes.values() else {}
+
+
+def version_of(annotations: Annotations) -> str:
+    """Name the program, and its mode unless that was exact."""
+    return f"{VERSION} --fast" if modes_of(annotations) else VERSION
+
+
 def today() -> str:
     """Give the date as InterProScan writes it."""
     return time.strftime("%d-%m-%Y")

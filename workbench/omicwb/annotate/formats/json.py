@@ -7,7 +7,7 @@ from typing import Any
 
 from omicwb.annotate.analysis import Analysis, Match, Site, parse_sites
 from omicwb.annotate.annotations import Annotations
-from omicwb.annotate.formats.common import VERSION, by_model
+from omicwb.annotate.formats.common import by_model, version_of
 from omicwb.annotate.inputs.proteins import Contig, Protein, md5_of
 from omicwb.annotate.interpro import Entry
 from omicwb.annotate.search.distinct import Result
@@ -194,7 +194,7 @@ def _items(trees: Iterable[Tree]) -> Iterator[str]:
 
 def text(annotations: Annotations) -> Iterator[str]:
     """Yield the file, a protein at a time."""
-    yield f'{{"interproscan-version": "{VERSION}", "results": ['
+    yield f'{{"interproscan-version": "{version_of(annotations)}", "results": ['
     if annotations.summary.nucleotide:
         for separator, (contig, orfs) in zip(_separators(), annotations.contigs(), strict=False):
             head = json.dumps(contig_tree(contig)).removesuffix("}")

@@ -1,11 +1,11 @@
-"""Write TSV: fifteen columns with no header, and for nucleotides five more."""
+"""Write TSV: fifteen columns with no header, five more for nucleotides, and one if fast."""
 
 import functools
 import re
 from collections.abc import Iterator
 
 from omicwb.annotate.annotations import Annotations
-from omicwb.annotate.formats.common import layouts_of, main_score, status, today
+from omicwb.annotate.formats.common import layouts_of, main_score, modes_of, status, today
 from omicwb.annotate.interpro import Entry
 
 START = rb"[^\t\n]+\t[0-9a-f]{32}\t\d+\t"
@@ -27,6 +27,7 @@ def _interpro_cells(entry: Entry | None) -> str:
 def text(annotations: Annotations) -> Iterator[str]:
     """Yield a line for each id and location."""
     date, layouts = today(), layouts_of(annotations)
+    modes = modes_of(annotations)
 
     @functools.lru_cache(1 << 14)
     def describe(accession: str, name: str | None, description: str | None) -> tuple[str, str]:
@@ -45,8 +46,9 @@ def text(annotations: Annotations) -> Iterator[str]:
             if orf := protein.orf:
                 start, end = orf.place(match.start, match.end)
                 contig = f"\t{orf.source_id}\t{orf.id}\t{start}\t{end}\t{orf.strand}"
+            mode = f"\t{modes[match.library]}" if modes else ""
             yield (
                 f"{protein.id}\t{protein.md5}\t{len(protein.sequence)}\t{match.library}"
                 f"\t{signature}\t{match.start}\t{match.end}\t{score}\t{status(match)}\t{date}"
-                f"\t{interpro}{contig}\n"
+                f"\t{interpro}{contig}{mode}\n"
             )

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from omicwb.annotate.annotations import Annotations
-from omicwb.annotate.formats.common import VERSION, java
+from omicwb.annotate.formats.common import java, version_of
 from omicwb.annotate.formats.json import Tree, contig_tree, library_name, orf_tree, protein_trees
 
 START = rb'<\?xml.*\n.* interproscan-version="omicwb'
@@ -124,7 +124,7 @@ def text(annotations: Annotations) -> Iterator[str]:
     layouts = {library_name(analysis): analysis.LAYOUT for analysis in annotations.libraries}
     root = "nucleotide-sequence-matches" if annotations.summary.nucleotide else "protein-matches"
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
-    yield f'<{root} xmlns="{NAMESPACE}" interproscan-version="{VERSION}">\n'
+    yield f'<{root} xmlns="{NAMESPACE}" interproscan-version="{version_of(annotations)}">\n'
     if annotations.summary.nucleotide:
         yield from _contigs(annotations, layouts)
     else:

@@ -5,19 +5,24 @@ import importlib.metadata
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from typing_extensions import override
 
 from omicwb.annotate.analysis import Identity, Match
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hmm.hits import Hit
+from omicwb.annotate.hmm.library import PREFILTER_VERSION
 from omicwb.errors import InputError
 
 FIXED_Z = 61_295_632
 """The number of sequences that InterProScan assumes for the E-values of Pfam and NCBIfam."""
+
+
+class NotInstalledError(InputError):
+    """A file or a program that a library needs is absent."""
 
 
 def finite(text: str) -> float:
@@ -36,6 +41,7 @@ class MemberDatabase:
     files: dict[str, DataFile]
     options: dict[str, Any]
     version: str | None = None
+    fast: bool = False
 
     NAME: ClassVar[str]
     FILES: ClassVar[dict[str, Sequence[str]]] = {}
@@ -59,6 +65,10 @@ class MemberDatabase:
 
     def __post_init__(self) -> None:
         """Refuse files or options that do not go together."""
+
+    def in_fast_mode(self) -> Self:
+        """Give the form that may miss a few matches to save time, or itself if it has none."""
+        return self
 
     def engine(self) -> str:
         """Name the program that searches, with its version if the results depend on that."""
@@ -96,8 +106,14 @@ class Library(MemberDatabase):
     LAYOUT = "hmmer3"
 
     @override
+    def in_fast_mode(self) -> Self:
+        return replace(self, fast=True)
+
+    @override
     def engine(self) -> str:
-        return f"pyhmmer {importlib.metadata.version('pyhmmer')}"
+        # The engine is part of the key, so fast and exact results never meet in the look-up.
+        prefilter = f" with fast prefilter {PREFILTER_VERSION}" if self.fast else ""
+        return f"pyhmmer {importlib.metadata.version('pyhmmer')}{prefilter}"
 
     def listing(self) -> tuple[str, list[str]]:
         """Give the role of a file that lists all the models, and its entries in their order."""

@@ -79,7 +79,7 @@ class Funfam(Gene3d):
                 members[accession].append(number)
         hits: list[list[Hit]] = [[] for _ in proteins]
         for accession, numbers in sorted(members.items()):
-            families = _Families(self.name, {"models": known[accession]}, {})
+            families = _Families(self.name, {"models": known[accession]}, {}, fast=self.fast)
             found = hmmer3.search(families, [proteins[one] for one in numbers], counted=False)
             for number, own in zip(numbers, found, strict=True):
                 hits[number] += sorted(own, key=lambda hit: (hit.model, hit.start))

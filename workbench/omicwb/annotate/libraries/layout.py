@@ -7,16 +7,12 @@ import re
 from collections.abc import Sequence
 
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.libraries.base import MemberDatabase
+from omicwb.annotate.libraries.base import MemberDatabase, NotInstalledError
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.sources import unpacked_name
 
 VERSION = r"\d+([._]\d+)*"
-
-
-class MissingFileError(InputError):
-    """A folder lacks a file that its library needs."""
 
 
 def pick(folder: str, patterns: Sequence[str]) -> str | None:
@@ -102,7 +98,7 @@ def locate(
     found = {main_role: main} | {role: _file_for(role, folder, kind) for role in other_roles}
     for role, file in found.items():
         if not file and role not in kind.OPTIONAL:
-            raise MissingFileError(
+            raise NotInstalledError(
                 f"{files.redact(folder)} has no {kind.FILES[role][0]}, which {name} needs"
             )
     parent, _, release = folder.rpartition("/")

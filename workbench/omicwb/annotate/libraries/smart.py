@@ -13,7 +13,7 @@ from typing_extensions import override
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hmm import hmmer2
 from omicwb.annotate.hmm.hits import Hit
-from omicwb.annotate.libraries.base import Library, finite
+from omicwb.annotate.libraries.base import Library, NotInstalledError, finite
 from omicwb.errors import InputError
 
 EVALUE = 0.01
@@ -103,8 +103,15 @@ class Smart(Library):
             )
 
     @override
+    def in_fast_mode(self) -> "Smart":
+        return self  # the prefilter is for HMMER3
+
+    @override
     def engine(self) -> str:
-        return hmmer2.version()
+        try:
+            return hmmer2.version()
+        except InputError as error:
+            raise NotInstalledError(str(error)) from None
 
     @override
     def search(self, proteins: Sequence[str]) -> list[list[Hit]]:
