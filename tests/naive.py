@@ -79,3 +79,9 @@ def bgzf(data, block=0xFF00, end_marker=True):
         header = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0" + struct.pack("<H", len(body) + 25)
         members.append(header + body + struct.pack("<II", zlib.crc32(chunk), len(chunk)))
     return b"".join(members)
+
+
+def sketch(counts, scaled, alphabet="dna"):
+    """The counts that a sketch keeps."""
+    hashes = {kmer: place(kmer, alphabet, False) % 2**32 for kmer in counts}
+    return {x: n for x, n in counts.items() if scaled == 1 or 0 < hashes[x] < 2**32 // scaled}

@@ -17,6 +17,7 @@ log = logging.getLogger("omicwb")
 KIND = "kmer-set"
 INDEX = "_samples"
 VERSION = 1
+SKETCH_VERSION = 2  # of a set of sketches, to which an older release must not add whole tables
 
 
 def is_set(path: files.PathLike) -> bool:
@@ -40,7 +41,7 @@ class TableSet:
         index = committed(f"{url}/{INDEX}")
         if index is None or index.manifest.kind != KIND:
             raise StorageError(f"{name} is not a set of samples")
-        refuse_newer(f"the set {name}", index.manifest.properties["version"], VERSION)
+        refuse_newer(f"the set {name}", index.manifest.properties["version"], SKETCH_VERSION)
         samples = index.manifest.properties["samples"]
         if not all(re.fullmatch(r"\w[\w.-]*", sample["folder"]) for sample in samples):
             raise StorageError(f"{name} is damaged: its index lists a table outside it")

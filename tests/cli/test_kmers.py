@@ -40,6 +40,7 @@ def test_stats(table):
         "distinct": len(values),
         "singletons": values.count(1),
         "max_count": max(values),
+        "scaled": 1,
     }
     header, row = (line.split("\t") for line in cli("kmers", "stats", table).stdout.splitlines())
     assert dict(zip(header, row, strict=True)) == {

@@ -91,14 +91,15 @@ def test_against_plain_dicts(tmp_path_factory, shape, picks, least, fewest, most
         jaccard, totals = row.shared / len(a | b), (sum(a.values()), sum(b.values()))
         gap = sum(abs(a.get(x, 0) / totals[0] - b.get(x, 0) / totals[1]) for x in a | b) / 2
         mash = min(-math.log(2 * jaccard / (1 + jaccard)) / k, 1) if jaccard else 1
+        ani = (row.shared / min(len(a), len(b))) ** (1 / k)
         assert row[4:] == pytest.approx(
-            (jaccard, row.shared / len(a), row.shared / len(b), gap, mash), abs=1e-12
+            (jaccard, row.shared / len(a), row.shared / len(b), gap, mash, ani), abs=1e-12
         )
 
 
 def test_equal_proportions_are_exactly_no_distance(tmp_path):
     result = ow.kmers.compare(make_set(tmp_path, {"x": READS[:9], "y": READS[:9] * 3}, 21))
-    for metric in "jaccard", "containment", "bray-curtis", "mash":
+    for metric in "jaccard", "containment", "bray-curtis", "mash", "ani":
         assert not result.distances(metric).to_numpy().any()
 
 

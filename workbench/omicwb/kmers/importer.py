@@ -1,18 +1,20 @@
 """Make a table from what other counters wrote."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
 
 from omicwb.clusters.graphs.runner import Runner
-from omicwb.errors import InputError, UsageError
+from omicwb.errors import InputError, UsageError, whole_number
 from omicwb.kernels import rules
 from omicwb.kmers.formats import kff
 from omicwb.kmers.formats.dumps import HEAD_BYTES, Dump
-from omicwb.kmers.model.rows import Rows
-from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.model.rows import Rows, read_parts
+from omicwb.kmers.model.spec import MOST_SCALED, SECOND_HASHES, Spec
 from omicwb.kmers.model.stored import KIND, describe
 from omicwb.kmers.shuffle import plan
 from omicwb.kmers.shuffle.repartition import Producer, place_rows
@@ -24,9 +26,11 @@ from omicwb.lake.readers.sequences.sources import Source, find_sources
 from omicwb.lake.readers.sequences.spooling import spooled
 from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_access_check
 from omicwb.lake.store.commit import Commit
-from omicwb.lake.store.table import Table
+from omicwb.lake.store.table import PartFile, Table
 
 log = logging.getLogger("omicwb")
+
+ENOUGH_HASHES = 64  # which are all in the lower half of their range once in 2^64 tables
 
 
 def _kff_rows(source: Source, spec: Spec) -> Iterator[Rows]:
@@ -97,6 +101,25 @@ def _plan(
     return spec, producers
 
 
+def _thinned(producer: Producer, spec: Spec) -> Iterator[Rows]:
+    return (rows.thinned(spec) for rows in producer())
+
+
+def _refuse_hidden_sketch(name: str, spec: Spec, many: Iterable[Rows]) -> None:
+    """Refuse the dump of a sketch, which would pass for a table that lacks most k-mers."""
+    seen = highest = 0
+    for rows in many:
+        seen += len(rows)
+        highest = max(highest, int((rows.places() % SECOND_HASHES).max(initial=0)))
+        if 2 * highest >= spec.hash_limit:
+            return
+    if seen >= ENOUGH_HASHES:
+        raise InputError(
+            f"{name} is a sketch of about one k-mer in {SECOND_HASHES // (highest + 1):,}; give"
+            " the --scaled that it was made with"
+        )
+
+
 def load(
     inputs: files.PathLike | Iterable[files.PathLike],
     output: files.PathLike,
@@ -104,6 +127,7 @@ def load(
     k: int | None = None,
     alphabet: str = "dna",
     canonical: bool | None = None,
+    scaled: int = 1,
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: files.PathLike | None = None,
@@ -121,8 +145,10 @@ def load(
         alphabet: `dna` or `protein`.
         canonical: True adds up the two strands, and False keeps k-mers as written. By default,
             KFF says which, and a DNA dump must hold only canonical k-mers.
+        scaled: Make a sketch, as `count` does. The dump of a sketch needs its own value or more.
     """
     alphabet = Spec.checked(1 if k is None else k, alphabet, canonical).alphabet
+    scaled = whole_number("--scaled", scaled, 1, MOST_SCALED)
     runner = Runner.current(threads, memory, progress)
     sources = find_sources(inputs)
     with (
@@ -131,6 +157,8 @@ def load(
     ):
         sources = spooled(sources, folder, runner)
         spec, producers = _plan(sources, k, alphabet, canonical, runner)
+        spec = replace(spec, scaled=scaled)
+        producers = [partial(_thinned, producer, spec) for producer in producers]
         pending = [] if files.is_remote(commit.url) else [commit.destination.folder]
         runner = with_access_check(runner, [folder, *pending, *(source.url for source in sources)])
         total = sum(source.size or 0 for source in sources)
@@ -139,6 +167,11 @@ def load(
         written = place_rows(
             spec, producers, runner, folder, commit.destination, rows, total=total, unit="B"
         )
+        parts = [
+            PartFile(commit.destination.url_of(os.path.basename(part.path)), part)
+            for part in written.parts
+        ]
+        _refuse_hidden_sketch(sources[0].name, spec, read_parts(spec, parts))
         provenance = {
             "operation": "kmers.load",
             "inputs": [{"name": source.name, "bytes": source.size} for source in sources],

@@ -49,7 +49,8 @@ def map_ranges(
     Every k-mer of any table is in exactly one call, in no fixed order. `kmers` are packed: a
     `uint64` each or, above 32 bases or 12 residues, a row of `uint8`. A table's `codec.unpack`
     turns them into text. `counts` has an `int64` array for each table, with 0 where it lacks the
-    k-mer. Nothing is read until the Dask DataFrame is computed.
+    k-mer. With sketches, only the k-mers that the coarsest keeps are given. Nothing is read until
+    the Dask DataFrame is computed.
 
     Args:
         function: Returns a DataFrame, a dict of arrays or of scalars, an array, or a scalar. The
@@ -90,12 +91,17 @@ def _in_one_placement(
     is_known = spec.ordering.name not in SAMPLED or bool(spec.ordering.frequencies)
     if len(tables) == 1 or (is_known and all(table.spec == spec for table in tables)):
         return tables
-    return [table if table.spec.hashed else _lazy_copy(table, scratch, runner) for table in tables]
+    common = Spec(spec.k, spec.alphabet, spec.canonical, scaled=common_spec(tables).scaled)
+    return [
+        table if table.spec == common else _lazy_copy(table, common, scratch, runner)
+        for table in tables
+    ]
 
 
-def _lazy_copy(table: AnyTable, scratch: PathLike | None, runner: Runner) -> PendingTable:
-    spec = Spec(table.spec.k, table.spec.alphabet, table.spec.canonical)
-    work = "copy", identity_of(table)
+def _lazy_copy(
+    table: AnyTable, spec: Spec, scratch: PathLike | None, runner: Runner
+) -> PendingTable:
+    work = "copy", identity_of(table), spec.scaled
     target = LazyOutput.choose(work, None, scratch, False, runner, StoredKmers)
     graph = target.new_graph(runner)
     write = partial(write_copy, spec)

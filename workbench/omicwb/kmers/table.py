@@ -60,7 +60,7 @@ class KmerTable(StoredKmers, Operand["Expression[KmerTable]"]):
         """Look up the count of each k-mer, in the order asked. It is 0 if it is absent.
 
         In a canonical table, either strand is found. Only the row groups that could hold the
-        k-mers are read.
+        k-mers are read. A sketch refuses the k-mers that it leaves out.
         """
         lines = self.spec.as_lines([kmers] if isinstance(kmers, str | bytes) else kmers)
         runner = Runner.current(threads, memory, progress)
@@ -75,6 +75,7 @@ class KmerTable(StoredKmers, Operand["Expression[KmerTable]"]):
 
         A k-mer with an N, or any other letter that counting skips, has the count 0.
         """
+        self.refuse_sketch("a look-up along sequences")
         is_one = isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable)
         many = [sequences] if is_one else as_list(sequences)
         counts = lookup.along(self.spec, self.parts, many, Runner.current())
@@ -147,6 +148,7 @@ class KmerTable(StoredKmers, Operand["Expression[KmerTable]"]):
         is `tsv`, `fasta` or `kff`, which is always sorted and is the default for a `.kff` path.
         """
         runner = Runner.local(threads, memory, progress)
+        self.warn_if_sketch()
         export.dump(self.spec, self.parts, output, sorted, format, runner, scratch, force)
 
     def to_arrow(self, *, packed: bool = False) -> "pa.Table":
@@ -177,8 +179,9 @@ class KmerTable(StoredKmers, Operand["Expression[KmerTable]"]):
     def _summary(self) -> dict[str, str]:
         stats = self.stats()
         strand = {"protein": "protein", "dna": "canonical DNA" if self.canonical else "forward DNA"}
+        sketch = f", in a sketch of one in {self.scaled:,}" if self.scaled > 1 else ""
         return {
-            "K-mers": f"{strand[self.alphabet]} {self.k}-mers",
+            "K-mers": f"{strand[self.alphabet]} {self.k}-mers{sketch}",
             "Total": f"{stats.total:,}",
             "Distinct": f"{stats.distinct:,}",
             "Seen once": f"{stats.singletons:,}",

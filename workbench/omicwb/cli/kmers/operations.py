@@ -148,6 +148,7 @@ def filter(output: tuple[str, ...], **settings: Any) -> None:
     default=None,
     help="Add up both strands, or keep k-mers as written.  [default: a dump must be canonical]",
 )
+@kmer_options.scaled
 @options.job
 def load(**settings: Any) -> None:
     """Make a table from KFF, or from a text dump of KMC or Jellyfish."""

@@ -7,12 +7,10 @@ import click
 import omicwb as ow
 from omicwb.cli import options, show
 from omicwb.cli.kmers import kmer_options
+from omicwb.cli.kmers.results import Results, results
 from omicwb.cli.kmers.tables import kmers
 
 tables_argument = click.argument("tables", metavar="TABLE...", nargs=-1, required=True)
-min_count = click.option(
-    "--min-count", type=int, default=1, help="A sample has a k-mer only if seen this often."
-)
 
 
 @kmers.command()
@@ -20,7 +18,7 @@ min_count = click.option(
 @click.option("-o", "--output", metavar="MATRIX", help="Folder or URL to make; NAME.zarr is Zarr.")
 @click.option("--min-samples", metavar="N|N%", help="Leave out k-mers that fewer samples have.")
 @click.option("--max-samples", metavar="N|N%", help="Leave out k-mers that more samples have.")
-@min_count
+@kmer_options.min_count_in_sample
 @click.option("--scaled", metavar="N", type=int, default=1, help="Keep one k-mer in N, by hash.")
 @options.job
 def matrix(tables: tuple[str, ...], output: str | None, **settings: Any) -> None:
@@ -38,30 +36,52 @@ def matrix(tables: tuple[str, ...], output: str | None, **settings: Any) -> None
 
 
 @kmers.command()
-@tables_argument
+@click.argument("tables", metavar="SAMPLE...", nargs=-1)
+@kmer_options.sheet
 @click.option(
     "--metric",
-    type=click.Choice(["jaccard", "containment", "bray-curtis", "mash"], case_sensitive=False),
-    help="Print this one measure as a square, and plot it.",
+    type=click.Choice(
+        ["jaccard", "containment", "bray-curtis", "mash", "ani"], case_sensitive=False
+    ),
+    help="Print this one measure as a square, and use it for the plot and the tree.",
 )
 @click.option("--plot", metavar="FILE", help="Draw a clustered heat map, as .png, .svg or .pdf.")
-@min_count
-@show.output
+@kmer_options.tree
+@kmer_options.k_of_files(21)
+@click.option(
+    "--scaled",
+    metavar="N",
+    type=int,
+    help="Use one k-mer in N; 1 is exact.  [default: the tables', or 1000 for files from 1 Mbp]",
+)
+@kmer_options.min_count_in_sample
+@results
 @options.job
 def compare(
     tables: tuple[str, ...],
     metric: str | None,
     plot: str | None,
-    output: str | None,
-    force: bool,
+    trees: tuple[str, ...],
     **settings: Any,
 ) -> None:
-    """Print exact Jaccard, containment, Bray-Curtis and Mash for each pair of samples.
+    """Print Jaccard, containment, Bray-Curtis, Mash and ANI for each pair of samples.
 
-    TABLE is a k-mer table or a set.
+    SAMPLE is a k-mer table, a set, or a sequence file, which is sketched.
     """
-    kmer_options.check_outputs(force, plot, output)
+    from omicwb.kmers.trees import check_output
+
+    out = Results.taken_from(settings)
+    kmer_options.check_outputs(out.force, plot)
+    for path in trees:
+        check_output(path, out.force)
     result = ow.kmers.compare(tables, **settings)
-    show.show(result.to_arrow(metric), output, force)
+    out.write(result.to_arrow(metric))
+    if result.scaled > 1:
+        basis = f"These are estimates, from one {result.k}-mer in {result.scaled:,}."
+        show.remark(basis, settings["progress"])
     if plot is not None:
-        result.plot(plot, metric or "mash", force=force)
+        result.plot(plot, metric or "mash", force=out.force)
+    if trees:
+        tree = result.tree(metric or "mash")
+        for path in trees:
+            tree.save(path, force=out.force)

@@ -43,6 +43,7 @@ def _open(table: str) -> "ow.kmers.KmerTable":
 @kmer_options.canonical
 @kmer_options.min_count
 @kmer_options.max_count
+@kmer_options.scaled
 @click.option("--min-quality", type=int, default=0, help="A base of lower quality ends a k-mer.")
 @click.option(
     "--phred",
@@ -137,7 +138,9 @@ def stats(table: str, as_json: bool) -> None:
 @options.force
 def histo(table: str, plot: str | None, force: bool) -> None:
     """Print `count<TAB>n`: how many k-mers have each count."""
-    spectrum = StoredKmers.open(table).spectrum()
+    stored = StoredKmers.open(table)
+    stored.warn_if_sketch()
+    spectrum = stored.spectrum()
     if plot is not None:
         _open(table).plot_histogram(plot, force=force)
     click.echo("".join(f"{count}\t{n}\n" for count, n in spectrum.items()), nl=False)
@@ -164,6 +167,7 @@ def top(
     from omicwb.kmers.scan.most_frequent import top_batches
 
     opened = _open(table)
+    opened.warn_if_sketch()
     if plot is not None:
         opened.plot_ranks(plot, max(n, 400), force=force)
     write_rows(top_batches(opened, n, Runner.current(**settings), scratch), sys.stdout.buffer)

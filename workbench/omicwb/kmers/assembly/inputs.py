@@ -80,6 +80,7 @@ def _find_reads(given: Any) -> StoredKmers | list[Source]:
         given = StoredKmers.open(given)
     if not isinstance(given, StoredKmers):
         return find_sources(given)
+    given.refuse_sketch("judging a genome")
     if given.alphabet != "dna":
         raise InputError(f"{given.name} holds protein k-mers; give the DNA reads, or their table")
     if not given.canonical:

@@ -70,6 +70,7 @@ def count(  # type: ignore[misc]
     phred: int | str | None = None,
     reference: files.PathLike | None = None,
     ordering: str = "random",
+    scaled: int = 1,
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: files.PathLike | None = None,
@@ -98,6 +99,7 @@ def count(  # type: ignore[misc]
         reference: The FASTA file that a CRAM input was compressed against.
         ordering: Of minimizers: `random`, `lexicographic`, `signature`, `frequency` or
             `universal-frequency`. All give the same counts.
+        scaled: Make a sketch: count only one k-mer in this many, the same ones in every table.
         threads: By default, as many as the process may use.
         memory: A limit such as `"2GB"`; on a cluster, per worker. By default, under 1 GB for
             two threads.
@@ -107,7 +109,7 @@ def count(  # type: ignore[misc]
         compute: If False, run nothing, and give an `Expression`: a Dask collection whose
             `compute()` gives the table. Such a count does not resume, or read pipes.
     """
-    spec = Spec.checked(k, alphabet, canonical, ordering)
+    spec = Spec.checked(k, alphabet, canonical, ordering, scaled)
     request = Request.checked(spec, min_count, max_count, min_quality, reference, phred)
     runner = Runner.current(threads, memory, progress)
     if not compute:

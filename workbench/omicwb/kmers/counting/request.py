@@ -114,7 +114,8 @@ def write_table(
     }
     if not split.kmers:
         name = sources[0].name if len(sources) == 1 else "The input"
-        log.warning("%s has no %d-mers, so the table is empty.", name, job.spec.k)
+        kept = " that the sketch keeps" if job.spec.scaled > 1 else ""
+        log.warning("%s has no %d-mers%s, so the table is empty.", name, job.spec.k, kept)
     elif not counted.histogram:
         log.warning("No k-mer has a count within the limits, so the table is empty.")
     return describe(job.spec, counted.parts, counted.histogram, provenance)

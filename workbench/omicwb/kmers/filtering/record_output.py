@@ -57,7 +57,7 @@ class Output:
     codec: str | None = None
 
 
-class _Text(NamedTuple):
+class SpilledRecords(NamedTuple):
     """The records of one mate in one chunk. Its scratch files are named after `url`."""
 
     url: str
@@ -82,7 +82,7 @@ def joined(many: list[Records]) -> Records:
     return Records(**{name: pa.concat_arrays([c[name] for c in columns]) for name in columns[0]})
 
 
-def _write_chunk(batches: Iterator[Mates], url: str, size: int, mates: int) -> list[_Text]:
+def write_chunk(batches: Iterator[Mates], url: str, size: int, mates: int) -> list[SpilledRecords]:
     """Write about `size` bytes of batches, and give a text for each mate, or none at the end."""
 
     def taken() -> Iterator[pa.RecordBatch]:
@@ -98,7 +98,7 @@ def _write_chunk(batches: Iterator[Mates], url: str, size: int, mates: int) -> l
     _release(max((batch.size for batch in spilled), default=0))
     if not spilled:
         return []
-    return [_Text(f"{url}-{mate}", spilled[mate::mates]) for mate in range(mates)]
+    return [SpilledRecords(f"{url}-{mate}", spilled[mate::mates]) for mate in range(mates)]
 
 
 def _letters(records: Records) -> tuple[NDArray[Any], int]:
@@ -113,7 +113,7 @@ def _release(size: int) -> None:
         pa.default_memory_pool().release_unused()
 
 
-def _split(prober: Prober, text: _Text) -> Shuffle:
+def _split(prober: Prober, text: SpilledRecords) -> Shuffle:
     shuffle = prober.spill(*_letters(text.read()), text.url)
     advance(1)
     return shuffle
@@ -123,7 +123,7 @@ def _render(
     prober: Prober,
     render: Render,
     codecs: list[str | None],
-    chunk: list[_Text],
+    chunk: list[SpilledRecords],
     answers: list[dict[str, Answers]],
 ) -> Counter[str]:
     """Write a chunk's share of each output to a scratch file, and give its tallies."""
@@ -209,6 +209,8 @@ class Rewriter:
     ) -> Counter[str]:
         """Render the inputs, each with a source for each output, and give the tallies."""
         tables = self.combination.stored_tables()
+        for table in tables:
+            table.refuse_sketch("a look-up along sequences")
         runner = self.runner
         spec = Spec(tables[0].k, tables[0].alphabet, tables[0].canonical)
         sources = list(chain(*inputs))
@@ -235,7 +237,7 @@ class Rewriter:
             while True:
                 with scratch_folder(parent) as folder:
                     urls = (f"{folder}/chunk-{i}" for i in range(sizes.round_chunks))
-                    written = (_write_chunk(batches, url, sizes.chunk_bytes, mates) for url in urls)
+                    written = (write_chunk(batches, url, sizes.chunk_bytes, mates) for url in urls)
                     with listening(progress.add):
                         chunks = list(takewhile(bool, written))
                     if chunks:
@@ -248,7 +250,7 @@ class Rewriter:
         self,
         prober: Prober,
         walk: Walk,
-        chunks: list[list[_Text]],
+        chunks: list[list[SpilledRecords]],
         outputs: list[Output],
         runner: Runner,
     ) -> Counter[str]:

@@ -81,6 +81,13 @@ def index_of(rows: Rows) -> Index:
     return Index(slots, kmers, totals, _checked(used))
 
 
+def counts_in(index: Index, asked: Rows) -> NDArray[np.int64]:
+    """Find the count in `index` of each k-mer of `asked`."""
+    counts = np.empty(len(asked), np.int64)
+    asked.spec.kernels("joins").totals_of(asked.stored, asked.spec.k, *index, counts)
+    return counts
+
+
 def counts_of(asked: Rows, rows: Rows) -> NDArray[np.int64]:
     """Find the count in `rows` of each k-mer of `asked`."""
     spec = rows.spec
@@ -91,6 +98,4 @@ def counts_of(asked: Rows, rows: Rows) -> NDArray[np.int64]:
         picks = np.empty(len(rows), np.uint32)
         picked = kernels.sift(asked.stored, rows.stored, spec.k, marks, picks)
         rows = rows[picks[:picked]]
-    counts = np.empty(len(asked), np.int64)
-    kernels.totals_of(asked.stored, spec.k, *index_of(rows), counts)
-    return counts
+    return counts_in(index_of(rows), asked)

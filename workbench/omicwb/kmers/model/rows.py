@@ -97,6 +97,11 @@ class Rows:
         """The k-mers as bytes, which is how kernels take them."""
         return self.kmers.view(np.uint8)
 
+    def thinned(self, spec: Spec) -> "Rows":
+        """Take the rows that a table of `spec` keeps, as rows of that spec."""
+        rows = self if spec.scaled == self.spec.scaled else self[spec.keeps(self.kmers)]
+        return Rows(spec, rows.kmers, rows.counts)
+
     def checksum(self) -> int:
         """Compute the CRC-32 of the k-mers and then the counts."""
         return crc32(self.counts, crc32(self.stored))

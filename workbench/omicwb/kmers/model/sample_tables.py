@@ -30,6 +30,7 @@ class StoredSet:
         self.k: int = properties["k"]
         self.alphabet: str = properties["alphabet"]
         self.canonical: bool = properties["canonical"]
+        self.scaled: int = properties.get("scaled", 1)
 
     def member(self, sample: str) -> StoredKmers:
         """Open the table of a finished sample."""
@@ -76,13 +77,14 @@ def _path_steps(sample: Sample) -> list[str]:
     return files.redact(sample.table.given_path).split("/")
 
 
-def _expand(pattern: str) -> list[str]:
+def expand(pattern: str) -> list[str]:
+    """List the paths that a glob matches. Any other path stands for itself."""
     if os.path.exists(pattern) or not any(sign in pattern for sign in "*?["):
         return [pattern]
     with files.explained(f"read {pattern}"):
         if matches := files.expand(pattern):
             return [path for path in matches if os.path.basename(path) != INDEX]
-    raise InputError(files.redact(f"no table matches {pattern}"))
+    raise InputError(files.redact(f"nothing matches {pattern}"))
 
 
 def _open(path: str) -> StoredKmers | StoredSet:
@@ -93,7 +95,7 @@ def _open(path: str) -> StoredKmers | StoredSet:
 
 def _samples(item: Any) -> Iterator[Sample]:
     if isinstance(item, str | os.PathLike):
-        for path in _expand(os.fspath(item)):
+        for path in expand(os.fspath(item)):
             for sample in _samples(_open(path)):
                 yield replace(sample, is_from_path=True)
     elif isinstance(item, StoredKmers):

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 PLACES = 1 << 64
 """Every k-mer has a place below this. docs/format.md defines it."""
 PLACE_VERSION = 1
+SKETCH_VERSION = 2  # of the placement, so that a release which knows no sketches refuses them
+SECOND_HASHES = 1 << 32
+MOST_SCALED = 1 << 24
 ORDERING = orderings.DEFAULT
 SHORTEST_MINIMIZER = {"dna": 6, "protein": 3}
 LONGEST_MINIMIZER = {"dna": 15, "protein": 6}
@@ -30,16 +33,19 @@ MOST_TALLY_BITS = 24  # of a k-mer that is counted faster in an array of all pos
 
 @dataclass(frozen=True)
 class Spec(KmerCodec):
-    """K, the alphabet, the strandedness and the ordering. Tables with equal specs line up."""
+    """Which k-mers a table holds, and in which ordering. Tables with equal specs line up."""
 
     ordering: Ordering = field(default_factory=Ordering)
+    scaled: int = 1
+    """Above 1, the table is a sketch: it holds one k-mer in this many, chosen by a fixed hash."""
 
     @classmethod
     def of(cls, properties: Mapping[str, Any], name: str = "the table") -> "Spec":
         """Read the spec from a manifest's properties."""
         placement = properties["placement"]
         ordering = Ordering(placement.get("ordering"), placement.get("frequencies", ""))
-        spec = cls(properties["k"], properties["alphabet"], properties["canonical"], ordering)
+        kind = properties["k"], properties["alphabet"], properties["canonical"]
+        spec = cls(*kind, ordering, placement.get("scaled", 1))
         if ordering.name not in orderings.NAMES or placement != spec.placement:
             raise StorageError(
                 f"{name} is laid out in a way that this omicwb does not know; upgrade omicwb"
@@ -48,7 +54,12 @@ class Spec(KmerCodec):
 
     @classmethod
     def checked(
-        cls, k: int, alphabet: str, canonical: bool | None, ordering: str = ORDERING
+        cls,
+        k: int,
+        alphabet: str,
+        canonical: bool | None,
+        ordering: str = ORDERING,
+        scaled: int = 1,
     ) -> "Spec":
         """Make a spec from a user's options. By default, DNA is canonical."""
         alphabet = str(alphabet).lower()
@@ -58,7 +69,11 @@ class Spec(KmerCodec):
             raise UsageError(f"canonical must be True or False, not {canonical!r}")
         k = whole_number("k", k, 1, ALPHABETS[alphabet].largest_k, f" for {alphabet}")
         canonical = alphabet == "dna" if canonical is None else bool(canonical)
-        return cls(k, alphabet, canonical, Ordering.checked(ordering, alphabet))
+        scaled = whole_number("--scaled", scaled, 1, MOST_SCALED)
+        spec = cls(k, alphabet, canonical, Ordering.checked(ordering, alphabet), scaled)
+        if scaled > 1 and not spec.hashed:
+            raise UsageError("a sketch has no super-mers to order; leave out --ordering")
+        return spec
 
     @property
     def hashed(self) -> bool:
@@ -71,6 +86,8 @@ class Spec(KmerCodec):
         placement = {"ordering": self.ordering.name, "version": PLACE_VERSION, "m": self.m}
         if self.ordering.name in orderings.SAMPLED:
             placement["frequencies"] = self.ordering.frequencies
+        if self.scaled > 1:
+            placement |= {"version": SKETCH_VERSION, "scaled": self.scaled}
         return placement
 
     @property
@@ -86,8 +103,25 @@ class Spec(KmerCodec):
 
         return rank_table(self.ordering, self.bits, self.m, self.canonical)
 
+    @property
+    def hash_limit(self) -> int:
+        """The second hash from which on a sketch leaves k-mers out."""
+        return SECOND_HASHES // self.scaled
+
+    def keeps(self, kmers: "NDArray[Any]") -> "NDArray[np.bool_]":
+        """Tell for each packed k-mer whether it is among those that such a table can hold."""
+        import numpy as np
+
+        marks = np.ones(len(kmers), np.uint8)
+        if self.scaled > 1:
+            stored = kmers.view(np.uint8)
+            self.kernels("sketching").mark_kept(stored, self.k, self.hash_limit, marks)
+        return marks.view(np.bool_)
+
     def cutter(self) -> tuple[Any, ...]:
         """Give the kernel that cuts super-mers, and its arguments between letters and output."""
+        if self.scaled > 1:
+            return self.kernels("sketching").cut, self.k, self.m, self.canonical, self.hash_limit
         masks = self.new_records(self.longest_supermer + 1)
         kernels = self.kernels("supermers")
         kernels.fill_masks(masks, self.k)
@@ -125,7 +159,8 @@ class Spec(KmerCodec):
     def tally_size(self) -> int:
         """The number of possible k-mers if counting in an array of them is faster, or else 0."""
         kmer_bits = self.bits * self.k
-        return 1 << kmer_bits if kmer_bits <= MOST_TALLY_BITS and self.hashed else 0
+        is_faster = kmer_bits <= MOST_TALLY_BITS and self.hashed and self.scaled == 1
+        return 1 << kmer_bits if is_faster else 0
 
     @property
     def schema(self) -> "pa.Schema":

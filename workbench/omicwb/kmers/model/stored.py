@@ -1,11 +1,12 @@
 """Open a stored k-mer table, and tell what its manifest says. Nothing here reads rows."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from omicwb.errors import StorageError
+from omicwb.errors import StorageError, UsageError
 from omicwb.kmers.model.spec import Spec
 from omicwb.lake.fs.files import PathLike, is_remote, redact
 from omicwb.lake.kmer_codec import KmerCodec
@@ -13,12 +14,17 @@ from omicwb.lake.store.manifest import Manifest, Part
 from omicwb.lake.store.sample_sets import is_set
 from omicwb.lake.store.table import PartFile, Table
 
+log = logging.getLogger("omicwb")
+
 KIND = "kmers"
 
 
 @dataclass(frozen=True)
 class Stats:
-    """A table's totals. `total` sums all counts, and `singletons` have a count of 1."""
+    """A table's totals. `total` sums all counts, and `singletons` have a count of 1.
+
+    Those of a sketch are of the k-mers that it holds, which are one in `scaled`.
+    """
 
     k: int
     alphabet: str
@@ -27,6 +33,7 @@ class Stats:
     distinct: int
     singletons: int
     max_count: int
+    scaled: int
 
 
 def describe(
@@ -56,6 +63,7 @@ class StoredKmers:
         self.k = self.spec.k
         self.alphabet = self.spec.alphabet
         self.canonical = self.spec.canonical
+        self.scaled = self.spec.scaled
         # A sample is named after the path that was given, so links in it are not followed.
         self.given_path = table.url
         if path is not None and not is_remote(table.url):
@@ -108,8 +116,21 @@ class StoredKmers:
 
     def stats(self) -> Stats:
         """Give the totals, from the manifest."""
-        properties = self.table.manifest.properties
+        properties = self.table.manifest.properties | {"scaled": self.scaled}
         return Stats(**{field.name: properties[field.name] for field in fields(Stats)})
+
+    def warn_if_sketch(self) -> None:
+        """Say that this is a sketch, beside an output that has no place to record it."""
+        if self.scaled > 1:
+            log.warning("%s is a sketch: it has one k-mer in %s.", self.name, f"{self.scaled:,}")
+
+    def refuse_sketch(self, task: str) -> None:
+        """Raise if this is a sketch, and say that `task` needs a whole table."""
+        if self.scaled > 1:
+            raise UsageError(
+                f"{self.name} is a sketch of one k-mer in {self.scaled:,}, and {task} needs every"
+                " k-mer; count again without --scaled"
+            )
 
     def spectrum(self) -> dict[int, int]:
         """Tell how many k-mers have each count that occurs, in rising order of count."""

@@ -10,7 +10,6 @@ from itertools import islice
 from typing import Any
 
 from omicwb.clusters.graphs.runner import Runner
-from omicwb.clusters.prefetch import map_ahead
 from omicwb.clusters.progress import advance, stage
 from omicwb.errors import (
     ClusterError,
@@ -111,6 +110,26 @@ def _count_all(
             pool.shutdown()
 
 
+def count_found(
+    found: list[SampleFiles],
+    request: Request,
+    runner: Runner,
+    output: files.PathLike,
+    scratch: files.PathLike | None = None,
+    force: bool = False,
+    at_once: int | None = None,
+) -> tuple[KmerSet, dict[str, OmicwbError]]:
+    """Count the samples that a set lacks. Give the set, and the errors of those that failed."""
+    index = set_index.write_index(output, request, found, force)
+    missing = [sample for sample in found if sample.entry.name not in index.members]
+    failures = {sample.entry.name: sample.error for sample in missing if sample.error}
+    if waiting := [sample for sample in missing if not sample.error]:
+        for name, error in list(failures.items())[:MOST_LISTED]:
+            log.warning("Skipping sample %s: %s", name, error)
+        failures |= _count_all(request, waiting, index, runner, scratch, at_once)
+    return KmerSet(TableSet.open(output, warn=False), output), failures
+
+
 def count_samples(
     samples: Any,
     k: int,
@@ -125,6 +144,7 @@ def count_samples(
     phred: int | str | None = None,
     reference: files.PathLike | None = None,
     ordering: str = "random",
+    scaled: int = 1,
     at_once: int | None = None,
     header: bool | None = None,
     skip: int | None = None,
@@ -156,7 +176,7 @@ def count_samples(
         raise UsageError(f"by must be sheet, name or record, not {by!r}")
     if at_once is not None:
         at_once = whole_number("--at-once", at_once, 1, MOST_AT_ONCE)
-    spec = Spec.checked(k, alphabet, canonical, ordering)
+    spec = Spec.checked(k, alphabet, canonical, ordering, scaled)
     request = Request.checked(spec, min_count, max_count, min_quality, reference, phred)
     runner = Runner.current(threads, memory, progress)
     with contextlib.ExitStack() as stack:
@@ -176,16 +196,8 @@ def count_samples(
                 dates=dates,
                 suspect_rows=suspect_rows,
             )
-        found = list(map_ahead(set_index.find, entries, 8, 64))
-        set_index.refuse_shared_files(found)
-        index = set_index.write_index(output, request, found, force)
-        missing = [sample for sample in found if sample.entry.name not in index.members]
-        failures = {sample.entry.name: sample.error for sample in missing if sample.error}
-        if waiting := [sample for sample in missing if not sample.error]:
-            for name, error in list(failures.items())[:MOST_LISTED]:
-                log.warning("Skipping sample %s: %s", name, error)
-            failures |= _count_all(request, waiting, index, runner, scratch, at_once)
-    finished = KmerSet(TableSet.open(output, warn=False), output)
+        found = set_index.find_all(entries)
+        finished, failures = count_found(found, request, runner, output, scratch, force, at_once)
     if not failures:
         return finished
     failures = {name: failures[name] for name in finished.missing if name in failures}

@@ -1,5 +1,6 @@
-"""Compute exact similarities and distances between every two samples, in one pass."""
+"""Compute similarities and distances between every two samples, in one pass."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,13 +12,16 @@ from numpy.typing import NDArray
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import UsageError, whole_number
 from omicwb.kmers.model.hash_join import LARGEST_COUNT
-from omicwb.kmers.model.sample_tables import Tables, samples_of
+from omicwb.kmers.model.sample_tables import Tables
+from omicwb.kmers.model.stored import StoredKmers
+from omicwb.kmers.samples.given import Given, shared_spec, warn_of_small_sketches
 from omicwb.kmers.samples.kmer_groups import Filters, group, plan
 from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.placement import aligned
+from omicwb.kmers.trees import Tree
 from omicwb.lake.arrow.frames import array, from_numpy
 from omicwb.lake.fs.files import PathLike
-from omicwb.lake.scratch.temporary import with_access_check
+from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_access_check
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +34,10 @@ METRICS = {
     "containment": "Share of the smaller sample that the other lacks",
     "bray_curtis": "Bray-Curtis dissimilarity",
     "mash": "Mash distance",
+    "ani": "1 - average nucleotide identity",
 }
+SIMILARITIES = "jaccard", "containment", "ani"
+USUAL_K = 21
 CELL_BYTES = 24  # two tasks' sums, as they are added
 
 
@@ -60,6 +67,8 @@ class Comparison:
 
     samples: list[str]
     k: int
+    scaled: int
+    """The measures come from one k-mer in this many. At 1 they are exact."""
     _values: dict[str, NDArray[Any]]
 
     def _frame(self, values: NDArray[Any]) -> "pd.DataFrame":
@@ -92,6 +101,11 @@ class Comparison:
         """The Jaccard index as a rate of mutation per position, up to 1."""
         return self._frame(self._values["mash"])
 
+    @property
+    def ani(self) -> "pd.DataFrame":
+        """The average identity: the kth root of the smaller sample's containment in the other."""
+        return self._frame(self._values["ani"])
+
     def distances(self, metric: str = "mash") -> "pd.DataFrame":
         """Give any measure as a symmetric distance, where 0 means alike."""
         return self._frame(self._distances(metric))
@@ -99,7 +113,11 @@ class Comparison:
     def _distances(self, metric: str) -> NDArray[Any]:
         metric = checked_metric(metric)
         values = self._values[metric]
-        return 1 - np.fmax(values, values.T) if metric in ("jaccard", "containment") else values
+        return 1 - np.fmax(values, values.T) if metric in SIMILARITIES else values
+
+    def tree(self, metric: str = "mash") -> Tree:
+        """Join the samples into a tree by their `distances`."""
+        return Tree.of(self.samples, self._distances(metric), METRICS[checked_metric(metric)])
 
     def to_arrow(self, metric: str | None = None) -> pa.Table:
         """Give a row for each pair or, given a `metric`, its square with a row for each sample."""
@@ -118,6 +136,7 @@ class Comparison:
             "b_in_a": values["containment"][b, a],
             "bray_curtis": values["bray_curtis"][a, b],
             "mash": values["mash"][a, b],
+            "ani": values["ani"][a, b],
         }
         pairs = names.take(from_numpy(a)), names.take(from_numpy(b))
         return pa.Table.from_arrays(
@@ -128,7 +147,7 @@ class Comparison:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def to_pandas(self) -> "pd.DataFrame":
-        """Give a row for each pair: a, b, shared, jaccard, a_in_b, b_in_a, bray_curtis, mash."""
+        """Give a row for each pair, with the columns that the command prints."""
         return self.to_arrow().to_pandas()
 
     def plot(
@@ -151,6 +170,9 @@ class Comparison:
 
 def compare(
     *tables: Tables,
+    samples: Any = None,
+    k: int | None = None,
+    scaled: int | None = None,
     min_count: int = 1,
     threads: int | None = None,
     memory: int | str | None = None,
@@ -160,38 +182,62 @@ def compare(
     """Compare every two samples. A thread holds 24 bytes for each cell of the square.
 
     Args:
-        tables: Tables, sets, their paths or globs, or a dict of tables by name.
+        tables: Tables, sets, their paths or globs, or a dict of tables by name. Or sequence
+            files, which are paired by their names, and come after the tables.
+        samples: A sheet of further samples, as for `count_samples`.
+        k: By default that of the tables, or else 21.
+        scaled: Use one k-mer in this many. By default that of the coarsest table. With files
+            alone it is 1000, or less if one is under 1 Mbp.
         min_count: A sample has a k-mer only if it was seen this often there.
     """
     min_count = whole_number("--min-count", min_count, 1, LARGEST_COUNT)
-    samples = samples_of(tables)
+    given = Given.find(tables, samples)
     runner = Runner.current(threads, memory, progress)
-    if len(samples) < 2:
+    if len(given) < 2:
         raise UsageError(
-            f"compare needs two samples or more, and has {len(samples)}; a table is one sample,"
-            " and `omicwb kmers count --per-sample` makes one for each"
+            f"compare needs two samples or more, and has {len(given)}; a table or a file is one"
+            " sample, and `omicwb kmers count` divides them with --per-sample or --per-record"
         )
-    square = CELL_BYTES * len(samples) ** 2
+    square = CELL_BYTES * len(given) ** 2
     if square > runner.task_memory:
         raise UsageError(
-            f"comparing {len(samples)} samples needs {square // 10**6}"
+            f"comparing {len(given)} samples needs {square // 10**6}"
             " MB a thread; raise --memory, or lower --threads"
         )
-    distinct = np.zeros(len(samples), np.int64)
-    totals = np.zeros(len(samples), np.int64)
-    for number, sample in enumerate(samples):
-        spectrum = {count: n for count, n in sample.table.spectrum().items() if count >= min_count}
-        distinct[number] = sum(spectrum.values())
-        totals[number] = sum(count * n for count, n in spectrum.items())
-    runner = with_access_check(runner, [sample.table.files[0] for sample in samples])
-    with aligned([sample.table for sample in samples], runner, scratch) as placed:
+    usual_scaled = 1 if given.tables else given.fitting_scaled()
+    spec = shared_spec(given.tables, k, USUAL_K, scaled, usual_scaled)
+
+    with contextlib.ExitStack() as stack:
+        counted = given.tables
+        if given.uncounted:
+            folder = stack.enter_context(scratch_folder(default_parent(scratch, None, runner)))
+            counted = given.counted(spec, runner, f"{folder}/samples")
+        stored = [sample.table for sample in counted]
+        runner = with_access_check(runner, [table.files[0] for table in stored])
+        # Whole tables may share an ordering of their own, which `aligned` then keeps.
+        wanted = spec if spec.scaled > 1 else None
+        placed = stack.enter_context(aligned(stored, runner, scratch, wanted))
+        distinct, totals = _sizes(placed, min_count)
         graph = Graph()
         walks = plan(placed, runner, square)
         results = [graph.add(_sum_pairs, walk, totals, min_count) for walk in walks]
         total = sum(map(len, placed))
         sums = runner.run(graph, [graph.add_up(results)], "Comparing", total, " k-mers")[0]
-    k = samples[0].table.k
-    return Comparison([sample.name for sample in samples], k, _measures(k, sums, distinct, totals))
+
+    names = [sample.name for sample in counted]
+    warn_of_small_sketches(spec, dict(zip(names, distinct, strict=True)))
+    return Comparison(names, spec.k, spec.scaled, _measures(spec.k, sums, distinct, totals))
+
+
+def _sizes(tables: list[StoredKmers], min_count: int) -> tuple[Ints, Ints]:
+    """Give each table's number of k-mers and the sum of their counts, from `min_count` up."""
+    distinct = np.zeros(len(tables), np.int64)
+    totals = np.zeros(len(tables), np.int64)
+    for number, table in enumerate(tables):
+        spectrum = {count: n for count, n in table.spectrum().items() if count >= min_count}
+        distinct[number] = sum(spectrum.values())
+        totals[number] = sum(count * n for count, n in spectrum.items())
+    return distinct, totals
 
 
 def _measures(k: int, sums: Ints, distinct: Ints, totals: Ints) -> dict[str, NDArray[Any]]:
@@ -204,10 +250,12 @@ def _measures(k: int, sums: Ints, distinct: Ints, totals: Ints) -> dict[str, NDA
     with np.errstate(divide="ignore", invalid="ignore"):
         jaccard = shared / (distinct[:, None] + distinct - shared)
         lesser /= totals[:, None]
+        containment = shared / distinct[:, None]
         return {
             "shared": shared,
             "jaccard": jaccard,
-            "containment": shared / distinct[:, None],
+            "containment": containment,
             "bray_curtis": np.maximum(1 - (lesser + lesser.T), 0),
             "mash": np.minimum(np.log((1 + jaccard) / (2 * jaccard)) / k, 1),
+            "ani": np.maximum(containment, containment.T) ** (1 / k),
         }

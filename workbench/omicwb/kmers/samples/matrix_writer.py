@@ -16,6 +16,7 @@ from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import UsageError, whole_number
 from omicwb.kmers.model.hash_join import LARGEST_COUNT
 from omicwb.kmers.model.sample_tables import Tables, samples_of
+from omicwb.kmers.model.spec import MOST_SCALED
 from omicwb.kmers.samples import matrix_cells
 from omicwb.kmers.samples.kmer_groups import Filters, Grouped, group, plan
 from omicwb.kmers.samples.matrices import KmerMatrix
@@ -38,7 +39,6 @@ from omicwb.lake.store.table import Table, committed
 log = logging.getLogger("omicwb")
 
 LEAST_GROUP_ROWS = 1 << 16
-MOST_SCALED = 1 << 24
 
 
 def _joined(many: list[Grouped]) -> Grouped:
@@ -136,6 +136,7 @@ def matrix(
             "version": VERSION,
             **spec.properties,
             **asdict(filters),
+            "scaled": max(filters.scaled, spec.scaled),
             "samples": [{"name": sample.name, "metadata": sample.metadata} for sample in samples],
         }
         inputs = [

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.errors import ConflictError, InputError, OmicwbError, some_of
 from omicwb.kmers.counting.request import Request
 from omicwb.kmers.samples.sheets import Entry
@@ -60,7 +61,7 @@ def _mark(source: Source, whole: bool) -> str:
         return mark
 
 
-def find(entry: Entry) -> SampleFiles:
+def _find(entry: Entry) -> SampleFiles:
     """Find and fingerprint a sample's files. A failure is kept, so that it stops no other."""
     try:
         sources = find_sources(entry.inputs)
@@ -70,7 +71,7 @@ def find(entry: Entry) -> SampleFiles:
         return SampleFiles(entry, [], [], error)
 
 
-def refuse_shared_files(found: list[SampleFiles]) -> None:
+def _refuse_shared_files(found: list[SampleFiles]) -> None:
     """Refuse a file that two samples name. That is nearly always a slip in a copied row."""
     owners: dict[Hashable, str] = {}
     for sample in found:
@@ -81,6 +82,13 @@ def refuse_shared_files(found: list[SampleFiles]) -> None:
                     f"{source.name} is a file of both {owner} and {sample.entry.name}; list each"
                     " file once, and pool samples afterwards with `omicwb kmers union`"
                 )
+
+
+def find_all(entries: list[Entry]) -> list[SampleFiles]:
+    """Find and fingerprint the files of every sample."""
+    found = list(map_ahead(_find, entries, 8, 64))
+    _refuse_shared_files(found)
+    return found
 
 
 def _folder(name: str, taken: set[str]) -> str:
@@ -108,8 +116,10 @@ def _open_old(url: str, name: str) -> TableSet | None:
 
 def _check_settings(old: TableSet, settings: dict[str, Any], kept: list[str], name: str) -> None:
     """Refuse to put samples beside `kept` ones that were counted in another way."""
-    for key, value in settings.items():
-        if kept and (before := old.manifest.properties[key]) != value:
+    whole = {"scaled": 1}  # only a set of sketches records it
+    earlier = whole | old.manifest.properties
+    for key, value in (whole | settings).items():
+        if kept and (before := earlier[key]) != value:
             raise ConflictError(
                 f"{name} was counted with {key} {before}, not {value}; choose another name, or"
                 f" count every sample again with --force, including {some_of(kept)}"
@@ -196,6 +206,10 @@ def write_index(
         **{key: getattr(request, key) for key in ("min_count", "max_count", "min_quality")},
         "ordering": spec.ordering.name,
     }
+    version = sample_sets.VERSION
+    if spec.scaled > 1:
+        settings["scaled"] = spec.scaled
+        version = sample_sets.SKETCH_VERSION
     listed = {each.entry.name for each in found}
     kept: list[str] = []
     before: IndexEntries = {}
@@ -222,7 +236,7 @@ def write_index(
         samples |= {sample: before[sample] for sample in unlisted}
         if listed <= before.keys():
             samples = {sample: samples[sample] for sample in before if sample in samples}
-    properties = {"version": sample_sets.VERSION, **settings, "samples": list(samples.values())}
+    properties = {"version": version, **settings, "samples": list(samples.values())}
     if old is None or properties != old.manifest.properties:
         with Commit(f"{url}/{sample_sets.INDEX}", "replace") as commit:
             current = committed(commit.url)

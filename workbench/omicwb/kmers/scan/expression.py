@@ -107,7 +107,7 @@ class Expression(Combination, Operand["Expression[TableType]"], Collection, Gene
         progress: bool = True,
         compute: bool = True,
     ) -> Any:
-        """Store the result as a table. Only tables of unlike orderings need `scratch` space.
+        """Store the result as a table. Only unlike orderings or sketches need `scratch` space.
 
         With `compute=False`, this gives a Dask collection that stores the table when computed.
         """
@@ -138,7 +138,8 @@ class Expression(Combination, Operand["Expression[TableType]"], Collection, Gene
         target = LazyOutput.choose(work, output, scratch, force, runner, self._table_type)
         graph = target.new_graph(runner)
         inputs = [refer_to(graph, table) for table in self.tables]
-        copies = sum(not table.spec.hashed for table in self.tables)  # at most
+        specs = [table.spec for table in self.tables]
+        copies = sum(not spec.hashed or spec != self.spec for spec in specs)  # at most
         stages = [*repartition.STAGES * copies, COMBINING]
         write = partial(_align_and_write, self.formula)
         value = target.table(graph, write, stages, runner, *inputs)

@@ -10,7 +10,7 @@ from omicwb.clusters.progress import advance
 from omicwb.kmers.model import hash_join, runs
 from omicwb.kmers.model.rows import Rows, list_groups, place_range, read_groups
 from omicwb.kmers.model.spec import Spec
-from omicwb.lake.kmer_codec import as_bytes
+from omicwb.lake.kmer_codec import BadKmerError, as_bytes
 from omicwb.lake.scratch.temporary import with_access_check
 from omicwb.lake.store.table import PartFile
 
@@ -39,8 +39,29 @@ def look_up(
     step = batch_size(spec, runner)
     for start in range(0, len(lines), step):
         kmers = spec.pack_letters(lines[start : start + step], before + start)
+        _refuse_unknowable(spec, kmers, lines[start:])
         _fill(counts[start:], Rows(spec, kmers, np.arange(len(kmers))), parts, runner)
     return counts
+
+
+def _refuse_unknowable(spec: Spec, kmers: NDArray[Any], lines: NDArray[np.uint8]) -> None:
+    """Refuse a k-mer that a sketch leaves out, since 0 would say that the sample lacks it."""
+    kept = spec.keeps(kmers)
+    if not kept.all():
+        kmer = lines[kept.argmin(), : spec.k].tobytes().decode()
+        raise BadKmerError(
+            f"the table is a sketch of one k-mer in {spec.scaled:,}, which leaves out {kmer}"
+            " whatever its count; count again without --scaled"
+        )
+
+
+def kmers_along(spec: Spec, letters: NDArray[np.uint8]) -> Rows:
+    """List every k-mer of a text, with its position in the place of a count."""
+    rows = Rows.blank(spec, len(letters))
+    size = spec.kernels("reading").roll_kmers(
+        letters, spec.k, spec.canonical, spec.letter_codes, rows.stored, rows.counts
+    )
+    return rows[:size]
 
 
 def along(spec: Spec, parts: list[PartFile], sequences: list[Any], runner: Runner) -> list[Counts]:
@@ -51,11 +72,7 @@ def along(spec: Spec, parts: list[PartFile], sequences: list[Any], runner: Runne
     step = batch_size(spec, runner)
     for start in range(0, len(letters), step):
         piece = letters[start : start + step + spec.k - 1]
-        asked = Rows.blank(spec, len(piece))
-        size = spec.kernels("reading").roll_kmers(
-            piece, spec.k, spec.canonical, spec.letter_codes, asked.stored, asked.counts
-        )
-        _fill(counts[start:], asked[:size], parts, runner)
+        _fill(counts[start:], kmers_along(spec, piece), parts, runner)
 
     by_sequence = []
     start = 0

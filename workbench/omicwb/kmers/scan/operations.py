@@ -35,6 +35,7 @@ class Combination:
         self.k = self.spec.k
         self.alphabet = self.spec.alphabet
         self.canonical = self.spec.canonical
+        self.scaled = self.spec.scaled
         self.formula = formula
         self.tables = list(tables)
 
@@ -132,6 +133,9 @@ def write_result(
     [written] = runner.run(graph, [merged], COMBINING, sum(map(len, placed)), " k-mers")
     if not written.histogram:
         log.warning("No k-mer is left, so the table is empty.")
+    if any(table.scaled != placed[0].scaled for table in tables):
+        scaled = f"{placed[0].scaled:,}"
+        log.warning("The result is a sketch of one k-mer in %s, as its coarsest table is.", scaled)
     provenance = {
         "operation": f"kmers.{formula.operation}",
         "parameters": {"expression": formula.text([table.name for table in tables])},

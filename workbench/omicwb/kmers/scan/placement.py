@@ -1,4 +1,4 @@
-"""Bring tables to one placement, so that they can be walked together."""
+"""Bring tables to one placement and one hash fraction, so that they can be walked together."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -45,7 +45,10 @@ _TRAITS: dict[str, Callable[[Spec], str]] = {
 
 
 def common_spec(tables: Sequence[AnyTable]) -> Spec:
-    """Find the placement that all the tables have, or else the default. Refuse unlike k-mers."""
+    """Find the placement that all the tables have, or else the default. Refuse unlike k-mers.
+
+    Sketches have in common only the k-mers that the coarsest of them keeps.
+    """
     if not tables:
         raise UsageError("no table was given")
     first = tables[0]
@@ -58,23 +61,24 @@ def common_spec(tables: Sequence[AnyTable]) -> Spec:
                 )
     if all(table.spec == first.spec for table in tables):
         return first.spec
-    return Spec(first.spec.k, first.spec.alphabet, first.spec.canonical)
+    scaled = max(table.spec.scaled for table in tables)
+    return Spec(first.spec.k, first.spec.alphabet, first.spec.canonical, scaled=scaled)
 
 
-def _read_part(spec: Spec, file: PartFile) -> Iterator[Rows]:
-    for rows in read_groups(spec, file):
-        yield rows
+def _read_part(stored: Spec, wanted: Spec, file: PartFile) -> Iterator[Rows]:
+    for rows in read_groups(stored, file):
+        yield rows.thinned(wanted)
         advance(len(rows))
 
 
 def write_copy(
     spec: Spec, runner: Runner, destination: Destination, scratch: str, table: StoredKmers
 ) -> Manifest:
-    """Write a table's rows again, in the placement of `spec`."""
-    producers = [partial(_read_part, table.spec, file) for file in table.parts]
-    rows = len(table)
+    """Write again the rows of a table that `spec` keeps, in its placement."""
+    producers = [partial(_read_part, table.spec, spec, file) for file in table.parts]
+    kept = len(table) * table.scaled // spec.scaled
     written = repartition.place_rows(
-        spec, producers, runner, scratch, destination, rows, total=rows
+        spec, producers, runner, scratch, destination, kept, total=len(table)
     )
     return describe(spec, written.parts, written.histogram, {})
 

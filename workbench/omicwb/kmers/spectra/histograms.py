@@ -48,6 +48,7 @@ def _check_k(name: str, counted: int, given: int | None) -> None:
 def _of_table(table: StoredKmers, k: int | None) -> Spectrum:
     name = table.name
     _check_k(name, table.k, k)
+    table.refuse_sketch("a genome's spectrum")
     if table.alphabet != "dna":
         raise InputError(
             f"{name} holds {table.alphabet} k-mers; a genome's spectrum needs DNA reads"

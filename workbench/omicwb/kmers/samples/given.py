@@ -1,0 +1,125 @@
+"""Take samples as tables, sets, sequence files or a sheet, and count those that are files."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.errors import UsageError, some_of, whole_number
+from omicwb.kmers.counting.request import Request
+from omicwb.kmers.counting.resumption import likely_letters
+from omicwb.kmers.model.sample_tables import Sample, expand, samples_of
+from omicwb.kmers.model.spec import MOST_SCALED, Spec
+from omicwb.kmers.samples import file_names, set_index
+from omicwb.kmers.samples.count_samples import count_found
+from omicwb.kmers.samples.set_index import SampleFiles
+from omicwb.kmers.samples.sheets import read_sheet
+from omicwb.kmers.scan.placement import common_spec
+from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.sources import find_sources
+
+log = logging.getLogger("omicwb")
+
+USUAL_SCALES = 1000, 100, 10
+ENOUGH_KMERS = 1000  # in a sketch, for a share of it to be known within about 1.5%
+FEW_KMERS = 100
+
+
+def _is_file(item: Any) -> bool:
+    if not isinstance(item, str):
+        return False
+    with files.explained(f"read {item}"):
+        url = files.resolve(item)
+        return files.exists(url) and not files.is_folder(url)
+
+
+def _flattened(item: Any) -> Iterator[Any]:
+    if isinstance(item, str | os.PathLike):
+        yield from expand(os.fspath(item))
+    elif isinstance(item, list | tuple | Iterator):
+        for inner in item:
+            yield from _flattened(inner)
+    else:
+        yield item
+
+
+@dataclass(frozen=True)
+class Given:
+    """Some samples: those that have `tables`, and those that are still `uncounted` files."""
+
+    tables: list[Sample]
+    uncounted: list[SampleFiles]
+
+    @classmethod
+    def find(cls, items: Any, sheet: Any = None) -> "Given":
+        """Open the tables and sets, and group the files into samples by their names."""
+        stored, paths = [], []
+        for item in _flattened(items):
+            (paths if _is_file(item) else stored).append(item)
+        entries = file_names.by_name(find_sources(paths, check_ends=False)) if paths else []
+        if sheet is not None:
+            entries += read_sheet(sheet)
+        given = cls(samples_of(stored), set_index.find_all(entries))
+
+        names = {sample.name for sample in given.tables}
+        for sample in given.uncounted:
+            if sample.error:
+                raise sample.error
+            if sample.entry.name in names:
+                raise UsageError(f"two samples are named {sample.entry.name}; leave one out")
+            names.add(sample.entry.name)
+        return given
+
+    def __len__(self) -> int:
+        return len(self.tables) + len(self.uncounted)
+
+    def fitting_scaled(self) -> int:
+        """Choose the coarsest usual sketch that leaves the smallest sample enough k-mers."""
+        sizes = [len(sample.table) * sample.table.scaled for sample in self.tables]
+        sizes += [sum(map(likely_letters, sample.sources)) for sample in self.uncounted]
+        smallest = min(filter(None, sizes), default=0)
+        return next((scaled for scaled in USUAL_SCALES if smallest >= scaled * ENOUGH_KMERS), 1)
+
+    def counted(self, spec: Spec, runner: Runner, output: str) -> list[Sample]:
+        """Give every sample as a table. Files are counted into the set `output`, in scratch."""
+        if not self.uncounted:
+            return self.tables
+        finished, failures = count_found(self.uncounted, Request(spec), runner, output)
+        if failures:
+            raise next(iter(failures.values()))
+        return [*self.tables, *samples_of(finished)]
+
+
+def shared_spec(
+    tables: Sequence[Sample], k: int | None, usual_k: int, scaled: int | None, usual_scaled: int
+) -> Spec:
+    """Choose the k-mers that these tables, and any files beside them, can be compared by."""
+    if scaled is not None:
+        scaled = whole_number("--scaled", scaled, 1, MOST_SCALED)
+    if not tables:
+        return Spec.checked(usual_k if k is None else k, "dna", True, scaled=scaled or usual_scaled)
+    common = common_spec([sample.table for sample in tables])
+    if k not in (None, common.k):
+        raise UsageError(
+            f"{tables[0].table.name} holds {common.k}-mers, not {k}-mers; leave out -k"
+        )
+    if scaled is not None and scaled < common.scaled:
+        coarsest = max(tables, key=lambda sample: sample.table.scaled).table
+        raise UsageError(
+            f"{coarsest.name} has only one k-mer in {common.scaled:,}; raise --scaled to that"
+        )
+    scaled = scaled or max(common.scaled, usual_scaled)
+    return Spec(common.k, common.alphabet, common.canonical, scaled=scaled)
+
+
+def warn_of_small_sketches(spec: Spec, sizes: Mapping[str, int]) -> None:
+    """Name the samples whose sketches, of these sizes, say little."""
+    small = [name for name, size in sizes.items() if size < FEW_KMERS]
+    if small and spec.scaled > 1:
+        log.warning(
+            "The sketch of %s has under %d k-mers, which is too few to rely on; lower --scaled.",
+            some_of(small),
+            FEW_KMERS,
+        )
