@@ -64,6 +64,7 @@ class SpilledRecords(NamedTuple):
     batches: list[spill.SpilledBatch]
 
     def read(self) -> Records:
+        """Read the records back from scratch."""
         batches = spill.read_batches(self.batches)
         columns = (zip(batch.column_names, batch.columns, strict=True) for batch in batches)
         return joined([Records(**dict(named)) for named in columns])
