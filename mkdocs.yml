@@ -15,6 +15,7 @@ nav:
       - Counting: kmers.md
       - Working with tables: operations.md
       - Many samples: samples.md
+      - Sketches, trees and genes: sketches.md
       - Genome profiles: profile.md
       - Ploidy: ploidy.md
       - Assemblies and reports: assembly.md

@@ -28,6 +28,7 @@ MODULES = {
         "kmers.assemblies",
         "kmers.operations",
         "kmers.samples",
+        "kmers.screening",
         "kmers.spectra",
         "kmers.smudges",
     ],

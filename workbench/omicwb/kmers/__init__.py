@@ -22,10 +22,14 @@ if TYPE_CHECKING:
     from omicwb.kmers.samples.matrix_writer import matrix
     from omicwb.kmers.samples.sets import KmerSet, open_set
     from omicwb.kmers.scan.expression import Expression
+    from omicwb.kmers.screening.findings import Findings
+    from omicwb.kmers.screening.gather import gather
+    from omicwb.kmers.screening.search import search
     from omicwb.kmers.set_operations import intersect, subtract, union
     from omicwb.kmers.smudges.inference import Ploidy, ploidy
     from omicwb.kmers.spectra.profile import Profile, profile
     from omicwb.kmers.table import KmerTable
+    from omicwb.kmers.trees import Tree
 
 _NAMES = {
     "assembly.assessment": ["Assessment"],
@@ -41,6 +45,10 @@ _NAMES = {
     "paths": ["open"],
     "range_mapping": ["map_ranges"],
     "scan.expression": ["Expression"],
+    "screening.findings": ["Findings"],
+    "screening.gather": ["gather"],
+    "screening.search": ["search"],
+    "trees": ["Tree"],
     "set_operations": ["intersect", "subtract", "union"],
     "smudges.inference": ["Ploidy", "ploidy"],
     "spectra.profile": ["Profile", "profile"],
@@ -56,6 +64,7 @@ __all__ = [
     "Balance",
     "Comparison",
     "Expression",
+    "Findings",
     "KmerCodec",
     "KmerMatrix",
     "KmerSet",
@@ -65,12 +74,14 @@ __all__ = [
     "Report",
     "SamplesError",
     "Stats",
+    "Tree",
     "assess",
     "balance",
     "compare",
     "count",
     "count_samples",
     "filter",
+    "gather",
     "intersect",
     "load",
     "map_ranges",
@@ -81,6 +92,7 @@ __all__ = [
     "ploidy",
     "profile",
     "report",
+    "search",
     "subtract",
     "union",
 ]
