@@ -7,6 +7,7 @@ from omicwb.kernels.bits import Bits
 from omicwb.kernels.jit import kernel, step
 from omicwb.kernels.saturating import add, larger
 from omicwb.kernels.spans import Bytes, Ints, load, store, view
+from omicwb.kernels.variant import WORDS
 
 LETTERS = 26
 
@@ -20,7 +21,7 @@ SOURCE = 3
 """The low bits of a score, which tell the state that it came from, and so decide ties."""
 
 # A position's vectors for the bound, as in annotate/prosite/screen.py.
-LANES = 16
+LANES = 4 * WORDS
 VECTOR = 2 * LANES  # bytes
 FIRST_BEGIN, BEGIN, OPEN_INSERT, EXTEND_INSERT = range(LETTERS, LETTERS + 4)
 OPEN_DELETE, EXTEND_DELETE, END, LAST_END = range(LETTERS + 4, LETTERS + 8)

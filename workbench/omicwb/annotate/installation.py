@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+from collections.abc import Sequence
 
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.libraries import KINDS, find, kind_name
@@ -13,6 +14,9 @@ from omicwb.errors import InputError, UsageError
 from omicwb.lake.fs import files
 
 log = logging.getLogger("omicwb")
+
+Named = tuple[str, files.PathLike | None]
+"""A library's name, and its path if that is given."""
 
 _FOLDERS = {
     "gene3d": ("gene3d", "cath"),
@@ -58,18 +62,28 @@ class Installation:
                 return f"{folder}/{release}" if release in releases_in(folder) else folder
         return None
 
-    def folder_of(self, name: str) -> str:
-        """Give the folder of a library that was asked for by name."""
+    def libraries(self, named: Sequence[Named]) -> list[Named]:
+        """Give each library to search its path.
+
+        A name without a path chooses one of this folder's. If none does, all of them are searched,
+        except where a path is given for the same library.
+        """
+        if any(path is None for _, path in named):
+            return [(name, path or self._folder_of(name)) for name, path in named]
+        return [*self._all_but({kind_name(name) for name, _ in named}).items(), *named]
+
+    def _folder_of(self, name: str) -> str:
         if folder := self._folder(kind_name(name)):
             return folder
         raise UsageError(
             f"{self._shown} has no {name}; say where it is, as in --library {name}=FOLDER"
         )
 
-    def libraries(self) -> dict[str, str]:
+    def _all_but(self, given: set[str]) -> dict[str, str]:
         """Give the folder of each library that can be searched, and say why others are skipped."""
         found, skipped = {}, {}
-        for kind in KINDS:
+        kinds = [kind for kind in KINDS if kind not in given]
+        for kind in kinds:
             if not (folder := self._folder(kind)):
                 continue
             if kind == "tigrfam" and "ncbifam" in found:
@@ -80,17 +94,17 @@ class Installation:
                 found[kind] = folder
             except NotInstalledError as error:
                 skipped[kind] = str(error)
-        if not found and not skipped:
+        if not any(map(self._folder, KINDS)):
             raise InputError(
                 f"{self._shown} has no library; name InterProScan's `data` folder, which holds"
                 " folders such as pfam"
             )
         if unsupported := sorted(self._names & _UNSUPPORTED):
             skipped[", ".join(unsupported)] = "not supported"
-        if absent := [kind for kind in KINDS if kind != "tigrfam" and not self._folder(kind)]:
+        if absent := [kind for kind in kinds if kind != "tigrfam" and not self._folder(kind)]:
             skipped[", ".join(absent)] = f"not in {self._shown}"
         for names, reason in skipped.items():
             log.warning("Skipping %s: %s.", names, reason)
-        if not found:
+        if not found and not given:
             raise InputError(f"no library in {self._shown} has all its files")
         return found

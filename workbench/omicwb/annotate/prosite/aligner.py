@@ -13,7 +13,7 @@ from omicwb.annotate.prosite.profiles import (
     Profile,
     Scores,
 )
-from omicwb.kernels.loader import load
+from omicwb.annotate.prosite.screen import kernels
 
 _SOURCE_BITS = 2  # at the low end of a score, as in kernels/profiles.py
 _NEVER = -(1 << 40)
@@ -52,7 +52,7 @@ class _Matrix:
 
     def _fill(self, first: int, last: int) -> None:
         """Fill the rows from `first` to `last`, and onwards until they are as they were."""
-        fill_rows, rows = load("profiles").fill_rows, len(self._residues)
+        fill_rows, rows = kernels().fill_rows, len(self._residues)
         given = self._scores.ravel(), self._residues, self._barred
         protected = np.array(self._profile.protected)
         for start in range(first - first % _STRIPE, rows, _STRIPE):

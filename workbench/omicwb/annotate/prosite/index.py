@@ -12,7 +12,7 @@ from omicwb.annotate.prosite import profiles
 from omicwb.annotate.prosite.entries import read_entries
 from omicwb.annotate.prosite.profiles import WIDTH, Profile, Scores
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 def _build(source: DataFile, folder: Path) -> None:

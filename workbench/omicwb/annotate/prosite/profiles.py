@@ -160,7 +160,11 @@ def _profile(entry: Entry) -> tuple[Profile, Scores]:
     cutoffs = levels[0], levels.get(-1, levels[0])
     line = _line(headers["NORMALIZATION"])
     profile = Profile(*names, length, protected, is_unique, *cutoffs, *line)
-    return profile, _scores(rows, general["ALPHABET"])
+    scores = _scores(rows, general["ALPHABET"])
+    # An alignment must reach into the protected positions.
+    scores[protected[1] :, [BEGIN_0, BEGIN_1]] = NEVER
+    scores[: protected[0], [END_0, END_1]] = NEVER
+    return profile, scores
 
 
 def parse(entry: Entry) -> tuple[Profile, Scores]:

@@ -5,6 +5,8 @@ transition to the next match, so that one maximum serves for all, and a gap open
 that any state pays for it. That can only raise a score, so no match is lost.
 """
 
+import platform
+import string
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,12 +14,28 @@ from numpy.typing import NDArray
 
 from omicwb.annotate.prosite import profiles
 from omicwb.annotate.prosite.profiles import LETTERS, NEVER, SOURCES, TARGETS, Scores
-from omicwb.kernels.loader import load
+from omicwb.kernels.loader import Library, load
 
-LANES = 16  # as in kernels/profiles.py
+LANES = 16 if platform.machine() == "x86_64" else 8
 _VECTORS = LETTERS + 8
 _HIGHEST = 32767
-_LEAST_TO_MATCH = -8000  # stands in for `*`, since a price is a difference from this transition
+_FLOOR = -8000  # stands in for `*` in a score from which differences are taken
+_IS_STANDARD = np.array([letter not in "BJOUXZ" for letter in string.ascii_uppercase])
+
+
+def kernels() -> Library:
+    """Load the kernels for profiles, with as many lanes as one register has."""
+    return load("profiles", words=LANES // 4)
+
+
+def _insertions(scores: Scores) -> tuple[NDArray[np.int64], int]:
+    """Give each position's best score for an inserted amino acid, and what other letters may add.
+
+    Most profiles insert an X for nothing. A bound that let every residue do so would be useless.
+    """
+    inserts = scores[:, profiles.INSERT :][:, :LETTERS].astype(np.int64)
+    standard = np.maximum(inserts[:, _IS_STANDARD].max(axis=1), _FLOOR)
+    return standard, max(int((inserts.max(axis=1) - standard).max()), 0)
 
 
 def _terms(scores: Scores) -> NDArray[np.float64]:
@@ -25,7 +43,7 @@ def _terms(scores: Scores) -> NDArray[np.float64]:
     exact = np.where(scores == NEVER, -np.inf, scores)
     ways = exact[:, profiles.TRANSITIONS :].reshape(-1, len(TARGETS), len(SOURCES))
     ways[-1, TARGETS.index("M")] = ways[-1, TARGETS.index("E")]  # no match follows the last
-    to_match = np.maximum(ways[:, TARGETS.index("M")], _LEAST_TO_MATCH)
+    to_match = np.maximum(ways[:, TARGETS.index("M")], _FLOOR)
 
     def onward(source: str) -> NDArray[np.float64]:
         return to_match[:, SOURCES.index(source)]
@@ -37,7 +55,7 @@ def _terms(scores: Scores) -> NDArray[np.float64]:
         ]
         return np.array(gains).max(axis=0)
 
-    insert = exact[:, profiles.INSERT :][:, :LETTERS].max(axis=1) + onward("I")
+    insert = _insertions(scores)[0] + onward("I")
     delete = np.append((exact[:, profiles.DELETE] + onward("D"))[1:], -np.inf)
     return np.column_stack(
         [
@@ -71,20 +89,23 @@ class Screen:
         lengths = np.array([len(protein) for protein in proteins])
         self._starts = np.append(0, lengths.cumsum())
         self._residues = np.frombuffer("".join(proteins).encode(), np.uint8) - ord("A")
+        others = np.append(0, np.cumsum(~_IS_STANDARD[self._residues]))
+        self._other_letters = np.diff(others[self._starts])
         self._cells = np.empty(2 * (lengths.max() + 1) * LANES, np.int16).view(np.uint8)
 
     def passing(self, group: Sequence[Scores], cutoffs: Sequence[int]) -> list[list[int]]:
         """List, for each profile of a group, the proteins that might reach its cutoff."""
         out = np.empty((len(self._starts) - 1, 2, LANES), np.int16)
-        load("profiles").upper_bounds(
+        kernels().upper_bounds(
             table_of(group).ravel().view(np.uint8),
             self._residues,
             self._starts,
             self._cells,
             out.ravel().view(np.uint8),
         )
-        bounds, peaks = out.transpose(1, 2, 0)
-        return [
-            np.flatnonzero((bound >= min(cutoff, _HIGHEST)) | (peak == _HIGHEST)).tolist()
-            for bound, peak, cutoff in zip(bounds, peaks, cutoffs, strict=False)
-        ]
+        passing = []
+        for lane, (scores, cutoff) in enumerate(zip(group, cutoffs, strict=True)):
+            is_saturated = out[:, :, lane].max(axis=1) == _HIGHEST
+            bounds = out[:, 0, lane] + self._other_letters * _insertions(scores)[1]
+            passing.append(np.flatnonzero(is_saturated | (bounds >= cutoff)).tolist())
+        return passing
