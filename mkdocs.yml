@@ -21,6 +21,7 @@ nav:
       - Assemblies and reports: assembly.md
   - Proteins:
       - Annotating proteins: annotate.md
+      - Libraries for annotation: libraries.md
   - The lake:
       - Tables and SQL: lake.md
       - Public databases: loaders.md
