@@ -22,6 +22,11 @@ def advance(amount: int) -> None:
         report(amount)
 
 
+def current_listener() -> Callable[[int], None] | None:
+    """Give what this thread's calls of `advance` go to."""
+    return _listener.get()
+
+
 def _in_notebook() -> bool:
     ipython = sys.modules.get("IPython")
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")

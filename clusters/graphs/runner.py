@@ -114,7 +114,7 @@ class Runner:
         import dask.threaded
 
         pool = ThreadPoolExecutor(self.threads, "omicwb")
-        with tasks.running_here(graph.name, progress.add, self._activity.slots):
+        with tasks.running_here(graph.name, progress.add, self._activity.slots, self.threads):
             try:
                 return dask.threaded.get(graph.nodes, keys, pool=pool)
             except BaseException:

@@ -3,10 +3,10 @@
 import contextlib
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -24,11 +24,13 @@ Report = Callable[[int], None]
 
 
 class _Host(NamedTuple):
-    """Where a task sends its progress, how often, and what it holds while it runs."""
+    """Where a task sends its progress, how often, and the threads that it shares."""
 
     send: Report
     interval: float = 0
-    slot: AbstractContextManager[Any] = contextlib.nullcontext()
+    threads: int = 1
+    slots: threading.Semaphore | None = None
+    """One for each thread, where several graphs may share them. A task holds one."""
 
 
 # All by the name of the graph, and for this process only.
@@ -37,6 +39,8 @@ _running: list[str] = []
 _stopped: set[str] = set()
 
 _used_up: ContextVar[list[bool]] = ContextVar("used_up")
+_own_host: ContextVar[_Host | None] = ContextVar("own_host", default=None)
+_borrowed: list[int] = []  # the threads that tasks have taken besides their own
 
 
 def never_repeat() -> None:
@@ -45,13 +49,42 @@ def never_repeat() -> None:
 
 
 @contextlib.contextmanager
-def running_here(graph: str, report: Report, slot: AbstractContextManager[Any]) -> Iterator[None]:
-    """Register a graph that runs on this process's threads, whose tasks each take a `slot`."""
-    _here[graph] = _Host(report, slot=slot)
+def running_here(
+    graph: str, report: Report, slots: threading.Semaphore, threads: int
+) -> Iterator[None]:
+    """Register a graph that runs on this process's threads, whose tasks each take a slot."""
+    _here[graph] = _Host(report, threads=threads, slots=slots)
     try:
         yield
     finally:
         del _here[graph]
+
+
+def thread_share() -> int:
+    """Count the threads that the calling task would have now, if all running tasks had as many."""
+    host = _own_host.get()
+    return max((host.threads - sum(_borrowed)) // max(len(_running), 1), 1) if host else 1
+
+
+@contextlib.contextmanager
+def borrowing_threads(most: int) -> Iterator[int]:
+    """Take up to `most` idle threads, with their memory, and give their number.
+
+    A task keeps some of its share for itself. The driver, outside any task, gets what it asks.
+    """
+    if (host := _own_host.get()) is None:
+        yield most
+        return
+    count = min(most, thread_share() * 3 // 4)
+    if host.slots:
+        count = sum(host.slots.acquire(blocking=False) for _ in range(count))
+    _borrowed.append(count)
+    try:
+        yield count
+    finally:
+        _borrowed.remove(count)
+        if host.slots and count:
+            host.slots.release(count)
 
 
 def stop(graph: str) -> bool:
@@ -66,7 +99,9 @@ def _host_of(graph: str) -> _Host:
     with contextlib.suppress(KeyError, ValueError):
         worker = sys.modules["distributed"].get_worker()
         return _Host(
-            lambda amount: worker.log_event(TOPIC, (graph, amount)), WORKER_REPORT_INTERVAL
+            lambda amount: worker.log_event(TOPIC, (graph, amount)),
+            WORKER_REPORT_INTERVAL,
+            worker.state.nthreads,
         )
     return _Host(lambda amount: None)  # one of Dask's local schedulers, chosen by the user
 
@@ -119,10 +154,12 @@ def run(graph: str, function: Callable[..., Any], *args: Any) -> Any:
     host = _host_of(graph)
     report = _Reporter(graph, host)
     _running.append(graph)
+    token = _own_host.set(host)
     try:
-        with host.slot, listening(report):
+        with host.slots or contextlib.nullcontext(), listening(report):
             result = _retry(report, function, args)
         report.flush()
         return result
     finally:
+        _own_host.reset(token)
         _running.remove(graph)

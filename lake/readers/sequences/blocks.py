@@ -9,15 +9,18 @@ import os
 import platform
 import re
 import select
+import struct
 import sys
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
+from itertools import chain
 from typing import Any, NamedTuple
 
 from isal import igzip, isal_zlib
 from zlib_ng import gzip_ng, zlib_ng
 
-from omicwb.clusters.graphs.tasks import never_repeat
+from omicwb.clusters.graphs.tasks import borrowing_threads, never_repeat
+from omicwb.clusters.piping import ProgramError, ProgramOutput, widen
 from omicwb.clusters.prefetch import read_ahead
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
@@ -41,6 +44,15 @@ _SLICE = 1 << 15  # the end of each stream copies the rest of a slice, and strea
 # ISA-L is tuned for x86. On Arm, zlib-ng inflates FASTQ about 1.5 times as fast.
 _GZIP: Any = igzip if platform.machine() == "x86_64" else gzip_ng
 _CORRUPTION: Any = OSError, isal_zlib.IsalError, zlib_ng.error, lzma.LZMAError, zstd.ZstdError
+
+# rapidgzip takes two to three times the CPU time of one thread that inflates, and has to start.
+LEAST_INFLATING_THREADS = 6
+MOST_INFLATING_THREADS = 16  # more would wait for the pipe that brings their text
+LEAST_PARALLEL_BYTES = 32 << 20  # of a gzip file
+_RAPIDGZIP = "import sys, rapidgzip; sys.exit(rapidgzip.cli())"
+_RAPIDGZIP_OPTIONS = ["-d", "-c", "--verify", "--chunk-size=1024"]  # under 60 MB for each thread
+_SEAL_BYTES = 32
+_HELD_BYTES = 1 << 17  # more than a seal can inflate to, if it is taken for part of a cut file
 
 
 class Raw(io.RawIOBase):
@@ -70,6 +82,8 @@ class Raw(io.RawIOBase):
             )
             if start:
                 self._file.seek(start)
+        if self._is_pipe:
+            widen(self._file)
         self._must_check_end = not source.is_end_checked and not start
         self.head = self._fetch(_EDGE_BYTES)
         self._unread = self.head
@@ -149,9 +163,10 @@ def _copied(raw: Raw, size: int) -> Blocks:
         yield block
 
 
-def _gunzip(raw: Raw, size: int) -> Blocks:
-    with _GZIP.open(raw) as file:
-        while block := file.read(size):
+def gunzip(file: io.IOBase, size: int) -> Blocks:
+    """Inflate all the gzip members of a file, in blocks of `size` bytes."""
+    with _GZIP.open(file) as text:
+        while block := text.read(size):
             yield block
 
 
@@ -191,7 +206,7 @@ class _Codec(NamedTuple):
 
 
 _CODECS = {
-    "gzip": _Codec(rb"\x1f\x8b", _gunzip),
+    "gzip": _Codec(rb"\x1f\x8b", gunzip),
     "bzip2": _Codec(rb"BZh", _members(bz2.BZ2Decompressor)),
     "xz": _Codec(rb"\xfd7zXZ\x00", _members(lzma.LZMADecompressor)),
     "zstd": _Codec(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _members(_zstd)),
@@ -224,12 +239,69 @@ def inflate(raw: Raw, codec: str | None, size: int) -> Blocks:
         ) from None
 
 
-def whole(raw: Raw, size: int, overlap: bool = False) -> Blocks:
-    """Read all of a source. With `overlap`, a second thread inflates while the caller works."""
-    codec = codec_of(raw.head)
-    overlap = overlap and raw.source.likely_text_size > 4 * size
-    with contextlib.closing(inflate(raw, codec, size)) as blocks:
-        yield from read_ahead(blocks) if codec and overlap else blocks
+def _bgzf_block(text: bytes) -> bytes:
+    """Make a gzip member that may follow either a plain one or a block of BGZF."""
+    body = zlib_ng.compress(text, wbits=-15) + struct.pack("<II", zlib_ng.crc32(text), len(text))
+    header = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0"
+    return header + struct.pack("<H", len(header) + len(body) + 1) + body
+
+
+def _rapidgzip(raw: Raw, size: int, threads: int) -> Blocks:
+    """Inflate on many threads, and raise `ProgramError` in any doubt.
+
+    rapidgzip takes a file that is cut short for a whole one. So it is fed one more member, of
+    random bytes, which it can reach only by passing the checksum of the file's last.
+    """
+    seal = os.urandom(_SEAL_BYTES)
+    sealed = chain(_copied(raw, BLOCK_SIZE), [_bgzf_block(seal), _bgzf_block(b"")])
+    with ProgramOutput(_RAPIDGZIP, [*_RAPIDGZIP_OPTIONS, f"-P{threads}"], sealed) as output:
+        held = b""
+        while block := output.read(max(size, _HELD_BYTES)):
+            if len(block) < _HELD_BYTES:
+                held += block
+                continue
+            yield held
+            held = block
+    if not held.endswith(seal):
+        raise ProgramError("the last member is not whole")
+    yield held.removesuffix(seal)
+
+
+def _gunzip_in_parallel(raw: Raw, size: int, most_threads: int) -> Blocks:
+    """Inflate a gzip file on idle threads, if there are enough.
+
+    If that fails, one thread reads the file again. It alone judges damage, and names it.
+    """
+    given = 0
+    with borrowing_threads(most_threads) as threads, contextlib.suppress(ProgramError):
+        if threads >= LEAST_INFLATING_THREADS:
+            with contextlib.closing(_rapidgzip(raw, size, threads)) as blocks:
+                for block in filter(None, blocks):
+                    given += len(block)
+                    yield block
+            return
+    with Raw(raw.source, report=True) as again:
+        yield from skipping(inflate(again, "gzip", size), given)
+
+
+def inflating_threads(threads: int) -> int:
+    """Choose how many of a reader's threads inflate a large gzip file together, if any do."""
+    wanted = min(threads * 3 // 4, MOST_INFLATING_THREADS)
+    return wanted if wanted >= LEAST_INFLATING_THREADS else 0
+
+
+def whole(raw: Raw, size: int, threads: int = 1) -> Blocks:
+    """Read all of a source. Given `threads`, others read and inflate while the caller works."""
+    source, codec = raw.source, codec_of(raw.head)
+    is_large_gzip = codec == "gzip" and (source.size or 0) >= LEAST_PARALLEL_BYTES
+    if is_large_gzip and inflating_threads(threads):
+        blocks = _gunzip_in_parallel(raw, size, inflating_threads(threads))
+    else:
+        blocks = inflate(raw, codec, size)
+    is_slow = codec is not None or source.size is None
+    overlaps = threads > 1 and is_slow and source.likely_text_size > 4 * size
+    with contextlib.closing(blocks):
+        yield from read_ahead(blocks) if overlaps else blocks
 
 
 @contextlib.contextmanager
@@ -248,6 +320,16 @@ def unmarked(name: str, head: bytes) -> bytes:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{name} is UTF-16 text; save it as UTF-8")
     return head.removeprefix(codecs.BOM_UTF8)
+
+
+def skipping(text: Iterator[bytes], count: int) -> Blocks:
+    """Pass on all but the first `count` bytes."""
+    for block in text:
+        if count < len(block):
+            yield block[count:]
+        count = max(count - len(block), 0)
+    if count:
+        raise InputError("the piece ends before it begins")
 
 
 def take(blocks: Iterator[bytes], size: int) -> bytes:

@@ -6,14 +6,24 @@ which makes any writer wait for us. A lease binds only this machine, so the disk
 """
 
 import contextlib
+import ctypes
 import fcntl
 import mmap
 import os
 import signal
 from collections.abc import Generator
 
+import numpy as np
+
 WINDOW = 8 << 20
 _POPULATE_READ = 22  # MADV_POPULATE_READ, of Linux 5.14
+_LIBC = ctypes.CDLL(None)
+
+
+def _load(window: mmap.mmap) -> bool:
+    """Load a window's pages, and tell whether all came. `window.madvise` would hold the GIL."""
+    address = ctypes.c_void_p(np.frombuffer(window, np.uint8).ctypes.data)
+    return not _LIBC.madvise(address, ctypes.c_size_t(len(window)), _POPULATE_READ)
 
 
 def views(descriptor: int, start: int, stop: int, size: int) -> Generator[memoryview, None, None]:
@@ -33,10 +43,9 @@ def views(descriptor: int, start: int, stop: int, size: int) -> Generator[memory
             stop = min(stop, os.fstat(descriptor).st_size)
             for offset in range(start - start % mmap.PAGESIZE, stop, WINDOW):
                 length = min(WINDOW, stop - offset)
-                # The flag loads the pages without the GIL, and the advice says if that failed.
-                flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
-                window = mmap.mmap(file.fileno(), length, flags, mmap.PROT_READ, offset=offset)
-                window.madvise(_POPULATE_READ)
+                window = mmap.mmap(file.fileno(), length, prot=mmap.PROT_READ, offset=offset)
+                if not _load(window):
+                    return
                 for at in range(max(start - offset, 0), length, size):
                     if fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_RDLCK:
                         return

@@ -1,4 +1,4 @@
-"""Cut plain and BGZF files at record edges.
+"""Cut plain files, BGZF, BAM and CRAM at record edges.
 
 The tasks on both sides of a cut find the same edge, by looking at the text after the cut. That
 is a guess, since a quality line can look like a title. The earlier task has parsed its way
@@ -10,11 +10,12 @@ import contextlib
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
 from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences import blocks
+from omicwb.lake.readers.sequences import bam, blocks, cram
 from omicwb.lake.readers.sequences.blocks import BGZF_BLOCK, Blocks, Raw
 from omicwb.lake.readers.sequences.parser import FASTA, FASTQ, Parser, marker_of
 from omicwb.lake.readers.sequences.sources import BGZF_HEADER, Piece, Source, byte_ranges
@@ -42,15 +43,28 @@ class Edge:
     at_end: bool = False
 
 
+def _pattern_of(raw: Raw) -> Piece | None:
+    """Describe the pieces of a file but for their ranges, or give None if it cannot be cut."""
+    source = raw.source
+    if cram.can_split(source, raw.head):
+        return Piece(source, marker=cram.MARKER)
+    bgzf = BGZF_HEADER.match(raw.head) is not None
+    if blocks.codec_of(raw.head) and not bgzf:
+        return None
+    text = blocks.whole(raw, _FIRST_LOOK)
+    head = blocks.take(text, _FIRST_LOOK)
+    if head.startswith(bam.MAGIC):
+        references, _ = bam.read_header(source.name, chain([head], text))
+        return Piece(source, marker=bam.MARKER, bgzf=bgzf, references=references)
+    marker = marker_of(head)
+    return Piece(source, marker=marker, bgzf=bgzf) if marker in (FASTA, FASTQ) else None
+
+
 def _split(source: Source, target: int) -> list[Piece]:
     with files.explained(f"read {source.name}", kind=InputError), Raw(source) as raw:
-        bgzf = BGZF_HEADER.match(raw.head) is not None
-        if bgzf or not blocks.codec_of(raw.head):
-            marker = marker_of(blocks.take(blocks.whole(raw, _FIRST_LOOK), _FIRST_LOOK))
-            if marker in (FASTA, FASTQ):
-                count = -(-source.likely_text_size // target)
-                return list(byte_ranges(Piece(source, marker=marker, bgzf=bgzf), count))
-    return [Piece(source)]
+        pattern = _pattern_of(raw)
+    count = -(-source.likely_text_size // target)
+    return list(byte_ranges(pattern, count)) if pattern else [Piece(source)]
 
 
 def _unsplit_size(piece: Piece) -> int:
@@ -116,13 +130,16 @@ def _fastq_edge(text: bytes, is_all: bool) -> int | None:
     return len(text) if is_all else None
 
 
-def _edge_in(offset: int, marker: int | None, following: Iterator[bytes]) -> Edge:
+def _edge_in(offset: int, piece: Piece, following: Iterator[bytes]) -> Edge:
     text, look = b"", _FIRST_LOOK
     while look <= _LONGEST_LOOK:
         text += blocks.take(following, look - len(text))
         is_all = len(text) < look
-        if marker == FASTQ:
-            skip = _fastq_edge(text, is_all)
+        if piece.marker != FASTA:
+            if piece.marker == FASTQ:
+                skip = _fastq_edge(text, is_all)
+            else:
+                skip = bam.find_record(text, piece.references, is_all)
             if skip is not None:
                 return Edge(offset, skip, L.BETWEEN, at_end=is_all and skip == len(text))
         elif line_end := re.search(rb"[\r\n]", text):
@@ -140,4 +157,20 @@ def find_edge(piece: Piece, cut: int) -> Edge:
         return Edge(0, 0, L.BETWEEN)
     offset = _next_member(piece.source, cut) if piece.bgzf else cut
     with contextlib.closing(text_of(piece, offset, piece.source.size or 0, _FIRST_LOOK)) as text:
-        return _edge_in(offset, piece.marker, text)
+        return _edge_in(offset, piece, text)
+
+
+def text_between(piece: Piece, first: Edge, last: Edge, size: int) -> Blocks:
+    """Read the text from one edge to another, in lent blocks."""
+    body = text_of(piece, first.offset, last.offset, size, is_body=True)
+    after = text_of(piece, last.offset, piece.source.size or 0, min(size, _FIRST_LOOK))
+    with contextlib.closing(body), contextlib.closing(after):
+        rest = blocks.take(after, last.skip)[: last.skip]
+        yield from blocks.skipping(chain(body, [rest]), first.skip)
+
+
+def text_after(piece: Piece, edge: Edge, size: int) -> Blocks:
+    """Read on from an edge, in small blocks, since only the start of the next piece is needed."""
+    text = text_of(piece, edge.offset, piece.source.size or 0, min(size, _FIRST_LOOK))
+    with contextlib.closing(text):
+        yield from blocks.skipping(text, edge.skip)

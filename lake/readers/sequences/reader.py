@@ -3,22 +3,23 @@
 import contextlib
 import re
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
+from omicwb.clusters.graphs.runner import Runner
+from omicwb.clusters.resources import LEAST_TASK_MEMORY
 from omicwb.errors import InputError
 from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences import alignments, blocks, qualities, ranges
+from omicwb.lake.readers.sequences import bam, blocks, cram, qualities, ranges
 from omicwb.lake.readers.sequences.parser import FASTA, FASTQ, Parser, marker_of
 from omicwb.lake.readers.sequences.sources import Piece, Source
 
 Chunks = Generator[tuple[NDArray[np.uint8], int], None, None]
 
 _HEAD = 512  # bytes, which show what kind of file it is
-_BLOCK_PAST_EDGE = 1 << 14  # bytes: only the start of the next piece is needed
 _LONGEST_QUALITY_SAMPLE = 8 << 20  # bytes of text
 _MISTAKEN_FOR_READS = {
     rb"@(HD|SQ|RG|PG)\t": "is SAM text; convert it with `samtools fastq` or `samtools view -b`",
@@ -37,12 +38,31 @@ class ReadOptions:
     """Letters that each chunk, and each piece of a long sequence, shares with the next."""
     min_quality: int = 0
     reference: str | None = None
-    spare_thread: bool = False
+    threads: int = 1
+    """The most that may read and inflate one source, counting the caller's."""
     block_size: int = blocks.BLOCK_SIZE
     encoding: str | None = None
     """Of a FASTQ file's qualities. By default it is told from the start of each file."""
     cuts_records: bool = False
     """Whether `read_records` gives a long FASTA sequence in pieces, and leaves out qualities."""
+    spare_thread: bool = False
+
+    def for_tasks(self, tasks: int, threads: int) -> "ReadOptions":
+        """Divide threads among tasks. Each may inflate on a second, since tasks end unevenly."""
+        return replace(self, threads=max(threads // tasks, min(threads, 2)))
+
+
+def set_aside_for_reading(runner: Runner, sources: int) -> tuple[Runner, int]:
+    """Choose `ReadOptions.threads` for a driver that itself reads this many sources side by side.
+
+    Also gives the runner without the memory that those threads take.
+    """
+    threads = max(runner.threads // sources, min(runner.threads, 2))
+    taken = sources * blocks.inflating_threads(threads) * LEAST_TASK_MEMORY
+    left = runner.task_memory - taken // runner.threads
+    if runner.client is not None or left < LEAST_TASK_MEMORY:
+        return runner, min(threads, 2)
+    return replace(runner, task_memory=left), threads
 
 
 @dataclass(frozen=True)
@@ -59,16 +79,16 @@ def open_text(source: Source, options: ReadOptions, whole_records: bool = False)
     """Open any source of sequences as text."""
     with contextlib.ExitStack() as stack:
         raw = stack.enter_context(blocks.Raw(source, report=True))
-        text = blocks.whole(raw, options.block_size, options.spare_thread)
+        text = blocks.whole(raw, options.block_size, max(options.threads, 1 + options.spare_thread))
         stack.callback(text.close)
         head = blocks.take(text, _HEAD)
-        if is_from_alignments := head.startswith(alignments.MAGIC):
-            quality = None if whole_records else options.min_quality > 0
-            text = alignments.read_alignments(
-                raw, chain([head], text), quality, options.reference, options.block_size
-            )
-            stack.callback(text.close)
-            head = b""
+        if is_from_alignments := head.startswith((bam.MAGIC, cram.MAGIC)):
+            data: Iterator[bytes] = chain([head], text)
+            if head.startswith(cram.MAGIC):
+                data = cram.whole_as_bam(raw, data, options.reference, options.block_size)
+                stack.callback(data.close)
+            with_quality = None if whole_records else options.min_quality > 0
+            text, head = bam.as_text(source.name, data, with_quality), b""
         stack.callback(raw.abandon)
         while (marker := marker_of(head)) is None:
             if not (more := blocks.take(text, _HEAD + len(head))):
@@ -85,7 +105,7 @@ def open_text(source: Source, options: ReadOptions, whole_records: bool = False)
                 f"{source.name}, line {line}: not FASTA or"
                 f" FASTQ, since it starts with {start!a} and not with '>' or '@'"
             )
-        if not blocks.codec_of(raw.head) and not raw.head.startswith(alignments.MAGIC):
+        if source.size and not blocks.codec_of(raw.head) and not is_from_alignments:
             text = stack.enter_context(contextlib.closing(raw.lend(options.block_size)))
         yield Text(marker, chain([head], text), is_from_alignments)
 
@@ -132,7 +152,10 @@ class Reader:
                 yield from self._whole()
                 return
             try:
-                yield from self._range(self._piece.marker)
+                if self._piece.marker in (bam.MARKER, cram.MARKER):
+                    yield from self._alignments()
+                else:
+                    yield from self._range(self._piece.marker)
             except InputError:
                 raise ranges.Unsplittable(source) from None
 
@@ -195,32 +218,32 @@ class Reader:
         with contextlib.closing(start):
             self._settle_encoding(Text(marker, start))
         first, last = ranges.find_edge(piece, piece.start), ranges.find_edge(piece, piece.stop)
-        body = ranges.text_of(piece, first.offset, last.offset, size, is_body=True)
-        after = ranges.text_of(
-            piece, last.offset, piece.source.size or 0, min(size, _BLOCK_PAST_EDGE)
-        )
-        with contextlib.closing(body), contextlib.closing(after):
-            near = blocks.take(after, last.skip)
-            text = _skipping(chain(body, [near[: last.skip]]), first.skip)
-            parser = self._parser(marker, first.mode)
+        parser = self._parser(marker, first.mode)
+        with contextlib.closing(ranges.text_between(piece, first, last, size)) as text:
             yield from self._parse(parser, text, last.at_end)
-            if last.at_end:
-                return
-            if parser.mode != last.mode:
-                raise ranges.Unsplittable(piece.source)
-            if marker == FASTA:
-                end = parser.filled + self._options.overlap
-                for block in chain([near[last.skip :]], after):
+        if last.at_end:
+            return
+        if parser.mode != last.mode:
+            raise ranges.Unsplittable(piece.source)
+        if marker == FASTA:
+            end = parser.filled + self._options.overlap
+            with contextlib.closing(ranges.text_after(piece, last, size)) as after:
+                while parser.filled < end and (block := next(after, None)):
                     parser.feed(block)
-                    if parser.filled >= end:
-                        break
-                yield parser.letters, min(parser.filled, end)
+            yield parser.letters, min(parser.filled, end)
 
-
-def _skipping(text: Iterator[bytes], count: int) -> Iterator[bytes]:
-    for block in text:
-        if count < len(block):
-            yield block[count:]
-        count = max(count - len(block), 0)
-    if count:
-        raise InputError("the piece ends before it begins")
+    def _alignments(self) -> Chunks:
+        """Read a piece of BAM or CRAM. One that does not end with a whole record is refused."""
+        piece, options = self._piece, self._options
+        with_quality = options.min_quality > 0
+        if piece.marker == cram.MARKER:
+            data = cram.piece_as_bam(piece, options.reference, options.block_size)
+            text = bam.as_text(piece.source.name, data, with_quality)
+        else:
+            first, last = ranges.find_edge(piece, piece.start), ranges.find_edge(piece, piece.stop)
+            data = ranges.text_between(piece, first, last, options.block_size)
+            records = data if piece.start else bam.read_header(piece.source.name, data)[1]
+            text = bam.decode(piece.source.name, records, piece.references, with_quality)
+        self._encoding = qualities.PHRED_33
+        with contextlib.closing(data):
+            yield from self._parse(self._parser(FASTQ if with_quality else FASTA), text, True)

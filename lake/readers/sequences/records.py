@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from omicwb.clusters.prefetch import read_ahead
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
 from omicwb.lake.arrow import frames
@@ -20,6 +21,7 @@ from omicwb.lake.readers.sequences.reader import ReadOptions, open_text
 from omicwb.lake.readers.sequences.sources import Source
 
 BATCH_BYTES = 4 << 20
+_BATCHES_AHEAD = 1
 _DEFAULTS = ReadOptions()
 
 
@@ -137,13 +139,22 @@ def read_records(
             yield batch
 
 
+def _parsed_ahead(
+    source: Source, options: ReadOptions, batch_bytes: int
+) -> Generator[Records, None, None]:
+    """Read records, on another thread if there is one. None could be called off a silent pipe."""
+    is_ahead = options.threads > 1 and source.size is not None
+    with contextlib.closing(read_records(source, options, batch_bytes)) as batches:
+        yield from read_ahead(batches, _BATCHES_AHEAD) if is_ahead else batches
+
+
 def in_step(
     sources: Sequence[Source], options: ReadOptions = _DEFAULTS, batch_bytes: int = BATCH_BYTES
 ) -> Generator[tuple[Records, ...], None, None]:
     """Read files of mates together, as batches of equal length."""
     with contextlib.ExitStack() as stack:
         readers = [
-            stack.enter_context(contextlib.closing(read_records(source, options, batch_bytes)))
+            stack.enter_context(contextlib.closing(_parsed_ahead(source, options, batch_bytes)))
             for source in sources
         ]
         held: list[Any] = [()] * len(sources)

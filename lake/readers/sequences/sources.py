@@ -60,6 +60,8 @@ class Piece:
     stop: int = 0
     marker: int | None = None
     bgzf: bool = False
+    references: int = 0
+    """How many the header names, if this is BAM."""
 
 
 def _names(item: str) -> list[str]:

@@ -16,7 +16,7 @@ _COPY_BYTES = 1 << 20
 
 def at_once(pipes: list[Source], runner: Runner) -> Runner:
     """Make a runner with a local thread for each pipe, as one program may feed all in turn."""
-    return Runner(len(pipes), runner.task_memory, runner.progress)
+    return Runner(max(len(pipes), runner.threads), runner.task_memory, runner.progress)
 
 
 def _copy(pipe: Source, url: str) -> Source:

@@ -1,11 +1,15 @@
 import gzip
+import random
 
 import pysam
 import pytest
 
 import naive
 import omicwb as ow
-from support import cli, counts_of, dna, fasta
+from omicwb.lake.readers.sequences import ranges
+from omicwb.lake.readers.sequences.reader import Reader, ReadOptions
+from omicwb.lake.readers.sequences.sources import Piece, find_sources
+from support import cli, counts_of, dna, fasta, sizes
 
 GENOME = dna(4000)
 READS = [GENOME[at : at + 80] for at in range(0, 3900, 13)]
@@ -27,7 +31,10 @@ def aligned(request, tmp_path):
     lines.append(f"u\t4\t*\t0\t0\t*\t*\t0\t0\t{dna(80, 9)}\t{QUALITY}")
     path, mode = tmp_path / "reads", "w" + request.param[0]
     header = {"SQ": [{"SN": "r0", "LN": len(GENOME)}]}
-    with pysam.AlignmentFile(path, mode, header=header, reference_filename=str(reference)) as file:
+    options = {"format_options": [b"seqs_per_slice=100"]} if request.param == "cram" else {}
+    with pysam.AlignmentFile(
+        path, mode, header=header, reference_filename=str(reference), **options
+    ) as file:
         for line in lines:
             file.write(pysam.AlignedSegment.fromstring(line, file.header))
     return path, reference.rename(tmp_path / "moved.fa")
@@ -96,3 +103,67 @@ def test_bam_with_no_end_marker_is_counted_with_a_warning(aligned, caplog):
     )
     assert ow.kmers.count(path, 21).stats() == whole
     assert "no BGZF end marker" in caplog.text
+
+
+def letters_of(piece, **options):
+    chunks = Reader(piece, ReadOptions(**options))
+    return b"".join(letters[:size].tobytes() for letters, size in chunks)
+
+
+@pytest.mark.parametrize("min_quality", [0, 20])
+def test_pieces_hold_each_read_once(aligned, min_quality):
+    path, reference = aligned
+    if not path.read_bytes().startswith(b"CRAM"):  # with blocks that end inside records
+        path.write_bytes(naive.bgzf(gzip.decompress(path.read_bytes()), 1000))
+    [source] = find_sources(path)
+    options = {"reference": str(reference), "min_quality": min_quality}
+    texts = [
+        letters_of(piece, **options) for [piece] in ranges.share_out([source], source.size // 3)
+    ]
+    assert sum(map(bool, texts)) >= 3
+    assert b"".join(texts) == letters_of(Piece(source), **options)
+
+
+def test_damage_in_one_piece_fails_the_count(aligned):
+    path, reference = aligned
+    data = bytearray(path.read_bytes())
+    at = len(data) * 2 // 3
+    data[at : at + 200] = bytes(200)
+    path.write_bytes(data)
+    with sizes(piece_bytes=len(data) // 2), pytest.raises(ow.InputError, match=r"damaged|corrupt"):
+        ow.kmers.count(path, 21, reference=reference)
+
+
+def by_htslib(path):
+    try:
+        with pysam.AlignmentFile(path, check_sq=False) as file:
+            reads = [x for x in file.fetch(until_eof=True) if not x.flag & 0x900]
+    except (OSError, ValueError):
+        return None
+    complement = str.maketrans("ACMGRSVTWYHKDB", "TGKCYSBAWRDMHV")
+    text = "".join(
+        "\n" + (x.query_sequence.translate(complement)[::-1] if x.is_reverse else x.query_sequence)
+        for x in reads
+        if x.query_sequence
+    )
+    return None if "=" in text else text.encode()
+
+
+@pytest.mark.parametrize("aligned", ["bam"], indirect=True)
+def test_bam_is_refused_just_when_htslib_refuses_it(aligned):
+    path, _ = aligned
+    sound, chance = gzip.decompress(path.read_bytes()), random.Random(1)
+    first = sound.index(b"r0\0", sound.index(b"r0\0") + 1) - 36
+    record_bytes = 4 + int.from_bytes(sound[first : first + 4], "little")
+    refused = 0
+    for _ in range(400):
+        data = bytearray(sound[: first + 4 * record_bytes])
+        at = first + chance.randrange(4) * record_bytes + chance.randrange(48)
+        data[at] = chance.choice([0, 1, 255, data[at] ^ 1, data[at] ^ 16])
+        path.write_bytes(naive.bgzf(bytes(data)))
+        try:
+            found = letters_of(Piece(find_sources(path)[0]))
+        except ow.InputError:
+            found, refused = None, refused + 1
+        assert found == by_htslib(path)
+    assert 50 < refused < 350

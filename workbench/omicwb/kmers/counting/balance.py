@@ -104,7 +104,7 @@ def balance(
     spec = Spec.checked(k, alphabet, canonical)
     sources = find_sources(inputs)
     runner = Runner.current(threads, memory, progress)
-    options = ReadOptions(spec.k - 1, spare_thread=runner.threads > 1)
+    options = ReadOptions(spec.k - 1, threads=runner.threads)
     with scratch_folder(default_parent(scratch, None, runner)) as folder:
         sources = spooled(sources, folder, runner)
         runner = with_access_check(runner, [source.url for source in sources])

@@ -119,8 +119,8 @@ class Job:
 
     def _split(self, sources: list[Source]) -> Split:
         graph = Graph()
-        settings = self.spec, self.options, self.sizes
         tasks = share_out(sources, self.sizes.piece_bytes, set(self.whole))
+        settings = self.spec, self.options.for_tasks(len(tasks), self.runner.threads), self.sizes
         results = [
             graph.add(split_pieces, pieces, *settings, self._receipt_for(pieces))
             for pieces in tasks

@@ -40,7 +40,8 @@ def survey(
     while True:
         graph = Graph()
         shares = share_out(sources, share, whole)
-        results = [graph.add(task, pieces, options, *settings) for pieces in shares]
+        shared = options.for_tasks(len(shares), runner.threads)
+        results = [graph.add(task, pieces, shared, *settings) for pieces in shares]
         try:
             return np.asarray(runner.run(graph, [graph.add_up(results)], label, total, "B")[0])
         except Unsplittable:

@@ -1,23 +1,30 @@
 """Turn sequences into spill files of super-mers."""
 
+import contextlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from omicwb.clusters.graphs.sharing import share_with_idle_threads
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
+from omicwb.kernels.layout import PADDING
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.shuffle.plan import Sizes
 from omicwb.kmers.shuffle.spill import Level, Shuffle, SpillWriter, read_bucket
-from omicwb.lake.readers.sequences.reader import Reader, ReadOptions
+from omicwb.lake.readers.sequences.reader import Chunks, Reader, ReadOptions
 from omicwb.lake.readers.sequences.sources import Piece, Source
 from omicwb.lake.scratch.receipts import Receipt
 
 SAMPLE_LETTERS = 1 << 16
 TALLY_WORK = 1 << 19
+MOST_STREAM_THREADS = 16  # which split faster than any stream can be inflated and parsed
+STREAM_BLOCK_FACTOR = 2  # larger blocks pass between threads, since each passage has a cost
 
 
 class AmountRead(NamedTuple):
@@ -61,7 +68,7 @@ def chunks(
     options: ReadOptions,
     spec: Spec,
     read: list[AmountRead] | None = None,
-) -> Iterator[tuple[NDArray[np.uint8], int]]:
+) -> Chunks:
     """Yield what `Reader` does, unless DNA begins like proteins. Each piece adds to `read`."""
     for piece in pieces:
         reader = Reader(piece, options)
@@ -82,6 +89,46 @@ def chunks(
             read.append(AmountRead(piece.source.number, reader.records, reader.symbols))
 
 
+def _spill(
+    spec: Spec,
+    sizes: Sizes,
+    prefix: str,
+    number: int,
+    text: Iterator[tuple[NDArray[np.uint8], int]],
+) -> Split:
+    """Spill the super-mers of some chunks, into files named by `prefix` and `number`."""
+    spill = SpillWriter(spec, Level.top(sizes.index_bits), f"{prefix}-{number}", sizes.run_records)
+    if spec.tally_size:
+        kernel = spec.kernels("tally").tally
+        counts = np.zeros(spec.tally_size, np.uint8)
+        work = np.empty(TALLY_WORK, np.uint32)
+        settings = [spec.k, spec.m, spec.canonical, counts, work]
+    else:
+        kernel, *settings = spec.cutter()
+    for letters, size in text:
+        spill.fill(kernel, letters, size, *settings)
+    if spec.tally_size:
+        spill.fill(spec.kernels("tally").empty_tally, *settings[:-1])
+    return Split(spill.close(), spill.kmers, [])
+
+
+def _split_afresh(
+    pieces: list[Piece], spec: Spec, options: ReadOptions, sizes: Sizes, prefix: str
+) -> Split:
+    """Split some pieces. One that is long because it could not be cut goes to idle threads too."""
+    read: list[AmountRead] = []
+    spill = partial(_spill, spec, sizes, prefix)
+    uncut_text = pieces[0].source.likely_text_size if pieces[0].marker is None else 0
+    threads = min(math.ceil(uncut_text / sizes.piece_bytes), MOST_STREAM_THREADS)
+    if threads < 2 or options.threads < 2:
+        return replace(spill(0, chunks(pieces, options, spec, read)), read=read)
+    options = replace(options, block_size=STREAM_BLOCK_FACTOR * options.block_size)
+    with contextlib.closing(chunks(pieces, options, spec, read)) as lent:
+        copies = ((letters[: size + PADDING].copy(), size) for letters, size in lent)
+        splits = share_with_idle_threads(spill, copies, threads)
+    return replace(merge_splits(*splits), read=read)
+
+
 def split_pieces(
     pieces: list[Piece], spec: Spec, options: ReadOptions, sizes: Sizes, receipt: Receipt
 ) -> Split:
@@ -92,22 +139,9 @@ def split_pieces(
         spilled, kmers, amounts = done
         shuffle = Shuffle.decode(level, receipt, spilled)
         return Split(shuffle, kmers, [AmountRead(*amount) for amount in amounts])
-    read: list[AmountRead] = []
-    spill = SpillWriter(spec, level, receipt.prefix, sizes.run_records)
-    if spec.tally_size:
-        kernel = spec.kernels("tally").tally
-        counts = np.zeros(spec.tally_size, np.uint8)
-        work = np.empty(TALLY_WORK, np.uint32)
-        settings = [spec.k, spec.m, spec.canonical, counts, work]
-    else:
-        kernel, *settings = spec.cutter()
-    for letters, size in chunks(pieces, options, spec, read):
-        spill.fill(kernel, letters, size, *settings)
-    if spec.tally_size:
-        spill.fill(spec.kernels("tally").empty_tally, *settings[:-1])
-    shuffle = spill.close()
-    receipt.write([shuffle.encode(), spill.kmers, read])
-    return Split(shuffle, spill.kmers, read)
+    split = _split_afresh(pieces, spec, options, sizes, receipt.prefix)
+    receipt.write([split.shuffle.encode(), split.kmers, split.read])
+    return split
 
 
 def check_source(source: Source, options: ReadOptions) -> None:
