@@ -6,7 +6,7 @@ PFAM_HMM has 2,766 or more of Pfam's models, in any format. The proteins are the
 distinct ones in Debian's mmseqs2-examples. The full-sized library repeats the models under new
 names. Times are the wall time of whole processes. HMMER gets pressed models and writes only its
 table; omicwb has its index built, and also filters, stores and writes. Each program's hits must
-be the same after Pfam's filter.
+be the same after Pfam's filter. For `--fast`, the share of the exact rows is given instead.
 """
 
 import itertools
@@ -29,10 +29,10 @@ HMMER = "-Z 61295632 --cut_ga --noali -o /dev/null"
 FULL_SIZE = 24_424
 # Models, proteins, and who runs.
 CASES = {
-    "small": (700, 5000, ["omicwb", "rerun", "hmmsearch", "hmmsearch, split", "hmmscan"]),
-    "medium": (2766, 5000, ["omicwb", "rerun", "hmmsearch"]),
-    "full": (FULL_SIZE, 500, ["omicwb", "rerun"]),
-    "one": (FULL_SIZE, 1, ["omicwb", "rerun", "hmmsearch", "hmmscan"]),
+    "small": (700, 5000, ["omicwb", "fast", "rerun", "hmmsearch", "hmmsearch, split", "hmmscan"]),
+    "medium": (2766, 5000, ["omicwb", "fast", "rerun", "hmmsearch"]),
+    "full": (FULL_SIZE, 500, ["omicwb", "fast", "rerun"]),
+    "one": (FULL_SIZE, 1, ["omicwb", "fast", "rerun", "hmmsearch", "hmmscan"]),
 }
 
 
@@ -49,7 +49,7 @@ def make_library(folder: Path, source: Path, dat: Path, count: int) -> Path:
         shutil.copy(dat, draft / f"pfam_a.dat{'.gz' * (dat.suffix == '.gz')}")
         timing.run("hmmpress", draft / "pfam_a.hmm")
         draft.rename(library)
-    hmmer3.index(find("pfam", library, {}).files["models"])
+    hmmer3.seed_index(hmmer3.index(find("pfam", library, {}).files["models"]))
     return library
 
 
@@ -62,12 +62,12 @@ def make_proteins(folder: Path, count: int) -> Path:
     return folder / f"{count}.faa"
 
 
-def our_hits(folder: Path) -> int:
+def our_hits(folder: Path) -> frozenset[tuple]:
     rows = (line.split("\t") for line in (folder / "out.tsv").read_text().splitlines())
-    return hash(frozenset((x[0], x[4], int(x[6]), int(x[7]), float(x[8])) for x in rows))
+    return frozenset((x[0], x[4], int(x[6]), int(x[7]), float(x[8])) for x in rows)
 
 
-def their_hits(folder: Path, library: Path, scan: bool) -> int:
+def their_hits(folder: Path, library: Path, scan: bool) -> frozenset[tuple]:
     raw, pfam = defaultdict(list), find("pfam", library, {})
     lines = (line for path in folder.glob("table*") for line in path.read_text().splitlines())
     for x in (line.split() for line in lines if line[0] != "#"):
@@ -75,7 +75,7 @@ def their_hits(folder: Path, library: Path, scan: bool) -> int:
         model, numbers = model.split(".")[0], (int(x[17]), int(x[18]), float(x[12]), float(x[13]))
         raw[protein].append(Hit("", model, model, None, None, *numbers, 0, 0, 0, 0, 0))
     kept = ((protein, x) for protein, hits in raw.items() for x in pfam.filter(sorted(hits), ""))
-    return hash(frozenset((protein, x.accession, x.start, x.end, x.evalue) for protein, x in kept))
+    return frozenset((protein, x.accession, x.start, x.end, x.evalue) for protein, x in kept)
 
 
 def racers(folder: Path, library: Path, proteins: Path) -> dict[str, Racer]:
@@ -84,6 +84,7 @@ def racers(folder: Path, library: Path, proteins: Path) -> dict[str, Racer]:
     split = f"hmmsearch {HMMER} --cpu 0 --domtblout table{{}} {models} {proteins}.{{}}"
     commands = {
         "omicwb": f"rm -rf {lake}; {ours}",
+        "fast": f"rm -rf {lake}-fast; {ours} --lake {lake}-fast --fast",
         "rerun": ours,
         "hmmsearch": f"hmmsearch {HMMER} --cpu {CORES} --domtblout table {models} {proteins}",
         "hmmsearch, split": f"seq 0 {CORES - 1} | xargs -P {CORES} -I{{}} {split}",
@@ -110,12 +111,16 @@ def main() -> None:
         library = make_library(given.folder, given.models, given.dat, models)
         field = racers(given.folder, library, make_proteins(given.folder, proteins))
         running = [field[name] for name in names if name in (given.only or names)] * given.rounds
-        answers, cpu = set(), defaultdict(float)
+        answers, fast, cpu = set(), set(), defaultdict(float)
         for racer in running:
             before = sum(os.times()[2:4])
-            answers.add(racer.run(given.folder / "run", given.limit))
+            rows = racer.run(given.folder / "run", given.limit)
+            (fast if racer.name == "fast" else answers).add(rows)
             cpu[racer.name] += (sum(os.times()[2:4]) - before) / given.rounds
         print(f"{case}: {models:,} models, {proteins:,} proteins, same hits: {len(answers) < 2}")
+        for found, exact in itertools.product(fast - {None}, answers - {None}):
+            others = len(found - exact)
+            print(f"  fast has {len(found & exact):,} of {len(exact):,} rows, and {others} others")
         for racer in (x for x in field.values() if x.seconds or x.note):
             print(
                 f"  {racer.name:18}",

@@ -4,14 +4,11 @@ This is the score by which HMMER's first filter turns away most pairs. Scores ar
 kept so that -128 stands for zero: saturation then restarts a diagonal at no cost.
 """
 
-from typing import Any
-
-from llvmlite import ir
-from numba.core import cgutils
-
-from omicwb.kernels.bits import Bits, primitive
+from omicwb.kernels.bits import Bits
 from omicwb.kernels.jit import kernel, step
-from omicwb.kernels.spans import Bytes, Ints, load, local, store, view
+from omicwb.kernels.lanes import ZERO, filled
+from omicwb.kernels.saturating import add, larger
+from omicwb.kernels.spans import Bytes, Ints, load, store, view
 from omicwb.kernels.variant import WORDS
 
 LANES = 8 * WORDS
@@ -19,22 +16,6 @@ LANES = 8 * WORDS
 TILE = 12
 LETTERS = 26
 ROW = TILE * LANES
-
-
-def _signed(name: str) -> Any:
-    @primitive
-    def operation(_: Any, left: Any, right: Any) -> Any:
-        def emit(_: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
-            kind = ir.FunctionType(left.llvm, [left.llvm] * 2)
-            symbol = f"llvm.{name}.v{LANES}i8"
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), args)
-
-        return left(left, right), emit
-
-    return operation
-
-
-add, larger = _signed("sadd.sat"), _signed("smax")
 
 
 @step
@@ -75,10 +56,7 @@ def best_scores(
     profile gives way to another after the stretch, and 0 where its best score is kept.
     `residues` count from A. `edge` needs a vector for each residue of the longest protein.
     """
-    lanes = local(8, LANES)
-    for lane in range(LANES):
-        lanes[lane] = 128
-    zero = load(lanes, 0, 8, LANES)
+    zero = filled(ZERO, LANES)
     for number in range(len(starts) - 1):
         protein, best = view(residues, starts[number], starts[number + 1]), zero
         for at in range(len(protein)):

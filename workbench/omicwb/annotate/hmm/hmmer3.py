@@ -4,6 +4,7 @@ A library is indexed once on each machine. A search reads one group of models at
 index, so its memory does not depend on the size of the library.
 """
 
+import contextlib
 import functools
 import gc
 import io
@@ -13,20 +14,21 @@ import mmap
 import re
 import struct
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyhmmer
+from numpy.typing import NDArray
 from pyhmmer import easel, plan7
 
 from omicwb.annotate import cache
 from omicwb.annotate.cache import DataFile
-from omicwb.annotate.hmm import screen
+from omicwb.annotate.hmm import prefilter, screen
 from omicwb.annotate.hmm.hits import Hit, blocks_of
-from omicwb.annotate.hmm.library import Searchable
+from omicwb.annotate.hmm.library import PREFILTER_VERSION, Searchable
 from omicwb.annotate.hmm.truncation import check_whole
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
@@ -40,6 +42,11 @@ _LARGE_FILE = 100 << 20
 _COLLECT_SECONDS = 3.0
 _collected = time.monotonic()
 _AMINO = easel.Alphabet.amino()
+
+Place = tuple[int, int]
+"""Where a model starts in the index's file of models, and its size."""
+Groups = Generator[tuple[Sequence[Place], NDArray[np.float64]], None, None]
+"""Some models at a time, with bits for each of them and each protein; below 0 is not searched."""
 
 
 def _models_in(source: DataFile, path: Path) -> Iterator[Any]:
@@ -169,6 +176,42 @@ def index(source: DataFile) -> Path:
     return cache.derived(name, lambda folder: _build(source, folder))
 
 
+def _model_at(models: BinaryIO, place: Place) -> Any:
+    start, size = place
+    models.seek(start)
+    with plan7.HMMFile(io.BytesIO(models.read(size))) as file:
+        return next(file)
+
+
+def seed_index(folder: Path) -> Path:
+    """Give the prefilter's file for the index in `folder`. Only a fast search builds it."""
+
+    def build(draft: Path) -> None:
+        groups = json.loads((folder / "groups").read_text())
+        places = [place for *_, of_group in groups for place in of_group]
+        with (folder / "models").open("rb") as models, (draft / "shelves").open("wb") as shelves:
+            prefilter.write_shelves((_model_at(models, place) for place in places), shelves)
+
+    return cache.derived(f"{folder.name}-seeds-{PREFILTER_VERSION}", build) / "shelves"
+
+
+def _screened(folder: Path, groups: list[Any], sieve: screen.Screen) -> Groups:
+    with (folder / "tiles").open("rb") as file:
+        for size, slots, bars, places in groups:
+            tiles = np.frombuffer(file.read(size), np.int8)
+            yield places, sieve.passing(tiles, np.array(slots), np.array(bars))
+
+
+def _seeded(
+    folder: Path, groups: list[Any], sieve: screen.Screen, proteins: Sequence[str]
+) -> Groups:
+    with seed_index(folder).open("rb") as file:
+        rows = prefilter.best_scores(file, proteins)
+        for _, _, bars, places in groups:
+            scores = np.array([next(rows) for _ in places])
+            yield places, prefilter.spare_bits(scores, sieve.bits(scores, np.array(bars)[:, 0]))
+
+
 def _hits(library: Searchable, hmm: Any, target: Any) -> Iterator[Hit]:
     accession = _accession(hmm)
     try:
@@ -227,20 +270,22 @@ def search(library: Searchable, proteins: Sequence[str], counted: bool = True) -
     sieve = screen.Screen(proteins)
     pipelines = {}
     hits: list[list[Hit]] = [[] for _ in proteins]
-    with (folder / "models").open("rb") as models, (folder / "tiles").open("rb") as tiles:
-        for done, (size, slots, bars, places) in enumerate(groups):
-            spare = sieve.passing(
-                np.frombuffer(tiles.read(size), np.int8), np.array(slots), np.array(bars)
-            )
+    if library.fast:
+        candidates = _seeded(folder, groups, sieve, proteins)
+    else:
+        candidates = _screened(folder, groups, sieve)
+    with (folder / "models").open("rb") as models, contextlib.closing(candidates):
+        for done, (places, spare) in enumerate(candidates):
             for at in np.flatnonzero(spare.max(axis=1) >= 0):
-                start, length = places[at]
-                models.seek(start)
-                with plan7.HMMFile(io.BytesIO(models.read(length))) as file:
-                    hmm = next(file)
+                hmm = _model_at(models, places[at])
                 options = library.search_options(hmm, count)
                 if (key := tuple(options.items())) not in pipelines:
                     pipelines[key] = plan7.Pipeline(_AMINO, **options)
                 pipeline, least = pipelines[key], screen.least_score(hmm, options)
+                if library.fast:
+                    spare[at] = prefilter.near_cutoff(spare[at], least)
+                    if spare[at].max() < 0:
+                        continue
                 profile = hmm.to_profile(pipeline.background).to_optimized()
                 for chosen, forward_limit in sieve.groups(hmm, spare[at], least):
                     pipeline.F3 = forward_limit

@@ -25,7 +25,7 @@ Slot = tuple[int, int, int]
 """A model's lane, its first tile, and the tile after its last."""
 
 _LEAST_LANES = 4  # with fewer of them filled, the kernel costs more than HMMER's own filter
-_SCALE = 3 / math.log(2)  # the filter counts thirds of a bit
+SCALE = 3 / math.log(2)  # the filter counts thirds of a bit
 _PASSING = 0.02  # the P-value that passes: HMMER's F1
 _DOUBT = 0.01  # far above the error of HMMER's single precision
 _FORWARD = 1e-5  # and its F3
@@ -35,10 +35,10 @@ _BIAS_LEVELS = 0, 2, 6, math.inf  # bits
 # makes each at most 8e/9 times as likely. So it beats the Forward score by under 1.3 bits.
 _DOMAIN_GAIN = 1.5
 _AMINO = easel.Alphabet.amino()
-_BACKGROUND = np.array(plan7.Background(_AMINO).residue_frequencies, np.float64)
+BACKGROUND = np.array(plan7.Background(_AMINO).residue_frequencies, np.float64)
 _AMBIGUOUS = {"B": "DN", "J": "IL", "O": "K", "U": "C", "X": _AMINO.symbols[:20], "Z": "EQ"}
 # An ambiguous letter scores the mean of its residues, weighted by their background frequency.
-_WEIGHTS = _BACKGROUND * [
+_WEIGHTS = BACKGROUND * [
     [residue in _AMBIGUOUS.get(letter, letter) for residue in _AMINO.symbols[:20]]
     for letter in string.ascii_uppercase
 ]
@@ -46,13 +46,13 @@ _WEIGHTS = (_WEIGHTS / _WEIGHTS.sum(axis=1, keepdims=True)).T.astype(np.float32)
 
 
 def _cost(probability: Any) -> Any:
-    return np.floor(-_SCALE * np.log(probability) + 0.5 - _DOUBT)
+    return np.floor(-SCALE * np.log(probability) + 0.5 - _DOUBT)
 
 
 def scores_of(hmm: Any) -> NDArray[np.int8]:
     """Work out the filter's score for each column of a model and each letter."""
-    odds = np.maximum(np.asarray(hmm.match_emissions)[1:], 1e-30) / _BACKGROUND.astype(np.float32)
-    scores = np.einsum("ij,jk", _SCALE * np.log(odds), _WEIGHTS)
+    odds = np.maximum(np.asarray(hmm.match_emissions)[1:], 1e-30) / BACKGROUND.astype(np.float32)
+    scores = np.einsum("ij,jk", SCALE * np.log(odds), _WEIGHTS)
     rounded: NDArray[np.int8] = np.floor(scores + 0.5 + _DOUBT).clip(-128, 127).astype(np.int8)
     return rounded
 
@@ -107,7 +107,7 @@ class Screen:
         self._edge = np.empty(lengths.max() * LANES, np.uint8)
         self._flank = _cost(3 / (lengths + 3))
         null = lengths * np.log(lengths / (lengths + 1)) - np.log(lengths + 1)
-        self._level = self._flank + _SCALE * (null + 3) - 10 * _DOUBT
+        self._level = self._flank + SCALE * (null + 3) - 10 * _DOUBT
         self._diagonals = load("diagonals", words=LANES // 8).best_scores
         self._composition = load("composition").bias_odds
 
@@ -130,9 +130,14 @@ class Screen:
         # A diagonal that repays its entry can be chained to others, which only HMMER scores.
         return np.where(gain >= 1, np.inf, (gain - bars[:, 1:] - self._level) / 3)
 
+    def bits(self, scores: NDArray[np.uint8], entries: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Turn `scores[model, protein]` of alignments into HMMER's bits, given costs of entry."""
+        bits: NDArray[np.float64] = (scores - entries[:, None] - self._flank - self._level) / 3
+        return bits
+
     def bias(self, hmm: Any, chosen: NDArray[np.int64]) -> NDArray[np.float64]:
         """Work out the bits that HMMER's filters take off the chosen proteins' scores."""
-        odds = np.asarray(hmm.composition)[:20] / _BACKGROUND @ _WEIGHTS
+        odds = np.asarray(hmm.composition)[:20] / BACKGROUND @ _WEIGHTS
         fixed = (odds * _ONE).astype(np.int64)
         out = np.empty(len(chosen), np.int64)
         self._composition(self._residues, self._starts, chosen, fixed, hmm.M, out)
