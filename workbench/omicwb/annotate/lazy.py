@@ -15,7 +15,7 @@ from dask.base import tokenize
 from dask.delayed import Delayed
 from dask.task_spec import TaskRef
 
-from omicwb.annotate import stages
+from omicwb.annotate import formats, stages
 from omicwb.annotate.results import Matches
 from omicwb.annotate.search.distinct import Distinct
 from omicwb.annotate.search.job import Errors
@@ -49,9 +49,10 @@ def _gather(rows: Any, number: int, folder: str) -> Source:
     return collections.write_partition(rows, number, url, with_ids=True)
 
 
-def _read(reader: Reader, folder: str, *sources: Source) -> Distinct:
-    distinct = reader.read(sources)
-    distinct.share(_new_folder(folder))
+def _read(reader: Reader, memory: int, folder: str, *sources: Source) -> Distinct:
+    own = _new_folder(folder)
+    distinct = reader.read(sources, Runner(1, memory, progress=False), own)
+    distinct.share(own)
     return distinct
 
 
@@ -73,21 +74,24 @@ def _join(search: Search, distinct: Distinct, plan: Plan, folder: str, *shares: 
     return matches
 
 
-def _stamps(outputs: Outputs) -> bytes:
+def _stamps(outputs: Outputs, matches: Matches) -> bytes:
     """Describe the output files by values that change whenever one is written."""
-    paths = [*outputs.paths, outputs.plot[1]] if outputs.plot else outputs.paths
-    return ascii([files.stamp(str(path)) for path in paths]).encode()
+    genomes = [genome.name for genome in matches.summary.genomes]
+    paths = [file for path in outputs.paths for file in formats.files_of(path, genomes)]
+    if outputs.plot:
+        paths.append(str(outputs.plot[1]))
+    return ascii([files.stamp(path) for path in paths]).encode()
 
 
 def _write(outputs: Outputs, matches: Matches, stored: bool, receipt: str) -> Matches:
     """Write the outputs. A scan that is computed again may replace what it wrote itself."""
     with contextlib.suppress(FileNotFoundError):
-        if files.read_bytes(receipt) == _stamps(outputs):
+        if files.read_bytes(receipt) == _stamps(outputs, matches):
             outputs = replace(outputs, force=True)
     with outputs.opened() as write:
         write(matches)
     outputs.draw(matches)
-    files.write_bytes(receipt, _stamps(outputs))
+    files.write_bytes(receipt, _stamps(outputs, matches))
     return stages.require_complete(matches, stored)
 
 
@@ -119,10 +123,11 @@ def _add_collection(inputs: Any, reader: Reader, folder: str) -> tuple[Graph, li
     ]
 
 
-def _reading(inputs: Any, reader: Reader, folder: str) -> Delayed:
+def _reading(inputs: Any, reader: Reader, runner: Runner, folder: str) -> Delayed:
     add = _add_collection if collections.is_collection(inputs) else _add_files
     graph, sources = add(inputs, reader, folder)
-    return as_delayed(graph, graph.add_plain("read", _read, reader, folder, *sources))
+    read = graph.add_plain("read", _read, reader, runner.task_memory, folder, *sources)
+    return as_delayed(graph, read)
 
 
 def _searching(proteins: Delayed, search: Search, runner: Runner, folder: str) -> Delayed:
@@ -147,7 +152,7 @@ def scan(
 ) -> Delayed:
     """Build the graph of a scan, sized for `runner`, with its scratch folder in `parent`."""
     folder = _folder_in(parent)
-    matches = _searching(_reading(inputs, reader, folder), search, runner, folder)
+    matches = _searching(_reading(inputs, reader, runner, folder), search, runner, folder)
     # A worker may have another working directory.
     outputs = replace(outputs, paths=[files.resolve(path) for path in outputs.paths])
     if outputs.plot:

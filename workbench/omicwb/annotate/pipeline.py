@@ -7,6 +7,9 @@ from typing import Any
 from omicwb.annotate import stages
 from omicwb.annotate.analysis import Analysis
 from omicwb.annotate.downloads import fetched, lake_for
+from omicwb.annotate.genes import calling, genomes
+from omicwb.annotate.genes.reading import Genes
+from omicwb.annotate.genes.translation import STANDARD_CODE
 from omicwb.annotate.inputs import orfs
 from omicwb.annotate.interpro import InterPro
 from omicwb.annotate.libraries import KINDS, find, kind_name, needs_files
@@ -21,11 +24,11 @@ from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_a
 
 Libraries = Mapping[str, files.PathLike | None] | Iterable[files.PathLike] | files.PathLike
 _TYPES = {"p": "protein", "protein": "protein", "n": "nucleotide", "nucleotide": "nucleotide"}
-_LARGEST_MIN_ORF = 100_000
+_MIN_ORF, _LARGEST_MIN_ORF = 20, 100_000
 
 
 def scan(
-    inputs: Any,
+    inputs: Any = None,
     libraries: Libraries = "pfam",
     output: files.PathLike | Iterable[files.PathLike] | None = None,
     *,
@@ -35,8 +38,12 @@ def scan(
     goterms: bool = False,
     pathways: bool = False,
     sequence_type: str | None = None,
-    genetic_code: int = 1,
-    min_orf: int = 20,
+    genetic_code: int | None = None,
+    min_orf: int | None = None,
+    genes: bool = False,
+    meta: bool = False,
+    gff: files.PathLike | None = None,
+    samples: Any = None,
     lake: files.PathLike | Catalog | None = None,
     use_lookup: bool = True,
     threads: int | None = None,
@@ -57,15 +64,22 @@ def scan(
             with the columns `id` and `sequence`; or a dict of sequences by id.
         libraries: Such as `{"pfam": "data/pfam", "mine": "my.hmm"}`. `"pfam"` alone is the
             one that `fetch` stored.
-        output: Files to write, ending in `.tsv`, `.gff3`, `.json` or `.xml`, and perhaps `.gz`.
+        output: Files to write, ending in `.tsv`, `.gff3`, `.json`, `.xml` or `.faa`, and perhaps
+            `.gz`. With `{genome}` in a name, each genome gets a file.
         plot: A protein's id or MD5, and a `.png`, `.svg` or `.pdf` file to draw it in.
         options: For each library, such as `{"pfam": {"overlap": "clan"}}`.
         interpro: The folder of InterPro's mappings. By default, those that `fetch` stored.
         goterms: Fail unless GO terms can be given. They are given whenever they can be.
         pathways: Likewise for pathways.
         sequence_type: `protein` or `nucleotide`. By default, the first records decide.
-        genetic_code: NCBI's number of the code that translates nucleotides.
-        min_orf: The fewest residues in an open reading frame.
+        genetic_code: NCBI's number of the code that translates nucleotides. By default 1, or 11
+            for called genes. A gene model's own `transl_table` comes first.
+        min_orf: The fewest residues in an open reading frame; by default 20.
+        genes: Call the genes of prokaryotes with Prodigal. Each file is a genome.
+        meta: Call the genes of metagenomes, with Prodigal's ready models.
+        gff: A GFF3 or GTF file with the gene models of the one genome in `inputs`.
+        samples: In place of `inputs`, a sheet or a DataFrame with the columns `sample`, `fasta`,
+            and perhaps `gff` and metadata. The genes of a row without a `gff` are called.
         lake: Where results are kept. By default OMICWB_LAKE, or else the user's cache folder.
         use_lookup: If False, search everything, and store nothing.
         threads: By default, as many as the process may use.
@@ -79,12 +93,22 @@ def scan(
     kind = _TYPES.get(str(sequence_type).lower())
     if sequence_type is not None and kind is None:
         raise UsageError(f"--type must be protein or nucleotide, not {sequence_type!r}")
-    min_orf = whole_number("--min-orf", min_orf, 1, _LARGEST_MIN_ORF)
-    if genetic_code != 1:
+    if genetic_code is not None:
         orfs.codon_tables(genetic_code)
+    if (inputs is None) == (samples is None):
+        raise UsageError("give either some FASTA files, or a sheet with --samples")
+    finder = _genes(genes, meta, gff, samples, genetic_code)
+    if finder:
+        if kind == "protein" or min_orf is not None:
+            raise UsageError("--type protein and --min-orf are not for genes; leave them out")
+        kind = "nucleotide"
+        if finder.sheet:
+            inputs = list({one.url: None for genome in finder.sheet for one in genome.sources})
+    min_orf = _MIN_ORF if min_orf is None else min_orf
+    min_orf = whole_number("--min-orf", min_orf, 1, _LARGEST_MIN_ORF)
     progress = progress and compute
     scratch = None if scratch is None else files.resolve(scratch)
-    reader = Reader(kind, genetic_code, min_orf, scratch, progress)
+    reader = Reader(kind, genetic_code or STANDARD_CODE, min_orf, finder, scratch, progress)
 
     home = lake_for(lake)
     analyses = _analyses(libraries, options or {}, home)
@@ -105,6 +129,26 @@ def scan(
     return lazy.scan(inputs, reader, search, outputs, runner, parent)
 
 
+def _genes(
+    genes: bool, meta: bool, gff: files.PathLike | None, samples: Any, code: int | None
+) -> Genes | None:
+    """Check where genes are to come from, if they are wanted."""
+    if not all(isinstance(flag, bool) for flag in (genes, meta)):
+        raise UsageError("genes and meta are True or False; for a metagenome, give meta=True")
+    if not (genes or meta) and gff is None and samples is None:
+        return None
+    if gff is not None and samples is not None:
+        raise UsageError("--gff is for one genome; give the sheet a column gff")
+    if gff is not None and (genes or meta):
+        raise UsageError("--gff gives the genes, which --genes or --meta would call; choose one")
+    if meta and code is not None:
+        raise UsageError("--meta chooses a code for each contig; leave out --genetic-code")
+    sheet = None if samples is None else genomes.of_sheet(samples)
+    if gff is None and not (sheet and all(genome.gff for genome in sheet)):
+        calling.pyrodigal()  # so that its lack shows before anything is read
+    return Genes(meta, code, None if gff is None else genomes.GffFile.at(gff), sheet)
+
+
 def _scan_now(
     inputs: Any, reader: Reader, search: Search, outputs: Outputs, runner: Runner, parent: str
 ) -> Matches:
@@ -112,8 +156,8 @@ def _scan_now(
     search.interpro.open()  # so that damaged files show before the search
     with outputs.opened() as write, scratch_folder(parent) as folder:
         runner = with_access_check(runner, [folder, *search.urls])
-        distinct = reader.read(as_sources(inputs, runner, folder, with_ids=True))
-        outputs.check_plotted_id(distinct)
+        distinct = reader.read(as_sources(inputs, runner, folder, with_ids=True), runner, folder)
+        outputs.check_input(distinct)
         plan = search.plan(distinct, runner.threads, folder)
         errors = stages.search(plan, runner, folder)
         matches = search.join(distinct, plan, errors)

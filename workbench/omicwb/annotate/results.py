@@ -29,6 +29,10 @@ _CONTIG = [
     *lookup.fields(pa.string(), "source_id orf strand"),
     *lookup.fields(pa.int64(), "orf_start orf_end contig_start contig_end"),
 ]
+_GENE = [
+    *lookup.fields(pa.string(), "genome gene gene_name transcript partial"),
+    *lookup.fields(pa.int32(), "genetic_code"),
+]
 _FIRST_NUMBER = lookup.MATCH.names.index("start")
 _FIRST_DETAIL = len(lookup.MATCH)
 _BATCH_ROWS = 1 << 14
@@ -65,9 +69,10 @@ class Matches(Annotations):
     def schema(self) -> pa.Schema:
         """The columns of the table of matches."""
         contig = _CONTIG if self.summary.nucleotide else []
+        genes = _GENE if self.summary.genomes else []
         details = lookup.DETAILS if self._has_details else []
         mode = lookup.fields(pa.string(), "mode") if modes_of(self) else []
-        return pa.schema([*_PROTEIN, *lookup.MATCH, *_INTERPRO, *contig, *details, *mode])
+        return pa.schema([*_PROTEIN, *lookup.MATCH, *_INTERPRO, *contig, *genes, *details, *mode])
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -94,6 +99,8 @@ class Matches(Annotations):
                 if orf:
                     row += orf.source_id, orf.id, orf.strand, orf.start, orf.end
                     row += orf.place(match.start, match.end)
+                if orf and (gene := orf.gene):
+                    row += orf.genome, gene.id, gene.name, gene.transcript, gene.partial, gene.code
                 if has_details:
                     row += match[_FIRST_DETAIL:]
                 if modes:
@@ -155,7 +162,8 @@ class Matches(Annotations):
         scores = ["evalue", "score"] if "profilescan" in layouts else ["evalue"]
         if self._has_details and "patternscan" in layouts:
             scores.append("level")
-        return ["id", *library, "accession", "name", "start", "end", *scores, *interpro]
+        genome = ["genome"] if len(self.summary.genomes) > 1 else []
+        return [*genome, "id", *library, "accession", "name", "start", "end", *scores, *interpro]
 
     def _repr_html_(self) -> str:
         import pandas as pd

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from omicwb.annotate import formats
 from omicwb.annotate.analysis import Analysis
 from omicwb.annotate.annotations import Annotations, Summary
+from omicwb.annotate.genes.reading import Genes
 from omicwb.annotate.inputs.proteins import Input
 from omicwb.annotate.interpro import InterPro
 from omicwb.annotate.results import IncompleteError, Matches, only_sequence
@@ -43,15 +44,22 @@ class Reader:
     kind: str | None
     genetic_code: int
     min_orf: int
+    genes: Genes | None
     scratch: files.PathLike | None
     progress: bool
 
-    def read(self, sources: Sequence[Source]) -> Distinct:
-        """Read and check the input, and sort its proteins so that equal ones meet."""
+    def read(self, sources: Sequence[Source], runner: Runner, folder: str) -> Distinct:
+        """Read and check the input, and sort its proteins so that equal ones meet.
+
+        Any genes are called by `runner`, whose workers must reach `folder`.
+        """
         source = Input(self.kind, self.genetic_code, self.min_orf, self.scratch)
-        size = sum(one.size or 0 for one in sources)
-        with stage("Reading", size or None, "B", self.progress):
-            source.read(sources)
+        if self.genes:
+            self.genes.read(source, sources, runner, folder, self.scratch)
+        else:
+            size = sum(one.size or 0 for one in sources)
+            with stage("Reading", size or None, "B", self.progress):
+                source.read(sources)
         with stage("Sorting", source.proteins, " proteins", self.progress):
             return Distinct(source, self.scratch)
 
@@ -113,6 +121,7 @@ class Search:
             nucleotide=source.kind == "nucleotide",
             cached={name: results.sequences - count for name, count in searched.items()},
             searched=searched,
+            genomes=source.genomes,
         )
 
 
@@ -155,8 +164,11 @@ class Outputs:
         if self.plot:
             plot_files.check(self.plot[1], self.force)
 
-    def check_plotted_id(self, distinct: Distinct) -> None:
-        """Refuse to plot an id that names no sequence, or several."""
+    def check_input(self, distinct: Distinct) -> None:
+        """Refuse files that do not suit the genomes, and to plot an id that is not one sequence."""
+        genomes = [genome.name for genome in distinct.source.genomes]
+        for path in self.paths:
+            formats.check_genomes(path, self.force, genomes)
         if self.plot:
             only_sequence(distinct.source.chunks, self.plot[0])
 

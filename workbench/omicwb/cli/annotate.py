@@ -21,8 +21,18 @@ def _by_library(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, dict[str, 
     return chosen
 
 
+def _check_families(path: str, settings: dict[str, Any]) -> None:
+    """Refuse before the search what would keep the table of families from being written."""
+    from omicwb.lake.export import row_files  # which loads Arrow
+
+    if not any(settings[name] for name in ("genes", "meta", "gff", "samples")):
+        raise click.UsageError("--families needs --genes, --meta, --gff or --samples")
+    if path != "-":
+        row_files.check(path, settings["force"])
+
+
 @click.command()
-@click.argument("inputs", metavar="FASTA...", nargs=-1, required=True)
+@click.argument("inputs", metavar="FASTA...", nargs=-1)
 @click.option(
     "-l",
     "--library",
@@ -38,7 +48,8 @@ def _by_library(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, dict[str, 
     "--output",
     metavar="FILE",
     multiple=True,
-    help="Ending in .tsv, .gff3, .json or .xml, and perhaps .gz. May be repeated.",
+    help="Ending in .tsv, .gff3, .json, .xml or .faa (the proteins), and perhaps .gz. With"
+    " {genome} in the name, each genome gets a file. May be repeated.",
 )
 @click.option(
     "--format",
@@ -64,20 +75,38 @@ def _by_library(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, dict[str, 
     metavar="protein|nucleotide",
     help="What the sequences are.  [default: as they look]",
 )
-@click.option("--genetic-code", default=1, show_default=True, help="NCBI's number of the code.")
-@click.option("--min-orf", default=20, show_default=True, help="The fewest residues in an ORF.")
+@click.option("--genes", is_flag=True, help="Call a prokaryote's genes. Each file is a genome.")
+@click.option("--meta", is_flag=True, help="Call the genes of metagenomes.")
+@click.option("--gff", metavar="FILE", help="Take the genome's genes from this GFF3 or GTF.")
+@click.option(
+    "--samples",
+    metavar="SHEET",
+    help="Genomes, in the columns sample, fasta and perhaps gff. Without a gff, genes are called.",
+)
+@click.option(
+    "--families",
+    metavar="FILE",
+    help="Also write how many genes each genome has of each family: .tsv, .csv, .parquet or .xlsx.",
+)
+@click.option(
+    "--genetic-code", type=int, help="NCBI's number of the code.  [default: 1; 11 with --genes]"
+)
+@click.option("--min-orf", type=int, help="The fewest residues in an ORF.  [default: 20]")
 @click.option(
     "--lookup/--no-lookup", "use_lookup", default=True, help="Take and store known results."
 )
 @options.lake
 @options.job
-def annotate(format: str | None, save: str | None, **settings: Any) -> None:
+def annotate(format: str | None, save: str | None, families: str | None, **settings: Any) -> None:
     """Find the families and domains of proteins, as InterProScan does.
 
     FASTA holds proteins or nucleotides, compressed or not; - is standard input.
     """
     if format and settings["output"]:
         raise click.UsageError("--format is for standard output; a file's ending gives its format")
+    settings["inputs"] = settings["inputs"] or None
+    if families:
+        _check_families(families, settings)
     home = ow.Lake(settings["lake"]) if save else None
     failure = None
     if home and save:
@@ -93,7 +122,7 @@ def annotate(format: str | None, save: str | None, **settings: Any) -> None:
             click.echo("No InterPro entries or GO terms are given; see --interpro.", err=True)
     if format:
         ow.annotate.formats.write_to(sys.stdout.buffer, matches, format)
-    elif not (settings["output"] or save or settings["plot"]):
+    elif not (settings["output"] or save or families or settings["plot"]):
         on_terminal = sys.stdout.isatty()
         show(matches.batches(matches.main_columns) if on_terminal else matches)
         remark(
@@ -102,6 +131,8 @@ def annotate(format: str | None, save: str | None, **settings: Any) -> None:
         )
     if home and save:
         home.save(matches, save, force=settings["force"])
+    if families:
+        show(ow.annotate.family_table(matches), families, settings["force"])
     if failure:
         raise failure
 

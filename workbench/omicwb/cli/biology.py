@@ -284,6 +284,13 @@ def network(
 )
 @click.option("--score", metavar="NAME", help="The column to rank by.  [default: detected]")
 @click.option("--sets", metavar="FILE|TABLE", help="Gene sets, as GMT.  [default: the lake's GO]")
+@click.option("--annotations", metavar="TABLE", help="Make the sets from `annotate --save`'s rows.")
+@click.option(
+    "--terms",
+    type=_choice("go", "domains", "interpro", "pathways"),
+    help="Which sets to make from --annotations.  [default: go]",
+)
+@click.option("--genome", metavar="NAME", help="One of the genomes of --annotations.")
 @from_type
 @click.option(
     "--neighbours",

@@ -1,47 +1,31 @@
-"""Write GFF3: the proteins that have matches, their matches, and then the sequences of both."""
+"""Write GFF3: the proteins that have matches, their matches, and then the sequences of both.
+
+A genome with genes is written by `gff3_genome`.
+"""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import quote
 
 from omicwb.annotate.analysis import Match
 from omicwb.annotate.annotations import Annotations
+from omicwb.annotate.formats import gff3_genome
 from omicwb.annotate.formats.common import VERSION, by_model, layouts_of, main_score, today
+from omicwb.annotate.formats.gff3_lines import line, links, seqid
 from omicwb.annotate.search.distinct import Result
 
 START = rb"##gff-version 3\n.*\n##interproscan-version omicwb"
 """How a file of ours begins."""
 _ONTOLOGY = "http://song.cvs.sourceforge.net/viewvc/song/ontology/sofa.obo?revision=1.269"
-_RESERVED = re.compile(r"[;=,&%\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _FASTA_WIDTH = 60
 
 _Features = list[tuple[str, Match]]
 """The matches of one protein, each with the ID of its feature."""
 
 
-def _seqid(name: str) -> str:
-    return quote(name, ".:^*$@!+_?-|")
-
-
-def _escaped(value: str) -> str:
-    return _RESERVED.sub(lambda sign: quote(sign[0]), value)
-
-
-def _line(seqid: str, *columns: Any, **attributes: Any) -> str:
-    """Write a feature, whose `columns` run from source to strand. Empty attributes are left out."""
-    pairs = []
-    for key, value in attributes.items():
-        if value:
-            values = value if isinstance(value, list) else [value]
-            pairs.append(f"{key}={','.join(map(_escaped, values))}")
-    return "\t".join([_seqid(seqid), *map(str, columns), ".", ";".join(pairs)]) + "\n"
-
-
 def _fasta(name: str, sequence: str) -> str:
-    lines = (sequence[at : at + _FASTA_WIDTH] for at in range(0, len(sequence), _FASTA_WIDTH))
-    return f">{_seqid(name)}\n" + "\n".join(lines) + "\n"
+    rows = (sequence[at : at + _FASTA_WIDTH] for at in range(0, len(sequence), _FASTA_WIDTH))
+    return f">{seqid(name)}\n" + "\n".join(rows) + "\n"
 
 
 def _name(result: Result) -> str:
@@ -71,15 +55,15 @@ def _protein_lines(
     layouts, date = layouts_of(annotations), today()
     if orf:
         place = orf.start, orf.end, ".", orf.strand
-        yield _line(contig, "omicwb", "ORF", *place, ID=f"orf_{name}", Name=protein.id)
-    yield f"##sequence-region {_seqid(name)} 1 {len(protein.sequence)}\n"
+        yield line(contig, "omicwb", "ORF", *place, ID=f"orf_{name}", Name=protein.id)
+    yield f"##sequence-region {seqid(name)} 1 {len(protein.sequence)}\n"
     about: dict[str, Any] = {
         "ID": name,
         "Alias": protein.id if result.ambiguous else None,
         "Derives_from": f"orf_{name}" if orf else None,
         "md5": protein.md5,
     }
-    yield _line(name, ".", "polypeptide", 1, len(protein.sequence), ".", "+", **about)
+    yield line(name, ".", "polypeptide", 1, len(protein.sequence), ".", "+", **about)
     for feature, match in features:
         signature = annotations.interpro.of(match)
         about = {
@@ -88,17 +72,14 @@ def _protein_lines(
             "signature_desc": signature.description or signature.name,
             "status": "T",
             "date": date,
+            **links(signature.entry),
         }
-        if entry := signature.entry:
-            pathways = [pathway.reference for pathway in entry.pathways]
-            about["Dbxref"] = [f"InterPro:{entry.accession}", *pathways]
-            about["Ontology_term"] = [term.id for term in entry.go]
         kind = match.library, "protein_match"
         score = main_score(match, layouts[match.library], absent=".")
-        yield _line(name, *kind, match.start, match.end, score, "+", ID=feature, **about)
+        yield line(name, *kind, match.start, match.end, score, "+", ID=feature, **about)
         if orf:
             bases = *orf.place(match.start, match.end), score, orf.strand
-            yield _line(contig, *kind, *bases, ID=f"nucleotide_{feature}", **about)
+            yield line(contig, *kind, *bases, ID=f"nucleotide_{feature}", **about)
 
 
 def _contig_lines(annotations: Annotations) -> Iterator[str]:
@@ -114,9 +95,9 @@ def _contig_lines(annotations: Annotations) -> Iterator[str]:
         written = _with_features(itertools.chain([first], results), numbers)
         for position, (result, features) in enumerate(written):
             if position == 0:
-                yield f"##sequence-region {_seqid(name)} 1 {size}\n"
+                yield f"##sequence-region {seqid(name)} 1 {size}\n"
                 place = "provided_by_user", "nucleic_acid", 1, size, ".", "+"
-                yield _line(name, *place, ID=name, Alias=alias, md5=md5)
+                yield line(name, *place, ID=name, Alias=alias, md5=md5)
             yield from _protein_lines(annotations, result, features, name)
 
 
@@ -134,6 +115,9 @@ def _sequences(annotations: Annotations) -> Iterator[str]:
 def text(annotations: Annotations) -> Iterator[str]:
     """Yield the file, a line or a sequence at a time."""
     yield f"##gff-version 3\n##feature-ontology {_ONTOLOGY}\n##interproscan-version {VERSION}\n"
+    if annotations.summary.genomes:
+        yield from gff3_genome.lines(annotations)
+        return
     if annotations.summary.nucleotide:
         yield from _contig_lines(annotations)
     else:

@@ -1,13 +1,15 @@
 """Turn the input into clean proteins, and keep them on disk in input order."""
 
 import hashlib
+import itertools
 import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from omicwb.annotate.inputs import orfs
+from omicwb.annotate.inputs.gene import Gene
 from omicwb.annotate.inputs.orfs import Orf
 from omicwb.annotate.inputs.records import Records
 from omicwb.errors import InputError
@@ -31,13 +33,18 @@ _BASES = re.compile(rf"[ACGTUN]{{{_ENOUGH_LETTERS},}}")
 
 
 class Protein(NamedTuple):
-    """A clean protein: a record of the input, or an ORF of one."""
+    """A clean protein: a record of the input, or an ORF or a gene of one."""
 
     id: str
     description: str
     md5: str
     sequence: str
     orf: Orf | None = None
+
+    @property
+    def gene(self) -> Gene | None:
+        """Its gene, in a scan of genomes."""
+        return self.orf.gene if self.orf else None
 
     @property
     def record_md5(self) -> str:
@@ -57,6 +64,22 @@ class Contig(NamedTuple):
     id: str
     description: str
     sequence: str
+    genome: str = ""
+
+
+@dataclass
+class GenomeFacts:
+    """What a scan records of a genome."""
+
+    name: str
+    metadata: dict[str, Any]
+    """The other columns of its row in a sample sheet."""
+    method: str = ""
+    """How its genes were found: `gff`, or Prodigal's `single` or `meta` mode."""
+    bases: int = 0
+    proteins: int = 0
+    circular: list[str] = field(default_factory=list)
+    """The contigs that its gene models say are circular."""
 
 
 def md5_of(sequence: str) -> str:
@@ -105,20 +128,24 @@ class Input:
         self._code, self._shortest = code, shortest_orf
         self.chunks: Records[Protein] = Records(scratch)
         self.contigs: Records[Contig] = Records(scratch)
+        self.genomes: list[GenomeFacts] = []
         self.records = self.proteins = self.final_stops = 0
         self.empty, self.inner_stops = Tally(), Tally()
 
     def read(self, sources: Iterable[Source]) -> None:
         """Read and check every record, and keep the proteins in chunks."""
+        self.keep(itertools.chain.from_iterable(map(self._proteins, sources)))
+
+    def keep(self, proteins: Iterable[Protein]) -> None:
+        """Keep all the proteins of the input, in chunks."""
         chunk, size = [], 0
-        for source in sources:
-            for protein in self._proteins(source):
-                chunk.append(protein)
-                self.proteins += 1
-                size += len(protein.sequence) + OVERHEAD
-                if size >= CHUNK:
-                    self.chunks.append(chunk)
-                    chunk, size = [], 0
+        for protein in proteins:
+            chunk.append(protein)
+            self.proteins += 1
+            size += len(protein.sequence) + OVERHEAD
+            if size >= CHUNK:
+                self.chunks.append(chunk)
+                chunk, size = [], 0
         if chunk:
             self.chunks.append(chunk)
         self.empty.warn("Empty records, which are left out")
@@ -126,6 +153,19 @@ class Input:
 
     def _proteins(self, source: Source) -> Iterator[Protein]:
         before = self.records
+        for record in self._records(source, ""):
+            if isinstance(record, Contig):
+                yield from self._translate(record)
+            else:
+                yield record
+        if self.records == before:
+            log.warning("%s holds no sequences.", source.name)
+
+    def read_contigs(self, source: Source, genome: str) -> Iterator[Contig]:
+        """Read, check and keep the nucleotide records of a genome."""
+        return (record for record in self._records(source, genome) if isinstance(record, Contig))
+
+    def _records(self, source: Source, genome: str) -> Iterator[Protein | Contig]:
         for batch in read_records(source):
             sequences, contigs = batch.sequences.to_pylist(), []
             if self.kind is None and any(sequences):
@@ -145,12 +185,10 @@ class Input:
                 elif self.kind == "protein":
                     yield self._protein(name, description, text)
                 else:
-                    contigs.append(Contig(self.records, name, description, text))
-                    yield from self._translate(contigs[-1])
+                    contigs.append(Contig(self.records, name, description, text, genome))
+                    yield contigs[-1]
             if contigs:
                 self.contigs.append(contigs)
-        if self.records == before:
-            log.warning("%s holds no sequences.", source.name)
 
     def _fault(self, name: str, text: str) -> str | None:
         if not name:
@@ -158,10 +196,10 @@ class Input:
         if not text.isalpha() and (gap := _GAP_SIGN.search(text)):
             return f"{gap[0]!r} at position {gap.start() + 1} is a gap; give unaligned sequences"
         if self.kind == "nucleotide" and (other := _NO_BASE.search(text)):
-            return (
-                f"{other[0]!r} at position {other.start() + 1} is not a nucleotide; annotate"
-                " proteins and nucleotides in separate runs"
-            )
+            remedy = "annotate proteins and nucleotides in separate runs"
+            if self.genomes:
+                remedy = "genes are found in DNA, and proteins need no --genes or --gff"
+            return f"{other[0]!r} at position {other.start() + 1} is not a nucleotide; {remedy}"
         dna = self.kind == "protein" and not self._is_kind_given and _BASES.fullmatch(text)
         if dna and _ONLY_BASES.match(text):
             return "it is DNA or RNA among proteins; remove it, or insist with --type protein"
@@ -180,6 +218,4 @@ class Input:
         md5 = md5_of(contig.sequence)
         for number, (text, start, end, strand) in enumerate(frames, 1):
             orf = Orf(contig.record, contig.id, f"orf{number}", start, end, strand, md5)
-            ends = f"{start}..{end}" if strand == "+" else f"{end}..{start}"
-            description = f"source={contig.id} coords={ends} length={len(text)}"
-            yield Protein(f"{contig.id}_{orf.id}", description, md5_of(text), text, orf)
+            yield Protein(f"{contig.id}_{orf.id}", orf.describe(len(text)), md5_of(text), text, orf)

@@ -93,11 +93,13 @@ class Distinct:
             # Scaling an MD5's first 16 bits gives each partition one range of the look-up.
             partition = int(md5[:4], 16) * self.partitions >> 16
             sequences.append((partition, (chunk, row, name, description, md5, sequence)))
+            if protein.gene:  # which its place tells from any other of the same id
+                continue
             partition = zlib.crc32(name.encode()) % self.partitions
             ids.append((partition, (chunk, row, name, protein.record_md5, protein.opens_record)))
         self.by_md5.distribute(sequences)
         by_id.distribute(ids)
-        advance(len(ids))
+        advance(len(sequences))
 
     def _flag(self, records: list[_ById]) -> Iterator[tuple[int, _Flags]]:
         """Find the records that repeat an earlier one, or share their id with another sequence."""

@@ -10,6 +10,7 @@ from omicwb.biology.enrichment.annotations import Annotations
 from omicwb.biology.enrichment.gene_sets import GeneSets
 from omicwb.biology.enrichment.over_representation import Limits
 from omicwb.biology.enrichment.rankings import read_ranking
+from omicwb.biology.enrichment.saved_annotation import SavedAnnotation
 from omicwb.biology.networks.result import Network
 from omicwb.biology.sources.options import Names, Place, check_count
 from omicwb.biology.sources.tables import Sources
@@ -44,6 +45,9 @@ def enrich(
     ids: Any = None,
     *,
     sets: Any = None,
+    annotations: Any = None,
+    terms: str | None = None,
+    genome: str | None = None,
     ranks: Any = None,
     column: str | None = None,
     score: str | None = None,
@@ -74,6 +78,9 @@ def enrich(
     `sets` is a GMT file, a lake table, a dict of lists, or a frame of `term` and `member`. `fdr`
     is Benjamini and Hochberg's, over every term that has `min_size` to `max_size` members.
 
+    `annotations` makes the sets from a result of `annotate.scan`, or its lake table. `terms` are
+    its `go` terms, `domains`, `interpro` entries or `pathways`, and `genome` is one of its genomes.
+
     `ids`, a list or a `Network`, get the one-sided hypergeometric test. The background is all that
     is in a term, or that part of `background`. For GO, `by` counts each `gene` or each `product`;
     by default products for a list of the annotations' own ids, and otherwise genes. The result's
@@ -92,8 +99,14 @@ def enrich(
         _refuse("needs --ranks", column=column, **unused, **layout)
         least, most = 1, max_size
     else:
-        _refuse("is for a list of ids, and not for --ranks", background=background, by=by)
+        _refuse("is for a list of ids, and not for --ranks", background=background)
+        _refuse("is for a list of ids, and not for --ranks", by=by if annotations is None else None)
         least, most = RANKED_SIZES[0], RANKED_SIZES[1] if max_size is None else max_size
+    if annotations is None:
+        _refuse("needs --annotations", terms=terms, genome=genome)
+    else:
+        unused = {"sets": sets, "exclude_evidence": exclude_evidence or None, "from": from_type}
+        _refuse("does not go with --annotations", **unused)
     if sets is not None:
         for_go = {"namespace": namespace, "exclude_evidence": exclude_evidence or None, "by": by}
         _refuse("is for GO, and not for --sets", no_propagate=not propagate, **for_go)
@@ -117,20 +130,24 @@ def enrich(
         ids, by = ids.node_rows["id"], by or "gene"
     if isinstance(background, Network):
         background = background.node_rows["id"]
-    terms: Annotations | GeneSets
-    if sets is None:
-        terms = Annotations(sources, namespace, as_list(exclude_evidence))
+    gene_sets: Annotations | GeneSets
+    if annotations is not None:
+        gene_sets = SavedAnnotation(sources, annotations, terms, genome, by, namespace, propagate)
+    elif sets is None:
+        gene_sets = Annotations(sources, namespace, as_list(exclude_evidence))
     else:
-        terms = GeneSets(sources, sets)
-    given = dict(terms.inputs) if isinstance(terms, GeneSets) else {}
+        gene_sets = GeneSets(sources, sets)
+    given = dict(gene_sets.inputs) if isinstance(gene_sets, GeneSets) else {}
 
     if ranks is None:
         limits = Limits(least, most, max_fdr)
-        if isinstance(terms, GeneSets):
-            tested = over_representation.of_sets(sources, terms, ids, background, from_type, limits)
+        if isinstance(gene_sets, GeneSets):
+            tested = over_representation.of_sets(
+                sources, gene_sets, ids, background, from_type, limits
+            )
         else:
             tested = over_representation.of_go(
-                sources, terms, ids, background, from_type, limits, by, propagate
+                sources, gene_sets, ids, background, from_type, limits, by, propagate
             )
         if plot is not None:
             _save_plot(plot, force, tested.rows)
@@ -139,10 +156,10 @@ def enrich(
     runner = Runner.current(threads, memory, progress)
     ranking, meaning = read_ranking(sources, ranks, column, score, layout)
     given["ranks"] = inputs.fingerprint(ranks, ranking)
-    if isinstance(terms, GeneSets):
-        ranking, members = ranked.with_sets(terms, ranking, from_type)
+    if isinstance(gene_sets, GeneSets):
+        ranking, members = ranked.with_sets(gene_sets, ranking, from_type)
     else:
-        ranking, members = ranked.with_go(sources, terms, propagate, ranking, from_type)
+        ranking, members = ranked.with_go(sources, gene_sets, propagate, ranking, from_type)
     found = ranked.RankedSets(sources, ranking, members, least, most or RANKED_SIZES[1])
     curve = None if term is None else found.curve(term)
     settings: dict[str, Any] = {"permutations": permutations or PERMUTATIONS, "seed": seed or 0}

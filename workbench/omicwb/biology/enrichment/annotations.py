@@ -5,9 +5,9 @@ import functools
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.arrays import among, concat, in_any_case, mask
+from omicwb.biology.arrays import among, concat, in_any_case, mask, whole
 from omicwb.biology.sources.options import check_choice
-from omicwb.biology.sources.sql import Query, listed, union, where
+from omicwb.biology.sources.sql import Query, listed, rows_of, union, where
 from omicwb.biology.sources.tables import Sources, the_only
 from omicwb.errors import InputError, some_of
 from omicwb.lake.engine.connections import literal
@@ -55,13 +55,27 @@ _TERMS = """
 
 
 class Annotations:
-    """The annotations of one species, without NOT, some evidence codes and other namespaces."""
+    """The annotations of one species, without NOT, some evidence codes and other namespaces.
 
-    def __init__(self, sources: Sources, namespace: str | None, excluded: list[str]) -> None:
+    Given `go_ids`, it holds only those terms, of no product, in place of the lake's annotations.
+    """
+
+    def __init__(
+        self,
+        sources: Sources,
+        namespace: str | None,
+        excluded: list[str],
+        go_ids: pa.Array | None = None,
+    ) -> None:
         self._sources = sources
-        self._tables = sources.need("go_annotations")
         self._query = query = Query()
-        selects = [query.select(sources, table, _COLUMNS) for table in self._tables]
+        self._given = None
+        if go_ids is None:
+            self._tables = sources.need("go_annotations")
+            selects = [query.select(sources, table, _COLUMNS) for table in self._tables]
+        else:
+            self._given = pa.table({"go_id": go_ids, "aspect": pa.nulls(len(go_ids), pa.string())})
+            selects = [f"{rows_of(self._given)}, false AS negated"]
         step = query.add("as_stored", union(selects))
         self._go_ids = self._distinct("go_id")
         self._ontology = self._find_ontology()
@@ -86,12 +100,14 @@ class Annotations:
         query.add("annotations", f"SELECT * FROM {step}{where(tests)}")
 
     def _distinct(self, column: str) -> pa.Array:
+        if self._given is not None:
+            return whole(self._given[column]).unique()
         tables = (self._sources.read(table, None, [column]) for table in self._tables)
         return concat(rows[column].unique() for rows in tables).unique()
 
     def _find_ontology(self) -> LakeTable | None:
         """Find the ontology that is mostly GO, as Uberon holds some GO terms too."""
-        ontologies = self._sources.of("ontology")
+        ontologies = self._sources.of("ontology") if self._sources.has_lake else []
         is_named = "ontology" in self._sources.named_roles and len(ontologies) == 1
         candidates = []
         for table in ontologies:

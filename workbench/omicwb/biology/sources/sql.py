@@ -135,7 +135,7 @@ class Query:
     def text(self, select: str) -> str:
         """Write the whole query, which ends with `select`."""
         steps = [f"{name} AS (\n    {step.strip()}\n)" for name, step in self._steps.items()]
-        return "WITH " + ",\n".join(steps) + "\n" + select.strip()
+        return "WITH " + ",\n".join(steps) + "\n" + select.strip() if steps else select.strip()
 
     def run(self, select: str, **earlier: pa.Table) -> pa.Table:
         """Run the query that ends with `select`. `earlier` has the rows of steps that have run."""
