@@ -11,6 +11,7 @@ from omicwb.annotate.genes import calling, genomes
 from omicwb.annotate.genes.reading import Genes
 from omicwb.annotate.genes.translation import STANDARD_CODE
 from omicwb.annotate.inputs import orfs
+from omicwb.annotate.installation import Installation
 from omicwb.annotate.interpro import InterPro
 from omicwb.annotate.libraries import KINDS, find, kind_name, needs_files
 from omicwb.annotate.results import Matches
@@ -29,9 +30,10 @@ _MIN_ORF, _LARGEST_MIN_ORF = 20, 100_000
 
 def scan(
     inputs: Any = None,
-    libraries: Libraries = "pfam",
+    libraries: Libraries | None = None,
     output: files.PathLike | Iterable[files.PathLike] | None = None,
     *,
+    data: files.PathLike | None = None,
     plot: tuple[str, files.PathLike] | None = None,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     interpro: files.PathLike | None = None,
@@ -63,9 +65,11 @@ def scan(
         inputs: Paths, URLs or globs of FASTA files; or a Dask bag, a DataFrame or a lake table
             with the columns `id` and `sequence`; or a dict of sequences by id.
         libraries: Such as `{"pfam": "data/pfam", "mine": "my.hmm"}`. `"pfam"` alone is the
-            one that `fetch` stored.
+            one that `fetch` stored, which is the default without `data`.
         output: Files to write, ending in `.tsv`, `.gff3`, `.json`, `.xml` or `.faa`, and perhaps
             `.gz`. With `{genome}` in a name, each genome gets a file.
+        data: The data folder of InterProScan 5 or 6. All its libraries are searched, unless
+            `libraries` chooses some by their names alone.
         plot: A protein's id or MD5, and a `.png`, `.svg` or `.pdf` file to draw it in.
         options: For each library, such as `{"pfam": {"overlap": "clan"}}`.
         interpro: The folder of InterPro's mappings. By default, those that `fetch` stored.
@@ -111,7 +115,10 @@ def scan(
     reader = Reader(kind, genetic_code or STANDARD_CODE, min_orf, finder, scratch, progress)
 
     home = lake_for(lake)
-    analyses = _analyses(libraries, options or {}, home)
+    installed = None if data is None else Installation(data)
+    analyses = _analyses(libraries, installed, options or {}, home)
+    if interpro is None and installed:
+        interpro = installed.interpro
     mappings = _interpro(interpro, goterms, pathways, home)
     search = Search(analyses, mappings, home if use_lookup else None, scratch, progress)
 
@@ -198,10 +205,17 @@ def _name_and_path(text: files.PathLike) -> tuple[str, str | None]:
 
 
 def _analyses(
-    given: Libraries, options: Mapping[str, Mapping[str, Any]], lake: Catalog
+    given: Libraries | None,
+    installed: Installation | None,
+    options: Mapping[str, Mapping[str, Any]],
+    lake: Catalog,
 ) -> list[Analysis]:
+    if given is None:
+        given = [] if installed else "pfam"
     listed = [given] if isinstance(given, str | os.PathLike) else given
     pairs = list(listed.items() if isinstance(listed, Mapping) else map(_name_and_path, listed))
+    if installed:
+        pairs = installed.libraries(pairs)
     names = [kind_name(name) for name, _ in pairs]
     if not names or len(set(names)) < len(names):
         raise UsageError("give one library or more, each under its own name")

@@ -39,9 +39,15 @@ def _check_families(path: str, settings: dict[str, Any]) -> None:
     "libraries",
     metavar="NAME=FOLDER",
     multiple=True,
-    default=["pfam"],
-    help="pfam, ncbifam, tigrfam, pirsf, gene3d, superfamily, panther or smart; or NAME=FILE for"
-    " models of your own. May be repeated.  [default: the lake's Pfam]",
+    callback=lambda _, __, given: given or None,
+    help="pfam, ncbifam, tigrfam, pirsf, pirsr, gene3d, funfam, superfamily, panther, smart, sfld,"
+    " antifam, hamap, prosite-patterns, prosite-profiles or coils; or NAME=FILE for models of your"
+    " own. May be repeated.  [default: the lake's Pfam]",
+)
+@click.option(
+    "--data",
+    metavar="FOLDER",
+    help="Search all libraries in InterProScan's data folder, or those that -l NAME chooses.",
 )
 @click.option(
     "-o",

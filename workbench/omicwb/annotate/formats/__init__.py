@@ -70,10 +70,17 @@ def check(path: files.PathLike, force: bool) -> None:
         outputs.check_output(path, force, is_ours)
 
 
+def _make_folder_of(file: str) -> None:
+    """Make the folder of a genome's file, which may be named for the genome too."""
+    with files.explained(f"write {files.redact(file)}"):
+        files.make_folder(os.path.dirname(files.resolve(file)))
+
+
 def check_genomes(path: files.PathLike, force: bool, genomes: Sequence[str]) -> None:
     """Refuse what `opened` would, now that the names of the genomes are known."""
     if GENOME in os.fspath(path):
         for file in files_of(path, genomes):
+            _make_folder_of(file)
             check(file, force)
     else:
         _refuse_several(len(genomes))
@@ -82,8 +89,7 @@ def check_genomes(path: files.PathLike, force: bool, genomes: Sequence[str]) -> 
 def _write_each(path: files.PathLike, force: bool, format: str, annotations: Annotations) -> None:
     paths = files_of(path, [genome.name for genome in annotations.summary.genomes])
     for file, genome in zip(paths, annotations.each_genome(), strict=True):
-        with files.explained(f"write {files.redact(file)}"):
-            files.make_folder(os.path.dirname(files.resolve(file)))
+        _make_folder_of(file)
         with _opened_file(file, force, format) as write:
             write(genome)
 

@@ -10,7 +10,7 @@ from typing import Any
 from omicwb.annotate.analysis import Match
 from omicwb.annotate.annotations import Annotations
 from omicwb.annotate.formats import gff3_genome
-from omicwb.annotate.formats.common import VERSION, by_model, layouts_of, main_score, today
+from omicwb.annotate.formats.common import VERSION, by_model, layouts_of, main_score, status, today
 from omicwb.annotate.formats.gff3_lines import line, links, seqid
 from omicwb.annotate.search.distinct import Result
 
@@ -70,7 +70,7 @@ def _protein_lines(
             "Name": match.accession,
             "Target": f"{name} {match.start} {match.end}",
             "signature_desc": signature.description or signature.name,
-            "status": "T",
+            "status": status(match),
             "date": date,
             **links(signature.entry),
         }

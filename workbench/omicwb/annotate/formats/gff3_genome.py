@@ -7,7 +7,7 @@ from typing import Any
 
 from omicwb.annotate.analysis import Match
 from omicwb.annotate.annotations import Annotations
-from omicwb.annotate.formats.common import layouts_of, main_score
+from omicwb.annotate.formats.common import layouts_of, main_score, status
 from omicwb.annotate.formats.gff3_lines import escaped, line, links, seqid
 from omicwb.annotate.inputs.gene import Gene
 from omicwb.annotate.search.distinct import Result
@@ -99,6 +99,7 @@ class _Features:
             "Name": match.accession,
             "Target": f"{gene.protein_id} {match.start} {match.end}",
             "signature_desc": signature.description or signature.name,
+            "status": status(match),
             **links(signature.entry),
         }
         score = main_score(match, self._layouts[match.library], absent=".")
