@@ -22,6 +22,7 @@ nav:
   - Proteins:
       - Annotating proteins: annotate.md
       - Libraries for annotation: libraries.md
+      - Genes of genomes: genes.md
   - The lake:
       - Tables and SQL: lake.md
       - Public databases: loaders.md
