@@ -40,6 +40,8 @@ class Summary:
     matched: int
     cached: dict[str, int]
     searched: dict[str, int]
+    fast: list[str]
+    """The analyses that ran in fast mode."""
     genomes: list[GenomeFacts] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -58,7 +60,8 @@ class Summary:
         counts.append(f"Distinct sequences: {self.distinct:,}, of which {self.matched:,} match.")
         lines = [" ".join(counts)]
         for name, count in self.cached.items():
-            lines.append(f"{name}: {count:,} from the look-up, {self.searched[name]:,} searched.")
+            label = f"{name}, in fast mode" if name in self.fast else name
+            lines.append(f"{label}: {count:,} from the look-up, {self.searched[name]:,} searched.")
         return "\n".join(lines)
 
     def _about_genes(self) -> str:

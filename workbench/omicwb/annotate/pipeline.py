@@ -36,6 +36,7 @@ def scan(
     data: files.PathLike | None = None,
     plot: tuple[str, files.PathLike] | None = None,
     options: Mapping[str, Mapping[str, Any]] | None = None,
+    fast: bool = False,
     interpro: files.PathLike | None = None,
     goterms: bool = False,
     pathways: bool = False,
@@ -72,6 +73,7 @@ def scan(
             `libraries` chooses some by their names alone.
         plot: A protein's id or MD5, and a `.png`, `.svg` or `.pdf` file to draw it in.
         options: For each library, such as `{"pfam": {"overlap": "clan"}}`.
+        fast: Search HMMER3 libraries several times as fast, and miss a few weak matches.
         interpro: The folder of InterPro's mappings. By default, those that `fetch` stored.
         goterms: Fail unless GO terms can be given. They are given whenever they can be.
         pathways: Likewise for pathways.
@@ -119,6 +121,8 @@ def scan(
     analyses = _analyses(libraries, installed, options or {}, home)
     if interpro is None and installed:
         interpro = installed.interpro
+    if fast:
+        analyses = [analysis.in_fast_mode() for analysis in analyses]
     mappings = _interpro(interpro, goterms, pathways, home)
     search = Search(analyses, mappings, home if use_lookup else None, scratch, progress)
 

@@ -121,6 +121,7 @@ class Search:
             nucleotide=source.kind == "nucleotide",
             cached={name: results.sequences - count for name, count in searched.items()},
             searched=searched,
+            fast=[analysis.name for analysis in self.analyses if analysis.fast],
             genomes=source.genomes,
         )
 

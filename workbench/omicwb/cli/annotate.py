@@ -72,6 +72,11 @@ def _check_families(path: str, settings: dict[str, Any]) -> None:
     callback=_by_library,
     help="An option of a library, such as pfam.overlap=clan.",
 )
+@click.option(
+    "--fast",
+    is_flag=True,
+    help="Search HMMER3 libraries several times as fast, and miss a few weak matches.",
+)
 @click.option("--interpro", metavar="FOLDER", help="InterPro's mappings.  [default: the lake's]")
 @click.option("--goterms", is_flag=True, help="Fail unless GO terms can be given.")
 @click.option("--pathways", is_flag=True, help="Fail unless pathways can be given.")

@@ -10,7 +10,14 @@ from typing import Any
 from omicwb.annotate.analysis import Match
 from omicwb.annotate.annotations import Annotations
 from omicwb.annotate.formats import gff3_genome
-from omicwb.annotate.formats.common import VERSION, by_model, layouts_of, main_score, status, today
+from omicwb.annotate.formats.common import (
+    by_model,
+    layouts_of,
+    main_score,
+    status,
+    today,
+    version_of,
+)
 from omicwb.annotate.formats.gff3_lines import line, links, seqid
 from omicwb.annotate.search.distinct import Result
 
@@ -114,7 +121,8 @@ def _sequences(annotations: Annotations) -> Iterator[str]:
 
 def text(annotations: Annotations) -> Iterator[str]:
     """Yield the file, a line or a sequence at a time."""
-    yield f"##gff-version 3\n##feature-ontology {_ONTOLOGY}\n##interproscan-version {VERSION}\n"
+    yield f"##gff-version 3\n##feature-ontology {_ONTOLOGY}\n"
+    yield f"##interproscan-version {version_of(annotations)}\n"
     if annotations.summary.genomes:
         yield from gff3_genome.lines(annotations)
         return
