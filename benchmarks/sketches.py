@@ -84,7 +84,7 @@ def distances() -> None:
     printed = race(
         {
             "omicwb compare": f"{OMICWB} kmers compare isolates/*.fa -t2",
-            "Mash": "mash sketch -p2 -o all isolates/*.fa; mash dist -p2 all.msh all.msh",
+            "Mash": "mash sketch -p 2 -o all isolates/*.fa; mash dist -p 2 all.msh all.msh",
         }
     )
     theirs = frame(printed["Mash"], names=["a", "b", "theirs", "p", "hashes"])
@@ -108,7 +108,7 @@ def sample() -> None:
 def gather() -> None:
     if not Path("sample.fa").exists():
         sample()
-    sketch = "sourmash sketch dna -q -p k=31,scaled=1000"
+    sketch = "sourmash sketch dna -p k=31,scaled=1000"
     python = Path(shutil.which("sourmash") or "sourmash").with_name("python")
     Path("sylph.py").write_text(SYLPH)
     commands = {
