@@ -14,6 +14,7 @@ from omicwb.kernels.records import (
     read_stored,
     second_hash,
     spare_bits,
+    write_stored,
 )
 from omicwb.kernels.spans import Bytes, Ints, U32s, local, view
 from omicwb.kernels.variant import BITS
@@ -78,6 +79,15 @@ def cut(
             if is_kept(kmer, limit) and start >= 0 and not breaks[start >> 6] >> (start & 63) & 1:
                 put_kmer(kmer, k, m, canonical, records, keys, state)
         state[L.CUT_AT] = at + count
+    return 0
+
+
+@kernel
+def unpack(records: Records, k: int, stored: Bytes, counts: Ints) -> int:
+    """Make a row of each record that `cut` made."""
+    for row in range(len(records)):
+        write_stored(stored, row, k, cast(records[row] >> KMER_BITS, KMER_BITS) >> spare_bits(k))
+        counts[row] = 1
     return 0
 
 

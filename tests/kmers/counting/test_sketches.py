@@ -9,6 +9,8 @@ import pytest
 import naive
 import omicwb as ow
 from omicwb.cli import main
+from omicwb.kmers.counting import small_sketches
+from omicwb.lake.readers.sequences.sources import find_sources
 from outsider import read_kmers
 from support import ROOT, TINY, count_bytes, counts_of, dna, fasta, reads, sizes
 
@@ -36,7 +38,7 @@ def folder(tmp_path_factory):
         *[(k, "protein", False) for k in (5, 12)],
     ],
 )
-def test_a_count_keeps_the_documented_kmers(tmp_path, k, alphabet, canonical):
+def test_a_count_keeps_the_documented_kmers(tmp_path, k, alphabet, canonical, monkeypatch):
     letters = "ACGTacgtU" * 30 + "N" if alphabet == "dna" else "ACDEFGHIKLMNPQRSTVWY" * 5 + "X"
     sequences = [dna(4300, 1, letters), "A" * 90, "ACG", *[dna(100, 2, letters)] * 3]
     expected = naive.sketch(naive.count(sequences, k, alphabet, canonical), 5, alphabet)
@@ -47,6 +49,9 @@ def test_a_count_keeps_the_documented_kmers(tmp_path, k, alphabet, canonical):
     assert counts_of(table) == expected
     assert (table.stats().scaled, table.stats().total) == (5, sum(expected.values()))
     assert "A" * k not in expected
+    monkeypatch.setattr(small_sketches, "BUFFER_RECORDS", 300)
+    small = small_sketches.sketch(find_sources(tmp_path / "input"), table.spec, str(tmp_path), "x")
+    assert counts_of(ow.kmers.KmerTable(small.table)) == expected
 
 
 @pytest.mark.parametrize("first", ["a1", "a3", "a7", "a-signature"])

@@ -8,6 +8,7 @@ import pytest
 import naive
 import omicwb as ow
 from omicwb.cli import main
+from omicwb.kmers.counting import small_sketches
 from omicwb.kmers.screening import gather
 from support import TINY, dna, fasta, sizes
 
@@ -48,6 +49,7 @@ def rows_of(findings):
 @pytest.mark.parametrize(("seed", "scaled"), [(0, 1), (1, 3), (2, 2)])
 def test_gather(tmp_path, seed, scaled, monkeypatch):
     monkeypatch.setattr(gather, "REFERENCES_PER_TASK", 4)
+    monkeypatch.setattr(small_sketches, "MOST_TEXT_BYTES", 3000)  # which only one sample exceeds
     chance = random.Random(seed)
     stretches = [dna(150 + 10 * number, number) for number in range(12)]
     genomes = {f"g{x}": [mutated("".join(chance.sample(stretches, 4)), 3, x)] for x in range(9)}

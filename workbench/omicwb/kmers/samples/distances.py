@@ -211,7 +211,7 @@ def compare(
         counted = given.tables
         if given.uncounted:
             folder = stack.enter_context(scratch_folder(default_parent(scratch, None, runner)))
-            counted = given.counted(spec, runner, f"{folder}/samples")
+            counted = given.counted(spec, runner, folder)
         stored = [sample.table for sample in counted]
         runner = with_access_check(runner, [table.files[0] for table in stored])
         # Whole tables may share an ordering of their own, which `aligned` then keeps.

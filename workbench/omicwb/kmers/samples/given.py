@@ -2,16 +2,19 @@
 
 import logging
 import os
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from omicwb.clusters.graphs.runner import Runner
+from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.errors import UsageError, some_of, whole_number
+from omicwb.kmers.counting import small_sketches
 from omicwb.kmers.counting.request import Request
 from omicwb.kmers.counting.resumption import likely_letters
 from omicwb.kmers.model.sample_tables import Sample, expand, samples_of
 from omicwb.kmers.model.spec import MOST_SCALED, Spec
+from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.samples import file_names, set_index
 from omicwb.kmers.samples.count_samples import count_found
 from omicwb.kmers.samples.set_index import SampleFiles
@@ -19,6 +22,7 @@ from omicwb.kmers.samples.sheets import read_sheet
 from omicwb.kmers.scan.placement import common_spec
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.sources import find_sources
+from omicwb.lake.scratch.temporary import with_access_check
 
 log = logging.getLogger("omicwb")
 
@@ -43,6 +47,21 @@ def _flattened(item: Any) -> Iterator[Any]:
             yield from _flattened(inner)
     else:
         yield item
+
+
+def _sketch_each(
+    samples: list[SampleFiles], spec: Spec, runner: Runner, folder: str
+) -> dict[str, StoredKmers]:
+    """Run one task for each small sample."""
+    graph = Graph()
+    tasks = [
+        graph.add(small_sketches.sketch, sample.sources, spec, folder, uuid.uuid4().hex)
+        for sample in samples
+    ]
+    sources = [source for sample in samples for source in sample.sources]
+    runner = with_access_check(runner, [folder, *(source.url for source in sources)])
+    tables = runner.run(graph, tasks, "Sketching", sum(one.size or 0 for one in sources), "B")
+    return {sample.entry.name: table for sample, table in zip(samples, tables, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -82,14 +101,18 @@ class Given:
         smallest = min(filter(None, sizes), default=0)
         return next((scaled for scaled in USUAL_SCALES if smallest >= scaled * ENOUGH_KMERS), 1)
 
-    def counted(self, spec: Spec, runner: Runner, output: str) -> list[Sample]:
-        """Give every sample as a table. Files are counted into the set `output`, in scratch."""
-        if not self.uncounted:
-            return self.tables
-        finished, failures = count_found(self.uncounted, Request(spec), runner, output)
-        if failures:
-            raise next(iter(failures.values()))
-        return [*self.tables, *samples_of(finished)]
+    def counted(self, spec: Spec, runner: Runner, folder: str) -> list[Sample]:
+        """Give every sample as a table. Files are counted into the scratch `folder`."""
+        small = [each for each in self.uncounted if small_sketches.is_small(each.sources, spec)]
+        tables = _sketch_each(small, spec, runner, folder) if small else {}
+        if large := [each for each in self.uncounted if each.entry.name not in tables]:
+            output = f"{folder}/{uuid.uuid4().hex}"
+            finished, failures = count_found(large, Request(spec), runner, output)
+            if failures:
+                raise next(iter(failures.values()))
+            tables |= finished
+        entries = [each.entry for each in self.uncounted]
+        return self.tables + [Sample(one.name, tables[one.name], one.metadata) for one in entries]
 
 
 def shared_spec(

@@ -175,10 +175,10 @@ def gather(
     spec = shared_spec([*asked.tables, *known.tables], k, USUAL_K, scaled, known.fitting_scaled())
 
     with scratch_folder(default_parent(scratch, None, runner)) as folder:
-        candidates = known.counted(spec, runner, f"{folder}/references")
+        candidates = known.counted(spec, runner, folder)
         sizes = {each.name: _sketch_size(each.table, spec) for each in candidates}
         warn_of_small_sketches(spec, sizes)
-        sketches = asked.counted(spec, runner, f"{folder}/samples")
+        sketches = asked.counted(spec, runner, folder)
         _check_memory(sketches, spec, runner)
 
         graph = Graph()

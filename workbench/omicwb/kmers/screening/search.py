@@ -217,7 +217,7 @@ def search(
     spec = shared_spec(given.tables, k, USUAL_K, None, 1)
     sequences = _read_genes(genes, spec, runner)
     with scratch_folder(default_parent(scratch, None, runner)) as folder:
-        counted = given.counted(spec, runner, f"{folder}/samples")
+        counted = given.counted(spec, runner, folder)
         found = _search_all(sequences, counted, runner, min_count, min_containment)
 
     names = [sample.name for sample in counted]
