@@ -10,11 +10,12 @@ from pathlib import Path
 
 import timing
 
+Ask = Callable[[str], list[list[object]]]
+
 
 @contextlib.contextmanager
-def trino(home: Path, tables: dict[str, Path]) -> Iterator[Callable[[str], list[list[object]]]]:
-    """One node on loopback, with a Hive table for each folder of ORC."""
-    from pyarrow import orc
+def trino(home: Path, connector: str, options: str) -> Iterator[Ask]:
+    """One node on loopback, with one catalog. In its `options`, {etc} is an empty folder."""
     from trino.dbapi import connect
     from trino.exceptions import TrinoConnectionError, TrinoQueryError
 
@@ -23,15 +24,14 @@ def trino(home: Path, tables: dict[str, Path]) -> Iterator[Callable[[str], list[
         etc = Path(name)
         for child in "catalog", "plugins", "metastore":
             (etc / child).mkdir()
-        (etc / "plugins/hive").symlink_to(home / "plugin/hive")
+        (etc / "plugins" / connector).symlink_to(home / "plugin" / connector)
         settings = {
             "node.properties": f"node.environment=race node.data-dir={etc}/data"
             " node.bind-ip=127.0.0.1 node.internal-address=127.0.0.1",
             "config.properties": f"coordinator=true http-server.http.port={port}"
             f" discovery.uri=http://127.0.0.1:{port} plugin.dir={etc}/plugins",
             "jvm.config": "-Xmx6G -Djdk.attach.allowAttachSelf=true",
-            "catalog/hive.properties": "connector.name=hive hive.metastore=file"
-            f" hive.metastore.catalog.dir=file://{etc}/metastore",
+            "catalog/lake.properties": f"connector.name={connector} {options.format(etc=etc)}",
         }
         for file, text in settings.items():
             (etc / file).write_text("\n".join(text.split()))
@@ -40,7 +40,7 @@ def trino(home: Path, tables: dict[str, Path]) -> Iterator[Callable[[str], list[
             server = subprocess.Popen(command, stdout=log, stderr=log)
         try:
             cursor = connect(
-                "127.0.0.1", port, user="race", catalog="hive", max_attempts=1
+                "127.0.0.1", port, user="race", catalog="lake", max_attempts=1
             ).cursor()
 
             def wait_for(query: str) -> None:
@@ -53,17 +53,27 @@ def trino(home: Path, tables: dict[str, Path]) -> Iterator[Callable[[str], list[
                 raise TimeoutError(query)
 
             wait_for("SELECT count(*) FROM system.runtime.nodes")
-            cursor.execute("CREATE SCHEMA master").fetchall()
-            types = {"string": "varchar", "int8": "tinyint", "bool": "boolean", "double": "double"}
-            for table, folder in tables.items():
-                schema = orc.ORCFile(next(folder.iterdir())).schema
-                columns = ", ".join(f"{x.name} {types[str(x.type)]}" for x in schema)
-                cursor.execute(
-                    f"CREATE TABLE master.{table} ({columns})"
-                    f" WITH (format='ORC', external_location='{folder.as_uri()}')"
-                ).fetchall()
-                wait_for(f"SELECT count(*) FROM master.{table}")  # the node announces itself late
+            wait_for("SELECT count(*) FROM system.runtime.tasks")  # the node announces itself late
             yield lambda query: cursor.execute(query).fetchall()
         finally:
             server.kill()
             server.wait()
+
+
+@contextlib.contextmanager
+def trino_on_orc(home: Path, tables: dict[str, Path]) -> Iterator[Ask]:
+    """A node with a Hive table for each folder of ORC."""
+    from pyarrow import orc
+
+    options = "hive.metastore=file hive.metastore.catalog.dir=file://{etc}/metastore"
+    types = {"string": "varchar", "int8": "tinyint", "bool": "boolean", "double": "double"}
+    with trino(home, "hive", options) as ask:
+        ask("CREATE SCHEMA master")
+        for table, folder in tables.items():
+            schema = orc.ORCFile(next(folder.iterdir())).schema
+            columns = ", ".join(f"{x.name} {types[str(x.type)]}" for x in schema)
+            ask(
+                f"CREATE TABLE master.{table} ({columns})"
+                f" WITH (format='ORC', external_location='{folder.as_uri()}')"
+            )
+        yield ask

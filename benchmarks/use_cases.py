@@ -10,7 +10,7 @@ import lake_inputs as inputs
 import omicwb as ow
 from lake_races import ROUNDS, first, report, with_all_tables
 from timing import timed
-from trino_server import trino
+from trino_server import trino_on_orc
 
 A, B = "interactor_a_id", "interactor_b_id"
 
@@ -81,7 +81,7 @@ def cases(folder: Path, home: Path, format: str, prepare: bool) -> None:
     if prepare:
         return
     chance = np.random.default_rng(0)
-    with trino(home, tables) as ask:
+    with trino_on_orc(home, tables) as ask:
         for task, queries in QUERIES.items():
             ours, warm = [], 3 if task in (in_tissue, top_with_interactors) else 10
             theirs = {f"Trino {i + 1}": [] for i in range(len(queries))}

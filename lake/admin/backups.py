@@ -173,6 +173,7 @@ class Copy:
         # Earlier manifests are how a later copy knows that the two tables are one.
         if wanted is table.manifest:
             manifest.copy_history(table.url, url, number + 1, wanted.number)
+        self.target.announce(key)
         return "repaired" if was_damaged else "copied", ""
 
     def _is_whole(self, file: PartFile) -> bool:

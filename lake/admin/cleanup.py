@@ -11,6 +11,7 @@ from omicwb.lake.admin.backups import LEASE_PREFIX
 from omicwb.lake.catalog import Catalog, Taxon, listings, pending_loads, removal, timings
 from omicwb.lake.catalog.writer import head_of, runs_without_manifest
 from omicwb.lake.fs import files
+from omicwb.lake.iceberg import following, publications
 from omicwb.lake.scratch import temporary
 from omicwb.lake.store import commit, guards, leases, manifest, names, trees
 from omicwb.lake.store.names import Name
@@ -20,7 +21,7 @@ HOUR = 3600
 
 
 class Leftover(NamedTuple):
-    """A folder that no table needs, and its size."""
+    """A folder or a file that no table needs, and its size."""
 
     path: str
     bytes: int
@@ -93,13 +94,28 @@ def _dead_scratch(lake: str, silence: float) -> Iterator[Leftover]:
                 yield _leftover(f"{lake}/{name}")
 
 
+def _old_iceberg_files(lake: str, silence: float) -> Iterator[Leftover]:
+    """Find the manifests and copies that published tables no longer list, nor are about to."""
+    for name in publications.names(lake):
+        folder = f"{lake}/{publications.TABLES_FOLDER}/{name}"
+        before = time.time() - max(silence, leases.EXPIRY)
+        old = {
+            f"{folder}/{path}": file.size
+            for path, file in trees.files_under(folder).items()
+            if file.changed < before and path.endswith((".avro", ".parquet"))
+        }
+        if old and (needed := following.needed_files(lake, name)) is not None:
+            yield from (Leftover(url, size) for url, size in old.items() if url not in needed)
+
+
 def _find_leftovers(lake: Catalog, keys: list[Name], silence: float) -> list[Leftover]:
     contents = listings.survey(lake.url, keys)
 
     def of_table(key: Name) -> list[Leftover]:
         if _is_tidy(lake, key, contents.get(key)):
             return []
-        return list(_abandoned(lake, key, silence))
+        abandoned = {leftover.path: leftover for leftover in _abandoned(lake, key, silence)}
+        return [abandoned[path] for path in following.unneeded(lake.url, key, list(abandoned))]
 
     in_tables = [leftover for of_one in lake.map(of_table, keys) for leftover in of_one]
     return [*in_tables, *_dead_scratch(lake.url, silence)]
@@ -147,10 +163,12 @@ def clean(lake: Catalog, older_than: float, dry_run: bool) -> list[Leftover]:
         runs = leases.runs(lake.url)
         dead = {run for run in runs if leases.is_alive(lake.url, run, silence) is False}
         leftovers = _find_leftovers(lake, keys, silence)
+        old_files = list(_old_iceberg_files(lake.url, silence))
         _refuse_during_copy(lake.url, silence)
         if not dry_run:
             _delete(lake, keys, leftovers, dead)
-    return leftovers
+            lake.map(files.remove, [file.path for file in old_files])
+    return leftovers + old_files
 
 
 def _can_be_removed(lake: str, key: Name) -> bool:
@@ -184,4 +202,9 @@ def remove(lake: Catalog, name: str, taxon: Taxon, owner: str | None) -> None:
         with contextlib.suppress(manifest.DamagedManifestError):
             if table := head_of(lake.url, exact[0]):
                 guards.check_owner(str(table.key), table.manifest, owner or guards.user())
+        for published in publications.names(lake.url, exact[0]):
+            raise ConflictError(
+                f"{published} is published, and other engines read its files; first run"
+                f" `omicwb lake unpublish {published}`"
+            )
         removal.remove(lake.url, exact[0])

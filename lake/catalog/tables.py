@@ -12,6 +12,7 @@ from omicwb.errors import StorageError, UsageError
 from omicwb.lake.catalog import listings, pending_loads
 from omicwb.lake.catalog.writer import Writer
 from omicwb.lake.fs import files
+from omicwb.lake.iceberg import following
 from omicwb.lake.store import manifest, names, versions
 from omicwb.lake.store.commit import Mode
 from omicwb.lake.store.names import Name
@@ -162,11 +163,16 @@ class Catalog:
             return MissingTableError(f"{message}; it has {', '.join(map(str, similar))}")
         return MissingTableError(f"{message}; `omicwb lake ls` lists them")
 
-    def table(self, name: str, version: object = None, taxon: Taxon = None) -> LakeTable:
-        """Open one table, as `master.omnipath` (the newest) or `master.omnipath_2020_10_04`."""
+    def current(self, name: str, version: object = None, taxon: Taxon = None) -> list[LakeTable]:
+        """Open what `tables` does, but raise if there is none."""
         tables = self.tables(name, version, taxon)
         if not tables:
             raise self.missing(name, version, taxon)
+        return tables
+
+    def table(self, name: str, version: object = None, taxon: Taxon = None) -> LakeTable:
+        """Open one table, as `master.omnipath` (the newest) or `master.omnipath_2020_10_04`."""
+        tables = self.current(name, version, taxon)
         if len(tables) > 1:
             species = ", ".join(str(table.taxon) for table in tables)
             raise UsageError(f"{name} has the taxa {species}; choose one with --taxon")
@@ -226,7 +232,13 @@ class Catalog:
         owner: str | None = None,
     ) -> Writer:
         """Begin a commit: a context in which to write a table's parts, and then `finish` it."""
-        return Writer(self.url, name, version, taxon, mode, owner)
+        writer = Writer(self.url, name, version, taxon, mode, owner)
+        writer.on_commit = self.announce
+        return writer
+
+    def announce(self, key: Name) -> None:
+        """Bring any Iceberg table that shows this one up to date."""
+        following.follow(self.url, key, self.current)
 
 
 def _matches(key: Name, pattern: str) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -11,6 +11,7 @@ from typing_extensions import override
 from omicwb.errors import ConflictError, StorageError, UsageError, refuse_loss
 from omicwb.lake.catalog import listings, pending_loads, removal
 from omicwb.lake.fs import files
+from omicwb.lake.iceberg import following
 from omicwb.lake.layout import Layout
 from omicwb.lake.store import guards, leases, manifest, names
 from omicwb.lake.store.commit import Commit, Mode, runs_in
@@ -103,6 +104,8 @@ class Writer(Commit):
 
     may_grow = False
     """Whether an append may add columns and widen types. Its rows must have been fitted."""
+    on_commit: Callable[[Name], None] | None = None
+    """Called once the table has its new rows."""
     _source: Iterator[Any] | None = None
 
     def __init__(
@@ -240,6 +243,15 @@ class Writer(Commit):
         from omicwb.lake.catalog import growth  # which loads Arrow
 
         return growth.reconciled(self._name, self.url, base, content)
+
+    @override
+    def _announce(self) -> None:
+        if self.on_commit:
+            self.on_commit(self.key)
+
+    @override
+    def _unneeded(self, folders: list[str]) -> list[str]:
+        return following.unneeded(self.lake, self.key, folders)
 
     @override
     def publish(self, content: Manifest) -> Manifest:

@@ -191,6 +191,7 @@ class Commit:
             final = self._create_manifest(content)
             self._published = True
             self._sync(f"{self.url}/{manifest.FOLDER}")
+            self._announce()
             if self.operation in ("create", "replace"):
                 self._remove_other_runs()
         # The commit stands whatever befalls these, and later ones take up what is left.
@@ -275,10 +276,21 @@ class Commit:
             for folder in folders:
                 files.sync_folder(folder)
 
+    def _announce(self) -> None:
+        """Tell whatever follows the table of the commit, while the older files are still there."""
+
+    def _unneeded(self, folders: list[str]) -> list[str]:
+        """Pick the folders of other runs that nothing else depends on."""
+        return folders
+
     def _remove_other_runs(self) -> None:
-        for run in runs_in(self.url):
-            if run.folder != self._run and run.number <= self._number:
-                files.remove_tree(f"{self.url}/{run.folder}")
+        others = [
+            f"{self.url}/{run.folder}"
+            for run in runs_in(self.url)
+            if run.folder != self._run and run.number <= self._number
+        ]
+        for folder in self._unneeded(others):
+            files.remove_tree(folder)
         if self.operation == "replace":
             files.remove_tree(f"{self.url}/{COLUMNS_FOLDER}")
 
