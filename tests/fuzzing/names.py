@@ -9,6 +9,7 @@ from fuzzing import outcome, target
 from omicwb.biology import spelling
 from omicwb.clusters import resources
 from omicwb.kmers.samples import file_names as naming
+from omicwb.lake.iceberg import publications
 from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.store import names
 
@@ -48,3 +49,13 @@ def option_values(data, path):
     assert 0 < (outcome(names.taxon_number, text) or 1) < 1 << 31
     words = *(outcome(names.split, text) or ()), outcome(names.version_word, text) or "a"
     assert all(re.fullmatch(r"\w+", x, re.ASCII) for x in words)
+
+
+@target('{"version": 1, "catalog": "https://host/api", "table": "lab.t"}', "sqlite:///a.db", "glue")
+def publication_records(data, path):
+    """No catalog that is accepted has a place for a secret."""
+    address = outcome(publications.catalog_address, data.decode(errors="replace")) or ""
+    assert address.startswith("sqlite") or not re.search(r"://[^/]*:[^/]*@|\?", address)
+    (path.parent / publications.FOLDER).mkdir(exist_ok=True)
+    (path.parent / publications.FOLDER / "project.t.json").write_bytes(data)
+    publications.Publication.read(str(path.parent), "project.t")
