@@ -27,6 +27,7 @@ nav:
       - Tables and SQL: lake.md
       - Public databases: loaders.md
       - Your own tables: tables.md
+      - Trino, Spark and Polars: iceberg.md
       - Ids, tissues, networks and GO: biology.md
       - Propagation and modules: networks.md
       - Intervals and genome formats: intervals.md

@@ -240,6 +240,12 @@ LAKE = [
     ),
     Feature("clean", "lake clean --dry-run", "lake.clean(dry_run=True)"),
     Feature("verify", "lake verify 'master.*'", "lake.verify('master.*')"),
+    Feature(
+        "publish",
+        "lake publish project.t --catalog catalog.db --lake {o}/lake",
+        "own.publish('project.t', catalog='{n}.db')",
+        before="own = ow.Lake('{o}/lake'); own.save(lake.sql('FROM project.long'), 'project.t')",
+    ),
     Feature("backup", "lake backup {o}/copy 'master.*'", "lake.backup('{o}/copy', 'master.*')"),
     Feature(
         "restore",

@@ -32,7 +32,7 @@ MODULES = {
         "kmers.spectra",
         "kmers.smudges",
     ],
-    "lake": ["lake", "load", "annotate"],
+    "lake": ["lake", "load", "publish", "annotate"],
     "overlap": ["intervals"],
     "postgres": ["polystore.postgres"],
     "query": ["polystore.query"],
