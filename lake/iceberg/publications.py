@@ -21,7 +21,8 @@ _SERVER = re.compile(r"(https?|postgresql(\+\w+)?)://(\w+@)?[^@?;#\s]+")
 def catalog_address(catalog: files.PathLike) -> str:
     """Spell a catalog so that it means the same in any folder, and refuse one with a secret."""
     text = str(catalog)
-    if text.startswith(_SQLITE) or ("://" not in text and text.endswith((".db", ".sqlite"))):
+    is_file = text.startswith(_SQLITE) or ("://" not in text and text.endswith((".db", ".sqlite")))
+    if is_file and text.isprintable():
         return _SQLITE + files.resolve(text.removeprefix(_SQLITE))
     has_login = text.startswith("http") and "@" in text
     if _CONFIGURED.fullmatch(text) or (_SERVER.fullmatch(text) and not has_login):
