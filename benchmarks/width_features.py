@@ -242,8 +242,8 @@ LAKE = [
     Feature("verify", "lake verify 'master.*'", "lake.verify('master.*')"),
     Feature(
         "publish",
-        "lake publish project.t --catalog catalog.db --lake {o}/lake",
-        "own.publish('project.t', catalog='{n}.db')",
+        "lake publish project.t --catalog {here}/iceberg.db --namespace {n} --lake {o}/lake",
+        "own.publish('project.t', catalog='{here}/iceberg.db', namespace='{n}')",
         before="own = ow.Lake('{o}/lake'); own.save(lake.sql('FROM project.long'), 'project.t')",
     ),
     Feature("backup", "lake backup {o}/copy 'master.*'", "lake.backup('{o}/copy', 'master.*')"),
