@@ -90,7 +90,7 @@ def test_the_annotation_in_the_manual(monkeypatch):
     genes = annotating.saved_fasta("proteins/test.fna")
     Path("contigs.fna.gz").write_bytes(gzip.compress(fasta([genes["ENA|EXA94759|EXA94759.1"]])))
     monkeypatch.setenv("OMICWB_LAKE", "lake")
-    run_console("docs/annotate.md", "--cluster slurm")
+    run_console("docs/libraries.md", "--cluster slurm")
     found = Path("contigs.gff3").read_text()
     assert "\tSMART\t" in found and "Name=SM00382" in found
     attempts = ow.Lake("lake")["annotate.attempts"].to_pandas()

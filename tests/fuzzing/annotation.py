@@ -10,17 +10,23 @@ import shutil
 from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
 from pyhmmer import plan7
 
+import motifs
 import naive
-from annotating import AMINO, easel
+from annotating import AMINO, easel, hit
 from fuzzing import source_of, target
 from fuzzing.sequences import plain_records
-from omicwb.annotate import cache, downloads, interpro
+from omicwb.annotate import cache, downloads, installation, interpro
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hmm import hmmer2, hmmer3
 from omicwb.annotate.inputs import proteins
 from omicwb.annotate.libraries import gene3d, pfam, pirsf, smart, superfamily
+from omicwb.annotate.libraries.motifs import coils, prosite_patterns
+from omicwb.annotate.libraries.sites import pirsr, sfld
+from omicwb.annotate.prosite import aligner, patterns, screen
+from omicwb.annotate.prosite.index import ProfileIndex
 from omicwb.lake.loaders import starter
 from omicwb.lake.readers.sequences.blocks import codec_of
 from support import program
@@ -83,6 +89,64 @@ def _uncached(path):
         return folder
 
     return mock.patch.object(cache, "derived", derived)
+
+
+@target(
+    motifs.pattern_entry("PS1", "<M-x(0,2)-[KR](2)-{P}-[W>]"),
+    motifs.pattern_entry("PS1", "K-x*-W") + motifs.pattern_entry("PS2", "B", "/SKIP-FLAG=TRUE;"),
+)
+def prosite_pattern_files(data, path):
+    """A match is the residues at its place, and the search of a batch finds its protein."""
+    protein = "MAKRAWKKW"
+    for _, pattern in prosite_patterns.patterns_in.__wrapped__(Held(str(path), "")):
+        for start, end, alignment in patterns.matches(pattern, protein):
+            assert alignment.upper() == protein[start - 1 : end] != ""
+            assert 1 in patterns.Text(["W", protein]).proteins_with(pattern)
+
+
+@target(motifs.profile_entry("PS1", "MKW", cutoff=5))
+def prosite_profile_files(data, path):
+    """An alignment has the residues at its place, and the screen lets its protein pass."""
+    protein = "MKWAXMKAW"
+    with _uncached(path):
+        index = ProfileIndex(Held(str(path), ""))
+    for profile in index.profiles.values():
+        scores = index.scores(profile)
+        for start, end, raw, text in aligner.align(profile, scores, protein, profile.cutoff):
+            assert text.replace("-", "").upper() == protein[start - 1 : end]
+            assert screen.Screen([protein]).passing([scores], [raw]) == [[0]]
+            assert math.isfinite(profile.normalised(raw))
+
+
+_POSITION = {"hmmStart": 1, "hmmEnd": 3, "condition": "C-x-C", "label": "METAL", "desc": "Zinc."}
+RULE_FILES = [
+    (coils.model_of, "uw 21 2 .2 1 .2 25\n" + "".join(f"{x}{' 2' * 7}\n" for x in coils.RESIDUES)),
+    (sfld.rules, "# Sites\nACC SFLDS00001 2 1\nSITE 1 acid\nSITE 3\nFEATURE CC\n"),
+    (sfld.ancestors, "SFLDS00001\tSFLDG00002\tSFLDF00003\n"),
+    (pirsr.rules, json.dumps({"PIRSR1-1": {"Groups": {"1": [_POSITION]}}})),
+    (installation._releases, '{"Pfam": "37.3", "TMHMM": "2.0c"}'),
+]
+
+
+@target(*(chr(60 + number) + text for number, (_, text) in enumerate(RULE_FILES)))
+def rule_files(data, path):
+    """The first byte chooses the file. What is read can be used."""
+    path.write_bytes(data[1:])
+    read = RULE_FILES[sum(data[:1]) % len(RULE_FILES)][0]
+    found = getattr(read, "__wrapped__", read)(Held(str(path), ""))
+    domain = hit("SFLDS00001", 1, 3)
+    if read is coils.model_of:
+        scores = coils.residue_scores(found, np.frombuffer(coils.RESIDUES.encode() * 2, np.uint8))
+        assert np.isfinite(scores).all() and len(found.is_coiled(scores)) == 40
+    elif read is sfld.rules:
+        for rule in found.values():
+            assert sfld._with_sites(domain, rule, "CAC") or rule.features
+    elif read is pirsr.rules:
+        for condition in (x for groups in found.values() for group in groups for x in group):
+            if site := pirsr._site(domain, condition, "CAC"):
+                assert site.residues[0][0] <= site.residues[0][1]
+    elif read is installation._releases:
+        assert not any("/" in release for release in found.values())
 
 
 def _hmmer2_model(name, accession):

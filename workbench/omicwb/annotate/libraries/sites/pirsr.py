@@ -26,6 +26,8 @@ def _condition(group: str, position: dict[str, Any]) -> Condition:
     description, label = position["desc"], position["label"]
     (description + label).encode()  # which fails unless both are text
     columns = operator.index(position["hmmStart"]), operator.index(position["hmmEnd"])
+    if not 0 < columns[0] <= columns[1]:
+        raise ValueError("hmmStart and hmmEnd must be columns, in order")
     site = Site(description, [], label, int(group), *columns)
     return Condition(site, patterns.parse(position["condition"]))
 
@@ -40,6 +42,8 @@ def rules(table: DataFile) -> dict[str, list[list[Condition]]]:
             known[model] = [[_condition(name, one) for one in group] for name, group in groups]
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise table.damaged(f"{model} is not in the form of PIRSR's rules ({error})") from None
+    if not known:
+        raise table.damaged("it lists no models")
     return known
 
 
