@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+
 import timing
 
 Places = set[tuple[str, str, int, int]]

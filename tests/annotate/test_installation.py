@@ -15,9 +15,18 @@ from omicwb.annotate.libraries import find
 from omicwb.lake.fs import files
 from support import ROOT, outside, program, run_console
 
-LIBRARIES = (
-    "Pfam Gene3D SMART FunFam SFLD PIRSR Hamap ProSitePatterns ProSiteProfiles Coils".split()
-)
+LIBRARIES = [
+    "Pfam",
+    "Gene3D",
+    "SMART",
+    "FunFam",
+    "SFLD",
+    "PIRSR",
+    "Hamap",
+    "ProSitePatterns",
+    "ProSiteProfiles",
+    "Coils",
+]
 FOLDERS = {
     "pfam/37.3": "mini_db/pfam/38.0",
     "smart/9.0": "mini_db/smart/9.0",
