@@ -15,18 +15,7 @@ from omicwb.annotate.libraries import find
 from omicwb.lake.fs import files
 from support import ROOT, outside, program, run_console
 
-LIBRARIES = [
-    "Pfam",
-    "Gene3D",
-    "SMART",
-    "FunFam",
-    "SFLD",
-    "PIRSR",
-    "Hamap",
-    "ProSitePatterns",
-    "ProSiteProfiles",
-    "Coils",
-]
+LIBRARIES = "Pfam Gene3D SMART FunFam SFLD PIRSR Hamap ProSitePatterns ProSiteProfiles Coils"
 FOLDERS = {
     "pfam/37.3": "mini_db/pfam/38.0",
     "smart/9.0": "mini_db/smart/9.0",
@@ -102,8 +91,8 @@ def rows(matches):
 
 def test_both_layouts_give_the_same(version_5, version_6, proteins, caplog):
     old = ow.annotate.scan(proteins, data=version_5)
-    assert {row["library"] for row in rows(old)} == {*LIBRARIES}
-    assert any(row["interpro"] for row in rows(old))
+    assert {row["library"] for row in rows(old)} == {*LIBRARIES.split()}
+    assert "105.0" in old.interpro.files["entries.json"].url
     assert "Skipping prints: not supported" in caplog.text and "antifam: not in" in caplog.text
     new = ow.annotate.scan(proteins, {"coils": version_5 / "coils"}, data=version_6)
     assert rows(new) == rows(old)

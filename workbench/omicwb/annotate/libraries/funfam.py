@@ -8,7 +8,7 @@ from typing import Any
 
 from typing_extensions import override
 
-from omicwb.annotate.analysis import Identity, Match
+from omicwb.annotate.analysis import Match
 from omicwb.annotate.cache import DataFile
 from omicwb.annotate.hmm.hits import Hit
 from omicwb.annotate.libraries import gene3d
@@ -53,15 +53,8 @@ class Funfam(Gene3d):
     OPTIONAL = ("names", *Gene3d.OPTIONAL)
     # The first is InterProScan 5's, the last leads from there to Gene3D, and the others are 6's.
     SUBFOLDERS = ("models", "funfam", "gene3d", "../gene3d", "../../gene3d/{release}")
-    FILTER_VERSION = 1
+    FILTER_VERSION = 1 + Gene3d.FILTER_VERSION  # so that raising either changes the key
     LAYOUT = "funfamhmmer3"
-
-    @functools.cached_property
-    def identity(self) -> Identity:
-        """All that decides the matches of a protein, which includes Gene3D's filter."""
-        identity = super().identity
-        identity["filter"] += f", Gene3d {Gene3d.FILTER_VERSION}"
-        return identity
 
     def _named(self, hit: Hit) -> Hit:
         known = descriptions(self.files["names"]) if "names" in self.files else {}
