@@ -136,7 +136,7 @@ def rule_files(data, path):
     found = getattr(read, "__wrapped__", read)(Held(str(path), ""))
     domain = hit("SFLDS00001", 1, 3)
     if read is coils.model_of:
-        scores = coils.residue_scores(found, np.frombuffer(coils.RESIDUES.encode() * 2, np.uint8))
+        scores = coils.residue_scores(found, coils.RESIDUES * 2)
         assert np.isfinite(scores).all() and len(found.is_coiled(scores)) == 40
     elif read is sfld.rules:
         for rule in found.values():

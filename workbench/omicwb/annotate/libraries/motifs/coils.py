@@ -1,10 +1,12 @@
 """Predict coiled coils by the method of Lupas, as InterProScan's `ncoils` does."""
 # ruff: noqa: RUF012
 
+import bisect
 import functools
+import itertools
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,11 @@ WINDOW = 21
 HEPTAD = 7
 RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
 _LETTERS = 128  # of ASCII
+_AT_ONCE = 24  # proteins, so that their arrays fit the CPU's cache
+_WEIGHTS = np.zeros(_LETTERS, np.int16)
+"""What each letter adds to a window's count of residues. A blank makes that count negative."""
+_WEIGHTS[[*RESIDUES.encode()]] = 1
+_WEIGHTS[ord(" ")] = -WINDOW
 
 
 class Model(NamedTuple):
@@ -69,27 +76,42 @@ def model_of(matrix: DataFile) -> Model:
     return Model(logs, *fit)
 
 
-def _over_windows(function: np.ufunc, values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Combine the values of each window: first within heptads, and then the three heptads."""
-    for count, stride in (HEPTAD, 1), (WINDOW // HEPTAD, HEPTAD):
-        size = len(values) - (count - 1) * stride
-        values = functools.reduce(function, (values[at * stride :][:size] for at in range(count)))
-    return values
+def _combined(function: np.ufunc, values: NDArray[Any], count: int, stride: int) -> NDArray[Any]:
+    """Combine each value with those after it: `count` in all, `stride` apart."""
+    size = len(values) - (count - 1) * stride
+    return functools.reduce(function, (values[at * stride :][:size] for at in range(count)))
 
 
-def residue_scores(model: Model, letters: NDArray[np.uint8]) -> NDArray[np.float64]:
+def _over_windows(function: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+    """Combine the values of each window: first within heptads, and then its heptads."""
+    return _combined(function, _combined(function, values, HEPTAD, 1), WINDOW // HEPTAD, HEPTAD)
+
+
+def residue_scores(model: Model, text: str) -> NDArray[np.float64]:
     """Give each residue the score of its best window. Blanks part the proteins.
 
     A window's score is the geometric mean of its standard residues' propensities.
     """
-    is_standard = np.isin(letters, [*RESIDUES.encode()])
-    heptads = sum(model.logs[at][letters[at:][: 1 - HEPTAD + len(letters)]] for at in range(HEPTAD))
-    windows = len(letters) - WINDOW + 1
-    totals = sum(np.asarray(heptads)[at:][:windows] for at in range(0, WINDOW, HEPTAD))
-    # A blank makes a window's count negative.
-    counts = _over_windows(np.add, np.where(letters == ord(" "), -float(WINDOW), is_standard))
-    scores = np.where(counts > 0, np.exp(totals / np.maximum(counts, 1)), 0)
-    return _over_windows(np.maximum, np.pad(scores, WINDOW - 1)) * is_standard
+    letters = np.frombuffer(text.encode(), np.uint8).astype(np.intp)
+    size = len(letters) - HEPTAD + 1
+    heptads = functools.reduce(
+        np.add, (logs.take(letters[at:][:size]) for at, logs in enumerate(model.logs))
+    )
+    totals = _combined(np.add, heptads, WINDOW // HEPTAD, HEPTAD)
+    weights = _WEIGHTS.take(letters)
+    counts = _over_windows(np.add, weights)
+    scores = np.exp(totals / np.maximum(counts, 1), where=counts > 0, out=np.zeros(len(totals)))
+    return _over_windows(np.maximum, np.pad(scores, WINDOW - 1)) * (weights > 0)
+
+
+def _coils(model: Model, proteins: Sequence[str]) -> Iterator[tuple[int, int, int]]:
+    """Give the number of the protein, the start and the end of each coiled coil."""
+    scores = residue_scores(model, " ".join(["", *proteins, ""]).ljust(WINDOW))
+    blanks = [0, *itertools.accumulate(len(protein) + 1 for protein in proteins)]
+    edges = np.flatnonzero(np.diff(model.is_coiled(scores) & (scores > 0)))
+    for before, last in edges.reshape(-1, 2).tolist():
+        number = bisect.bisect(blanks, before) - 1
+        yield number, before + 1 - blanks[number], last - blanks[number]
 
 
 class Coils(MemberDatabase):
@@ -97,22 +119,16 @@ class Coils(MemberDatabase):
 
     NAME = "Coils"
     FILES = {"matrix": ("new_coil.mat", "new.mat")}
-    BATCH_RESIDUES = 500_000
     LAYOUT = "coils"
 
     @override
     def annotate(self, proteins: Sequence[str]) -> list[list[Match]]:
         model = model_of(self.files["matrix"])
-        text = " ".join(["", *proteins, ""]).ljust(WINDOW)
-        letters = np.frombuffer(text.encode(), np.uint8)
-        blanks = np.flatnonzero(letters == ord(" "))
-        scores = residue_scores(model, letters)
-        edges = np.flatnonzero(np.diff(model.is_coiled(scores) & (scores > 0))).reshape(-1, 2)
+        names = self.name, "Coil", "Coil", "Coil", "Coil"
         found: list[list[Match]] = [[] for _ in proteins]
-        for before, last in edges.tolist():
-            number = int(blanks.searchsorted(last)) - 1
-            offset = int(blanks[number])
-            place = before + 1 - offset, last - offset
-            found[number].append(Match(self.name, "Coil", "Coil", "Coil", "Coil", *place))
-        advance(sum(map(len, proteins)))
+        for first in range(0, len(proteins), _AT_ONCE):
+            some = proteins[first : first + _AT_ONCE]
+            for number, start, end in _coils(model, some):
+                found[first + number].append(Match(*names, start, end))
+            advance(sum(map(len, some)))
         return found
