@@ -16,13 +16,13 @@ from omicwb.kernels.bits import Bits, trailing_zeros
 from omicwb.kernels.jit import kernel, step
 from omicwb.kernels.lanes import TABLE, ZERO, filled, look_up
 from omicwb.kernels.saturating import add, larger
-from omicwb.kernels.spans import Bytes, Ints, U32s, load, view
+from omicwb.kernels.spans import Bytes, Ints, U32s, load, prefetch, view
 
 SECOND, THIRD = 3, 4  # how far a word's other residues are from its first
 GAP = BAND  # the padding around each protein and profile, which no test reaches across
 WINDOW = 32
 BEFORE = 14  # of a window's residues come before its seed
-STRIDE = 4  # a window's best score is noted only so often
+AHEAD = 8  # places whose residues are fetched early
 BLOCK = 2 * TABLE  # columns or places that are tried at once
 WINDOW_BAR = 42
 EXTENSION_BAR = 57
@@ -61,6 +61,7 @@ def seeding_columns(by_class: Bytes, bars: Bytes, word: int, start: int) -> int:
 def gather(residues: Bytes, places: U32s, windows: Bytes) -> None:
     """Copy the residues around each place to `windows[block, offset, lane]`."""
     for number in range(len(places)):
+        prefetch(residues, places[min(number + AHEAD, len(places) - 1)])
         lane = number & (BLOCK - 1)
         start, first = (number - lane) * WINDOW + lane, places[number] - BEFORE
         for offset in range(WINDOW):
@@ -68,15 +69,24 @@ def gather(residues: Bytes, places: U32s, windows: Bytes) -> None:
 
 
 @step
+def advanced(scores: Bytes, block: Bytes, offset: int, low: Bits, high: Bits) -> tuple[Bits, Bits]:
+    """Add the score at one offset to both halves of a block of windows."""
+    table = load(scores, offset * TABLE, 8, TABLE)
+    return (
+        add(low, look_up(table, load(block, offset * BLOCK, 8, TABLE))),
+        add(high, look_up(table, load(block, offset * BLOCK + TABLE, 8, TABLE))),
+    )
+
+
+@step
 def passing_windows(scores: Bytes, block: Bytes) -> int:
     """Give a bit for each of a block of windows in which some stretch scores enough."""
     low = high = best_low = best_high = filled(ZERO, TABLE)
-    for start in range(0, WINDOW, STRIDE):
-        for further in range(STRIDE):
-            offset = start + further
-            table = load(scores, offset * TABLE, 8, TABLE)
-            low = add(low, look_up(table, load(block, offset * BLOCK, 8, TABLE)))
-            high = add(high, look_up(table, load(block, offset * BLOCK + TABLE, 8, TABLE)))
+    for stride in range(WINDOW // 4):  # the best score is noted at every fourth residue only
+        low, high = advanced(scores, block, 4 * stride, low, high)
+        low, high = advanced(scores, block, 4 * stride + 1, low, high)
+        low, high = advanced(scores, block, 4 * stride + 2, low, high)
+        low, high = advanced(scores, block, 4 * stride + 3, low, high)
         best_low, best_high = larger(best_low, low), larger(best_high, high)
     bar = filled(ZERO + WINDOW_BAR, TABLE)
     return at_least(best_low, bar) | at_least(best_high, bar) << TABLE

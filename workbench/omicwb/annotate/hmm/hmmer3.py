@@ -283,7 +283,7 @@ def search(library: Searchable, proteins: Sequence[str], counted: bool = True) -
                     pipelines[key] = plan7.Pipeline(_AMINO, **options)
                 pipeline, least = pipelines[key], screen.least_score(hmm, options)
                 if library.fast:
-                    spare[at] = prefilter.near_cutoff(spare[at], least)
+                    spare[at] = prefilter.tolerated_bias(spare[at], least)
                     if spare[at].max() < 0:
                         continue
                 profile = hmm.to_profile(pipeline.background).to_optimized()

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Protocol
 
 from omicwb.annotate.cache import DataFile
 
-PREFILTER_VERSION = 1
+PREFILTER_VERSION = 2
 """Raise it with any change to the pairs that a fast search tries, or to the prefilter's index."""
 
 

@@ -53,6 +53,7 @@ _REMEMBERED_DIAGONALS = 1 << 12
 _MARGIN_BITS = 21
 _FEWEST_BITS = -2  # HMMER's Viterbi filter asks about this much, whatever the cutoff
 _ENOUGH_BITS = 12  # whatever the cutoff, since a long domain may soon leave the band
+_SHARE_OF_BIAS, _MOST_FOR_BIAS = 0.5, 7  # of the bits of bias that a band must make up
 
 
 class Shelf(NamedTuple):
@@ -188,7 +189,12 @@ def spare_bits(scores: NDArray[np.uint8], bits: NDArray[np.float64]) -> NDArray[
     return np.select([scores == 0, scores == SURE], [-np.inf, np.inf], bits - _FEWEST_BITS)
 
 
-def near_cutoff(spare: NDArray[np.float64], least: float) -> NDArray[np.float64]:
-    """Pass the proteins whose `spare_bits` are near a domain that scores `least`; fail the rest."""
+def tolerated_bias(spare: NDArray[np.float64], least: float) -> NDArray[np.float64]:
+    """Give the bias at which each protein could still have a domain that scores `least`.
+
+    `spare` is from `spare_bits`, and the result for `Screen.groups`; below 0 fails. A protein whose
+    composition is like the model's needs a better band, because HMMER will lower its score.
+    """
     needed = np.clip(least - _MARGIN_BITS, _FEWEST_BITS, _ENOUGH_BITS)
-    return np.where(spare >= needed - _FEWEST_BITS, np.inf, -np.inf)
+    excess = spare + _FEWEST_BITS - needed
+    return np.where(excess >= _MOST_FOR_BIAS, np.inf, excess / _SHARE_OF_BIAS)
