@@ -25,6 +25,7 @@ MOST_FAILURES = 1000
 CHECKPOINT = 60.0  # the fewest seconds between commits
 CHECKPOINT_SHARE = 0.05  # of the time so far, if that is longer, so that commits stay few
 LEAST_RESIDUES = 2000  # in a batch
+FAST_GROWTH = 2  # of a batch in fast mode, where the work for each model weighs more
 COMMIT_PROTEINS = 1 << 18  # a commit holds each one's MD5 in memory, to meet other runs' commits
 
 Errors = dict[tuple[str, str], str]
@@ -42,7 +43,8 @@ class Batch(NamedTuple):
 
 def _cut(missing: Missing, threads: int) -> Iterator[list[tuple[str, str]]]:
     """Cut proteins into groups of equal residues, as many for each thread."""
-    rounds = math.ceil(missing.residues / (threads * missing.analysis.BATCH_RESIDUES))
+    most = missing.analysis.BATCH_RESIDUES * (FAST_GROWTH if missing.analysis.fast else 1)
+    rounds = math.ceil(missing.residues / (threads * most))
     count = min(threads * rounds, math.ceil(missing.residues / LEAST_RESIDUES))
     group, residues, made = [], 0, 0
     for md5, sequence in missing.proteins:
