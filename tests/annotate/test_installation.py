@@ -107,6 +107,8 @@ def test_names_choose_and_what_is_incomplete_is_skipped(version_6, tmp_path, cap
     assert find("gene3d", version_6 / "cath/4.3.0/gene3d", {}).version == "4.3.0"
     with pytest.raises(ow.UsageError, match="has no coils; say where"):
         ow.annotate.scan({"p": "MKW"}, "coils", data=version_6)
+    with pytest.raises(ow.UsageError, match="cdd is neither a file nor one of pfam"):
+        ow.annotate.scan({"p": "MKW"}, "cdd", data=version_6)
     with pytest.raises(ow.InputError, match="has no library; name InterProScan's `data`"):
         ow.annotate.scan({"p": "MKW"}, data=version_6 / "pfam")
 

@@ -68,6 +68,9 @@ class Installation:
         A name without a path chooses one of this folder's. If none does, all of them are searched,
         except where a path is given for the same library.
         """
+        for name, path in named:
+            if path == name and not files.exists(name):  # an unknown name is taken for a file's
+                raise UsageError(f"{name} is neither a file nor one of {', '.join(KINDS)}")
         if any(path is None for _, path in named):
             return [(name, path or self._folder_of(name)) for name, path in named]
         return [*self._all_but({kind_name(name) for name, _ in named}).items(), *named]

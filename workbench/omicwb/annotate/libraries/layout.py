@@ -98,9 +98,9 @@ def locate(
     found = {main_role: main} | {role: _file_for(role, folder, kind) for role in other_roles}
     for role, file in found.items():
         if not file and role not in kind.OPTIONAL:
-            raise NotInstalledError(
-                f"{files.redact(folder)} has no {kind.FILES[role][0]}, which {name} needs"
-            )
+            usual, *others = kind.FILES[role]
+            wanted = " or ".join([usual, *(other for other in others if "/" in other)])
+            raise NotInstalledError(f"{files.redact(folder)} has no {wanted}, which {name} needs")
     parent, _, release = folder.rpartition("/")
     if release in kind.SUBFOLDERS:
         release = parent.rpartition("/")[2]

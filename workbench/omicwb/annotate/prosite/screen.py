@@ -53,7 +53,7 @@ def _terms(scores: Scores) -> NDArray[np.float64]:
         gains = [
             ways[:, TARGETS.index(target), SOURCES.index(one)] - onward(one) for one in sources
         ]
-        return np.array(gains).max(axis=0)
+        return np.asarray(np.max(gains, axis=0))
 
     insert = _insertions(scores)[0] + onward("I")
     delete = np.append((exact[:, profiles.DELETE] + onward("D"))[1:], -np.inf)

@@ -4,6 +4,7 @@
 import bisect
 import functools
 import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -45,7 +46,7 @@ class Model(NamedTuple):
         coil = ((scores - self.coil_mean) / self.coil_deviation) ** 2
         globular = ((scores - self.globular_mean) / self.globular_deviation) ** 2
         odds = self.ratio * self.coil_deviation / self.globular_deviation
-        return np.greater(globular - coil, 2 * np.log(odds))
+        return globular - coil > 2 * math.log(odds)
 
 
 @functools.lru_cache(4)
@@ -101,7 +102,8 @@ def residue_scores(model: Model, text: str) -> NDArray[np.float64]:
     weights = _WEIGHTS.take(letters)
     counts = _over_windows(np.add, weights)
     scores = np.exp(totals / np.maximum(counts, 1), where=counts > 0, out=np.zeros(len(totals)))
-    return _over_windows(np.maximum, np.pad(scores, WINDOW - 1)) * (weights > 0)
+    best = _over_windows(np.maximum, np.pad(scores, WINDOW - 1))
+    return np.where(weights > 0, best, 0)
 
 
 def _coils(model: Model, proteins: Sequence[str]) -> Iterator[tuple[int, int, int]]:
