@@ -195,6 +195,13 @@ KMERS = [
             " {here}/families.hmm {here}/proteins.faa"
         },
     ),
+    Feature(
+        "annotate-coils",
+        f"annotate {{d}}/proteins.faa -l coils=/usr/share/ncoils --lake {{o}}/lake {OUT}",
+        f"ow.annotate.scan('{{d}}/proteins.faa', ['coils=/usr/share/ncoils'], output={FILE},"
+        " lake='{o}/lake')",
+        {"ncoils": "ncoils -f < {here}/proteins.faa > t"},
+    ),
     Feature("cluster-check", "cluster check processes --scratch {o}", ""),
 ]
 
