@@ -69,7 +69,8 @@ def shrunken_plan(scale: float):
         names = "piece_bytes", "run_records", "batch_records", "least_task_records"
         return replace(sizes, **{name: int(getattr(sizes, name) / scale) for name in names})
 
-    return mock.patch.object(plan, "choose_sizes", choose)
+    least_read = plan.LEAST_DISK_READ / scale
+    return mock.patch.multiple(plan, choose_sizes=choose, LEAST_DISK_READ=least_read)
 
 
 def record(output: str, scale: str, *words: str) -> None:

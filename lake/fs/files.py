@@ -246,11 +246,18 @@ def read_ranges(requests: Sequence[tuple[str, int, memoryview]]) -> None:
             buffer[:] = reply
         return
     for url, start, buffer in requests:
-        with contextlib.suppress(FileNotFoundError), open(url, "rb") as file:
-            file.seek(start)
-            if file.readinto(buffer) == len(buffer):
-                continue
-        raise MissingBytesError(url)
+        # Each system call passes the GIL on, and a file object would make twice as many.
+        try:
+            descriptor = os.open(url, os.O_RDONLY)
+        except FileNotFoundError:
+            raise MissingBytesError(url) from None
+        try:
+            while len(buffer) and (size := os.preadv(descriptor, [buffer], start)):
+                buffer, start = buffer[size:], start + size
+        finally:
+            os.close(descriptor)
+        if len(buffer):
+            raise MissingBytesError(url)
 
 
 def _is_past_the_end(error: Exception) -> bool:

@@ -198,9 +198,8 @@ def read_batches(
     for first, stop, size in batches:
         lengths = index[:, stop] - index[:, first]
         starts = np.cumsum(lengths) - lengths
-        targets = np.split(memory[:size], starts[1:]) if len(urls) else []
-        requests = zip(urls, index[:, first].tolist(), targets, strict=True)
-        spillfile.read_records(1 << stretch.level.index_bits, requests)
+        buckets = 1 << stretch.level.index_bits
+        spillfile.read_records(urls, buckets, index[:, first], lengths, memory[:size])
         spillfile.check(spec, urls, indexes[:, first : stop + 1], memory[:size])
         bounds = index[:, first : stop + 1].T + (starts - index[:, first])
         yield stretch.first + first, memory[:size], np.ascontiguousarray(bounds)
@@ -215,7 +214,8 @@ def read_bucket(
         unseen = np.diff(index[:, SUM])
         for at in range(start, end, limit):
             records = spec.new_records(min(limit, end - at))
-            spillfile.read_records(1 << level.index_bits, [(url, at, records)])
+            firsts, counts = np.array([[at], [len(records)]])
+            spillfile.read_records([url], 1 << level.index_bits, firsts, counts, records)
             unseen -= spillfile.bucket_sums(spec, records, np.array([0, len(records)]))
             if at + limit >= end and unseen.any():
                 raise spillfile.lost(url)

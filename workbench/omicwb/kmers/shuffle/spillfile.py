@@ -61,9 +61,11 @@ def make_index(bounds: Ints, sums: Ints) -> Ints:
     return index
 
 
-def _signed(bounds: Ints, url: str, first: int) -> Ints:
-    edges = np.arange(first + 1, first + 1 + len(bounds), dtype=np.uint64)
-    mixed = (edges * np.uint64(int(url[-16:], 16) | 1) + bounds.view(np.uint64)) * _ODD
+def _signed(bounds: Ints, urls: Sequence[str], first: int) -> Ints:
+    """Sign `bounds[file, edge]`, whose edges are numbered from `first`."""
+    edges = np.arange(first + 1, first + 1 + bounds.shape[-1], dtype=np.uint64)
+    digests = np.frombuffer(bytes.fromhex("".join(url[-16:] for url in urls)), ">u8")
+    mixed = (np.outer(digests | np.uint64(1), edges) + bounds.view(np.uint64)) * _ODD
     signed: Ints = bounds | (mixed.view(np.int64) & ~_BOUND_MASK)
     return signed
 
@@ -71,7 +73,7 @@ def _signed(bounds: Ints, url: str, first: int) -> Ints:
 def write(prefix: str, index: Ints, records: Iterable[Records]) -> str:
     """Write a spill file whose name begins with `prefix`, and give its URL."""
     url = f"{prefix}-{hashlib.sha256(_as_bytes(index)).hexdigest()[:16]}"
-    signed = np.column_stack([_signed(index[:, BOUND], url, 0), index[:, SUM]])
+    signed = np.column_stack([_signed(index[:, BOUND], [url], 0)[0], index[:, SUM]])
     with (
         files.explained(f"write scratch file {url}", SCRATCH_REMEDY),
         files.open_write(url) as file,
@@ -82,7 +84,14 @@ def write(prefix: str, index: Ints, records: Iterable[Records]) -> str:
     return url
 
 
-def _read(requests: list[tuple[str, int, memoryview]]) -> None:
+def _read(urls: Sequence[str], starts: Ints, sizes: Ints, out: NDArray[Any]) -> None:
+    """Fill `out` with a range of bytes from each file in turn.
+
+    A large count does this for every pair of a task and a file, so each may cost little Python.
+    """
+    memory = _as_bytes(out)
+    ranges = zip(urls, starts.tolist(), sizes.tolist(), np.cumsum(sizes).tolist(), strict=True)
+    requests = [(url, start, memory[end - size : end]) for url, start, size, end in ranges if size]
     with files.explained("read scratch files"):
         try:
             files.read_ranges(requests)
@@ -90,34 +99,35 @@ def _read(requests: list[tuple[str, int, memoryview]]) -> None:
             raise lost(error.filename, "missing or cut short") from None
 
 
+def _refuse_any(urls: Sequence[str], wrong: NDArray[np.bool_]) -> None:
+    """Raise for the first file whose row of `wrong` has a mark."""
+    if wrong.any():
+        raise lost(urls[int(wrong.any(axis=1).argmax())])
+
+
 def read_indexes(urls: Sequence[str], first: int, stop: int) -> Ints:
     """Read `[file, edge, BOUND or SUM]` for the edges of buckets `first` to `stop`."""
     indexes = np.empty((len(urls), stop - first + 1, 2), np.int64)
-    pairs = list(zip(urls, indexes, strict=True))
-    _read([(url, _ENTRY_BYTES * first, _as_bytes(index)) for url, index in pairs])
-    for url, index in pairs:
-        bounds = index[:, BOUND] & _BOUND_MASK
-        if (_signed(bounds, url, first) != index[:, BOUND]).any():
-            raise lost(url)
-        index[:, BOUND] = bounds
+    entry_bytes = np.full(len(urls), _ENTRY_BYTES)
+    _read(urls, first * entry_bytes, (stop - first + 1) * entry_bytes, indexes)
+    bounds = indexes[..., BOUND] & _BOUND_MASK
+    _refuse_any(urls, _signed(bounds, urls, first) != indexes[..., BOUND])
+    indexes[..., BOUND] = bounds
     return indexes
 
 
-def read_records(buckets: int, requests: Iterable[tuple[str, int, Records]]) -> None:
-    """Fill each array from a record number on, unchecked. The files have this many `buckets`."""
-    start = _ENTRY_BYTES * (buckets + 1)
-    ranges = [
-        (url, start + first * target[0].nbytes, _as_bytes(target))
-        for url, first, target in requests
-        if len(target)
-    ]
-    _read(ranges)
+def read_records(
+    urls: Sequence[str], buckets: int, firsts: Ints, counts: Ints, out: Records
+) -> None:
+    """Fill `out`, unchecked, with `counts` records from each file, which has so many `buckets`."""
+    record_bytes = out.itemsize * out.shape[1]
+    starts = _ENTRY_BYTES * (buckets + 1) + firsts * record_bytes
+    _read(urls, starts, counts * record_bytes, out)
 
 
 def check(spec: Spec, urls: Sequence[str], indexes: Ints, records: Records) -> None:
     """Raise unless `records` are the buckets that `indexes` cover, file after file."""
     steps = np.diff(indexes, axis=1)
     bounds = np.concatenate([[0], np.cumsum(steps[..., BOUND])])
-    wrong = bucket_sums(spec, records, bounds).reshape(steps.shape[:2]) != steps[..., SUM]
-    if wrong.any():
-        raise lost(urls[int(wrong.any(axis=1).argmax())])
+    sums = bucket_sums(spec, records, bounds).reshape(steps.shape[:2])
+    _refuse_any(urls, sums != steps[..., SUM])
