@@ -124,10 +124,10 @@ def _hush(stack: ExitStack) -> None:
         logger.setLevel(logging.CRITICAL)
 
 
-def host(profile: Profile, stack: ExitStack) -> tuple[Any, "Fleet"]:
+def host(profile: Profile, stack: ExitStack, is_default: bool = True) -> tuple[Any, "Fleet"]:
     """Start a cluster from a `sized` profile, and give its client and fleet.
 
-    `stack` closes them.
+    `stack` closes them. With `is_default`, Dask sends all other work there too.
     """
     place = Workplace(profile, *_private_folder(profile, stack))
     if profile.kind == "allocation":
@@ -142,7 +142,8 @@ def host(profile: Profile, stack: ExitStack) -> tuple[Any, "Fleet"]:
     fleet = _scheduler(place)
     stack.callback(fleet.close)
     _publish(profile, place.folder, fleet.scheduler_address)
-    client = Client(fleet, timeout=120)  # first, as it would wait for every job to be submitted
+    # The client comes first, as it would wait for every job to be submitted.
+    client = Client(fleet, timeout=120, set_as_default=is_default)
     stack.callback(client.close)
     fleet.begin()
     if profile.kind == "processes" and profile.min_jobs is None:

@@ -67,7 +67,8 @@ def _split(source: Source, target: int) -> list[Piece]:
     return list(byte_ranges(pattern, count)) if pattern else [Piece(source)]
 
 
-def _unsplit_size(piece: Piece) -> int:
+def uncut_size(piece: Piece) -> int:
+    """Guess how much text a piece has if it is a whole source. Otherwise give 0."""
     return piece.source.likely_text_size if piece.marker is None else 0
 
 
@@ -93,7 +94,7 @@ def share_out(
             room = target
         small[-1].append(Piece(source))
         room -= size + _FILE_COST
-    tasks.sort(key=lambda task: _unsplit_size(task[0]), reverse=True)
+    tasks.sort(key=lambda task: uncut_size(task[0]), reverse=True)
     return tasks + small
 
 

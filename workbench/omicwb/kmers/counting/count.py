@@ -10,6 +10,7 @@ from omicwb.errors import (
     ConflictError,
     StorageError,
 )
+from omicwb.kmers.counting.processes import runner_for
 from omicwb.kmers.counting.request import Request, write_table
 from omicwb.kmers.counting.resumption import Stamps, workspace
 from omicwb.kmers.counting.stages import Job
@@ -122,7 +123,8 @@ def count(  # type: ignore[misc]
     if output is None:
         output = new_folder(default_parent(scratch, None, runner))
     if sources is not None:
-        return count_sources(sources, request, runner, output, scratch, force, not is_temporary)
+        with runner_for(sources, runner, output, scratch) as runner:
+            return count_sources(sources, request, runner, output, scratch, force, not is_temporary)
     with scratch_folder(default_parent(scratch, files.resolve(output), runner)) as folder:
         sources = as_sources(inputs, with_access_check(runner, [folder]), folder)
         return count_sources(sources, request, runner, output, scratch, force, resume=False)

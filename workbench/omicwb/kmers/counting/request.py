@@ -84,7 +84,7 @@ class Request:
             self.spec.k - 1,
             self.min_quality,
             self.reference,
-            runner.threads > 1,
+            runner.threads,
             encoding=self.encoding,
         )
 

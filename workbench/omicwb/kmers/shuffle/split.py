@@ -17,6 +17,7 @@ from omicwb.kernels.layout import PADDING
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.shuffle.plan import Sizes
 from omicwb.kmers.shuffle.spill import Level, Shuffle, SpillWriter, read_bucket
+from omicwb.lake.readers.sequences.ranges import uncut_size
 from omicwb.lake.readers.sequences.reader import Chunks, Reader, ReadOptions
 from omicwb.lake.readers.sequences.sources import Piece, Source
 from omicwb.lake.scratch.receipts import Receipt
@@ -118,8 +119,7 @@ def _split_afresh(
     """Split some pieces. One that is long because it could not be cut goes to idle threads too."""
     read: list[AmountRead] = []
     spill = partial(_spill, spec, sizes, prefix)
-    uncut_text = pieces[0].source.likely_text_size if pieces[0].marker is None else 0
-    threads = min(math.ceil(uncut_text / sizes.piece_bytes), MOST_STREAM_THREADS)
+    threads = min(math.ceil(uncut_size(pieces[0]) / sizes.piece_bytes), MOST_STREAM_THREADS)
     if threads < 2 or options.threads < 2:
         return replace(spill(0, chunks(pieces, options, spec, read)), read=read)
     options = replace(options, block_size=STREAM_BLOCK_FACTOR * options.block_size)
