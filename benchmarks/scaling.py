@@ -11,7 +11,8 @@ whose fixed costs hold the GIL, so `--threads 2` shows the share that large task
 
 `count-30Gbp` extrapolates from two counts of the small input. One has as many tasks, spill files
 and reads of them as 30 Gbp would, and gives their cost. The other has few, and gives the cost of
-each further base.
+each further base. So large a count runs in processes of 8 threads, and a second row predicts that.
+It counts as serial all the CPU time that the driver and one worker take to start and stop.
 """
 
 import argparse
@@ -129,6 +130,8 @@ class Profile:
     gil: float
     holders: Counter[str]
     """The share of the graphs' time for which each line of code holds the GIL."""
+    start_up: float = 0
+    """Of worker processes, if there are any."""
 
     @property
     def work(self) -> float:
@@ -139,13 +142,20 @@ class Profile:
         return sum(makespan(tasks, cores) for tasks in self.stages)
 
     def speed_up(self, cores: int) -> float:
-        parallel = self.work / self.seconds_on(cores)
-        graphs = self.seconds_on(cores) * slowdown(self.gil / self.work, round(parallel))
-        return (self.serial + self.work) / (self.serial + graphs)
+        from omicwb.clusters.local_processes import LEAST_THREADS, THREADS_PER_PROCESS
+
+        serial, rivals = self.serial, round(self.work / self.seconds_on(cores))
+        if self.start_up and cores >= LEAST_THREADS:
+            serial, rivals = serial + self.start_up, min(rivals, THREADS_PER_PROCESS)
+        graphs = self.seconds_on(cores) * slowdown(self.gil / self.work, rivals)
+        return (self.serial + self.work) / (serial + graphs)
 
     def row(self) -> str:
         critical_path = self.seconds_on(sys.maxsize)
-        cells = [f"{seconds:.2f} s" for seconds in (self.work, self.serial, critical_path)]
+        cells = [
+            f"{seconds:.2f} s"
+            for seconds in (self.work, self.serial + self.start_up, critical_path)
+        ]
         cells.append(f"{self.gil:.2f} s, {self.gil / self.work:.1%}")
         return " | ".join(cells + [f"{self.speed_up(cores):.1f}x" for cores in PREDICTED_CORES])
 
@@ -196,10 +206,9 @@ def extrapolated(shaped: Profile, plain: Profile, scale: float) -> Profile:
     stages = []
     for tasks, few in zip(shaped.stages, plain.stages, strict=True):
         further = (scale - 1) * makespan(few, 1)
-        # The tasks that wait for no other do the work. The rest only combine their results.
+        # The tasks that come first share the work evenly. The rest only combine their results.
         workers = [task for task in tasks if task["needs"] == tasks[0]["needs"]]
-        growth = 1 + further / sum(task["seconds"] for task in workers)
-        grown = [task | {"seconds": task["seconds"] * growth} for task in workers]
+        grown = [task | {"seconds": task["seconds"] + further / len(workers)} for task in workers]
         stages.append(grown + [task for task in tasks if task["needs"] != tasks[0]["needs"]])
     return Profile(shaped.serial, stages, shaped.gil + (scale - 1) * plain.gil, shaped.holders)
 
@@ -257,6 +266,20 @@ def profile_of(case: str, given: argparse.Namespace) -> Profile:
     return extrapolated(measure(folder, planned, given.rate, scale), plain, scale)
 
 
+def start_up_of_processes(folder: Path) -> float:
+    """Find how much more CPU time a tiny count takes on one worker process than on a thread."""
+    import timing
+
+    def seconds(*more: object) -> float:
+        start = timing.clocks()
+        timing.omicwb("kmers", "count", timing.EXAMPLE_READS, "-k31", "-t1", "-o", output, *more)
+        shutil.rmtree(output)
+        return (timing.clocks() - start)[1]
+
+    output = folder / "scaling-tiny"
+    return seconds("--cluster", "processes", "--jobs", 1) - seconds()
+
+
 def main() -> None:
     import timing
 
@@ -277,6 +300,9 @@ def main() -> None:
     for case in given.cases or [case for case in CASES if given.pfam or case != "annotate"]:
         profile = profile_of(case, given)
         print(f"| {case} | {profile.row()} |", flush=True)
+        if case == "count-30Gbp":
+            in_processes = replace(profile, start_up=start_up_of_processes(given.folder))
+            print(f"| {case}, processes | {in_processes.row()} |", flush=True)
         for line, share in profile.holders.most_common(given.lines):
             print(f"    {share:6.2%} {line}")
 

@@ -44,8 +44,8 @@ def in_place_of(runner: Runner) -> Iterator[Runner]:
             from omicwb.clusters.profiles import Profile
 
             jobs, cores, task_memory = chosen
-            memory = resources.PROCESS_MEMORY + cores * task_memory
-            profile = Profile("processes", jobs, cores=cores, memory=memory)
+            # With a limit of its own, a worker would end at a peak that threads would survive.
+            profile = Profile("processes", jobs, cores=cores)
             try:
                 client, fleet = scheduler.host(profile, stack, is_default=False)
             except ClusterError as error:

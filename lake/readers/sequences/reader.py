@@ -45,7 +45,6 @@ class ReadOptions:
     """Of a FASTQ file's qualities. By default it is told from the start of each file."""
     cuts_records: bool = False
     """Whether `read_records` gives a long FASTA sequence in pieces, and leaves out qualities."""
-    spare_thread: bool = False
 
     def for_tasks(self, tasks: int, threads: int) -> "ReadOptions":
         """Divide threads among tasks. Each may inflate on a second, since tasks end unevenly."""
@@ -79,7 +78,7 @@ def open_text(source: Source, options: ReadOptions, whole_records: bool = False)
     """Open any source of sequences as text."""
     with contextlib.ExitStack() as stack:
         raw = stack.enter_context(blocks.Raw(source, report=True))
-        text = blocks.whole(raw, options.block_size, max(options.threads, 1 + options.spare_thread))
+        text = blocks.whole(raw, options.block_size, options.threads)
         stack.callback(text.close)
         head = blocks.take(text, _HEAD)
         if is_from_alignments := head.startswith((bam.MAGIC, cram.MAGIC)):

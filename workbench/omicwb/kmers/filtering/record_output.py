@@ -29,7 +29,7 @@ from omicwb.kmers.shuffle.spill import Level, Shuffle
 from omicwb.kmers.shuffle.split import SAMPLE_LETTERS, refuse_protein
 from omicwb.lake.export.outputs import compressing
 from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences.reader import ReadOptions
+from omicwb.lake.readers.sequences.reader import ReadOptions, set_aside_for_reading
 from omicwb.lake.readers.sequences.records import BATCH_BYTES, Records, in_step, unpack
 from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.scratch import checksummed, spill
@@ -212,7 +212,7 @@ class Rewriter:
         tables = self.combination.stored_tables()
         for table in tables:
             table.refuse_sketch("a look-up along sequences")
-        runner = self.runner
+        runner, reading_threads = set_aside_for_reading(self.runner, len(outputs))
         spec = Spec(tables[0].k, tables[0].alphabet, tables[0].canonical)
         sources = list(chain(*inputs))
         mates = len(outputs)
@@ -220,7 +220,7 @@ class Rewriter:
         sizes = _choose_sizes(spec, self.width, sum(map(len, tables)), text_bytes, runner)
         options = ReadOptions(
             overlap=spec.k - 1,
-            spare_thread=runner.threads > 1,
+            threads=reading_threads,
             block_size=sizes.block_bytes,
             cuts_records=self.cuts_records,
         )
