@@ -69,6 +69,21 @@ def rereadable(rows: Any) -> Any:
     return rows if hasattr(rows, "to_batches") else frames.to_table(rows)
 
 
+@contextlib.contextmanager
+def connected(
+    query: str, resources: Resources, scratch: files.PathLike | None, setup: str
+) -> Iterator[Views]:
+    """Open a locked connection that has the functions and stores which a query names."""
+    has_kmers = kmer_functions.are_called(query)
+    # Functions outlive a rollback, and so need a connection of their own.
+    opening = connections.connect if has_kmers else connections.borrow
+    with opening(resources, scratch, setup=setup) as connection, Views(connection) as views:
+        if has_kmers:
+            views.enter_context(kmer_functions.installed(connection))
+        connections.allow_stores(connection, query)
+        yield views
+
+
 class Readable(abc.ABC):
     """The ways to take rows that are made anew for each read."""
 
@@ -221,6 +236,9 @@ class Result(Readable):
                 for table in tables
             ]
             views.create(*name, selects)
+        self._create_own_views(views)
+
+    def _create_own_views(self, views: Views) -> None:
         for alias, rows in self._own.items():
             select = views.stream(rows.schema, rows.to_batches, alias)
             space, _, word = alias.rpartition(".")
@@ -236,19 +254,11 @@ class Result(Readable):
             "omicwb.tables": ", ".join(str(table.key) for table in self.tables),
             INPUTS.decode(): json.dumps(self.provenance["inputs"]),
         }
-        has_kmers = kmer_functions.are_called(self._query)
-        # Functions outlive a rollback, and so need a connection of their own.
-        opening = connections.connect if has_kmers else connections.borrow
-        with (
-            opening(self._resources, self._scratch, setup=self._setup) as connection,
-            Views(connection) as views,
-        ):
+        with connected(self._query, self._resources, self._scratch, self._setup) as views:
+            connection = views.connection
             self._create_views(views)
-            if has_kmers:
-                views.enter_context(kmer_functions.installed(connection))
             if self._joins_intervals:
                 connection.execute(interval_joins.MACROS)
-            connections.allow_stores(connection, self._query)
             relation = narrowed(self._bound(connection))
             rows = frames.BATCH_ROWS if self._resources.limit is None else LIMITED_BATCH_ROWS
             with connections.result_of(connection, relation, rows) as (schema, batches):

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -34,12 +34,36 @@ def _suits_duckdb(table: LakeTable) -> bool:
     return not files.is_remote(table.url) or table.layout.rows_in_a_group >= PLAIN_GROUP_ROWS
 
 
+class Scan(NamedTuple):
+    """The pieces of a table that a query reads."""
+
+    table: LakeTable
+    pieces: list[lookup.Piece]
+    may_read_files: bool = False
+    """Whether the other rows of their files may come too, so that DuckDB can read those itself."""
+
+
+def scan_of(table: LakeTable, choices: list[Choice]) -> Scan:
+    """Plan to read at least the rows of any choice."""
+    try:
+        tests = [[keys.column_test(table, *entry) for entry in choice] for choice in choices]
+    except UsageError:  # a number that the column cannot hold is DuckDB's to judge
+        tests = [[]]
+    pieces = lookup.in_best_order(table, tests)
+    if all(tests):
+        keyed = lookup.plan(table, tests)
+        rows_in_files = sum(piece.file.part.rows for piece in pieces)
+        if lookup.size(keyed) <= KEYED_SHARE * max(rows_in_files, HELD_ROWS):
+            return Scan(table, keyed)
+    return Scan(table, pieces, may_read_files=True)
+
+
 class Views(contextlib.ExitStack):
     """Gives a connection its sources. Leaving the context raises any failure of theirs."""
 
     def __init__(self, connection: Any) -> None:
         super().__init__()
-        self._connection = connection
+        self.connection = connection
 
     def _register(
         self, schema: pa.Schema, open: Callable[[], Iterable[Any]], name: str | None = None
@@ -47,7 +71,7 @@ class Views(contextlib.ExitStack):
         name = name or f"_{uuid.uuid4().hex}"
         stream = frames.Stream(schema, open)
         self.enter_context(stream.blamed())
-        self._connection.register(name, stream)
+        self.connection.register(name, stream)
         return identifier(name)
 
     def stream(
@@ -61,19 +85,14 @@ class Views(contextlib.ExitStack):
         if not table.rows:
             return self.stream(table.schema, list)
         if table.kind == "jsonl":
-            lines = json_lines.selected(self._connection, table.parts(), table.schema)
+            lines = json_lines.selected(self.connection, table.parts(), table.schema)
             return self.enter_context(lines)
-        try:
-            tests = [[keys.column_test(table, *entry) for entry in choice] for choice in choices]
-        except UsageError:  # a number that the column cannot hold is DuckDB's to judge
-            tests = [[]]
-        pieces = lookup.in_best_order(table, tests)
-        if all(tests):
-            keyed = lookup.plan(table, tests)
-            rows_in_files = sum(piece.file.part.rows for piece in pieces)
-            if lookup.size(keyed) <= KEYED_SHARE * max(rows_in_files, HELD_ROWS):
-                return self._through_arrow(table, keyed, words)
-        if pieces and _suits_duckdb(table):
+        return self.scanned(scan_of(table, choices), words)
+
+    def scanned(self, scan: Scan, words: set[str] | None) -> str:
+        """Write a SELECT of the rows of a scan, and at least the columns among `words`."""
+        table, pieces, may_read_files = scan
+        if may_read_files and pieces and _suits_duckdb(table):
             return self._from_files(table, [piece.file for piece in pieces])
         return self._through_arrow(table, pieces, words)
 
@@ -105,7 +124,7 @@ class Views(contextlib.ExitStack):
         is_registered = added or "location" in table.properties
         has_grown = table.manifest.has_grown
         is_cast = is_registered or has_grown
-        types = connections.sql_types(self._connection, table.schema) if is_cast else {}
+        types = connections.sql_types(self.connection, table.schema) if is_cast else {}
 
         def added_values(file: PartFile) -> dict[str, Any]:
             return {name: file.part.properties["constants"][name] for name in added}
@@ -117,7 +136,7 @@ class Views(contextlib.ExitStack):
                 value = literal(values[name]) if name in values else identifier(name)
                 cast = f"::{types[name]}" if types else ""
                 columns.append(f"{value}{cast} AS {identifier(name)}")
-            urls = literal(self.enter_context(verified_parts.served(self._connection, list(alike))))
+            urls = literal(self.enter_context(verified_parts.served(self.connection, list(alike))))
             # Parquet's statistics leave NaN out, which SQL takes for the greatest number.
             options = f"hive_partitioning = false, can_have_nan = true, union_by_name = {has_grown}"
             source = f"read_parquet({urls}, {options})"
@@ -130,7 +149,7 @@ class Views(contextlib.ExitStack):
     def create(self, namespace: str, word: str, selects: list[str]) -> None:
         """Let SQL name the rows of all these SELECTs as `namespace.word`."""
         schema = identifier(namespace)
-        self._connection.execute(
+        self.connection.execute(
             f"CREATE SCHEMA IF NOT EXISTS {schema};"
             f" CREATE OR REPLACE VIEW {schema}.{identifier(word)} AS {union(selects)}"
         )

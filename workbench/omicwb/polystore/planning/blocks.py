@@ -1,12 +1,12 @@
 """Read one SELECT of DuckDB's parse, to find which filters may meet a table before the joins."""
 
 import functools
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from omicwb.errors import UsageError
-from omicwb.lake.engine import connections, syntax
+from omicwb.lake.engine import connections, selects, syntax
+from omicwb.lake.engine.selects import alias_of, conjuncts, is_star, reference
 from omicwb.lake.engine.syntax import Node
 from omicwb.lake.store import names
 from omicwb.polystore.execution.constants import UnsureError
@@ -37,50 +37,14 @@ def parse(query: str) -> Node | None:
 
 def unparse(select: Node) -> str:
     """Write a SELECT's tree as SQL."""
-    document = json.dumps({"error": False, "statements": [{"node": select}]})
     with connections.borrow(setup=SETUP) as connection:
-        text = connection.sql(f"SELECT json_deserialize_sql({connections.literal(document)})")
-        return str(text.fetchall()[0][0])
+        return selects.unparse(connection, select)
 
 
 def survives(tree: Node) -> bool:
     """Tell whether DuckDB reads its own text of a tree as that tree, as a rewrite needs."""
-    again = parse(unparse(tree))
-    return bool(again) and _outline(again) == _outline(tree)
-
-
-def _outline(tree: Node | None) -> list[Node]:
-    """List each node's own values and its numbers of children, without places in the text."""
-    outlines = []
-    for node in syntax.walk(tree):
-        outline: Node = {}
-        for key, value in node.items():
-            if isinstance(value, list) and value and isinstance(value[0], dict):
-                outline[key] = len(value)
-            elif "location" not in key and not isinstance(value, dict):
-                outline[key] = value
-        outlines.append(outline)
-    return outlines
-
-
-def select(items: list[Node], source: Node | None = None, tests: list[Node] | None = None) -> Node:
-    """Make the node of a SELECT."""
-    node: Node = {"type": "SELECT_NODE", "cte_map": {}, "aggregate_handling": "STANDARD_HANDLING"}
-    node |= {"select_list": items, "from_table": source or {"type": "EMPTY"}}
-    if tests:
-        node["where_clause"] = conjunction(tests)
-    return node
-
-
-def conjunction(tests: list[Node]) -> Node:
-    """Join one or more tests by AND."""
-    joined = {"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "children": tests}
-    return joined if len(tests) > 1 else tests[0]
-
-
-def reference(*words: str) -> Node:
-    """Make the node of a column's name."""
-    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": list(words)}
+    with connections.borrow(setup=SETUP) as connection:
+        return selects.survives(connection, tree)
 
 
 def name_of(table: Node) -> str:
@@ -99,18 +63,6 @@ def is_lake_name(name: str) -> bool:
 def quoted(name: str) -> str:
     """Quote each word of a dotted name for SQL."""
     return ".".join(map(connections.identifier, name.split(".")))
-
-
-def alias_of(table: Node) -> str:
-    """Give the word by which a query refers to a table."""
-    return str(table.get("alias") or table["table_name"])
-
-
-def conjuncts(test: Node | None) -> list[Node]:
-    """Split a test into those that it joins by AND."""
-    if test and test["type"] == "CONJUNCTION_AND":
-        return [part for child in test["children"] for part in conjuncts(child)]
-    return [test] if test else []
 
 
 def is_scalar(node: Node) -> bool:
@@ -226,10 +178,7 @@ class Block:
 
     def modifier(self, kind: str) -> Node | None:
         """Find its ORDER, LIMIT or DISTINCT."""
-        for modifier in self.node.get("modifiers", ()):
-            if modifier["type"] == f"{kind}_MODIFIER":
-                return dict(modifier)
-        return None
+        return selects.modifier(self.node, kind)
 
     @property
     def is_row_wise(self) -> bool:
@@ -252,18 +201,6 @@ class Block:
     def items(self) -> list[Node]:
         """The expressions of its select list."""
         return list(self.node["select_list"])
-
-
-def is_star(node: Node) -> bool:
-    """Tell whether an item is `*` or `table.*`, with no EXCLUDE, REPLACE, RENAME or COLUMNS."""
-    plain = {"class", "type", "columns", "relation_name", "query_location", "query_location_length"}
-    return node["class"] == "STAR" and not node["columns"] and {*node} <= plain
-
-
-def output_name(item: Node) -> str | None:
-    """Give an item's name in the result, or None if DuckDB names it after its text."""
-    name: str | None = item.get("alias") or item.get("column_names", [None])[-1]
-    return name
 
 
 def blocks(tree: Node) -> Iterator[Block]:

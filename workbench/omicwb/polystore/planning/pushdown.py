@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.lake.arrow import frames
-from omicwb.lake.engine import syntax
+from omicwb.lake.engine import selects, syntax
 from omicwb.lake.engine.syntax import Node
 from omicwb.lake.stored import LakeTable
 from omicwb.polystore import islands, types
@@ -118,14 +118,14 @@ def narrowed(scope: Scope, tree: Node, context: Context) -> Scope:
 
 def _passed_through(block: Block) -> dict[str, Node]:
     """Find the outputs of a SELECT that are plain columns, each with a reference to it."""
-    names = [(blocks.output_name(item) or "").lower() for item in block.items]
+    names = [(selects.output_name(item) or "").lower() for item in block.items]
     sources = {}
     for name, item in zip(names, block.items, strict=True):
         if item["class"] != "COLUMN_REF" or names.count(name) > 1:
             continue
         word = item["column_names"][-1].lower()
         if word == name or word not in block.aliases:
-            sources[name] = blocks.reference(*item["column_names"])
+            sources[name] = selects.reference(*item["column_names"])
     return sources
 
 
@@ -145,12 +145,12 @@ def inherited(tree: Node, cast: Cast | None) -> Node:
     is_simple = block.is_row_wise and block.is_plain and len(block.sources) == 1
     if not is_simple or block.modifier("LIMIT"):
         return tree
-    if len(block.items) == 1 and blocks.is_star(block.items[0]):
-        sources = {test.column: blocks.reference(test.column) for test in cast.where}
-    elif any(map(blocks.is_star, block.items)):
+    if len(block.items) == 1 and selects.is_star(block.items[0]):
+        sources = {test.column: selects.reference(test.column) for test in cast.where}
+    elif any(map(selects.is_star, block.items)):
         return tree
     else:
         sources = _passed_through(block)
-    tests = blocks.conjuncts(tree.get("where_clause"))
+    tests = selects.conjuncts(tree.get("where_clause"))
     tests += [_as_test(sources[test.column], test) for test in cast.where if test.column in sources]
-    return tree | {"where_clause": blocks.conjunction(tests)} if tests else tree
+    return tree | {"where_clause": selects.conjunction(tests)} if tests else tree

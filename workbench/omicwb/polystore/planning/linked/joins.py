@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
-from omicwb.lake.engine import syntax
+from omicwb.lake.engine import selects, syntax
 from omicwb.lake.engine.connections import identifier
 from omicwb.lake.engine.syntax import Node
 from omicwb.polystore.execution import constants, executor, hints
@@ -127,14 +127,14 @@ class Query:
         if id(source) not in self.small:
             side, words = self.local[blocks.name_of(source)], syntax.columns_named(block.node)
             items = [
-                blocks.reference(blocks.alias_of(source), column.name)
+                selects.reference(selects.alias_of(source), column.name)
                 for word, column in side.columns.items()
                 if column.type and (words is None or word in words)
             ]
             tests = [test for test, _ in self.local_filters(block, source)]
             self.small[id(source)] = None
             if items:
-                sql = blocks.unparse(blocks.select(items, source, tests))
+                sql = blocks.unparse(selects.select(items, source, tests))
                 rows = sides.rows_of(f"{sql} LIMIT {MOST_SENT_ROWS + 1}", side.casts, self.context)
                 if len(rows) <= MOST_SENT_ROWS and rows.nbytes <= MOST_SENT_BYTES:
                     self.small[id(source)] = None if _has_nul(rows) else rows
@@ -217,9 +217,9 @@ class Query:
         """Find the columns that may be needed. A lone `SELECT *` needs what its cast takes."""
         items = self.tree.get("select_list", [])
         taken = self._outer.columns if self._outer else None
-        if taken is None or len(items) != 1 or not blocks.is_star(items[0]):
+        if taken is None or len(items) != 1 or not selects.is_star(items[0]):
             return syntax.columns_named(self.tree)
-        rest = self.tree | {"select_list": [blocks.reference(word) for word in taken]}
+        rest = self.tree | {"select_list": [selects.reference(word) for word in taken]}
         is_simple = Block(self.tree).is_row_wise and not Block(self.tree).modifier("ORDER")
         return syntax.columns_named(rest) if is_simple else None
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from omicwb.errors import OmicwbError, UsageError
-from omicwb.lake.engine import syntax
+from omicwb.lake.engine import selects, syntax
 from omicwb.lake.engine.syntax import Node
 from omicwb.polystore.execution.constants import UnsureError
 from omicwb.polystore.planning import blocks
 from omicwb.polystore.planning.blocks import Block
 from omicwb.polystore.planning.linked.joins import Query
 from omicwb.polystore.planning.linked.sides import Request
-from omicwb.polystore.planning.linked.split_select import Split, changed
+from omicwb.polystore.planning.linked.split_select import Split
 from omicwb.polystore.tree import Scope, Text
 
 
@@ -71,12 +71,12 @@ def offloaded(query: Query) -> Offloaded | None:
     def rewritten(node: Node) -> Node | None:
         if id(node) not in splits:
             return None
-        return splits[id(node)][1].node | {"cte_map": changed(node["cte_map"], rewritten)}
+        return splits[id(node)][1].node | {"cte_map": selects.changed(node["cte_map"], rewritten)}
 
     try:
         if not blocks.survives(query.tree):
             return None
-        tree = changed(query.tree, rewritten)
+        tree = selects.changed(query.tree, rewritten)
         text = blocks.unparse(tree)
     except (OmicwbError, RecursionError):
         return None

@@ -1,14 +1,11 @@
 """Split a SELECT in two: PostgreSQL joins, filters and aggregates, and DuckDB does the rest."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any
 
 import pyarrow as pa
 
-from omicwb.lake.engine import syntax
+from omicwb.lake.engine import selects, syntax
 from omicwb.lake.engine.syntax import Node
-from omicwb.polystore.execution import constants
 from omicwb.polystore.execution.constants import UnsureError
 from omicwb.polystore.planning import blocks, dialect
 from omicwb.polystore.planning.blocks import Block
@@ -21,17 +18,12 @@ from omicwb.polystore.postgres_engine.upload import LONGEST_NAME
 _AGGREGATES = ("count_star", "count", "sum", "avg", "mean", "min", "max")
 
 
-def changed(tree: Any, change: Callable[[Node], Node | None]) -> Any:
-    """Copy a tree, letting `change` replace any node."""
-    if isinstance(tree, list):
-        return [changed(item, change) for item in tree]
-    if not isinstance(tree, dict):
-        return tree
-    return change(tree) or {key: changed(value, change) for key, value in tree.items()}
-
-
 def _is_aggregate(node: Node) -> bool:
     return node.get("class") == "FUNCTION" and node["function_name"].lower() in _AGGREGATES
+
+
+def _has_aggregate(tree: Node | list[Node]) -> bool:
+    return any(map(_is_aggregate, syntax.walk(tree)))
 
 
 class Split:
@@ -57,7 +49,7 @@ class Split:
         self._aliases = block.aliases
         self._keys = self._grouping() if aggregating else []
         source = self._from(block.node["from_table"])
-        where = self._tests(blocks.conjuncts(block.node.get("where_clause")))
+        where = self._tests(selects.conjuncts(block.node.get("where_clause")))
         self.node = self._rest(name)
         ending = f" GROUP BY {', '.join(self._keys)}" if self._keys else ""
         with contextlib.suppress(UnsureError):
@@ -108,35 +100,32 @@ class Split:
             return [item]
         block, table = self._block, item.get("relation_name", "").lower()
         chosen = [
-            source for source in block.sources if table in ("", blocks.alias_of(source).lower())
+            source for source in block.sources if table in ("", selects.alias_of(source).lower())
         ]
-        if not blocks.is_star(item) or not chosen:
+        if not selects.is_star(item) or not chosen:
             raise UnsureError
         return [
-            blocks.reference(blocks.alias_of(source), column.name)
+            selects.reference(selects.alias_of(source), column.name)
             for source in chosen
             for word, column in block.columns[id(source)].items()
             if table
             or word not in block.merged
-            or block.owners(blocks.reference(word))[0] is source
+            or block.owners(selects.reference(word))[0] is source
         ]
 
     def _grouping(self) -> list[str]:
         """Translate the keys of a GROUP BY or a DISTINCT, which must be plain columns."""
         node, items = self._block.node, self._items
-        keys, plain = node.get("group_expressions", []), []
-        if node["aggregate_handling"] != "STANDARD_HANDLING":  # GROUP BY ALL
-            keys = [item for item in items if not any(map(_is_aggregate, syntax.walk(item)))]
-        elif not keys and not any(map(_is_aggregate, syntax.walk([items, node.get("having")]))):
-            keys = items if self._block.modifier("DISTINCT") else []
-            if not keys or "having" in node or "qualify" in node:
-                raise UnsureError
-        if node.get("group_sets", []) not in ([], [list(range(len(keys)))]):
+        keys = selects.group_keys(node, items, lambda item: not _has_aggregate(item))
+        if keys is None:
             raise UnsureError
+        if not keys and not _has_aggregate([*items, node.get("having", {})]):
+            keys = items if self._block.modifier("DISTINCT") else []
+            if not keys or {"having", "qualify", "group_sets"} & {*node}:
+                raise UnsureError
+        plain = []
         for key in keys:
-            if key["class"] == "CONSTANT" and constants.of(key) in range(1, len(items) + 1):
-                key = items[int(constants.of(key)) - 1]
-            elif key["class"] == "COLUMN_REF" and not self._block.owners(key):
+            if key["class"] == "COLUMN_REF" and not self._block.owners(key):
                 key = self._aliases.get(".".join(key["column_names"]).lower(), key)
             if key["class"] != "COLUMN_REF":
                 raise UnsureError
@@ -149,7 +138,7 @@ class Split:
             return self._outputs[sql]
         name = f"c{len(self._outputs)}"
         read = blocks.parse(f"SELECT answer.{name}::{cast}") if cast else None
-        self._outputs[sql] = read["select_list"][0] if read else blocks.reference("answer", name)
+        self._outputs[sql] = read["select_list"][0] if read else selects.reference("answer", name)
         if node and (kind := self._returned_type(node)):
             self._types[name] = kind
         return self._outputs[sql]
@@ -221,9 +210,7 @@ class Split:
 
     def _rest(self, name: str) -> Node:
         """Make DuckDB's half of the SELECT."""
-        node = {
-            clause: value for clause, value in self._block.node.items() if clause != "where_clause"
-        }
+        node = selects.without(self._block.node, "where_clause")
         names = list(map(self._name, self._items))
         words = [label.lower() for label in names]
         if self._aggregating:
@@ -238,22 +225,20 @@ class Split:
             word = ".".join(found.get("column_names", ())).lower()
             if word in words and words.count(word) > 1:
                 raise UnsureError
-            is_all = found.get("class") == "STAR" and found["columns"] and "expr" not in found
-            return order if is_all or (word and word in words) else self._read(order)
+            return order if selects.is_all(found) or (word and word in words) else self._read(order)
 
         for clause in "where_clause", "group_expressions", "having", "qualify", "modifiers":
             if clause in node:
-                node[clause] = changed(node[clause], key)
-        items = changed(self._items, lambda item: self._read(item, listed=True))
+                node[clause] = selects.changed(node[clause], key)
+        items = selects.changed(self._items, lambda item: self._read(item, listed=True))
         node["select_list"] = [
             item | {"alias": label} for item, label in zip(items, names, strict=True)
         ]
-        table = {"type": "BASE_TABLE", "table_name": name, "qualified_name": {"path": [name]}}
-        return node | {"from_table": table | {"alias": "answer"}}
+        return node | {"from_table": selects.table(name, "answer")}
 
     def _name(self, item: Node) -> str:
         if "alias" in item:
             return str(item["alias"])
         if item["class"] == "COLUMN_REF":
             return self._owner(item)[1].name
-        return blocks.unparse(blocks.select([item])).removeprefix("SELECT ")
+        return blocks.unparse(selects.select([item])).removeprefix("SELECT ")
