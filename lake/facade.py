@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from omicwb.clusters.resources import Resources
 from omicwb.errors import UsageError
-from omicwb.lake.admin import backups, cleanup, reports, verification
+from omicwb.lake.admin import backups, cleanup, publishing, reports, verification
 from omicwb.lake.catalog import Catalog, Taxon
 from omicwb.lake.fs.files import PathLike
 from omicwb.lake.layout import Layout
@@ -18,8 +18,9 @@ from omicwb.lake.stored import LakeTable
 
 if TYPE_CHECKING:
     import pandas as pd
+    from omicwb.lake.iceberg.mirror import Published
 
-    from omicwb.lake.sql.query import Result
+    from omicwb.lake.cluster_sql.result import ClusterResult
 
 
 class Lake(Catalog):
@@ -50,15 +51,18 @@ class Lake(Catalog):
         threads: int | None = None,
         memory: int | str | None = None,
         scratch: PathLike | None = None,
-    ) -> "Result":
-        """Plan a query in DuckDB's SQL. It runs when its result is read.
+        progress: bool = True,
+    ) -> "ClusterResult":
+        """Plan a query in DuckDB's SQL. It runs when its result is read, on any current cluster.
 
         `params` fill `?` or `$name`. `tables` are DataFrames or Arrow tables to query by name.
         """
-        from omicwb.lake.sql.query import Result
+        from omicwb.lake.cluster_sql.result import ClusterResult
 
         resources = Resources.given(threads, memory)
-        return Result(self, query, params, taxon, tables or {}, resources, scratch)
+        result = ClusterResult(self, query, params, taxon, tables or {}, resources, scratch)
+        result.progress = progress
+        return result
 
     def save(
         self,
@@ -211,6 +215,24 @@ class Lake(Catalog):
     def remove(self, name: str, taxon: Taxon = None, owner: str | None = None) -> None:
         """Delete a table of the project zone. One with versions is named with its version."""
         cleanup.remove(self, name, taxon, owner)
+
+    def publish(
+        self,
+        *tables: str,
+        catalog: PathLike | None = None,
+        namespace: str | None = None,
+        progress: bool = True,
+    ) -> list["Published"]:
+        """Show tables in an Iceberg catalog, where they follow later commits.
+
+        `catalog` is a SQLite file, `"glue"`, the URL of a REST or PostgreSQL catalog, or a name in
+        `.pyiceberg.yaml`. Without it, the tables that are published are updated and listed.
+        """
+        return publishing.publish(self, tables, catalog, namespace, progress)
+
+    def unpublish(self, name: str, force: bool = False) -> None:
+        """Drop a table from its Iceberg catalog; with `force`, even if that cannot be reached."""
+        publishing.unpublish(self, name, force)
 
     def verify(
         self, pattern: str | None = None, *, threads: int | None = None, progress: bool = True

@@ -16,12 +16,12 @@ from omicwb.lake.arrow import frames
 from omicwb.lake.catalog import Catalog
 from omicwb.lake.catalog.lineage import lineage
 from omicwb.lake.catalog.writer import Writer
+from omicwb.lake.cluster_sql.result import ClusterResult
 from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
 from omicwb.lake.readers import tabular
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.scratch.temporary import scratch_folder
-from omicwb.lake.sql.query import Result
 from omicwb.lake.store import sample_sets, trees
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination, write_file
@@ -63,10 +63,13 @@ def save(lake: Catalog, data: Any, writer: Writer, options: SaveOptions) -> Lake
     resources = Resources.given(options.threads, options.memory)
     provenance = dict(options.provenance)
     with contextlib.ExitStack() as stack:
-        if query := _query_for(lake, data):
+        if query := query_for(lake, data):
             if resources.limit is not None:
                 resources = replace(resources, limit=int(resources.limit * QUERY_SHARE))
-            data = Result(lake, query, None, writer.key.taxon, {}, resources, options.scratch)
+            data = ClusterResult(
+                lake, query, None, writer.key.taxon, {}, resources, options.scratch
+            )
+            data.progress = options.progress
         elif isinstance(data, str | os.PathLike):
             provenance["source"] = files.redact(files.resolve(data))
             # Rows that join a text column are not taken for numbers, which would respell them.
@@ -77,9 +80,6 @@ def save(lake: Catalog, data: Any, writer: Writer, options: SaveOptions) -> Lake
         if _is_kmers(data):
             return _copy_kmers(writer, data, options)
         options = replace(options, provenance=provenance | lineage(data))
-        if old and not frames.is_from(data, "dask"):
-            fitting = widening.all_fitted(old.key, old.schema, data, options.scratch)
-            data = stack.enter_context(fitting)
         return _write_rows(writer, data, old, options, resources)
 
 
@@ -92,7 +92,12 @@ def _write_rows(
         writer.may_grow = True
         layout = old.layout if layout == Layout() else layout
         role, properties = role or old.role, properties or old.properties
-    if frames.is_from(data, "dask"):
+    written = None
+    if isinstance(data, ClusterResult):
+        written = data.parts_by_workers(writer.destination, layout, old.schema if old else None)
+    if written:
+        schema, parts = written
+    elif frames.is_from(data, "dask"):
         from omicwb.lake.tables.dask_frames import write_partitions  # which loads dask.dataframe
 
         fit = functools.partial(widening.fitted, old.key, old.schema) if old else None
@@ -100,11 +105,15 @@ def _write_rows(
             writer.destination, data, layout, fit, options.progress, **options.limits
         )
     else:
-        if isinstance(data, pa.RecordBatchReader):
-            data = pa.RecordBatchReader.from_batches(data.schema, writer.counted(data))
-        schema, parts = sorted_parts.write_table(
-            writer.destination, 0, data, layout, resources, options.scratch
-        )
+        with contextlib.ExitStack() as stack:
+            if old:
+                fitting = widening.all_fitted(old.key, old.schema, data, options.scratch)
+                data = stack.enter_context(fitting)
+            if isinstance(data, pa.RecordBatchReader):
+                data = pa.RecordBatchReader.from_batches(data.schema, writer.counted(data))
+            schema, parts = sorted_parts.write_table(
+                writer.destination, 0, data, layout, resources, options.scratch
+            )
     return writer.finish(
         parts,
         schema,
@@ -122,7 +131,7 @@ def is_query(text: str) -> bool:
     return not os.path.lexists(tabular.split_sheet(text)[0])
 
 
-def _query_for(lake: Catalog, data: Any) -> str | None:
+def query_for(lake: Catalog, data: Any) -> str | None:
     """Give the SQL that `data` is, or that reads the table which it names. A file comes first."""
     if not isinstance(data, str) or os.path.lexists(data):
         return None
@@ -237,6 +246,8 @@ def _copy_set(writer: Writer, samples: TableSet) -> LakeTable:
             parts.append(_copy_part(writer.destination, len(parts), file, **properties))
     sample_column, *metadata_columns = sheet.schema
     shared = {name: first.manifest.properties[name] for name in ("k", "alphabet", "canonical")}
+    if "scaled" in samples.manifest.properties:
+        shared["scaled"] = samples.manifest.properties["scaled"]
     return writer.finish(
         parts,
         pa.schema([sample_column, *kmer_columns, *metadata_columns]),

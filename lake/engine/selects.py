@@ -86,6 +86,11 @@ def table(name: str, alias: str) -> Node:
     return {"type": "BASE_TABLE", "table_name": name, "qualified_name": path, "alias": alias}
 
 
+def is_named(source: Node) -> bool:
+    """Tell whether a query can refer to an entry of its FROM by a word."""
+    return "alias" in source or "table_name" in source
+
+
 def alias_of(table: Node) -> str:
     """Give the word by which a query refers to a table."""
     return str(table.get("alias") or table["table_name"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -21,11 +22,12 @@ from omicwb.lake.tables import json_lines, keys, lookup
 
 HELD_ROWS = 1 << 18  # up to which rows are read once and kept, however often the query scans them
 KEYED_SHARE = 0.25  # of the rows in the files, up to which our look-up beats DuckDB's scan
+_ROW_NUMBER = "file_row_number"  # which DuckDB gives each row of a Parquet file
 
 
 def _suits_duckdb(table: LakeTable) -> bool:
     """Tell whether DuckDB's own reader is right for a table's files."""
-    if table.layout.format == "orc":
+    if table.layout.format == "orc" or _ROW_NUMBER in map(str.lower, table.schema.names):
         return False
     # Parquet has no durations, and DuckDB would give the bare numbers that stand for them.
     if any("duration[" in str(kind) for kind in table.schema.types):
@@ -123,6 +125,7 @@ class Views(contextlib.ExitStack):
         added = table.properties.get("constant_columns", [])
         is_registered = added or "location" in table.properties
         has_grown = table.manifest.has_grown
+        has_floats = any(re.search("float|double", str(kind)) for kind in table.schema.types)
         is_cast = is_registered or has_grown
         types = connections.sql_types(self.connection, table.schema) if is_cast else {}
 
@@ -136,10 +139,13 @@ class Views(contextlib.ExitStack):
                 value = literal(values[name]) if name in values else identifier(name)
                 cast = f"::{types[name]}" if types else ""
                 columns.append(f"{value}{cast} AS {identifier(name)}")
-            urls = literal(self.enter_context(verified_parts.served(self.connection, list(alike))))
+            urls = self.enter_context(verified_parts.served(self.connection, list(alike)))
             # Parquet's statistics leave NaN out, which SQL takes for the greatest number.
             options = f"hive_partitioning = false, can_have_nan = true, union_by_name = {has_grown}"
-            source = f"read_parquet({urls}, {options})"
+            source = f"read_parquet({literal(urls)}, {options})"
+            if len(urls) == 1 and has_floats:
+                # Unless it has a filter, DuckDB takes one file's max() from that bound: NaN.
+                source = f"(FROM {source} WHERE {_ROW_NUMBER} >= 0)"
             if has_grown:  # and so may have a column that none of these parts has
                 nulls = ", ".join(f"NULL AS {identifier(name)}" for name in table.schema.names)
                 source = f"(FROM {source} UNION ALL BY NAME SELECT {nulls} WHERE false)"

@@ -268,6 +268,18 @@ def test_only_named_tables_and_matching_partitions_are_opened(lake):
             lake.sql(query).arrow()
 
 
+def test_the_greatest_float_of_one_file_is_not_nan(lake):
+    lake.save({"x": [8.0, 0.5], "s": [{"f": 2.0}, {"f": 1.0}], "n": [1, 2]}, "project.t")
+    lake.save({"x": [8.0, 0.5], "File_Row_Number": [-1, -2]}, "project.u")
+    for query in (
+        "max(x) FROM project.t",
+        "max(x) FROM project.t WHERE n > 0",
+        "max(x) FROM project.u",
+    ):
+        assert lake.sql(f"SELECT {query}").fetchall() == [(8,)]
+    assert lake.sql("SELECT max(s.f) FROM project.t").fetchall() == [(2,)]
+
+
 def test_parameters_own_tables_pivots_and_streams(lake):
     lake.save({"a": ["it's", "b", "b"], "n": [1, 2, 3]}, "project.t", sort="a", format="orc")
     assert lake.sql("SELECT n FROM project.t WHERE a = $a", {"a": "it's"}).fetchall() == [(1,)]

@@ -14,6 +14,9 @@ from omicwb.cli import options, show
 from omicwb.errors import StorageError
 
 pattern = click.argument("pattern", required=False)
+explain = click.option(
+    "--explain", is_flag=True, help="Only say what a cluster's workers would run, and why."
+)
 MOST_LISTED = 12
 MAPPED_BLOCK_BYTES = 1 << 20
 _M_MMAP_THRESHOLD = -3  # from glibc's malloc.h
@@ -51,13 +54,15 @@ COMMANDS = [lake]
 @options.scratch
 @options.force
 @options.quiet
+@explain
+@options.cluster
 def sql(
     query: str,
     lake: str | None,
     output: str | None,
     format: str | None,
     force: bool,
-    progress: bool,
+    explain: bool,
     **settings: Any,
 ) -> None:
     """Run a query, or with - the one on standard input.
@@ -66,8 +71,11 @@ def sql(
     """
     _spare_memory(settings["memory"])
     result = ow.Lake(lake).sql(sys.stdin.read() if query == "-" else query, **settings)
+    if explain:
+        click.echo(result.explain())
+        return
     show.show(result, output, force, format)
-    if progress:
+    if settings["progress"]:
         show.used(result.tables)
 
 
@@ -146,12 +154,22 @@ def show_table(table: str, lake: str | None, taxon: int | None, as_json: bool) -
 @options.scratch
 @options.force
 @options.quiet
-def save(source: str, name: str, lake: str | None, **settings: Any) -> None:
+@explain
+@options.cluster
+def save(source: str, name: str, lake: str | None, explain: bool, **settings: Any) -> None:
     """Store SOURCE as the table NAME, such as project.my_genes.
 
     SOURCE is a query, a lake table, a CSV, TSV, xlsx or Parquet file, or a k-mer table or set.
     """
     _spare_memory(settings["memory"])
+    if explain:
+        from omicwb.lake.ingest import query_for  # which loads Arrow
+
+        opened = ow.Lake(lake)
+        if not (query := query_for(opened, source)):
+            raise click.UsageError("--explain needs a query or a lake table as SOURCE")
+        click.echo(opened.sql(query, taxon=settings["taxon"]).explain(saved=True))
+        return
     table = ow.Lake(lake).save(source, name, **settings)
     if settings["progress"]:
         click.echo(f"Saved {table.key}: {table.rows:,} rows.", err=True)
