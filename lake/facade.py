@@ -18,9 +18,9 @@ from omicwb.lake.stored import LakeTable
 
 if TYPE_CHECKING:
     import pandas as pd
-    from omicwb.lake.iceberg.mirror import Published
 
     from omicwb.lake.cluster_sql.result import ClusterResult
+    from omicwb.lake.iceberg.mirror import Published
 
 
 class Lake(Catalog):
