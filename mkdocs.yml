@@ -25,6 +25,7 @@ nav:
       - Genes of genomes: genes.md
   - The lake:
       - Tables and SQL: lake.md
+      - SQL on a cluster: distributed-sql.md
       - Public databases: loaders.md
       - Your own tables: tables.md
       - Trino, Spark and Polars: iceberg.md
