@@ -33,7 +33,7 @@ def sequences(path):
     return [line.strip() for line in open(path) if line[0] != ">"]
 genomes = [sketcher.sketch_genome(path, sequences(path)) for path in glob.glob("genomes/*.fa")]
 sample = sketcher.sketch_single("sample", sequences("sample.fa"))
-print(len(pysylph.Profiler().profile(sample, pysylph.Database(genomes))))
+print(len(pysylph.Profiler(pysylph.Database(genomes)).profile(sample)))
 """
 
 
@@ -113,15 +113,17 @@ def gather() -> None:
     Path("sylph.py").write_text(SYLPH)
     commands = {
         "omicwb gather": f"{OMICWB} kmers gather sample.fa genomes/*.fa -t2",
-        "sourmash": f"rm -f *.zip; {sketch} genomes/*.fa -o genomes.zip &"
-        f" {sketch},abund sample.fa -o sample.zip; wait;"
-        " sourmash gather -q sample.zip genomes.zip -o sourmash.csv",
+        "sourmash": f"rm -f *.sig; {sketch} genomes/*.fa -o genomes.sig &"
+        f" {sketch},abund sample.fa -o sample.sig; wait;"
+        " sourmash gather -q sample.sig genomes.sig -o sourmash.csv",
     }
     if timing.shell(f"{python} -c 'import pysylph' && echo yes || true"):
         commands["sylph"] = f"{python} sylph.py"
     ours = frame(race(commands)["omicwb gather"])
     theirs = pd.read_csv("sourmash.csv")
-    theirs["reference"] = [Path(name).stem for name in theirs["name"].fillna(theirs["filename"])]
+    timing.shell("sourmash sig describe -q genomes.sig --csv described.csv")
+    files = pd.read_csv("described.csv", index_col="md5")["filename"]
+    theirs["reference"] = [Path(files[md5]).stem for md5 in theirs["md5"]]
     theirs = theirs[["reference", "f_match_orig", "f_unique_weighted", "median_abund"]]
     print(ours.merge(theirs, how="outer").drop(columns="sample").round(3).to_string())
 

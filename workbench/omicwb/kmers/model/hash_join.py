@@ -82,7 +82,10 @@ def index_of(rows: Rows) -> Index:
 
 
 def counts_in(index: Index, asked: Rows) -> NDArray[np.int64]:
-    """Find the count in `index` of each k-mer of `asked`."""
+    """Find the count in `index` of each k-mer of `asked`.
+
+    A look-up writes to the index's spare row, so threads must not share one.
+    """
     counts = np.empty(len(asked), np.int64)
     asked.spec.kernels("joins").totals_of(asked.stored, asked.spec.k, *index, counts)
     return counts

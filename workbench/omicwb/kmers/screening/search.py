@@ -40,8 +40,8 @@ USUAL_K = 31
 class _Genes:
     """The genes' distinct `kmers` in the order of their `places`, and where each occurs.
 
-    Positions run through all the genes, and gene g begins at `starts[g]`. K-mer i occurs at
-    `positions[bounds[i]:bounds[i + 1]]`, and has i for its count.
+    Positions run through all the genes, and gene g begins at `starts[g]`. For its count, each
+    k-mer has a number n from 1, and it occurs at `positions[bounds[n - 1]:bounds[n]]`.
     """
 
     kmers: Rows
@@ -55,18 +55,19 @@ class _Genes:
     @classmethod
     def of(cls, spec: Spec, sequences: list[bytes]) -> "_Genes":
         starts = np.cumsum([0, *(len(sequence) + 1 for sequence in sequences)])
-        rolled = lookup.kmers_along(spec, np.frombuffer(b"\n".join(sequences), np.uint8))
-        sizes = np.diff(np.searchsorted(rolled.counts, starts))
+        along = lookup.kmers_along(spec, np.frombuffer(b"\n".join(sequences), np.uint8))
+        sizes = np.diff(np.searchsorted(along.counts, starts))
 
         # Alleles share most of their k-mers, which need looking up only once.
-        distinct, numbers = np.unique(rolled.kmers, return_inverse=True)
-        places = Rows(spec, distinct, np.arange(len(distinct))).places()
-        by_place = np.argsort(places)
-        numbers = np.argsort(by_place)[numbers]
-        kmers = Rows(spec, distinct[by_place], np.arange(len(distinct)))
-        bounds = np.concatenate([[0], np.cumsum(np.bincount(numbers))])
-        positions = rolled.counts[np.argsort(numbers)]
-        return cls(kmers, places[by_place], positions, bounds, starts, sizes)
+        along = along[np.argsort(along.kmers)]
+        is_first = np.ones(len(along), np.bool_)
+        is_first[1:] = along.kmers[1:] != along.kmers[:-1]
+        bounds = np.append(np.flatnonzero(is_first), len(along))
+        kmers = Rows(spec, along.kmers[is_first], np.arange(1, len(bounds)))
+
+        places = kmers.places()
+        order = np.argsort(places)
+        return cls(kmers[order], places[order], along.counts, bounds, starts, sizes)
 
     def within(self, first: int, last: int) -> Rows:
         """Take the k-mers at places `first` to `last`."""
@@ -75,11 +76,13 @@ class _Genes:
 
     def hits(self, found: Ints, counts: Ints) -> tuple[Ints, Ints]:
         """List in order each position of the k-mers numbered `found`, and the count there."""
-        copies = self.bounds[found + 1] - self.bounds[found]
-        shifts = self.bounds[found] - (np.cumsum(copies) - copies)
-        positions = self.positions[np.arange(copies.sum()) + np.repeat(shifts, copies)]
-        order = np.argsort(positions)
-        return positions[order], np.repeat(counts, copies)[order]
+        copies = self.bounds[found] - self.bounds[found - 1]
+        owners = np.repeat(np.arange(len(found)), copies)
+        shifts = self.bounds[found] - np.cumsum(copies)
+        positions = self.positions[np.arange(len(owners)) + shifts[owners]]
+        # Sorting both as one number is several times faster than finding their order.
+        positions, owners = np.divmod(np.sort(positions * len(found) + owners), len(found))
+        return positions, counts[owners]
 
 
 def _found_in(genes: _Genes, file: PartFile, min_count: int) -> Iterator[tuple[Ints, Ints]]:
@@ -90,9 +93,19 @@ def _found_in(genes: _Genes, file: PartFile, min_count: int) -> Iterator[tuple[I
     wanted = {number: asked for number, asked in enumerate(shares) if len(asked)}
     groups = read_groups(genes.kmers.spec, file, wanted)
     for asked, rows in zip(wanted.values(), groups, strict=True):
-        counts = hash_join.counts_of(asked, rows)
-        present = np.flatnonzero(counts >= min_count)
-        yield asked.counts[present], counts[present]
+        # The fewer k-mers are looked up among the more.
+        if len(asked) < len(rows):
+            found, counts = asked.counts, hash_join.counts_of(asked, rows)
+        else:
+            found, counts = hash_join.counts_of(rows, asked), rows.counts
+        present = np.flatnonzero((found > 0) & (counts >= min_count))
+        yield found[present], counts[present]
+
+
+def _median(counts: Ints) -> float:
+    """Find the median, in a tenth of the time that `np.median` takes on one gene's counts."""
+    in_order = np.sort(counts)
+    return (int(in_order[(len(counts) - 1) // 2]) + int(in_order[len(counts) // 2])) / 2
 
 
 def _search_sample(
@@ -101,8 +114,8 @@ def _search_sample(
     """Measure the genes that one sample has enough of, with the best first."""
     found = [pair for file in parts for pair in _found_in(genes, file, min_count)]
     nothing = np.empty(0, np.int64)
-    numbers, counts = map(np.concatenate, zip((nothing, nothing), *found, strict=True))
-    positions, counts = genes.hits(numbers, counts)
+    kmers, counts = map(np.concatenate, zip((nothing, nothing), *found, strict=True))
+    positions, counts = genes.hits(kmers, counts)
 
     edges = np.searchsorted(positions, genes.starts)
     containment = np.diff(edges) / np.maximum(genes.sizes, 1)
@@ -114,7 +127,7 @@ def _search_sample(
     letters = np.minimum(np.diff(positions, append=genes.starts[-1] + k), k)
     covered = np.diff(np.concatenate([[0], np.cumsum(letters)])[edges])
     lengths = np.diff(genes.starts) - 1
-    depths = [np.median(counts[edges[gene] : edges[gene + 1]]) for gene in kept]
+    depths = [_median(counts[edges[gene] : edges[gene + 1]]) for gene in kept]
     advance(1)
     return {
         "gene": kept,
