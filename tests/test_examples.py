@@ -70,10 +70,18 @@ def test_annotation():
         domains="len(domains)",
         searched="[x.summary.searched['demo'] for x in (matches, again)]",
         genes="genes[['name', 'contig_start']].values.tolist()",
+        enzymes="counts.sel(family='SIM00003').to_series().to_dict()",
+        term="terms.loc[0, ['description', 'hits', 'term_size']].tolist()",
     )
     # Each gene has a stop and a start codon before its domain.
     genes = [["Sensor", 30_007], ["Linker", 30_226], ["Enzyme", 30_355]]
-    assert run.values == {"domains": 60, "searched": [40, 0], "genes": genes}
+    assert run.values == {
+        "domains": 60,
+        "searched": [40, 0],
+        "genes": genes,
+        "enzymes": {"hardy": 9, "wild": 2},
+        "term": ["DNA damage response", 7, 9],
+    }
     assert len(run.figures) == 1
 
 

@@ -128,6 +128,15 @@ def test_genometools_and_gffread_agree(scan, tmp_path):
             ],
             {"p": "MK"},
         ),
+        (
+            "AAACCCGGGATGTAACCATG",
+            [
+                cds(18, 20, 'gene_id "g"; protein_id "p"; transl_table "11";'),
+                cds(1, 12, 'gene_id "g"; protein_id "p"; transl_table "11";'),
+                cds(13, 15, 'gene_id "g"; protein_id "p";', kind="stop_codon"),
+            ],
+            {"p": "MKPGM"},
+        ),
         (  # Prokka's
             "TTGAAATAA",
             [

@@ -7,7 +7,6 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -21,10 +20,12 @@ from omicwb.annotate.inputs.proteins import Tally
 from omicwb.annotate.spans import Span
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.loaders import registry
-from omicwb.lake.loaders.loader import Options
+from omicwb.lake.loaders.blocks import Block
+from omicwb.lake.loaders.loader import Loader, Options
 from omicwb.lake.loaders.stages import validation
 from omicwb.lake.readers.sequences.sources import Source
 from omicwb.lake.readers.tabular import cells, text
+from omicwb.lake.readers.tabular.cells import Cells
 
 _SELENOCYSTEINE = "selenocysteine", "stop_codon_redefined_as_selenocysteine"
 _CODING = "cds", "stop_codon", *_SELENOCYSTEINE
@@ -69,41 +70,52 @@ class _Line(NamedTuple):
     is_circular: str | None
 
 
+def _wanted(given: Cells) -> tuple[Loader, Cells]:
+    """Tell GTF from GFF3, and keep the lines that are coding, or may be the parents of those."""
+    types = pc.utf8_lower(given.columns["type"]).fill_null("")
+    attributes = given.columns["attributes"]
+    is_coding = pc.is_in(types, pa.array(_CODING))
+    if pc.any(pc.match_substring_regex(attributes.filter(is_coding), _GTF_PAIR)).as_py():
+        name, wanted = "gtf", is_coding  # whose every line names its gene and transcript
+    else:
+        has_id = pc.match_substring(attributes, "ID=", ignore_case=True).fill_null(False)
+        may_be_parent = pc.and_not(has_id, pc.match_substring_regex(types, _NEVER_PARENTS))
+        name, wanted = "gff", pc.or_(is_coding, may_be_parent)
+    kept = Cells(given.columns.filter(wanted), given.lines[wanted.to_numpy()])
+    return registry.find(name), kept
+
+
+def _values(block: Block, name: str) -> list[Any]:
+    """List a field of each line. Equal texts are one object, as most repeat and all are held."""
+    if name not in block.values:
+        return [None] * block.rows
+    column = block.column(name)
+    if name in ("start", "end"):
+        column = column.cast(pa.int64())
+    elif name == "type":
+        column = pc.utf8_lower(column)
+    if not pa.types.is_string(column.type):
+        return list(column.to_pylist())
+    coded = column.dictionary_encode(null_encoding="encode")
+    distinct = coded.dictionary.to_pylist()
+    return [distinct[code] for code in coded.indices.to_numpy().tolist()]
+
+
 def _lines(source: Source) -> Iterator[_Line]:
-    """Read the features that are coding, or may be the parents of those."""
-    gff, gtf = registry.find("gff"), registry.find("gtf")
+    """Read and check the lines that make gene models."""
+    gff = registry.find("gff")
     layout, pieces = gff.read(gff, source, Options())
     for piece in pieces:
         given = cells.cut(piece, layout)
         text.refuse(source.name, given.faults)
-        if not len(given.lines):
-            continue
-        types = pc.utf8_lower(given.columns["type"]).fill_null("")
-        is_coding = pc.is_in(types, pa.array(_CODING))
-        attributes = given.columns["attributes"].filter(is_coding)
-        if pc.any(pc.match_substring_regex(attributes, _GTF_PAIR)).as_py():
-            loader, wanted = gtf, is_coding  # whose every line names its gene and transcript
-        else:
-            is_named = pc.match_substring(given.columns["attributes"], "ID=", ignore_case=True)
-            may_be_parent = pc.and_not(is_named, pc.match_substring_regex(types, _NEVER_PARENTS))
-            loader, wanted = gff, pc.or_(is_coding, may_be_parent.fill_null(False))
-        kept = replace(
-            given, columns=given.columns.filter(wanted), lines=given.lines[wanted.to_numpy()]
-        )
+        loader, kept = _wanted(given)
         if not len(kept.lines):
             continue
         rows, faults = validation.check(kept, loader, layout)
         text.refuse(source.name, faults)
         assert callable(loader.convert)
         for block in loader.convert(rows, Options()):
-            columns = (
-                block.column(name).to_pylist() if name in block.values else [None] * block.rows
-                for name in _Line._fields
-            )
-            for line in map(_Line._make, zip(*columns, strict=True)):
-                yield line._replace(
-                    type=line.type.lower(), start=int(line.start), end=int(line.end)
-                )
+            yield from map(_Line, *(_values(block, name) for name in _Line._fields))
 
 
 def _bare(name: str | None) -> str | None:
@@ -138,10 +150,11 @@ def _coding_sequences(lines: list[_Line]) -> Iterator[list[_Line]]:
         yield from _grouped(group, "id") if _overlap(group) else [group]
 
 
-def _with_stop(pieces: list[Span], stops: Iterable[Span], strand: str) -> list[Span]:
-    """Add the stop codon, which GTF leaves out of the CDS. An intron may divide it."""
+def _with_stop(cds: list[_Line], stops: list[_Line], strand: str) -> list[Span]:
+    """List the pieces of a CDS and of its stop codon, which GTF gives apart, perhaps in two."""
+    pieces = [(line.start, line.end) for line in cds]
     left, right = pieces[0][0], pieces[-1][1]
-    for start, end in sorted(set(stops), reverse=strand == "-"):
+    for start, end in sorted({(line.start, line.end) for line in stops}, reverse=strand == "-"):
         if strand == "+" and start > right:
             is_adjacent = start == pieces[-1][1] + 1
             pieces.append((pieces.pop()[0] if is_adjacent else start, end))
@@ -161,12 +174,15 @@ def _lacks_start(line: _Line) -> bool:
     return _is_true(line.partial) or "cds_start_NF" in (line.tag or ())
 
 
-def _across_origin(lines: list[_Line], length: int) -> list[_Line]:
-    """Count on past the end of a circular contig, if a CDS is written as reaching both its ends."""
+def _reaches_both_ends(lines: list[_Line], length: int) -> bool:
+    """Tell whether one line of a CDS begins its contig, and another ends it."""
     at_start = [line for line in lines if line.start == 1]
     at_end = [line for line in lines if line.end == length]
-    if not at_start or not at_end or at_start == at_end:
-        return lines
+    return bool(at_start and at_end) and at_start != at_end
+
+
+def _across_origin(lines: list[_Line], length: int) -> list[_Line]:
+    """Count on past the end of a circular contig, for the lines that come after its origin."""
     return [
         line._replace(start=line.start + length, end=line.end + length)
         if line.end < length / 2
@@ -247,7 +263,7 @@ class GeneModels:
         own_id = _bare(cds.id) or f"{cds.chr}_{cds.start}_{cds.end}"
         if not parent_id and _PRODIGAL.match(cds.source or "") and re.fullmatch(r"\d+_\d+", own_id):
             own_id = f"{cds.chr}_{own_id.partition('_')[2]}"  # as in Prodigal's own proteins
-        stated = cds.locus_tag or cds.gene_id or (gene and (gene.locus_tag or gene.gene_id))
+        stated = cds.gene_id or cds.locus_tag or (gene and (gene.gene_id or gene.locus_tag))
         gene_id = stated or gene_id or transcript or own_id
         protein_id = transcript or (own_id if cds.id else gene_id)
         if own_id == gene_id:  # as Prokka names a CDS
@@ -277,17 +293,21 @@ class GeneModels:
     def _gene(
         self, cds: list[_Line], signals: list[_Line], names: dict[str, Any], length: int
     ) -> Gene:
-        is_circular = cds[0].chr in self.circular
-        if is_circular:
+        contig, is_divided = cds[0].chr, _reaches_both_ends(cds, length)
+        if is_divided and cds[0].transl_table == str(BACTERIAL_CODE):
+            self.circular.add(contig)  # which GTF cannot say, but bacteria have no such introns
+        is_circular = contig in self.circular
+        stops = [line for line in signals if line.type == "stop_codon"]
+        if is_circular and is_divided:
             cds = _across_origin(cds, length)
+            stops = _across_origin(stops, length)
         cds = sorted(cds, key=lambda line: (line.start, line.end))
         strand = cds[0].strand
         if strand is None:
             raise self._error(cds[0], "has no strand; write + or -")
         if _overlap(cds):
             raise self._error(cds[0], "overlaps itself; give each transcript an id of its own")
-        stops = [(line.start, line.end) for line in signals if line.type == "stop_codon"]
-        pieces = _with_stop([(line.start, line.end) for line in cds], stops, strand)
+        pieces = _with_stop(cds, stops, strand)
         if max(end for _, end in pieces) > length * (2 if is_circular else 1):
             cause = f"ends past the contig's {length:,} bases; is it of another assembly?"
             raise self._error(cds[-1], cause)
