@@ -31,19 +31,19 @@ def measure(label: str, command: str, folder: Path) -> None:
     print(f"{label}: {wall:.1f} s, {cpu:.1f} s of CPU, {used.ru_maxrss >> 10} MB", flush=True)
 
 
-def write_genome(seed: int, stem: Path) -> None:
+def write_genome(seed: int, stem: Path, count: int = GENES) -> None:
     """Write a simulated genome as .fna, and its genes as .gff."""
     residues = "FFLLSSSSYY**CC*WLLLLPPPPHHQQRRRRIIIMTTTTNNKKSSRRVVVVAAAADDEEGGGG"
     codons = dict(zip(residues, map("".join, itertools.product("TCAG", repeat=3)), strict=True))
     with gzip.open(LIBRARY) as file, plan7.HMMFile(file) as models:
         domain = [codons[residue] for residue in next(models).consensus.upper()]
     del codons["*"]
-    genes = np.random.default_rng(seed).choice(np.array([*codons.values()], "S3"), (GENES, CODONS))
+    genes = np.random.default_rng(seed).choice(np.array([*codons.values()], "S3"), (count, CODONS))
     genes[::4, 1 : 1 + len(domain)] = domain
     genes[:, 0], genes[:, -1] = "ATG", "TAA"
     stem.with_suffix(".fna").write_bytes(b">chr\n%s\n" % genes.tobytes())
     with open(stem.with_suffix(".gff"), "w") as gff:
-        for gene in range(GENES):
+        for gene in range(count):
             place = 3 * CODONS * gene + 1, 3 * CODONS * (gene + 1), ".", "+", 0
             print("chr", "simulated", "CDS", *place, f"ID=g{gene}", sep="\t", file=gff)
 

@@ -110,7 +110,8 @@ class Annotations:
         groups = itertools.groupby(self.contigs(), lambda pair: pair[0].genome)
         for genome, (_, contigs) in zip(self.summary.genomes, groups, strict=True):
             summary = replace(self.summary, genomes=[genome])
-            yield _OneGenome(**vars(self) | {"summary": summary}, _own=contigs)
+            shared = self._results, self._contigs, self.libraries, self.interpro, self.failures
+            yield _OneGenome(summary, *shared, contigs)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -17,7 +17,7 @@ from omicwb.annotate.genes.translation import STANDARD_CODE
 from omicwb.annotate.inputs import orfs
 from omicwb.annotate.inputs.gene import Gene
 from omicwb.annotate.inputs.proteins import Tally
-from omicwb.annotate.spans import Span
+from omicwb.annotate.spans import Span, size
 from omicwb.errors import InputError, UsageError
 from omicwb.lake.loaders import registry
 from omicwb.lake.loaders.blocks import Block
@@ -181,11 +181,17 @@ def _reaches_both_ends(lines: list[_Line], length: int) -> bool:
     return bool(at_start and at_end) and at_start != at_end
 
 
-def _across_origin(lines: list[_Line], length: int) -> list[_Line]:
-    """Count on past the end of a circular contig, for the lines that come after its origin."""
+def _across_origin(lines: list[_Line], cds: list[_Line], length: int) -> list[_Line]:
+    """Count on past the end of a circular contig, for the lines that come after its origin.
+
+    Those lie left of the widest gap in the `cds`, which is the rest of the circle.
+    """
+    ordered = sorted(cds, key=lambda line: line.start)
+    gaps = [(one.end, other.start) for one, other in itertools.pairwise(ordered)]
+    middle = sum(max(gaps, key=size)) / 2
     return [
         line._replace(start=line.start + length, end=line.end + length)
-        if line.end < length / 2
+        if line.start < middle
         else line
         for line in lines
     ]
@@ -299,8 +305,8 @@ class GeneModels:
         is_circular = contig in self.circular
         stops = [line for line in signals if line.type == "stop_codon"]
         if is_circular and is_divided:
-            cds = _across_origin(cds, length)
-            stops = _across_origin(stops, length)
+            stops = _across_origin(stops, cds, length)
+            cds = _across_origin(cds, cds, length)
         cds = sorted(cds, key=lambda line: (line.start, line.end))
         strand = cds[0].strand
         if strand is None:

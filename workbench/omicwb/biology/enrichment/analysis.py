@@ -105,8 +105,8 @@ def enrich(
     if annotations is None:
         _refuse("needs --annotations", terms=terms, genome=genome)
     else:
-        unused = {"sets": sets, "exclude_evidence": exclude_evidence or None, "from": from_type}
-        _refuse("does not go with --annotations", **unused)
+        others = {"sets": sets, "exclude_evidence": exclude_evidence or None, "from": from_type}
+        _refuse("does not go with --annotations", **others)
     if sets is not None:
         for_go = {"namespace": namespace, "exclude_evidence": exclude_evidence or None, "by": by}
         _refuse("is for GO, and not for --sets", no_propagate=not propagate, **for_go)

@@ -44,7 +44,7 @@ def _read(sources: Sources, given: Any) -> pa.Table:
     table = inputs.lake_table(sources, given)
     if table is None and inputs.is_path(given):
         raise UsageError("--annotations names a lake table, which `omicwb annotate --save` makes")
-    rows = frames.to_table(given) if table is None else table
+    rows: Any = frames.to_table(given) if table is None else table
     if lacking := [name for name in _ALWAYS if name not in rows.schema.names]:
         raise InputError(
             f"the annotations lack the columns {some_of(lacking)}; give rows of `omicwb annotate`"
