@@ -302,6 +302,26 @@ LAKE = [
         "ow.biology.enrich(lake, lines('symbols'))",
     ),
     Feature(
+        "annotate --genes",
+        "annotate {d}/genome.fna --genes -l own={here}/families.hmm --no-lookup -o {o}/out.gff3",
+        "ow.annotate.scan('{d}/genome.fna', ['own={here}/families.hmm'], '{o}/out.gff3',"
+        " genes=True, use_lookup=False)",
+    ),
+    Feature(
+        "annotate --gff",
+        "annotate {d}/genome.fna --gff {d}/genome.gff -l own={here}/families.hmm --no-lookup"
+        " -o {o}/out.gff3",
+        "ow.annotate.scan('{d}/genome.fna', ['own={here}/families.hmm'], '{o}/out.gff3',"
+        " gff='{d}/genome.gff', use_lookup=False)",
+    ),
+    Feature(
+        "enrich --annotations",
+        f"enrich p0 p8 p16 p24 --annotations project.t --terms domains --lake {{o}}/lake {OUT}",
+        "ow.biology.enrich(own, 'p0 p8 p16 p24', annotations='project.t', terms='domains')",
+        before="own = ow.Lake('{o}/lake'); own.save(ow.annotate.scan('{here}/proteins.faa',"
+        " ['own={here}/families.hmm'], lake=own), 'project.t')",
+    ),
+    Feature(
         "enrich --sets",
         f"enrich --ids {{here}}/symbols.txt --sets {{d}}/sets.gmt {OUT}",
         "ow.biology.enrich(lake, lines('symbols'), sets='{d}/sets.gmt')",

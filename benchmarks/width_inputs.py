@@ -17,6 +17,7 @@ from pyhmmer import easel, plan7
 import lake_inputs
 import omicwb as ow
 import streams
+from genomes import write_genome
 from inputs import BASES
 from timing import shell
 
@@ -93,6 +94,11 @@ def proteins(scale: float, chance: np.random.Generator) -> None:
                 family = families[int(len(families) * chance.random() ** 3)]
                 parts.append(_mutated(chance, family, 0.5, RESIDUES))
             file.write(b">p%d\n%s\n" % (at, np.concatenate(parts).tobytes()))
+
+
+def genome(scale: float, chance: np.random.Generator) -> None:
+    """genome.fna and genome.gff, with one of the examples' domains in every fourth gene."""
+    write_genome(int(chance.integers(1 << 30)), Path("genome"), 100 + int(4000 * scale))
 
 
 def tables(scale: float, chance: np.random.Generator) -> None:
@@ -183,6 +189,7 @@ RECIPES: list[Callable[[float, np.random.Generator], None]] = [
     texts,
     genes,
     spectrum,
+    genome,
 ]
 
 
