@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Any
+from typing import IO
 
 PIPE_BYTES = 1 << 20  # the most that Linux allows by default
 
@@ -37,7 +37,7 @@ class ProgramOutput(io.BufferedIOBase):
     def __init__(self, code: str, arguments: list[str], data: Iterable[bytes]) -> None:
         self._stack = stack = contextlib.ExitStack()
         self._messages = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self._program: Any = stack.enter_context(
+        program = stack.enter_context(
             subprocess.Popen(
                 [sys.executable, "-P", "-c", code, *arguments],
                 stdin=subprocess.PIPE,
@@ -46,16 +46,18 @@ class ProgramOutput(io.BufferedIOBase):
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
         )
+        assert program.stdin and program.stdout
+        self._program, self._output = program, program.stdout
         feeder = stack.enter_context(ThreadPoolExecutor(1, "omicwb-feed"))
-        stack.callback(self._program.kill)
-        widen(self._program.stdin)
-        widen(self._program.stdout)
+        stack.callback(program.kill)
+        widen(program.stdin)
+        widen(program.stdout)
         context = contextvars.copy_context()
-        self._feeding = feeder.submit(context.run, _feed, data, self._program.stdin)
+        self._feeding = feeder.submit(context.run, _feed, data, program.stdin)
 
     def read(self, size: int | None = -1) -> bytes:
         """Read `size` bytes. At the end, raise any error of the data or the program."""
-        block: bytes = self._program.stdout.read(size)
+        block = self._output.read(-1 if size is None else size)
         if not block and size:
             self._feeding.result()
             if status := self._program.wait():

@@ -74,7 +74,7 @@ def write_name(record: Bytes, out: Bytes, to: int) -> int:
         byte = record[NAME + i]
         if byte == 0:
             break
-        if byte < SPACE or byte >= DELETE:
+        if byte < SPACE or byte == DELETE:
             return -1
         out[to] = byte
         to += 1

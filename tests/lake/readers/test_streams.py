@@ -13,7 +13,7 @@ import naive
 import omicwb as ow
 from omicwb.clusters.graphs.runner import Runner
 from omicwb.kmers.counting import stages
-from omicwb.kmers.shuffle import split
+from omicwb.kmers.shuffle import plan, split
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences import blocks
 from omicwb.lake.readers.sequences.reader import set_aside_for_reading
@@ -139,3 +139,25 @@ def test_a_drivers_inflating_threads_take_their_memory_from_the_tasks():
     assert (threads, runner.task_memory) == (8, 155 << 20)
     runner, threads = set_aside_for_reading(Runner(16, 70 << 20), 2)
     assert (threads, runner.task_memory) == (2, 70 << 20)
+
+
+@pytest.mark.parametrize("lost", [0, -1])
+def test_streams_are_split_again_if_a_merged_file_is_lost(tmp_path, caplog, lost):
+    """Threads share a stream differently each time, so its files are not made alike."""
+    for number in range(3):
+        (tmp_path / f"{number}.gz").write_bytes(gzip.compress(fasta(SEQUENCES[number::3] * 4)))
+    count = stages.Job._count
+
+    def losing_one(job, stretches, *rest):
+        if "lost or damaged" not in caplog.text:
+            os.remove(stretches[0][1].files[lost])
+        return count(job, stretches, *rest)
+
+    with (
+        sizes(**SMALL | {"run_records": 150}),
+        mock.patch.object(plan, "files_per_merge", lambda files, *_: 7 if files > 20 else 1),
+        mock.patch.object(stages.Job, "_count", losing_one),
+    ):
+        table = ow.kmers.count(tmp_path / "*.gz", 21, tmp_path / "out", threads=9)
+    assert counts_of(table) == naive.count(SEQUENCES * 4, 21)
+    assert caplog.text.count("lost or damaged") == 1

@@ -22,7 +22,7 @@ from omicwb.kmers.shuffle.spill import Level, Shuffle, Stretch, merge_files, nam
 from omicwb.kmers.shuffle.spillfile import LostSpillError
 from omicwb.kmers.shuffle.split import Split, check_source, merge_splits, split_bucket, split_pieces
 from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences.ranges import Unsplittable, share_out
+from omicwb.lake.readers.sequences.ranges import Unsplittable, share_out, uncut_size
 from omicwb.lake.readers.sequences.reader import ReadOptions
 from omicwb.lake.readers.sequences.sources import Piece, Source
 from omicwb.lake.readers.sequences.spooling import at_once, spooled
@@ -75,10 +75,10 @@ class Job:
 
         `is_too_late` says if another run has won the output, and so removed shared scratch.
         """
-        drained, others = self._drain(sources)
         losses = Losses(self.scratch)
+        drained, others = self._drain(sources, losses)
         while True:
-            splits = [*drained, self._split(others)] if others else drained
+            splits = [*drained, self._split(others, losses)] if others else drained
             split = merge_splits(*splits)
             try:
                 stretches = self._balance(split.shuffle, losses)
@@ -100,7 +100,7 @@ class Job:
             raise failure
         return split, counted
 
-    def _drain(self, sources: list[Source]) -> tuple[list[Split], list[Source]]:
+    def _drain(self, sources: list[Source], losses: Losses) -> tuple[list[Split], list[Source]]:
         """Read the pipes, which can be read only once. Give their spill, and the files left."""
         pipes = [source for source in sources if source.size is None]
         others = [source for source in sources if source.size is not None]
@@ -111,13 +111,13 @@ class Job:
         local = at_once(pipes, self.runner)
         share = self.sizes.run_records * self.threads // len(pipes)
         sizes = replace(self.sizes, run_records=min(self.sizes.run_records, share + 256))
-        return [replace(self, runner=local, sizes=sizes)._split(pipes)], others
+        return [replace(self, runner=local, sizes=sizes)._split(pipes, losses)], others
 
     def _receipt_for(self, pieces: list[Piece]) -> Receipt:
         work = [(piece.source.number, piece.start, piece.stop) for piece in pieces]
         return Receipt.of(self.scratch, "split", work, self.sizes.index_bits)
 
-    def _split(self, sources: list[Source]) -> Split:
+    def _split(self, sources: list[Source], losses: Losses) -> Split:
         graph = Graph()
         tasks = share_out(sources, self.sizes.piece_bytes, set(self.whole))
         settings = self.spec, self.options.for_tasks(len(tasks), self.runner.threads), self.sizes
@@ -125,6 +125,8 @@ class Job:
             graph.add(split_pieces, pieces, *settings, self._receipt_for(pieces))
             for pieces in tasks
         ]
+        streams = [pieces for pieces in tasks if uncut_size(pieces[0]) > self.sizes.piece_bytes]
+        losses.streams = set(map(self._receipt_for, streams))
         merged = graph.reduce(merge_splits, results)
         total = sum(source.size or 0 for source in sources) or None
         try:
@@ -142,7 +144,7 @@ class Job:
         cut = [pieces for pieces in tasks if pieces[0].marker and pieces[0].source in whole]
         useless = {os.path.basename(self._receipt_for(pieces).prefix) for pieces in cut}
         _remove_all(self.scratch, lambda name: name.replace(".", "-").split("-")[0] in useless)
-        return self._split(sources)
+        return self._split(sources, losses)
 
     def _merge(self, shuffle: Shuffle, per_task: int, losses: Losses) -> Shuffle:
         """Merge spill files until they are few enough to be read in large pieces."""

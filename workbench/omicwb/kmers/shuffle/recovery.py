@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from omicwb.clusters.patience import TRIES
 from omicwb.kmers.shuffle.spillfile import LostSpillError
 from omicwb.lake.fs import files
-from omicwb.lake.scratch.receipts import Receipt
+from omicwb.lake.scratch.receipts import SUFFIX, Receipt
 
 MOST_LOSSES = 30  # more in one run mean a disk that is not worth waiting for
 
@@ -19,6 +19,8 @@ class Losses:
         self._by_maker: Counter[Receipt] = Counter()
         self.needed: dict[Receipt | None, list[str]] = {}
         """The files that the current stage reads, under the receipt that ends the need, if any."""
+        self.streams: set[Receipt] = set()
+        """Of the tasks that split a stream. Their threads make other files each time."""
 
     def __bool__(self) -> bool:
         return bool(self._by_maker)
@@ -37,6 +39,11 @@ class Losses:
             if receipt is None or receipt.url not in present:
                 self._void_makers(urls, present)
         self._void_makers([error.url], present)
+        if any(receipt.url not in present for receipt in self.streams):
+            # New files will fall into new groups, for which the inputs of every merge are needed.
+            merges = [url for url in present if url.startswith(f"{self._scratch}/merge_")]
+            makers = [url.removesuffix(SUFFIX) for url in merges if url.endswith(SUFFIX)]
+            self._void_makers(makers, present)
 
     def _void_makers(self, urls: Iterable[str], present: set[str]) -> None:
         for receipt in {Receipt.behind(url) for url in urls if url not in present}:
