@@ -64,7 +64,8 @@ def _read_dump(file: IO[bytes], fields: dict[str, pa.DataType]) -> pa.Table:
     return table.rename_columns(list(fields)).sort_by("taxon").combine_chunks()
 
 
-def _dumps(sources: Sequence[Source]) -> dict[str, pa.Table]:
+def read_dumps(sources: Sequence[Source]) -> dict[str, pa.Table]:
+    """Read nodes.dmp, names.dmp and any merged.dmp, by their names and each sorted by taxon."""
     dumps = {}
     for source in sources:
         try:
@@ -117,7 +118,7 @@ def _ancestry(rows: NDArray[Any], parents: NDArray[Any]) -> NDArray[Any]:
 
 
 def _taxa(sources: Sequence[Source]) -> Iterator[Cells]:
-    dumps = _dumps(sources)
+    dumps = read_dumps(sources)
     nodes, names = dumps["nodes.dmp"], dumps["names.dmp"]
     if pc.count_distinct(nodes["taxon"]).as_py() < len(nodes):
         raise InputError("nodes.dmp has a taxon twice; download it again")

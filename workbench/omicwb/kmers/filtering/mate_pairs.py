@@ -63,6 +63,17 @@ def _uncut(spec: Spec, batches: Iterator[Mates]) -> Iterator[Mates]:
         yield (held,)
 
 
+def refuse_out_of_step(spec: Spec, sources: Sequence[Source], mates: Mates) -> None:
+    """Refuse a batch from two files, unless each read is named as the mate of the other's."""
+    if len(mates) == 2 and not (alike := _alike(spec, mates[0], mates[1], True)).all():
+        at = int(alike.argmin())
+        one, two = (records[at : at + 1].ids()[0].as_py() for records in mates)
+        raise InputError(
+            f"record {mates[0].first + at + 1:,} is {one} in {sources[0].name}, but {two} in"
+            f" {sources[1].name}; give files that hold the two mates in the same order"
+        )
+
+
 class Checker:
     """A check that mates are in step, and that no output gets both FASTA and FASTQ."""
 
@@ -85,18 +96,12 @@ class Checker:
                     f"{name} and {source.name} are not both FASTQ or both FASTA, so they cannot"
                     " share an output; filter them one at a time"
                 )
-        if len(mates) == 2 and not (alike := _alike(self._spec, mates[0], mates[1], True)).all():
-            at = int(alike.argmin())
-            one, two = (records[at : at + 1].ids()[0].as_py() for records in mates)
-            raise InputError(
-                f"record {mates[0].first + at + 1:,} is {one} in {sources[0].name}, but {two} in"
-                f" {sources[1].name}; give files that hold the two mates in the same order"
-            )
+        refuse_out_of_step(self._spec, sources, mates)
         return mates
 
 
-def _refuse_mates(sources: list[Source]) -> None:
-    """Refuse the two files of a pair, since filtering them as single reads would part the mates."""
+def find_mates(sources: Sequence[Source]) -> tuple[Source, Source] | None:
+    """Find two files that start with the same read name, as those of a pair do."""
     seen: dict[str, Source] = {}
     for source in sources:
         if not source.size:
@@ -109,10 +114,8 @@ def _refuse_mates(sources: list[Source]) -> None:
         name = pair_name(records[:1].ids()[0].as_py().replace(":", "."))
         mate = seen.setdefault(name, source)
         if mate is not source:
-            raise UsageError(
-                f"{mate.name} and {source.name} start with the same read name, as mates"
-                " do; give an output for each, with -o twice, or join them with cat"
-            )
+            return mate, source
+    return None
 
 
 def pair_up(sources: list[Source], outputs: list[Any]) -> list[list[Source]]:
@@ -126,6 +129,10 @@ def pair_up(sources: list[Source], outputs: list[Any]) -> list[list[Source]]:
         raise UsageError("reads are written as FASTQ or FASTA; name the output like reads.fq.gz")
     if len(sources) % len(outputs):
         raise UsageError("two outputs are for pairs; give the inputs as R1 R2, or R1 R2 R1 R2 ...")
-    if len(outputs) == 1 and len(sources) > 1:
-        _refuse_mates(sources)
+    # Filtering the two files of a pair as single reads would part the mates.
+    if len(outputs) == 1 and len(sources) > 1 and (mates := find_mates(sources)):
+        raise UsageError(
+            f"{mates[0].name} and {mates[1].name} start with the same read name, as mates"
+            " do; give an output for each, with -o twice, or join them with cat"
+        )
     return [sources[at : at + len(outputs)] for at in range(0, len(sources), len(outputs))]

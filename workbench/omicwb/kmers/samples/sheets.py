@@ -50,6 +50,8 @@ class Entry:
     inputs: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
     label: str | None = None
+    lanes: list[list[str]] = field(default_factory=list)
+    """The inputs of each row of a sheet: one file, or two of mates."""
 
 
 def _is_per_lane(column: str, value: Any) -> bool:
@@ -103,12 +105,14 @@ def _entries(sheet: Sheet) -> list[Entry]:
         if sheet.path(row, first) is None:
             raise error(row, f"{label} has no file in {first}; give one, or remove the row")
         entry = entries.setdefault(label, Entry(label))
+        entry.lanes.append([])
         for column in filter(None, (first, second)):
             if path := sheet.path(row, column):
                 if files.resolve(path) in map(files.resolve, entry.inputs):
                     cell = files.redact(text[column][row] or "")
                     raise error(row, f"{label} has {cell} twice; list each file once")
                 entry.inputs.append(path)
+                entry.lanes[-1].append(path)
         metadata = sheet.values(row, others)
         for column, value in metadata.items():
             if value is None or _is_per_lane(column, value):

@@ -1,0 +1,1 @@
+"""Build a Kraken 2 database from genomes and a taxonomy."""
