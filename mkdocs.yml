@@ -15,6 +15,7 @@ nav:
       - Counting: kmers.md
       - Working with tables: operations.md
       - Many samples: samples.md
+      - Taxa in samples: taxa.md
       - Sketches, trees and genes: sketches.md
       - Genome profiles: profile.md
       - Ploidy: ploidy.md

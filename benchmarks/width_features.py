@@ -123,6 +123,17 @@ KMERS = [
         "kmers profile {d}/deep.kmers --ploidy 6",
         "ow.kmers.profile('{d}/deep.kmers', ploidy=6)",
     ),
+    Feature(
+        "library",
+        "kmers library '{d}/samples/*.fa' --taxonomy {d}/taxonomy --map {d}/taxa.map -o {o}/db",
+        "ow.kmers.library('{d}/samples/*.fa', '{d}/taxonomy', '{o}/db', map='{d}/taxa.map')",
+    ),
+    Feature(
+        "classify",
+        "kmers classify {d}/a.fq --db {d}/taxa.db -o {o}/lines --report {o}/report",
+        "ow.kmers.classify('{d}/a.fq', '{d}/taxa.db', '{o}/lines', report='{o}/report')",
+        {"Kraken 2": "kraken2 --db {here}/taxa.db --threads {cores} --report r {here}/a.fq > l"},
+    ),
     Feature("ploidy", "kmers ploidy {d}/deep.kmers", "ow.kmers.ploidy('{d}/deep.kmers')"),
     Feature(
         "assess",

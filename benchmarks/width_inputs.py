@@ -67,6 +67,19 @@ def kmers(scale: float, chance: np.random.Generator) -> None:
         shell(f"sed 's/^/>\\n/' asked.txt > asked.fa; jellyfish count -C -m{K} -s30M -o a.jf a.fq")
 
 
+def taxa(scale: float, chance: np.random.Generator) -> None:
+    """A database of the strains that `kmers` made."""
+    tree = {1: (1, "no rank"), 2: (1, "species"), 3: (1, "species")}
+    tree |= {10 + at: (2 + at % 2, "strain") for at in range(14)}
+    Path("taxonomy").mkdir()
+    with open("taxonomy/nodes.dmp", "w") as nodes, open("taxonomy/names.dmp", "w") as names:
+        for taxon, (parent, rank) in tree.items():
+            nodes.write(f"{taxon}\t|\t{parent}\t|\t{rank}\t|\n")
+            names.write(f"{taxon}\t|\tTaxon {taxon}\t|\t\t|\tscientific name\t|\n")
+    Path("taxa.map").write_text("".join(f"s{at}.fa\t{10 + at}\n" for at in range(14)))
+    ow.kmers.library("samples/*.fa", "taxonomy", "taxa.db", map="taxa.map", progress=False)
+
+
 def spectrum(scale: float, chance: np.random.Generator) -> None:
     """Even and deep enough for `profile`."""
     genome = chance.choice(BASES, 20_000 + int(2e6 * scale))
@@ -190,6 +203,7 @@ RECIPES: list[Callable[[float, np.random.Generator], None]] = [
     genes,
     spectrum,
     genome,
+    taxa,
 ]
 
 

@@ -31,6 +31,7 @@ MODULES = {
         "kmers.screening",
         "kmers.spectra",
         "kmers.smudges",
+        "kmers.taxa",
     ],
     "lake": ["lake", "load", "publish", "annotate"],
     "overlap": ["intervals"],

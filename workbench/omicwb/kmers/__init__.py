@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from omicwb.kmers.smudges.inference import Ploidy, ploidy
     from omicwb.kmers.spectra.profile import Profile, profile
     from omicwb.kmers.table import KmerTable
+    from omicwb.kmers.taxa.building.library import library
+    from omicwb.kmers.taxa.pipeline import classify, classify_samples
+    from omicwb.kmers.taxa.results import Abundance, Classification
     from omicwb.kmers.trees import Tree
 
 _NAMES = {
@@ -54,14 +57,19 @@ _NAMES = {
     "spectra.profile": ["Profile", "profile"],
     "samples.sets": ["KmerSet", "open_set"],
     "table": ["KmerTable"],
+    "taxa.building.library": ["library"],
+    "taxa.pipeline": ["classify", "classify_samples"],
+    "taxa.results": ["Abundance", "Classification"],
     "model.stored": ["Stats"],
     "model.spec": ["KmerCodec"],
     "samples.matrix_writer": ["matrix"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = [
+    "Abundance",
     "Assessment",
     "Balance",
+    "Classification",
     "Comparison",
     "Expression",
     "Findings",
@@ -77,12 +85,15 @@ __all__ = [
     "Tree",
     "assess",
     "balance",
+    "classify",
+    "classify_samples",
     "compare",
     "count",
     "count_samples",
     "filter",
     "gather",
     "intersect",
+    "library",
     "load",
     "map_ranges",
     "matrix",
