@@ -32,7 +32,8 @@ def records(text, line):
     """What the two must agree on, in any order."""
     lines = [x.split() for x in text.splitlines()]
     if " stats " in line:
-        return sorted(re.findall(r"\d+", text)[-4:])
+        numbers = re.findall(r"\d+", text)
+        return sorted(numbers[-5:-1] if "scaled" in text else numbers[-4:])
     if " query " in line:
         return [(min(kmer, naive.reverse_complement(kmer)), count) for kmer, count in lines]
     if " histo " in line:

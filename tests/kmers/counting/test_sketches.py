@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -102,6 +103,23 @@ def test_small_files_are_compared_exactly_and_give_a_tree(folder, tmp_path, caps
     shared = len(WHOLE["a"].keys() & WHOLE["b"].keys())
     assert f"a\tsecond\t{shared}\t" in capsys.readouterr().out
     assert "second:" in (tmp_path / "t.nwk").read_text()
+
+
+def test_a_kmer_shared_by_chance_does_not_pull_a_stranger_into_a_clade(tmp_path):
+    one, two, three = (dna(3000, seed) for seed in range(3))
+    genomes = {
+        "a1": one[:2900],
+        "a2": one[100:],
+        "b1": two[:2900] + one[:K],
+        "b2": two[100:] + three[:K],
+        "c1": three[:2900],
+        "c2": three[100:],
+    }
+    for name, genome in genomes.items():
+        (tmp_path / f"{name}.fa").write_bytes(fasta([genome]))
+    for metric in "mash", "ani":
+        newick = ow.kmers.compare(tmp_path / "*.fa").tree(metric).newick()
+        assert sorted(re.findall(r"\((\w)\d:[^(),]+,\1\d:", newick)) == ["a", "b", "c"]
 
 
 def test_a_matrix(folder):

@@ -153,6 +153,7 @@ def test_commands_take_sheets_and_save_to_a_lake(tmp_path, monkeypatch):
         ("gather a.fa", "at least one reference"),
         ("gather a.fa missing.fa", "missing.fa"),
         ("gather a.fa notes.txt", "notes.txt, line 1: not FASTA"),
+        ("gather a.fa .", "as in './*'"),
         ("search a.fa", "at least one sample"),
         ("search reads.fq a.fa", "give the genes first"),
         ("search protein.fa a.fa", "holds proteins"),

@@ -24,6 +24,11 @@ scaled = click.option(
     default=1,
     help="Make a sketch: keep one k-mer in N, by hash.",
 )
+phred = click.option(
+    "--phred",
+    type=click.Choice(["33", "64", "solexa"], case_sensitive=False),
+    help="How FASTQ qualities are written.  [default: told from each file]",
+)
 plot = click.option("--plot", metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")
 min_count = click.option(
     "--min-count", type=int, default=1, help="Leave out k-mers seen fewer times."

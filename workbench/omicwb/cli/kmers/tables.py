@@ -45,11 +45,7 @@ def _open(table: str) -> "ow.kmers.KmerTable":
 @kmer_options.max_count
 @kmer_options.scaled
 @click.option("--min-quality", type=int, default=0, help="A base of lower quality ends a k-mer.")
-@click.option(
-    "--phred",
-    type=click.Choice(["33", "64", "solexa"], case_sensitive=False),
-    help="How FASTQ qualities are written.  [default: told from each file]",
-)
+@kmer_options.phred
 @click.option("--reference", metavar="FASTA", help="The reference of a CRAM input.")
 @click.option(
     "--ordering",

@@ -116,7 +116,7 @@ class StoredKmers:
 
     def stats(self) -> Stats:
         """Give the totals, from the manifest."""
-        properties = self.table.manifest.properties | {"scaled": self.scaled}
+        properties: dict[str, Any] = {**self.table.manifest.properties, "scaled": self.scaled}
         return Stats(**{field.name: properties[field.name] for field in fields(Stats)})
 
     def warn_if_sketch(self) -> None:

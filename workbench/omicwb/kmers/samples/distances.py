@@ -14,7 +14,7 @@ from omicwb.errors import UsageError, whole_number
 from omicwb.kmers.model.hash_join import LARGEST_COUNT
 from omicwb.kmers.model.sample_tables import Tables
 from omicwb.kmers.model.stored import StoredKmers
-from omicwb.kmers.samples.given import Given, shared_spec, warn_of_small_sketches
+from omicwb.kmers.samples.given import FEW_KMERS, Given, shared_spec, warn_of_small_sketches
 from omicwb.kmers.samples.kmer_groups import Filters, group, plan
 from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.placement import aligned
@@ -38,6 +38,7 @@ METRICS = {
 }
 SIMILARITIES = "jaccard", "containment", "ani"
 USUAL_K = 21
+FEWEST_TELLING_KMERS = 10  # two samples that share fewer may do so by chance
 CELL_BYTES = 24  # two tasks' sums, as they are added
 
 
@@ -116,8 +117,19 @@ class Comparison:
         return 1 - np.fmax(values, values.T) if metric in SIMILARITIES else values
 
     def tree(self, metric: str = "mash") -> Tree:
-        """Join the samples into a tree by their `distances`."""
-        return Tree.of(self.samples, self._distances(metric), METRICS[checked_metric(metric)])
+        """Join the samples into a tree by their `distances`.
+
+        Mash distances and ANI are capped where shared k-mers run out. One k-mer shared by chance
+        changes them greatly there, which would draw unrelated samples into a clade.
+        """
+        metric = checked_metric(metric)
+        distances, unit = self._distances(metric), METRICS[metric]
+        usual_size = max(float(np.median(self._values["shared"].diagonal())), FEW_KMERS)
+        identity = (FEWEST_TELLING_KMERS / usual_size) ** (1 / self.k)
+        cap = {"mash": -math.log(identity), "ani": 1 - identity}.get(metric, 1)
+        if (distances > cap).any():
+            unit += f", capped at {cap:.2f}"
+        return Tree.of(self.samples, np.minimum(distances, cap), unit)
 
     def to_arrow(self, metric: str | None = None) -> pa.Table:
         """Give a row for each pair or, given a `metric`, its square with a row for each sample."""

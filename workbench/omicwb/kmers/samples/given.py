@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from omicwb.clusters.graphs.runner import Graph, Runner
-from omicwb.errors import UsageError, some_of, whole_number
+from omicwb.errors import StorageError, UsageError, some_of, whole_number
 from omicwb.kmers.counting import small_sketches
 from omicwb.kmers.counting.request import Request
 from omicwb.kmers.counting.resumption import likely_letters
@@ -32,11 +32,17 @@ FEW_KMERS = 100
 
 
 def _is_file(item: Any) -> bool:
+    """Tell a file from a table or a set, and refuse a folder that is neither."""
     if not isinstance(item, str):
         return False
     with files.explained(f"read {item}"):
         url = files.resolve(item)
-        return files.exists(url) and not files.is_folder(url)
+        if not files.is_folder(url):
+            return files.exists(url)
+        if not any(name.startswith(("_", "data-")) for name in files.names_in(url)):
+            name = files.redact(item).rstrip("/")
+            raise StorageError(f"{name} is no table or set; name what is in it, as in '{name}/*'")
+    return False
 
 
 def _flattened(item: Any) -> Iterator[Any]:
@@ -74,7 +80,8 @@ class Given:
     @classmethod
     def find(cls, items: Any, sheet: Any = None) -> "Given":
         """Open the tables and sets, and group the files into samples by their names."""
-        stored, paths = [], []
+        stored: list[Any] = []
+        paths: list[str] = []
         for item in _flattened(items):
             (paths if _is_file(item) else stored).append(item)
         entries = file_names.by_name(find_sources(paths, check_ends=False)) if paths else []
