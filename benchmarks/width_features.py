@@ -183,6 +183,26 @@ KMERS = [
     ),
     Feature("compare", "kmers compare {d}/all.set", "ow.kmers.compare('{d}/all.set')"),
     Feature(
+        "compare-files",
+        "kmers compare '{d}/samples/*.fa' --tree {o}/t.nwk",
+        "ow.kmers.compare('{d}/samples/*.fa').tree().save('{o}/t.nwk')",
+    ),
+    Feature(
+        "count-sketch",
+        f"kmers count {{d}}/a.fq -k{K} --scaled 1000 -o {{o}}/t",
+        f"ow.kmers.count('{{d}}/a.fq', {K}, '{{o}}/t', scaled=1000)",
+    ),
+    Feature(
+        "gather",
+        "kmers gather {d}/a.fq '{d}/samples/*.fa'",
+        "ow.kmers.gather('{d}/a.fq', '{d}/samples/*.fa')",
+    ),
+    Feature(
+        "search",
+        "kmers search {d}/samples/s13.fa {d}/all.set",
+        "ow.kmers.search('{d}/samples/s13.fa', '{d}/all.set')",
+    ),
+    Feature(
         "compare-plot",
         "kmers compare {d}/all.set --plot {o}/t.png",
         "ow.kmers.compare('{d}/all.set').plot('{o}/t.png')",
