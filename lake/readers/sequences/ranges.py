@@ -24,6 +24,7 @@ _FIRST_LOOK = 1 << 14
 _LONGEST_LOOK = 1 << 24
 _LONGEST_TITLE = 16 * _FIRST_LOOK
 _LONG_RECORDS = 1 << 20  # of text that has fewer than three records
+_LENT_BLOCK_FACTOR = 4  # each block costs some Python, for which it holds the GIL
 _FILE_COST = 1 << 17  # opening a file takes as long as reading this many bytes
 
 
@@ -102,7 +103,7 @@ def text_of(piece: Piece, start: int, stop: int, size: int, is_body: bool = Fals
     """Read the text of a byte range. A piece's body counts as progress, and is only lent."""
     with Raw(piece.source, start, stop, is_body) as raw:
         if is_body and not piece.bgzf:
-            yield from raw.lend(size)
+            yield from raw.lend(_LENT_BLOCK_FACTOR * size)
         else:
             yield from blocks.inflate(raw, "gzip" if piece.bgzf else None, size)
 
