@@ -4,7 +4,7 @@ A cell has 4 or 5 bytes: the top bits of a hash, above a taxon. A cell of taxon 
 search for a hash starts at its home, the hash modulo the capacity, and goes from cell to cell.
 """
 
-from omicwb.kernels.bits import cast, choose, count_ones, number, trailing_zeros
+from omicwb.kernels.bits import cast, choose, invert, number, smaller, trailing_zeros
 from omicwb.kernels.jit import kernel, step
 from omicwb.kernels.kraken_calls import common_ancestor
 from omicwb.kernels.kraken_scan import U16s
@@ -12,7 +12,7 @@ from omicwb.kernels.spans import Bytes, Ints, U32s, load, local, prefetch, store
 
 AHEAD = 32  # searches whose cells are on their way from memory
 PROBE = 8  # narrow cells that are compared at once
-SURVEY = 32
+SURVEY = 16  # narrow cells that are checked at once
 NARROW = 4  # bytes
 STRAY_TAXON, STRAY_KEY, NO_ROOM = -1, -2, -3
 
@@ -86,11 +86,20 @@ def survey(cells: Bytes, count: int, width: int, taxon_bits: int, taxa: int, lea
     taxon_mask = (1 << taxon_bits) - 1
     used = stray_taxa = stray_keys = 0
     whole = count - count % SURVEY if width == NARROW else 0
-    for index in range(0, whole, SURVEY):
-        some = load(cells, index * NARROW, 32, SURVEY)
-        used += count_ones((some & taxon_mask) != 0)
-        stray_taxa |= (some & taxon_mask) > taxa - 1
-        stray_keys |= some - 1 < least - 1  # an empty cell wraps to the top
+    if whole:
+        tallies = load(cells, 0, 32, SURVEY) & 0
+        lowest_spare = lowest_cell = invert(tallies)
+        for block in range(whole // SURVEY):
+            some = load(cells, block * SURVEY * NARROW, 32, SURVEY)
+            tallies += smaller(some & taxon_mask, 1)
+            lowest_spare = smaller(lowest_spare, invert(some) & taxon_mask)  # of the highest taxon
+            lowest_cell = smaller(lowest_cell, some - 1)  # an empty cell wraps to the top
+        stray_taxa = lowest_spare < taxon_mask - (taxa - 1)
+        stray_keys = lowest_cell < least - 1
+        lanes = local(32, SURVEY)
+        store(lanes, 0, tallies)
+        for lane in range(SURVEY):
+            used += lanes[lane]
     for index in range(whole, count):
         cell = cell_at(cells, index, width)
         used += cell & taxon_mask != 0

@@ -62,4 +62,4 @@ def run(name, data, folder):
     TARGETS[name][0](data, path)
 
 
-from fuzzing import annotation, genes, languages, loaders, names, sequences, tabular  # noqa: E402, F401
+from fuzzing import annotation, genes, languages, loaders, names, sequences, tabular, taxa  # noqa: E402, F401
