@@ -233,6 +233,12 @@ KMERS = [
         " lake='{o}/lake')",
         {"ncoils": "ncoils -f < {here}/proteins.faa > t"},
     ),
+    Feature(
+        "annotate-fast",
+        f"annotate {{d}}/proteins.faa -l own={{here}}/families.hmm --fast --lake {{o}}/lake {OUT}",
+        f"ow.annotate.scan('{{d}}/proteins.faa', ['own={{here}}/families.hmm'], output={FILE},"
+        " fast=True, lake='{o}/lake')",
+    ),
     Feature("cluster-check", "cluster check processes --scratch {o}", ""),
 ]
 
