@@ -52,10 +52,15 @@ def race_builders(kraken: Path, threads: int, folder: Path) -> None:
     files = "-H theirs/hash.k2d -t theirs/taxo.k2d -o theirs/opts.k2d -n . -m taxa.map"
     (folder / "theirs").mkdir(exist_ok=True)
     ours = f"{timing.OMICWB} kmers library library.fa --taxonomy . --map taxa.map -t {threads}"
-    wall = clock("omicwb kmers library", f"{ours} -o db --force", folder, 2)
+    wall = clock("omicwb kmers library --no-mask", f"{ours} -o db --force --no-mask", folder, 2)
     for name, flag in ("build_db, fast", "-F"), ("build_db, as by default", ""):
         command = f"{kraken}/build_db {scheme} {files} {flag} -c {capacity} < library.fa"
         print(f"{clock(name, command, folder, 1) / wall:49.1f}x")
+    wall = clock("omicwb kmers library", f"{ours} -o db --force", folder, 2)
+    masking = f"{kraken}/k2mask -threads {threads} -r x -in library.fa > masked.fa"
+    command = f"{kraken}/build_db {scheme} {files} -F -c {capacity} < library.fa"
+    command = f"{masking}; {command.replace('library.fa', 'masked.fa')}"
+    print(f"{clock('k2mask and build_db, fast', command, folder, 1) / wall:49.1f}x")
 
 
 def race_classifiers(kraken: Path, reads: Path, threads: int, rounds: int, folder: Path) -> None:

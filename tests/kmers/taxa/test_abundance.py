@@ -58,6 +58,10 @@ def test_a_second_run_does_only_what_is_missing(sheet, db, tmp_path):
     with pytest.raises(ConflictError, match="--force"):
         ow.kmers.classify_samples(sheet, db, tmp_path / "out")
     assert ow.kmers.classify_samples(sheet, db, tmp_path / "out", force=True).reads == 1805
+    assert ow.kmers.classify_samples(sheet, db, tmp_path / "out", lines=False).reads == 1805
+    assert len([*tmp_path.glob("out/*.kraken")]) == 2
+    ow.kmers.classify_samples(sheet, db, tmp_path / "out", lines=False, confidence=1, force=True)
+    assert not [*tmp_path.glob("out/*.kraken")]
 
 
 def test_samples_that_would_be_mixed_up_are_refused(library, db, tmp_path):

@@ -214,6 +214,8 @@ def test_a_damaged_database_is_named(library, db, tmp_path, either_way, name, ch
         (">r\nACGT\n", {"paired": True}, "--paired needs two files"),
         (">r\nACGT\n", {"confidence": 5}, "--confidence must be from 0 to 1"),
         (">r\nACGT\n", {"keep": 21}, "give --extract"),
+        (">r\nACGT\n", {"keep": 21, "drop": 20, "extract": "x.fa"}, "leaves nothing of"),
+        (">r/1\nACGT\n>r/2\nACGT\n", {"drop": 20, "extract": "x.fa"}, "would part them"),
         (">r\nACGT\n", {"keep": "Homo", "extract": "x.fa"}, "no taxon Homo"),
         (">r\nACGT\n", {"output": "r.fa", "force": True}, "both an input and an output"),
         (">r\nACGT\n", {"output": "x", "report": "X"}, "the same name"),
@@ -225,6 +227,12 @@ def test_slips_show_before_the_table_is_read(db, tmp_path, monkeypatch, text, op
     (tmp_path / "r.fa").write_text(text)
     with pytest.raises((InputError, UsageError), match=cause):
         ow.kmers.classify("r.fa", db, **options)
+
+
+def test_files_of_one_mate_are_not_paired(library, db, tmp_path):
+    reads = [shutil.copy(library / "r1.fq", tmp_path / f"{lane}_R1.fq") for lane in "ab"]
+    with pytest.raises(UsageError, match="named as the same mate"):
+        ow.kmers.classify(reads, db, paired=True)
 
 
 def test_the_command(library, db, tmp_path, capfdbinary):

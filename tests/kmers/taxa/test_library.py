@@ -1,17 +1,23 @@
 """A database that we build works as that of Kraken 2's builder does, and in Kraken 2."""
 
 import gzip
+import math
 import os
 import shutil
 from collections import Counter
+from fractions import Fraction
 
 import pytest
 
 import krakens
 import omicwb as ow
 from omicwb.errors import ConflictError, InputError
+from omicwb.kmers.taxa.building import sizing
 from omicwb.kmers.taxa.database import distributions
 from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.records import read_records
+from omicwb.lake.readers.sequences.sources import find_sources
+from support import fasta
 
 
 def build(library, output, genomes="genomes.fa", **options):
@@ -26,12 +32,43 @@ def lines_of(db, library, tmp_path):
 def test_kraken_finds_the_same_in_it(library, tmp_path, either_way):
     """Its fast builder is the model, as the other adds a few minimizers where it cuts genomes."""
     theirs = krakens.build(library, tmp_path / "theirs", "-F")
-    database = build(library, tmp_path / "db")
+    database = build(library, tmp_path / "db", mask=False)
     assert lines_of(tmp_path / "db", library, tmp_path) == lines_of(theirs, library, tmp_path)
     assert (tmp_path / "db/taxo.k2d").read_bytes() == (theirs / "taxo.k2d").read_bytes()
     assert database.table.used == int.from_bytes((theirs / "hash.k2d").read_bytes()[8:16], "little")
     assert 0.5 < database.table.used / database.table.capacity < 0.72
     assert ow.kmers.classify(library / "genomes.fa", tmp_path / "db").classified == 44
+
+
+def plainly_masked(text):
+    """Every interval of up to 64 bases that scores above 2, and no lower than any of its parts."""
+    best, letters = {}, list(text)
+    for size in range(4, 65):
+        for start in range(len(text) - size + 1):
+            own = text[start : start + size].upper()
+            counts = Counter(own[at : at + 3] for at in range(size - 2))
+            score = Fraction(sum(math.comb(count, 2) for count in counts.values()), size - 3)
+            parts = max(best.get((start, size - 1), 0), best.get((start + 1, size - 1), 0))
+            best[start, size] = max(score, parts)
+            if score > 2 and score >= parts and "N" not in own:
+                letters[start : start + size] = "N" * size
+    return "".join(letters)
+
+
+def test_low_complexity_is_masked(library, tmp_path):
+    dna = krakens.dna
+    repeats = "A" * 7, "c" * 6, "CA" * 40, krakens.mutated("GAT" * 30, 0.1, 0), "TTTTNTTTT"
+    texts = [dna(50, x) + repeat + dna(x * 9, 9) for x, repeat in enumerate(repeats)]
+    texts += [dna(150, 0, "AAAAAT"), dna(150, 0, "AAACGT"), "AA", ""]
+    (tmp_path / "g.fa").write_bytes(fasta(texts))
+    [records] = read_records(find_sources(tmp_path / "g.fa")[0])
+    found = [text.decode() for text in sizing.masked(records).sequences.to_pylist()]
+    assert found == list(map(plainly_masked, texts)) != texts
+    (tmp_path / "read.fa").write_bytes(fasta(["CA" * 30]))
+    for mask in True, False:
+        build(library, tmp_path / "db", tmp_path / "g.fa", map={"g": 21}, mask=mask, force=True)
+        result = ow.kmers.classify(tmp_path / "read.fa", tmp_path / "db", minimum_hit_groups=1)
+        assert result.classified == (not mask)
 
 
 def test_a_smaller_table_of_another_k(library, tmp_path):
@@ -47,11 +84,11 @@ def test_a_smaller_table_of_another_k(library, tmp_path):
 @pytest.mark.parametrize("read_length", [[35], [36, 100]])
 def test_every_read_of_every_genome_is_classified(library, tmp_path, by_ranges, read_length):
     genomes = {x: krakens.genomes()[x] for x in (211, 212, 23)} | {22: krakens.dna(20_000)}
-    fasta = tmp_path / "some.fa"
-    fasta.write_text("".join(f">kraken:taxid|{x}|g\n{s}\n" for x, s in genomes.items()))
-    build(library, tmp_path / "db", fasta, read_length=read_length)
+    some = tmp_path / "some.fa"
+    some.write_text("".join(f">kraken:taxid|{x}|g\n{s}\n" for x, s in genomes.items()))
+    build(library, tmp_path / "db", some, read_length=read_length, mask=False)
     expected = Counter()
-    lines = krakens.classify(tmp_path / "db", tmp_path, fasta)[0].splitlines()
+    lines = krakens.classify(tmp_path / "db", tmp_path, some)[0].splitlines()
     for genome, taxa in zip(genomes, map(krakens.kmer_taxa, lines), strict=True):
         for length in read_length:
             windows = Counter(
@@ -98,7 +135,7 @@ def test_taxa_come_from_names_tables_and_ncbi(library, tmp_path, table):
         (">a\nACGT\n>b\nACGT\n", {"a": 21}, "no taxon is known for b, first in .*g.fa"),
         (">a\nACGT\n", {"a": 77}, "a in .* is of the taxon 77, which .* lacks"),
         (">a\nACGT\n", {"a": "Parva"}, "are not a name and a taxon's id"),
-        (">a\nACGT\n", {"a": 21}, "no 35 bases in a row"),
+        (">a\nACGT\n", {"a": 21}, "no 35 unmasked bases in a row"),
         (">a\nMEEPQSDPSVEPPLSQETFSDLWKLL\n", {"a": 21}, "holds proteins"),
         ("", {}, "holds no sequences"),
     ],

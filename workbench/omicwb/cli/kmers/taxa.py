@@ -1,5 +1,6 @@
 """Define `omicwb kmers classify` and `library`."""
 
+import os
 import sys
 from typing import Any
 
@@ -120,8 +121,13 @@ def classify(
     if estimates:
         check_abundance(settings["db"], **method)
     kmer_options.check_outputs(force, plot)
-    if save and save == save_reports:
-        raise click.UsageError("give --save and --save-reports different tables")
+    written = [abundance, plot, settings["output"], settings["report"], *settings["extract"]]
+    for names in (
+        [os.path.normpath(x) for x in written if x],
+        [x for x in (save, save_reports) if x],
+    ):
+        if len(set(names)) < len(names):
+            raise click.UsageError("two outputs have the same name; give each its own")
     common = {"lake": lake, "force": force}
     for_estimates = Results.taken_from({"output": abundance, "save": save, **common})
     for_reports = Results.taken_from({"output": None, "save": save_reports, **common})
@@ -154,6 +160,9 @@ def classify(
     multiple=True,
     help="Prepare estimates of abundance for such reads. May be repeated.",
 )
+@click.option(
+    "--mask/--no-mask", default=True, help="Leave out DNA of low complexity.  [default: yes]"
+)
 @click.option("-k", type=int, default=35, show_default=True, help="K-mer length.")
 @click.option("--minimizer-length", type=int, help="Up to k and 31.  [default: the most]")
 @click.option("--minimizer-spaces", type=int, help="Bases to ignore.  [default: a quarter]")
@@ -163,8 +172,7 @@ def library(**settings: Any) -> None:
     """Build a Kraken 2 database from genomes.
 
     GENOMES are FASTA files. A sequence's taxon comes from kraken:taxid|562 in its name, from --map,
-    or from NCBI's accession2taxid files in the taxonomy's folder. Sequences of low complexity are
-    not masked, so mask them with N first.
+    or from NCBI's accession2taxid files in the taxonomy's folder.
     """
     database = ow.kmers.library(**settings)
     taxa = len(database.taxonomy) - 1

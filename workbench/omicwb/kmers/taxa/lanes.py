@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import Generator, Sequence
 
 from omicwb.errors import InputError, UsageError
@@ -17,7 +18,9 @@ log = logging.getLogger("omicwb")
 
 BATCH_BYTES = 2 << 20
 _ANY_SPEC = Spec(31, "dna", True)  # names are compared alike for every k
-_FIRST_LOOK = ReadOptions(block_size=1 << 15)
+_MATE = re.compile(r"[._]R([12])(?:_\d{3})?\.f(?:ast)?[aq](?:\.\w+)?$")
+_FIRST_BYTES = 1 << 15
+_FIRST_LOOK = ReadOptions(block_size=_FIRST_BYTES)
 
 Lane = list[Source]
 
@@ -27,7 +30,15 @@ def lanes_of(sources: list[Source], paired: bool) -> list[Lane]:
     if paired and len(sources) % 2:
         raise UsageError("--paired needs two files for each pair: R1 R2, or R1 R2 R1 R2 ...")
     if paired:
-        return [sources[at : at + 2] for at in range(0, len(sources), 2)]
+        lanes = [sources[at : at + 2] for at in range(0, len(sources), 2)]
+        for one, two in lanes:
+            # As from `*_R1.fq *_R2.fq`. Reads that are only numbered would not show it.
+            if _MATE.findall(one.name) == _MATE.findall(two.name) != []:
+                raise UsageError(
+                    f"{one.name} and {two.name} are named as the same mate, but would be paired;"
+                    " give the files as R1 R2 R1 R2 ..."
+                )
+        return lanes
     if len(sources) > 1 and (mates := mate_pairs.find_mates(sources)):
         log.warning(
             "%s and %s start with the same read name, as mates do. They are classified as single"
@@ -69,11 +80,20 @@ def refuse_out_of_step(lane: Lane, mates: Mates) -> None:
     mate_pairs.refuse_out_of_step(_ANY_SPEC, lane, mates)
 
 
+def is_interleaved(mates: Sequence[Records]) -> bool:
+    """Tell whether a batch is of one file, in which mates follow each other."""
+    return (
+        len(mates) == 1
+        and len(mates[0]) > 1
+        and len(mate_pairs.first_mates(_ANY_SPEC, mates[0])) > 0
+    )
+
+
 def first_reads(lane: Lane, min_quality: int) -> Sequence[Records]:
     """Read and check the start of a lane. Gives nothing if it is empty, or has a pipe."""
     if not all(source.size is not None for source in lane):
         return ()
-    with contextlib.closing(read_lane(lane, min_quality, _FIRST_LOOK, 1)) as batches:
+    with contextlib.closing(read_lane(lane, min_quality, _FIRST_LOOK, _FIRST_BYTES)) as batches:
         mates = next(batches, ())
     refuse_out_of_step(lane, mates)
     return mates

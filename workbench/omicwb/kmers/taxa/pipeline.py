@@ -1,8 +1,9 @@
 """Classify the reads of one sample, or of a sheet of them."""
 
 import os
+import uuid
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from omicwb.clusters.graphs.runner import Runner
@@ -50,11 +51,14 @@ class _Request:
     @classmethod
     def checked(cls, db: Any, rules: Rules, keep: Taxa, drop: Taxa) -> "_Request":
         database = db if isinstance(db, Database) else Database.open(db)
-        ids = database.taxonomy.ids
+        taxonomy = database.taxonomy
         kept, dropped = (
-            sorted(int(ids[database.taxonomy.find(taxon)]) for taxon in _listed(taxa))
+            sorted(int(taxonomy.ids[taxonomy.find(taxon)]) for taxon in _listed(taxa))
             for taxa in (keep, drop)
         )
+        for taxon in kept:
+            if taxonomy.clades(dropped)[taxonomy.find(taxon)]:
+                raise UsageError(f"--drop leaves nothing of the taxon {taxon}, which is to be kept")
         return cls(database, rules, kept, dropped)
 
     @property
@@ -209,10 +213,10 @@ def classify_samples(
         is_fasta = sample_files.check_reads(sample, rules.min_quality, request.extracts)
         extract_as = ("fa" if is_fasta else "fq") if request.extracts else None
         stamps = [stamp[:-1] for stamp in stamps_of(sample).values]
-        own_work = work, list(map(len, sample.lanes)), stamps
-        sample = sample_files.in_folder(sample, folder, named[1], bool(lines), extract_as, own_work)
-        has_pipe = len(stamps) < len(sample.sources)
-        return replace(sample, receipt=None) if has_pipe else sample
+        own_work: object = work, list(map(len, sample.lanes)), stamps
+        if len(stamps) < len(sample.sources):
+            own_work = uuid.uuid4()  # a pipe may give other reads next time
+        return sample_files.in_folder(sample, folder, named[1], bool(lines), extract_as, own_work)
 
     named = zip(set_index.find_all(entries), stems, strict=True)
     found = list(map_ahead(prepare, named, LOOKS_AT_ONCE, LOOKS_AHEAD))

@@ -1,6 +1,8 @@
 """Say which files a sample has and which it gets, and write those from its verdicts."""
 
 import contextlib
+import hashlib
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -14,7 +16,7 @@ from omicwb.kmers.formats import sinks
 from omicwb.kmers.samples.set_index import SampleFiles
 from omicwb.kmers.taxa.calls import Verdicts
 from omicwb.kmers.taxa.database.taxonomy import Taxonomy
-from omicwb.kmers.taxa.lanes import Lane, first_reads, lanes_of
+from omicwb.kmers.taxa.lanes import Lane, first_reads, is_interleaved, lanes_of
 from omicwb.kmers.taxa.report import Counts, report_text
 from omicwb.lake.export.outputs import check_output, compressing, starts_as
 from omicwb.lake.fs import files
@@ -27,6 +29,17 @@ LONGEST_STEM = 200
 _IS_LINES = starts_as(rb"[CU]\t[^\t\n]*\t\d+\t\d+(\|\d+)?\t")
 _IS_REPORT = starts_as(rb" *\d+\.\d\d\t\d+\t\d+\t[A-Z]")
 _IS_READS = starts_as(rb"[>@]")
+
+
+def _stamp(url: str) -> str | None:
+    with files.explained(f"read {url}"):
+        return str(files.stamp(url)[:-1]) if files.exists(url) else None
+
+
+def _unchanged(stamps: dict[str, str], report: str) -> set[str]:
+    """Find the files beside a sample's report that still have the stamps in its receipt."""
+    urls = {f"{os.path.dirname(report)}/{os.path.basename(x)}": y for x, y in stamps.items()}
+    return {url for url, stamp in urls.items() if _stamp(url) == stamp}
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,8 @@ class Sample:
     metadata: dict[str, Any] = field(default_factory=dict)
     receipt: Receipt | None = None
     """Where a sample of a sheet is noted as finished."""
+    work: str = ""
+    """A digest of all that decides what its outputs hold."""
 
     @property
     def sources(self) -> list[Source]:
@@ -78,14 +93,22 @@ class Sample:
             if sinks.url_of(output):
                 check_output(output, force, is_ours)
 
-    def _stamps(self) -> list[str]:
-        with files.explained(f"read the outputs of {self.name}"):
-            return [str(files.stamp(url)[:-1]) for url in self.urls if files.exists(url)]
-
     def finished(self) -> Counts | None:
         """Give the counts of an earlier run of the same work, if its outputs are unchanged."""
         done = self.receipt.read() if self.receipt else None
-        return Counts(**done["counts"]) if done and done["outputs"] == self._stamps() else None
+        if not done or done["work"] != self.work:
+            return None
+        is_whole = set(self.urls) <= _unchanged(done["outputs"], self.report)
+        return Counts(**done["counts"]) if is_whole else None
+
+    def _note_finished(self, receipt: Receipt, counts: Counts) -> None:
+        """Write the receipt, and remove files of an earlier run that would contradict this one."""
+        if earlier := receipt.read():
+            for url in _unchanged(earlier["outputs"], self.report) - set(self.urls):
+                with files.explained(f"remove {url}"):
+                    files.remove(url)
+        outputs = {os.path.basename(url): _stamp(url) for url in self.urls}
+        receipt.write({"work": self.work, "counts": asdict(counts), "outputs": outputs})
 
     def write(self, verdicts: Iterable[Verdicts], taxonomy: Taxonomy, force: bool) -> Counts:
         """Write the outputs, which take their places only once all are whole."""
@@ -111,7 +134,7 @@ class Sample:
                 with compressing(file, sinks.codec_for(self.report)) as sink:
                     sink.write(memoryview(report_text(counts, taxonomy)))
         if self.receipt:
-            self.receipt.write({"counts": asdict(counts), "outputs": self._stamps()})
+            self._note_finished(self.receipt, counts)
         return counts
 
 
@@ -120,8 +143,14 @@ def check_reads(sample: Sample, min_quality: int, extracts: bool) -> bool:
 
     Returns whether the sample is FASTA.
     """
-    firsts = [records for lane in sample.lanes for records in first_reads(lane, min_quality)]
-    formats = {records.qualities is None for records in firsts}
+    firsts = [first_reads(lane, min_quality) for lane in sample.lanes]
+    formats = {records.qualities is None for mates in firsts for records in mates}
+    for lane, mates in zip(sample.lanes, firsts, strict=True):
+        if extracts and is_interleaved(mates):
+            raise InputError(
+                f"{lane[0].name} holds both mates of its pairs, and extracting single reads would"
+                " part them; split it into R1 and R2, and add --paired"
+            )
     if extracts and (len(formats) > 1 or len(set(map(len, sample.lanes))) > 1):
         raise InputError(
             f"the reads of {sample.name} mix FASTQ with FASTA, or pairs with single reads, so they"
@@ -179,5 +208,6 @@ def in_folder(
         lines=f"{start}.kraken" if lines else None,
         report=f"{start}.kreport",
         extracts=[f"{start}.extracted{mate}.{extract_as}.gz" for mate in mates if extract_as],
-        receipt=Receipt.of(f"{folder}/{RECEIPTS}", "sample", RECEIPT_VERSION, stem, lines, work),
+        receipt=Receipt.of(f"{folder}/{RECEIPTS}", "sample", RECEIPT_VERSION, stem),
+        work=hashlib.sha256(ascii(work).encode()).hexdigest(),
     )

@@ -1,46 +1,39 @@
 """Build a database in steps: read the genomes, size the table, fill it, and write the files."""
 
 import contextlib
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from omicwb.clusters import identity
 from omicwb.clusters.graphs.runner import Runner
-from omicwb.clusters.progress import advance, stage
+from omicwb.clusters.progress import stage
 from omicwb.clusters.resources import size_in_bytes
 from omicwb.errors import ConflictError, InputError, UsageError, whole_number
 from omicwb.kmers.counting.resumption import Stamps
 from omicwb.kmers.filtering.record_output import Mates
-from omicwb.kmers.taxa.building import filling, genome_taxa, simulation
+from omicwb.kmers.taxa.building import filling, genome_taxa, simulation, sizing
 from omicwb.kmers.taxa.building.lineages import Dump
 from omicwb.kmers.taxa.database import distributions, folder
 from omicwb.kmers.taxa.database.folder import Database
 from omicwb.kmers.taxa.database.minimizers import LONGEST_K, LONGEST_MINIMIZER, Scheme
-from omicwb.kmers.taxa.database.table import HEADER, NARROW, Table
+from omicwb.kmers.taxa.database.table import NARROW, Table
 from omicwb.kmers.taxa.database.taxonomy import MAGIC, ROOT, Taxonomy
 from omicwb.kmers.taxa.lanes import BATCH_BYTES, read_lane
 from omicwb.kmers.taxa.shuffle import steps
-from omicwb.kmers.taxa.shuffle.sections import Sections, read_sections, write_sections
 from omicwb.kmers.taxa.shuffle.steps import Chunk, Steps
 from omicwb.lake.export.outputs import check_output, open_output, refuse_inside_table
 from omicwb.lake.fs import files
+from omicwb.lake.readers.sequences.ranges import share_out
 from omicwb.lake.readers.sequences.reader import ReadOptions
 from omicwb.lake.readers.sequences.sources import Source, find_sources
 from omicwb.lake.readers.sequences.spooling import spooled
 from omicwb.lake.scratch import checksummed
 from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_access_check
 
-LOAD = 0.7  # the share of cells in use, as in Kraken 2
-SPARE_MINIMIZERS = 8192  # which keep a small table from crowding by chance
-LEAST_HASHES = 1 << 14  # are kept to count the distinct ones, to within 1%
-HASHES = 1 << 64
 LEAST_SIZE = 10**5  # bytes
 LONGEST_READ = 100_000
 
@@ -76,19 +69,6 @@ def _check_folder(output: files.PathLike, force: bool) -> list[str]:
     return old
 
 
-def _shares_of(sources: list[Source], size: int) -> list[list[Source]]:
-    """Give each task one large file, or about `size` bytes of small ones."""
-    shares: list[list[Source]] = []
-    room = 0
-    for source in sources:
-        if source.likely_text_size > room or not shares:
-            shares.append([])
-            room = size
-        shares[-1].append(source)
-        room -= source.likely_text_size
-    return shares
-
-
 def _spill(
     prefix: str, options: ReadOptions, size: int, sources: list[Source]
 ) -> tuple[list[Chunk], list[list[str]]]:
@@ -107,51 +87,15 @@ def _spill(
     return steps.write_chunks(prefix, batches(), size, 1), names
 
 
-def _least(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Give the `LEAST_HASHES` least distinct hashes, sorting few more than those."""
-    bound = HASHES * 2 * LEAST_HASHES // max(len(hashes), 1)
-    while True:
-        low = np.sort(hashes[hashes < bound] if bound < HASHES else hashes)
-        distinct = np.concatenate([low[:1], low[1:][low[1:] != low[:-1]]])
-        if len(distinct) >= LEAST_HASHES or bound >= HASHES:
-            return distinct[:LEAST_HASHES]
-        bound *= 4
-
-
-def _sketch(prefix: str, scheme: Scheme, chunk: Chunk) -> Sections:
-    least = _least(scheme.scan(steps.read_chunk(chunk)).hashes)
-    advance(1)
-    return write_sections(f"{prefix}-least", [least])
-
-
-def _count_minimizers(chunks: list[Chunk], scheme: Scheme, run: Steps) -> int:
-    """Estimate the distinct minimizers, from how low their least hashes are."""
-    sketches = [(Sections(*file), 0) for file in run.run("Counting", _sketch, chunks, scheme)]
-    least = np.empty(0, np.uint64)
-    for hashes in read_sections(sketches, run.runner.task_memory // 2):
-        least = _least(np.concatenate([least, hashes.view(np.uint64)]))
-    return len(least) if len(least) < LEAST_HASHES else len(least) * HASHES // int(least[-1])
-
-
-def _sized(minimizers: int, scheme: Scheme, max_size: int | None) -> tuple[int, Scheme]:
-    """Choose the capacity. To keep within `max_size`, leave out the minimizers of low hashes."""
-    edge = filling.EDGE_CELLS
-    needed = math.ceil((minimizers + SPARE_MINIMIZERS) / LOAD / edge) * edge
-    allowed = needed if max_size is None else (max_size - HEADER.size) // NARROW // edge * edge
-    if allowed >= needed:
-        return needed, scheme
-    return allowed, replace(scheme, least_hash=HASHES * (needed - allowed) // needed)
-
-
 def _read_genomes(
     sources: list[Source], size: int, overlap: int, run: Steps
 ) -> tuple[list[Chunk], list[genome_taxa.Named]]:
     """Write the genomes to chunks, and name each record of those in order."""
-    shares = _shares_of(sources, size)
+    shares = [[piece.source for piece in task] for task in share_out(sources, size, set(sources))]
     sizes = [sum(source.size or 0 for source in share) for share in shares]
     options = ReadOptions(overlap=overlap, cuts_records=True)
     spilled = run.run("Reading", _spill, shares, options, size, sizes=sizes)
-    by_file = zip(sources, chain(*(names for _, names in spilled)), strict=True)
+    by_file = zip(chain(*shares), chain(*(names for _, names in spilled)), strict=True)
     named = [genome_taxa.Named(name, source.name) for source, names in by_file for name in names]
     return steps.chunks_from(chain(*(chunks for chunks, _ in spilled))), named
 
@@ -194,6 +138,7 @@ def library(
     *,
     map: files.PathLike | Mapping[str, int] | None = None,
     read_length: int | Sequence[int] = (),
+    mask: bool = True,
     k: int = 35,
     minimizer_length: int | None = None,
     minimizer_spaces: int | None = None,
@@ -206,8 +151,6 @@ def library(
 ) -> Database:
     """Build a database that `classify` and Kraken 2 both open. It need not fit in memory.
 
-    Sequences of low complexity are not masked, so mask them with N first.
-
     Args:
         genomes: Paths, URLs or globs of FASTA files. Each sequence needs a taxon: from
             `kraken:taxid|562` in its name, from `map`, or from NCBI's `accession2taxid` files.
@@ -215,6 +158,7 @@ def library(
         output: The database's folder or URL. Other files there are left as they are.
         map: A table or a dict, from the name of a sequence or of a file to its taxon's id.
         read_length: The lengths of read for which to prepare `Classification.abundance`.
+        mask: Leave out stretches of low complexity, by the DUST method as in Kraken 2.
         minimizer_length: By default 31, or `k` if that is less.
         minimizer_spaces: The bases of a minimizer that are ignored. By default, a quarter.
         max_size: Keep the table to this size, such as `8GB`, by leaving out some minimizers.
@@ -232,7 +176,7 @@ def library(
     dump = Dump(taxonomy)
     urls = [source.url for source in sources if source.size is not None]
     stamps = Stamps([*urls, *dump.urls, *dump.listed])
-    request = scheme, lengths, most_bytes, given_taxa, urls, stamps.values
+    request = scheme, bool(mask), lengths, most_bytes, given_taxa, urls, stamps.values
     work = identity.software(), request, runner.threads, runner.task_memory
     parent = default_parent(scratch, url, runner)
     with scratch_folder(parent, url, work if len(urls) == len(sources) else None) as place:
@@ -243,9 +187,10 @@ def library(
         stamps.refuse_changes()
         taxa = genome_taxa.find_taxa(named, given_taxa, dump)
         tree = dump.taxonomy(taxa)
-        if not (minimizers := _count_minimizers(chunks, scheme, run)):
-            raise InputError(f"the genomes have no {scheme.k} bases in a row; give a lower -k")
-        capacity, scheme = _sized(minimizers, scheme, most_bytes)
+        chunks, minimizers = sizing.prepare(chunks, scheme, bool(mask), run)
+        if not minimizers:
+            raise InputError(f"the genomes have no {scheme.k} unmasked bases in a row; lower -k")
+        capacity, scheme = sizing.choose_capacity(minimizers, scheme, most_bytes)
         taxon_bits = max(len(tree) - 1, ROOT).bit_length()
         table = Table(
             f"{place}/{folder.TABLE}", capacity, 0, NARROW, taxon_bits, len(tree), scheme.least_hash

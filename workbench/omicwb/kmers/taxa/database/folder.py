@@ -50,7 +50,7 @@ class Database:
             names = files.names_in(url)
         if missing := [file for file in FILES if file not in names]:
             raise InputError(
-                f"{name} is not a whole Kraken 2 database: it lacks {' and '.join(missing)}"
+                f"{name} is not a whole Kraken 2 database: it lacks {', '.join(missing)}"
             )
         scheme = Scheme.parse(*_read(f"{url}/{OPTIONS}"))
         taxonomy = Taxonomy.parse(*_read(f"{url}/{TAXONOMY}"))

@@ -20,8 +20,8 @@ PHRED_OFFSET = 33
 _OPTIONS = struct.Struct("<4Q?7xQi12x")
 _SIZES = 40, 48, 56, _OPTIONS.size  # releases have added fields, which are 0 where absent
 _NOT_A_BASE = 4
-_CODES = np.full(256, _NOT_A_BASE, np.uint8)
-_CODES[list(b"ACGTacgt")] = [0, 1, 2, 3] * 2
+CODES = np.full(256, _NOT_A_BASE, np.uint8)
+CODES[list(b"ACGTacgt")] = [0, 1, 2, 3] * 2
 
 
 class Scan(NamedTuple):
@@ -86,7 +86,7 @@ class Scheme:
                 is_good = unpack(mates[mate].qualities)[1] >= PHRED_OFFSET + min_quality
                 letters = letters * is_good
             load("kraken_scan").scan(
-                letters, offsets, _CODES, self.k, self.length, self.seed or mask,
+                letters, offsets, CODES, self.k, self.length, self.seed or mask,
                 self.toggle & mask, self.is_old, self.least_hash,
                 runs, run_edges[mate * count :], hashes, hash_edges[mate * count :],
             )  # fmt: skip
