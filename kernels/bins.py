@@ -6,27 +6,33 @@ its range is halved until they fit.
 """
 
 from omicwb.kernels import layout as L
-from omicwb.kernels.bits import Bits
+from omicwb.kernels.bits import Bits, cast, invert, smaller
 from omicwb.kernels.buckets import bits_for, collapse, reserve_stamps, sizes_to_starts
-from omicwb.kernels.jit import kernel, step
+from omicwb.kernels.jit import keep_apart, kernel, step
 from omicwb.kernels.records import (
+    DNA,
+    KMER_BITS,
+    LENGTH_MASK,
+    RECORD_BITS,
     Kmers,
     Records,
-    find_or_add,
-    first_kmer,
     key_of,
     length_of,
     reverse_complement,
     second_hash,
     slot_of,
+    spare_bits,
     write_stored,
 )
 from omicwb.kernels.spans import Bytes, Ints, U32s, view
 from omicwb.kernels.variant import BITS, WORDS
 
 BIN_RECORDS = L.BIN_RECORDS // WORDS
+SLOTS_PER_KMER = 16 // WORDS
 ROOMY_SLOTS = 1 << 17  # tables are kept nearly empty up to this size, which the L2 cache holds
 TOO_MANY = -1
+WINDOW_BITS = KMER_BITS + 64
+WINDOW_STEPS = 64 // BITS  # the k-mers that one window holds
 
 
 @step
@@ -56,39 +62,117 @@ def sort_into_bins(
 
 
 @step
-def expand(
-    forward: Bits,
+def add_kmer(
+    kmer: Bits,
     weight: int,
-    k: int,
-    canonical: int,
-    offset: int,
-    width: int,
+    slots: U32s,
+    bits: int,
+    stamp: int,
     kmers: Kmers,
     counts: Ints,
-    filled: int,
+    rows: int,
 ) -> int:
-    """Append a super-mer's k-mers, but only those whose offset in the bin is below `width`."""
-    reverse = reverse_complement(forward)
-    for _ in range(length_of(forward)):
-        kmer = first_kmer(forward, reverse, k, canonical)
-        kmers[filled], counts[filled] = kmer, weight
-        filled += 1 if width >= 1 << 32 else 0 <= offset + second_hash(kmer) < width
-        forward <<= BITS
-        reverse >>= BITS
-    return filled
+    """Add to a k-mer's count, in a new row if need be. Returns the rows.
+
+    The slots are those of `find_or_add`. But new k-mers come in runs, so here a branch is faster.
+    """
+    slot = slot_of(kmer, WORDS, 64 - bits)
+    while True:
+        row = slots[slot] - stamp
+        if row < 0:
+            slots[slot] = stamp + rows
+            kmers[rows], counts[rows] = kmer, weight
+            return rows + 1
+        if kmers[row] == kmer:
+            counts[row] += weight
+            return rows
+        slot = slot + 1 & (1 << bits) - 1
 
 
 @step
-def add_up(kmers: Kmers, counts: Ints, rows: int, slots: U32s, bits: int, stamp: int) -> int:
-    """Merge equal k-mers in place, where the first `rows` are merged already. Returns the rows."""
-    for i in range(rows, len(kmers)):
-        kmer, weight = kmers[i], counts[i]
-        counts[rows] = 0
-        slot = slot_of(kmer, WORDS, 64 - bits)
-        row = find_or_add(kmer, slot, (1 << bits) - 1, slots, stamp, kmers, rows)
-        counts[row] += weight
-        rows += row == rows
+def add_supermer(
+    record: Bits,
+    weight: int,
+    k: int,
+    canonical: int,
+    whole: bool,
+    offset: int,
+    width: int,
+    slots: U32s,
+    bits: int,
+    stamp: int,
+    kmers: Kmers,
+    counts: Ints,
+    rows: int,
+) -> int:
+    """Count a super-mer's k-mers. Returns the rows.
+
+    `whole` is a constant. Without it, only k-mers whose offset in the bin is below `width` count.
+    Only a k-mer and one more word of each strand are shifted along, so that they fit in registers.
+    """
+    kmer_mask = invert(cast(0, KMER_BITS)) >> spare_bits(k)
+    forward, reverse = record, reverse_complement(record)
+    if not canonical:
+        reverse = invert(reverse & 0)  # which is never the smaller strand
+    left = length_of(record)
+    while True:
+        ahead = cast(forward >> RECORD_BITS - WINDOW_BITS, WINDOW_BITS) >> spare_bits(k)
+        behind = cast(reverse, WINDOW_BITS)
+        for _ in range(min(left, WINDOW_STEPS)):
+            kmer = cast(ahead >> 64, KMER_BITS) & kmer_mask
+            if DNA:
+                kmer = smaller(kmer, cast(behind, KMER_BITS) & kmer_mask)
+            ahead <<= BITS
+            behind >>= BITS
+            if whole or 0 <= offset + second_hash(kmer) < width:
+                rows = add_kmer(kmer, weight, slots, bits, stamp, kmers, counts, rows)
+        left -= WINDOW_STEPS
+        if left <= 0 or WINDOW_STEPS >= LENGTH_MASK:
+            return rows
+        forward <<= BITS * WINDOW_STEPS
+        if canonical:
+            reverse >>= BITS * WINDOW_STEPS
+
+
+@step
+def add_supermers(
+    records: Records,
+    weights: Ints,
+    k: int,
+    canonical: int,
+    key_mask: int,
+    low: int,
+    width: int,
+    slots: U32s,
+    bits: int,
+    stamp: int,
+    kmers: Kmers,
+    counts: Ints,
+    rows: int,
+) -> int:
+    """Count the k-mers at `width` offsets from `low`. Returns the rows, or TOO_MANY."""
+    keep_apart()
+    for i in range(len(records)):
+        record = records[i]
+        offset = ((key_of(record) & key_mask) << 32) - low
+        if -(1 << 32) < offset < width:
+            if rows + length_of(record) >= len(kmers):
+                return TOO_MANY
+            table = slots, bits, stamp, kmers, counts, rows
+            if width >= 1 << 32:
+                rows = add_supermer(record, weights[i], k, canonical, True, offset, width, *table)
+            else:
+                rows = add_supermer(record, weights[i], k, canonical, False, offset, width, *table)
     return rows
+
+
+@step
+def slots_for(records: Records) -> int:
+    """Size the table for the k-mers of some super-mers."""
+    kmers = 0
+    for i in range(len(records)):
+        kmers += length_of(records[i])
+    return max(min(SLOTS_PER_KMER * kmers, ROOMY_SLOTS), 2 * kmers, 2)
 
 
 @step
@@ -116,24 +200,16 @@ def count_bin(
         record_stamp = reserve_stamps(record_slots, state[L.RECORD_STAMP], len(piece))
         used = collapse(piece, record_slots, record_stamp, distinct, weights)
         state[L.RECORD_STAMP] = record_stamp + used
-        i = 0
-        while i < used:
-            filled = rows
-            while i < used and filled + length_of(distinct[i]) < room:
-                offset = ((key_of(distinct[i]) & key_mask) << 32) - low
-                if -(1 << 32) < offset < width:
-                    filled = expand(
-                        distinct[i], weights[i], k, canonical, offset, width, kmers, counts, filled
-                    )
-                i += 1
-            if not bits:
-                is_all = i == used and len(piece) == len(records)
-                wanted = max(min(16 * filled, ROOMY_SLOTS), 2 * filled, 2) if is_all else len(slots)
-                bits = bits_for(min(wanted, len(slots)))
-            rows = add_up(view(kmers, 0, filled), counts, rows, slots, bits, stamp)
-            state[L.STAMP] = stamp + rows
-            if i < used and rows + length_of(distinct[i]) >= room:
-                return TOO_MANY
+        some = view(distinct, 0, used)
+        if not bits:
+            is_all = len(piece) == len(records)
+            bits = bits_for(min(slots_for(some), len(slots)) if is_all else len(slots))
+        table = slots, bits, stamp, view(kmers, 0, room), counts, rows
+        rows = add_supermers(some, weights, k, canonical, key_mask, low, width, *table)
+        if rows == TOO_MANY:
+            state[L.STAMP] = stamp + room
+            return TOO_MANY
+    state[L.STAMP] = stamp + rows
     return rows
 
 
@@ -210,30 +286,26 @@ def count_buckets(
 
 
 @kernel
-def finish_rows(
-    kmers: Kmers,
-    counts: Ints,
-    k: int,
-    least: int,
-    most: int,
-    stored: Bytes,
-    histogram: Ints,
-    totals: Ints,
-) -> int:
-    """Keep the rows with counts from `least` to `most`, in stored form. Returns how many.
+def keep_rows(kmers: Kmers, counts: Ints, least: int, most: int, dropped: Ints) -> int:
+    """Move up the rows with counts from `least` to `most`. Returns how many they are.
 
-    `stored` may be the memory of `kmers`. `histogram` has four interleaved copies, so that a
-    run of equal counts does not wait on one counter; its last row takes all higher counts.
-    `totals[0]` gains the sum of all counts.
+    `dropped[0]` gains the counts of the others.
     """
     kept = total = 0
     for row in range(len(counts)):
         count = counts[row]
         keep = (least <= count) & (count <= most)
-        total += count
-        histogram[4 * min(count, L.HISTOGRAM_ROWS) + (row & 3)] += keep
-        write_stored(stored, kept, k, kmers[row])
-        counts[kept] = count
+        kmers[kept], counts[kept] = kmers[row], count
         kept += keep
-    totals[0] += total
+        total += 0 if keep else count
+    dropped[0] += total
     return kept
+
+
+@kernel
+def store_kmers(kmers: Kmers, k: int, stored: Bytes) -> int:
+    """Put k-mers into their stored form. `stored` may be the memory of `kmers`."""
+    if WORDS > 1:
+        for row in range(len(kmers)):
+            write_stored(stored, row, k, kmers[row])
+    return 0

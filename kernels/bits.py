@@ -169,3 +169,11 @@ def choose(_: Any, condition: Any, yes: Any, no: Any) -> Any:
 
     kind = types.unliteral(yes)
     return kind(types.boolean, kind, kind), emit
+
+
+@primitive
+def rarely(_: Any, condition: Any) -> Any:
+    """Mark a condition that seldom holds, so that it gets a branch and costs nothing else."""
+    return types.boolean(types.boolean), lambda _, builder, __, args: _call(
+        builder, "expect", args[0], cgutils.false_bit
+    )

@@ -1,12 +1,10 @@
 """Sort records into the buckets of a spill file, and thin out the buckets that are crowded."""
 
 from omicwb.kernels import layout as L
-from omicwb.kernels.bits import cast, invert, number
-from omicwb.kernels.jit import kernel, step
+from omicwb.kernels.bits import cast, number
+from omicwb.kernels.jit import keep_apart, kernel, step
 from omicwb.kernels.records import (
-    RECORD_BITS,
     RECORD_WORDS,
-    WEIGHT_FIELD,
     Records,
     find_or_add,
     first_kmer,
@@ -17,13 +15,14 @@ from omicwb.kernels.records import (
     reverse_complement,
     second_hash,
     slot_of,
-    weight_of,
+    split_weight,
 )
-from omicwb.kernels.spans import Ints, U32s, local, view
+from omicwb.kernels.spans import Ints, U32s, local, prefetch, view
 from omicwb.kernels.variant import BITS
 
 MOST_COARSE_BITS = 8
 COARSE_BOUNDS = 1 << MOST_COARSE_BITS
+READ_AHEAD = 256 // RECORD_WORDS  # records, or 2 KB
 WORTH_THINNING = 70  # percent of the records left
 
 
@@ -59,14 +58,15 @@ def reserve_stamps(slots: U32s, stamp: int, needed: int) -> int:
 @step
 def collapse(records: Records, slots: U32s, stamp: int, distinct: Records, weights: Ints) -> int:
     """Gather identical super-mers and add up their weights. Returns how many differ."""
+    keep_apart()
     bits = bits_for(min(16 * len(records), len(slots)))
     used = 0
     for i in range(len(records)):
-        record = records[i] & invert(cast(WEIGHT_FIELD, RECORD_BITS))
+        record, weight = split_weight(records[i])
         slot = slot_of(record, RECORD_WORDS, 64 - bits)
         weights[used] = 0
         index = find_or_add(record, slot, (1 << bits) - 1, slots, stamp, distinct, used)
-        weights[index] += weight_of(records[i])
+        weights[index] += weight
         used += index == used
     return used
 
@@ -76,6 +76,7 @@ def scatter(
     records: Records, keys: U32s, shift: int, ends: Ints, out: Records, out_keys: U32s
 ) -> None:
     """Append each record to the group of its key bits from `shift` up. `out_keys` may be empty."""
+    keep_apart()
     for i in range(len(records)):
         key, record = keys[i], records[i]
         to = ends[key >> shift & len(ends) - 1]
@@ -102,8 +103,13 @@ def checksum(records: Records) -> int:
     """Add up the records' hashes. As a sum, the checksums of a bucket add up across files."""
     total = cast(0, 64)
     for i in range(len(records)):
-        mixed = cast(slot_of(records[i], RECORD_WORDS, 0), 64)
-        total += mixed ^ mixed >> 29
+        prefetch(records, i + READ_AHEAD)
+        record, mixed = records[i], cast(0, 64)
+        for _ in range(RECORD_WORDS):
+            mixed = (mixed ^ cast(record, 64)) * 0xD6E8FEB86659FD93
+            mixed ^= mixed >> 32
+            record = record >> 32 >> 32
+        total += mixed
     return number(total)
 
 
@@ -205,12 +211,12 @@ def shatter(
         if filled + length_of(forward) > len(records):
             state[L.CUT_AT] = i
             return 1
-        reverse, weight = reverse_complement(forward), forward & WEIGHT_FIELD
+        reverse, weight_bits = reverse_complement(forward), forward ^ split_weight(forward)[0]
         state[L.CUT_RECORDS] += length_of(forward)
         for to in range(filled, state[L.CUT_RECORDS]):
             kmer = first_kmer(forward, reverse, k, canonical)
             keys[to] = second_hash(kmer)
-            records[to] = lone_record(kmer, k, keys[to]) | weight
+            records[to] = lone_record(kmer, k, keys[to]) | weight_bits
             forward <<= BITS
             reverse >>= BITS
     return 0

@@ -34,6 +34,18 @@ def step(function: F) -> F:
     return jitted
 
 
+@primitive
+def keep_apart(_: Any) -> Any:
+    """Keep the step that calls this from being inlined, so that its loop has every register."""
+
+    def emit(context: Any, builder: ir.IRBuilder, *_: Any) -> ir.Value:
+        builder.function.attributes.discard("alwaysinline")
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
 def kernel(function: F) -> F:
     """Mark a function that Python can call. It takes spans and ints, and returns an int."""
     jitted: Any = step(function)

@@ -3,6 +3,7 @@
 # A super-mer record is one integer, twice as wide as a k-mer. From the top it holds the symbols,
 # zeros, a code for its weight (it stands for 1 to 8, 16, 64, 256, ... copies), its number of
 # k-mers, and the low bits of its key. The key's high bits are its bucket in the spill file.
+# A record of one k-mer has room to spell out any weight below 2**32, in bits 32 to 63.
 KEY_BITS = 20
 WEIGHT_BITS = 4
 
@@ -28,6 +29,11 @@ MOST_BINS = 1 << 14
 """The most bins that one bucket is sorted into."""
 HISTOGRAM_ROWS = 4096
 """Counts below this are tallied in an array."""
+
+TALLY_PAGES = 128
+"""The pages of a tally that is larger than the cache. Each has a queue of k-mers to be added."""
+BLOCK = 4096
+"""The k-mers that are cut or tallied at once, so that their work arrays stay in the L1 cache."""
 
 # The state of `cut`: where it is in the text, and the records and k-mers made so far.
 CUT_AT, CUT_RECORDS, CUT_KMERS = range(3)

@@ -1,34 +1,56 @@
 """Take the first steps on a block of letters: code them, and mark the k-mers that breaks spoil."""
 
 from omicwb.kernels import layout as L
-from omicwb.kernels.bits import (
-    number,
-    smaller,
-)
+from omicwb.kernels.bits import Bits, invert
 from omicwb.kernels.jit import step
-from omicwb.kernels.records import (
-    DNA,
-    Records,
-)
-from omicwb.kernels.spans import Bytes, Ints, load, store
+from omicwb.kernels.lanes import TABLE, look_up
+from omicwb.kernels.records import DNA, Records
+from omicwb.kernels.simd import bits_of, equal, joined, repeating
+from omicwb.kernels.spans import Bytes, Ints, load, prefetch, store
 
-BLOCK = 4096  # k-mers, so that a block's work arrays stay in the L1 cache
+BLOCK = L.BLOCK
 ROOM = BLOCK + 512  # a block, the longest k-mer, and whole vectors past their end
 BREAK_WORDS = ROOM // 64
-LOWER_A, LOWER_C, LOWER_G, LOWER_U, LOWER_X, LOWER_Z = b"acguxz"
+LOWER_A, LOWER_X, LOWER_Z = b"axz"
 CASE_BIT = 32  # which makes a letter lower case
+CODE_MASK = 3
+NOT_A_BASE = 255 ^ CASE_BIT ^ CODE_MASK
+
+
+def _base_keys() -> str:
+    """Make the table of what to XOR with a letter, by its low four bits, to leave its code.
+
+    The bases differ in those bits. Any other byte is left with a bit of NOT_A_BASE.
+    """
+    keys = [low ^ 8 for low in range(TABLE)]
+    for letter, code in zip(b"ACGTU", (0, 1, 2, 3, 3), strict=True):
+        keys[letter % TABLE] = letter ^ code
+    return bytes(keys).decode("latin-1")
+
+
+BASE_KEYS = _base_keys()
+
+
+@step
+def decoded_bases(letters: Bytes, at: int) -> Bits:
+    """Turn 16 letters into their codes, beside which a base has no bit of NOT_A_BASE."""
+    some = load(letters, at, 8, TABLE)
+    return some ^ look_up(repeating(some, BASE_KEYS), some)
 
 
 @step
 def encode(letters: Bytes, size: int, codes: Bytes, breaks: Ints) -> None:
     """Give each letter its code, and set a bit in `breaks` for each that ends a k-mer."""
     for at in range(0, size, 64):
-        small = load(letters, at, 8, 64) | CASE_BIT
+        prefetch(letters, at + BLOCK)
         if DNA:
-            store(codes, at, (small >> 1 ^ small >> 2) & 3)
-            a_or_c, g, t_or_u = (small | 2) ^ LOWER_C, small ^ LOWER_G, (small | 1) ^ LOWER_U
-            breaks[at >> 6] = smaller(smaller(a_or_c, g), t_or_u) != 0
+            first = joined(decoded_bases(letters, at), decoded_bases(letters, at + 16))
+            second = joined(decoded_bases(letters, at + 32), decoded_bases(letters, at + 48))
+            bases = joined(first, second)
+            store(codes, at, bases & CODE_MASK)
+            store(breaks, at >> 6, bits_of(invert(equal(bases & NOT_A_BASE, 0))))
         else:
+            small = load(letters, at, 8, 64) | CASE_BIT
             store(codes, at, small - LOWER_A & 31)
             breaks[at >> 6] = (small - LOWER_A > LOWER_Z - LOWER_A) | (small == LOWER_X)
 
@@ -38,9 +60,10 @@ def spread_breaks(breaks: Ints, count: int, k: int) -> None:
     """Turn a bit for each break into a bit for each k-mer that holds one, or is past `count`."""
     reach = 1
     while reach < k:
-        shift = min(reach, k - reach)
-        for word in range((count + k - reach - shift + 63) >> 6):
-            breaks[word] |= number(load(breaks, word + (shift >> 6), 128, 1) >> (shift & 63))
+        shift = min(reach, k - reach, 63)
+        for word in range(0, (count + k - reach - shift + 63) >> 6, 2):
+            here, after = load(breaks, word, 64, 2), load(breaks, word + 1, 64, 2)
+            store(breaks, word, here | here >> shift | after << 64 - shift)
         reach += shift
     breaks[count >> 6] |= -1 << (count & 63)
 

@@ -101,14 +101,6 @@ def find_runs(stored: Bytes, k: int, m: int, canonical: int, keys: Ints, starts:
 
 
 @kernel
-def tally_counts(counts: Ints, histogram: Ints) -> int:
-    """Add counts to a histogram that is laid out as in `bins.finish_rows`."""
-    for row in range(len(counts)):
-        histogram[4 * min(counts[row], L.HISTOGRAM_ROWS) + (row & 3)] += 1
-    return 0
-
-
-@kernel
 def records_by_place(
     stored: Bytes,
     counts: Ints,

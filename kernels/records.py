@@ -6,6 +6,8 @@ the table format (docs/format.md), and must never change.
 
 from typing import Annotated
 
+import numpy as np
+
 from omicwb.kernels import layout
 from omicwb.kernels.bits import (
     Bits,
@@ -13,6 +15,7 @@ from omicwb.kernels.bits import (
     choose,
     invert,
     number,
+    rarely,
     reverse_bits,
     smaller,
     swap_bytes,
@@ -31,6 +34,9 @@ WEIGHT_SHIFT = layout.KEY_BITS + layout.length_bits(WORDS)
 WEIGHT_MASK = (1 << layout.WEIGHT_BITS) - 1
 WEIGHT_FIELD = WEIGHT_MASK << WEIGHT_SHIFT
 EXACT_WEIGHTS = 8
+WEIGHTS = np.array([*range(1, EXACT_WEIGHTS + 1), *(16 << 2 * power for power in range(7))])
+SPELLED_OUT = len(WEIGHTS) << WEIGHT_SHIFT  # the code of a weight that is in bits 32 to 63
+MOST_SPELLED = (1 << 32) - 1
 
 Kmers = Annotated[Span, SpanType(KMER_BITS, wide=True)]
 Records = Annotated[Span, SpanType(RECORD_BITS, wide=True)]
@@ -49,10 +55,14 @@ def length_of(record: Bits) -> int:
 
 
 @step
-def weight_of(record: Bits) -> int:
-    """Read how many copies a record stands for."""
+def split_weight(record: Bits) -> tuple[Bits, int]:
+    """Give a record as it would be for one copy, and how many copies it stands for."""
     code = number(record) >> WEIGHT_SHIFT & WEIGHT_MASK
-    return choose(code < EXACT_WEIGHTS, code + 1, 16 << (2 * (code - EXACT_WEIGHTS) & 63))
+    record &= invert(cast(WEIGHT_FIELD, RECORD_BITS))
+    if rarely(code == len(WEIGHTS)):
+        weight = number(record >> 32) & MOST_SPELLED
+        return record ^ weight << 32, weight
+    return record, int(WEIGHTS[code])
 
 
 @step
@@ -65,11 +75,16 @@ def tagged(symbols: Bits, length: int, key: int) -> Bits:
 def put_copies(record: Bits, copies: int, records: Records, filled: int) -> int:
     """Append the fewest records that weigh `copies` in all."""
     while copies > EXACT_WEIGHTS:
-        code = WEIGHT_MASK
-        while weight_of(cast(code << WEIGHT_SHIFT, 64)) > copies:
-            code -= 1
-        records[filled] = record | code << WEIGHT_SHIFT
-        copies -= weight_of(records[filled])
+        if length_of(record) == 1:
+            weight = min(copies, MOST_SPELLED)
+            records[filled] = record | SPELLED_OUT | weight << 32
+        else:
+            code = EXACT_WEIGHTS - 1
+            while code + 1 < len(WEIGHTS) and WEIGHTS[code + 1] <= copies:
+                code += 1
+            weight = WEIGHTS[code]
+            records[filled] = record | code << WEIGHT_SHIFT
+        copies -= weight
         filled += 1
     if copies:
         records[filled] = record | copies - 1 << WEIGHT_SHIFT
@@ -135,13 +150,14 @@ def second_hash(kmer: Bits) -> int:
 @step
 def least_rank(kmer: Bits, k: int, m: int, canonical: int) -> int:
     """Find the rank of the minimizer of one k-mer."""
-    least = cast(-1, 32)
+    least, reverse = cast(-1, 32), reverse_complement(kmer)
     for _ in range(k - m + 1):
         mmer = cast(kmer, 32) & (1 << BITS * m) - 1
         if DNA and canonical:
-            mmer = smaller(mmer, cast(reverse_complement(cast(mmer, 64)) >> 64 - 2 * m, 32))
+            mmer = smaller(mmer, cast(reverse >> KMER_BITS - 32, 32) >> 32 - 2 * m)
         least = smaller(least, rank(mmer))
         kmer >>= BITS
+        reverse <<= BITS
     return number(least)
 
 
@@ -176,8 +192,7 @@ def slot_of(value: Bits, words: int, shift: int) -> int:
     mixed = cast(value, 64)
     for _ in range(words - 1):
         value = value >> 32 >> 32
-        mixed = mixed * 0xD6E8FEB86659FD93 + cast(value, 64)
-        mixed ^= mixed >> 32
+        mixed = mixed * 0x9E3779B97F4A7C15 + cast(value, 64)
     return number(mixed * 0x9E3779B97F4A7C15 >> shift)
 
 

@@ -47,6 +47,7 @@ class SpanType(types.Type):
 register_model(SpanType)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, _SPAN))
 
 Bytes = Annotated[Span, SpanType(8)]
+U16s = Annotated[Span, SpanType(16)]
 U32s = Annotated[Span, SpanType(32)]
 Ints = Annotated[Span, SpanType(64)]
 
@@ -161,13 +162,15 @@ def store(_: Any, span: Any, index: Any, value: Any) -> Any:
 
 @primitive
 def prefetch(_: Any, span: Any, index: Any) -> Any:
-    """Start to bring `span[index]` into the cache, to be written."""
+    """Start to bring `span[index]` into the cache. It may lie outside the span."""
 
     def emit(context: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
-        flags = [ir.IntType(32)(flag) for flag in (1, 3, 1)]  # for writing, keep close, data
+        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # for reading, keep close, data
         kind = ir.FunctionType(ir.VoidType(), [ADDRESS, *(flag.type for flag in flags)])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [_address(builder, span, args[0], args[1], I64(0)), *flags])
+        offset = builder.mul(args[1], I64(span.item_bytes))
+        address = builder.gep(builder.extract_value(args[0], 0), [offset], source_etype=_BYTE)
+        builder.call(function, [address, *flags])
         return context.get_dummy_value()
 
     return types.none(span, types.int64), emit

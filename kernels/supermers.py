@@ -6,16 +6,8 @@ strips, and each SIMD lane walks along one. So in `words`, `ranks`, `least` and 
 """
 
 from omicwb.kernels import layout as L
-from omicwb.kernels.bits import (
-    cast,
-    count_ones,
-    invert,
-    number,
-    smaller,
-    swap_bytes,
-    trailing_zeros,
-)
-from omicwb.kernels.jit import kernel, step
+from omicwb.kernels.bits import Bits, cast, invert, number, smaller, swap_bytes, trailing_zeros
+from omicwb.kernels.jit import keep_apart, kernel, step
 from omicwb.kernels.letters import BLOCK, BREAK_WORDS, ROOM, encode, next_block, spread_breaks
 from omicwb.kernels.records import (
     DNA,
@@ -26,7 +18,8 @@ from omicwb.kernels.records import (
     reverse_complement,
     tagged,
 )
-from omicwb.kernels.spans import Bytes, Ints, U32s, load, local, store, view
+from omicwb.kernels.simd import equal
+from omicwb.kernels.spans import Bytes, Ints, U16s, U32s, load, local, store, view
 from omicwb.kernels.variant import BITS
 
 STRIP_BITS = 9
@@ -34,7 +27,12 @@ STRIP = 1 << STRIP_BITS
 LANES = BLOCK // STRIP
 STRIP_ROOM = LANES * (STRIP + 512)  # a strip, and the longest k-mer twice over
 CHANGE_WORDS = BLOCK // 32
+BIT_STEPS = 32 * LANES
 PER_WORD = 32 // BITS  # symbols
+SHIFTS = 4 if DNA else 8  # the positions within a byte at which a symbol may start
+COPY_BYTES = 2048 if DNA else 4096  # room for a block's packed symbols, and a record more
+SHIFTED_BYTES = SHIFTS * COPY_BYTES
+RECORD_BYTES = RECORD_BITS // 8
 
 
 @step
@@ -49,6 +47,26 @@ def pack(codes: Bytes, size: int, packed: Bytes) -> None:
             for i in range(8):
                 word = word << BITS | codes[at + i]
             store(packed, (at >> 3) * BITS, swap_bytes(word << 64 - 8 * BITS))
+
+
+@step
+def shift_copies(packed: Bytes, size: int, shifted: Bytes) -> None:
+    """Copy the bit string once for each of SHIFTS, so that any super-mer starts a byte in one.
+
+    Each copy runs backwards from the end of its COPY_BYTES, which makes it little-endian.
+    """
+    for at in range(0, (size * BITS + 7) >> 3, 8):
+        window = swap_bytes(load(packed, at, 128, 1))
+        for copy in range(SHIFTS):
+            word = cast(window << (copy * BITS & 7) >> 64, 64)
+            store(shifted, (copy + 1) * COPY_BYTES - 8 - at, word)
+
+
+@step
+def symbols_from(shifted: Bytes, start: int) -> Bits:
+    """Fill a record with the symbols from position `start` on."""
+    end = ((start & SHIFTS - 1) + 1) * COPY_BYTES - (start * BITS >> 3)
+    return load(shifted, end - RECORD_BYTES, RECORD_BITS, 1)
 
 
 @step
@@ -107,73 +125,96 @@ def window_min(ranks: U32s, window: int, least: U32s) -> None:
 
 
 @step
-def mark_changes(least: U32s, changes: U32s) -> None:
-    """Set a bit for each k-mer whose minimizer is not that of the next."""
+def mark_changes(least: U32s, bits: U32s, changes: U32s) -> None:
+    """Set a bit for each k-mer whose minimizer is not that of the next.
+
+    Step i of `bits` has bit i in every lane. Loading it spares the vector units a shift.
+    """
     for word in range(STRIP // 32):
-        after = load(least, LANES * 32 * (word + 1), 32, LANES)
-        same = after & 0
+        same = here = load(least, LANES * 32 * word, 32, LANES)
         for i in range(32):
-            here = load(least, LANES * (32 * word + 31 - i), 32, LANES)
-            same += same + (smaller(here ^ after, 1) ^ 1)
-            after = here
+            after = load(least, LANES * (32 * word + i + 1), 32, LANES)
+            same ^= (same ^ equal(here, after)) & load(bits, LANES * i, 32, LANES)
+            here = after
         store(changes, LANES * word, invert(same))
 
 
 @step
-def find_run_ends(changes: U32s, broken: Ints, count: int, ends: U32s) -> int:
-    """List where each run ends: of k-mers that share a minimizer, or of broken ones."""
+def list_set_bits(positions: U16s, totals: Bytes) -> None:
+    """Note for each byte how many bits it has set and, in 8 elements, their positions from 1."""
+    totals[0] = 0
+    store(positions, 0, cast(0, 128))
+    for byte in range(1, 256):
+        rest = byte & byte - 1
+        totals[byte] = totals[rest] + 1
+        listed = load(positions, 8 * rest, 128, 1) << 16 | trailing_zeros(byte) + 1
+        store(positions, 8 * byte, listed)
+
+
+@step
+def find_run_ends(
+    changes: U32s, broken: Ints, count: int, positions: U16s, totals: Bytes, ends: U16s
+) -> int:
+    """List where each run ends, of unbroken k-mers that share a minimizer."""
     found = 0
+    passed = load(positions, 0, 16, 8) & 0
     for at in range(0, count, 64):
         word = LANES * ((at & STRIP - 1) >> 5) + (at >> STRIP_BITS)
         changed = changes[word] | changes[word + LANES] << 32
         here, after = broken[at >> 6], number(load(broken, at >> 6, 128, 1) >> 1)
-        marks = changed & ~here | here ^ after
-        if count - at < 64:
-            marks &= (1 << count - at) - 1
-        to = found
-        found += count_ones(marks)
-        # Ten at a time, needed or not: a loop of the exact length would be mispredicted.
-        while True:
-            for i in range(10):
-                ends[to + i] = at + 1 + trailing_zeros(marks)
-                marks &= marks - 1
-            to += 10
-            if not marks:
-                break
+        marks = (changed | after) & ~here
+        # Eight at a time, needed or not: a loop of the exact length would be mispredicted.
+        for i in range(8):
+            byte = marks >> 8 * i & 255
+            store(ends, found, load(positions, 8 * byte, 16, 8) + passed)
+            found += totals[byte]
+            passed += 8
     return found
 
 
 @step
+def next_bit(words: Ints, at: int, flip: int) -> int:
+    """Find the first bit from `at` on that is set or, if `flip` is -1, clear. There must be one."""
+    word = (words[at >> 6] ^ flip) & -1 << (at & 63)
+    while not word:
+        at += 64
+        word = words[at >> 6] ^ flip
+    return (at & ~63) + trailing_zeros(word)
+
+
+@step
 def cut_supermers(
-    packed: Bytes,
+    shifted: Bytes,
     least: U32s,
     broken: Ints,
-    ends: U32s,
+    ends: U16s,
     masks: Records,
     records: Records,
     keys: U32s,
     state: Ints,
 ) -> None:
     """Make a record of each run of k-mers, or several of a run too long for one."""
-    filled, kmers, longest = state[L.CUT_RECORDS], 0, len(masks) - 1
-    start = 0
-    for run in range(len(ends)):
-        end = ends[run]
-        real = ~broken[start >> 6] >> (start & 63) & 1
-        key = minimizer_key(least[LANES * (start & STRIP - 1) + (start >> STRIP_BITS)])
-        kmers += (end - start) * real
-        while True:
-            length = min(end - start, longest)
-            symbols = swap_bytes(load(packed, start * BITS >> 3, RECORD_BITS, 1))
-            records[filled] = tagged(symbols << (start * BITS & 7) & masks[length], length, key)
-            keys[filled] = key
-            filled += real
-            start += length
-            if (end - start) * real == 0:
-                break
-        start = end
+    keep_apart()
+    filled, longest = state[L.CUT_RECORDS], len(masks) - 1
+    start = run = 0
+    while run < len(ends):
+        start = next_bit(broken, start, -1)
+        stop = next_bit(broken, start, 0)
+        state[L.CUT_KMERS] += stop - start
+        while start < stop:
+            end = ends[run]
+            run += 1
+            key = minimizer_key(least[LANES * (start & STRIP - 1) + (start >> STRIP_BITS)])
+            while end - start > longest:
+                symbols = symbols_from(shifted, start) & masks[longest]
+                records[filled], keys[filled] = tagged(symbols, longest, key), key
+                filled += 1
+                start += longest
+            symbols = symbols_from(shifted, start) & masks[end - start]
+            records[filled], keys[filled] = tagged(symbols, end - start, key), key
+            filled += 1
+            start = end
     state[L.CUT_RECORDS] = filled
-    state[L.CUT_KMERS] += kmers
 
 
 @kernel
@@ -201,7 +242,12 @@ def cut_blocks(
     """Cut a text block by block. `by_table` is a constant, so the default ordering pays nothing."""
     codes, packed, breaks = local(8, ROOM), local(8, ROOM), local(64, BREAK_WORDS)
     words, ranks, least = local(32, STRIP_ROOM), local(32, STRIP_ROOM), local(32, STRIP_ROOM)
-    changes, ends = local(32, CHANGE_WORDS), local(32, ROOM)
+    changes, ends = local(32, CHANGE_WORDS), local(16, ROOM)
+    shifted, positions, totals = local(8, SHIFTED_BYTES), local(16, 2048), local(8, 256)
+    list_set_bits(positions, totals)
+    bits = local(32, BIT_STEPS)
+    for i in range(len(bits)):
+        bits[i] = 1 << i // LANES
     while state[L.CUT_AT] + k <= size:
         at = state[L.CUT_AT]
         count = next_block(size - at - k + 1, records, state)
@@ -219,9 +265,10 @@ def cut_blocks(
             for i in range(LANES * (STRIP + k)):
                 ranks[i] = table[ranks[i]]
         window_min(view(ranks, LANES * (m - 1), len(ranks)), k - m + 1, least)
-        mark_changes(least, changes)
-        runs = find_run_ends(changes, breaks, count, ends)
-        cut_supermers(packed, least, breaks, view(ends, 0, runs), masks, records, keys, state)
+        mark_changes(least, bits, changes)
+        runs = find_run_ends(changes, breaks, count, positions, totals, ends)
+        shift_copies(packed, count + k - 1, shifted)
+        cut_supermers(shifted, least, breaks, view(ends, 0, runs), masks, records, keys, state)
         state[L.CUT_AT] = at + count
     return 0
 

@@ -1,12 +1,13 @@
 """Count each k-mer of a small k in an array that has a byte for every one.
 
-Bytes keep the array in the cache. One that overflows becomes a record of weight 256.
+Bytes keep the array small. One that overflows becomes a record of weight 256. An array that is
+still larger than the cache is cut into pages. K-mers then wait in a queue for each page, until
+they are enough to repay loading it.
 """
 
 from omicwb.kernels import layout as L
-from omicwb.kernels.bits import cast
-from omicwb.kernels.buckets import sizes_to_starts
-from omicwb.kernels.jit import kernel, step
+from omicwb.kernels.bits import cast, rarely, trailing_zeros
+from omicwb.kernels.jit import keep_apart, kernel, step
 from omicwb.kernels.letters import BLOCK, BREAK_WORDS, ROOM, encode, next_block, spread_breaks
 from omicwb.kernels.records import (
     DNA,
@@ -17,15 +18,14 @@ from omicwb.kernels.records import (
     minimizer_key,
     put_copies,
 )
-from omicwb.kernels.spans import Bytes, Ints, U32s, local, prefetch, view
+from omicwb.kernels.spans import Bytes, Ints, U32s, load, local, prefetch, view
 from omicwb.kernels.supermers import LANES, STRIP, STRIP_ROOM, deal, pack, rank_mmers
 from omicwb.kernels.variant import BITS
 
-MOST_RECORDS_PER_TALLY = 8  # 255 is 3 * 64 + 3 * 16 + 8 + 7
-CACHED = 1 << 20
-PAGE_BITS = 6
-PAGES = 1 << PAGE_BITS
-AHEAD = 32
+PAGES = L.TALLY_PAGES
+PAGE_BITS = PAGES.bit_length() - 1
+AHEAD = 48  # k-mers of a queue, for which memory is asked before it is needed
+OVERFLOW = 256
 
 
 @step
@@ -39,28 +39,60 @@ def put_kmer_copies(
     keys: U32s,
     state: Ints,
 ) -> None:
-    """Append records that stand for so many copies of one k-mer."""
+    """Append the one record that stands for so many copies of a k-mer."""
     kmer, filled = cast(code, KMER_BITS), state[L.CUT_RECORDS]
-    key = minimizer_key(least_rank(kmer, k, m, canonical))
-    state[L.CUT_RECORDS] = put_copies(lone_record(kmer, k, key), copies, records, filled)
-    for i in range(filled, state[L.CUT_RECORDS]):
-        keys[i] = key
+    keys[filled] = minimizer_key(least_rank(kmer, k, m, canonical))
+    record = lone_record(kmer, k, keys[filled])
+    state[L.CUT_RECORDS] = put_copies(record, copies, records, filled)
     state[L.CUT_KMERS] += copies
 
 
 @step
-def by_pages(kmers: U32s, shift: int, ends: Ints, out: U32s) -> None:
-    """Sort by the bits from `shift` up."""
-    for i in range(len(ends)):
-        ends[i] = 0
-    for i in range(len(kmers)):
-        ends[kmers[i] >> shift] += 1
-    sizes_to_starts(ends)
-    for i in range(len(kmers)):
-        kmer = kmers[i]
-        to = ends[kmer >> shift]
-        ends[kmer >> shift] = to + 1
-        out[to] = kmer
+def add_waiting(
+    least: int,
+    k: int,
+    m: int,
+    canonical: int,
+    counts: Bytes,
+    queues: U32s,
+    waiting: Ints,
+    records: Records,
+    keys: U32s,
+    state: Ints,
+) -> bool:
+    """Tally each queue that has `least` k-mers or more. Returns False if `records` filled up."""
+    keep_apart()
+    queue_size = len(queues) // PAGES
+    for page in range(len(waiting)):
+        if waiting[page] < least:
+            continue
+        queue = view(queues, page * queue_size, page * queue_size + waiting[page])
+        for i in range(len(queue) - 1, -1, -1):
+            prefetch(counts, queue[max(i - AHEAD, 0)])
+            prefetch(queue, i - 4 * AHEAD)
+            kmer = queue[i]
+            seen = counts[kmer] + 1
+            if rarely(seen == OVERFLOW):
+                if state[L.CUT_RECORDS] == len(records):
+                    waiting[page] = i + 1
+                    return False
+                put_kmer_copies(kmer, seen, k, m, canonical, records, keys, state)
+            counts[kmer] = seen
+        waiting[page] = 0
+    return True
+
+
+@step
+def enqueue(listed: U32s, wanted: int, shift: int, queues: U32s, waiting: Ints) -> None:
+    """Queue those of a lane's next 64 k-mers that have a bit in `wanted`, each for its page."""
+    queue_size = len(queues) // PAGES
+    for i in range(64):
+        kmer = listed[LANES * i]
+        page = kmer >> shift
+        length = waiting[page]
+        waiting[page] = length + (wanted >> i & 1)
+        queues[page * queue_size + length] = kmer
+        prefetch(queues, page * queue_size + length + AHEAD)
 
 
 @kernel
@@ -71,62 +103,71 @@ def tally(
     m: int,
     canonical: int,
     counts: Bytes,
-    work: U32s,
+    queues: U32s,
+    waiting: Ints,
     records: Records,
     keys: U32s,
     state: Ints,
 ) -> int:
     """Tally `letters[state[CUT_AT]:size]`. Returns 1 if `records` filled up.
 
-    An array beyond the cache is visited in order, as many k-mers at a time as half of `work`.
+    `waiting` has the length of each page's queue. It is empty if `counts` needs no pages.
     """
     codes, packed, breaks = local(8, ROOM), local(8, ROOM), local(64, BREAK_WORDS)
-    words, listed, ends = local(32, STRIP_ROOM), local(32, STRIP_ROOM), local(64, PAGES)
-    is_large = len(counts) > CACHED
+    words, listed = local(32, STRIP_ROOM), local(32, STRIP_ROOM)
+    nearly_full = len(queues) // PAGES - BLOCK
     while state[L.CUT_AT] + k <= size:
-        room = min(len(work) // 2 if is_large else BLOCK, len(records) - state[L.CUT_RECORDS])
-        at, found = state[L.CUT_AT], 0
-        while True:
-            count = next_block(size - at - k + 1, records, state)
-            if not count or found + count > room:
-                break
-            encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
-            pack(codes, count + k - 1, packed)
-            spread_breaks(breaks, count, k)
-            deal(packed, STRIP + k, words)
-            rank_mmers(words, STRIP + k, k, canonical, 1, 4 if DNA else 1, listed)
-            for first in range(0, count, 64):
-                whole = ~breaks[first >> 6]
-                place = LANES * (first % STRIP + k - 1) + first // STRIP
-                for i in range(64):
-                    work[found] = listed[place + LANES * i]
-                    found += whole >> i & 1
-            at += count
-        if at == state[L.CUT_AT]:
+        if not add_waiting(
+            nearly_full, k, m, canonical, counts, queues, waiting, records, keys, state
+        ):
             return 1
-        if is_large:
-            by_pages(view(work, 0, found), BITS * k - PAGE_BITS, ends, view(work, found, 2 * found))
-        for i in range(found * is_large, found + found * is_large):
-            if is_large:
-                prefetch(counts, work[min(i + AHEAD, 2 * found - 1)])
-            kmer = work[i]
-            seen = counts[kmer] + 1
-            counts[kmer] = seen
-            if seen == 256:
-                put_kmer_copies(kmer, seen, k, m, canonical, records, keys, state)
-        state[L.CUT_AT] = at
+        at = state[L.CUT_AT]
+        count = next_block(size - at - k + 1, records, state)
+        if not count:
+            return 1
+        encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
+        pack(codes, count + k - 1, packed)
+        spread_breaks(breaks, count, k)
+        deal(packed, STRIP + k, words)
+        rank_mmers(words, STRIP + k, k, canonical, 1, 4 if DNA else 1, listed)
+        for first in range(0, count, 64):
+            whole = ~breaks[first >> 6]
+            lane = view(listed, LANES * (first % STRIP + k - 1) + first // STRIP, len(listed))
+            if len(waiting):
+                enqueue(lane, whole, BITS * k - PAGE_BITS, queues, waiting)
+                continue
+            for i in range(64):
+                kmer = lane[LANES * i]
+                seen = counts[kmer] + (whole >> i & 1)
+                counts[kmer] = seen
+                if rarely(seen == OVERFLOW):
+                    put_kmer_copies(kmer, seen, k, m, canonical, records, keys, state)
+        state[L.CUT_AT] = at + count
     return 0
 
 
 @kernel
 def empty_tally(
-    k: int, m: int, canonical: int, counts: Bytes, records: Records, keys: U32s, state: Ints
+    k: int,
+    m: int,
+    canonical: int,
+    counts: Bytes,
+    queues: U32s,
+    waiting: Ints,
+    records: Records,
+    keys: U32s,
+    state: Ints,
 ) -> int:
-    """Append what is left in a tally. Returns 1 if `records` filled up."""
-    for code in range(state[L.CUT_AT], len(counts)):
-        if state[L.CUT_RECORDS] + MOST_RECORDS_PER_TALLY > len(records):
-            state[L.CUT_AT] = code
+    """Append what is left in a tally, whose size 64 divides. Returns 1 if `records` filled up."""
+    if not add_waiting(1, k, m, canonical, counts, queues, waiting, records, keys, state):
+        return 1
+    for first in range(state[L.CUT_AT], len(counts), 64):
+        if state[L.CUT_RECORDS] + 64 > len(records):
+            state[L.CUT_AT] = first
             return 1
-        if counts[code]:
+        occurring = load(counts, first, 8, 64) != 0
+        while occurring:
+            code = first + trailing_zeros(occurring)
             put_kmer_copies(code, counts[code], k, m, canonical, records, keys, state)
+            occurring &= occurring - 1
     return 0

@@ -92,6 +92,11 @@ def measure(url: str, copy: BinaryIO | None = None) -> Tally:
     return tally
 
 
+def part_name(number: int) -> str:
+    """Name a Parquet part."""
+    return f"part-{number:06d}.parquet"
+
+
 class PartWriter:
     """A Parquet part that is being written."""
 
@@ -118,7 +123,7 @@ def write_part(
     """Open a Parquet part for writing. `options` go to pyarrow's `ParquetWriter`."""
     import pyarrow.parquet as pq
 
-    with write_file(destination, f"part-{number:06d}.parquet") as sink:
+    with write_file(destination, part_name(number)) as sink:
         parquet = pq.ParquetWriter(sink, schema, **options)
         try:
             yield PartWriter(sink, parquet)

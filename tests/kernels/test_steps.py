@@ -13,7 +13,7 @@ from omicwb.kernels import layout as L
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.shuffle.spill import collapse_tables
 from omicwb.kmers.shuffle.spillfile import bucket_sums
-from omicwb.kmers.shuffle.split import TALLY_WORK
+from omicwb.kmers.shuffle.split import new_tally
 from support import dna
 
 pytestmark = pytest.mark.usefixtures("any_machine")
@@ -25,7 +25,8 @@ def decode(spec, record):
     kmers, code = value >> L.KEY_BITS & 2**bits - 1, value >> L.KEY_BITS + bits & 15
     shifts = (128 * spec.words - spec.bits * (i + 1) for i in range(spec.k + kmers - 1))
     text = "".join(naive.LETTERS[spec.alphabet][value >> s & 2**spec.bits - 1] for s in shifts)
-    return text, code + 1 if code < 8 else 4 ** (code - 6), value & 2**L.KEY_BITS - 1
+    weight = code + 1 if code < 8 else 4 ** (code - 6) if code < 15 else value >> 32 & 2**32 - 1
+    return text, weight, value & 2**L.KEY_BITS - 1
 
 
 def cut(spec, text):
@@ -118,16 +119,54 @@ def test_thinning_keeps_every_weight_in_its_bucket(copies, most_left):
     assert len(kept) <= len(records) * most_left
 
 
-@pytest.mark.parametrize("copies", [1, 255, 256, 5001])
+def tallied(spec, text, capacity):
+    """The weight of each k-mer in the records of a tally, which are taken whenever they fill up."""
+    records, keys = spec.new_records(capacity), np.empty(capacity, np.uint32)
+    letters = np.frombuffer(text.encode() + bytes(L.PADDING), np.uint8)
+    state, weights, kernels = np.zeros(3, np.int64), Counter(), spec.kernels("tally")
+    settings = spec.k, spec.m, spec.canonical, *new_tally(max(4**spec.k, 64))
+    for kernel, *inputs in (kernels.tally, letters, len(text)), (kernels.empty_tally,):
+        state[L.CUT_AT], is_full = 0, True
+        while is_full:
+            is_full = kernel(*inputs, *settings, records, keys, state)
+            for record, key in zip(records[: state[L.CUT_RECORDS]], keys, strict=False):
+                kmer, weight, _ = decode(spec, record)
+                assert key == naive.place(kmer, "dna", spec.canonical) >> 32
+                weights[kmer] += weight
+            state[L.CUT_RECORDS] = 0
+    assert state[L.CUT_KMERS] == weights.total()
+    return weights
+
+
+@pytest.mark.parametrize("copies", [1, 9, 255, 256, 5001])
 def test_a_tally_becomes_records_of_the_same_weight(copies):
-    spec, tally, state = Spec(2, "dna", False), np.zeros(16, np.uint8), np.zeros(3, np.int64)
-    letters = np.frombuffer(b"GT\n" * copies + bytes(L.PADDING), np.uint8)
-    records, keys = spec.new_records(9000), np.empty(9000, np.uint32)
-    kernels = spec.kernels("tally")
-    work = np.empty(TALLY_WORK, np.uint32)
-    assert kernels.tally(letters, 3 * copies, 2, 2, 0, tally, work, records, keys, state) == 0
-    state[L.CUT_AT] = 0
-    assert kernels.empty_tally(2, 2, 0, tally, records, keys, state) == 0
-    decoded = [decode(spec, record) for record in records[: state[L.CUT_RECORDS]]]
-    assert {text for text, _, _ in decoded} == {"GT"}
-    assert sum(weight for _, weight, _ in decoded) == copies
+    assert tallied(Spec(2, "dna", False), "GT\n" * copies, 9000) == {"GT": copies}
+
+
+def test_a_paged_tally_empties_full_queues_into_few_records():
+    sequences = ["A" * 30_000, dna(150, 1), "AAAAC" * 8000, "N", dna(40, 2)]
+    assert tallied(Spec(11, "dna", True), "\n".join(sequences), 64) == naive.count(sequences, 11)
+
+
+@pytest.mark.parametrize("length", [31, 33])
+def test_thinning_weighs_very_many_copies(length):
+    spec = Spec(31, "dna", True)
+    kept, [key] = cut(spec, "A" * length)
+    for copies in 4000, 40, 40:
+        kept, _ = sort(spec, np.tile(kept, (copies, 1)), np.full(copies * len(kept), key), 28, 4, 0)
+    decoded = [decode(spec, record) for record in kept]
+    assert {text for text, _, _ in decoded} == {"A" * length}
+    assert sum(weight for _, weight, _ in decoded) == 4000 * 40 * 40
+    assert length > spec.k or len(kept) == 1
+
+
+def test_only_the_letters_of_bases_make_kmers():
+    spec, records = Spec(1, "dna", False), {}
+    for byte in range(256):
+        letters = np.frombuffer(b"\n" * (byte % 64) + bytes([byte]) + bytes(L.PADDING), np.uint8)
+        made, keys, state = spec.new_records(64), np.empty(64, np.uint32), np.zeros(3, np.int64)
+        kernel, *settings = spec.cutter()
+        kernel(letters, byte % 64 + 1, *settings, made, keys, state)
+        if state[L.CUT_RECORDS]:
+            records[chr(byte)] = decode(spec, made[0])[0]
+    assert records == dict(zip("ACGTUacgtu", "ACGTTACGTT", strict=True))

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import naive
 import omicwb as ow
 from omicwb.kmers.model.rows import Rows, list_groups
+from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.shuffle import plan
 from support import CHECKED, TINY, count_bytes, counts_of, dna, fasta, fastq, lengths, reads, sizes
 from tables import check_layout
 
@@ -97,6 +99,19 @@ def test_every_k_has_the_documented_counts_packing_and_places(tmp_path, alphabet
         assert values == [naive.pack(kmer, alphabet) for kmer in text]
         places = Rows.from_arrow(table.spec, packed).places().tolist()
         assert places == [naive.place(kmer, alphabet, canonical) for kmer in text]
+
+
+@pytest.mark.parametrize(("k", "alphabet"), [(13, "dna"), (5, "protein")])
+def test_the_tally_of_a_large_input(tmp_path, k, alphabet):
+    letters = naive.LETTERS[alphabet].replace("X", "")
+    sequences = [dna(2000, 1, letters), "AC" * 300] * 11
+    spec = Spec(k, alphabet, alphabet == "dna")
+    tally = plan.choose_sizes(spec, 10**10, 2, 380 << 20).tally_bytes
+    assert tally == 1 << spec.bits * k
+    assert not plan.choose_sizes(spec, 10**10, 2, 100 << 20).tally_bytes
+    with sizes(tally_bytes=tally):
+        table = count_bytes(tmp_path, fasta(sequences), k, alphabet=alphabet)
+    check(table, naive.count(sequences, k, alphabet))
 
 
 def test_the_protein_example(tmp_path):

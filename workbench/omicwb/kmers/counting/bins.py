@@ -8,11 +8,12 @@ import numpy as np
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
 from omicwb.kernels import layout as L
+from omicwb.kmers.model.hash_join import LARGEST_COUNT
 from omicwb.kmers.model.rows import GroupWriter, Rows
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.shuffle.plan import Sizes
 from omicwb.kmers.shuffle.spill import Ints, Level, Records, Stretch, collapse_tables, read_batches
-from omicwb.kmers.shuffle.table_writer import Histogram, Written
+from omicwb.kmers.shuffle.table_writer import Written
 from omicwb.lake.scratch.receipts import Receipt, keep_part, recover_part
 from omicwb.lake.store.parts import Destination
 
@@ -47,8 +48,7 @@ class _BinCounter:
         slots = np.zeros(2 * sizes.bin_rows, np.uint32)
         self._state[L.STAMP] = 1  # `slots` is clear, and its pages stay untouched until needed
         self._tables = bounds, *collapse_tables(spec), slots
-        self._histogram = Histogram()
-        self._total = np.zeros(1, np.int64)
+        self._dropped = np.zeros(1, np.int64)
         self._order = 32  # rows come bin by bin, so the widest bin says how far they are in order
 
     def count(self, level: Level, first_bucket: int, records: Records, bounds: Ints) -> None:
@@ -72,28 +72,21 @@ class _BinCounter:
 
     def write_group(self, last: int) -> None:
         size, spec = int(self._state[L.ROWS]), self._spec
+        if self._kept != (1, LARGEST_COUNT):
+            counts = self._counts[:size]
+            size = self._kernels.keep_rows(self._kmers, counts, *self._kept, self._dropped)
         stored = self._kmers.reshape(-1).view(np.uint8)
-        size = self._kernels.finish_rows(
-            self._kmers,
-            self._counts[:size],
-            spec.k,
-            *self._kept,
-            stored,
-            self._histogram.low,
-            self._total,
-        )
-        counts = self._counts[:size]
-        self._histogram.add_high(counts)
+        self._kernels.store_kmers(self._kmers[:size], spec.k, stored)
         kmers = stored[: size * spec.stored_bytes].view(spec.dtype)
-        self._out.write(Rows(spec, kmers, counts, self._order), last)
+        self._out.write(Rows(spec, kmers, self._counts[:size], self._order), last)
         self._state[L.ROWS] = 0
         advance(0)
 
     def finish(self, last: int) -> Counted:
         self.write_group(last)
-        histogram = self._histogram.totals()
-        part = self._out.finish(last, max(histogram, default=0))
-        return Counted([part], histogram, int(self._total[0]))
+        part, histogram = self._out.finish(last)
+        kept = sum(count * kmers for count, kmers in histogram.items())
+        return Counted([part], histogram, kept + int(self._dropped[0]))
 
 
 def count_range(

@@ -24,7 +24,7 @@ def forecast(
 ) -> Forecast:
     """Estimate the tasks and scratch of a count. `remote` says that scratch is on S3."""
     splits = max(math.ceil(text_bytes / sizes.piece_bytes), 1)
-    records = max(int(letters / plan.letters_per_record(spec)), 1)
+    records = max(int(letters / plan.letters_per_record(spec, sizes.tally_bytes)), 1)
     spilled = splits * math.ceil(records / splits / sizes.run_records)
     spill = records * spec.record_bytes + spilled * (16 << sizes.index_bits)
     per_task = plan.task_records(records, threads, sizes)

@@ -4,22 +4,23 @@ import contextlib
 import functools
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from isal.isal_zlib import crc32
 from numpy.typing import DTypeLike, NDArray
 
 from omicwb.kernels.layout import PADDING
+from omicwb.kmers.model.parquet import KmerParquet
 from omicwb.kmers.model.spec import Spec
 from omicwb.lake.fs import files
 from omicwb.lake.store import verified_file
 from omicwb.lake.store.manifest import Part
-from omicwb.lake.store.parts import Destination, PartWriter, write_part
+from omicwb.lake.store.parts import Destination, Sink, part_name, write_file
 from omicwb.lake.store.table import PartFile
 
 WORTH_VERIFYING = 0.25  # the share of a part's groups whose orders repay reading all of it
@@ -143,53 +144,43 @@ class Group(NamedTuple):
     crc32: int
 
 
-# Packed k-mers in hash order do not compress, and their minimum and maximum prune nothing.
-# Snappy writes counts in two thirds of the time of a dictionary, for 4% more space in all.
-_PARQUET_OPTIONS: dict[str, Any] = {
-    "compression": {"kmer": "none", "count": "snappy"},
-    "use_dictionary": False,
-    "write_statistics": False,
-    "write_batch_size": 1 << 20,  # a whole page, whose buffer is otherwise copied as it grows
-    "data_page_size": 4 << 20,
-    "max_rows_per_page": 1 << 20,
-}
-
-
 class GroupWriter(contextlib.ExitStack):
     """A context that writes a part as row groups, which cover its places without gaps."""
 
     def __init__(self, spec: Spec, destination: Destination, number: int, first: int) -> None:
         super().__init__()
-        self._where = destination, number, spec.schema
+        self._spec = spec
+        self._where = destination, part_name(number)
         self._first = first
         self._groups: list[Group] = []
         self._orders: list[int] = []
 
     @functools.cached_property
-    def _part(self) -> PartWriter:
-        return self.enter_context(write_part(*self._where, **_PARQUET_OPTIONS))
+    def _sink(self) -> Sink:
+        return self.enter_context(write_file(*self._where))
+
+    @functools.cached_property
+    def _parquet(self) -> KmerParquet:
+        return KmerParquet(self._spec, self._sink)
 
     def write(self, rows: Rows, last: int) -> None:
         """Add the k-mers up to place `last`. The next group takes over an empty range."""
         if len(rows):
-            self._part.write(rows.to_arrow())
+            checksum = self._parquet.write(rows.stored, rows.counts)
             first = self._groups[-1].last + 1 if self._groups else self._first
-            self._groups.append(Group(first, last, len(rows), rows.checksum()))
+            self._groups.append(Group(first, last, len(rows), checksum))
             self._orders.append(rows.order)
 
-    def finish(self, last: int, max_count: int) -> Part:
-        """End the part at place `last`, with the list of its groups in its footer."""
+    def finish(self, last: int) -> tuple[Part, Counter[int]]:
+        """End the part at place `last`. Also tell how many of its k-mers have each count."""
         if self._groups:
             self._groups[-1] = self._groups[-1]._replace(last=last)
         listing = [[f"{g.first:016x}", f"{g.last:016x}", g.rows, g.crc32] for g in self._groups]
-        properties = {
-            "first": f"{self._first:016x}",
-            "last": f"{last:016x}",
-            "max_count": max_count,
-        }
-        return self._part.finish(
-            {FOOTER_KEY: json.dumps(listing), ORDER_KEY: json.dumps(self._orders)}, properties
-        )
+        self._parquet.finish({FOOTER_KEY: json.dumps(listing), ORDER_KEY: json.dumps(self._orders)})
+        histogram = self._parquet.histogram
+        places = {"first": f"{self._first:016x}", "last": f"{last:016x}"}
+        part = self._sink.part(histogram.total(), **places, max_count=max(histogram, default=0))
+        return part, histogram
 
 
 def place_range(part: Part) -> tuple[int, int]:
@@ -232,6 +223,8 @@ def _open(file: PartFile) -> Iterator[Any]:
         with file.open() as parquet:
             yield parquet
         return
+
+    import pyarrow.parquet as pq  # which a count does not need
 
     is_remote = files.is_remote(file.url)
     with files.explained(f"read {file.url}", verified_file.REMEDY):

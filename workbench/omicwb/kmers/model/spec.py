@@ -28,7 +28,6 @@ MOST_SCALED = 1 << 24
 ORDERING = orderings.DEFAULT
 SHORTEST_MINIMIZER = {"dna": 6, "protein": 3}
 LONGEST_MINIMIZER = {"dna": 15, "protein": 6}
-MOST_TALLY_BITS = 24  # of a k-mer that is counted faster in an array of all possible ones
 
 
 @dataclass(frozen=True)
@@ -154,13 +153,6 @@ class Spec(KmerCodec):
         """The most k-mers that one record holds."""
         letters = (8 * self.record_bytes - layout.tag_bits(self.words)) // self.bits
         return min(letters - self.k + 1, (1 << layout.length_bits(self.words)) - 1)
-
-    @property
-    def tally_size(self) -> int:
-        """The number of possible k-mers if counting in an array of them is faster, or else 0."""
-        kmer_bits = self.bits * self.k
-        is_faster = kmer_bits <= MOST_TALLY_BITS and self.hashed and self.scaled == 1
-        return 1 << kmer_bits if is_faster else 0
 
     @property
     def schema(self) -> "pa.Schema":

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from omicwb.kernels.layout import KEY_BITS
+from omicwb.kernels.layout import BLOCK, KEY_BITS, TALLY_PAGES
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.shuffle.spill import Ints, Shuffle, Stretch
 from omicwb.lake.readers.sequences.sources import BLOCK_SIZE
@@ -28,6 +28,10 @@ LARGE_TASK_RECORDS = 8_000_000
 LARGE_PIECE = 1 << 30  # bytes of text
 GROUP_ROWS = 1 << 17  # for k-mers of one word; wider ones get fewer
 TALLIED_LETTERS_PER_RECORD = 64  # a guess, for k-mers that are first counted in an array
+CACHED_TALLY = MIB
+SMALL_TALLY = 16 * MIB  # which fits any task's memory, and is quick to empty
+LARGEST_TALLY = 64 * MIB
+TEXT_PER_COUNTER = 8  # bytes that a thread must read, to repay emptying a larger tally
 FIXED_MEMORY = 24 * MIB  # of one task: blocks of text, hash tables and Parquet's buffers
 
 
@@ -49,6 +53,8 @@ class Sizes:
     """The most distinct k-mers in a bin, a power of two."""
     group_rows: int
     """Rows per Parquet row group."""
+    tally_bytes: int = 0
+    """If not 0, k-mers are first counted in an array that has a byte for every possible one."""
     least_task_records: int = 100_000
     block_bytes: int = BLOCK_SIZE
 
@@ -73,9 +79,29 @@ def _share(total: int, threads: int, full_buffer: int) -> int:
     return -(-total // (threads * rounds))
 
 
-def letters_per_record(spec: Spec) -> float:
+def tally_queue_room(tally_bytes: int) -> int:
+    """Size the queues of a tally's pages, in k-mers. One that fits the cache has none."""
+    return tally_bytes // 8 + TALLY_PAGES * BLOCK if tally_bytes > CACHED_TALLY else 0
+
+
+def _tally_memory(tally_bytes: int) -> int:
+    return tally_bytes + 4 * tally_queue_room(tally_bytes)
+
+
+def _tally_bytes(spec: Spec, thread_text: int, memory: int) -> int:
+    """Size an array of all possible k-mers, or give 0 if k-mers are to go in super-mers."""
+    size = max(1 << spec.bits * spec.k, 64)
+    if size > LARGEST_TALLY or not spec.hashed or spec.scaled > 1:
+        return 0
+    pays = thread_text >= TEXT_PER_COUNTER * size and 2 * _tally_memory(size) <= memory
+    return size if size <= SMALL_TALLY or pays else 0
+
+
+def letters_per_record(spec: Spec, tally_bytes: int = 0) -> float:
     """Estimate how many letters of input make one spilled record."""
-    if spec.tally_size:
+    if spec.scaled > 1:
+        return spec.scaled  # each k-mer that a sketch keeps is a record
+    if tally_bytes:
         return TALLIED_LETTERS_PER_RECORD
     return min(spec.k - spec.m + 2, 2 * spec.longest_supermer) / 2
 
@@ -85,14 +111,15 @@ def choose_sizes(
 ) -> Sizes:
     """Choose the sizes for counting this much text. `remote` says that scratch is on S3."""
     usable = task_memory - FIXED_MEMORY
-    records = max(text_bytes / 2 / letters_per_record(spec), 1)  # as if FASTQ
+    tally = _tally_bytes(spec, text_bytes // threads, usable)
+    records = max(text_bytes / 2 / letters_per_record(spec, tally), 1)  # as if FASTQ
     bin_rows = 1 << min(int(math.log2(usable / 8 / (8 * spec.words + 16))), MOST_BIN_BITS)
     most = int(usable * 0.8) // (2 * spec.record_bytes + 8)
-    run = _run_records(spec, records, most, remote)
+    run = _run_records(spec, records, most - most * _tally_memory(tally) // usable, remote)
     run_text = int(run * text_bytes / records)
     piece = min(_share(text_bytes, threads, run_text), max(LARGE_PIECE, 8 * run_text))
     # Emptying a tally takes as long as reading a few hundred bytes for each of its counters.
-    least_piece = max(min(256 * spec.tally_size, text_bytes // threads + 1), 4 * MIB)
+    least_piece = max(min(256 * tally, text_bytes // threads + 1), 4 * MIB)
     return Sizes(
         piece_bytes=max(piece, least_piece),
         index_bits=min(
@@ -103,6 +130,7 @@ def choose_sizes(
         bucket_records=most,
         bin_rows=bin_rows,
         group_rows=GROUP_ROWS // (1 << (spec.words - 1).bit_length() // 2),
+        tally_bytes=tally,
     )
 
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from omicwb.clusters.graphs.sharing import share_with_idle_threads
 from omicwb.clusters.progress import advance
 from omicwb.errors import InputError
-from omicwb.kernels.layout import PADDING
+from omicwb.kernels.layout import PADDING, TALLY_PAGES
 from omicwb.kmers.model.spec import Spec
-from omicwb.kmers.shuffle.plan import Sizes
+from omicwb.kmers.shuffle.plan import Sizes, tally_queue_room
 from omicwb.kmers.shuffle.spill import Level, Shuffle, SpillWriter, read_bucket
 from omicwb.lake.readers.sequences.ranges import uncut_size
 from omicwb.lake.readers.sequences.reader import Chunks, Reader, ReadOptions
@@ -23,7 +23,6 @@ from omicwb.lake.readers.sequences.sources import Piece, Source
 from omicwb.lake.scratch.receipts import Receipt
 
 SAMPLE_LETTERS = 1 << 16
-TALLY_WORK = 1 << 19
 MOST_STREAM_THREADS = 16  # which split faster than any stream can be inflated and parsed
 STREAM_BLOCK_FACTOR = 2  # larger blocks pass between threads, since each passage has a cost
 
@@ -90,6 +89,12 @@ def chunks(
             read.append(AmountRead(piece.source.number, reader.records, reader.symbols))
 
 
+def new_tally(size: int) -> tuple[NDArray[np.uint8], NDArray[np.uint32], NDArray[np.int64]]:
+    """Allocate a tally's counters, the queues of its pages, and the length of each queue."""
+    queues = np.empty(tally_queue_room(size), np.uint32)
+    return np.zeros(size, np.uint8), queues, np.zeros(TALLY_PAGES if len(queues) else 0, np.int64)
+
+
 def _spill(
     spec: Spec,
     sizes: Sizes,
@@ -99,17 +104,15 @@ def _spill(
 ) -> Split:
     """Spill the super-mers of some chunks, into files named by `prefix` and `number`."""
     spill = SpillWriter(spec, Level.top(sizes.index_bits), f"{prefix}-{number}", sizes.run_records)
-    if spec.tally_size:
+    if sizes.tally_bytes:
         kernel = spec.kernels("tally").tally
-        counts = np.zeros(spec.tally_size, np.uint8)
-        work = np.empty(TALLY_WORK, np.uint32)
-        settings = [spec.k, spec.m, spec.canonical, counts, work]
+        settings = [spec.k, spec.m, spec.canonical, *new_tally(sizes.tally_bytes)]
     else:
         kernel, *settings = spec.cutter()
     for letters, size in text:
         spill.fill(kernel, letters, size, *settings)
-    if spec.tally_size:
-        spill.fill(spec.kernels("tally").empty_tally, *settings[:-1])
+    if sizes.tally_bytes:
+        spill.fill(spec.kernels("tally").empty_tally, *settings)
     return Split(spill.close(), spill.kmers, [])
 
 

@@ -4,18 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from omicwb.kernels.layout import HISTOGRAM_ROWS
 from omicwb.kmers.model import runs
 from omicwb.kmers.model.rows import GroupWriter, Rows
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.shuffle import plan
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination
-
-LANES = 4  # kernels tally each count in this many counters, so that increments need not wait
 
 
 def sizes_for(spec: Spec, task_memory: int = 1 << 28, rows: int = 0) -> plan.Sizes:
@@ -39,27 +33,6 @@ class Written:
         return cls([part for written in many for part in written.parts], histogram)
 
 
-class Histogram:
-    """How many k-mers have each count. Kernels tally the usual, low counts in the array `low`."""
-
-    def __init__(self) -> None:
-        self.low = np.zeros(LANES * (HISTOGRAM_ROWS + 1), np.int64)
-        self._high: Counter[int] = Counter()
-
-    def add_high(self, counts: NDArray[np.int64]) -> None:
-        """Add the counts that were too high for the kernel that has just tallied them."""
-        overflow = self.low[-LANES:]
-        if overflow.any():
-            values, kmers = np.unique(counts[counts >= HISTOGRAM_ROWS], return_counts=True)
-            self._high.update(dict(zip(values.tolist(), kmers.tolist(), strict=True)))
-            overflow[:] = 0
-
-    def totals(self) -> Counter[int]:
-        """Give the number of k-mers for each count that occurs."""
-        low = self.low.reshape(-1, LANES).sum(axis=1)
-        return self._high + Counter({int(count): int(low[count]) for count in np.flatnonzero(low)})
-
-
 class TableWriter:
     """A context that writes one part, from place `first`, in row groups of an even size."""
 
@@ -68,7 +41,6 @@ class TableWriter:
         self._out = GroupWriter(spec, destination, number, first)
         self._group_rows = sizes_for(spec).group_rows
         self._waiting: list[Rows] = []
-        self._histogram = Histogram()
 
     def __enter__(self) -> "TableWriter":
         return self
@@ -78,8 +50,6 @@ class TableWriter:
 
     def add(self, rows: Rows, last: int) -> None:
         """Add all the k-mers up to place `last`, each once. They must not change afterwards."""
-        self._spec.kernels("placed").tally_counts(rows.counts, self._histogram.low)
-        self._histogram.add_high(rows.counts)
         self._waiting.append(rows)
         if 2 * sum(map(len, self._waiting)) >= self._group_rows:
             self._flush(last)
@@ -97,5 +67,5 @@ class TableWriter:
     def finish(self, last: int) -> Written:
         """Write what is left, and close the part at place `last`."""
         self._flush(last)
-        histogram = self._histogram.totals()
-        return Written([self._out.finish(last, max(histogram, default=0))], histogram)
+        part, histogram = self._out.finish(last)
+        return Written([part], histogram)
