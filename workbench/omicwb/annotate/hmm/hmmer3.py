@@ -276,7 +276,7 @@ def search(library: Searchable, proteins: Sequence[str], counted: bool = True) -
         candidates = _screened(folder, groups, sieve)
     with (folder / "models").open("rb") as models, contextlib.closing(candidates):
         for done, (places, spare) in enumerate(candidates):
-            for at in np.flatnonzero(spare.max(axis=1) >= 0):
+            for at in np.flatnonzero(spare.max(axis=1) >= 0).tolist():
                 hmm = _model_at(models, places[at])
                 options = library.search_options(hmm, count)
                 if (key := tuple(options.items())) not in pipelines:
