@@ -24,6 +24,16 @@ SAMPLES = {
     "skin1": ("skin", [100, 0, 600, 200, 900, 200]),
     "skin2": ("skin", [50, 100, 800, 0, 850, 200]),
 }
+# Each patient's ward, whose strain they caught, and the SNPs that it has gained since.
+PATIENTS = {
+    "p1": ("east", None, 2),
+    "p2": ("east", "p1", 1),
+    "p3": ("east", "p2", 3),
+    "p4": ("west", None, 20),
+    "p5": ("west", "p4", 2),
+    "p6": ("west", "p1", 2),
+}
+OUTBREAK_SPECIES, OUTBREAK_PAIRS, SNP_SPACING = 21, 3000, 100
 GENOME, FRAGMENT, READ = 20_000, 300, 100
 
 
@@ -46,9 +56,8 @@ def _write_pairs(stem, genomes, pairs, chance):
         Path(f"{stem}_R{mate}.fq.gz").write_bytes(gzip.compress(b"".join(records), 1, mtime=0))
 
 
-def write(folder):
+def _write_references(folder, chance):
     """The species of a genus differ at 1% of their bases, so many reads fit several."""
-    folder, chance = Path(folder), np.random.default_rng(0)
     (folder / "taxonomy").mkdir(parents=True, exist_ok=True)
     nodes = (f"{x}\t|\t{parent}\t|\t{rank}\t|\n" for x, (parent, rank, _) in TAXA.items())
     names = (f"{x}\t|\t{name}\t|\t\t|\tscientific name\t|\n" for x, (*_, name) in TAXA.items())
@@ -59,10 +68,33 @@ def write(folder):
     genomes = {x: _mutated(ancestors[genus], 0.005, chance) for x, genus in species.items()}
     records = (b">kraken:taxid|%d|simulated\n%b\n" % (x, _text(y)) for x, y in genomes.items())
     (folder / "genomes.fa").write_bytes(b"".join(records))
+    return genomes, ancestors[1]
+
+
+def write(folder):
+    folder, chance = Path(folder), np.random.default_rng(0)
+    genomes, unknown = _write_references(folder, chance)
     rows = ["sample,r1,r2,site\n"]
     for sample, (site, pairs) in SAMPLES.items():
-        _write_pairs(folder / sample, [*genomes.values(), ancestors[1]], pairs, chance)
+        _write_pairs(folder / sample, [*genomes.values(), unknown], pairs, chance)
         rows.append(f"{sample},{sample}_R1.fq.gz,{sample}_R2.fq.gz,{site}\n")
+    (folder / "samples.csv").write_text("".join(rows))
+
+
+def write_outbreak(folder):
+    """Six patients carry strains of Fictum album at 30x, among species of the other genus."""
+    folder, chance = Path(folder), np.random.default_rng(0)
+    genomes, _ = _write_references(folder, chance)
+    others = [genome for taxon, genome in genomes.items() if TAXA[taxon][2].startswith("Exemplum")]
+    places = iter(chance.permutation(range(FRAGMENT, GENOME - FRAGMENT, SNP_SPACING)))
+    strains = {None: genomes[OUTBREAK_SPECIES]}
+    rows = ["sample,r1,r2,ward\n"]
+    for patient, (ward, source, snps) in PATIENTS.items():
+        strain = strains[patient] = strains[source].copy()
+        strain[[next(places) for _ in range(snps)]] ^= 1
+        pairs = [OUTBREAK_PAIRS, *chance.integers(200, 2000, len(others))]
+        _write_pairs(folder / patient, [strain, *others], pairs, chance)
+        rows.append(f"{patient},{patient}_R1.fq.gz,{patient}_R2.fq.gz,{ward}\n")
     (folder / "samples.csv").write_text("".join(rows))
 
 

@@ -50,6 +50,21 @@ def test_genome():
     assert found["starts"] == pytest.approx([0, 20_000, 30_000], abs=400)
 
 
+def test_taxa():
+    run = notebooks.run(
+        "taxa.ipynb",
+        commonest="species.to_pandas().groupby('name')['reads'].sum().idxmax()",
+        snps="distances.snps['p1'].tolist()",
+        links="links[['a', 'b', 'snps']].values.tolist()",
+    )
+    assert run.values == {
+        "commonest": "Fictum album",
+        "snps": [0, 1, 4, 22, 24, 2],
+        "links": [["p1", "p6", 2], ["p2", "p6", 3]],
+    }
+    assert len(run.figures) == 2
+
+
 def test_the_lake():
     names = {x: f"{x}['molecule_name'].unique().tolist()" for x in ("brain", "only", "colon")}
     saved = "[(x := lake.save(network, 'my.edges')).rows, len(x.provenance['inputs'])]"
