@@ -17,6 +17,7 @@ nav:
       - Many samples: samples.md
       - Taxa in samples: taxa.md
       - Sketches, trees and genes: sketches.md
+      - SNP distances: snps.md
       - Genome profiles: profile.md
       - Ploidy: ploidy.md
       - Assemblies and reports: assembly.md

@@ -134,6 +134,11 @@ KMERS = [
         "ow.kmers.classify('{d}/a.fq', '{d}/taxa.db', '{o}/lines', report='{o}/report')",
         {"Kraken 2": "kraken2 --db {here}/taxa.db --threads {cores} --report r {here}/a.fq > l"},
     ),
+    Feature(
+        "snps",
+        "kmers snps '{d}/samples/*.fa' --min-overlap 0 --alignment {o}/sites.fa",
+        "ow.kmers.snps('{d}/samples/*.fa', min_overlap=0, alignment='{o}/sites.fa')",
+    ),
     Feature("ploidy", "kmers ploidy {d}/deep.kmers", "ow.kmers.ploidy('{d}/deep.kmers')"),
     Feature(
         "assess",

@@ -32,6 +32,7 @@ MODULES = {
         "kmers.spectra",
         "kmers.smudges",
         "kmers.taxa",
+        "kmers.variants",
     ],
     "lake": ["lake", "load", "publish", "annotate"],
     "overlap": ["intervals"],

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from omicwb.kmers.taxa.pipeline import classify, classify_samples
     from omicwb.kmers.taxa.results import Abundance, Classification
     from omicwb.kmers.trees import Tree
+    from omicwb.kmers.variants.distances import SnpDistances
+    from omicwb.kmers.variants.pipeline import snps
 
 _NAMES = {
     "assembly.assessment": ["Assessment"],
@@ -52,6 +54,8 @@ _NAMES = {
     "screening.gather": ["gather"],
     "screening.search": ["search"],
     "trees": ["Tree"],
+    "variants.distances": ["SnpDistances"],
+    "variants.pipeline": ["snps"],
     "set_operations": ["intersect", "subtract", "union"],
     "smudges.inference": ["Ploidy", "ploidy"],
     "spectra.profile": ["Profile", "profile"],
@@ -81,6 +85,7 @@ __all__ = [
     "Profile",
     "Report",
     "SamplesError",
+    "SnpDistances",
     "Stats",
     "Tree",
     "assess",
@@ -104,6 +109,7 @@ __all__ = [
     "profile",
     "report",
     "search",
+    "snps",
     "subtract",
     "union",
 ]
