@@ -56,13 +56,18 @@ def _write_pairs(stem, genomes, pairs, chance):
         Path(f"{stem}_R{mate}.fq.gz").write_bytes(gzip.compress(b"".join(records), 1, mtime=0))
 
 
+def taxonomy():
+    """The text of each file of the taxonomy, as NCBI lays it out."""
+    nodes = (f"{x}\t|\t{parent}\t|\t{rank}\t|\n" for x, (parent, rank, _) in TAXA.items())
+    names = (f"{x}\t|\t{name}\t|\t\t|\tscientific name\t|\n" for x, (*_, name) in TAXA.items())
+    return {"nodes.dmp": "".join(nodes), "names.dmp": "".join(names)}
+
+
 def _write_references(folder, chance):
     """The species of a genus differ at 1% of their bases, so many reads fit several."""
     (folder / "taxonomy").mkdir(parents=True, exist_ok=True)
-    nodes = (f"{x}\t|\t{parent}\t|\t{rank}\t|\n" for x, (parent, rank, _) in TAXA.items())
-    names = (f"{x}\t|\t{name}\t|\t\t|\tscientific name\t|\n" for x, (*_, name) in TAXA.items())
-    (folder / "taxonomy/nodes.dmp").write_text("".join(nodes))
-    (folder / "taxonomy/names.dmp").write_text("".join(names))
+    for name, text in taxonomy().items():
+        (folder / "taxonomy" / name).write_text(text)
     ancestors = {taxon: chance.integers(4, size=GENOME) for taxon in TAXA}
     species = {x: parent for x, (parent, rank, _) in TAXA.items() if rank == "species"}
     genomes = {x: _mutated(ancestors[genus], 0.005, chance) for x, genus in species.items()}
