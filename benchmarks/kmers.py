@@ -1,14 +1,19 @@
 """Race omicwb against whichever of FastK, KMC and Jellyfish are on PATH.
 
     python benchmarks/kmers.py FOLDER [CASE...]
+    python benchmarks/kmers.py FOLDER --sweep INPUT [--k K,K...]
 
 FOLDER keeps the simulated inputs, about 10 GB. Times are the wall time of whole processes, with
 equal threads, the input in the page cache, and every k-mer written. Programs take turns, and the
 median is reported. A peer is dropped from a case if it fails, or takes twice as long as another.
+
+A sweep times omicwb alone for each k, against its time at k=31. Beside each time stand the bytes
+that omicwb wrote, to scratch and to its table, and the time that `dd` takes to write as many.
 """
 
 import argparse
 import json
+import resource
 import shlex
 import shutil
 import struct
@@ -21,6 +26,8 @@ import inputs
 import timing
 from timing import Racer
 
+USUAL_K = 31
+BLOCK_BYTES = 512  # in which the system counts what a process writes
 OMICWB = f"{timing.OMICWB} kmers"
 MAPREDUCE = shlex.join([sys.executable, str(Path(__file__).resolve().with_name("mapreduce.py"))])
 
@@ -128,13 +135,51 @@ CASES = {
 }
 
 
-def race(racers: list[Racer], folder: Path, rounds: int) -> str:
-    us, *peers = racers
-    expected = us.run(folder, 3600)  # also warms the kernel cache and the page cache
-    if expected is None:
+def _bytes_written() -> int:
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock * BLOCK_BYTES
+
+
+def warm_up(us: Racer, folder: Path) -> tuple[int, int]:
+    """Fill the kernel cache and the page cache. Gives the distinct k-mers and the bytes written."""
+    before = _bytes_written()
+    distinct = us.run(folder, 3600)
+    if distinct is None:
         raise SystemExit(f"this failed: {us.command}")
     us.seconds.clear()
     us.peak_mb = 0
+    return distinct, _bytes_written() - before
+
+
+def plain_writing(size: int, threads: int) -> Racer:
+    """The least that a count can take: that of writing its bytes, with no other work."""
+    one = f"dd if=/dev/zero bs=1M count={size // threads >> 20}"
+    jobs = "".join(f"{one} of={number} & " for number in range(threads))
+    return Racer("dd", f"{jobs}wait", lambda _: 0)
+
+
+def sweep(source: Path, lengths: list[int], threads: int, folder: Path, rounds: int) -> None:
+    print(f"| k | Distinct, M | omicwb | To k={USUAL_K} | Peak memory | Written | dd |")
+    print("|---" * 7 + "|")
+    usual = 0.0
+    for k in dict.fromkeys([USUAL_K, *lengths]):
+        us = ours(source, k, threads)
+        distinct, written = warm_up(us, folder)
+        writer = plain_writing(written, threads)
+        for racer in us, writer:
+            for _ in range(rounds):
+                racer.run(folder, 3600)
+        usual = usual or us.median
+        print(
+            f"| {k} | {distinct / 1e6:.2f} | {us.median:.2f} s | {us.median / usual:.2f}x"
+            f" | {us.peak_mb:.0f} MB | {written / 1e9:.2f} GB | {writer.median:.2f} s |",
+            flush=True,
+        )
+    shutil.rmtree(folder)
+
+
+def race(racers: list[Racer], folder: Path, rounds: int) -> str:
+    us, *peers = racers
+    expected, _ = warm_up(us, folder)
     for number in range(rounds):
         for racer in racers:
             best = min((min(peer.seconds) for peer in peers if peer.seconds), default=1800)
@@ -161,12 +206,21 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--without", action="append", default=[], metavar="PEER")
+    parser.add_argument("--peer-rounds", type=int, help="if fewer than --rounds")
+    parser.add_argument("--sweep", metavar="INPUT", choices=inputs.RECIPES, help="as isolate.fq")
+    parser.add_argument("--k", help="of a sweep; by default, 1 to 64")
     args = parser.parse_intermixed_args()
     data = args.folder.resolve()
     data.mkdir(parents=True, exist_ok=True)
+    if args.sweep:
+        lengths = list(map(int, args.k.split(",")) if args.k else range(1, 65))
+        sweep(inputs.get(data, args.sweep), lengths, args.threads, data / "run", args.rounds)
+        return
     print("| Case | Distinct, M | omicwb | Peak memory | Peers | Speed-up |\n" + "|---" * 6 + "|")
     for name in args.cases or CASES:
         racers = [r for r in CASES[name](data, args.threads) if r.name not in args.without]
+        for peer in racers[1:]:
+            peer.rounds = min(peer.rounds, args.peer_rounds or args.rounds)
         print(f"| {name} | {race(racers, data / 'run', args.rounds)} |", flush=True)
 
 
