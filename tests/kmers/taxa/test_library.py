@@ -110,7 +110,7 @@ def test_every_read_of_every_genome_is_classified(library, tmp_path, by_ranges, 
 
 @pytest.mark.parametrize(
     "table",
-    ["a.fna.gz\t21\nc\t999\n", "Taxon ID;Name\n21;a\n22;c\n", "name,taxid\r\nb,21\r\nc,22.0\r\n"],
+    ["a.fna.gz\t21\nc\t999\n", "Taxon ID;Name\n21;a\n22;c\n", "id,x,taxid\r\nb,,21\r\nc,,22.0\r\n"],
 )
 def test_taxa_come_from_names_tables_and_ncbi(library, tmp_path, table):
     for name in "nodes.dmp", "names.dmp":

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -45,21 +45,24 @@ def read_map(given: Any) -> dict[str, int]:
     if isinstance(given, Mapping):
         pairs = [(str(name), str(taxon)) for name, taxon in given.items()]
         return _checked(pairs, lambda _, cause: InputError(f"in the map, {cause}"))
-    rows = tabular.read_table(given, header=False, text="*")
+    # A row of totals can do no harm, as it names no sequence.
+    rows = tabular.read_table(given, header=False, text="*", suspect_rows="keep")
     columns = list(rows.columns.to_pydict().values())
-    if len(columns) != 2:
+    titled = [at for at, cells in enumerate(columns) if cells and find([cells[0] or ""], _TAXON)]
+    if len(columns) < 2 or len(titled) > 1 or (len(columns) > 2 and not titled):
         raise InputError(
-            f"{rows.name} needs two columns: the name of a sequence or a file, and its taxon's id"
+            f"{rows.name} needs a first column with the names of sequences or files, and their"
+            " taxa's ids in the only other column, or in one that is called taxid"
         )
-    pairs = list(zip(*columns, strict=True))
-    titles = [find([cell or ""], _TAXON) for cell in pairs[0]] if pairs else []
-    if titles and titles[0]:
-        pairs = [(name, taxon) for taxon, name in pairs]
-    skipped = 1 if any(titles) else 0
-    return _checked(pairs[skipped:], lambda row, cause: rows.error(row + skipped, cause))
+    taxa = columns.pop(titled[0] if titled else 1)
+    first_row = 1 if titled else 0
+    pairs = list(zip(columns[0], taxa, strict=True))[first_row:]
+    return _checked(pairs, lambda row, cause: rows.error(first_row + row, cause))
 
 
-def _checked(pairs: Iterable[tuple[Any, Any]], error: Any) -> dict[str, int]:
+def _checked(
+    pairs: Iterable[tuple[Any, Any]], error: Callable[[int, str], InputError]
+) -> dict[str, int]:
     taxa: dict[str, int] = {}
     for row, (name, text) in enumerate(pairs):
         found = _ID.fullmatch(text or "")
