@@ -1,12 +1,17 @@
 """Define the options that mean the same in every command."""
 
+import ctypes
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from omicwb import clusters
+
+MAPPED_BLOCK_BYTES = 1 << 20
+_M_MMAP_THRESHOLD = -3  # from glibc's malloc.h
 
 threads = click.option(
     "-t", "--threads", type=int, help="Threads to use.  [default: all that the job has]"
@@ -52,6 +57,19 @@ suspect_rows = click.option(
     metavar="keep|drop",
     help="What to do with rows that look like units or totals.  [default: stop]",
 )
+
+
+def spare_memory(memory: str | None) -> None:
+    """Under a limit, have freed memory go back to the system.
+
+    Arrow's own allocator holds on to some 50 MB. So does glibc's for each thread, once it has
+    raised the size from which a block is mapped on its own; fixing that size stops it.
+    """
+    if memory is None:
+        return
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # read as Arrow is imported
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # macOS has none
+        mallopt(_M_MMAP_THRESHOLD, MAPPED_BLOCK_BYTES)
 
 
 def columns(flag: str, help: str, *name: str) -> Any:

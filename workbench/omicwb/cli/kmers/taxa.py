@@ -11,7 +11,9 @@ from omicwb.cli import options, show
 from omicwb.cli.kmers import kmer_options
 from omicwb.cli.kmers.results import Results
 from omicwb.cli.kmers.tables import SHEET_OPTIONS, kmers
+from omicwb.clusters.resources import size_in_bytes
 
+AMPLE_MEMORY = 1 << 30  # beside the table. With less, memory matters more than a fifth of the time
 _METHOD = "rank", "read_length", "threshold"
 _RANKS = "domain", "kingdom", "phylum", "class", "order", "family", "genus", "species"
 
@@ -118,6 +120,9 @@ def classify(
         if not is_taken and not (has_other and sys.stdout.isatty()):
             settings["output"] = "-"
     settings["db"] = Database.open(settings["db"])
+    memory = settings["memory"]
+    if memory and size_in_bytes(memory) < settings["db"].table.size + AMPLE_MEMORY:
+        options.spare_memory(memory)
     if estimates:
         check_abundance(settings["db"], **method)
     kmer_options.check_outputs(force, plot)
@@ -174,6 +179,7 @@ def library(**settings: Any) -> None:
     GENOMES are FASTA files. A sequence's taxon comes from kraken:taxid|562 in its name, from --map,
     or from NCBI's accession2taxid files in the taxonomy's folder.
     """
+    options.spare_memory(settings["memory"])
     database = ow.kmers.library(**settings)
     taxa = len(database.taxonomy) - 1
     text = f"Stored {database.table.used:,} minimizers, in a tree of {taxa:,} taxa."
