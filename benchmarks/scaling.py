@@ -11,7 +11,7 @@ whose fixed costs hold the GIL, so `--threads 2` shows the share that large task
 
 `count-30Gbp` extrapolates from two counts of the small input. One has as many tasks, spill files
 and reads of them as 30 Gbp would, and gives their cost. The other has few, and gives the cost of
-each further base. So large a count runs in processes of 8 threads, and a second row predicts that.
+each further base. So large a count runs in processes of 4 threads, and a second row predicts that.
 It counts as serial all the CPU time that the driver and one worker take to start and stop.
 """
 

@@ -11,8 +11,8 @@ from omicwb.errors import ClusterError
 
 log = logging.getLogger("omicwb")
 
-LEAST_THREADS = 24  # fewer seldom wait for the GIL
-THREADS_PER_PROCESS = 8
+LEAST_THREADS = 16  # fewer seldom wait for the GIL
+THREADS_PER_PROCESS = 4
 
 
 def layout(runner: Runner) -> tuple[int, int, int] | None:

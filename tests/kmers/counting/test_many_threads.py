@@ -60,7 +60,7 @@ def test_threads_do_the_work_if_processes_cannot_start(tmp_path, large_machine, 
     assert "nothing can listen" in caplog.text
 
 
-@pytest.mark.parametrize("threads", [24, 36, 64, 128])
+@pytest.mark.parametrize("threads", [16, 35, 64, 128])
 @pytest.mark.parametrize("gigabytes", [2, 5, 10, 60])
 def test_processes_are_planned_within_the_limit(threads, gigabytes):
     runner = Runner.local(threads, gigabytes * 10**9)
@@ -70,7 +70,7 @@ def test_processes_are_planned_within_the_limit(threads, gigabytes):
         planned = jobs * cores * task_memory + (jobs + 2) * resources.PROCESS_MEMORY
         assert planned <= gigabytes * 10**9
     else:
-        assert gigabytes * 10**9 < threads * 100 * 10**6
+        assert gigabytes * 10**9 < threads * 125 * 10**6
 
 
 @pytest.mark.parametrize(
