@@ -6,14 +6,17 @@ import os
 import shutil
 from collections import Counter
 from fractions import Fraction
+from unittest import mock
 
 import pytest
 
 import krakens
 import omicwb as ow
 from omicwb.errors import ConflictError, InputError
+from omicwb.kmers.taxa.building import library as building
 from omicwb.kmers.taxa.building import sizing
 from omicwb.kmers.taxa.database import distributions
+from omicwb.kmers.taxa.database.minimizers import Scheme
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.records import read_records
 from omicwb.lake.readers.sequences.sources import find_sources
@@ -166,3 +169,16 @@ def test_a_cluster_and_s3(library, db, bucket, client):
     for name in "taxo.k2d", "opts.k2d", "database100mers.kmer_distrib":
         assert files.read_bytes(f"{bucket}/db/{name}") == (db / name).read_bytes()
     assert sorted(files.names_in(bucket)) == ["db", "g.fa"]
+
+
+def test_an_interrupted_build_resumes(library, db, tmp_path):
+    with (
+        mock.patch.object(building, "_publish", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        build(library, tmp_path / "db", read_length=[60, 100])
+    with mock.patch.object(Scheme, "scan", None):
+        build(library, tmp_path / "db", read_length=[60, 100])
+    for path in db.iterdir():
+        assert (tmp_path / "db" / path.name).read_bytes() == path.read_bytes()
+    assert os.listdir(tmp_path) == ["db"]
