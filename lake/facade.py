@@ -1,4 +1,4 @@
-"""The `Lake` that users hold: a catalog, with methods that query, fill and look after it.
+"""The base of users' `Lake`: a catalog, with methods that query, fill and look after it.
 
 A method imports the modules that load Arrow, DuckDB or pandas, so that `lake ls` needs none.
 """
@@ -21,24 +21,26 @@ if TYPE_CHECKING:
 
     from omicwb.lake.cluster_sql.result import ClusterResult
     from omicwb.lake.iceberg.mirror import Published
+    from omicwb.lake.sql.views import Views
 
 
 class Lake(Catalog):
-    """The tables in a folder or under an `s3://` prefix; by default, the one in OMICWB_LAKE.
+    """A lake of tables. `omicwb.Lake` adds the polystore's objects to its SQL."""
 
-    Opening a lake reads nothing, and the first table that is saved makes it. A `pattern` is a zone,
-    a namespace, a table in all its versions, or a glob. `threads`, `memory` and `scratch` limit
-    the work, and `progress=False` hides its bar.
-    """
+    def ls(
+        self, pattern: str | None = None, *, column: str | None = None, source: str | None = None
+    ) -> "pd.DataFrame":
+        """List each version of each table, with its size and owner.
 
-    def ls(self, pattern: str | None = None) -> "pd.DataFrame":
-        """List each version of each table, with its size and owner."""
+        `column` keeps those with that text in a column's name, and `source` those with it in the
+        name of a file, URL or table that they were made from. What matched is then listed too.
+        """
         from omicwb.lake.arrow import frames
 
-        return frames.to_pandas(reports.listing(self, pattern))
+        return frames.to_pandas(reports.listing(self, pattern, column, source))
 
     def show(self, name: str, taxon: Taxon = None) -> dict[str, Any]:
-        """Describe a table's columns, layout and lineage."""
+        """Describe a table's columns, versions, layout and lineage."""
         return reports.describe(self, self.table(name, taxon=taxon))
 
     def sql(
@@ -57,12 +59,37 @@ class Lake(Catalog):
 
         `params` fill `?` or `$name`. `tables` are DataFrames or Arrow tables to query by name.
         """
-        from omicwb.lake.cluster_sql.result import ClusterResult
-
         resources = Resources.given(threads, memory)
-        result = ClusterResult(self, query, params, taxon, tables or {}, resources, scratch)
+        result = self._query(query, params, taxon, tables or {}, resources, scratch)
         result.progress = progress
         return result
+
+    def _query(self, query: str, *arguments: Any) -> "ClusterResult":
+        from omicwb.lake.cluster_sql.result import ClusterResult
+
+        return ClusterResult(self, query, *arguments)
+
+    def _as_rows(self, views: "Views", stored: LakeTable) -> str | None:
+        """Write a SELECT of an object that is not a table. Only the polystore can."""
+        return None
+
+    def connect(
+        self,
+        pattern: str | None = None,
+        *,
+        taxon: Taxon = None,
+        threads: int | None = None,
+        memory: int | str | None = None,
+        scratch: PathLike | None = None,
+    ) -> Any:
+        """Open a DuckDB connection on which all tables, or those of a `pattern`, are views.
+
+        They are the versions that are newest now. Rows are read and verified as queries need them.
+        """
+        from omicwb.lake.sql.attached import connect
+
+        resources = Resources.given(threads, memory)
+        return connect(self, pattern, taxon, resources, scratch, self._as_rows)
 
     def save(
         self,
@@ -124,7 +151,7 @@ class Lake(Catalog):
             progress=progress,
         )
         writer = self.writer(name, version, taxon, "replace" if force else mode, owner)
-        return ingest.save(self, data, writer, options)
+        return ingest.save(self, data, writer, options, self._query)
 
     def register(
         self,

@@ -4,14 +4,14 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
 from omicwb.clusters.resources import Resources
-from omicwb.errors import InputError, UsageError
+from omicwb.errors import UsageError
 from omicwb.lake.arrow import frames
 from omicwb.lake.catalog import Catalog
 from omicwb.lake.catalog.lineage import lineage
@@ -22,6 +22,7 @@ from omicwb.lake.layout import Layout
 from omicwb.lake.readers import tabular
 from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.scratch.temporary import scratch_folder
+from omicwb.lake.sql import kmer_folders
 from omicwb.lake.store import sample_sets, trees
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination, write_file
@@ -55,8 +56,17 @@ class SaveOptions:
         return {"threads": self.threads, "memory": self.memory, "scratch": self.scratch}
 
 
-def save(lake: Catalog, data: Any, writer: Writer, options: SaveOptions) -> LakeTable:
-    """Commit rows, k-mers, a query, a table's name, or the path of a file or of k-mers."""
+def save(
+    lake: Catalog,
+    data: Any,
+    writer: Writer,
+    options: SaveOptions,
+    planned: Callable[..., ClusterResult],
+) -> LakeTable:
+    """Commit rows, k-mers, a query, a table's name, or the path of a file or of k-mers.
+
+    `planned` makes the result of a query.
+    """
     old = writer.base if writer.operation == "append" else None
     if old and (old.kind != "table" or "location" in old.properties):
         raise UsageError(f"{old.key} takes no more rows; save them under another name")
@@ -66,9 +76,7 @@ def save(lake: Catalog, data: Any, writer: Writer, options: SaveOptions) -> Lake
         if query := query_for(lake, data):
             if resources.limit is not None:
                 resources = replace(resources, limit=int(resources.limit * QUERY_SHARE))
-            data = ClusterResult(
-                lake, query, None, writer.key.taxon, {}, resources, options.scratch
-            )
+            data = planned(query, None, writer.key.taxon, {}, resources, options.scratch)
             data.progress = options.progress
         elif isinstance(data, str | os.PathLike):
             provenance["source"] = files.redact(files.resolve(data))
@@ -208,10 +216,10 @@ def _copy_kmers(writer: Writer, data: Any, options: SaveOptions) -> LakeTable:
         return _copy_table(writer, computed.table)
 
 
-def _copy_part(destination: Destination, number: int, file: PartFile, **properties: Any) -> Part:
+def _copy_part(destination: Destination, number: int, file: PartFile) -> Part:
     with write_file(destination, f"part-{number:06d}.parquet") as sink:
         trees.copy(file, sink)
-    return sink.part(file.part.rows, **file.part.properties | properties)
+    return sink.part(file.part.rows, **file.part.properties)
 
 
 def _copy_table(writer: Writer, table: Table) -> LakeTable:
@@ -221,37 +229,13 @@ def _copy_table(writer: Writer, table: Table) -> LakeTable:
     return LakeTable(writer.key, writer.url, writer.publish(content))
 
 
-def _sample_sheet(samples: TableSet, taken_names: list[str]) -> pa.Table:
-    """Tabulate the samples' names and metadata, without the columns whose names are taken."""
-    metadata = samples.metadata
-    columns: dict[str, list[Any]] = {"sample": list(metadata)}
-    for name in dict.fromkeys(name for row in metadata.values() for name in row):
-        if name.lower() not in taken_names:
-            columns[name] = [row.get(name) for row in metadata.values()]
-    sheet = frames.in_memory(columns)
-    return frames.conform(sheet, frames.stored_schema(sheet.schema))
-
-
 def _copy_set(writer: Writer, samples: TableSet) -> LakeTable:
-    """Make one table of a set, in which a part's sample and its metadata are constants."""
-    if not samples.members:
-        raise InputError(f"{files.redact(samples.url)} has no finished sample")
-    first = next(iter(samples.members.values()))
-    kmer_columns = LakeTable(writer.key, first.url, first.manifest).schema
-    sheet = _sample_sheet(samples, kmer_columns.names)
-    parts: list[Part] = []
-    for row, table in zip(sheet.to_pylist(), samples.members.values(), strict=True):
-        properties = {"constants": row, "ranges": {"sample": [row["sample"], row["sample"]]}}
-        for file in table.parts:
-            parts.append(_copy_part(writer.destination, len(parts), file, **properties))
-    sample_column, *metadata_columns = sheet.schema
-    shared = {name: first.manifest.properties[name] for name in ("k", "alphabet", "canonical")}
-    if "scaled" in samples.manifest.properties:
-        shared["scaled"] = samples.manifest.properties["scaled"]
+    """Make one table of a set."""
+    whole = kmer_folders.stacked(samples, writer.key)
     return writer.finish(
-        parts,
-        pa.schema([sample_column, *kmer_columns, *metadata_columns]),
-        kind="kmer-samples",
-        properties=shared | {"constant_columns": sheet.schema.names},
+        [_copy_part(writer.destination, *numbered) for numbered in enumerate(whole.parts)],
+        whole.schema,
+        kind=kmer_folders.SET_KIND,
+        properties=whole.properties,
         provenance={"copied_from": files.redact(samples.url)},
     )

@@ -28,9 +28,16 @@ if TYPE_CHECKING:
 ROW_KINDS = ("table", "jsonl", "stream", "kmers", "kmer-samples", "kmer-matrix")
 """The kinds that have rows and columns. A lake also holds others, such as raw `files`."""
 
+ENGINE_KINDS = ("array", "text", "postgres")
+"""The kinds whose rows only an engine of the polystore can give."""
+
 MOST_COLUMNS_SHOWN = 50
 
 Columns = Sequence[str] | None
+
+
+class OtherEngineError(UsageError):
+    """A query names an object of one of `ENGINE_KINDS`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,8 +163,8 @@ class LakeTable:
         from omicwb.lake.arrow import frames
 
         if self.kind not in ROW_KINDS:
-            is_island = self.kind in ("array", "text", "postgres")
-            remedy = "read it with `omicwb query`" if is_island else "see `omicwb lake show`"
+            has_cells = self.kind in ENGINE_KINDS
+            remedy = "read it with `omicwb lake sql`" if has_cells else "see `omicwb lake show`"
             raise UsageError(f"{self.id} holds {self.kind}, not rows; {remedy}")
         if "arrow_schema" in self.properties:
             return frames.decode_schema(self.properties["arrow_schema"])

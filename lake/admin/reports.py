@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _NUMBERS = ("taxon", "rows", "bytes")
 LISTED = ("table", "version", "taxon", "kind", "role", "rows", "bytes", "owner", "time")
+_SOURCE_KEYS = ("table", "file", "path", "url", "name")  # by which an input is named
 MOST_FILES_SHOWN = 100
 _INTERNAL = ("arrow_schema", "layout", "role", "histogram", "constant_columns")
 
@@ -33,6 +34,15 @@ def _summary(table: LakeTable) -> dict[str, Any]:
     }
 
 
+def _sources(table: LakeTable) -> list[str]:
+    """Name the loader, files, URLs and tables that an object was made from directly."""
+    provenance = table.provenance
+    names = [provenance.get(key) for key in ("loader", "source", "copied_from")]
+    for used in provenance.get("inputs", ()):
+        names += map(used.get, _SOURCE_KEYS) if isinstance(used, dict) else [used]
+    return list(dict.fromkeys(name for name in names if isinstance(name, str)))
+
+
 def entry(lake: Catalog, key: Name, number: int = 0) -> dict[str, Any] | None:
     """Sum up one table, or give None if it is not committed. `number` is as in `Catalog.open`."""
     try:
@@ -41,7 +51,8 @@ def entry(lake: Catalog, key: Name, number: int = 0) -> dict[str, Any] | None:
         return {"table": key.id, "taxon": key.taxon, "kind": "unreadable"}
     if table is None:
         return None
-    return _summary(table) | {"fields": [column["name"] for column in table.manifest.columns]}
+    fields = [column["name"] for column in table.manifest.columns]
+    return _summary(table) | {"fields": fields, "sources": _sources(table)}
 
 
 def entries(lake: Catalog, pattern: str | None) -> list[dict[str, Any]]:
@@ -51,18 +62,36 @@ def entries(lake: Catalog, pattern: str | None) -> list[dict[str, Any]]:
     return list(filter(None, lake.map(lambda key: entry(lake, key, numbers.get(key, 0)), keys)))
 
 
-def listing(lake: Catalog, pattern: str | None) -> "pa.Table":
-    """Tabulate the entries of the tables that `pattern` picks."""
+def found(
+    lake: Catalog, pattern: str | None, column: str | None = None, source: str | None = None
+) -> tuple[list[str], list[dict[str, Any]]]:
+    """Give the headings and the entries of a listing, which `column` and `source` narrow."""
+    headings, rows = list(LISTED), entries(lake, pattern)
+    for heading, key, wanted in ("columns", "fields", column), ("sources", "sources", source):
+        if wanted is None:
+            continue
+        for row in rows:
+            matching = (name for name in row.get(key, ()) if wanted.lower() in name.lower())
+            row[heading] = ", ".join(matching)
+        headings.append(heading)
+        rows = [row for row in rows if row[heading]]
+    return headings, rows
+
+
+def listing(
+    lake: Catalog, pattern: str | None, column: str | None = None, source: str | None = None
+) -> "pa.Table":
+    """Tabulate the entries that `found` gives."""
     import pyarrow as pa
 
     from omicwb.lake.arrow import frames
 
-    rows = entries(lake, pattern)
+    headings, rows = found(lake, pattern, column, source)
     columns = []
-    for name in LISTED:
+    for name in headings:
         column_type = pa.int64() if name in _NUMBERS else pa.string()
         columns.append(frames.array([row.get(name) for row in rows], column_type))
-    return pa.Table.from_arrays(columns, LISTED)
+    return pa.Table.from_arrays(columns, headings)
 
 
 def _without(facts: dict[str, Any], *keys: str) -> dict[str, Any]:
@@ -98,9 +127,14 @@ def _origin(lake: Catalog, table: LakeTable, seen: set[Name]) -> dict[str, Any]:
 
 
 def describe(lake: Catalog, table: LakeTable) -> dict[str, Any]:
-    """Gather a table's columns, layout and lineage."""
+    """Gather a table's columns, versions, layout and lineage."""
+    versions = entries(lake, f"{table.namespace}.{table.name}") if table.key.version else []
     layout = table.properties.get("layout", {})
     return _summary(table) | {
+        "versions": [
+            one["version"] for one in versions if one.get("version") and one["taxon"] == table.taxon
+        ],
+        "sources": _sources(table),
         "folder": files.redact(table.url),
         "columns": {column["name"]: column["type"] for column in table.manifest.columns},
         "sorted_by": [", ".join(order) for order in layout.get("orders", ()) if order],

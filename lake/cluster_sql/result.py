@@ -18,10 +18,14 @@ from omicwb.lake.cluster_sql.sources import Tables
 from omicwb.lake.cluster_sql.stages import Stage
 from omicwb.lake.cluster_sql.workers import Job, Rows, Settings
 from omicwb.lake.engine import connections, syntax
-from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
 from omicwb.lake.scratch.spill import SpilledBatch
-from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_access_check
+from omicwb.lake.scratch.temporary import (
+    default_parent,
+    scratch_folder,
+    with_access_check,
+    with_write_check,
+)
 from omicwb.lake.sql.query import Result, connected
 from omicwb.lake.sql.views import Views
 from omicwb.lake.store.manifest import Part
@@ -75,7 +79,7 @@ class ClusterResult(Result):
     _answers: Sequence[tuple[Stage, Batches]] = ()
 
     def _plan(self, keeps_rows: bool = False) -> Plan:
-        tables = Tables(self._named, self._own)
+        tables = Tables(self._named, self._held)
         if self._prefix:
             return Plan(["it is an EXPLAIN"])
         if not tables.has_large():
@@ -113,8 +117,8 @@ class ClusterResult(Result):
         with self._reading(no_rows) as (schema, _):
             return pa.schema(zip(names, schema.types, strict=True))
 
-    def _runner(self, plan: Plan, *folders: str) -> Runner:
-        """Choose the current cluster, whose workers must see the tables and these folders."""
+    def _runner(self, plan: Plan) -> Runner:
+        """Choose the current cluster, whose workers must see the tables."""
         import duckdb
 
         sources = [source for stage in plan.stages for source in stage.sources.values()]
@@ -122,13 +126,14 @@ class ClusterResult(Result):
         urls = [scan.pieces[0].file.url for scan in scans if scan.pieces]
         runner = Runner.current(None, self._resources.limit, self.progress)
         runner = runner.needing(functools.partial(workers.check_duckdb, duckdb.__version__))
-        return with_access_check(runner, [*urls, *folders])
+        return with_access_check(runner, urls)
 
     def _settings(self, runner: Runner) -> Settings:
         with connections.borrow(self._resources, self._scratch, self._setup) as connection:
             asked = "SELECT current_setting('TimeZone'), current_setting('Calendar')"
             zone, calendar = map(connections.literal, connection.sql(asked).fetchall()[0])
         setup = f"{self._setup}; SET TimeZone = {zone}; SET Calendar = {calendar}"
+        setup += "; SET async_threads = 0"  # which would spin on the cores of other tasks
         return Settings(Resources(1, runner.task_memory + PROCESS_MEMORY), self._scratch, setup)
 
     def _merging(self, plan: Plan, answers: Sequence[Batches]) -> Self:
@@ -149,13 +154,16 @@ class ClusterResult(Result):
             stages.add_empty_sources(views, stage.sources)
             stages.add_answer(views, stage, batches)
 
+    def _in_driver(self) -> contextlib.AbstractContextManager[Rows]:
+        return super().reading()
+
     @contextlib.contextmanager
     def reading(self) -> Iterator[Rows]:
         """Run the query, and give its schema and its batches while the context lasts."""
         plan = self._plan() if current.client() else Plan([])
         with contextlib.ExitStack() as stack:
             answers = self._run_stages(plan, stack) if plan.stages else []
-            yield stack.enter_context(Result.reading(self._merging(plan, answers)))
+            yield stack.enter_context(self._merging(plan, answers)._in_driver())
 
     def _run_stages(self, plan: Plan, stack: contextlib.ExitStack) -> list[Batches]:
         """Run the workers' halves. Large answers lie in scratch while the `stack` lasts."""
@@ -185,9 +193,7 @@ class ClusterResult(Result):
         stored = frames.stored_schema(self.schema, layout.format)
         if columns is not None and columns != stored:
             return None
-        # On S3, a folder is not there until it holds a file.
-        folders = [] if files.is_remote(destination.folder) else [destination.folder]
-        runner, graph = self._runner(plan, *folders), Graph()
+        runner, graph = with_write_check(self._runner(plan), destination.folder), Graph()
         job, given = _job(graph, plan.stages[0], runner, self._settings(runner), TASK_ROWS)
         tasks = [
             graph.add(workers.write_result, job, share, number, self.schema, destination, layout)
@@ -231,5 +237,5 @@ class ClusterResult(Result):
         rest = iter(held)
         answers = [[batch for _ in range(count) for batch in next(rest)] for count in counts]
         merging = self._merging(plan, [batches.copy for batches in answers])
-        with Result.reading(merging) as (schema, batches):
+        with merging._in_driver() as (schema, batches):
             return frames.to_pandas(pa.Table.from_batches(batches, schema), nullable=True)

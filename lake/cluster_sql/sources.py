@@ -143,7 +143,9 @@ class Tables:
         space, word = syntax.table_name(node)
         label = f"{space}.{word}" if space else word
         for name, rows in self.own.items():
-            if name.lower() == label and isinstance(rows, pa.Table):
+            if name.lower() == label:
+                if not isinstance(rows, pa.Table):
+                    raise UnsplittableError(f"{word} is on the driver's disk")
                 return Source(name, [], rows)
         tables = self.stored.get((space, word))
         if not tables or any(table.kind == "jsonl" for table in tables):

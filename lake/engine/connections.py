@@ -106,7 +106,8 @@ def _limits(resources: Resources) -> dict[str, Any]:
     }
 
 
-def _open(resources: Resources, spill: str, setup: str) -> Any:
+def unlocked(resources: Resources, spill: str) -> Any:
+    """Open a connection whose settings its holder may change, and which spills to `spill`."""
     import duckdb
 
     settings: dict[str, Any] = {
@@ -114,12 +115,19 @@ def _open(resources: Resources, spill: str, setup: str) -> Any:
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
         "enable_external_file_cache": False,
+        # A stream is taken for one row, and an ASOF JOIN would then compare all pairs.
+        "asof_loop_join_threshold": 0,
         "temp_directory": f"{spill}/duckdb",
     }
     connection = duckdb.connect(config=settings | _limits(resources))
     # In a notebook with no ipywidgets, DuckDB has no bar, and refuses the setting.
     with contextlib.suppress(duckdb.InvalidInputException):
         connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def _open(resources: Resources, spill: str, setup: str) -> Any:
+    connection = unlocked(resources, spill)
     connection.execute(f"{setup}; {_LOCK}")
     return connection
 

@@ -59,10 +59,13 @@ def _file_system() -> Any:
 
 
 @contextlib.contextmanager
-def served(connection: Any, parts: Sequence[PartFile]) -> Iterator[list[str]]:
-    """Give the URLs by which a query reads `parts`. Leaving raises any failure to read them."""
+def served(connection: Any, parts: Sequence[PartFile], lazily: bool = False) -> Iterator[list[str]]:
+    """Give the URLs by which a query reads `parts`. Leaving raises any failure to read them.
+
+    `lazily` verifies each read as it happens, however small the parts are.
+    """
     is_small = sum(file.part.bytes for file in parts) <= SMALL_TABLE_BYTES
-    if is_small and not any(files.is_remote(file.url) for file in parts):
+    if is_small and not lazily and not any(files.is_remote(file.url) for file in parts):
         for file in parts:
             file.verify_once()
         yield [glob.escape(file.url) for file in parts]

@@ -12,7 +12,8 @@ import weakref
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
@@ -231,3 +232,25 @@ class Spill:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+@dataclass(frozen=True)
+class Spilled:
+    """Rows that are too many for memory."""
+
+    schema: pa.Schema
+    spill: Spill
+
+    def to_batches(self) -> Iterator[pa.RecordBatch]:
+        """Read the rows from their start."""
+        return iter(self.spill)
+
+    @contextmanager
+    def reading(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+        """Give the schema and the rows."""
+        yield self.schema, self.to_batches()
+
+
+def held_rows(schema: pa.Schema, spill: Spill) -> pa.Table | Spilled:
+    """Give a spill's rows so that SQL can scan them often: as a table, if they are in memory."""
+    return Spilled(schema, spill) if spill.has_file else pa.Table.from_batches(spill, schema)

@@ -99,6 +99,11 @@ def with_access_check(runner: "Runner", urls: Iterable[str]) -> "Runner":
     return runner.needing(functools.partial(_see, sample))
 
 
+def with_write_check(runner: "Runner", folder: str) -> "Runner":
+    """Do the same for a new folder of parts. On S3 that is not there until it has a file."""
+    return runner if files.is_remote(folder) else with_access_check(runner, [folder])
+
+
 def _making(parent: str) -> contextlib.AbstractContextManager[None]:
     return files.explained(f"make a scratch folder in {parent}", "choose another with --scratch")
 

@@ -22,10 +22,10 @@ from omicwb.lake.engine import connections, syntax
 from omicwb.lake.engine.syntax import Node
 from omicwb.lake.export.row_files import export
 from omicwb.lake.fs import files
-from omicwb.lake.sql import interval_joins, kmer_functions, pivots, pruning, spelling
+from omicwb.lake.sql import interval_joins, kmer_functions, paths, pivots, pruning, spelling
 from omicwb.lake.sql.views import Views
 from omicwb.lake.store import names
-from omicwb.lake.stored import LakeTable
+from omicwb.lake.stored import ENGINE_KINDS, LakeTable, OtherEngineError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -176,12 +176,17 @@ class Result(Readable):
                 query = syntax.fill(query, tree, () if params is None else params)
                 tree = syntax.parse(connection, query)
             _refuse_pipes(tree)
+            self._paths = paths.opened(query, tree, own, scratch)
+            self._own_inputs += self._paths.inputs
+            if self._paths.edits:
+                query = syntax.edit(query, self._paths.edits)
+                tree = syntax.parse(connection, query)
             named = tables_named(query, tree)
             self._joins_intervals = interval_joins.are_called(query)
             if self._joins_intervals:  # whose arguments are tables, but are not parsed as such
                 named = tables_named(query, None) | named
-            self._named = self._resolve(lake, named, taxon)
-            respelled = spelling.respell(connection, query, tree, self._named, self._own)
+            self._named = self._resolve(lake, named, taxon) | self._paths.kmers
+            respelled = spelling.respell(connection, query, tree, self._named, self._held)
             if respelled != query:
                 query, tree = respelled, syntax.parse(connection, respelled)
         self._query = pivots.reopened(query)
@@ -205,12 +210,20 @@ class Result(Readable):
         tables = lake.tables(name, taxon=taxon) if "." in name else []
         if not tables and at is not None:
             raise lake.missing(name, taxon=taxon)
+        if other := [table for table in tables if table.kind in ENGINE_KINDS]:
+            raise OtherEngineError(f"{name} holds {other[0].kind}; query it through `omicwb.Lake`")
         return tables
+
+    @property
+    def _held(self) -> dict[str, Any]:
+        """The rows that are not in the lake, by their names in SQL."""
+        return self._own | self._paths.rows
 
     @property
     def tables(self) -> list[LakeTable]:
         """The versions that the query reads."""
-        tables = itertools.chain.from_iterable(self._named.values())
+        in_lake = (found for name, found in self._named.items() if name not in self._paths.kmers)
+        tables = itertools.chain.from_iterable(in_lake)
         return list({table.key: table for table in tables}.values())
 
     @property
@@ -239,7 +252,7 @@ class Result(Readable):
         self._create_own_views(views)
 
     def _create_own_views(self, views: Views) -> None:
-        for alias, rows in self._own.items():
+        for alias, rows in self._held.items():
             select = views.stream(rows.schema, rows.to_batches, alias)
             space, _, word = alias.rpartition(".")
             if space:

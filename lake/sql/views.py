@@ -98,6 +98,13 @@ class Views(contextlib.ExitStack):
             return self._from_files(table, [piece.file for piece in pieces])
         return self._through_arrow(table, pieces, words)
 
+    def lazily(self, table: LakeTable) -> str:
+        """Write a SELECT of a whole table for later queries, which reads no row now."""
+        parts = [file for file in table.parts() if file.part.rows]
+        if parts and table.kind != "jsonl" and _suits_duckdb(table):
+            return self._from_files(table, parts, lazily=True)
+        return self.stream(table.schema, table.batches)
+
     def _through_arrow(
         self, table: LakeTable, pieces: list[lookup.Piece], words: set[str] | None
     ) -> str:
@@ -120,7 +127,7 @@ class Views(contextlib.ExitStack):
         ]
         return f"SELECT {', '.join(columns)} FROM {source}"
 
-    def _from_files(self, table: LakeTable, parts: list[PartFile]) -> str:
+    def _from_files(self, table: LakeTable, parts: list[PartFile], lazily: bool = False) -> str:
         # A registered folder has columns that are in its folders' names, and others' types.
         added = table.properties.get("constant_columns", [])
         is_registered = added or "location" in table.properties
@@ -139,7 +146,7 @@ class Views(contextlib.ExitStack):
                 value = literal(values[name]) if name in values else identifier(name)
                 cast = f"::{types[name]}" if types else ""
                 columns.append(f"{value}{cast} AS {identifier(name)}")
-            urls = self.enter_context(verified_parts.served(self.connection, list(alike)))
+            urls = self.enter_context(verified_parts.served(self.connection, list(alike), lazily))
             # Parquet's statistics leave NaN out, which SQL takes for the greatest number.
             options = f"hive_partitioning = false, can_have_nan = true, union_by_name = {has_grown}"
             source = f"read_parquet({literal(urls)}, {options})"

@@ -16,7 +16,7 @@ from omicwb.errors import InputError
 from omicwb.lake.arrow import frames
 from omicwb.lake.fs import files
 from omicwb.lake.layout import Layout
-from omicwb.lake.scratch.temporary import with_access_check
+from omicwb.lake.scratch.temporary import with_write_check
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination
 from omicwb.lake.tables import sorted_parts
@@ -76,7 +76,7 @@ def write_partitions(
     scratch: files.PathLike | None,
 ) -> tuple[pa.Schema, list[Part]]:
     """Sort and write each partition in a task on the current cluster."""
-    runner = with_access_check(Runner.current(threads, memory, progress), [destination.folder])
+    runner = with_write_check(Runner.current(threads, memory, progress), destination.folder)
     frame = (frame.to_frame() if frame.ndim == 1 else frame).optimize()
     job = _Job(destination, layout, fit, Resources(1, runner.task_memory), scratch)
 

@@ -17,7 +17,7 @@ from omicwb.version import __version__ as __version__
 if TYPE_CHECKING:
     from omicwb import annotate, biology, kmers, polystore
     from omicwb.clusters.launch import cluster
-    from omicwb.lake.facade import Lake
+    from omicwb.polystore.whole_lake import Lake
 
 # Before pyarrow's wheel loads the system's C++ library, which may be too old for conda's SQLite.
 with contextlib.suppress(ImportError):
@@ -37,5 +37,5 @@ __all__ = [
     "kmers",
     "polystore",
 ]
-_HOMES = {"Lake": "lake.facade", "cluster": "clusters.launch"}
+_HOMES = {"Lake": "polystore.whole_lake", "cluster": "clusters.launch"}
 __getattr__, __dir__ = on_first_use(__name__, [*__all__, "__version__"], _HOMES)

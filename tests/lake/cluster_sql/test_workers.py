@@ -66,6 +66,8 @@ def test_a_table_on_s3_that_has_grown(bucket, client, twins):
     lake.save("SELECT n * 1000 AS n, new FROM project.t WHERE n % 2 = 1", "project.u")
     lake.save("SELECT n + 0.5 AS n, new FROM project.t WHERE n = 1000", "project.u", mode="append")
     assert lake.sql("SELECT sum(n), count(new) FROM project.u").fetchall() == [(245010, 20)]
+    frame = lake.sql("FROM project.t WHERE n < 1000").to_dask()
+    assert lake.save(frame, "project.v", progress=False).rows == 30
 
 
 def test_species_own_tables_and_registered_folders(twins, tmp_path):

@@ -68,6 +68,8 @@ def sql(
     """Run a query, or with - the one on standard input.
 
     Tables are named like master.omnipath_2020_10_04, or master.omnipath for the newest version.
+    Arrays, texts and linked tables are named alike, and a file or k-mer folder as 'its/path'.
+    search(project.reports, 'words') searches a text.
     """
     _spare_memory(settings["memory"])
     result = ow.Lake(lake).sql(sys.stdin.read() if query == "-" else query, **settings)
@@ -82,17 +84,19 @@ def sql(
 @lake.command()
 @pattern
 @options.lake
+@click.option("--column", metavar="TEXT", help="Only those with this in a column's name.")
+@click.option("--source", metavar="TEXT", help="Only those made from such a file, URL or table.")
 @show.output
 @options.force
-def ls(pattern: str | None, lake: str | None, output: str | None, force: bool) -> None:
+def ls(lake: str | None, output: str | None, force: bool, **wanted: str | None) -> None:
     """List tables: all, or those of a zone, a namespace, a name or a glob."""
-    from omicwb.lake.admin.reports import LISTED, entries, listing
+    from omicwb.lake.admin.reports import found, listing
 
     if output:
-        show.show(listing(ow.Lake(lake), pattern), output, force)
+        show.show(listing(ow.Lake(lake), **wanted), output, force)
     else:
-        rows = [[entry.get(name) for name in LISTED] for entry in entries(ow.Lake(lake), pattern)]
-        show.few(LISTED, rows)
+        headings, entries = found(ow.Lake(lake), **wanted)
+        show.few(headings, [[entry.get(name) for name in headings] for entry in entries])
 
 
 def _outline(value: Any, whole: bool = False) -> Iterator[str]:
@@ -129,7 +133,7 @@ def _outline_of_dict(facts: dict[str, Any]) -> Iterator[str]:
 @options.taxon
 @options.json
 def show_table(table: str, lake: str | None, taxon: int | None, as_json: bool) -> None:
-    """Print a table's columns, layout and lineage."""
+    """Print a table's columns, versions, layout and lineage."""
     facts = ow.Lake(lake).show(table, taxon)
     click.echo(json.dumps(facts) if as_json else "\n".join(_outline(facts)))
 

@@ -109,6 +109,10 @@ class Context(contextlib.ExitStack):
             self._stored[name] = self.lake.tables(name, taxon=self.taxon) if "." in name else []
         return self._stored[name]
 
+    def pin(self, found: "dict[str, list[LakeTable]]") -> None:
+        """See these commits under their names, whatever the lake has by now."""
+        self._stored |= found
+
     def use(self, name: str) -> "list[LakeTable]":
         """Find objects as `stored` does, and note that the answer comes from them."""
         tables = self.stored(name)

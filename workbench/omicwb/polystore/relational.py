@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +11,7 @@ import pyarrow as pa
 from omicwb.errors import OmicwbError
 from omicwb.lake.arrow import frames
 from omicwb.lake.engine import connections, syntax
-from omicwb.lake.scratch.spill import Spill
+from omicwb.lake.scratch.spill import Spilled, held_rows
 from omicwb.lake.sql import id_columns
 from omicwb.lake.sql.query import Result, rereadable, tables_named
 from omicwb.lake.store.names import is_namespace
@@ -196,33 +195,13 @@ def _fitted(rows: pa.RecordBatchReader, schema: Text | None) -> pa.RecordBatchRe
     return types.converted(rows, taken, list(range(len(taken))))
 
 
-@dataclass(frozen=True)
-class Spilled:
-    """A cast that is too large for memory."""
-
-    schema: pa.Schema
-    spill: Spill
-
-    def to_batches(self) -> Iterator[pa.RecordBatch]:
-        """Read the rows from their start."""
-        return iter(self.spill)
-
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[Rows]:
-        """Give the schema and the rows."""
-        yield self.schema, self.to_batches()
-
-
 def write(
     rows: pa.RecordBatchReader, schema: Text | None, context: Context
 ) -> tuple[pa.Table | Spilled, int]:
     """Keep a cast's rows, as a query may scan them twice and a reader gives them once."""
     rows = _fitted(rows, schema)
     spill = context.keep(rows)
-    count = sum(spill.sizes())
-    if spill.has_file:
-        return Spilled(rows.schema, spill), count
-    return pa.Table.from_batches(spill, rows.schema), count
+    return held_rows(rows.schema, spill), sum(spill.sizes())
 
 
 def save(

@@ -46,6 +46,8 @@ class Result(Readable):
         """The lake objects that the last run read."""
         self.steps: list[executor.Step] = []
         """The last run's casts and, last, its outermost scope: rows, bytes and seconds."""
+        self.pinned: dict[str, list[LakeTable]] = {}
+        """The commits that every run reads under some names, in place of the newest."""
         self._inputs: list[dict[str, Any]] = []
 
     @property
@@ -61,6 +63,7 @@ class Result(Readable):
     def _context(self) -> Context:
         context = Context(self.lake, **self._settings)
         context.given.update(self._given)
+        context.pin(self.pinned)
         return context
 
     def _note(self, context: Context) -> None:
