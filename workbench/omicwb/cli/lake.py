@@ -1,8 +1,6 @@
 """Define `omicwb lake`, which queries a lake and looks after it."""
 
-import ctypes
 import json
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,21 +16,6 @@ explain = click.option(
     "--explain", is_flag=True, help="Only say what a cluster's workers would run, and why."
 )
 MOST_LISTED = 12
-MAPPED_BLOCK_BYTES = 1 << 20
-_M_MMAP_THRESHOLD = -3  # from glibc's malloc.h
-
-
-def _spare_memory(memory: str | None) -> None:
-    """Under a limit, have freed memory go back to the system.
-
-    Arrow's own allocator holds on to some 50 MB. So does glibc's for each thread, once it has
-    raised the size from which a block is mapped on its own; fixing that size stops it.
-    """
-    if memory is None:
-        return
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # read as Arrow is imported
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # macOS has none
-        mallopt(_M_MMAP_THRESHOLD, MAPPED_BLOCK_BYTES)
 
 
 @click.group()
@@ -71,7 +54,7 @@ def sql(
     Arrays, texts and linked tables are named alike, and a file or k-mer folder as 'its/path'.
     search(project.reports, 'words') searches a text.
     """
-    _spare_memory(settings["memory"])
+    options.spare_memory(settings["memory"])
     result = ow.Lake(lake).sql(sys.stdin.read() if query == "-" else query, **settings)
     if explain:
         click.echo(result.explain())
@@ -165,7 +148,7 @@ def save(source: str, name: str, lake: str | None, explain: bool, **settings: An
 
     SOURCE is a query, a lake table, a CSV, TSV, xlsx or Parquet file, or a k-mer table or set.
     """
-    _spare_memory(settings["memory"])
+    options.spare_memory(settings["memory"])
     if explain:
         from omicwb.lake.ingest import query_for  # which loads Arrow
 
