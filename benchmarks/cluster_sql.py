@@ -11,10 +11,10 @@ import dask.dataframe as dd
 import duckdb
 import pandas as pd
 import psutil
+from distributed import Client
 
 import omicwb as ow
 import timing
-from distributed import Client
 
 GENES = 20_000
 HITS = """SELECT range AS id, (hash(range) % 100)::INT AS sample,
