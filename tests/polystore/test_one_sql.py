@@ -89,7 +89,7 @@ def test_users_files_are_read_as_they_would_be_saved(lake):
     assert lake.sql("FROM 'it''s.csv'").arrow().equals(saved)
     query = (
         "SELECT 'é', book.n, f.well, sum(heat) FROM 'Book.xlsx#Hits'"
-        " JOIN \"it's.csv\" f USING (name)"
+        ' JOIN "it\'s.csv" f USING (name)'
         " JOIN project.sites USING (name) JOIN project.grid USING (i) GROUP BY ALL"
     )
     assert lake.sql(query).fetchall() == [("é", 4, "010", 12)]
