@@ -402,6 +402,12 @@ POLYSTORE = [
         "bdrel(SELECT day, median(heat) FROM bdcast(bdarray(project.grid), g) GROUP BY 1)",
         {"xarray": f"{GRID}.heat.median(['lat', 'lon']){TO_TSV}"},
     ),
+    Feature(
+        "sql-array",
+        f'lake sql "SELECT day, median(heat) FROM project.grid GROUP BY 1" {OUT}',
+        f'lake.sql("SELECT day, median(heat) FROM project.grid GROUP BY 1").write({FILE})',
+        {"xarray": f"{GRID}.heat.median(['lat', 'lon']){TO_TSV}"},
+    ),
     _query(
         "bdcast-to-array",
         "bdarray(aggregate(bdcast(bdrel(SELECT id, score FROM project.long), g), avg(score)))",
