@@ -167,9 +167,9 @@ def add_supermers(
 
 
 @step
-def slots_for(records: Records) -> int:
-    """Size the table for the k-mers of some super-mers."""
-    kmers = 0
+def slots_for(rows: int, records: Records) -> int:
+    """Size the table for so many rows, and the k-mers of some super-mers."""
+    kmers = rows
     for i in range(len(records)):
         kmers += length_of(records[i])
     return max(min(SLOTS_PER_KMER * kmers, ROOMY_SLOTS), 2 * kmers, 2)
@@ -193,17 +193,19 @@ def count_bin(
 ) -> int:
     """Write the k-mers at `width` offsets from `low`. Returns how many differ, or TOO_MANY."""
     room = min(len(slots) // 2, len(kmers))
-    stamp = reserve_stamps(slots, state[L.STAMP], room)
-    rows = bits = 0
+    stamp, rows, bits = state[L.STAMP], 0, 0
     for at in range(0, len(records), L.COLLAPSE_SLICE):
         piece = view(records, at, min(at + L.COLLAPSE_SLICE, len(records)))
         record_stamp = reserve_stamps(record_slots, state[L.RECORD_STAMP], len(piece))
         used = collapse(piece, record_slots, record_stamp, distinct, weights)
         state[L.RECORD_STAMP] = record_stamp + used
         some = view(distinct, 0, used)
-        if not bits:
-            is_all = len(piece) == len(records)
-            bits = bits_for(min(slots_for(some), len(slots)) if is_all else len(slots))
+        wanted_bits = bits_for(min(slots_for(rows, some), len(slots)))
+        if wanted_bits > bits:
+            # The table starts small, to stay in the cache. A new stamp clears it as it grows.
+            stamp, bits = reserve_stamps(slots, stamp + rows, room), wanted_bits
+            for row in range(rows):
+                add_kmer(kmers[row], counts[row], slots, bits, stamp, kmers, counts, row)
         table = slots, bits, stamp, view(kmers, 0, room), counts, rows
         rows = add_supermers(some, weights, k, canonical, key_mask, low, width, *table)
         if rows == TOO_MANY:

@@ -17,12 +17,11 @@ from omicwb.kernels.records import (
     slot_of,
     split_weight,
 )
-from omicwb.kernels.spans import Ints, U32s, local, prefetch, view
+from omicwb.kernels.spans import Ints, U32s, local, view
 from omicwb.kernels.variant import BITS
 
 MOST_COARSE_BITS = 8
 COARSE_BOUNDS = 1 << MOST_COARSE_BITS
-READ_AHEAD = 256 // RECORD_WORDS  # records, or 2 KB
 WORTH_THINNING = 70  # percent of the records left
 
 
@@ -103,13 +102,14 @@ def checksum(records: Records) -> int:
     """Add up the records' hashes. As a sum, the checksums of a bucket add up across files."""
     total = cast(0, 64)
     for i in range(len(records)):
-        prefetch(records, i + READ_AHEAD)
-        record, mixed = records[i], cast(0, 64)
-        for _ in range(RECORD_WORDS):
-            mixed = (mixed ^ cast(record, 64)) * 0xD6E8FEB86659FD93
-            mixed ^= mixed >> 32
+        record = records[i]
+        mixed = cast(record, 64)
+        for _ in range(RECORD_WORDS - 1):
             record = record >> 32 >> 32
-        total += mixed
+            mixed = mixed * 0xD6E8FEB86659FD93 + cast(record, 64)
+            mixed ^= mixed >> 32
+        mixed *= 0x9E3779B97F4A7C15
+        total += mixed ^ mixed >> 29
     return number(total)
 
 
