@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from omicwb.lake.arrow import frames
 from omicwb.lake.loaders.blocks import query
 from omicwb.lake.loaders.loader import NUMBER, TRUTH, Column, Kind, Loader
 from omicwb.lake.readers.tabular import values
@@ -31,6 +32,15 @@ def _converted(cells: pa.Array, kind: Kind) -> pa.Array:
     return pc.if_else(pa.array(is_lost), None, typed)
 
 
+def _fits_unless_all(cells: pa.Array, kind: Kind) -> pa.Array | None:
+    """Mark the cells that are of a kind, or give None if all are."""
+    is_one_line = kind.type != pa.string()  # as a number is
+    if is_one_line and values.all_match(cells, str(kind.pattern)):
+        return None
+    fits = pc.match_substring_regex(cells, f"^({kind.pattern})$")
+    return None if pc.all(fits, min_count=0).as_py() else fits
+
+
 def _typed(cells: pa.Array, column: Column, separator: str) -> pa.Array:
     """Convert a column, with null where a cell is empty or is not of its kind."""
     kind, encoded = column.kind, None
@@ -40,8 +50,7 @@ def _typed(cells: pa.Array, column: Column, separator: str) -> pa.Array:
     if column.coded or _has_repeats(cells[:_SAMPLE_ROWS]):
         encoded = pc.dictionary_encode(cells)
     distinct = cells if encoded is None else encoded.dictionary
-    fits = pc.match_substring_regex(distinct, f"^({kind.pattern})$")
-    if not pc.all(fits, min_count=0).as_py():
+    if (fits := _fits_unless_all(distinct, kind)) is not None:
         if kind == NUMBER and separator != ",":
             found = values.readings(cells, ["number,", "number."])
             if "number," in found and (separator == ";" or "number." not in found):
@@ -55,7 +64,7 @@ def _typed(cells: pa.Array, column: Column, separator: str) -> pa.Array:
 
 
 def _rows_where(mask: Any) -> list[int]:
-    return list(np.flatnonzero(mask.fill_null(False).to_numpy(zero_copy_only=False)).tolist())
+    return list(pc.indices_nonzero(frames.whole(mask)).to_pylist())
 
 
 def check(piece: Cells, loader: Loader, layout: Layout) -> tuple[pa.Table, list[Fault]]:

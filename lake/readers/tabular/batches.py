@@ -1,12 +1,15 @@
 """Read a table of any size in two passes: one finds its types, and one gives its rows."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from omicwb.clusters.prefetch import map_ahead
+from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError
 from omicwb.lake.fs import files
 from omicwb.lake.readers.sequences.sources import Source
@@ -16,7 +19,11 @@ from omicwb.lake.readers.tabular.headers import Layout
 from omicwb.lake.readers.tabular.options import TableOptions, locate
 from omicwb.lake.scratch.spill import Spill
 
+T = TypeVar("T")
+
 PIECE_BYTES = 2 << 20  # of text, of which a few copies are in memory at once
+MOST_THREADS = 8
+THREAD_BYTES = 512 << 20  # of the process's memory, as a wide table's pieces are large
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,15 @@ class TypedRows:
     batches: pa.RecordBatchReader
     aside: list[dict[str, Any]]
     """The lines that were not read as rows, as a table's provenance keeps them."""
+
+
+def on_threads(
+    function: Callable[[Any], T], pieces: Iterable[Any], resources: Resources | None = None
+) -> Iterator[T]:
+    """Map a function over the pieces of a table, on as many threads as the memory can feed."""
+    resources = resources or Resources.given()
+    threads = min(resources.threads, resources.memory // THREAD_BYTES, MOST_THREADS)
+    return map_ahead(function, pieces, threads, threads) if threads > 1 else map(function, pieces)
 
 
 def read_cells(
@@ -50,14 +66,19 @@ def read_cells(
 
 @contextlib.contextmanager
 def stream_table(
-    path: files.PathLike, *, scratch: str | None = None, **options: Any
+    path: files.PathLike,
+    *,
+    scratch: str | None = None,
+    resources: Resources | None = None,
+    **options: Any,
 ) -> Iterator[TypedRows]:
     """Open a table as `read_table` does, to read typed batches of it in bounded memory.
 
     The cells of a pipe, or of JSON Lines, wait in `scratch` until their types are known.
     """
     source, settings = locate(path, **options)
-    layout, pieces = read_cells(source, settings, piece_bytes=PIECE_BYTES)
+    threaded = functools.partial(on_threads, resources=resources)
+    layout, pieces = read_cells(source, settings, (), PIECE_BYTES, threaded)
     survey, aside = column_types.Survey(settings), list(layout.aside)
     # A pipe cannot be read twice, and JSON is slow to.
     is_read_once = not source.size or layout.separator == headers.JSON
@@ -74,9 +95,9 @@ def stream_table(
         if is_read_once:
             texts = (pa.Table.from_batches([batch]) for batch in spill)
         else:
-            _, pieces = read_cells(source, settings, piece_bytes=PIECE_BYTES)
+            _, pieces = read_cells(source, settings, (), PIECE_BYTES, threaded)
             texts = (piece.columns for piece in pieces)
-        tables = (column_types.typed(table, chosen) for table in texts)
+        tables = threaded(functools.partial(column_types.typed, chosen=chosen), texts)
         batches = (batch for table in tables for batch in table.to_batches())
         schema = column_types.typed(pa.table({}), chosen).schema
         reader = pa.RecordBatchReader.from_batches(schema, batches)

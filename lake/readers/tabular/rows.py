@@ -1,6 +1,6 @@
 """Read a user's table whole, into memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -9,8 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from omicwb.clusters.prefetch import map_ahead
-from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError
 from omicwb.lake.arrow import frames
 from omicwb.lake.fs import files
@@ -20,12 +18,6 @@ from omicwb.lake.readers.tabular.options import TableOptions, locate
 
 T = TypeVar("T")
 MANY_CELLS = 1 << 18  # above which columns are worth converting on threads
-MOST_THREADS = 8
-
-
-def _on_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    threads = min(Resources.given().threads, MOST_THREADS)
-    return map_ahead(function, items, threads, 2 * threads)
 
 
 @dataclass(frozen=True)
@@ -67,7 +59,7 @@ class Rows:
     def each(self, function: Callable[[str], T]) -> dict[str, T]:
         """Call `function` with each column's name, on threads if the table is large."""
         is_large = len(self) * len(self.names) > MANY_CELLS
-        made = _on_threads(function, self.names) if is_large else map(function, self.names)
+        made = batches.on_threads(function, self.names) if is_large else map(function, self.names)
         return dict(zip(self.names, made, strict=True))
 
     def column(self, *aliases: str) -> list[str | None]:
@@ -120,7 +112,7 @@ def read_table(path: files.PathLike, *, expect: Sequence[str] = (), **options: A
     `expect` has names that the caller needs the header to hold. `options` are `TableOptions`.
     """
     source, settings = locate(path, **options)
-    layout, pieces = batches.read_cells(source, settings, expect, map_pieces=_on_threads)
+    layout, pieces = batches.read_cells(source, settings, expect, map_pieces=batches.on_threads)
     layout, whole = cells.gathered(source.name, layout, pieces)
     aside = headers.report_set_aside(source.name, [*layout.aside, *whole.aside])
     columns = margins.without_empty_columns(whole).columns

@@ -15,7 +15,7 @@ from omicwb.lake.readers.tabular.evidence import MISSING
 from omicwb.lake.readers.tabular.swaps import look_swapped
 
 CELLS_TRIED = 64  # at the top of a column, before a reading is tried on all of it
-_LONG_NUMBER = 200  # letters
+_LONG_NUMBER = frames.array([200], pa.int32())[0]  # letters
 DOUBLE_DIGITS, INTEGER_DIGITS = 15, 18  # that each type always holds exactly
 _FEW_CELLS = 1024
 
@@ -84,6 +84,7 @@ READINGS[UNSWAPPED] = (
 )
 # Made without `pa.array` and `pa.scalar`, which import pandas.
 _MISSING, _NULL = frames.array(list(MISSING), pa.string()), pa.nulls(1, pa.string())[0]
+_LINE_FEED = frames.array(["\n"], pa.string())[0]
 _FRACTION = re.compile(r"-?[0-9]+\.([0-9][0-9]?|[0-9]{4,})")  # which no other reading takes
 _WORDED = re.compile(r"(?i)(?!true|false|inf)[a-z]", re.ASCII)
 DATE_ORDERS = {"dmy": "%d-%m", "mdy": "%m-%d"}
@@ -108,6 +109,22 @@ def present(column: pa.Array) -> pa.Array:
 def fits(column: pa.Array, reading: str) -> pa.Array:
     """Mark the cells that a reading takes."""
     return pc.match_substring_regex(column, f"^({READINGS[reading]})$")
+
+
+def all_match(column: pa.Array, pattern: str) -> bool:
+    """Tell whether a pattern, which must take no line feed, takes every cell that has a value.
+
+    The cells are matched as one text, since beginning a match costs more than reading a number.
+    """
+    cells = frames.whole(column).drop_null()
+    if not len(cells):
+        return True
+    ends = frames.from_numpy(np.array([0, len(cells)], np.int32))
+    lines = pc.binary_join(pa.ListArray.from_arrays(ends, cells), _LINE_FEED)
+    letters = np.frombuffer(lines[0].as_buffer(), np.uint8)
+    has_cell_of_two_lines = np.count_nonzero(letters == ord("\n")) >= len(cells)
+    every_line = rf"^(?:{pattern})(?:\n(?:{pattern}))*$"
+    return not has_cell_of_two_lines and pc.match_substring_regex(lines, every_line)[0].as_py()
 
 
 def is_out_of_range(written: str) -> bool:
@@ -145,6 +162,12 @@ def readings(column: pa.Array, among: Collection[str] = READINGS) -> set[str]:
     return set() if is_fraction and out_of_range(column) is not None else fitting
 
 
+def _all_fit(column: pa.Array, reading: str) -> bool:
+    if reading in LISTS:  # whose texts may have line feeds
+        return bool(pc.all(fits(column, reading), min_count=0).as_py())
+    return all_match(column, READINGS[reading])
+
+
 def _fitting(column: pa.Array, among: Collection[str]) -> set[str]:
     """Find the readings whose patterns take every value, trying the usual ones first."""
     head = present(column[:CELLS_TRIED])
@@ -153,11 +176,11 @@ def _fitting(column: pa.Array, among: Collection[str]) -> set[str]:
     if any(map(_WORDED.match, first)):
         return set()
     if any(map(_FRACTION.fullmatch, first)):
-        is_number = "number." in among and pc.all(fits(present(column), "number.")).as_py()
+        is_number = "number." in among and all_match(present(column), NUMBERS["number."])
         return {"number."} if is_number else set()
     if first and all(cell.isdigit() for cell in first):
         counts = present(column)
-        if pc.all(pc.match_substring_regex(counts, r"^(0|[1-9]\d{0,17})$")).as_py():
+        if all_match(counts, r"0|[1-9]\d{0,17}"):
             is_exact = pc.max(pc.binary_length(counts)).as_py() <= DOUBLE_DIGITS
             return {*(NUMBERS if is_exact else _INTEGERS), *CLUES}.intersection(among)
     if pc.any(fits(head, "number.")).as_py():  # a wide table cannot afford to try every reading
@@ -165,7 +188,7 @@ def _fitting(column: pa.Array, among: Collection[str]) -> set[str]:
     fitting = {name for name in among if pc.all(fits(head, name), min_count=0).as_py()}
     # Finding the distinct values costs more than one test of them all.
     values = present(pc.unique(column) if fitting - {"number."} else column) if fitting else head
-    fitting = {name for name in fitting if pc.all(fits(values, name), min_count=0).as_py()}
+    fitting = {name for name in fitting if _all_fit(values, name)}
     for reading in fitting - {*NUMBERS, *LISTS, *CLUES, UNSWAPPED}:
         try:
             convert(values, reading)

@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow as pa
 import pytest
 import xlsxwriter
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omicwb.errors import InputError
@@ -513,3 +513,12 @@ def test_the_quick_ways_to_type_a_column_agree_with_every_pattern(cells):
     expected = {x for x in values.NUMBERS if all(values.fits(filled, x).to_pylist())}
     assert values.readings(column, values.NUMBERS) == expected
     assert not any(x[-1].isdigit() for x in evidence.MISSING)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.none() | st.sampled_from(["1", "2.5", "1,5", "07", "1\n2", "1\n", "", "x"])))
+def test_a_column_matched_as_one_text_agrees_with_its_cells(written):
+    column = pa.array(["skipped", *written], pa.string())[1:]
+    for reading, pattern in values.NUMBERS.items():
+        each = values.fits(column, reading).drop_null().to_pylist()
+        assert values.all_match(column, pattern) == all(each)
