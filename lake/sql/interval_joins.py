@@ -94,18 +94,12 @@ CREATE TEMP MACRO overlap_count(a, b) AS TABLE {_SIDES},
 CREATE TEMP MACRO nearest_join(a, b) AS TABLE {_SIDES},
     _hits AS MATERIALIZED (
         SELECT x.* EXCLUDE (_bin), y.* EXCLUDE ({_WORKING}, _bin) FROM {_pairs("_numbered")}),
-    -- For the rest of a, the nearest has the greatest end so far, or else the next start.
-    -- DuckDB would run an ASOF JOIN of a stream as a loop over all pairs.
-    _gaps AS (
-        SELECT _row, least(
-            _low - max(_b_high) OVER (_along ROWS UNBOUNDED PRECEDING),
-            lead(_b_low IGNORE NULLS) OVER _along - _high) AS _gap
-        FROM (
-            SELECT _row, _chr, _low, _high FROM _numbered ANTI JOIN _hits USING (_row)
-            UNION ALL BY NAME SELECT _chr, _low, _low AS _b_low, _high AS _b_high FROM _b)
-        WINDOW _along AS (PARTITION BY _chr ORDER BY _low)
-        QUALIFY _row NOTNULL),
-    _apart AS MATERIALIZED (FROM _numbered JOIN _gaps USING (_row))
+    -- For the rest of a, the nearest has the last end before it, or else the next start.
+    _apart AS MATERIALIZED (
+        SELECT x.*, least(x._low - earlier._high, later._low - x._high) AS _gap
+        FROM (FROM _numbered ANTI JOIN _hits USING (_row)) x
+        ASOF LEFT JOIN _b earlier ON x._chr = earlier._chr AND x._low > earlier._high
+        ASOF LEFT JOIN _b later ON x._chr = later._chr AND x._high < later._low)
     SELECT * EXCLUDE ({_WORKING}, _row), 0::BIGINT AS distance FROM _hits
     UNION ALL
     SELECT x.* EXCLUDE ({_WORKING}, _row, _gap), y.* EXCLUDE ({_WORKING}), x._gap

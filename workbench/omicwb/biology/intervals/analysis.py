@@ -60,7 +60,7 @@ def streamed(
         for side, given in ("a", a), ("b", b):
             spill = stack.enter_context(Spill(scratch))
             intervals = Intervals(
-                given, side.upper(), side in from_zero, lake, taxon, spill, table_options
+                given, side.upper(), side in from_zero, lake, taxon, spill, resources, table_options
             )
             if side == "a" and "b_start" in intervals.schema.names and not count:
                 raise UsageError("A has a column b_start, which B's start would take; rename it")

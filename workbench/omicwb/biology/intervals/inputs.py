@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology.sources.options import Place
+from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError, UsageError, some_of
 from omicwb.lake.arrow import frames
 from omicwb.lake.catalog.lineage import lineage
@@ -24,6 +25,7 @@ from omicwb.lake.loaders.loader import Options
 from omicwb.lake.loaders.stages import validation
 from omicwb.lake.readers import tabular
 from omicwb.lake.readers.tabular import cells, headers, text
+from omicwb.lake.readers.tabular.batches import on_threads
 from omicwb.lake.scratch.spill import Spill
 from omicwb.lake.store import names
 
@@ -41,7 +43,7 @@ _REFERENCE = ("reference", "ref")
 Opened = tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
 
-def _read_bed(path: files.PathLike) -> Opened:
+def _read_bed(path: files.PathLike, resources: Resources) -> Opened:
     """Read BED as it is written. The positions are checked, and the other columns are text."""
     source, _ = tabular.locate(path)
     bed = registry.find("bed")
@@ -60,15 +62,14 @@ def _read_bed(path: files.PathLike) -> Opened:
     others = dict.fromkeys(layout.names[3:], pa.string())
     schema = pa.schema({"chr": pa.string(), "start": pa.float64(), "stop": pa.float64()} | others)
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        for piece in chain([first], pieces):
-            given = cells.cut(piece, layout)
-            checked, faults = validation.check(given, positions, layout)
-            text.refuse(source.name, faults)
-            columns = [*checked.columns, *given.columns.columns[3:]]
-            yield from pa.table(columns, schema=schema).to_batches(frames.BATCH_ROWS)
+    def batches(piece: cells.Piece) -> list[pa.RecordBatch]:
+        given = cells.cut(piece, layout)
+        checked, faults = validation.check(given, positions, layout)
+        text.refuse(source.name, faults)
+        columns = [*checked.columns, *given.columns.columns[3:]]
+        return list(pa.Table.from_arrays(columns, schema=schema).to_batches(frames.BATCH_ROWS))
 
-    return schema, batches()
+    return schema, chain.from_iterable(on_threads(batches, chain([first], pieces), resources))
 
 
 def _is_bed(path: files.PathLike) -> bool:
@@ -95,6 +96,7 @@ class Intervals:
         lake: Place,
         taxon: int | None,
         spill: Spill,
+        resources: Resources,
         table_options: dict[str, Any],
     ) -> None:
         if _is_table_name(given):
@@ -107,11 +109,12 @@ class Intervals:
             if not is_file:
                 schema, batches = stack.enter_context(frames.reading(given))
             elif _is_bed(given):
-                (schema, batches), is_zero_based = _read_bed(given), True
+                (schema, batches), is_zero_based = _read_bed(given, resources), True
             elif format_of(given) == "parquet":
                 schema, batches = stack.enter_context(frames.reading([files.resolve(given)]))
             else:
-                batches = stack.enter_context(tabular.stream_table(given, **table_options)).batches
+                opened = tabular.stream_table(given, resources=resources, **table_options)
+                batches = stack.enter_context(opened).batches
                 schema = batches.schema
             self._find_columns(schema.names, is_zero_based)
             self.schema = self._converted(pa.RecordBatch.from_pylist([], schema), 0).schema
