@@ -67,36 +67,40 @@ class Site:
     root: str
     clock: int
     rows: int | None = None
+    wall_seconds: float = 0
 
     def names(self) -> dict[str, object]:
         name = f"x{next(_numbers)}"
         return {"d": self.root, "here": self.here, "o": f"{self.root}/{name}", "n": name}
 
-    def call(self, text: str, names: dict[str, object]) -> float:
+    def scope(self) -> dict[str, object]:
         scope = {"ow": ow, "store": ow.polystore, "lake": ow.Lake(f"{self.root}/lake")}
-        scope["lines"] = functools.partial(_lines, self.here)
+        return scope | {"lines": functools.partial(_lines, self.here)}
+
+    def call(self, text: str, scope: dict[str, object]) -> float:
         for path in self.here.glob("*.txt"):
             if f"lines('{path.stem}')" in text:
                 _lines(self.here, path.stem)
         start = clocks()
         with contextlib.redirect_stderr(io.StringIO()):
-            eval(text.format(**names) or "None", scope)
+            exec(text, scope)
         return (clocks() - start)[self.clock]
 
     def ours(self, feature: Feature, way: str) -> float:
-        names = self.names()
+        names, scope = self.names(), self.scope()
         output = Path(str(names["o"]))
         if self.place != "s3":
             output.mkdir()
-        self.call(feature.before, names)
+        self.call(feature.before.format(**names), scope)
         if way == "python":
-            seconds = self.call(feature.python, names)
+            seconds = self.call(feature.python.format(**names), scope)
         else:
             more = f" --cluster processes --jobs {CORES} -t1" * (self.place == "workers")
             lake = f"OMICWB_LAKE={self.root}/lake"
             start = clocks()
             shell(f"{lake} {OMICWB} {feature.command.format(**names)}{more} > /dev/null")
-            seconds, self.rows = (clocks() - start)[self.clock], _rows(output)
+            times, self.rows = clocks() - start, _rows(output)
+            seconds, self.wall_seconds = times[self.clock], times[0]
         files.remove_tree(str(names["o"]))
         return seconds
 
@@ -112,7 +116,9 @@ class Site:
             with tempfile.TemporaryDirectory(dir=self.root) as folder:
                 start = clocks()
                 with contextlib.suppress(TimeoutError):
-                    shell(text, Path(folder), least * (1 + 2 * self.clock))
+                    # On a busy machine, a second of CPU time takes many on the wall.
+                    limit = least * self.wall_seconds / ours * (1 + 2 * self.clock)
+                    shell(text, Path(folder), limit)
                     seconds, rows = (clocks() - start)[self.clock], _rows(Path(folder))
                     assert rows in (None, self.rows), f"{name}: {rows} rows, not {self.rows}"
                     if seconds < least:
