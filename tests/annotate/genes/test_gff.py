@@ -194,3 +194,12 @@ def test_refusals(scan, tmp_path, lines, cause):
     with pytest.raises(ow.InputError, match=cause):
         scan({"c": "ATGTGAAAATAA"}, lines)
     assert not (tmp_path / "out.gff3").exists()
+
+
+@pytest.mark.parametrize("name", ["MT", "chrM", "Mito", "mitochondrion_genome"])
+def test_a_mitochondrion_is_never_read_in_the_nuclear_code(scan, name):
+    contigs = {"c": "ATGATAAAATAA", name: "ATGATAAAATAA"}
+    lines = [cds(1, 12, "ID=nuclear"), cds(1, 12, "ID=own").replace("c", name, 1)]
+    with pytest.raises(ow.InputError, match="--mito-code"):
+        scan(contigs, lines)
+    assert proteins_of(scan(contigs, lines, mito_code=2)) == {"nuclear": "MIK", "own": "MMK"}

@@ -42,6 +42,7 @@ def scan(
     pathways: bool = False,
     sequence_type: str | None = None,
     genetic_code: int | None = None,
+    mito_code: int | None = None,
     min_orf: int | None = None,
     genes: bool = False,
     meta: bool = False,
@@ -80,6 +81,7 @@ def scan(
         sequence_type: `protein` or `nucleotide`. By default, the first records decide.
         genetic_code: NCBI's number of the code that translates nucleotides. By default 1, or 11
             for called genes. A gene model's own `transl_table` comes first.
+        mito_code: The code of gene models on a mitochondrion, such as `MT`, that state none.
         min_orf: The fewest residues in an open reading frame; by default 20.
         genes: Call the genes of prokaryotes with Prodigal. Each file is a genome.
         meta: Call the genes of metagenomes, with Prodigal's ready models.
@@ -99,11 +101,14 @@ def scan(
     kind = _TYPES.get(str(sequence_type).lower())
     if sequence_type is not None and kind is None:
         raise UsageError(f"--type must be protein or nucleotide, not {sequence_type!r}")
-    if genetic_code is not None:
-        orfs.codon_tables(genetic_code)
+    for code in genetic_code, mito_code:
+        if code is not None:
+            orfs.codon_tables(code)
+    if mito_code is not None and gff is None and samples is None:
+        raise UsageError("--mito-code is for gene models; give --gff too, or use --genetic-code")
     if (inputs is None) == (samples is None):
         raise UsageError("give either some FASTA files, or a sheet with --samples")
-    finder = _genes(genes, meta, gff, samples, genetic_code)
+    finder = _genes(genes, meta, gff, samples, genetic_code, mito_code)
     if finder:
         if kind == "protein" or min_orf is not None:
             raise UsageError("--type protein and --min-orf are not for genes; leave them out")
@@ -141,7 +146,12 @@ def scan(
 
 
 def _genes(
-    genes: bool, meta: bool, gff: files.PathLike | None, samples: Any, code: int | None
+    genes: bool,
+    meta: bool,
+    gff: files.PathLike | None,
+    samples: Any,
+    code: int | None,
+    mito_code: int | None,
 ) -> Genes | None:
     """Check where genes are to come from, if they are wanted."""
     if not all(isinstance(flag, bool) for flag in (genes, meta)):
@@ -157,7 +167,7 @@ def _genes(
     sheet = None if samples is None else genomes.of_sheet(samples)
     if gff is None and not (sheet and all(genome.gff for genome in sheet)):
         calling.pyrodigal()  # so that its lack shows before anything is read
-    return Genes(meta, code, None if gff is None else genomes.GffFile.at(gff), sheet)
+    return Genes(meta, code, mito_code, None if gff is None else genomes.GffFile.at(gff), sheet)
 
 
 def _scan_now(

@@ -102,6 +102,9 @@ def _check_families(path: str, settings: dict[str, Any]) -> None:
 @click.option(
     "--genetic-code", type=int, help="NCBI's number of the code.  [default: 1; 11 with --genes]"
 )
+@click.option(
+    "--mito-code", type=int, help="The code of mitochondrial gene models: 2 for vertebrates."
+)
 @click.option("--min-orf", type=int, help="The fewest residues in an ORF.  [default: 20]")
 @click.option(
     "--lookup/--no-lookup", "use_lookup", default=True, help="Take and store known results."

@@ -33,6 +33,7 @@ _NEVER_PARENTS = "^(exon|intron|start_codon|biological_region|repeat_region)$|ut
 _NOT_TRANSCRIPTS = "protein", "polypeptide"  # which TAIR makes a CDS's second parent
 _GTF_PAIR = r'^[^\s;="]+\s+[^\s;=]'
 _ID_PREFIX = re.compile(r"^((gene|rna|cds)-|(gene|transcript|CDS):)")  # NCBI's and Ensembl's
+_MITOCHONDRION = re.compile(r"chrm|(chr)?(mt|mtdna|mito|mitochondri\w*)", re.I)
 _PRODIGAL = re.compile("p(r|yr)odigal", re.I)
 _EXCEPTION = re.compile(r"pos:\D*(\d+)[^:]*aa:(Sec|Pyl)")
 _RECODED = {"Sec": "U", "Pyl": "O"}
@@ -198,10 +199,10 @@ def _across_origin(lines: list[_Line], cds: list[_Line], length: int) -> list[_L
 
 
 class GeneModels:
-    """The gene models of one genome, by contig. `code` is for those that state none."""
+    """The gene models of one genome, by contig. The codes are for those that state none."""
 
-    def __init__(self, source: Source, code: int | None) -> None:
-        self.name, self._code = source.name, code
+    def __init__(self, source: Source, code: int | None, mito_code: int | None = None) -> None:
+        self.name, self._code, self._mito_code = source.name, code, mito_code
         self._parents: dict[tuple[str, str], _Line] = {}
         self._coding: dict[str, dict[Any, list[_Line]]] = defaultdict(lambda: defaultdict(list))
         self.circular: set[str] = set()
@@ -282,6 +283,14 @@ class GeneModels:
         }
 
     def _code_of(self, cds: _Line) -> int:
+        if cds.transl_table is None and _MITOCHONDRION.fullmatch(cds.chr):
+            if self._mito_code is None:
+                cause = (
+                    "is mitochondrial, and states no genetic code; give --mito-code, which is 2 for"
+                    " vertebrates, 5 for most invertebrates, 3 for yeasts and 1 for plants"
+                )
+                raise self._error(cds, cause)
+            return self._mito_code
         if cds.transl_table is None:
             is_prokaryote = _PRODIGAL.match(cds.source or "")
             return self._code or (BACTERIAL_CODE if is_prokaryote else STANDARD_CODE)

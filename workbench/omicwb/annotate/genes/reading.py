@@ -32,6 +32,7 @@ class Genes:
 
     meta: bool
     code: int | None
+    mito_code: int | None
     gff: GffFile | None
     sheet: list[Genome] | None
 
@@ -68,7 +69,7 @@ class Genes:
         groups = itertools.groupby(into.contigs, lambda contig: contig.genome)
         for genome, facts, (_, contigs) in zip(listed, into.genomes, groups, strict=True):
             if genome.gff:
-                models = GeneModels(genome.gff.source, self.code)
+                models = GeneModels(genome.gff.source, self.code, self.mito_code)
                 yield from _modelled(into, facts, contigs, models)
             else:
                 yield from _called(into, facts, contigs, caller)
