@@ -23,12 +23,12 @@ ISOLATES = pd.DataFrame(
 LINEAGES = "AABABB"
 
 
-def _write(url, data):
+def write_file(url, data):
     with fsspec.open(str(url), "wb", auto_mkdir=True) as file:
         file.write(data)
 
 
-def _text(bases):
+def spelled(bases):
     return np.frombuffer(BASES, np.uint8)[bases].tobytes()
 
 
@@ -39,12 +39,12 @@ def _mutated(bases, rate, chance):
     return bases
 
 
-def _reads(genome, depth, chance):
+def reads_of(genome, depth, chance):
     """Gzipped FASTQ of 100 bases from both strands of a circle, with 0.3% of them wrong."""
     starts = chance.integers(len(genome), size=depth * len(genome) // 100)
     reads = genome[(starts[:, None] + np.arange(100)) % len(genome)]
     reads[::2] = 3 - reads[::2, ::-1]
-    text = _text(_mutated(reads, 0.003, chance))
+    text = spelled(_mutated(reads, 0.003, chance))
     record = b"@simulated.%d\n%b\n+\n" + b"I" * 100 + b"\n"
     records = (record % (at, text[at : at + 100]) for at in range(0, len(text), 100))
     return gzip.compress(b"".join(records), 1, mtime=0)
@@ -71,12 +71,12 @@ def isolates(folder):
         names = ["Sensor"] + ["Linker"] * (lineage == "B") + ["Enzyme"] * isolate.resistant
         chromosome = _mutated(lineages[lineage], 0.001, chance)
         genome = np.concatenate([chromosome, *map(genes.get, names)])
-        _write(f"{folder}/{isolate.sample}.fastq.gz", _reads(genome, 30, chance))
-        _write(f"{folder}/{isolate.sample}.fna", b">contig1 simulated\n%b\n" % _text(genome))
+        write_file(f"{folder}/{isolate.sample}.fastq.gz", reads_of(genome, 30, chance))
+        write_file(f"{folder}/{isolate.sample}.fna", b">contig1 simulated\n%b\n" % spelled(genome))
     names = ISOLATES["sample"]
     sheet = ISOLATES.assign(r1=names + ".fastq.gz", assembly=names + ".fna")
-    _write(f"{folder}/families.hmm.gz", FAMILIES.read_bytes())
-    _write(f"{folder}/sheet.csv", sheet.to_csv(index=False).encode())
+    write_file(f"{folder}/families.hmm.gz", FAMILIES.read_bytes())
+    write_file(f"{folder}/sheet.csv", sheet.to_csv(index=False).encode())
     return f"{folder}/sheet.csv"
 
 
@@ -88,8 +88,8 @@ def diploid(folder):
     chance = np.random.default_rng(2)
     one, phage = (chance.integers(4, size=x, dtype=np.uint8) for x in (100_000, 2000))
     parts = (one, 25), (_mutated(one, 0.01, chance), 25), (phage, 400)
-    _write(f"{folder}/reads.fastq.gz", b"".join(_reads(*x, chance) for x in parts))
-    _write(f"{folder}/phage.fna", b">phage simulated\n%b\n" % _text(phage))
+    write_file(f"{folder}/reads.fastq.gz", b"".join(reads_of(*x, chance) for x in parts))
+    write_file(f"{folder}/phage.fna", b">phage simulated\n%b\n" % spelled(phage))
     return f"{folder}/reads.fastq.gz", f"{folder}/phage.fna"
 
 
@@ -105,11 +105,13 @@ def trio(folder):
     one, two, three, four = (_mutated(ancestor, 0.005, chance) for _ in range(4))
     family = {"child": (one, two), "mother": (one, three), "father": (two, four)}
     for name, haplotypes in family.items():
-        _write(f"{folder}/{name}.fastq.gz", b"".join(_reads(x, 25, chance) for x in haplotypes))
+        write_file(
+            f"{folder}/{name}.fastq.gz", b"".join(reads_of(x, 25, chance) for x in haplotypes)
+        )
     is_switched = np.arange(len(ancestor)) % 5000 < 50
     is_switched[20_000:30_000] = True
     for name, own, other in ("hap1", one, two), ("hap2", two, one):
         assembled = _mutated(np.where(is_switched, other, own), 0.0002, chance)[:-2000]
         scaffolds = enumerate(np.split(assembled, [50_000, 80_000]), 1)
-        records = (b">%b_%d simulated\n%b\n" % (name.encode(), n, _text(x)) for n, x in scaffolds)
-        _write(f"{folder}/{name}.fasta", b"".join(records))
+        records = (b">%b_%d simulated\n%b\n" % (name.encode(), n, spelled(x)) for n, x in scaffolds)
+        write_file(f"{folder}/{name}.fasta", b"".join(records))

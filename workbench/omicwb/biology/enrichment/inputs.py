@@ -9,18 +9,31 @@ from typing import Any
 import pyarrow as pa
 
 from omicwb.biology.sources.tables import Sources
-from omicwb.errors import InputError, OmicwbError
+from omicwb.errors import InputError, OmicwbError, UsageError
 from omicwb.lake.fs import files
+from omicwb.lake.store.names import ZONES
 from omicwb.lake.stored import LakeTable
 
-_TABLE_NAME = r"((master|project|landing)\.)?\w+|project\.\w+\.\w+"
+_TABLE_NAME = r"(?:(\w+)\.)?\w+"
+
+
+def _names_table(sources: Sources, text: str) -> bool:
+    """Tell `lab.sets`, in a lake that has that namespace, from a missing file such as `a.gmt`."""
+    match = re.fullmatch(_TABLE_NAME, text)
+    if match is None or os.path.isfile(text):
+        return False
+    namespace = (match[1] or "master").lower()
+    try:
+        return namespace in ZONES or namespace in sources.lake.namespaces()
+    except UsageError:  # no lake was named
+        return False
 
 
 def lake_table(sources: Sources, given: Any) -> LakeTable | None:
     """Open the table that `given` is or names. A file of that name comes first."""
     if isinstance(given, LakeTable):
         return given
-    if not isinstance(given, str) or os.path.isfile(given) or not re.fullmatch(_TABLE_NAME, given):
+    if not isinstance(given, str) or not _names_table(sources, given):
         return None
     try:
         return sources.lake.table(given if "." in given else f"master.{given}", taxon=sources.taxon)

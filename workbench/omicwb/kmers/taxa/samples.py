@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from omicwb.errors import InputError, UsageError
+from omicwb.errors import ConflictError, InputError, UsageError
 from omicwb.kmers.filtering.record_output import open_packed
 from omicwb.kmers.formats import sinks
 from omicwb.kmers.samples.set_index import SampleFiles
@@ -89,6 +89,12 @@ class Sample:
                 "two outputs have the same name; give each its own, in any letter case"
             )
         sinks.refuse_inputs(self.sources, *outputs)
+        earlier = self.receipt.read() if self.receipt and not force else None
+        if earlier and earlier["work"] != self.work and files.exists(self.urls[0]):
+            raise ConflictError(
+                f"{self.name} was classified before, but its reads, the database or an option have"
+                " changed since; use --force, or choose another folder"
+            )
         for output, is_ours in self._outputs():
             if sinks.url_of(output):
                 check_output(output, force, is_ours)
