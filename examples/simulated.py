@@ -1,4 +1,4 @@
-"""Simulated inputs for the notebooks and study.py. They are the same on every run."""
+"""Simulated inputs for the notebooks and scripts. They are the same on every run."""
 
 import gzip
 from pathlib import Path

@@ -21,6 +21,12 @@ def test_the_study_as_a_notebook_and_as_a_script(tmp_path):
     assert (tmp_path / "distances.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_survey_goes_from_reads_and_a_genome_to_one_query(tmp_path):
+    printed, answer = studied.run(tmp_path, name="survey")
+    studied.check_survey(answer)
+    assert "simulated" in printed
+
+
 def test_kmers():
     run = notebooks.run(
         "kmers.ipynb",

@@ -219,6 +219,11 @@ def test_the_study_on_slurm_and_s3_has_the_answer_of_a_laptop(bucket):
     assert studied.run("results") == (printed, answer)
 
 
+def test_the_survey_runs_unchanged_on_slurm_and_s3(bucket):
+    _, answer = studied.run(f"{bucket}/results", "--cluster", "slurm", name="survey")
+    studied.check_survey(answer)
+
+
 def test_the_pbs_example_is_accepted():
     job = output("qsub", "-h", ROOT / "examples" / "count.pbs").strip()
     assert job in jobs()
