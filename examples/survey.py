@@ -17,7 +17,8 @@ import omicwb as ow
 SUSPECT_GENES = """
 SELECT DISTINCT genes.gene FROM survey.genes WHERE source_id IN (
     SELECT gene FROM survey.contigs JOIN survey.samples USING (sample)
-    GROUP BY gene HAVING bool_and(ill) AND count(*) = (SELECT count(*) FROM survey.samples WHERE ill))
+    GROUP BY gene
+    HAVING bool_and(ill) AND count(*) = (SELECT count(*) FROM survey.samples WHERE ill))
 """
 ANSWER = """
 WITH commonest AS (

@@ -154,3 +154,12 @@ def test_genes_count_once_under_any_name(folder, tmp_path, monkeypatch):
 def test_refusals(lake, options, cause):
     with pytest.raises(ow.OmicwbError, match=cause):
         ow.biology.enrich(lake, **{"ids": IDS, "annotations": "project.domains"} | options)
+
+
+def test_the_table_may_be_in_any_namespace(lake):
+    lake.save("project.domains", "lab.domains")
+    theirs, ours = (
+        ow.biology.enrich(lake, IDS, annotations=f"{namespace}.domains", terms="domains")
+        for namespace in ("project", "lab")
+    )
+    assert len(ours) and ours.equals(theirs)
