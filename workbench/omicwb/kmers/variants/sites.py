@@ -43,13 +43,14 @@ class Totals(NamedTuple):
     tiles: list[SpilledBatch]
 
 
-class _Sums(NamedTuple):
+@dataclass(frozen=True)
+class _Sums:
     """What some tasks found. `pairs` has the sums of shared sites, and then those of SNPs."""
 
     pairs: Ints
     tiles: list[SpilledBatch]
 
-    def __add__(self, other: "_Sums") -> "_Sums":  # type: ignore[override]
+    def __add__(self, other: "_Sums") -> "_Sums":
         return _Sums(self.pairs + other.pairs, self.tiles + other.tiles)
 
 
