@@ -59,7 +59,25 @@ def _interpro_cells(entry: Entry | None) -> tuple[str | None, ...]:
 
 
 class Matches(Annotations):
-    """The results of a scan. They wait in temporary files, and are read in input order."""
+    """The results of a scan. They wait in temporary files, and are read in input order.
+
+    A row's protein is its `id`, `md5` and `length`. The signature is its `library`, `accession`,
+    `name` and `description`, and `model` is the model that found it. The match lies from `start` to
+    `end`, in `fragments` such as `35-147,256-345`.
+
+    `evalue` and `score` are of the domain, and `sequence_evalue` and `sequence_score` of the whole
+    protein. `hmm_start`, `hmm_end`, `hmm_length`, `envelope_start` and `envelope_end` are as in
+    HMMER. `interpro`, `interpro_description`, `go_terms` and `pathways` come from the signature's
+    InterPro entry.
+
+    Nucleotides add the contig as `source_id`, and `orf`, `strand`, `orf_start`, `orf_end`,
+    `contig_start` and `contig_end`.
+
+    PROSITE, HAMAP, SFLD and PIRSR add three columns, which JSON and XML have too. `alignment` has
+    the residues, with insertions and a pattern's `x` in lower case, and deletions as `-`. `level`
+    is `STRONG` for a confirmed pattern, or `NONE` for an unconfirmed one. `sites` is a JSON list,
+    with each site's `description` and its `residues` as start, end and letters.
+    """
 
     @property
     def _has_details(self) -> bool:
@@ -134,7 +152,12 @@ class Matches(Annotations):
         return frames.to_pandas(self.to_arrow())
 
     def write(self, path: files.PathLike, force: bool = False, format: str | None = None) -> None:
-        """Write InterProScan's TSV, GFF3, JSON or XML; by default, as the name's ending says."""
+        """Write InterProScan's TSV, GFF3, JSON or XML; by default, as the name's ending says.
+
+        The TSV has no header. Its columns are id, MD5, length, library, accession, description,
+        start, end, E-value, `T`, date, InterPro accession and description, GO terms and pathways.
+        Nucleotides add the contig, the ORF, the start and end on the contig, and the strand.
+        """
         with formats.opened(path, force, format) as write:
             write(self)
 

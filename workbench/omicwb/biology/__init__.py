@@ -1,4 +1,9 @@
-"""Id mapping, tissues, networks and GO enrichment on the tables of a lake."""
+"""Id mapping, tissues, networks and GO enrichment on the tables of a lake.
+
+The result of `map_ids`, `tissue`, `network` or `enrich` has the query behind it as `sql`, which
+frames derived from it lack. There is no query for a mapped table, a listing, a network's nodes, a
+ranked enrichment or an Arrow result of `map_ids`.
+"""
 
 from omicwb.biology.enrichment.analysis import enrich
 from omicwb.biology.graphs.components import modules

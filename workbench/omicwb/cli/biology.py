@@ -189,7 +189,14 @@ def map_ids(table: str | None, listing: bool, **settings: Any) -> None:
 @show_sql
 @shared
 def tissue(name: tuple[str, ...], listing: bool, among: str | None, **settings: Any) -> None:
-    """Print the genes of a tissue, from the highest score down. NAME may be an ontology id."""
+    """Print the genes of a tissue, from the highest score down. NAME may be an ontology id.
+
+    --top counts genes after all filters, and --interactors then adds their edges. A gene without
+    edges keeps one row.
+
+    Tau is the sum of `1 - x / max(x)` over the N tissues, divided by N - 1, where x is log2(1 +
+    score).
+    """
     if listing:
         _listing(ow.biology.list_tissues, settings)
     elif not name:
@@ -313,7 +320,7 @@ def network(
 @click.option("--by", type=_choice("gene", "product"), help="What to count.  [default: by the ids]")
 @click.option("--permutations", type=int, metavar="N", help="Random sets for nes.  [default: 1000]")
 @click.option("--seed", type=int, help="Of the random sets.  [default: 0]")
-@click.option("--plot", metavar="FILE", help="Also draw a dot plot, as .png, .svg or .pdf.")
+@click.option("--plot", metavar="FILE", help="Also draw the first 20 terms, as .png, .svg or .pdf.")
 @click.option("--term", metavar="NAME", help="Plot this term's running score instead.")
 @show_sql
 @shared
@@ -325,6 +332,13 @@ def enrich(neighbours: int | None, background: str | None, **settings: Any) -> N
     """Print the enriched GO terms or gene sets of a list or ranking.
 
     Ids get a hypergeometric test, and --ranks gets gene set enrichment analysis (GSEA).
+
+    In GSEA, `es` is the extreme of the running score, and `leading_edge` lists your ids up to it.
+    `nes` divides it by the mean of those of the random sets that have its sign. P-values go down to
+    1e-50. They depend on --seed, but not on the threads or the cluster.
+
+    An infinite score ranks outermost, and weighs as much as the greatest finite score. If all
+    scores have one sign, only the end farthest from 0 is tested.
     """
     analysis = functools.partial(ow.biology.enrich, force=settings["force"])
     if settings["ranks"] is not None:

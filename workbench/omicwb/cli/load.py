@@ -70,6 +70,20 @@ def load(source: str, inputs: tuple[str, ...], lake: str | None, **settings: Any
     """Take files or URLs through the raw, landing and master zones.
 
     SOURCE says what the files are, such as omnipath, or table for your own. --help lists them all.
+
+    The report accounts for every row: how many were read, rejected, merged with another, or left
+    out. Chromosomes keep the names that the file gives them. A BED file gives rows whose
+    `entity_type` is region, transcript, exon or intron, and whose `number` counts along the strand.
+    Mappings have id types such as uniprot, symbol, synonym, entrez, ensembl_gene and
+    ensembl_protein.
+
+    The attributes of gff and gtf are text. `parent`, `dbxref`, `tag` and the like are lists, and
+    other repeats are joined by commas. A record of vcf reaches to any END, and its INFO is typed as
+    the header says. `sample_gt`, `sample_dp` and so on are lists in the order of `samples`. A row
+    of genbank has the numbers of its `feature` and its `part`, and its qualifiers.
+
+    taxonomy is read in memory. Each taxon has its `merged` ids, its `lineage` from the root, and
+    the columns `domain` to `species`.
     """
     _report([ow.Lake(lake).load(source, *inputs, **settings)])
 

@@ -53,7 +53,14 @@ def _run(analysis: Callable[..., Any], settings: dict[str, Any]) -> None:
 @click.option("--top", type=int, metavar="N", help="Only the first N genes.")
 @_network_options
 def propagate(**settings: Any) -> None:
-    """Rank genes by a random walk with restart from some ids."""
+    """Rank genes by a random walk with restart from some ids.
+
+    For `p_value`, the n genes are put by weighted degree into bins of about the square root of n. A
+    gene's arrivals, divided by their expected value, are compared with the random walks' in its
+    whole bin: seeds with seeds, and others with others.
+
+    Plots and exports have the --top genes, or else your ids and 30 more.
+    """
     _run(ow.biology.propagate, settings)
 
 

@@ -53,8 +53,8 @@ def map_ranges(
     the Dask DataFrame is computed.
 
     Args:
-        function: Returns a DataFrame, a dict of arrays or of scalars, an array, or a scalar. The
-            last two make a column `value`. It may be compiled with Numba.
+        function: Returns a DataFrame, a dict of arrays or of scalars, a tuple, an array, or a
+            scalar. The last two make a column `value`. It may be compiled with Numba.
         tables: Tables, paths, sets, expressions or lazy counts, all of one kind of k-mer.
         meta: The result's columns and types, as Dask takes them. Without it, `function` is called
             at once with one made-up k-mer to find them.

@@ -91,6 +91,7 @@ def enrich(
     `TableOptions`. The result depends on `seed` and `permutations`, but not on the threads.
 
     `plot` is a file for a dot plot, or for the running score of one `term`.
+    `attrs["inputs"]` has digests of the ranks and sets.
     """
     if (ids is None) == (ranks is None):
         raise UsageError("give either some ids, or a ranking with --ranks")

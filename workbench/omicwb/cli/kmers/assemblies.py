@@ -48,6 +48,11 @@ def assess(
     The first argument is the reads' k-mer table, or the reads: one file, or a pattern in quotes.
     ASSEMBLY is one FASTA file, or one for each of two haplotypes.
 
+    Phase blocks end at gaps. A run of one parent's hap-mers starts a block if it covers 5 times k
+    bases or spans 20 kb. Shorter runs inside a block are switches, and `switch_error_rate` is their
+    share of the bases that hap-mers cover. `maternal_completeness` and `paternal_completeness` are
+    fractions of that parent's hap-mers, as in Merqury.
+
     \b
     Assess two haplotypes against paired reads:
       omicwb kmers assess 'R[12].fq.gz' hap1.fa hap2.fa --plot spectra.png

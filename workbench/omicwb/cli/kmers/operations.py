@@ -62,7 +62,8 @@ def _operation(name: str, rules: list[str], usual: str, summary: str) -> None:
         type=click.Choice(rules, case_sensitive=False),
         default=usual,
         show_default=True,
-        help="The count of a k-mer that several tables have.",
+        help="The count of a k-mer that several tables have. left is the first table's count, "
+        "right is the last one's, and diff is the first less the others.",
     )
     @kmer_options.min_count
     @kmer_options.max_count

@@ -67,6 +67,13 @@ def compare(
     """Print Jaccard, containment, Bray-Curtis, Mash and ANI for each pair of samples.
 
     SAMPLE is a k-mer table, a set, or a sequence file, which is sketched.
+
+    `shared` is the number of k-mers that both samples have. `jaccard`, or J, is that as a fraction
+    of those in either sample, and the containments `a_in_b` and `b_in_a` as a fraction of one
+    sample's. `bray_curtis` is half the summed differences between relative counts. `mash` is -ln(2J
+    / (1 + J)) / k, at most 1. `ani` is the greater containment to the power 1/k.
+
+    The plot is a heat map of Mash distances under an average-linkage tree.
     """
     from omicwb.kmers.trees import check_output
 

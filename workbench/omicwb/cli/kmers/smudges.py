@@ -25,6 +25,9 @@ def ploidy(as_json: bool, plot: str | None, force: bool, **settings: Any) -> Non
 
     TABLE holds the k-mers of one individual's reads. --plot draws the smudge plot. Give the ploidy
     and the coverage to `omicwb kmers profile`.
+
+    The search spills up to about 60 bytes for each solid k-mer to --scratch, and more for k above
+    32. Memory stays within --memory.
     """
     kmer_options.check_outputs(force, plot)
     result = ow.kmers.ploidy(**settings)

@@ -38,7 +38,9 @@ def _open(table: str) -> "ow.kmers.KmerTable":
 @click.option("--samples", metavar="SHEET", help="Make a set, from columns sample, r1 and r2.")
 @click.option("--per-sample", is_flag=True, help="Make a set, pairing the files by their names.")
 @click.option("--per-record", is_flag=True, help="Make a set, of each FASTA record.")
-@click.option("--at-once", metavar="N", type=int, help="Samples that are counted at a time.")
+@click.option(
+    "--at-once", metavar="N", type=int, help="Samples counted at a time; fewer need less scratch."
+)
 @kmer_options.alphabet
 @kmer_options.canonical
 @kmer_options.min_count

@@ -11,7 +11,16 @@ from omicwb.cli.show import show
 
 @click.group()
 def array() -> None:
-    """Keep arrays in a lake, for bdarray queries."""
+    """Keep arrays in a lake, for bdarray queries.
+
+    The aggregates of bdarray are `count`, `sum`, `avg`, `min`, `max`, and the sample `var` and
+    `stdev`. Without `as`, `avg(a)` is named `a_avg`. An integer overflow is an error.
+
+    Expressions have the usual mathematical functions, and `iif`, `coalesce`, `least` and
+    `greatest`. For text there are `strlen`, `lower`, `upper`, `regex`, and `substr`, which counts
+    from 0. For times there are `year`, `month`, `day`, `hour`, `minute`, `day_of_year` and
+    `seconds`. The conversions are `double`, `int64`, `string`, `date` and `datetime`.
+    """
 
 
 @array.command()
@@ -28,7 +37,13 @@ def array() -> None:
 @options.owner
 @options.job
 def load(inputs: tuple[str, ...], name: str, lake: str | None, **settings: Any) -> None:
-    """Store NetCDF, Zarr, a k-mer matrix or a table as the array NAME, such as project.ctd."""
+    """Store NetCDF, Zarr, a k-mer matrix or a table as the array NAME, such as project.ctd.
+
+    Of a NetCDF file's variables, those with the most dimensions become attributes, and those along
+    only some of them become coordinates. If the file has unrelated variables or groups, choose with
+    --variable and --group. Fill values, and integers outside their valid range, become missing
+    values. Times become UTC timestamps, or text if they use a calendar such as 360_day.
+    """
     import pyarrow as pa
 
     stored = ow.polystore.arrays.save(lake, inputs, name, **settings)

@@ -34,7 +34,11 @@ COMMANDS = [postgres]
 @options.owner
 @options.force
 def link(lake: str | None, **settings: Any) -> None:
-    """Name a database's tables, or only TABLES, as NAMESPACE.table. No rows are copied."""
+    """Name a database's tables, or only TABLES, as NAMESPACE.table. No rows are copied.
+
+    A query refuses a `numeric` that is not finite or has over 38 digits, and an array of several
+    dimensions; convert these in a view.
+    """
     for table in ow.polystore.postgres.link(lake, **settings):
         click.echo(table.id)
 
@@ -64,5 +68,8 @@ def sql(query: str, lake: str | None, output: str | None, force: bool, **setting
 @options.owner
 @options.force
 def write(lake: str | None, **settings: Any) -> None:
-    """Copy SOURCE, a lake object or a query, to a new table in PostgreSQL, linked as NAME."""
+    """Copy SOURCE, a lake object or a query, to a new table in PostgreSQL, linked as NAME.
+
+    Nanoseconds, structs, nested lists and text with NUL are refused.
+    """
     click.echo(ow.polystore.postgres.write(lake, **settings).id)

@@ -43,6 +43,14 @@ def query(
 
     A query is bdrel(SQL), bdarray(...), bdtext(...), bdstream(...) or bdcatalog(...). Inside one,
     bdcast(bdrel(...), name) stands for another's result. A QUERY of - is standard input.
+
+    --explain names each scope's plan. An array scope runs in your own thread (`local`), as a Dask
+    graph (`dask`), or either way by size (`auto`).
+
+    A join with PostgreSQL has three plans. `pull` lets the server filter its tables, and joins them
+    locally. `keys` also sends the local join keys, so that only matching rows come back. `postgres`
+    sends the local rows, and the server joins and aggregates. The local side can move if it has at
+    most 500,000 rows and 16 MB.
     """
     if sum(map(bool, (output or format, save, explain))) > 1:
         raise click.UsageError("give only one of -o or --format, --save and --explain")

@@ -55,7 +55,11 @@ def load(
     progress: bool,
     **settings: Any,
 ) -> None:
-    """Add the rows of finished files that the stream NAME lacks. - is standard input."""
+    """Add the rows of finished files that the stream NAME lacks. - is standard input.
+
+    Later files may add columns or lack some, but not both at once, since that may be a renaming. A
+    column of whole numbers becomes one of floats when it gets a fraction.
+    """
     for path in paths:
         added = ow.polystore.streams.Stream(lake, name, time, lateness).load(path, **settings)
         _say_added(name, progress, added)

@@ -2,6 +2,8 @@
 
 Sending and parsing rows one by one costs more than the scan does. Here the server packs each
 range's values into one string of bytes for each column.
+
+The connections share one snapshot.
 """
 
 import contextlib
