@@ -136,7 +136,7 @@ def cluster(where: Any = "threads", /, **settings: Any) -> Cluster:
             `allocation`; the name of a profile; a scheduler's address; or a Dask `Client` or
             cluster of your own, such as a `KubeCluster`.
         settings: Such as `jobs`, `cores`, `memory`, `walltime`, `queue` and `account`, over
-            those of the profile. docs/clusters.md lists them all.
+            those of the profile. `omicwb cluster --help` lists them all.
     """
     client = dask_cluster = None
     if isinstance(where, str):

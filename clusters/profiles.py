@@ -61,7 +61,7 @@ _JOBQUEUE_NAMES = {
 
 @dataclass(frozen=True)
 class Profile:
-    """A kind of cluster and its settings, which the manual's page on clusters describes.
+    """A kind of cluster and its settings, which `omicwb cluster --help` describes.
 
     Sizes are in bytes, and times in seconds.
     """

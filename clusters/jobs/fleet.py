@@ -2,6 +2,9 @@
 
 Dask decides which jobs to submit and to cancel. It never asks the batch system about them, so it
 would wait for ever for one that died before its worker connected.
+
+Listings can lag, so a job counts as lost only once it has been missing from them for ten seconds,
+or for two minutes if none has shown it yet.
 """
 
 import asyncio

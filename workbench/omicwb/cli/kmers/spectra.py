@@ -75,7 +75,13 @@ def profile(source: str, as_json: bool, plot: str | None, force: bool, **setting
 @kmer_options.plot
 @options.job
 def balance(as_json: bool, plot: str | None, force: bool, **settings: Any) -> None:
-    """Measure how evenly each ordering bins the k-mers of INPUT."""
+    """Measure how evenly each ordering bins the k-mers of INPUT.
+
+    The default ordering, random, is a fixed hash. It counts fastest, because a hash needs no
+    look-up and omicwb evens out its tasks anyway. The others are lexicographic, KMC's signature,
+    and frequency and universal-frequency, which prefer minimizers that are rare in a 1% sample of
+    the input.
+    """
     kmer_options.check_outputs(force, plot)
     result = ow.kmers.balance(**settings)
     if as_json:
