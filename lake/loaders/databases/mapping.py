@@ -190,7 +190,7 @@ def _oma_id(column: str) -> str:
 LOADERS = [
     Loader(
         "uniprot-idmapping",
-        "UniProt's idmapping.dat or idmapping_selected.tab",
+        "UniProt's idmapping.dat of one species, or any idmapping_selected.tab",
         MAPPING,
         {"accession": Column(ACCESSION), "type": Column(_ID_TYPE), "id": Column()},
         _links,

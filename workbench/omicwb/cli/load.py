@@ -72,7 +72,7 @@ def load(source: str, inputs: tuple[str, ...], lake: str | None, **settings: Any
     SOURCE says what the files are, such as omnipath, or table for your own. --help lists them all.
 
     The report accounts for every row: how many were read, rejected, merged with another, or left
-    out. Chromosomes keep the names that the file gives them. A BED file gives rows whose
+    out. dbsnp keeps the names of chromosomes as they are. A BED file gives rows whose
     `entity_type` is region, transcript, exon or intron, and whose `number` counts along the strand.
     Mappings have id types such as uniprot, symbol, synonym, entrez, ensembl_gene and
     ensembl_protein.

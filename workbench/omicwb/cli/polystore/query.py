@@ -15,7 +15,9 @@ from omicwb.cli import options, show
 @options.taxon
 @show.output
 @show.format
-@click.option("--save", metavar="NAME", help="Store the result in the lake, as project.NAME or so.")
+@click.option(
+    "--save", metavar="NAME", help="Store the result with its lineage, as project.NAME or so."
+)
 @click.option(
     "--to",
     type=click.Choice(["relational", "array", "text", "stream", "postgres"]),
@@ -43,6 +45,10 @@ def query(
 
     A query is bdrel(SQL), bdarray(...), bdtext(...), bdstream(...) or bdcatalog(...). Inside one,
     bdcast(bdrel(...), name) stands for another's result. A QUERY of - is standard input.
+
+    The columns of a cast's schema are matched by name, or by position where they are renamed. Types
+    have their usual SQL or Arrow names, and `datetime` and `datetimetz` are timestamps without and
+    with a zone.
 
     --explain names each scope's plan. An array scope runs in your own thread (`local`), as a Dask
     graph (`dask`), or either way by size (`auto`).
