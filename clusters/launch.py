@@ -130,6 +130,7 @@ def cluster(where: Any = "threads", /, **settings: Any) -> Cluster:
     """Run all later work on a cluster, until it is closed or its `with` block ends.
 
     A cluster that no `with` holds is closed by the next call, so a notebook's cell can be rerun.
+    Inside a Dask task or a forked process, work runs on that process's own threads.
 
     Args:
         where: `threads`, `processes`, `slurm`, `pbs`, `torque`, `sge`, `lsf`, `htcondor` or

@@ -333,6 +333,10 @@ def enrich(neighbours: int | None, background: str | None, **settings: Any) -> N
 
     Ids get a hypergeometric test, and --ranks gets gene set enrichment analysis (GSEA).
 
+    For GO, two symbols are one gene if they share an id such as an HGNC, Entrez or Ensembl one; an
+    alias alone is not enough. Genes that share a protein each get its annotations. If the evidence
+    is mixed, a list with both is refused.
+
     In GSEA, `es` is the extreme of the running score, and `leading_edge` lists your ids up to it.
     `nes` divides it by the mean of those of the random sets that have its sign. P-values go down to
     1e-50. They depend on --seed, but not on the threads or the cluster.

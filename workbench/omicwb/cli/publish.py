@@ -25,6 +25,8 @@ def publish(tables: tuple[str, ...], lake: str | None, **settings: Any) -> None:
     """Show TABLES to Trino, Spark or Polars, as Iceberg tables.
 
     They follow later commits. Without --catalog, update and list those that are published.
+
+    A SQL catalog lists the tables under the catalog name `omicwb`.
     """
     if published := ow.Lake(lake).publish(*tables, **settings):
         show.few(published[0]._fields, published)

@@ -129,6 +129,10 @@ def filter(output: tuple[str, ...], **settings: Any) -> None:
     keep and drop act on reads that match TABLE, which may be a set of samples. trim ends a read
     before its first k-mer that TABLE lacks, and mask turns every such k-mer to N.
 
+    The names of mates must be equal, apart from endings such as /1 and /2. That is also how pairs
+    are recognised in an interleaved file. Reads are filtered in rounds of up to 34 GB, and scratch
+    space holds three times one round.
+
     \b
     Remove a host from pairs:
       omicwb kmers filter host.kmers R1.fq R2.fq --mode drop -o 1.fq -o 2.fq

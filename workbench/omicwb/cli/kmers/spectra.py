@@ -43,6 +43,10 @@ def profile(source: str, as_json: bool, plot: str | None, force: bool, **setting
 
     HISTOGRAM is any counter's file of counts and numbers of k-mers, FastK's binary .hist, or - for
     text on standard input.
+
+    Where a heterozygous diploid and an inbred genome of twice its size both fit exactly, the inbred
+    reading wins above 7% heterozygosity. A polyploid gets an `alternative_size` only if it is
+    plausible.
     """
     result = ow.kmers.profile(source, **settings)
     if plot is not None:
