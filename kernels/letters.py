@@ -1,11 +1,11 @@
 """Take the first steps on a block of letters: code them, and mark the k-mers that breaks spoil."""
 
 from omicwb.kernels import layout as L
-from omicwb.kernels.bits import Bits, invert
+from omicwb.kernels.bits import invert
 from omicwb.kernels.jit import step
 from omicwb.kernels.lanes import TABLE, look_up
 from omicwb.kernels.records import DNA, Records
-from omicwb.kernels.simd import bits_of, equal, joined, repeating
+from omicwb.kernels.simd import bits_of, equal, repeating
 from omicwb.kernels.spans import Bytes, Ints, load, prefetch, store
 
 BLOCK = L.BLOCK
@@ -32,27 +32,30 @@ BASE_KEYS = _base_keys()
 
 
 @step
-def decoded_bases(letters: Bytes, at: int) -> Bits:
-    """Turn 16 letters into their codes, beside which a base has no bit of NOT_A_BASE."""
-    some = load(letters, at, 8, TABLE)
-    return some ^ look_up(repeating(some, BASE_KEYS), some)
+def encode_bases(letters: Bytes, size: int, codes: Bytes, breaks: Ints) -> None:
+    """Encode DNA. The look-up has a pass of its own, or LLVM would spell it out on x86-64."""
+    for first in range(0, size, 64):
+        prefetch(letters, first + BLOCK)
+        for part in range(64 // TABLE):
+            at = first + part * TABLE
+            some = load(letters, at, 8, TABLE)
+            store(codes, at, some ^ look_up(repeating(some, BASE_KEYS), some))
+    for at in range(0, size, 64):
+        bases = load(codes, at, 8, 64)
+        store(codes, at, bases & CODE_MASK)
+        store(breaks, at >> 6, bits_of(invert(equal(bases & NOT_A_BASE, 0))))
 
 
 @step
 def encode(letters: Bytes, size: int, codes: Bytes, breaks: Ints) -> None:
     """Give each letter its code, and set a bit in `breaks` for each that ends a k-mer."""
+    if DNA:
+        encode_bases(letters, size, codes, breaks)
+        return
     for at in range(0, size, 64):
-        prefetch(letters, at + BLOCK)
-        if DNA:
-            first = joined(decoded_bases(letters, at), decoded_bases(letters, at + 16))
-            second = joined(decoded_bases(letters, at + 32), decoded_bases(letters, at + 48))
-            bases = joined(first, second)
-            store(codes, at, bases & CODE_MASK)
-            store(breaks, at >> 6, bits_of(invert(equal(bases & NOT_A_BASE, 0))))
-        else:
-            small = load(letters, at, 8, 64) | CASE_BIT
-            store(codes, at, small - LOWER_A & 31)
-            breaks[at >> 6] = (small - LOWER_A > LOWER_Z - LOWER_A) | (small == LOWER_X)
+        small = load(letters, at, 8, 64) | CASE_BIT
+        store(codes, at, small - LOWER_A & 31)
+        breaks[at >> 6] = (small - LOWER_A > LOWER_Z - LOWER_A) | (small == LOWER_X)
 
 
 @step

@@ -38,18 +38,6 @@ def add_pairs(_: Any, value: Any) -> Any:
 
 
 @primitive
-def joined(_: Any, first: Any, second: Any) -> Any:
-    """Put the lanes of `second` after those of `first`."""
-    kind = BitsType(first.width, 2 * first.lanes)
-
-    def emit(_: Any, builder: ir.IRBuilder, __: Any, args: Any) -> ir.Value:
-        picks = ir.VectorType(_I32, kind.lanes)(list(range(kind.lanes)))
-        return builder.shuffle_vector(*args, picks)
-
-    return kind(first, second), emit
-
-
-@primitive
 def repeating(_: Any, like: Any, pattern: Any) -> Any:
     """Fill as many byte lanes as `like` has with a constant text, over and over."""
     data = pattern.literal_value.encode("latin-1")

@@ -115,7 +115,8 @@ def choose_sizes(
     records = max(text_bytes / 2 / letters_per_record(spec, tally), 1)  # as if FASTQ
     bin_rows = 1 << min(int(math.log2(usable / 8 / (8 * spec.words + 16))), MOST_BIN_BITS)
     most = int(usable * 0.8) // (2 * spec.record_bytes + 8)
-    run = _run_records(spec, records, most - most * _tally_memory(tally) // usable, remote)
+    beside_tally = max(most - most * _tally_memory(tally) // usable, most // 4)
+    run = _run_records(spec, records, beside_tally, remote)
     run_text = int(run * text_bytes / records)
     piece = min(_share(text_bytes, threads, run_text), max(LARGE_PIECE, 8 * run_text))
     # Emptying a tally takes as long as reading a few hundred bytes for each of its counters.
