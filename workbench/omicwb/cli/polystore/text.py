@@ -13,7 +13,16 @@ prefix = click.option("--prefix", help="Only what begins with this.")
 
 @click.group()
 def text() -> None:
-    """Load and search reports, logs and other text."""
+    """Load and search reports, logs and other text.
+
+    In a query, bdtext has four ops. `search` takes `query`, and optionally `syntax`, `limit`,
+    `columns`, `snippet` and `marks`. `terms` gives each word with its frequency, and `rows` gives
+    the rows.
+
+    `scan` takes a `prefix` of keys, or a `range` with a `start` and an `end`, both included. It
+    gives each value as a cell with `row` (the key), `family` (the column's number), `qualifier`
+    (its name) and `value`.
+    """
 
 
 COMMANDS = [text]
