@@ -133,5 +133,5 @@ def group_keys(
     keys = select.get("group_expressions", [])
     if select.get("group_sets", []) not in ([], [list(range(len(keys)))]):
         return None
-    numbered = dict(enumerate(items, 1))
-    return [numbered.get(syntax.constant(key), key) for key in keys]  # type: ignore[arg-type]
+    numbered: dict[object, Node] = dict(enumerate(items, 1))
+    return [numbered.get(syntax.constant(key), key) for key in keys]

@@ -8,6 +8,7 @@ from typing import Any
 
 from omicwb.clusters.resources import Resources
 from omicwb.errors import OmicwbError
+from omicwb.lake.arrow import frames
 from omicwb.lake.catalog import Catalog, Taxon
 from omicwb.lake.engine import connections
 from omicwb.lake.fs import files
@@ -20,6 +21,13 @@ log = logging.getLogger("omicwb")
 
 AsRows = Callable[[Views, LakeTable], str | None]
 """Writes a SELECT of an object that is not a table, or gives None if it has no rows."""
+
+
+class _SharedViews(Views):
+    """Views that the connection's cursors see too, as JupySQL needs."""
+
+    def _name(self, stream: frames.Stream, name: str) -> None:
+        self.connection.from_arrow(stream).create_view(name)
 
 
 def _attach(views: Views, lake: Catalog, name: str, taxon: Taxon, as_rows: AsRows) -> None:
@@ -48,9 +56,10 @@ def connect(
         spill = stack.enter_context(held(new_name(files.on_disk(scratch))))
         connection = connections.unlocked(resources, spill)
         # What serves the files lasts as long as the connection, and so must not keep it alive.
-        views = stack.enter_context(Views(weakref.proxy(connection)))
+        views = stack.enter_context(_SharedViews(weakref.proxy(connection)))
         views.enter_context(kmer_functions.installed(views.connection))
-        connection.execute(interval_joins.MACROS)
+        for macros in kmer_functions.MACROS, interval_joins.MACROS:
+            connection.execute(macros.replace("TEMP MACRO", "MACRO"))  # for cursors too
         for name in names:
             try:
                 with connections.explained():

@@ -18,7 +18,7 @@ from omicwb.lake.kmer_codec import KmerCodec
 from omicwb.lake.stored import LakeTable
 
 NUMBER_BYTES = 8
-_MACROS = """
+MACROS = """
 CREATE TEMP MACRO reverse_complement(text) AS
     reverse(translate(upper(text), 'ACGTURYKMBVDH', 'TGCAAYRMKVBHD'));
 CREATE TEMP MACRO kmer_canonical(text) AS
@@ -106,7 +106,7 @@ def installed(connection: Any) -> Iterator[None]:
     ]
     for function, takes, gives in functions:
         connection.create_function(function.__name__, function, takes, gives, type="arrow")
-    connection.execute(_MACROS)
+    connection.execute(MACROS)
     try:
         yield
     except Exception as error:

@@ -47,7 +47,8 @@ def _read(path: str, scratch: files.PathLike | None) -> Any:
     except InputError as error:
         if " --" not in str(error):
             raise
-        raise InputError(f"{error}. `omicwb lake save` has that option; query its table") from None
+        remedy = "`omicwb lake save` has that option, and SQL's read_csv has DuckDB's own"
+        raise InputError(f"{error}. {remedy}") from None
 
 
 def _is_file(url: str) -> bool:

@@ -73,8 +73,11 @@ class Views(contextlib.ExitStack):
         name = name or f"_{uuid.uuid4().hex}"
         stream = frames.Stream(schema, open)
         self.enter_context(stream.blamed())
-        self.connection.register(name, stream)
+        self._name(stream, name)
         return identifier(name)
+
+    def _name(self, stream: frames.Stream, name: str) -> None:
+        self.connection.register(name, stream)
 
     def stream(
         self, schema: pa.Schema, open: Callable[[], Iterable[Any]], name: str | None = None

@@ -126,9 +126,10 @@ def test_a_connection_is_lazy_pinned_and_verified(lake, caplog):
         "SELECT a.n, b.n FROM master.genes a, master.genes_9 b": (10, 9),
         "SELECT count(*), sum(heat) FROM project.grid JOIN project.sites USING (i)": (6, 15),
         "SELECT count(*) FROM project.reports a, project.reports b": (9,),
-        "SELECT max(name) FROM project.sites": ("b",),
+        "SELECT max(name), kmer_text(1::UBIGINT, 2) FROM project.sites": ("b", "AC"),
     }.items():
         assert connection.sql(query).fetchall() == [expected]
+        assert connection.cursor().execute(query).fetchall() == [expected]  # as JupySQL does
     sites.write_bytes(sites.read_bytes().replace(b"name", b"nome"))
     with pytest.raises(duckdb.Error, match="is damaged"):
         connection.sql("FROM project.sites").fetchall()

@@ -43,7 +43,7 @@ def test_a_query_writes_no_file(tmp_path, monkeypatch, query):
         lake.sql(query).arrow()
     with pytest.raises(ow.OmicwbError):
         ow.polystore.query(lake, f"bdrel({query})").arrow()
-    assert lake.sql("FROM 'notes.csv'").fetchall() == [("keep",)]
+    assert lake.sql("FROM read_csv('notes.csv')").fetchall() == [("keep",)]
     assert {*os.listdir()} <= {"notes.csv", "lake"}
 
 
