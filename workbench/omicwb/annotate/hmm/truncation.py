@@ -1,6 +1,9 @@
 """Tell that a library was cut between two models.
 
 Its format has neither a count nor an end mark, so only the files beside it can show that.
+
+A cut also shows if the file ends inside a model or is compressed. Here it shows if an index or a
+list beside the file has more models.
 """
 
 from omicwb.annotate.cache import DataFile

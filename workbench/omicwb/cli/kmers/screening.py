@@ -54,6 +54,9 @@ def search(genes: str, tables: tuple[str, ...], **settings: Any) -> None:
 
     GENES is a FASTA file of genes or plasmids. SAMPLE is a table, a set or a sequence file. With
     31-mers, the default finds a gene down to about 98% identity.
+
+    Only the row groups that could hold the genes' k-mers are read. That spares most of a large
+    table, but little of one bacterial genome's.
     """
     out = Results.taken_from(settings)
     out.write(ow.kmers.search(genes, tables, **settings).to_arrow())
