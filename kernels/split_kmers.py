@@ -53,34 +53,29 @@ def append(
     samples: U32s,
     counts: Ints,
     min_counts: Ints,
+    block: int,
     k: int,
     records: Records,
     keys: U32s,
     state: Ints,
 ) -> int:
-    """Append the records of grouped rows. Returns 1 if `records` filled up.
+    """Append a record for each k-mer of one block's grouped rows. Returns 1 if `records` filled up.
 
     A sample has a k-mer only if its count reaches that sample's `min_counts`.
     """
     filled = state[L.CUT_RECORDS]
-    blocks = len(min_counts) // BLOCK_SAMPLES + 1
     for index in range(state[L.CUT_AT], len(starts) - 1):
-        if filled + blocks > len(records):
+        if filled == len(records):
             state[L.CUT_AT], state[L.CUT_RECORDS] = index, filled
             return 1
+        members = 0
+        for row in range(starts[index], starts[index + 1]):
+            members |= int(counts[row] >= min_counts[samples[row]]) << samples[row]
         flanks, middle = split(read_stored(stored, index, k), k)
-        key = second_hash(flanks)
-        head = cast(flanks, RECORD_BITS) << KMER_BITS | middle << MIDDLE_SHIFT
-        row, end = starts[index], starts[index + 1]
-        while row < end:
-            block, members = samples[row] // BLOCK_SAMPLES, 0
-            while row < end and samples[row] // BLOCK_SAMPLES == block:
-                sample = samples[row]
-                members |= int(counts[row] >= min_counts[sample]) << sample % BLOCK_SAMPLES
-                row += 1
-            records[filled] = head | (block << BLOCK_SAMPLES | members)
-            keys[filled] = key
-            filled += int(members != 0)
+        low = middle << MIDDLE_SHIFT | block << BLOCK_SAMPLES | members
+        records[filled] = cast(flanks, RECORD_BITS) << KMER_BITS | low
+        keys[filled] = second_hash(flanks)
+        filled += int(members != 0)
     state[L.CUT_RECORDS] = filled
     return 0
 

@@ -1,13 +1,14 @@
 """Find the sites of some tables, and add up the sites and the SNPs of each pair of samples.
 
-Tables are walked side by side, so each k-mer goes to the shuffle once, with the samples that have
-it. There it meets the k-mers that have the same flanks.
+A block of 32 tables is walked side by side, so each k-mer goes to the shuffle once for the block,
+with the samples that have it. There it meets the k-mers that have the same flanks. One walk over
+all the tables could not hold a row group of each, and would read them again and again.
 """
 
 import math
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -82,16 +83,17 @@ class _Search:
         """How many records are made into sites at once."""
         return min(CHUNK_RECORDS, CHUNK_BLOCKS // self._blocks)
 
-    def split_kmers(self, walk: Walk, level: Level) -> Shuffle:
-        """Spill the split k-mers of one walk."""
+    def split_kmers(self, block: int, walk: Walk, level: Level) -> Shuffle:
+        """Spill the split k-mers of one walk over a block of tables."""
         prefix = f"{self.scratch}/{uuid.uuid4().hex}"
         writer = SpillWriter(self.spec, level, prefix, self.batch_records, supermers=False)
-        filters = kmer_groups.Filters(int(self.min_counts.min()))
+        append = self.spec.kernels("split_kmers").append
+        min_counts = self.min_counts[block * BLOCK_SAMPLES :][:BLOCK_SAMPLES]
+        filters = kmer_groups.Filters(int(min_counts.min()))
         for _, tables in walk:
             rows = kmer_groups.group(self.spec, tables, filters)
             columns = rows.kmers.view(np.uint8), rows.starts, rows.samples, rows.counts
-            append = self.spec.kernels("split_kmers").append
-            writer.fill(append, *columns, self.min_counts, self.spec.k)
+            writer.fill(append, *columns, min_counts, block, self.spec.k)
         return writer.close()
 
     def _chunks(self, shuffle: Shuffle, stretch: Stretch) -> Iterator[Records]:
@@ -178,8 +180,13 @@ def compare_tables(
 
     graph = Graph()
     writer_bytes = sizes.batch_records * (2 * spec.record_bytes + 8)
-    walks = kmer_groups.plan(tables, runner, writer_bytes)
-    spills = [graph.add(search.split_kmers, walk, level) for walk in walks]
+    blocks = [tables[at : at + BLOCK_SAMPLES] for at in range(0, len(tables), BLOCK_SAMPLES)]
+    per_block = replace(runner, threads=math.ceil(runner.threads / len(blocks)))
+    spills = [
+        graph.add(search.split_kmers, number, walk, level)
+        for number, block in enumerate(blocks)
+        for walk in kmer_groups.plan(block, per_block, writer_bytes)
+    ]
     [shuffle] = runner.run(graph, [graph.reduce(Shuffle.merge, spills)], "Reading", rows, " k-mers")
     if shuffle.sizes.max() > sizes.bucket_records:
         raise UsageError(
