@@ -1,6 +1,7 @@
 """Choose the type of each column of a table, from the readings that fit all of its values."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -21,6 +22,7 @@ log = logging.getLogger("omicwb")
 # Besides "." and ",", what a table's columns may show of its decimal mark.
 NO_MARK, BOTH_MARKS, UNPROVED_COMMA = "", ".,", ",?"
 
+_OF_NUMBERS = {*values.NUMBERS, *CLUES}
 _WITH_DECIMAL_COMMA = {"integer,", "number,"}
 _WITH_EITHER_MARK = {"number.", "number,"}
 _MOSTLY_NUMBERS = 0.6  # the share above which a column's words are likely to be slips
@@ -41,13 +43,34 @@ class Survey:
         layout = replace(layout, strings=layout.strings | piece.strings)
         table = piece.columns
         self.order |= dict.fromkeys(table.column_names)
-        for heading, column in margins.used_columns(table).items():
+        columns = margins.used_columns(table)
+        unchanged = self._still_numbers(layout, columns)
+        for heading, column in columns.items():
+            if heading in unchanged:
+                continue
             among = candidates(layout, heading)
             among &= self.found.get(heading, among)
             column = frames.whole(column)
             self.found[heading] = values.readings(column, among)
             if "number." in among and not self.found[heading] and not self.options.text:
                 _warn_of_stray(name, heading, column, piece.lines)
+
+    def _still_numbers(self, layout: Layout, columns: dict[str, pa.ChunkedArray]) -> set[str]:
+        """Find the columns of numbers that keep their readings, by trying like ones as one.
+
+        A wide table has few rows in a piece, so that a call for each column would cost the most.
+        """
+        alike: dict[frozenset[str], list[str]] = defaultdict(list)
+        for heading in columns:
+            found = self.found.get(heading)
+            if found and found <= _OF_NUMBERS & candidates(layout, heading):
+                alike[frozenset(found)].append(heading)
+        unchanged: set[str] = set()
+        for found_so_far, headings in alike.items():
+            cells = pa.concat_arrays([frames.whole(columns[heading]) for heading in headings])
+            if values.readings(cells, found_so_far) == found_so_far:
+                unchanged.update(headings)
+        return unchanged
 
     def decide(self, name: str, layout: Layout) -> dict[str, str]:
         """Choose each column's reading, and warn of those that a doubt keeps as text."""

@@ -6,7 +6,7 @@ No word is a sign of a header, as nearly any word may be a gene's name.
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import pairwise, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 Row = Sequence[str]
 
@@ -49,7 +49,8 @@ def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
 def holds_values(column: Sequence[str]) -> bool:
     """Tell whether most of a column's cells are values, and not words."""
     present = [x for x in column if x not in ABSENT]
-    return 2 * sum(map(is_value, present)) > len(present)
+    # The count stops at a majority, as a wide table has hundreds of columns to judge.
+    return any(islice(filter(is_value, present), len(present) // 2, None))
 
 
 def _has(pattern: str) -> Callable[[str], bool]:
@@ -128,8 +129,9 @@ def declares_types(row: Row) -> bool:
 def is_header(row: Row, below: Sequence[Row]) -> bool | None:
     """Tell a header (True) from a row of data (False). None says that it could be either."""
     columns = _columns(row, below)
-    above_values = [cell for cell, column in columns if cell not in ABSENT and holds_values(column)]
-    above_words = [(cell, column) for cell, column in columns if cell and not holds_values(column)]
+    judged = [(cell, column, holds_values(column)) for cell, column in columns if cell]
+    above_values = [cell for cell, _, has_values in judged if has_values and cell not in ABSENT]
+    above_words = [(cell, column) for cell, column, has_values in judged if not has_values]
     values = [cell for cell in above_values if is_value(cell)]
     names = len(above_values) - len(values)
     blending = [_blends_in(cell, column) for cell, column in above_words if column]

@@ -17,7 +17,7 @@ from omicwb.lake.readers.tabular.swaps import look_swapped
 CELLS_TRIED = 64  # at the top of a column, before a reading is tried on all of it
 _LONG_NUMBER = frames.array([200], pa.int32())[0]  # letters
 DOUBLE_DIGITS, INTEGER_DIGITS = 15, 18  # that each type always holds exactly
-_FEW_CELLS = 1024
+_FEW_CELLS = 256
 
 _SIGN = r"[-+\x{2212}]?"
 _DAY = r"(0?[1-9]|[12]\d|3[01])"

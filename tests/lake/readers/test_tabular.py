@@ -522,3 +522,16 @@ def test_a_column_matched_as_one_text_agrees_with_its_cells(written):
     for reading, pattern in values.NUMBERS.items():
         each = values.fits(column, reading).drop_null().to_pylist()
         assert values.all_match(column, pattern) == all(each)
+
+
+@pytest.mark.parametrize(
+    ("late", "kind"), [("7", "int64"), ("7.5", "double"), ("007", "string"), ("1e999", "string")]
+)
+def test_a_late_cell_changes_the_type_of_its_column_alone(tmp_path, monkeypatch, late, kind):
+    monkeypatch.setattr(text, "PIECE_BYTES", 64)
+    path = tmp_path / "counts.csv"
+    path.write_text("a,b,c\n" + "1,2,3\n" * 300 + f"1,{late},3\n" + "1,2,3\n" * 30)
+    with stream_table(path) as table:
+        rows = table.batches.read_all()
+    assert list(map(str, rows.schema.types)) == ["int64", kind, "int64"]
+    assert str(rows["b"][300]) == late
