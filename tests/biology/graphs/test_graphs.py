@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import omicwb as ow
+from omicwb.biology.enrichment.annotations import Annotations
+from omicwb.biology.enrichment.over_representation import GoTest, Limits
 from omicwb.biology.graphs.walks import Walk, adjacency
+from omicwb.biology.sources.tables import Sources
 from omicwb.errors import InputError, UsageError
 from support import ROOT
 
@@ -136,6 +139,16 @@ def test_a_module_is_named_as_enrich_would(toy):
     best = ow.biology.enrich(toy, DAMAGE).iloc[0]
     assert module[["term", "name", "fdr"]].tolist() == best[["go_id", "name", "fdr"]].tolist()
     assert sorted(module["symbols"]) == sorted(DAMAGE)
+
+
+@pytest.mark.parametrize("background", [None, [*DAMAGE, "GFAP", "ALB", "INS"]])
+def test_lists_that_share_a_background_are_each_tested_as_alone(toy, background):
+    sources = Sources(toy)
+    limits = Limits(least=1, most=None, fdr=1.0)
+    test = GoTest(sources, Annotations(sources, None, []), background, None, limits, "gene", True)
+    for ids in DAMAGE, DAMAGE[:1], DAMAGE[1:]:
+        alone = ow.biology.enrich(toy, ids, background=background, by="gene", arrow=True)
+        assert test.of_another(ids).select(alone.column_names).to_pylist() == alone.to_pylist()
 
 
 def test_a_tissue_leaves_out_its_silent_genes(toy):

@@ -5,10 +5,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.enrichment import inputs, over_representation, ranked
+from omicwb.biology.enrichment import inputs, ranked
 from omicwb.biology.enrichment.annotations import Annotations
 from omicwb.biology.enrichment.gene_sets import GeneSets
-from omicwb.biology.enrichment.over_representation import Limits
+from omicwb.biology.enrichment.over_representation import GoTest, Limits, SetTest
 from omicwb.biology.enrichment.rankings import read_ranking
 from omicwb.biology.enrichment.saved_annotation import SavedAnnotation
 from omicwb.biology.networks.result import Network
@@ -143,13 +143,10 @@ def enrich(
     if ranks is None:
         limits = Limits(least, most, max_fdr)
         if isinstance(gene_sets, GeneSets):
-            tested = over_representation.of_sets(
-                sources, gene_sets, ids, background, from_type, limits
-            )
+            tested = SetTest(sources, gene_sets, background, from_type, limits).of(ids)
         else:
-            tested = over_representation.of_go(
-                sources, gene_sets, ids, background, from_type, limits, by, propagate
-            )
+            test = GoTest(sources, gene_sets, background, from_type, limits, by, propagate)
+            tested = test.of(ids)
         if plot is not None:
             _save_plot(plot, force, tested.rows)
         return sources.result(tested.rows, arrow, lambda: tested.sql, inputs=given, **tested.facts)

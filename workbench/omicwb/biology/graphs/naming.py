@@ -7,13 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.biology.arrays import concat
-from omicwb.biology.enrichment import over_representation
 from omicwb.biology.enrichment.annotations import Annotations
 from omicwb.biology.enrichment.gene_sets import GeneSets
+from omicwb.biology.enrichment.over_representation import GoTest, Limits, SetTest, Test
 from omicwb.biology.sources.tables import Sources
 from omicwb.errors import InputError
 
-_ALL_TERMS = over_representation.Limits(least=1, most=None, fdr=1.0)
+_ALL_TERMS = Limits(least=1, most=None, fdr=1.0)
 _LEAST_HITS = 2  # as one gene's term says nothing of its group
 _OTHER_TERMS = 3
 _MOST_FDR_OF_OTHERS = 0.05
@@ -59,19 +59,19 @@ def names_of(
     terms = None if sets is None else GeneSets(sources, sets)
     given = dict(terms.inputs) if terms else {}
 
-    def test(ids: pa.Array) -> pa.Table:
-        common = ids, background, from_type, _ALL_TERMS
+    def new_test() -> Test:
+        common = background, from_type, _ALL_TERMS
         if terms:
-            return over_representation.of_sets(sources, terms, *common).rows
-        annotations = Annotations(sources, None, [])
-        return over_representation.of_go(sources, annotations, *common, "gene", True).rows
+            return SetTest(sources, terms, *common)
+        return GoTest(sources, Annotations(sources, None, []), *common, "gene", True)
 
     names: list[dict[str, Any]] = [{} for _ in groups]
     if not groups:
         return pa.Table.from_pylist(names, _NAMES), given
-    # One test of all the genes tells once of those that are lost, and of any fault.
+    # One plan for all the genes tells once of those that are lost, and of any fault.
     try:
-        of_all = test(concat(groups))
+        test = new_test()
+        test.plan(concat(groups))
     except InputError as error:
         if terms or background is not None:
             raise
@@ -80,5 +80,5 @@ def names_of(
     sources.is_muted = True
     for at, ids in enumerate(groups):
         with contextlib.suppress(InputError):  # none of these genes has a term
-            names[at] = _best(of_all if len(groups) == 1 else test(ids))
+            names[at] = _best(test.of_another(ids))
     return pa.Table.from_pylist(names, _NAMES), given
