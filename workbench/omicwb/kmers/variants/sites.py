@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from omicwb.clusters.graphs.runner import Graph, Runner
@@ -171,8 +172,9 @@ def compare_tables(
     """Compare `aligned` tables, each of which has some k-mer that reaches its `min_counts`."""
     spec, rows = tables[0].spec, sum(map(len, tables))
     likely_records = max(rows // ROWS_PER_RECORD, *map(len, tables))
-    # The rest of a task's memory goes to the tables' row groups, and later to the sums.
-    spill_memory = (runner.task_memory - plan.FIXED_MEMORY) // 3
+    # The sums' memory is set aside throughout, since a process keeps much of what it frees.
+    runner = replace(runner, task_memory=runner.task_memory - CELL_BYTES * len(tables) ** 2)
+    spill_memory = (runner.task_memory - plan.FIXED_MEMORY) // 3  # the rest holds row groups
     sizes = sizes_for(spec, plan.FIXED_MEMORY + spill_memory, likely_records)
     search = _Search(spec, np.array(min_counts), aligned_samples, sizes.batch_records, scratch)
     bits = (likely_records // search.chunk_records).bit_length()
@@ -194,6 +196,7 @@ def compare_tables(
             " --threads"
         )
 
+    pa.default_memory_pool().release_unused()  # it held the row groups
     graph = Graph()
     records = int(shuffle.sizes.sum())
     everything = [(Stretch(level, 0, len(shuffle.sizes)), shuffle)]
