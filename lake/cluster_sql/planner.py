@@ -20,6 +20,14 @@ MOST_KEYS = 4  # of a shuffle. One alone may have few values, such as a taxon.
 SMALL = "it needs too few rows to gain from a cluster"
 
 
+class Conditions(NamedTuple):
+    """What decides a plan, besides the query and its tables."""
+
+    keeps_rows: bool
+    """Whether a result that the workers make whole need not come to the driver."""
+    may_shuffle: bool
+
+
 class Plan(NamedTuple):
     """The stages that workers run, and the driver's query. Without stages, that is the user's."""
 
@@ -86,8 +94,8 @@ def _narrows(half: Node) -> bool:
 class _Planner:
     """Splits SELECTs from the outside in, on a connection whose tables have no rows."""
 
-    def __init__(self, views: Views, tables: Tables, root: Node, keeps_rows: bool) -> None:
-        self._views, self._tables, self._root, self._keeps_rows = views, tables, root, keeps_rows
+    def __init__(self, views: Views, tables: Tables, root: Node, conditions: Conditions) -> None:
+        self._views, self._tables, self._root, self._conditions = views, tables, root, conditions
         self._numbers = itertools.count(1)
         self.stages: list[Stage] = []
         self.reasons: list[str] = []
@@ -122,7 +130,7 @@ class _Planner:
         split = halves.of_rows(select, names)
         allowed.check_workers_half(split.workers)
         reduces = bool(split.workers["modifiers"])
-        stays_on_workers = self._keeps_rows and not split.merging
+        stays_on_workers = self._conditions.keeps_rows and not split.merging
         if not reduces and not (is_root and (stays_on_workers or _narrows(select))):
             raise UnsplittableError("all of its rows would come to the driver" if is_root else "")
         return split
@@ -149,6 +157,8 @@ class _Planner:
         words = syntax.columns_named(workers)
         workers, found = self._tables.renamed(workers, self._numbers)
         large, keys = _sharing(workers, found)
+        if keys and not self._conditions.may_shuffle:
+            raise UnsplittableError("a shuffle needs about 1 GB for each of a worker's threads")
         for source in found.values():
             source.check(words)
         stages.add_empty_sources(self._views, found)
@@ -214,12 +224,9 @@ def _check_query(connection: Any, tables: Tables, tree: Node) -> None:
         raise UnsplittableError("DuckDB cannot write it back as it was typed")
 
 
-def plan(views: Views, tables: Tables, tree: Node, keeps_rows: bool) -> Plan:
-    """Plan a query on a connection that has its tables, with no rows.
-
-    `keeps_rows` says that a result which the workers make whole need not come to the driver.
-    """
-    planner = _Planner(views, tables, tree, keeps_rows)
+def plan(views: Views, tables: Tables, tree: Node, conditions: Conditions) -> Plan:
+    """Plan a query on a connection that has its tables, with no rows."""
+    planner = _Planner(views, tables, tree, conditions)
     try:
         _check_query(views.connection, tables, tree)
         rewritten = planner.rewritten(tree, {})

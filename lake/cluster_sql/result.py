@@ -13,7 +13,7 @@ from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.resources import PROCESS_MEMORY, Resources
 from omicwb.lake.arrow import frames
 from omicwb.lake.cluster_sql import parts, places, planner, shuffle, stages, workers
-from omicwb.lake.cluster_sql.planner import Plan
+from omicwb.lake.cluster_sql.planner import Conditions, Plan
 from omicwb.lake.cluster_sql.sources import Tables
 from omicwb.lake.cluster_sql.stages import Stage
 from omicwb.lake.cluster_sql.workers import Job, Rows, Settings
@@ -86,11 +86,15 @@ class ClusterResult(Result):
             return Plan([])
         if self._tree is None:
             return Plan(["a PIVOT or a table function hides what it reads"])
+        may_shuffle = True
+        if current.client():
+            task_memory = Runner.current(None, self._resources.limit).task_memory
+            may_shuffle = task_memory >= shuffle.LEAST_TASK_MEMORY
         with connected(self._query, self._resources, self._scratch, self._setup) as views:
             for name, stored in self._named.items():
                 views.create(*name, [views.stream(table.schema, list) for table in stored])
             self._create_own_views(views)
-            return planner.plan(views, tables, self._tree, keeps_rows)
+            return planner.plan(views, tables, self._tree, Conditions(keeps_rows, may_shuffle))
 
     def explain(self, saved: bool = False) -> str:
         """Say what would run on a cluster's workers, what in the driver, and why.

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     import pandas as pd
     from dask.task_spec import TaskRef
 
-COPIES = 8  # of a share's rows that a task may hold, as they are read, packed, sent and joined
+# That each task must have. The shuffle's libraries and buffers alone kill a worker of 600 MB.
+LEAST_TASK_MEMORY = 350_000_000
+COPIES = 16  # of a share's rows that a task may hold, as they are read, packed, sent and joined
 LEAST_TEXT_BYTES = 16  # that a text or a list is taken to have
 COMPRESSION = 4  # by which such values are taken to grow as they are read
 BATCH_ROWS = 1 << 20  # so that each share gets many rows of a batch

@@ -41,6 +41,11 @@ def test_answers_that_outgrow_memory_pass_through_scratch(twins, client, monkeyp
     assert not os.listdir()
 
 
+def test_small_workers_leave_a_shuffle_to_the_driver(twins, client):
+    assert "a shuffle needs" in twins.lake.sql(JOINED, memory="400MB").explain()
+    assert where_it_runs(twins.lake.sql(GROUPED, memory="400MB")) == "parts"
+
+
 def test_workers_write_a_saved_result(twins, client, monkeypatch):
     monkeypatch.setattr(result.ClusterResult, "reading", None)  # the driver reads no row
     lake = twins.lake
