@@ -111,6 +111,8 @@ class Job:
         local = at_once(pipes, self.runner)
         share = self.sizes.run_records * self.threads // len(pipes)
         sizes = replace(self.sizes, run_records=min(self.sizes.run_records, share + 256))
+        if len(pipes) > self.threads and sizes.tally_bytes > plan.CACHED_TALLY:
+            sizes = replace(sizes, tally_bytes=0)  # memory has room for only one on each thread
         return [replace(self, runner=local, sizes=sizes)._split(pipes, losses)], others
 
     def _receipt_for(self, pieces: list[Piece]) -> Receipt:
