@@ -34,6 +34,7 @@ BLOCK_SAMPLES = 32
 CELL_BYTES = 48  # two squares of sums, of two tasks and of their total
 CHUNK_RECORDS = 1 << 14  # so that their index stays in the cache
 CHUNK_BLOCKS = 1 << 18  # of samples, in the sets of one base at all the sites of a chunk
+MEMORY_PER_WINDOW_ROW = 1024  # bytes, of which grouping the row takes about an eighth
 ROWS_PER_RECORD = 4  # a guess for sizing buckets: 1 for unrelated samples, and 32 for an outbreak
 
 
@@ -162,6 +163,12 @@ def check_memory(samples: int, runner: Runner) -> None:
         )
 
 
+def _narrowed(walk: Walk, runner: Runner) -> Walk:
+    """Shrink a walk's windows if memory is short, since the spill needs its share beside them."""
+    most_rows = runner.task_memory // (MEMORY_PER_WINDOW_ROW * walk.spec.words)
+    return replace(walk, window_rows=min(walk.window_rows, most_rows))
+
+
 def compare_tables(
     tables: list[StoredKmers],
     min_counts: list[int],
@@ -180,16 +187,17 @@ def compare_tables(
     bits = (likely_records // search.chunk_records).bit_length()
     level = Level.top(min(max(bits, 1), plan.MOST_INDEX_BITS))
 
+    pa.default_memory_pool().release_unused()  # it may hold what counting used
     graph = Graph()
     writer_bytes = sizes.batch_records * (2 * spec.record_bytes + 8)
     blocks = [tables[at : at + BLOCK_SAMPLES] for at in range(0, len(tables), BLOCK_SAMPLES)]
     per_block = replace(runner, threads=math.ceil(runner.threads / len(blocks)))
     spills = [
-        graph.add(search.split_kmers, number, walk, level)
+        graph.add(search.split_kmers, number, _narrowed(walk, runner), level)
         for number, block in enumerate(blocks)
         for walk in kmer_groups.plan(block, per_block, writer_bytes)
     ]
-    [shuffle] = runner.run(graph, [graph.reduce(Shuffle.merge, spills)], "Reading", rows, " k-mers")
+    [shuffle] = runner.run(graph, [graph.reduce(Shuffle.merge, spills)], "Pairing", rows, " k-mers")
     if shuffle.sizes.max() > sizes.bucket_records:
         raise UsageError(
             "these samples have too many k-mers for one thread's memory; raise --memory, or lower"
