@@ -174,10 +174,10 @@ class _Aggregation:
         keys = selects.group_keys(select, self._items, self._is_plain)
         if keys is None or select.get("group_sets") == [[]]:
             raise UnsplittableError("it has grouping sets")
-        is_by_all = select["aggregate_handling"] != "STANDARD_HANDLING"
+        self._is_by_all = select["aggregate_handling"] != "STANDARD_HANDLING"
         classes = {node.get("class") for node in syntax.walk(self._items)}
         is_grouped = keys or allowed.aggregates_in(self._items)
-        if is_by_all and (classes & {"SUBQUERY", "WINDOW", "LAMBDA"} or not is_grouped):
+        if self._is_by_all and (classes & {"SUBQUERY", "WINDOW", "LAMBDA"} or not is_grouped):
             raise UnsplittableError("the keys of its GROUP BY ALL are in doubt")
         self._keys = [self._group_by(self._spelled_out(key)) for key in keys]
 
@@ -249,6 +249,8 @@ class _Aggregation:
         if not is_constant and (at := _place_among(self._outputs, node)) in self._keys:
             return _column(at)
         if self._keys and self._is_plain(node):
+            if self._is_by_all:  # which would group by this too
+                raise UnsplittableError("the keys of its GROUP BY ALL are in doubt")
             return _call("first", _column(self._output(node)))
         if node["class"] in ("LAMBDA", "COLUMN_REF") or syntax.owner(node):
             raise UnsplittableError("it has a lambda or a method beside an aggregate")

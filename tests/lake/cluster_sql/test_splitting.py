@@ -79,6 +79,7 @@ IN_DRIVER = {
     "SELECT count(*) FROM @a USING SAMPLE 7": "sample",
     "SELECT count(DISTINCT s COLLATE NOCASE) FROM @a": "COLLATE",
     "SELECT g, count(*) FROM @a GROUP BY ROLLUP (g)": "grouping sets",
+    "SELECT g, count(DISTINCT k) FROM @a GROUP BY ALL HAVING k > 1": "GROUP BY ALL",
     "SELECT 1 FROM @a GROUP BY ()": "grouping sets",
     "SELECT DISTINCT ON (g) g, id FROM @a ORDER BY g, id": "DISTINCT ON",
     "SELECT count(*) FROM @small LEFT JOIN @a USING (k)": "LEFT JOIN needs all",
