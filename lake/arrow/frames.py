@@ -29,10 +29,15 @@ def array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     """Make an array as `pa.array` does, but without the third of a second to import pandas."""
     if "pandas" not in sys.modules:
         types = set(map(type, values))
-        if kind == pa.string() and types <= {str}:
-            encoded = [text.encode() for text in values]
+        if kind == pa.string() and types <= {str, type(None)}:
+            encoded = [text.encode() if text else b"" for text in values]
             offsets = np.fromiter(itertools.accumulate(map(len, encoded), initial=0), np.int32)
-            buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+            is_valid = from_numpy(np.array([text is not None for text in values], bool))
+            buffers = [
+                is_valid.buffers()[1],
+                pa.py_buffer(offsets),
+                pa.py_buffer(b"".join(encoded)),
+            ]
             return pa.Array.from_buffers(kind, len(values), buffers)
         if pa.types.is_signed_integer(kind) and types <= {int}:
             return from_numpy(np.array(values, np.int64)).cast(kind)
@@ -48,10 +53,24 @@ def from_numpy(values: "NDArray[Any]", kind: pa.DataType | None = None) -> pa.Ar
     return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
+def to_numpy(values: pa.Array) -> "NDArray[Any]":
+    """Convert an array, without pandas if it has only whole numbers or booleans."""
+    if values.null_count or not (pa.types.is_integer(values.type) or values.type == pa.bool_()):
+        return np.asarray(values.to_numpy(zero_copy_only=False))
+    if values.type == pa.bool_():
+        return to_numpy(values.cast(pa.uint8())).view(bool)
+    end = values.offset + len(values) if len(values) else 0
+    numbers = np.frombuffer(values.buffers()[1] or b"", str(values.type), end)
+    numbers.flags.writeable = False  # they are Arrow's own
+    return numbers[values.offset :]
+
+
 def whole(values: Any) -> pa.Array:
     """Join the chunks of a column, if it has any, as one array."""
     if not isinstance(values, pa.ChunkedArray):
         return values
+    if not values.num_chunks:  # for which `combine_chunks` would import pandas
+        return pa.nulls(0, values.type)
     return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omicwb.clusters.resources import Resources
+from omicwb.lake.arrow import frames
 from omicwb.lake.engine import connections
 from omicwb.lake.loaders import texts
 
@@ -124,6 +125,7 @@ def join(blocks: Sequence[Block]) -> Block:
 def query(sql: str, rows: pa.Table, **params: Any) -> pa.Table:
     """Run SQL on one thread over a table named `rows`. `params` fill each `$name` that it has."""
     with connections.borrow(Resources(1)) as connection:
-        connection.register("rows", rows)
+        # Given a table, DuckDB would import Arrow's datasets, and they pandas.
+        connection.register("rows", frames.Stream(rows.schema, rows.to_batches))
         used = {name: value for name, value in params.items() if f"${name}" in sql}
         return connection.sql(sql, params=used or None).to_arrow_table()

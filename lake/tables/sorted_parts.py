@@ -43,8 +43,7 @@ def _partition_starts(rows: pa.Table, columns: list[str]) -> list[int]:
         one_is_missing = pc.xor(missing[1:], missing[:-1])
         differ = pc.or_kleene(pc.not_equal(column[1:], column[:-1]), one_is_missing)
         places = pc.indices_nonzero(differ.combine_chunks())
-        # `to_numpy` would import pandas.
-        changed[np.frombuffer(places.buffers()[1] or b"", np.uint64, len(places))] = True
+        changed[frames.to_numpy(places)] = True
     return [int(place) + 1 for place in np.flatnonzero(changed)]
 
 

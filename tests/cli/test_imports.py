@@ -28,6 +28,9 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("imports")
     (folder / "a.fa").write_bytes(fasta([dna(500)]))
     ow.kmers.count(folder / "a.fa", 21, folder / "a")
+    (folder / "ids.tsv").write_text("P04637\tGene_Name\tTP53\nP04637\tGeneID\t7157\n")
+    ow.Lake(folder / "lake").load("uniprot-idmapping", folder / "ids.tsv", version=1, taxon=9606)
+    (folder / "a.bed").write_text("chr1\t1\t5\tfirst peak\n")
     return folder
 
 
@@ -41,6 +44,8 @@ def folder(tmp_path_factory):
         ("kmers count a.fa -k21 -o counted", NEVER | {"pyarrow.compute"}),
         ("kmers where a -o kept", NEVER | {"pyarrow.compute"}),
         ("kmers balance a.fa -k21 --scratch .", NEVER - {"pandas"}),
+        ("map TP53 tp53 P04637.2 NOSUCH --to entrez --lake lake", NEVER | {"duckdb"}),
+        ("overlap a.bed a.bed", NEVER),
     ],
 )
 def test_libraries_that_a_command_must_not_load(folder, words, barred):

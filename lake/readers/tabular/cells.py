@@ -25,6 +25,7 @@ from omicwb.lake.readers.tabular.options import TableOptions
 from omicwb.lake.readers.tabular.text import Fault, Record, Text
 
 _FEW_BYTES = 1 << 16  # of text, which Python cuts quickly enough
+_BLANK, _NULL = frames.array(["", None], pa.string())
 _JSON_START = re.compile(rb'(?:\s*+(?:```|#|//).*)*+\s*+(?:\[\s*+)?\{\s*+"')
 
 
@@ -91,7 +92,7 @@ def regular(piece: Text, layout: Layout) -> Cells | None:
     table = pa.table(columns, layout.names)
     lines = np.arange(len(table)) + piece.first
     if all(column.null_count for column in columns):
-        filled = np.any([x.is_valid().to_numpy(zero_copy_only=False) for x in columns], axis=0)
+        filled = np.any([frames.to_numpy(x.is_valid()) for x in columns], axis=0)
         table, lines = table.filter(filled), lines[filled]
     return _without_headers(Cells(table, lines), layout)
 
@@ -114,7 +115,7 @@ def _trimmed(column: pa.Array) -> pa.Array:
     if not len(letters) or letters.min() > ord(" "):  # no space, and nothing beyond ASCII
         return column
     column = pc.utf8_trim_whitespace(column)
-    return pc.if_else(pc.equal(column, ""), None, column)
+    return pc.if_else(pc.equal(column, _BLANK), _NULL, column)
 
 
 def gather(rows: Iterable[Record], layout: Layout, faults: list[Fault]) -> Cells:

@@ -1,6 +1,7 @@
 """Helpers for the Arrow arrays that a look-up by key gives.
 
 Deciding what a thousand ids are takes less time than planning one query, so it uses these.
+They also spare a small command the import of pandas, with which Arrow converts any other value.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,26 +12,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from omicwb.lake.arrow import frames
 from omicwb.lake.arrow.frames import whole as whole
 
 Index = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+BLANK = frames.array([""], pa.string())[0]
+_FALSE = frames.from_numpy(np.array([False]))[0]
+
+
+def as_arrow(values: Any) -> Any:
+    """Convert NumPy's numbers or booleans, and give anything else as it is."""
+    is_numbers = isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+    return frames.from_numpy(values) if is_numbers else values
+
 
 def taken(values: Any, places: Index) -> Any:
     """Take the values at some places, with no copy if that is all of them in order."""
     takes_all = len(places) == len(values) and (np.diff(places) == 1).all()
-    return values if takes_all else values.take(places)
+    return values if takes_all else values.take(as_arrow(places))
+
+
+def kept(values: Any, keep: Mask) -> Any:
+    """Keep some values, with no copy if that is all of them."""
+    return values if keep.all() else values.filter(as_arrow(keep))
 
 
 def texts(values: Iterable[str | None]) -> pa.Array:
     """Make an array of text."""
-    return pa.array(values, pa.string())
+    return frames.array(list(values), pa.string())
 
 
 def repeated(text: str | None, size: int) -> pa.Array:
     """Make an array that has one text throughout."""
-    return pa.repeat(pa.scalar(text, pa.string()), size)
+    return pa.repeat(texts([text])[0], size)
 
 
 def concat(arrays: Iterable[Any]) -> pa.Array:
@@ -41,12 +57,12 @@ def concat(arrays: Iterable[Any]) -> pa.Array:
 def mask(flags: Any) -> Mask:
     """Convert booleans to NumPy. A missing value is false."""
     flags = whole(flags)
-    return np.array(numbers(flags.fill_null(False) if flags.null_count else flags))
+    return np.array(numbers(flags.fill_null(_FALSE) if flags.null_count else flags))
 
 
 def numbers(values: Any) -> NDArray[Any]:
     """Convert numbers to NumPy."""
-    return np.asarray(whole(values).to_numpy(zero_copy_only=False))
+    return frames.to_numpy(whole(values))
 
 
 def among(values: Any, allowed: Any) -> Mask:
@@ -73,7 +89,7 @@ def sorted_codes(values: pa.Array) -> tuple[Index, pa.Array]:
     is_first = starts(pa.table([values], ["value"]), ["value"])
     code = np.zeros(len(values), np.int64)
     code[numbers(order).view(np.int64)] = np.cumsum(is_first) - 1
-    return code, values if is_first.all() else values.filter(is_first)
+    return code, kept(values, is_first)
 
 
 def pairs(left: Any, right: Any) -> tuple[Index, Index]:
@@ -120,8 +136,7 @@ def ordered(rows: pa.Table, *keys: str) -> pa.Table:
 def distinct(rows: pa.Table, *keys: str, then: Sequence[str] = ()) -> pa.Table:
     """Sort rows by `keys`, and keep one for each: the first in the order of `then`."""
     rows = ordered(rows, *keys, *then)
-    is_first = starts(rows, keys)
-    return rows if is_first.all() else rows.filter(is_first)
+    return kept(rows, starts(rows, keys))
 
 
 def flattened(lists: Any) -> tuple[Index, pa.Array]:
@@ -132,6 +147,7 @@ def flattened(lists: Any) -> tuple[Index, pa.Array]:
 
 def replaced(rows: pa.Table, /, **columns: Any) -> pa.Table:
     """Replace or add columns."""
+    columns = {name: as_arrow(values) for name, values in columns.items()}
     return pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
 
 

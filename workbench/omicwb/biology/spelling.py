@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.arrays import Index, Mask, mask, taken, texts, whole
+from omicwb.biology.arrays import BLANK, Index, Mask, as_arrow, mask, taken, texts, whole
 from omicwb.lake.loaders.schemas import ID_SHAPES, ID_TYPES
 from omicwb.lake.tables.keys import holding
 
@@ -101,13 +101,13 @@ def _rewrite(ids: pa.Array, signs: bytes, pattern: str, replacement: str) -> pa.
         return ids
     chosen = np.zeros(len(ids), bool)
     chosen[rows] = True
-    changed = pc.replace_substring_regex(ids.take(rows), pattern, replacement)
-    return pc.replace_with_mask(ids, chosen, changed)
+    changed = pc.replace_substring_regex(taken(ids, rows), pattern, replacement)
+    return pc.replace_with_mask(ids, as_arrow(chosen), changed)
 
 
 def trimmed(ids: pa.Array) -> pa.Array:
     """Strip the blanks around ids. A missing id becomes empty."""
-    ids = whole(ids.fill_null("") if ids.null_count else ids)
+    ids = whole(ids.fill_null(BLANK) if ids.null_count else ids)
     return pc.utf8_trim_whitespace(ids) if len(holding(ids, _BLANKS)) else ids
 
 
@@ -141,8 +141,8 @@ def shaped(ids: pa.Array, *id_types: str) -> Mask:
 
 def detect(ids: pa.Array) -> dict[str, Index]:
     """Find the places of each type's ids. What has no telling shape is taken for a symbol."""
-    left = np.flatnonzero(mask(pc.not_equal(ids, "")))
-    first_id = ids.take(left[:1])
+    left = np.flatnonzero(mask(pc.not_equal(ids, BLANK)))
+    first_id = taken(ids, left[:1])
     likely = next((id_type for id_type in SHAPES if shaped(first_id, id_type).any()), None)
     names = left[:0]
     if likely is None:

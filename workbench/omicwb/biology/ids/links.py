@@ -15,12 +15,15 @@ import pyarrow.compute as pc
 
 from omicwb.biology import spelling
 from omicwb.biology.arrays import (
+    BLANK,
     Index,
     Mask,
     among,
+    as_arrow,
     codes,
     concat,
     distinct,
+    kept,
     mask,
     number_pairs,
     numbers,
@@ -34,6 +37,7 @@ from omicwb.biology.arrays import (
 from omicwb.biology.sources.tables import Sources
 from omicwb.biology.spelling import SECONDARY
 from omicwb.errors import InputError
+from omicwb.lake.arrow import frames
 from omicwb.lake.stored import LakeTable
 from omicwb.lake.tables.keys import PLACE, AnyCase, Stems
 
@@ -59,7 +63,7 @@ Route = tuple[str, ...]
 def hits_of(**columns: Any) -> pa.Table:
     """Make a table of `HITS`, with nulls in the columns that are not given."""
     nulls = repeated(None, len(columns["row"]))
-    return pa.table([columns.get(name, nulls) for name in HITS.names], schema=HITS)
+    return pa.table([as_arrow(columns.get(name, nulls)) for name in HITS.names], schema=HITS)
 
 
 def joins_genes(route: Route) -> bool:
@@ -140,8 +144,8 @@ class Links:
             for name, column, id_type in ("found", link.start, source), ("output", link.end, to):
                 ids = rows[column]
                 columns[name] = pc.ascii_upper(ids) if link.needs_capitals(column, id_type) else ids
-            columns["table"] = np.full(len(rows), number)
-            columns["caseless"] = np.full(len(rows), link.has_lost_case(link.start))
+            columns["table"] = as_arrow(np.full(len(rows), number))
+            columns["caseless"] = as_arrow(np.full(len(rows), link.has_lost_case(link.start)))
             tables.append(pa.table(columns))
         return pa.concat_tables(tables)
 
@@ -164,8 +168,8 @@ class Links:
         in_other_case = mask(pc.not_equal(rows["found"], typed)) & ~mask(rows["caseless"])
         if not in_other_case.any():
             return rows
-        known = self.spellings(id_type, typed.filter(in_other_case))
-        return rows.filter(~(in_other_case & among(typed, known)))
+        known = self.spellings(id_type, kept(typed, in_other_case))
+        return kept(rows, ~(in_other_case & among(typed, known)))
 
     def telling_types(self, hub: str, id_types: Sequence[str]) -> list[str]:
         """Keep the types whose links can show that a protein is of several genes."""
@@ -179,7 +183,7 @@ class Links:
         if not len(proteins):
             return np.zeros(0, bool)
         entries = spelling.entries(proteins) if hub == "uniprot" else pc.ascii_upper(proteins)
-        key, keys = codes(entries.fill_null(""))
+        key, keys = codes(entries.fill_null(BLANK))
         is_shared = np.zeros(len(keys), bool)
         for id_type in self.telling_types(hub, id_types):
             rows = distinct(self._read(hub, id_type, keys), PLACE, "table", "output")
@@ -190,25 +194,25 @@ class Links:
     def step(self, source: str, to: str, ids: pa.Array) -> pa.Table:
         """Follow one link. An id's own spelling or isoform hides the others, if it is there."""
         are_accessions = source in ("uniprot", SECONDARY)
-        capitals = pc.ascii_upper(ids.fill_null(""))
+        capitals = pc.ascii_upper(ids.fill_null(BLANK))
         key, keys = sorted_codes(spelling.parents(capitals) if are_accessions else capitals)
         rows = self._read(source, to, keys)
         row, place = number_pairs(key, numbers(rows[PLACE]), len(keys))
-        rows = replaced(rows.drop_columns(PLACE).take(place), row=row)
+        rows = replaced(taken(rows.drop_columns(PLACE), place), row=row)
         if len(rows) and not are_accessions and source not in spelling.SHAPES:
             rows = self._without_other_genes(source, rows, ids)
             row = numbers(rows["row"])
         if (np.diff(row) > 0).all():  # no id has a choice
             return rows
         if are_accessions:
-            is_exact = mask(pc.equal(pc.ascii_upper(rows["found"]), capitals.take(row)))
-            is_whole_entry = mask(pc.equal(capitals, keys.take(key)))
+            is_exact = mask(pc.equal(pc.ascii_upper(rows["found"]), taken(capitals, row)))
+            is_whole_entry = mask(pc.equal(capitals, taken(keys, key)))
             is_exact |= is_whole_entry[row]
         else:
-            is_exact = mask(pc.equal(rows["found"], ids.take(row)))
+            is_exact = mask(pc.equal(rows["found"], taken(ids, row)))
         has_exact = np.bincount(row[is_exact], minlength=len(ids)) > 0
         keep = is_exact | ~has_exact[row]
-        return rows if keep.all() else rows.filter(keep)
+        return kept(rows, keep)
 
     @property
     def knows_reviewed(self) -> bool:
@@ -242,7 +246,7 @@ class Links:
     def _allowed(self, hits: pa.Table, column: str, id_type: str) -> pa.Table:
         """Drop the hits with an unreviewed accession in a column, if only reviewed ones count."""
         if id_type == "uniprot" and self.only_reviewed:
-            return hits.filter(self.is_reviewed(whole(hits[column])))
+            return kept(hits, self.is_reviewed(whole(hits[column])))
         return hits
 
     def _walk(self, route: Route, first_step: pa.Table) -> pa.Table:
@@ -256,7 +260,9 @@ class Links:
             proteins = whole(hits["output"])
             if joins_genes(route):
                 is_shared = self.shared(hub, proteins, (route[0], route[-1]))
-                hits = replaced(hits, shared=pc.if_else(is_shared, proteins, hits["shared"]))
+                hits = replaced(
+                    hits, shared=pc.if_else(as_arrow(is_shared), proteins, hits["shared"])
+                )
             onward = self.step(hub, to, proteins)
             hits = hits.take(onward["row"])
             hits = replaced(hits, via=hits["output"], output=onward["output"])
@@ -269,7 +275,7 @@ class Links:
         HBA1 and HBA2 share a protein, which leads to both genes. So a gene reaches a gene through
         such a protein only if no other protein and no other route leads on.
         """
-        certain, doubtful = [HITS.empty_table()], []
+        certain, doubtful = [frames.empty(HITS)], []
         left = np.arange(len(ids))
         for route in self.routes(source, to):
             if not len(left):
@@ -288,10 +294,10 @@ class Links:
                 hits = hits.filter(hits["shared"].is_null())
             is_done = np.zeros(len(ids), bool)
             is_done[numbers(hits["row"])] = True
-            stuck = begun.filter(~is_done[numbers(begun["row"])])
+            stuck = kept(begun, ~is_done[numbers(begun["row"])])
             certain += [hits, hits_of(row=stuck["row"], found=stuck["found"], via=stuck["output"])]
             left = left[~is_done[left]]
-        last_resort = [hits.filter(np.isin(numbers(hits["row"]), left)) for hits in doubtful]
+        last_resort = [kept(hits, np.isin(numbers(hits["row"]), left)) for hits in doubtful]
         hits = pa.concat_tables(certain + last_resort)
         return replaced(hits, output=spelling.entries(hits["output"])) if to == "uniprot" else hits
 

@@ -64,6 +64,8 @@ class IdColumn:
 
 
 def _as_text(ids: Any) -> pa.Array:
+    if isinstance(ids, list) and set(map(type, ids)) == {str}:
+        return texts(ids)
     try:
         values = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids)
         # pandas holds whole numbers as floats if any is missing.

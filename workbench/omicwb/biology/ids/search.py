@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 
 from omicwb.biology import spelling
 from omicwb.biology.arrays import (
+    BLANK,
     Index,
     Mask,
     among,
     codes,
     concat,
     distinct,
+    kept,
     mask,
     numbers,
     pairs,
@@ -26,6 +28,7 @@ from omicwb.biology.arrays import (
 from omicwb.biology.ids.links import HITS, Links, hits_of
 from omicwb.biology.spelling import SECONDARY
 from omicwb.errors import some_of
+from omicwb.lake.arrow import frames
 from omicwb.lake.readers.tabular.evidence import MISSING
 from omicwb.lake.tables.keys import holding
 
@@ -66,7 +69,7 @@ class Search:
         self._type_names: list[str | None] = [None]
         self._types = np.zeros(len(ids), np.int64)
         self._best = np.full(len(ids), _NONE)
-        self._status = np.where(mask(pc.equal(self._keys, "")), _EMPTY, _UNMAPPED)
+        self._status = np.where(mask(pc.equal(self._keys, BLANK)), _EMPTY, _UNMAPPED)
         self._notes: dict[int, str] = {}
 
         present = np.flatnonzero(self._status != _EMPTY)
@@ -90,7 +93,7 @@ class Search:
         self._flag_dates(self._unknown(rows), sure=False)
         rows = self._unknown(rows)
         if len(rows) and not self._is_type_stated:
-            keys = self._keys.take(rows)
+            keys = taken(self._keys, rows)
             for id_type in self.links.types:
                 if id_type not in _NOT_NAMES:
                     self._try_as(id_type, rows[spelling.shaped(keys, id_type)])
@@ -122,7 +125,7 @@ class Search:
         if not len(hits):
             return
         row = numbers(hits["row"])
-        keys, found = self._keys.take(row), whole(hits["found"])
+        keys, found = taken(self._keys, row), whole(hits["found"])
         if id_type == SECONDARY:
             rank = np.full(len(row), _SECONDARY)
         elif id_type == "uniprot":
@@ -139,7 +142,7 @@ class Search:
 
     def _all_hits(self) -> pa.Table:
         if not self._attempts:
-            return replaced(HITS.empty_table(), rank=np.zeros(0, np.int64))
+            return replaced(frames.empty(HITS), rank=np.zeros(0, np.int64))
         return pa.concat_tables(attempt.hits for attempt in self._attempts)
 
     def best_attempts(self) -> list[Attempt]:
@@ -148,7 +151,7 @@ class Search:
         for id_type, hits in self._attempts:
             is_best = numbers(hits["rank"]) == self._best[numbers(hits["row"])]
             if is_best.any():
-                attempts.append(Attempt(id_type, hits.filter(is_best)))
+                attempts.append(Attempt(id_type, kept(hits, is_best)))
         return attempts
 
     def _try_as(self, id_type: str, rows: Index) -> None:
@@ -165,7 +168,7 @@ class Search:
         self._add_spellings(rows[self._best[rows] == _NONE], searched)
         rows = rows[self._best[rows] > _SYNONYM]
         # R's NA is also an alias of XK. Only an official symbol, such as the fly's nan, is a gene.
-        is_missing = among(pc.ascii_upper(self._keys.take(rows)), pc.ascii_upper(texts(MISSING)))
+        is_missing = among(pc.ascii_upper(taken(self._keys, rows)), pc.ascii_upper(texts(MISSING)))
         self._best[rows[is_missing]] = _NONE
         self._status[rows[is_missing]] = _EMPTY
         self._try_as("synonym", rows[~is_missing])
@@ -174,21 +177,21 @@ class Search:
         """Count the symbols that are in tables off the route, so that no other gene stands in."""
         if not len(rows):
             return
-        keys = self._keys.take(rows)
+        keys = taken(self._keys, rows)
         stored = self.links.spellings("symbol", keys, but=searched)
         if not len(stored):
             return
         place, match = pairs(pc.ascii_upper(keys), pc.ascii_upper(stored))
-        hits = hits_of(row=rows[place], found=stored.take(match))
+        hits = hits_of(row=rows[place], found=taken(stored, match))
         # A table that has lost its case leads on from another spelling, and is not overruled.
         earlier = self._all_hits()
         leading = earlier["row"].filter(earlier["output"].is_valid())
-        is_exact = mask(pc.equal(hits["found"], keys.take(place)))
-        self._keep(hits.filter(~(is_exact & among(hits["row"], leading))), "symbol")
+        is_exact = mask(pc.equal(hits["found"], taken(keys, place)))
+        self._keep(kept(hits, ~(is_exact & among(hits["row"], leading))), "symbol")
 
     def _trust(self, rows: Index) -> None:
         """Take ids that already have the wanted type as they are."""
-        keys = output = self._keys.take(rows)
+        keys = output = taken(self._keys, rows)
         if self.to == "uniprot":
             output = spelling.entries(keys)
         elif self.to in spelling.SHAPES:
@@ -202,7 +205,7 @@ class Search:
         rows = rows[is_name[self._types[rows]]]
         if not len(rows):
             return
-        names = self._keys.take(rows)
+        names = taken(self._keys, rows)
         stored = self.links.sources.spellings(names)
         for row, name in zip(rows.tolist(), names.to_pylist(), strict=True):
             spellings = stored.get(name.upper(), set())
@@ -217,10 +220,10 @@ class Search:
         if not len(rows):
             return
         pattern = spelling.DATE if sure else spelling.MAYBE_DATE
-        rows = rows[mask(pc.match_substring_regex(self._keys.take(rows), pattern))]
+        rows = rows[mask(pc.match_substring_regex(taken(self._keys, rows), pattern))]
         if not len(rows):
             return
-        candidates = list(map(spelling.symbols_behind, self._keys.take(rows).to_pylist()))
+        candidates = list(map(spelling.symbols_behind, taken(self._keys, rows).to_pylist()))
         genes_of_each = iter(self.links.genes(concat(candidates)))
         for row, names in zip(rows.tolist(), candidates, strict=True):
             genes = sorted({gene for _ in names for gene in next(genes_of_each)})
@@ -247,11 +250,11 @@ class Search:
             return
         is_recased = self._best[rows] == _CASE
         genes: dict[int, set[str]] = defaultdict(set)
-        for hit in hits.filter(np.isin(numbers(hits["row"]), rows[is_recased])).to_pylist():
+        for hit in kept(hits, np.isin(numbers(hits["row"]), rows[is_recased])).to_pylist():
             if hit["rank"] == _CASE:
                 genes[hit["row"]].add(hit["found"])
         old_names = rows[~is_recased]
-        for hit in self.links.follow("synonym", "symbol", self._keys.take(old_names)).to_pylist():
+        for hit in self.links.follow("synonym", "symbol", taken(self._keys, old_names)).to_pylist():
             if hit["output"] is not None:
                 genes[int(old_names[hit["row"]])].add(hit["output"])
         for row, symbols in genes.items():
@@ -270,7 +273,7 @@ class Search:
             one_spelling = np.zeros(len(key), np.int64)
             one_spelling[key] = as_typed
             rows = np.flatnonzero(np.isin(key, key[one_spelling[key] != as_typed]))
-            for row, text in zip(rows.tolist(), self._keys.take(rows).to_pylist(), strict=True):
+            for row, text in zip(rows.tolist(), taken(self._keys, rows).to_pylist(), strict=True):
                 self._notes.setdefault(row, f"another input is also {text}")
         return was_cut
 
@@ -280,7 +283,7 @@ class Search:
             return
         names = rows[self._are_symbols(rows) & np.isin(self._best[rows], [_EXACT, _CASE])]
         genes: dict[int, set[str]] = defaultdict(set)
-        for hit in self.links.follow("synonym", "symbol", self._keys.take(names)).to_pylist():
+        for hit in self.links.follow("synonym", "symbol", taken(self._keys, names)).to_pylist():
             if hit["output"] and hit["output"].upper() != hit["found"].upper():
                 genes[int(names[hit["row"]])].add(hit["output"])
         for row in rows.tolist():
@@ -312,8 +315,8 @@ class Search:
         return replaced(
             rows,
             input=taken(self._ids, row),
-            status=texts(_STATUSES).take(self._status[row]),
-            input_type=texts(self._type_names).take(self._types[row]),
-            match=texts(_MATCHES).take(match[row]),
-            note=texts([None, *self._notes.values()]).take(note[row]),
+            status=taken(texts(_STATUSES), self._status[row]),
+            input_type=taken(texts(self._type_names), self._types[row]),
+            match=taken(texts(_MATCHES), match[row]),
+            note=taken(texts([None, *self._notes.values()]), note[row]),
         ).select([*COLUMNS, "row"])

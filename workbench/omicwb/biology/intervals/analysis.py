@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omicwb.biology.intervals.inputs import ORDER, Intervals
+from omicwb.biology.intervals.inputs import ONE, ORDER, Intervals
 from omicwb.biology.sources.options import Names, Place, check_choice
 from omicwb.clusters.resources import Resources
 from omicwb.errors import UsageError, as_list
@@ -79,7 +79,7 @@ def _as_bed(batch: pa.RecordBatch) -> pa.RecordBatch:
     columns = []
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         if name in ("start", "b_start"):
-            column = pc.subtract(column, 1)
+            column = pc.subtract(column, ONE)
         if column.null_count:
             column = pc.if_else(column.is_valid(), row_files.as_text(column), ".")
         columns.append(column)

@@ -30,6 +30,7 @@ from omicwb.lake.scratch.spill import Spill
 from omicwb.lake.store import names
 
 ORDER = "_order"  # the column that numbers the rows as they were given
+ONE = frames.array([1], pa.int64())[0]  # for a plain 1, Arrow would import pandas
 BED_ENDINGS = ("bed", "bed3", "bed6", "bed12", "bedgraph", "bg", "narrowpeak", "broadpeak")
 _FILE_ENDINGS = (*BED_ENDINGS, *FORMATS, "txt", "gff", "gff3", "gtf", "vcf")
 _MEASURED_LINES = 100  # of a BED file, which show how many columns it has
@@ -117,7 +118,8 @@ class Intervals:
                 batches = stack.enter_context(opened).batches
                 schema = batches.schema
             self._find_columns(schema.names, is_zero_based)
-            self.schema = self._converted(pa.RecordBatch.from_pylist([], schema), 0).schema
+            no_rows = pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema)
+            self.schema = self._converted(no_rows, 0).schema
             rows = 0
             for batch in batches:
                 spill.add(self._converted(batch, rows))
@@ -146,8 +148,10 @@ class Intervals:
             raise InputError(f"{self._name}: {column} must be whole numbers ({error})") from None
 
     def _converted(self, batch: pa.RecordBatch, first_row: int) -> pa.RecordBatch:
-        start = pc.add(self._positions(batch, self._start), self._shift)
-        if pc.any(pc.less(start, 1)).as_py():
+        start = self._positions(batch, self._start)
+        if self._shift:
+            start = pc.add(start, ONE)
+        if pc.any(pc.less(start, ONE)).as_py():
             raise UsageError(
                 f"{self._name} has a start of {pc.min(start).as_py() - self._shift}, and tables"
                 " count from 1; if it counts from 0, as BED does, use --zero-based"
@@ -156,7 +160,7 @@ class Intervals:
             end = self._positions(batch, self._end)
         elif self._reference:  # a variant covers the bases that it replaces
             bases = pc.utf8_length(batch[self._reference].cast(pa.string())).fill_null(1)
-            end = pc.add(start, pc.subtract(bases, 1))
+            end = pc.add(start, pc.subtract(bases, ONE))
         else:
             end = start
         columns = {"chr": batch[self._chr].cast(pa.string()), "start": start, "end": end}
