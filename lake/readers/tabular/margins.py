@@ -36,7 +36,7 @@ def _settle(
     if options.suspect_rows is None:
         line, _, text = aside[0]
         raise InputError(
-            f"{name}, line {line:,}: {text[:60]!r} looks like {what}; say what to do with"
+            f"{name}, line {line:,}: {text[:60]!r} looks like {what}; remove it, or give"
             " --suspect-rows keep or --suspect-rows drop"
         )
     rest = slice(rows.start) if rows.start else slice(rows.stop, None)
