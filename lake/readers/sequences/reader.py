@@ -109,6 +109,20 @@ def open_text(source: Source, options: ReadOptions, whole_records: bool = False)
         yield Text(marker, chain([head], text), is_from_alignments)
 
 
+def has_qualities(source: Source) -> bool | None:
+    """Tell whether a file is FASTQ, BAM or CRAM.
+
+    An empty one gives None, and so does a pipe, which a look would use up.
+    """
+    if source.size is None:
+        return None
+    with (
+        files.explained(f"read {source.name}", kind=InputError),
+        open_text(source, ReadOptions(block_size=1 << 16)) as text,
+    ):
+        return text.is_from_alignments or (None if text.marker is None else text.marker == FASTQ)
+
+
 def _find_encoding(name: str, text: Iterator[bytes]) -> tuple[str, list[bytes]]:
     """Read FASTQ until its qualities show their encoding. Returns it, and the blocks read."""
     parser = Parser(name, FASTQ, floor=1)

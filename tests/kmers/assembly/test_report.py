@@ -41,6 +41,12 @@ def test_one_command_makes_a_page_that_needs_nothing_else(tmp_path, monkeypatch,
     assert len(os.listdir()) == 5
 
 
+def test_an_assembly_is_not_counted_as_reads(tmp_path):
+    reads = write_reads(tmp_path / "few.fq", trios.CHILD[:100])
+    with pytest.raises(UsageError, match=r"one\.fa is FASTA.*--assembly"):
+        ow.kmers.report([reads, write(tmp_path / "one.fa", one=FROM_MOTHER)])
+
+
 def test_too_few_reads_give_a_page_that_says_so(tmp_path):
     reads = write_reads(tmp_path / "few.fq", trios.CHILD[:100])
     result = ow.kmers.report(reads, tmp_path / "r.html")

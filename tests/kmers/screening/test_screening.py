@@ -119,6 +119,15 @@ def test_search_leaves_other_parts_unread(tmp_path):
     assert rows_of(ow.kmers.search(gene, table)) == [("table", "r0", K, 1, 1, 1)]
 
 
+def test_empty_answers_are_explained(tmp_path, caplog):
+    gene = dna(300)
+    genes, genome, blank = write(tmp_path, {"g": [gene], "s": [gene + dna(3000, 1)], "blank": []})
+    assert not rows_of(ow.kmers.search(genome, genes))
+    assert "None of the genes (r0) is in g." in caplog.text
+    ow.kmers.compare(genome, blank, scaled=2)
+    assert "The sketch of blank is empty" in caplog.text
+
+
 def test_on_workers_and_s3(tmp_path, client, bucket):
     a, b = dna(2000, 1), dna(1000, 2)
     sample, *references = write(tmp_path, {"sample": [a, b, b], "a": [a], "b": [b]})
@@ -154,6 +163,8 @@ def test_commands_take_sheets_and_save_to_a_lake(tmp_path, monkeypatch):
         ("gather a.fa missing.fa", "missing.fa"),
         ("gather a.fa notes.txt", "notes.txt, line 1: not FASTA"),
         ("gather a.fa .", "as in './*'"),
+        ("gather a.fa reads.fq", "reads.fq holds reads, but is among the references"),
+        ("compare sheet.csv", "give a sheet with --samples"),
         ("search a.fa", "at least one sample"),
         ("search reads.fq a.fa", "give the genes first"),
         ("search protein.fa a.fa", "holds proteins"),
@@ -165,6 +176,7 @@ def test_commands_take_sheets_and_save_to_a_lake(tmp_path, monkeypatch):
 def test_slips(tmp_path, monkeypatch, capsys, words, message):
     monkeypatch.chdir(tmp_path)
     write(tmp_path, {"a": [dna(500)], "protein": ["MKLEPQFI" * 20]})
+    (tmp_path / "sheet.csv").write_text("sample,r1\nana,a.fa\n")
     (tmp_path / "notes.txt").write_text("hello")
     (tmp_path / "reads.fq").write_text("@r\nACGT\n+\nIIII\n")
     assert main(["kmers", *words.split()]) in (1, 2)

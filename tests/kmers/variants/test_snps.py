@@ -212,6 +212,16 @@ def test_samples_that_share_little_do_not_pass_for_relatives(tmp_path, caplog):
     assert lenient["piece"] == 0 and lenient["other"] is pd.NA
 
 
+def test_a_poor_sample_does_not_shorten_the_alignment_unseen(tmp_path, caplog):
+    genome = dna(3000)
+    genomes = {"a.fa": genome, "b.fa": mutated(genome, [100, 1000, 2000]), "c.fa": genome[:300]}
+    paths = write(tmp_path, genomes)
+    ow.kmers.snps(paths, alignment=tmp_path / "all.fa", min_presence=0.5)
+    assert "The alignment" not in caplog.text
+    ow.kmers.snps(paths, alignment=tmp_path / "few.fa")
+    assert "only 1 sites, though two samples differ at 3" in caplog.text
+
+
 def test_a_rerun_counts_only_the_samples_that_failed_or_changed(tmp_path):
     genome, scratch = dna(1000), tmp_path / "scratch"
     whole = gzip.compress(fasta([dna(200_000, 1), genome]))

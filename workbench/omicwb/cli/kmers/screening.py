@@ -27,8 +27,8 @@ from omicwb.cli.kmers.tables import kmers
 def gather(inputs: tuple[str, ...], **settings: Any) -> None:
     """Find few references that explain a sample, with their ANI and abundance.
 
-    SAMPLE and REFERENCE are tables, sets or sequence files. Give a pair of files as one quoted
-    glob, such as 'gut_R?.fq.gz'. With --samples, all the inputs are references.
+    SAMPLE and REFERENCE are tables, sets or sequence files. Give a pair or many samples as one
+    quoted glob, such as 'gut_R?.fq.gz'. With --samples, all the inputs are references.
     """
     out = Results.taken_from(settings)
     sample, references = (None, inputs) if settings["samples"] else (inputs[0], inputs[1:])

@@ -14,8 +14,7 @@ from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.scan.operations import Combination
 from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences.parser import FASTQ
-from omicwb.lake.readers.sequences.reader import ReadOptions, open_text
+from omicwb.lake.readers.sequences.reader import has_qualities
 from omicwb.lake.readers.sequences.sources import Source, find_sources, unpacked_name
 from omicwb.lake.readers.sequences.spooling import spooled
 
@@ -79,7 +78,9 @@ def _find_reads(given: Any) -> StoredKmers | list[Source]:
     if _is_folder(given):
         given = StoredKmers.open(given)
     if not isinstance(given, StoredKmers):
-        return find_sources(given)
+        sources = find_sources(given)
+        _refuse_assembly_among(sources)
+        return sources
     given.refuse_sketch("judging a genome")
     if given.alphabet != "dna":
         raise InputError(f"{given.name} holds protein k-mers; give the DNA reads, or their table")
@@ -157,7 +158,11 @@ def _find_assemblies(given: Sequence[Any], runner: Runner, folder: str) -> dict[
             raise UsageError(f"{name} is not a FASTA file; give the reads first, then the assembly")
     sources = spooled(find_sources(paths), folder, runner)
     for source in sources:
-        _refuse_reads(source)
+        if has_qualities(source):
+            raise UsageError(
+                f"{source.name} holds reads, not an assembly. The reads come first, as one"
+                " argument; for several files, quote a pattern such as 'reads/*.fastq.gz'"
+            )
     if len(sources) > MOST_ASSEMBLIES:
         raise UsageError(
             f"give one assembly or its two haplotypes, not {len(sources)} files; join the files"
@@ -170,13 +175,11 @@ def _find_assemblies(given: Sequence[Any], runner: Runner, folder: str) -> dict[
     return {name: replace(source, number=0) for name, source in zip(names, sources, strict=True)}
 
 
-def _refuse_reads(source: Source) -> None:
-    with (
-        files.explained(f"read {source.name}", kind=InputError),
-        open_text(source, ReadOptions(), whole_records=True) as text,
-    ):
-        if text.marker == FASTQ:
-            raise UsageError(
-                f"{source.name} holds reads, not an assembly. The reads come first, as one"
-                " argument; for several files, quote a pattern such as 'reads/*.fastq.gz'"
-            )
+def _refuse_assembly_among(reads: list[Source]) -> None:
+    """Refuse FASTA beside FASTQ. It is most likely the assembly, which would support itself."""
+    by_kind = {has_qualities(source): source for source in reads}
+    if True in by_kind and False in by_kind:
+        raise UsageError(
+            f"{by_kind[False].name} is FASTA, but is given among FASTQ reads; name an assembly"
+            " apart from them, in a report with --assembly, or count mixed reads first"
+        )

@@ -23,6 +23,7 @@ MOST_SAMPLES = 100_000
 LONGEST_PAIRED_READ = 600
 _USE_A_SHEET = "say which files make each sample in a sheet, with --samples"
 _EXTENSIONS = r"\.(fastq|fq|fasta|fas?|fna|faa|ffn|fsa|bam|cram|txt)$"
+_READS_EXTENSIONS = ".fastq", ".fq", ".bam", ".cram"
 _MATES = (
     r"(?P<stem>.+)[._-](?:R|read_?|pair_?)(?P<mate>[12])(?:_\d{3})?(?P<rest>[._-].*)?",
     r"(?P<stem>.+)[._-](?P<mate>forward|reverse|fwd|rev)(?P<rest>[._-].*)?",
@@ -194,6 +195,11 @@ def by_name(sources: list[Source]) -> list[Entry]:
         Entry(name, [_path(file.source) for file in group])
         for name, group in zip(_sample_names(samples), samples.values(), strict=True)
     ]
+
+
+def is_named_as_reads(path: str) -> bool:
+    """Tell by its extension that a file holds reads, without opening it."""
+    return unpacked_name(path).lower().endswith(_READS_EXTENSIONS)
 
 
 def by_record(sources: list[Source], folder: str) -> list[Entry]:

@@ -29,6 +29,7 @@ log = logging.getLogger("omicwb")
 USUAL_SCALES = 1000, 100, 10
 ENOUGH_KMERS = 1000  # in a sketch, for a share of it to be known within about 1.5%
 FEW_KMERS = 100
+SHEET_EXTENSIONS = ".csv", ".tsv", ".xlsx"
 
 
 def _is_file(item: Any) -> bool:
@@ -45,12 +46,13 @@ def _is_file(item: Any) -> bool:
     return False
 
 
-def _flattened(item: Any) -> Iterator[Any]:
+def flattened(item: Any) -> Iterator[Any]:
+    """Yield each table or path of nested lists, with globs expanded."""
     if isinstance(item, str | os.PathLike):
         yield from expand(os.fspath(item))
     elif isinstance(item, list | tuple | Iterator):
         for inner in item:
-            yield from _flattened(inner)
+            yield from flattened(inner)
     else:
         yield item
 
@@ -82,8 +84,13 @@ class Given:
         """Open the tables and sets, and group the files into samples by their names."""
         stored: list[Any] = []
         paths: list[str] = []
-        for item in _flattened(items):
+        for item in flattened(items):
             (paths if _is_file(item) else stored).append(item)
+        for path in paths:
+            if path.lower().endswith(SHEET_EXTENSIONS):
+                raise UsageError(
+                    f"{files.redact(path)} is no sequence file; give a sheet with --samples"
+                )
         entries = file_names.by_name(find_sources(paths, check_ends=False)) if paths else []
         if sheet is not None:
             entries += read_sheet(sheet)
@@ -146,8 +153,14 @@ def shared_spec(
 
 def warn_of_small_sketches(spec: Spec, sizes: Mapping[str, int]) -> None:
     """Name the samples whose sketches, of these sizes, say little."""
-    small = [name for name, size in sizes.items() if size < FEW_KMERS]
-    if small and spec.scaled > 1:
+    if spec.scaled == 1:
+        return
+    if empty := [name for name, size in sizes.items() if not size]:
+        log.warning(
+            "The sketch of %s is empty; check that there are sequences, or lower --scaled.",
+            some_of(empty),
+        )
+    if small := [name for name, size in sizes.items() if 0 < size < FEW_KMERS]:
         log.warning(
             "The sketch of %s has under %d k-mers, which is too few to rely on; lower --scaled.",
             some_of(small),

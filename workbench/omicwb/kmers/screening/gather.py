@@ -18,10 +18,11 @@ from omicwb.kmers.model.rows import Rows, read_parts
 from omicwb.kmers.model.sample_tables import Sample
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.model.stored import StoredKmers
-from omicwb.kmers.samples.given import Given, shared_spec, warn_of_small_sketches
+from omicwb.kmers.samples.file_names import is_named_as_reads
+from omicwb.kmers.samples.given import Given, flattened, shared_spec, warn_of_small_sketches
 from omicwb.kmers.screening.findings import Findings
 from omicwb.lake.arrow import frames
-from omicwb.lake.fs.files import PathLike
+from omicwb.lake.fs.files import PathLike, redact
 from omicwb.lake.scratch.temporary import default_parent, scratch_folder, with_access_check
 
 log = logging.getLogger("omicwb")
@@ -138,6 +139,19 @@ def _check_memory(samples: list[Sample], spec: Spec, runner: Runner) -> None:
         )
 
 
+def _find_references(references: Any) -> Given:
+    """Find the references, and refuse reads, as a shell's glob of samples leaves among them."""
+    items = list(flattened(references))
+    for item in items:
+        if isinstance(item, str) and is_named_as_reads(item):
+            raise UsageError(
+                f"{redact(item)} holds reads, but is among the references. The samples come first,"
+                " as one argument; for several files, quote a pattern such as 'reads/*.fastq.gz'."
+                " To use reads as a reference, count them first"
+            )
+    return Given.find(items)
+
+
 def gather(
     sample: Any,
     references: Any,
@@ -160,7 +174,7 @@ def gather(
 
     Args:
         sample: Tables, sets or sequence files, or None. Files are paired by their names.
-        references: Tables, sets or sequence files. Each file is one reference.
+        references: Tables, sets or FASTA files. Each file is one reference.
         samples: A sheet of further samples, as for `count_samples`.
         k: By default that of the tables, or else 31.
         scaled: Use one k-mer in this many. By default 1000, or less for a reference under 1 Mbp.
@@ -168,8 +182,8 @@ def gather(
     """
     min_shared = whole_number("--min-shared", min_shared, 1)
     runner = Runner.current(threads, memory, progress)
+    known = _find_references(references)
     asked = Given.find([] if sample is None else sample, samples)
-    known = Given.find(references)
     if not asked or not known:
         raise UsageError("give a sample, and then at least one reference")
     spec = shared_spec([*asked.tables, *known.tables], k, USUAL_K, scaled, known.fitting_scaled())

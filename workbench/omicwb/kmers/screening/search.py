@@ -235,6 +235,8 @@ def search(
 
     names = [sample.name for sample in counted]
     owners = np.repeat(np.arange(len(found)), [len(each["gene"]) for each in found])
+    if not len(owners):
+        log.warning("None of the genes (%s) is in %s.", some_of([*sequences]), some_of(names))
     columns = {"sample": array(names, pa.string()).take(from_numpy(owners))}
     for name in found[0]:
         columns[name] = from_numpy(np.concatenate([each[name] for each in found]))

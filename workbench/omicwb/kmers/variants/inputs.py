@@ -12,9 +12,7 @@ from omicwb.kmers.samples.given import Given
 from omicwb.kmers.samples.set_index import SampleFiles
 from omicwb.kmers.variants import thresholds
 from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences.parser import FASTQ
-from omicwb.lake.readers.sequences.reader import ReadOptions, open_text
-from omicwb.lake.readers.sequences.sources import Source
+from omicwb.lake.readers.sequences.reader import has_qualities
 from omicwb.lake.scratch.receipts import Receipt
 from omicwb.lake.store.sample_sets import TableSet, is_set
 
@@ -30,19 +28,11 @@ class Counted:
     min_count: int
 
 
-def _has_qualities(source: Source) -> bool | None:
-    """Tell whether a file is FASTQ, BAM or CRAM. An empty one gives None."""
-    if source.size is None:
-        raise UsageError(f"{source.name} is a pipe; save it as a file, or count it first")
-    with (
-        files.explained(f"read {source.name}", kind=InputError),
-        open_text(source, ReadOptions(block_size=1 << 16)) as text,
-    ):
-        return text.is_from_alignments or (None if text.marker is None else text.marker == FASTQ)
-
-
 def _is_reads(sample: SampleFiles) -> bool:
-    kinds = set(map(_has_qualities, sample.sources))
+    for source in sample.sources:
+        if source.size is None:
+            raise UsageError(f"{source.name} is a pipe; save it as a file, or count it first")
+    kinds = set(map(has_qualities, sample.sources))
     if kinds >= {True, False}:
         raise InputError(
             f"{sample.entry.name} has both an assembly and reads; list them as two samples in a"

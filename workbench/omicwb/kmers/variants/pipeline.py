@@ -72,6 +72,20 @@ def _warn_of_low_overlaps(names: list[str], shared: Ints, min_overlap: float) ->
             )
 
 
+def _warn_of_short_alignment(length: int, snps: Ints, shared: Ints, min_overlap: float) -> None:
+    """Warn if SNPs between good samples are missing, as when a poor one lacks their sites."""
+    most_snps = int(snps[overlaps(shared) >= min_overlap].max(initial=0))
+    if length < most_snps:
+        log.warning(
+            "The alignment has only %s sites, though two samples differ at %s. Leave out the"
+            " samples that overlap little, or lower --min-presence.",
+            f"{length:,}",
+            f"{most_snps:,}",
+        )
+    elif not length:
+        log.warning("The alignment is empty: no variable site is in enough of the samples.")
+
+
 def snps(
     *genomes_or_reads: Tables,
     samples: Any = None,
@@ -144,8 +158,9 @@ def snps(
         totals = sites.compare_tables(
             placed, [*min_counts.values()], aligned_samples, runner, folder
         )
-        if alignment is not None and not alignments.write(totals.tiles, names, alignment, force):
-            log.warning("The alignment is empty: no variable site is in enough of the samples.")
+        if alignment is not None:
+            aligned_sites = alignments.write(totals.tiles, names, alignment, force)
+            _warn_of_short_alignment(aligned_sites, totals.snps, totals.shared, min_overlap)
 
     _warn_of_low_overlaps(names, totals.shared, min_overlap)
     return SnpDistances(names, spec.k, min_counts, min_overlap, totals.shared, totals.snps)
