@@ -2,7 +2,8 @@
 
     python benchmarks/intervals.py FOLDER [--intervals N]
 
-Both files are unsorted. `closest` needs sorted ones, so its time includes that of `sort`.
+Both files are unsorted. `closest` and `intersect -sorted` need sorted ones, so their times include
+that of `sort`. Both are then timed alone.
 """
 
 from pathlib import Path
@@ -15,10 +16,12 @@ import timing
 CHROMOSOMES = [f"chr{number}" for number in range(1, 25)]
 CHROMOSOME_BASES = 125_000_000
 SORT = "for x in a b; do LC_ALL=C sort -k1,1 -k2,2n $x.bed > $x.sorted.bed; done"
+SWEEP = "bedtools intersect -sorted -wo -a a.sorted.bed -b b.sorted.bed"
+CLOSEST = "bedtools closest -d -a a.sorted.bed -b b.sorted.bed"
 RACES = {
-    "": "bedtools intersect -wo -a a.bed -b b.bed",
-    "--count": "bedtools intersect -c -a a.bed -b b.bed",
-    "--nearest": f"{SORT}; bedtools closest -d -a a.sorted.bed -b b.sorted.bed",
+    "": ["bedtools intersect -wo -a a.bed -b b.bed", f"{SORT}; {SWEEP}", SWEEP],
+    "--count": ["bedtools intersect -c -a a.bed -b b.bed"],
+    "--nearest": [f"{SORT}; {CLOSEST}", CLOSEST],
 }
 
 
@@ -44,6 +47,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     simulate(given.folder / "a.bed", given.intervals, 300)
     simulate(given.folder / "b.bed", given.intervals, 2000)
-    for option, peer in RACES.items():
+    for option, peers in RACES.items():
         ours = run(f"{timing.OMICWB} overlap a.bed b.bed {option}", given.folder)
-        assert ours - 1 == run(peer, given.folder)  # less the header
+        for peer in peers:
+            assert ours - 1 == run(peer, given.folder)  # less the header

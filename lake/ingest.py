@@ -83,7 +83,8 @@ def save(
             # Rows that join a text column are not taken for numbers, which would respell them.
             texts = [field.name for field in old.schema if field.type == pa.string()] if old else []
             reading = asdict(options.reading) | {"text": [*options.reading.text, *texts]}
-            data = stack.enter_context(opened(data, provenance, options.scratch, **reading))
+            rows = opened(data, provenance, options.scratch, resources, **reading)
+            data = stack.enter_context(rows)
         stack.enter_context(writer)
         if _is_kmers(data):
             return _copy_kmers(writer, data, options)
@@ -154,6 +155,7 @@ def opened(
     path: files.PathLike,
     provenance: dict[str, Any],
     scratch: files.PathLike | None = None,
+    resources: Resources | None = None,
     **reading: Any,
 ) -> Iterator[Any]:
     """Open a folder of k-mers, a Parquet file, or a table as people save them.
@@ -168,7 +170,8 @@ def opened(
     elif url.lower().endswith(".parquet"):
         yield [url]
     else:
-        with tabular.stream_table(path, scratch=files.on_disk(scratch), **reading) as rows:
+        disk = files.on_disk(scratch)
+        with tabular.stream_table(path, scratch=disk, resources=resources, **reading) as rows:
             if rows.aside:
                 provenance["set_aside"] = rows.aside
             yield rows.batches

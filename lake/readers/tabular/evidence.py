@@ -50,7 +50,8 @@ def holds_values(column: Sequence[str]) -> bool:
     """Tell whether most of a column's cells are values, and not words."""
     present = [x for x in column if x not in ABSENT]
     # The count stops at a majority, as a wide table has hundreds of columns to judge.
-    return any(islice(filter(is_value, present), len(present) // 2, None))
+    values = (x for x in present if is_value(x))
+    return any(islice(values, len(present) // 2, None))
 
 
 def _has(pattern: str) -> Callable[[str], bool]:

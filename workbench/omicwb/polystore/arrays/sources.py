@@ -118,7 +118,9 @@ def open_paths(
     if table:
         key = Name("project", os.path.basename(table.url), "", None)
         return open_stored(LakeTable(key, table.url, table.manifest))
-    rows = ingest.opened(paths[0], provenance, execution.scratch, **table_options)
+    rows = ingest.opened(
+        paths[0], provenance, execution.scratch, execution.resources, **table_options
+    )
     return execution.stack.enter_context(rows)
 
 
