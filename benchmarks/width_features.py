@@ -260,6 +260,15 @@ LAKE = [
         },
     ),
     Feature(
+        "save-long",
+        "lake save {d}/long.csv project.{n}",
+        "lake.save('{d}/long.csv', 'project.{n}')",
+        {
+            "pandas": "pd.read_csv('{here}/long.csv').to_parquet('t', compression='zstd')",
+            "DuckDB": "COPY (FROM '{here}/long.csv') TO 't.parquet' (COMPRESSION zstd)",
+        },
+    ),
+    Feature(
         "save-sorted",
         f"lake save '{SOME}' project.{{n}} --sort taxon",
         f"lake.save('{SOME}', 'project.{{n}}', sort=['taxon'])",
@@ -379,6 +388,15 @@ LAKE = [
         "overlap {d}/peaks.bed {d}/genes.bed -o {o}/pairs.tsv",
         "ow.biology.overlap('{d}/peaks.bed', '{d}/genes.bed')",
         {"bedtools": "bedtools intersect -wo -a {here}/peaks.bed -b {here}/genes.bed > pairs.tsv"},
+    ),
+    Feature(
+        "overlap --nearest",
+        "overlap {d}/peaks.bed {d}/genes.bed --nearest -o {o}/pairs.tsv",
+        "ow.biology.overlap('{d}/peaks.bed', '{d}/genes.bed', nearest=True)",
+        {
+            "bedtools": "bedtools closest -d -a <(LC_ALL=C sort -k1,1 -k2,2n {here}/peaks.bed)"
+            " -b <(LC_ALL=C sort -k1,1 -k2,2n {here}/genes.bed) > pairs.tsv"
+        },
     ),
 ]
 

@@ -127,6 +127,9 @@ def tables(scale: float, chance: np.random.Generator) -> None:
         AS taxon, (hash(range, 1) % 37)::INT AS site, hash(range, 2) % 9973 / 7 AS score
         FROM range({int(5e6 * scale)})) TO 'long/0.parquet'"""
     )
+    duckdb.execute(
+        "COPY (SELECT * REPLACE (round(score, 3) AS score) FROM 'long/0.parquet') TO 'long.csv'"
+    )
     lake = ow.Lake("lake")
     lake.save("long/0.parquet", "project.long")
     lake.save("wide.csv", "project.wide")
