@@ -197,6 +197,28 @@ def by_name(sources: list[Source]) -> list[Entry]:
     ]
 
 
+def _sample_of(whole: str) -> str:
+    """Take the mate and the lane off a file's name: `gut` for `gut_L001_R1`."""
+    matches = (re.fullmatch(pattern, whole, re.I) for pattern in _MATES)
+    stem = next((found["stem"] for found in matches if found), whole)
+    return re.sub(_LANE, "", stem)
+
+
+def pooled_name(sources: list[Source], paired: bool) -> str:
+    """Name the one sample that some files make, and warn if their names suggest several."""
+    firsts = sources[::2] if paired else sources
+    wholes = [os.path.splitext(unpacked_name(os.path.basename(one.name)))[0] for one in firsts]
+    if len(sources) == 1:
+        return wholes[0]
+    names = list(dict.fromkeys(map(_sample_of, wholes)))
+    if len(names) > 1:
+        log.warning(
+            "%s are pooled as one sample. To keep them apart, give a sheet with --samples.",
+            some_of(names),
+        )
+    return names[0]
+
+
 def is_named_as_reads(path: str) -> bool:
     """Tell by its extension that a file holds reads, without opening it."""
     return unpacked_name(path).lower().endswith(_READS_EXTENSIONS)
