@@ -10,10 +10,11 @@ from omicwb.kernels.records import (
     slot_of,
     write_stored,
 )
-from omicwb.kernels.spans import Bytes, Ints, U32s
+from omicwb.kernels.spans import Bytes, Ints, U32s, prefetch
 from omicwb.kernels.variant import WORDS
 
 AHEAD = 256
+SLOTS_PER_ROW = 4
 SHARE_SCALE = float(1 << 62)
 
 
@@ -21,6 +22,8 @@ SHARE_SCALE = float(1 << 62)
 def number_kmers(
     stored: Bytes,
     counts: Ints,
+    bounds_by_run: Ints,
+    samples: int,
     k: int,
     least: int,
     hash_limit: int,
@@ -31,28 +34,37 @@ def number_kmers(
 ) -> int:
     """Give each row its k-mer's index in `kmers`, and count the rows of each in `sizes`.
 
-    A row under the count `least`, or with a second hash from `hash_limit` up, gets the last
-    index of `sizes`, which no k-mer has. Returns how many k-mers differ.
+    Row r of `bounds_by_run` says where run r of each sample starts. Each run has a hash table of
+    its own, which stays in the cache. A row under the count `least`, or with a second hash from
+    `hash_limit` up, gets the last index of `sizes`, which no k-mer has. Returns how many differ.
     """
-    bits, used = bits_for(len(slots)), 0
-    for row in range(len(counts)):
-        if not row & AHEAD - 1 and hash_limit >> 32:
-            # A short loop of its own brings slots into the cache, with many misses under way.
-            for ahead in range(row, min(row + AHEAD, len(counts))):
-                numbers[ahead] = slots[slot_of(read_stored(stored, ahead, k), WORDS, 64 - bits)]
-        kmer, index = read_stored(stored, row, k), len(sizes) - 1
-        if counts[row] >= least and (hash_limit >> 32 or second_hash(kmer) < hash_limit):
-            slot = slot_of(kmer, WORDS, 64 - bits)
-            # Not `find_or_add`: here new k-mers come in runs, and a branch lets loads overlap.
-            while slots[slot] and kmers[slots[slot] - 1] != kmer:
-                slot = slot + 1 & len(slots) - 1
-            if not slots[slot]:
-                kmers[used] = kmer
-                used += 1
-                slots[slot] = used
-            index = slots[slot] - 1
-            sizes[index] += 1
-        numbers[row] = index
+    used = 0
+    for first in range(0, len(bounds_by_run) - samples, max(samples, 1)):
+        rows = 0
+        for at in range(first, first + samples):
+            rows += bounds_by_run[at + samples] - bounds_by_run[at]
+        bits = bits_for(min(SLOTS_PER_ROW * rows + 2, len(slots)))
+        stale = used  # a slot with no more than this is of an earlier run, and counts as empty
+        for at in range(first, first + samples):
+            start, stop = bounds_by_run[at], bounds_by_run[at + samples]
+            for row in range(start, stop):
+                if not row - start & AHEAD - 1 and hash_limit >> 32:
+                    # A short loop of its own brings slots into the cache, many at a time.
+                    for ahead in range(row, min(row + AHEAD, stop)):
+                        prefetch(slots, slot_of(read_stored(stored, ahead, k), WORDS, 64 - bits))
+                kmer, index = read_stored(stored, row, k), len(sizes) - 1
+                if counts[row] >= least and (hash_limit >> 32 or second_hash(kmer) < hash_limit):
+                    slot = slot_of(kmer, WORDS, 64 - bits)
+                    # Here new k-mers come in runs, and a branch lets loads overlap.
+                    while slots[slot] > stale and kmers[slots[slot] - 1] != kmer:
+                        slot = slot + 1 & (1 << bits) - 1
+                    if slots[slot] <= stale:
+                        kmers[used] = kmer
+                        used += 1
+                        slots[slot] = used
+                    index = slots[slot] - 1
+                    sizes[index] += 1
+                numbers[row] = index
     return used
 
 
@@ -79,14 +91,21 @@ def keep_kmers(
 
 @kernel
 def deal_rows(
-    numbers: U32s, counts: Ints, bounds: Ints, cursors: U32s, samples: U32s, out: Ints
+    numbers: U32s,
+    counts: Ints,
+    bounds_by_run: Ints,
+    tables: int,
+    cursors: U32s,
+    samples: U32s,
+    out: Ints,
 ) -> int:
     """Put each sample's rows with those of their k-mers. Element 0 takes all that are left out."""
-    for sample in range(len(bounds) - 1):
-        for row in range(bounds[sample], bounds[sample + 1]):
-            to = cursors[numbers[row]]
-            cursors[numbers[row]] = to + (to > 0)
-            samples[to], out[to] = sample, counts[row]
+    for first in range(0, len(bounds_by_run) - tables, max(tables, 1)):
+        for sample in range(tables):
+            for row in range(bounds_by_run[first + sample], bounds_by_run[first + sample + tables]):
+                to = cursors[numbers[row]]
+                cursors[numbers[row]] = to + (to > 0)
+                samples[to], out[to] = sample, counts[row]
     return 0
 
 

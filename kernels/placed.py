@@ -88,10 +88,11 @@ def find_runs(stored: Bytes, k: int, m: int, canonical: int, keys: Ints, starts:
     The rows must be in order by as many high bits as the keys have.
     """
     low, rows = 0, len(stored) // stored_size(k)
+    reach = 2 * rows // max(len(keys), 1)  # within which the next start usually lies
     for i in range(len(keys)):
         high = rows
         while low < high:
-            middle = low + high >> 1
+            middle = min(low + high >> 1, low + reach)
             if minimizer_key(least_rank(read_stored(stored, middle, k), k, m, canonical)) < keys[i]:
                 low = middle + 1
             else:

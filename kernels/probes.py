@@ -5,12 +5,11 @@ Read i starts at `offsets[i] + i + 1` in its letters, and so do its values once 
 """
 
 from omicwb.kernels import rules as R
-from omicwb.kernels.bits import number
-from omicwb.kernels.buckets import bits_for, sizes_to_starts
+from omicwb.kernels.bits import Bits, number
+from omicwb.kernels.buckets import sizes_to_starts
 from omicwb.kernels.jit import kernel, step
-from omicwb.kernels.joins import find
+from omicwb.kernels.joins import Index, Rows, count_of, head_of, link, rows_of, shift_for
 from omicwb.kernels.records import (
-    Kmers,
     Records,
     first_kmer,
     key_of,
@@ -18,7 +17,7 @@ from omicwb.kernels.records import (
     reverse_complement,
     write_stored,
 )
-from omicwb.kernels.spans import Bytes, Ints, U32s, load, store
+from omicwb.kernels.spans import Bytes, Ints, U32s, load, store, view
 from omicwb.kernels.stored import put_number
 from omicwb.kernels.variant import BITS
 
@@ -53,6 +52,29 @@ def number_kmers(records: Records, starts: Ints) -> int:
     return total
 
 
+@step
+def answer_supermer(
+    forward: Bits,
+    k: int,
+    canonical: int,
+    rows: Rows,
+    index: Index,
+    width: int,
+    values: Bytes,
+) -> None:
+    """Look up each k-mer of a super-mer. A minimizer can span two runs, so a set value stays."""
+    reverse = reverse_complement(forward)
+    for to in range(length_of(forward)):
+        kmer = first_kmer(forward, reverse, k, canonical)
+        count = count_of(kmer, head_of(kmer, index), rows, k, index)
+        if width == 1:
+            values[to] |= count > 0
+        else:
+            store(values, 8 * to, load(values, 8 * to, 64, 1) | count)
+        forward <<= BITS
+        reverse >>= BITS
+
+
 @kernel
 def answer(
     records: Records,
@@ -60,38 +82,37 @@ def answer(
     bounds_by_bucket: Ints,
     files: int,
     key_bits: int,
-    low: int,
-    high: int,
+    stored: Bytes,
+    counts: Ints,
+    edges: Ints,
+    lows: Ints,
+    highs: Ints,
     k: int,
     canonical: int,
     slots: U32s,
-    kmers: Kmers,
-    totals: Ints,
-    used: int,
+    links: U32s,
     width: int,
     values: Bytes,
 ) -> int:
-    """Look up the super-mers with keys `low` to `high`, reckoned from the batch's first bucket.
+    """Look up super-mers in a table's rows, one run at a time. `slots` starts as zeros.
 
-    A minimizer can span two windows, so a value that is set stays.
+    Run r starts at row `edges[r]`, and has the keys `lows[r]` to `highs[r]`, reckoned from the
+    batch's first bucket. A run within one key is left to the caller.
     """
-    shift, mask = 64 - bits_for(len(slots)), (1 << key_bits) - 1
-    for bucket in range(low >> key_bits, (high >> key_bits) + 1):
-        for at in range(bucket * files, (bucket + 1) * files):
-            for i in range(bounds_by_bucket[at], bounds_by_bucket[at + files]):
-                forward = records[i]
-                if not low <= bucket << key_bits | key_of(forward) & mask <= high:
-                    continue
-                reverse = reverse_complement(forward)
-                for to in range(starts[i], starts[i + 1]):
-                    kmer = first_kmer(forward, reverse, k, canonical)
-                    total = totals[find(kmer, shift, slots, kmers, used)]
-                    if width == 1:
-                        values[to] |= total > 0
-                    else:
-                        store(values, 8 * to, load(values, 8 * to, 64, 1) | total)
-                    forward <<= BITS
-                    reverse >>= BITS
+    mask = (1 << key_bits) - 1
+    for run in range(len(lows)):
+        low, high, size = lows[run], highs[run], edges[run + 1] - edges[run]
+        if low == high or not size:
+            continue
+        rows = rows_of(stored, counts, k, edges[run], edges[run + 1])
+        index = shift_for(size), 1 + edges[run], slots, links
+        link(rows, 0, size, k, index)
+        for bucket in range(low >> key_bits, (high >> key_bits) + 1):
+            for at in range(bucket * files, (bucket + 1) * files):
+                for i in range(bounds_by_bucket[at], bounds_by_bucket[at + files]):
+                    if low <= bucket << key_bits | key_of(records[i]) & mask <= high:
+                        own = view(values, starts[i] * width, starts[i + 1] * width)
+                        answer_supermer(records[i], k, canonical, rows, index, width, own)
     return 0
 
 

@@ -16,23 +16,32 @@ from omicwb.kernels.spans import Bytes, Ints, U32s, load, local, store
 from omicwb.kernels.variant import BITS
 
 GROUP = 4 if DNA else 2  # the symbols that one entry of `glyphs` spells
+TURN = 8  # the groups that are spelled without a test
 LANES = 8
 TAB, LINE_FEED, ZERO, TITLE = b"\t\n0>"
 
 
 @step
 def put_kmer(stored: Bytes, row: int, k: int, glyphs: U32s, text: Bytes, at: int) -> int:
-    """Spell one k-mer, and give its end in `text`. It writes up to 3 bytes past that."""
+    """Spell one k-mer, and give its end in `text`. It writes up to 31 bytes past that."""
     kmer = read_stored(stored, row, k) << spare_bits(k)
-    for done in range(0, k, GROUP):
-        store(text, at + done, cast(glyphs[number(kmer >> KMER_BITS - BITS * GROUP)], 32))
-        kmer <<= BITS * GROUP
+    for done in range(0, k, TURN * GROUP):
+        for i in range(TURN):
+            glyph = glyphs[number(kmer >> KMER_BITS - BITS * GROUP)]
+            store(text, at + done + i * GROUP, cast(glyph, 32))
+            kmer <<= BITS * GROUP
     return at + k
 
 
 @step
 def put_number(value: int, text: Bytes, at: int) -> int:
     """Write a number in decimal, and give its end in `text`."""
+    if value < 100:  # whether a count has one digit or two is a coin toss, so that takes no branch
+        tens = number(cast(value, 8)) // 10
+        end = at + 1 + (tens > 0)
+        text[at] = ZERO + tens
+        text[end - 1] = ZERO + value - 10 * tens
+        return end
     rest, end = cast(value, 64), at + 1
     while value >= 10:
         value //= 10

@@ -179,6 +179,11 @@ class CheckedFile(io.RawIOBase):
             raise
         return self._latest
 
+    def view(self, start: int, stop: int) -> memoryview:
+        """Give a range of the file without copying it, as `read` must."""
+        block = self._block_around(start, stop)
+        return memoryview(block.data)[start - block.start : stop - block.start]
+
     @override
     def read(self, size: int = -1) -> bytes:
         start = self._position

@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import os
+import random
 import re
 import shutil
 from pathlib import Path
@@ -9,16 +10,18 @@ from pathlib import Path
 import dask.dataframe as dd
 import duckdb
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 
 import naive
 import omicwb as ow
 from omicwb.clusters.graphs.runner import Runner
+from omicwb.clusters.resources import Resources
 from omicwb.kmers.formats import export
-from omicwb.kmers.scan import alphabetical, most_frequent
+from omicwb.kmers.model import pages
+from omicwb.kmers.scan import entries, most_frequent
 from omicwb.kmers.shuffle import plan
 from support import ROOT, TINY, count_bytes, counts_of, dna, fasta, parse_dump, reads, sizes
+from tables import from_counts
 
 SEQUENCES = reads(200)
 
@@ -83,6 +86,7 @@ def test_a_top_too_large_for_memory_comes_in_batches(table, expected, monkeypatc
 @pytest.mark.parametrize("batch", [50, 10**5])
 def test_sorted_dump(tmp_path, monkeypatch, k, batch):
     monkeypatch.setattr(plan, "sorting_rows", lambda *_: batch)
+    leave_room_to_sort(monkeypatch, batch)
     sequences = [dna(1500)] + ["A" * (k * 3 // 4) + dna(k // 4 + 1, i) for i in range(400)]
     table = count_bytes(tmp_path, fasta(sequences), k)
     (tmp_path / "scratch").mkdir()
@@ -91,10 +95,33 @@ def test_sorted_dump(tmp_path, monkeypatch, k, batch):
     assert os.listdir(tmp_path / "scratch") == []
 
 
+def leave_room_to_sort(monkeypatch, rows):
+    """Make a sort in memory give way if a bucket has over about so many rows."""
+    room = Resources.given(2).task_memory - entries.THREAD_MEMORY
+    monkeypatch.setattr(entries, "SORTING_COPIES", room // (8 * rows))
+
+
+@pytest.mark.parametrize(("k", "alphabet"), [(5, "dna"), (32, "dna"), (33, "dna"), (25, "protein")])
+@pytest.mark.parametrize(("room", "spills"), [(1000, False), (0, True)])
+def test_a_sort_in_memory_keeps_high_counts(tmp_path, monkeypatch, k, alphabet, room, spills):
+    monkeypatch.setattr(entries, "FEW_HIGH_COUNTS", room)
+    monkeypatch.setattr(entries, "RUN_BYTES", 800)
+    chance, letters = random.Random(k), naive.LETTERS[alphabet].replace("X", "")
+    edges = [2**bits + more for bits in (12, 15, 62) for more in (-2, -1, 0)]
+    choices = [1, 9, 10, 99, 100, 2**63 - 1, *edges]
+    stems = [dna(k, seed, letters) for seed in range(30)]
+    kmers = [stem[:cut] + dna(k, cut, letters)[cut:] for stem in stems for cut in range(k)]
+    counts = {kmer: chance.choice(choices) for kmer in kmers}
+    table = from_counts(tmp_path, "counts", counts, alphabet=alphabet, canonical=False)
+    dumped = counts_of(table, sorted=True, scratch=tmp_path / "scratch")
+    assert list(dumped.items()) == sorted(counts.items())
+    assert (tmp_path / "scratch").exists() == spills
+
+
 @pytest.mark.parametrize(("most", "spills"), [(10**5, False), (2000, True)])
 def test_a_sort_in_memory_has_many_runs_or_gives_way(tmp_path, monkeypatch, most, spills):
-    monkeypatch.setattr(plan, "sorting_rows", lambda *_: most)
-    monkeypatch.setattr(alphabetical, "RUN_BYTES", 4800)
+    leave_room_to_sort(monkeypatch, most)
+    monkeypatch.setattr(entries, "RUN_BYTES", 2400)
     sequences = [dna(1500)] + ["AAAAAAA" + dna(14, i) for i in range(2500)]
     table = count_bytes(tmp_path, fasta(sequences), 21)
     counts = counts_of(table, sorted=True, threads=2, scratch=tmp_path / "scratch")
@@ -155,10 +182,8 @@ def test_tables_of_very_different_sizes_line_up(tmp_path):
 
 
 def test_a_place_is_read_from_one_row_group(table, expected, monkeypatch):
-    reading, read = pq.ParquetFile.read_row_group, []
-    monkeypatch.setattr(
-        pq.ParquetFile, "read_row_group", lambda *a, **k: read.append(a) or reading(*a, **k)
-    )
+    reading, read = pages.read_pages, []
+    monkeypatch.setattr(pages, "read_pages", lambda *a: read.extend(a[1]) or reading(*a))
     for number, (kmer, count) in enumerate(list(expected.items())[:30], 1):
         place = naive.place(kmer)
         assert table.read_range(place, place).to_pylist() == [{"kmer": kmer, "count": count}]

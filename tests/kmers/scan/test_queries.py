@@ -11,7 +11,7 @@ import naive
 import omicwb as ow
 import tables
 from omicwb.cli import main
-from omicwb.kmers.model.rows import Rows
+from omicwb.kmers.model import pages
 from omicwb.kmers.scan import lookup
 from support import TINY, count_bytes, dna, fasta, sizes
 
@@ -121,8 +121,8 @@ def test_a_few_look_ups_read_a_small_part_of_the_table(tmp_path):
     (tmp_path / "gene.fa").write_text(f">gene\n{genome[:40]}\n")
     with sizes(**TINY | {"least_task_records": 1500, "piece_bytes": 10**6, "run_records": 10**4}):
         table = count_bytes(tmp_path, fasta([genome]), 31)
-        with mock.patch.object(Rows, "from_arrow", side_effect=Rows.from_arrow) as read:
+        with mock.patch.object(pages, "read_pages", side_effect=pages.read_pages) as read:
             assert table[genome[:31]] == 1
-            assert read.call_count == 1
+            assert [len(call.args[1]) for call in read.call_args_list] == [1]  # row groups
             table.query_sequences(tmp_path / "gene.fa", io.StringIO())
-    assert sum(len(call.args[1]) for call in read.call_args_list) < len(table) / 20
+    assert sum(len(call.args[3]) for call in read.call_args_list) < len(table) / 20

@@ -19,11 +19,12 @@ from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.progress import advance
 from omicwb.kernels import layout
 from omicwb.kmers.model import runs
-from omicwb.kmers.model.hash_join import counts_of, index_of
+from omicwb.kmers.model.hash_join import blank_index, counts_of
 from omicwb.kmers.model.rows import Rows
 from omicwb.kmers.model.spec import Spec
 from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.formula import Formula
+from omicwb.kmers.shuffle.plan import FIXED_MEMORY
 from omicwb.kmers.shuffle.spill import (
     Ints,
     Level,
@@ -58,14 +59,6 @@ class Answer(NamedTuple):
 
 
 Answers = list[Answer]
-
-
-def _runs_of(formula: Formula, walk: Walk) -> Iterator[tuple[Rows, int, int]]:
-    """Yield what `formula.over` does, in pieces whose index fits the cache."""
-    for window, first, last in formula.over(walk):
-        lasts = runs.run_ends([window], first, last)[1]
-        firsts = [first, *(end + 1 for end in lasts)]
-        yield from zip(runs.split(window, lasts), firsts, [*lasts, last], strict=True)
 
 
 @dataclass(frozen=True)
@@ -120,17 +113,26 @@ class Prober:
         # The first and last place of the runs that lie within one minimizer, by its key.
         inner: dict[int, tuple[int, int]] = {}
         for places in self._occupied(stretch, np.diff(bounds.sum(axis=1)), gap):
-            for rows, first, last in _runs_of(formula, walk.within(*places)):
-                low = (first - origin) >> KMER_HASH_BITS
-                high = (last - origin) >> KMER_HASH_BITS
-                if low == high:
-                    earliest = inner[low][0] if low in inner else first
-                    inner[low] = earliest, last
-                    continue
+            for window, first, last in formula.over(walk.within(*places)):
+                _, cuts = runs.run_ends([window], first, last)
+                rows, edges = runs.cut(window, cuts)
+                firsts, lasts = (
+                    np.append(np.uint64(first), cuts + 1),
+                    np.append(cuts, np.uint64(last)),
+                )
+                lows, highs = (
+                    (firsts - origin) >> KMER_HASH_BITS,
+                    (lasts - origin) >> KMER_HASH_BITS,
+                )
                 kernels.answer(
-                    records, starts, bounds.reshape(-1), len(urls), self.level.key_bits, low, high,
-                    spec.k, spec.canonical, *index_of(rows), self.width, values,
+                    records, starts, bounds.reshape(-1), len(urls), self.level.key_bits,
+                    rows.stored, rows.counts, edges, lows, highs, spec.k, spec.canonical,
+                    *blank_index(int(np.diff(edges).max())), self.width, values,
                 )  # fmt: skip
+                for run in np.flatnonzero(lows == highs):
+                    key = int(lows[run])
+                    earliest = inner[key][0] if key in inner else int(firsts[run])
+                    inner[key] = earliest, int(lasts[run])
         mask = (1 << self.level.key_bits) - 1
         for key, places in inner.items():
             bucket = key >> self.level.key_bits
@@ -190,6 +192,7 @@ class Prober:
         tasks = min(2 * runner.threads, 1 + (total + rows) // LEAST_TASK_WORK)
         limit = min(total // tasks + int(shuffle.sizes.mean()) + 1, self.batch_records)
         gap = 1 + len(shuffle.sizes) * walk.window_rows // 2 // max(rows, 1)
+        walk = walk.widened((runner.task_memory - FIXED_MEMORY) // 2)  # records take the rest
         graph = Graph()
         shared, urls = graph.share(formula), graph.share(shuffle.files)
         results = []

@@ -10,28 +10,27 @@ from omicwb.errors import InputError
 from omicwb.kernels import rules
 from omicwb.kmers.model import runs
 from omicwb.kmers.model.rows import Rows, pooled
-from omicwb.kmers.model.spec import Spec
 
-LARGEST_COUNT = (1 << 63) - 1
-SLOTS_PER_ROW = 16  # while the slots are few enough to stay in the cache
+LARGEST_COUNT = rules.LARGEST_COUNT
 MARKS_PER_KMER = 16  # in the filter that sifts out the rows that nobody asked for
+FINER_BITS = 2  # runs that cost only a search are made shorter, which keeps chains short too
 
 
 class Index(NamedTuple):
-    """A hash table of k-mers and their counts, as kernels take it."""
+    """Rows, and a hash table of their k-mers as `kernels.joins` describes it."""
 
+    rows: Rows
+    shift: int
     slots: NDArray[np.uint32]
-    kmers: NDArray[np.uint64]
-    totals: NDArray[np.int64]
-    used: int = 0
+    links: NDArray[np.uint32]
 
 
-def _blank_index(spec: Spec, rows: int) -> Index:
-    """Allocate an index as large as `joins.join` expects for this many rows."""
-    wanted = max(min(SLOTS_PER_ROW * rows, rules.ROOMY_SLOTS), 2 * rows, 2)
+def blank_index(rows: int) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+    """Allocate slots and links, as large as `joins.shift_for` expects for this many rows."""
+    wanted = max(min(rules.SLOTS_PER_ROW * rows, rules.ROOMY_SLOTS), 2 * rows, 2)
     slots = pooled(1 << (wanted - 1).bit_length(), np.uint32)
-    kmers = pooled((rows + 1) * spec.words, np.uint64).reshape(-1, spec.words)
-    return Index(slots, kmers, pooled(rows + 1, np.int64))
+    slots[:] = 0
+    return slots, pooled(rows + 1, np.uint32)
 
 
 def _checked(rows: int) -> int:
@@ -47,47 +46,48 @@ def join(
     operation: int = rules.UNION,
     rule: int = rules.SUM,
     kept: tuple[int, int] = (1, LARGEST_COUNT),
+    repeats: bool = True,
 ) -> Rows:
-    """Combine rows that lie at places `first` to `last`. By default, equal k-mers add up."""
+    """Combine the rows of tables at places `first` to `last`. By default, equal k-mers add up.
+
+    With `repeats`, a union's tables may have a k-mer more than once, but for the first of several.
+    """
     spec = many[0].spec
-    order, lasts = runs.run_ends(many, first, last)
+    if len(many) == 1:
+        many = [Rows.join(spec), *many]
+    order, lasts = runs.run_ends(many, first, last, FINER_BITS)
     (left, *others), edges = zip(*(runs.cut(rows, lasts) for rows in many), strict=True)
     right = others[0] if len(others) == 1 else Rows.join(spec, *others)
     # `bounds[r, t]` is where run r of table t starts: in `left` for the first, else in `right`.
     offsets = np.cumsum([0, 0, *map(len, others)])[:-1]
     bounds = np.array(edges).T + offsets
 
-    # Only a union can give k-mers that the first table lacks.
-    indexed = edges if operation == rules.UNION else edges[:1]
-    run_sizes = np.diff(indexed).sum(axis=0)
-    slots, kmers, totals, _ = _blank_index(spec, int(run_sizes.max()))
-    out = Rows.blank(spec, int(run_sizes.sum()))
+    # A union indexes its result. The other operations index each table but the first in turn.
+    sizes = np.diff(bounds, axis=0)
+    is_union = operation == rules.UNION
+    index = blank_index(int((sizes.sum(axis=1) if is_union else sizes).max()))
+    out = Rows.blank(spec, len(left) + len(right) * is_union)
     size = spec.kernels("joins").join(
         left.stored, left.counts, right.stored, right.counts, bounds.ravel(), len(many), spec.k,
-        operation, rule, *kept, slots, kmers, totals, pooled(len(totals), np.int64),
-        out.stored, out.counts,
+        operation, rule, *kept, repeats, *index, out.stored, out.counts,
     )  # fmt: skip
     return replace(out[: _checked(size)], order=order)
 
 
 def index_of(rows: Rows) -> Index:
-    """Put rows in a hash table."""
-    spec = rows.spec
-    slots, kmers, totals, _ = _blank_index(spec, len(rows))
-    slots[:] = 0
-    used = spec.kernels("joins").add(
-        rows.stored, rows.counts, spec.k, rules.SUM, slots, kmers, totals, 0
-    )
-    return Index(slots, kmers, totals, _checked(used))
+    """Put rows, whose k-mers all differ, in a hash table."""
+    slots, links = blank_index(len(rows))
+    shift = rows.spec.kernels("joins").link_all(rows.stored, rows.counts, rows.spec.k, slots, links)
+    return Index(rows, shift, slots, links)
 
 
 def counts_in(index: Index, asked: Rows) -> NDArray[np.int64]:
-    """Find the count in `index` of each k-mer of `asked`.
-
-    A look-up writes to the index's spare row, so threads must not share one.
-    """
-    counts = np.empty(len(asked), np.int64)
-    asked.spec.kernels("joins").totals_of(asked.stored, asked.spec.k, *index, counts)
+    """Find the count in `index` of each k-mer of `asked`."""
+    rows, *table = index
+    counts = np.zeros(len(asked), np.int64)
+    if len(rows):
+        kernels = rows.spec.kernels("joins")
+        kernels.counts_of(asked.stored, rows.stored, rows.counts, rows.spec.k, *table, counts)
     return counts
 
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +16,8 @@ from isal.isal_zlib import crc32
 from numpy.typing import DTypeLike, NDArray
 
 from omicwb.kernels.layout import PADDING
-from omicwb.kmers.model.parquet import KmerParquet
+from omicwb.kmers.model import pages
+from omicwb.kmers.model.parquet import PAGES_KEY, KmerParquet
 from omicwb.kmers.model.spec import Spec
 from omicwb.lake.fs import files
 from omicwb.lake.store import verified_file
@@ -27,6 +29,9 @@ WORTH_VERIFYING = 0.25  # the share of a part's groups whose orders repay readin
 MOST_ORDER_BITS = 32
 FOOTER_KEY = "omicwb.row_groups"
 ORDER_KEY = "omicwb.row_order"
+MOST_GROUPS_READ = 8  # at once, since their bytes are held beside their rows
+
+Metadata = dict[bytes, bytes]
 
 
 def pooled(size: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -188,9 +193,9 @@ def place_range(part: Part) -> tuple[int, int]:
     return int(part.properties["first"], 16), int(part.properties["last"], 16)
 
 
-def _groups(file: PartFile, parquet: Any) -> list[Group]:
+def _groups(file: PartFile, metadata: Metadata) -> list[Group]:
     try:
-        listing = json.loads(parquet.metadata.metadata[FOOTER_KEY.encode()])
+        listing = json.loads(metadata[FOOTER_KEY.encode()])
         groups = [Group(int(first, 16), int(last, 16), *rest) for first, last, *rest in listing]
         first, last = place_range(file.part)
         starts = [*(group.first for group in groups), last + 1]
@@ -202,15 +207,59 @@ def _groups(file: PartFile, parquet: Any) -> list[Group]:
     return groups
 
 
-def _orders(file: PartFile, parquet: Any) -> list[int]:
-    count = parquet.metadata.num_row_groups
+def _orders(file: PartFile, metadata: Metadata, count: int) -> list[int]:
     try:
-        orders = json.loads(parquet.metadata.metadata.get(ORDER_KEY.encode(), "[]")) or [0] * count
+        orders = json.loads(metadata.get(ORDER_KEY.encode(), "[]")) or [0] * count
         if len(orders) != count or not set(orders) <= set(range(MOST_ORDER_BITS + 1)):
             raise ValueError("its row groups have no such order")
     except (ValueError, TypeError) as error:
         raise file.damaged(error) from None
     return orders
+
+
+@dataclass(frozen=True, eq=False)
+class Footer:
+    """The row groups of a part that lists its pages, which is all that it takes to read them."""
+
+    file: PartFile
+    groups: list[Group]
+    orders: list[int]
+    pages: pages.Pages
+
+    @classmethod
+    def of(cls, file: PartFile) -> "Footer | None":
+        """Read a part's footer, or give None if the part needs pyarrow."""
+        if not verified_file.has_spans(file.part):
+            return None
+        size = file.part.bytes
+        try:
+            with file.reading() as source:
+                metadata = pages.read_metadata(source, size, [FOOTER_KEY, ORDER_KEY, PAGES_KEY])
+            if not (listing := metadata.get(PAGES_KEY.encode())):
+                return None
+            groups = _groups(file, metadata)
+            listed = pages.checked_pages(listing, [group.rows for group in groups], size)
+        except (ValueError, TypeError, OverflowError, struct.error) as error:
+            raise file.damaged(error) from None
+        return cls(file, groups, _orders(file, metadata, len(groups)), listed)
+
+    def read_into(self, first: int, stop: int, out: Rows) -> None:
+        """Fill `out` with row groups `first` to `stop`, verified."""
+        with self.file.reading() as source:
+            for start in range(first, stop, MOST_GROUPS_READ):
+                some = slice(start, min(start + MOST_GROUPS_READ, stop))
+                size = sum(group.rows for group in self.groups[some])
+                rows, out = out[:size], out[size:]
+                try:
+                    pages.read_pages(source, self.pages[some], rows.stored, rows.counts)
+                except ValueError as error:
+                    raise self.file.damaged(error) from None
+
+    def read(self, spec: Spec, number: int) -> Rows:
+        """Read one row group, verified."""
+        rows = Rows.blank(spec, self.groups[number].rows)[:-1]
+        self.read_into(number, number + 1, rows)
+        return replace(rows, order=self.orders[number])
 
 
 @contextlib.contextmanager
@@ -238,14 +287,21 @@ def _open(file: PartFile) -> Iterator[Any]:
 
 def list_groups(file: PartFile) -> list[Group]:
     """List the row groups of a part, from its footer."""
+    if footer := Footer.of(file):
+        return footer.groups
     with _open(file) as parquet:
-        return _groups(file, parquet)
+        return _groups(file, parquet.metadata.metadata)
 
 
 def read_groups(spec: Spec, file: PartFile, numbers: Iterable[int] | None = None) -> Iterator[Rows]:
     """Read row groups of a part, one by one, each verified."""
+    if footer := Footer.of(file):
+        for number in range(len(footer.groups)) if numbers is None else numbers:
+            yield footer.read(spec, number)
+        return
     with _open(file) as parquet:
-        groups, orders = _groups(file, parquet), _orders(file, parquet)
+        groups = _groups(file, parquet.metadata.metadata)
+        orders = _orders(file, parquet.metadata.metadata, parquet.metadata.num_row_groups)
         if not parquet.schema_arrow.equals(spec.schema):
             raise file.damaged("its columns are not those of the manifest")
         numbers = range(len(groups)) if numbers is None else list(numbers)

@@ -15,7 +15,7 @@ from omicwb.kmers.model.hash_join import LARGEST_COUNT
 from omicwb.kmers.model.sample_tables import Tables
 from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.samples.given import FEW_KMERS, Given, shared_spec, warn_of_small_sketches
-from omicwb.kmers.samples.kmer_groups import Filters, group, plan
+from omicwb.kmers.samples.kmer_groups import Filters, grouped_windows, plan
 from omicwb.kmers.scan.aligned_ranges import Walk
 from omicwb.kmers.scan.placement import aligned
 from omicwb.kmers.trees import Tree
@@ -46,8 +46,7 @@ def _sum_pairs(walk: Walk, totals: Ints, min_count: int) -> Ints:
     """Sum, for each pair, the shared k-mers, and each one's counts where its share is lesser."""
     sums = np.zeros((math.comb(len(totals), 2), 3), np.int64)
     shares = np.empty_like(totals)
-    for _, tables in walk:
-        rows = group(walk.spec, tables, Filters(min_count, min_samples=2))
+    for _, rows in grouped_windows(walk, Filters(min_count, min_samples=2)):
         walk.spec.kernels("grouping").add_pairs(
             rows.starts, rows.samples, rows.counts, totals, shares, sums.reshape(-1)
         )
@@ -231,7 +230,7 @@ def compare(
         placed = stack.enter_context(aligned(stored, runner, scratch, wanted))
         distinct, totals = _sizes(placed, min_count)
         graph = Graph()
-        walks = plan(placed, runner, square)
+        walks = plan(placed, runner, square, wide=True)
         results = [graph.add(_sum_pairs, walk, totals, min_count) for walk in walks]
         total = sum(map(len, placed))
         sums = runner.run(graph, [graph.add_up(results)], "Comparing", total, " k-mers")[0]

@@ -18,7 +18,7 @@ from omicwb.kmers.model.hash_join import LARGEST_COUNT
 from omicwb.kmers.model.sample_tables import Tables, samples_of
 from omicwb.kmers.model.spec import MOST_SCALED
 from omicwb.kmers.samples import matrix_cells
-from omicwb.kmers.samples.kmer_groups import Filters, Grouped, group, plan
+from omicwb.kmers.samples.kmer_groups import Filters, Grouped, grouped_windows, plan
 from omicwb.kmers.samples.matrices import KmerMatrix
 from omicwb.kmers.samples.matrix_cells import KIND, VERSION
 from omicwb.kmers.samples.matrix_zarr import check_free
@@ -53,8 +53,8 @@ def _joined(many: list[Grouped]) -> Grouped:
 def _groups(walk: Walk, filters: Filters) -> Iterator[tuple[int, Grouped]]:
     """Gather windows into worthwhile row groups, since filters may leave little of each."""
     held, size = [], 0
-    for last, tables in walk:
-        held.append(group(walk.spec, tables, filters))
+    for last, rows in grouped_windows(walk, filters):
+        held.append(rows)
         size += len(held[-1].counts)
         if size >= LEAST_GROUP_ROWS:
             yield last, _joined(held)

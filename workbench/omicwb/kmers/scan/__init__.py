@@ -3,5 +3,5 @@
 - `aligned_ranges`, `placement`: walking several tables together, a range of places at a time.
 - `operations`, `formula`: unions, intersections and differences.
 - `lookup`: the counts of given k-mers.
-- `alphabetical`, `most_frequent`: rows by k-mer, and by count.
+- `alphabetical` (with `entries`), `most_frequent`: rows by k-mer, and by count.
 """

@@ -9,14 +9,14 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from omicwb.clusters.graphs.runner import Runner
 from omicwb.clusters.progress import advance
 from omicwb.kmers.model import runs
-from omicwb.kmers.model.rows import Group, Rows, list_groups, place_range, read_groups
+from omicwb.kmers.model.rows import Footer, Group, Rows, list_groups, place_range, read_groups
 from omicwb.kmers.model.spec import PLACES, Spec
 from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.shuffle.table_writer import sizes_for
@@ -24,6 +24,8 @@ from omicwb.lake.store.table import PartFile
 
 MOST_OPEN_FILES = 3  # a walk over more tables opens a file for each row group
 PART_GROUPS = 128
+WIDE_GROUPS = 16  # in a wide window, which makes Python's share of the time small
+WIDE_COPIES = 12  # of a wide window must fit in memory, for its results and the groups held
 
 MOST_ROUNDS = 4  # of tasks for each thread, unless parts would then be too large
 WINDOW_STEPS = 4
@@ -42,6 +44,31 @@ class _Located(NamedTuple):
     file: PartFile
     number: int
     group: Group
+    footer: Footer | None
+
+
+def _gathered(spec: Spec, many: list[Rows | _Located]) -> Rows:
+    """Join the rows of rising places. Groups that are still unread go straight to their place."""
+    if all(isinstance(each, Rows) for each in many):
+        return runs.concatenated(spec, cast(list[Rows], many))
+    sizes = [len(each) if isinstance(each, Rows) else each.group.rows for each in many]
+    whole = Rows.blank(spec, sum(sizes))[:-1]
+    orders = []
+    at = 0
+    for footer, some in groupby(many, lambda each: getattr(each, "footer", None)):
+        if footer:
+            numbers = [each.number for each in cast(Iterator[_Located], some)]
+            size = sum(footer.groups[number].rows for number in numbers)
+            footer.read_into(numbers[0], numbers[-1] + 1, whole[at : at + size])
+            orders += [footer.orders[number] for number in numbers]
+            at += size
+            continue
+        for rows in filter(len, cast(Iterator[Rows], some)):
+            whole.kmers[at : at + len(rows)] = rows.kmers
+            whole.counts[at : at + len(rows)] = rows.counts
+            orders.append(rows.order)
+            at += len(rows)
+    return replace(whole, order=min(orders))
 
 
 def _cut(
@@ -49,7 +76,7 @@ def _cut(
 ) -> list[int]:
     """Find the last places of ranges that hold at most about `limit` rows of all the tables.
 
-    Ranges run from `first` to the last of `ends`, and stop at the others unless that is too soon.
+    Ranges run from `first` to the last of `ends`, and stop at the latest of the others that fits.
     A cut moves to a round place by up to two of its range's `steps`.
     """
     last = ends[-1]
@@ -62,8 +89,8 @@ def _cut(
     cuts = {last}
     start = first
     done, *levels = np.interp(np.array([first - 1, *ends], float) + 1, edges, before).tolist()
-    for end, level in zip(ends, levels, strict=True):
-        if end == last or level - done >= limit / 4:
+    for end, level, following in zip(ends, levels, [*levels[1:], math.inf], strict=True):
+        if end == last or (following - done > limit and level - done >= limit / 4):
             shares = np.linspace(done, level, math.ceil((level - done) / limit) + 1)[1:-1]
             inner = [int(place) for place in np.interp(shares, before, edges)]
             # At round places, rows that are in order by their high bits need no sorting.
@@ -106,6 +133,12 @@ class Walk:
         parts = [table.parts for table in tables]
         return cls(spec, parts, 0, PLACES - 1, window, room // 3 // count)
 
+    def widened(self, task_memory: int) -> "Walk":
+        """Make windows as large as memory allows, for work that goes through them run by run."""
+        room = task_memory // (self.spec.stored_bytes + 8)
+        wide = min(WIDE_GROUPS * sizes_for(self.spec).group_rows, room // WIDE_COPIES)
+        return replace(self, window_rows=max(self.window_rows, wide))
+
     def within(self, first: int, last: int) -> "Walk":
         """Narrow the walk to places `first` to `last`."""
         parts = [_overlapping(parts, first, last) for parts in self.parts]
@@ -114,7 +147,7 @@ class Walk:
     def __iter__(self) -> Iterator[tuple[int, list[Rows]]]:
         tables = [self._groups(parts) for parts in self.parts]
         extents = [
-            [Extent(group.first, group.last, group.rows) for _, _, group in groups]
+            [Extent(group.first, group.last, group.rows) for _, _, group, _ in groups]
             for groups in tables
         ]
         largest = max(extents, key=lambda groups: sum(extent.rows for extent in groups))
@@ -127,43 +160,47 @@ class Walk:
             advance(sum(map(len, window)) if self.reports else 0)
 
     def _groups(self, parts: list[PartFile]) -> list[_Located]:
+        footers = [(file, Footer.of(file)) for file in parts if file.part.rows]
         return [
-            _Located(file, number, group)
-            for file in parts
-            if file.part.rows
-            for number, group in enumerate(list_groups(file))
+            _Located(file, number, group, footer)
+            for file, footer in footers
+            for number, group in enumerate(footer.groups if footer else list_groups(file))
             if group.first <= self.last and self.first <= group.last
         ]
 
     def _windows(self, groups: list[_Located], lasts: list[int]) -> Iterator[Rows]:
         """Yield one table's rows in each window."""
-        waiting: list[Rows] = []
+        waiting: list[Rows | _Located] = []
         window = 0
         for file, in_file in groupby(groups, lambda located: located.file):
-            wanted = {number: group for _, number, group in in_file}
+            wanted = {located.number: located for located in in_file}
             stream = read_groups(self.spec, file, wanted)
-            for number, group in wanted.items():
+            for located in wanted.values():
+                _, number, group, footer = located
                 low = bisect_left(lasts, group.first)
                 high = bisect_left(lasts, min(group.last, self.last))
-                pieces: list[Rows] = []
+                is_whole = self.first <= group.first and group.last <= lasts[low]
+                pieces: list[Rows | _Located] = [located] if footer and is_whole else []
                 for due in range(low, high + 1):
                     for _ in range(window, due):
                         yield self._joined(waiting)
                     window = due
                     if not pieces:
-                        if due == low and len(self.parts) <= MOST_OPEN_FILES:
+                        if footer:
+                            rows = footer.read(self.spec, number)
+                        elif due == low and len(self.parts) <= MOST_OPEN_FILES:
                             rows = next(stream)
                         else:
                             [rows] = read_groups(self.spec, file, [number])
                         start = lasts[due - 1] + 1 if due else self.first
-                        pieces = self._divide(rows, group, start, lasts[due : high + 1])
+                        pieces += self._divide(rows, group, start, lasts[due : high + 1])
                         del rows
                     waiting.append(pieces.pop(0))
         while True:
             yield self._joined(waiting)
 
-    def _joined(self, waiting: list[Rows]) -> Rows:
-        rows = runs.concatenated(self.spec, waiting)
+    def _joined(self, waiting: list[Rows | _Located]) -> Rows:
+        rows = _gathered(self.spec, waiting)
         waiting.clear()
         return rows
 

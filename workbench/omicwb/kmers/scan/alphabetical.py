@@ -1,24 +1,25 @@
 """Sort a table's rows alphabetically, in bounded memory.
 
-Rows are put in buckets by their first bits, and each bucket is sorted alone. The buckets of a large
-table are spilled. One that is too large to sort is spilled again by the bits that follow.
-This takes about a third of the processor time of DuckDB's sort.
+Rows are put in buckets by their first bits, and each bucket is sorted alone. The buckets are held
+as `entries` if they fit, and otherwise spilled. One that is too large to sort is spilled again by
+the bits that follow. This takes under a third of the processor time of DuckDB's sort.
 """
 
 import uuid
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, groupby
+from itertools import groupby
 
 import numpy as np
 
 from omicwb.clusters.graphs.runner import Graph, Runner
 from omicwb.clusters.prefetch import map_ahead
 from omicwb.clusters.progress import advance
-from omicwb.kernels.layout import CUT_AT, MOST_BINS, PADDING
+from omicwb.kernels.layout import MOST_BINS, PADDING
 from omicwb.kmers.model.rows import Rows, pooled, read_parts
 from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.scan import entries
 from omicwb.kmers.shuffle import plan
 from omicwb.kmers.shuffle.spill import (
     Ints,
@@ -27,7 +28,6 @@ from omicwb.kmers.shuffle.spill import (
     Shuffle,
     SpillWriter,
     Stretch,
-    collapse_tables,
     cut_batches,
     read_batches,
 )
@@ -36,7 +36,6 @@ from omicwb.lake.scratch.temporary import scratch_folder
 from omicwb.lake.store.table import PartFile
 
 LEVEL = Level.top(plan.LEAST_INDEX_BITS)
-RUN_BYTES = 4 << 20  # what is bucketed or sorted at a time, when all rows are in memory
 TASKS_PER_THREAD = 4
 NO_LIMIT = 1 << 62
 
@@ -64,53 +63,6 @@ def _rows_in(parts: list[PartFile]) -> int:
 def _shares(parts: list[PartFile], runner: Runner) -> list[list[PartFile]]:
     tasks = min(TASKS_PER_THREAD * runner.threads, len(parts))
     return [parts[i::tasks] for i in range(tasks)]
-
-
-def _bucket(spec: Spec, parts: list[PartFile], records: Records, start: int) -> list[Ints]:
-    """Put the rows in `records` from `start` on, in runs. Returns the bounds of each's buckets."""
-    size = _rows_in(parts)
-    own = records[start : start + size]
-    keys = pooled(size, np.uint32)
-    state = np.zeros(3, np.int64)
-    for rows in read_parts(spec, parts):
-        state[CUT_AT] = 0
-        spec.kernels("ordering").records_from_rows(
-            rows.stored, rows.counts, spec.k, 0, own, keys, state
-        )
-        advance(len(rows))
-    run = RUN_BYTES // spec.record_bytes
-    spare = spec.new_records(min(run, size)), pooled(run, np.uint32)
-    runs = []
-    for at in range(0, size, run):
-        bounds = np.empty((1 << LEVEL.index_bits) + 1, np.int64)
-        spec.kernels("buckets").sort_into_buckets(
-            own[at : at + run], keys[at:], LEVEL.key_bits, *spare, -1, *collapse_tables(spec),
-            bounds, np.empty_like(bounds[1:]),
-        )  # fmt: skip
-        runs.append(bounds + start + at)
-    return runs
-
-
-def _in_memory(
-    spec: Spec, parts: list[PartFile], runner: Runner, most: int
-) -> Iterator[Rows] | None:
-    """Sort the rows without a spill, or give None if a bucket has over `most` rows."""
-    shares = _shares(parts, runner)
-    *starts, total = accumulate(map(_rows_in, shares), initial=0)
-    records = spec.new_records(total)
-    graph = Graph()
-    results = [
-        graph.add(_bucket, spec, share, records, start)
-        for share, start in zip(shares, starts, strict=True)
-    ]
-    bounds = np.column_stack([*chain(*runner.run(graph, results, "Sorting", total, " k-mers"))])
-    edges = bounds.sum(axis=1)
-    if np.diff(edges).max() > most:
-        return None
-    batches = cut_batches(edges, min(RUN_BYTES // spec.record_bytes, most))
-    stretches = (bounds[first : stop + 1] for first, stop, _ in batches)
-    sort = partial(_sorted, spec, records, shared_bits=LEVEL.index_bits)
-    return map_ahead(sort, stretches, runner.threads, runner.threads)
 
 
 @dataclass(frozen=True)
@@ -164,18 +116,15 @@ def sorted_rows(
 ) -> Generator[Rows, None, None]:
     """Yield the rows with at least `min_count` in alphabetical order, in batches."""
     total = _rows_in(parts)
-    most = plan.sorting_rows(spec, NO_LIMIT, runner.task_memory)  # a sixth of a task's memory
-    may_fit = min_count == 1 and 0 < total <= 2 * runner.threads * most
-    if may_fit and (rows := _in_memory(spec, parts, runner, most)):
+    shares = _shares(parts, runner)
+    if min_count == 1 and total and (rows := entries.sorted_in_memory(spec, shares, runner)):
         yield from rows
         return
     batch_rows = plan.sorting_rows(spec, total, runner.task_memory)
     with scratch_folder(scratch) as folder:
         sorter = _Sorter(spec, folder, batch_rows, runner.threads)
         graph = Graph()
-        spills = [
-            graph.add(sorter.spill_parts, share, min_count) for share in _shares(parts, runner)
-        ]
+        spills = [graph.add(sorter.spill_parts, share, min_count) for share in shares]
         merged = graph.reduce(Shuffle.merge, spills)
         [shuffle] = runner.run(graph, [merged], "Sorting", total, " k-mers")
         yield from sorter.in_order(shuffle, 0)

@@ -69,7 +69,7 @@ class Formula:
             many.sort(key=len)
         if operation == rules.SUBTRACT and rule == rules.LEFT:
             rule = rules.DROP
-        return join(many, first, last, operation, rule, (self.least, self.most))
+        return join(many, first, last, operation, rule, (self.least, self.most), repeats=False)
 
     def over(self, walk: Walk) -> Iterator[tuple[Rows, int, int]]:
         """Yield the result in each window, with its first and last place."""

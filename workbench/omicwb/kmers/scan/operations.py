@@ -126,7 +126,7 @@ def write_result(
     graph = Graph()
     shared = graph.share(formula)
     parts = [
-        graph.add(_write_range, shared, walk, destination, number)
+        graph.add(_write_range, shared, walk.widened(runner.task_memory), destination, number)
         for number, walk in enumerate(plan_walks(placed, runner))
     ]
     merged = graph.reduce(Written.merge, parts)

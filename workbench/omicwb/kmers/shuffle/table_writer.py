@@ -11,6 +11,8 @@ from omicwb.kmers.shuffle import plan
 from omicwb.lake.store.manifest import Part
 from omicwb.lake.store.parts import Destination
 
+LARGE_GROUP = 2  # times a count's row group, since each cut costs time
+
 
 def sizes_for(spec: Spec, task_memory: int = 1 << 28, rows: int = 0) -> plan.Sizes:
     """Choose the sizes of a count that would spill about `rows` records."""
@@ -59,8 +61,7 @@ class TableWriter:
     def _flush(self, last: int) -> None:
         rows = runs.concatenated(self._spec, self._waiting)
         self._waiting = []
-        # A window's worth stays whole, since cutting it would cost more than it saves.
-        size = self._group_rows if len(rows) > 3 * self._group_rows else len(rows)
+        size = LARGE_GROUP * self._group_rows
         for piece, end in runs.pieces(rows, size, last):
             self._out.write(piece, end)
 
