@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from omicwb.errors import InputError, some_of
 from omicwb.lake.arrow import frames
@@ -59,9 +60,12 @@ def wider(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
 
 
 def _refusal(table: object, field: pa.Field, given: pa.DataType) -> InputError:
+    remedy = "round or cast them first"
+    if given == pa.string():
+        remedy = "correct or cast them first, or save the table again with that column as text"
     return InputError(
         f"cannot append to {table}: its column {field.name} holds {field.type}, which would change"
-        f" these values of {given}; round or cast them first"
+        f" these values of {given}; {remedy}"
     )
 
 
@@ -93,12 +97,20 @@ def refuse_rounding(table: object, old: pa.Schema, new: pa.Schema, parts: Iterab
                 )
 
 
+def _spelling(numbers: Any) -> Any:
+    """Give numbers as text, without the zeros that end a fraction."""
+    return pc.replace_substring_regex(numbers.cast(pa.string()), r"(\.\d*[1-9])0+$|\.0*$", r"\1")
+
+
 def _keeps_values(given: Any, stored: Any) -> bool:
     """Tell whether a cast changed no value.
 
-    Arrow's casts round to a decimal or a float, cut a time from its day, and take any number for
-    true.
+    Arrow's casts round to a decimal or a float, cut a time from its day, take any number for true,
+    and make numbers of ids such as `007` and `2310009E13`.
     """
+    numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+    if given.type == pa.string() and any(test(stored.type) for test in numeric):
+        return bool(_spelling(stored).equals(_spelling(given)))
     if pa.types.is_floating(given.type) and pa.types.is_floating(stored.type):
         return np.array_equal(np.asarray(given), np.asarray(stored), equal_nan=True)
     lossy = pa.types.is_boolean, pa.types.is_date, pa.types.is_decimal

@@ -207,3 +207,20 @@ def test_every_accepted_number_is_read_back_exactly(tmp_path_factory, numbers):
             assert accepted
     assert [row["n"] for row in rows_by_every_reader(lake)] == accepted
     shutil.rmtree(lake.url)
+
+
+@pytest.mark.parametrize("old", [1, 0.5, Decimal("0.5")])
+@pytest.mark.parametrize("text", ["007", "1E3", "3.2e-412", "0x10"])
+def test_text_that_a_number_would_respell_is_refused(lake, tmp_path, old, text):
+    append(lake, {"gene": ["ATM"], "n": [old]})
+    (tmp_path / "new.csv").write_text(f"gene,n\nTP53,{text}\n")
+    for rows in {"gene": ["TP53"], "n": [text]}, tmp_path / "new.csv":
+        with pytest.raises(ow.InputError, match=r"its column n .* as text"):
+            append(lake, rows)
+    assert lake.table("project.t").rows == 1
+
+
+def test_text_that_is_plainly_a_number_is_appended(lake):
+    append(lake, {"n": [0.5]})
+    table = append(lake, {"n": ["100", "2.50", "-3.0", None]})
+    assert table.to_arrow()["n"].to_pylist() == [0.5, 100, 2.5, -3, None]
