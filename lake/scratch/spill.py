@@ -250,6 +250,10 @@ class Spilled:
         """Give the schema and the rows."""
         yield self.schema, self.to_batches()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Go to another process as a table in memory, since only this one can read the file."""
+        return pa.Table.from_batches, (list(self.spill), self.schema)
+
 
 def held_rows(schema: pa.Schema, spill: Spill) -> pa.Table | Spilled:
     """Give a spill's rows so that SQL can scan them often: as a table, if they are in memory."""

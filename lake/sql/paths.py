@@ -5,13 +5,13 @@ DuckDB keeps the rest: Parquet, JSON, globs, and any call such as `read_csv`.
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from omicwb.errors import InputError
 from omicwb.lake.engine import syntax
-from omicwb.lake.engine.connections import identifier
+from omicwb.lake.engine.connections import identifier, literal
 from omicwb.lake.engine.syntax import Edit, Node
 from omicwb.lake.fs import files
 from omicwb.lake.readers import tabular
@@ -22,6 +22,7 @@ from omicwb.lake.stored import LakeTable
 
 _TABLE = re.compile(r"\.((csv|tsv|txt)(\.(gz|zst|bz2|xz))?|xls[xm]?|ods)$", re.I)
 _DUCKDBS = re.compile(r"\.(parquet|(nd)?json\w*)\b[^/]*$|^(?!s3:|file:)\w+://", re.I)
+_GLOB = re.compile(r"[*?\[{]")
 _QUOTED = re.compile(rb"""'(?:[^']|'')*'|"(?:[^"]|"")*\"""")
 
 
@@ -56,6 +57,13 @@ def _is_file(url: str) -> bool:
     return files.exists(url) if files.is_remote(url) else os.path.isfile(url)
 
 
+def _is_missing(path: str, url: str) -> bool:
+    """Tell whether a path on disk names nothing. A bare word may be a table, and a glob many."""
+    if files.is_remote(url) or _GLOB.search(path) or not re.search("[./]", path):
+        return False
+    return not os.path.lexists(url)
+
+
 def _open(path: str, key: Name, scratch: files.PathLike | None, found: Paths) -> bool:
     """Add what a path holds to those `found`, and tell whether it is ours to read."""
     file = tabular.split_sheet(path)[0]
@@ -65,10 +73,35 @@ def _open(path: str, key: Name, scratch: files.PathLike | None, found: Paths) ->
             found.rows[key.id] = _read(path, scratch)
         elif files.is_folder(url) and (table := kmer_folders.as_table(url, key)):
             found.kmers[key.namespace, key.name] = [table]
+        elif _is_missing(file, url):
+            raise InputError(f"cannot read {files.redact(path)}: no such file or folder")
         else:
             return False
     found.inputs.append({"file": files.redact(url + path.removeprefix(file))})
     return True
+
+
+def _quoted_paths(
+    query: str, tree: Node | None, own: Collection[str]
+) -> Iterator[tuple[str, tuple[int, int]]]:
+    """Find the paths that a query reads from, each with the bytes that it spans."""
+    taken = {*map(str.lower, own), *syntax.withs(tree or {})}
+    for source in syntax.of_type(tree, "BASE_TABLE"):
+        path = source["table_name"]
+        token = _QUOTED.match(query.encode(), min(source.get("query_location", 0), len(query) * 4))
+        is_path = token and (token[0].startswith(b"'") or re.search("[./]", path))
+        if token and is_path and "schema_name" not in source and path.lower() not in taken:
+            yield path, token.span()
+
+
+def made_absolute(query: str, tree: Node | None, own: Collection[str]) -> str:
+    """Spell out the paths of a query that will be read later, perhaps in a worker's folder."""
+    edits = [
+        Edit(*span, literal(os.path.abspath(path)))
+        for path, span in _quoted_paths(query, tree, own)
+        if os.path.exists(tabular.split_sheet(path)[0])
+    ]
+    return syntax.edit(query, edits)
 
 
 def opened(
@@ -76,19 +109,13 @@ def opened(
 ) -> Paths:
     """Open the paths in a query, other than any that name one of the user's `own` tables."""
     found, keys = Paths(), dict[str, Name | None]()
-    taken = {*map(str.lower, own), *syntax.withs(tree or {})}
-    for source in syntax.of_type(tree, "BASE_TABLE"):
-        path = source["table_name"]
-        token = _QUOTED.match(query.encode(), min(source.get("query_location", 0), len(query) * 4))
-        is_path = token and (token[0].startswith(b"'") or re.search("[./]", path))
-        if not token or not is_path or "schema_name" in source:
-            continue
-        if path.lower() in taken or _DUCKDBS.search(path):
+    for path, span in _quoted_paths(query, tree, own):
+        if _DUCKDBS.search(path):
             continue
         if path not in keys:
             stem = os.path.basename(path.rstrip("/")).lstrip(".").partition(".")[0].lower()
             key = Name(f"_path{len(keys) + 1}", stem or "file")
             keys[path] = key if _open(path, key, scratch, found) else None
         if known := keys[path]:
-            found.edits.append(Edit(*token.span(), f"{known.namespace}.{identifier(known.name)}"))
+            found.edits.append(Edit(*span, f"{known.namespace}.{identifier(known.name)}"))
     return found

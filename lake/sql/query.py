@@ -209,6 +209,10 @@ class Result(Readable):
         """Find the tables under a name. One with no place `at` is a guess, and may be none."""
         tables = lake.tables(name, taxon=taxon) if "." in name else []
         if not tables and at is not None:
+            if "." in name and Path(name).exists():
+                raise UsageError(
+                    f"{name} is no table; to read that path, put it in quotes: '{name}'"
+                )
             raise lake.missing(name, taxon=taxon)
         if other := [table for table in tables if table.kind in ENGINE_KINDS]:
             raise OtherEngineError(f"{name} holds {other[0].kind}; query it through `omicwb.Lake`")

@@ -15,6 +15,7 @@ import omicwb as ow
 import support
 from omicwb.cli.lake import lake as commands
 from omicwb.lake.engine import verified_parts
+from omicwb.lake.scratch import spill
 
 REPORTS = {"name": ["a", "b", "c"], "text": ["a dense bloom", "no bloom, it's a bloom", "calm"]}
 
@@ -63,7 +64,7 @@ def test_search(lake):
     for arguments, words in {
         "project.reports": "write it like",
         "project.reports, name": "write it like",
-        "project.report, 'x'": "no table project.report",
+        "project.report, 'x'": "no table project.report; it has project.reports$",
         "project.reports, 'x', colour := 1": "no 'colour'",
     }.items():
         with pytest.raises(ow.OmicwbError, match=words):
@@ -98,6 +99,24 @@ def test_users_files_are_read_as_they_would_be_saved(lake):
     Path("days.csv").write_text("day,n\nMon,1\nTue,2\nWed,4\nTotal,7\n")
     with pytest.raises(ow.InputError, match=r"--suspect-rows.*`omicwb lake save` has that option"):
         lake.sql("FROM 'days.csv'")
+
+
+def test_slips_in_a_path_are_named(lake):
+    Path("genes.csv").write_text("gene,n\nATM,1\n")
+    for path in "gene.csv", "genes.cvs", "read.kmers", "runs/study", "book.xlsx#Hits":
+        with pytest.raises(ow.InputError, match=f"cannot read {path}: no such file"):
+            lake.sql(f"FROM '{path}'")
+    with pytest.raises(ow.UsageError, match=r"put it in quotes: 'genes\.csv'"):
+        lake.sql("FROM genes.csv")
+    assert lake.sql("FROM 'gene*.csv'").fetchall() == [("ATM", 1)]
+
+
+def test_a_file_that_outgrows_memory_reaches_workers(lake, client):
+    numbers = range(spill.IN_MEMORY // 7)
+    Path("many.csv").write_text("n\n" + "\n".join(map(str, numbers)))
+    for source in "'many.csv'", "'many.csv', project.grid WHERE heat = 0":
+        frame = lake.sql(f"SELECT sum(n)::BIGINT AS total FROM {source}").to_dask()
+        assert frame.compute()["total"].tolist() == [sum(numbers)]
 
 
 def test_folders_of_kmers(lake):

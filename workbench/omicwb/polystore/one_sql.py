@@ -19,6 +19,7 @@ from omicwb.lake.engine import connections, selects, syntax
 from omicwb.lake.engine.syntax import Edit, Node
 from omicwb.lake.facade import Lake
 from omicwb.lake.fs import files
+from omicwb.lake.sql import paths
 from omicwb.lake.sql.query import rereadable, tables_named
 from omicwb.lake.sql.views import Views
 from omicwb.lake.stored import ENGINE_KINDS, LakeTable
@@ -93,10 +94,15 @@ class AcrossEngines(ClusterResult):
                 text = syntax.fill(text, tree, () if params is None else params)
                 tree = syntax.parse(connection, text)
             named = [*tables_named(text, tree)]
+            text = paths.made_absolute(text, tree, own)
+            tree = syntax.parse(connection, text)
             text, searches = _searches(connection, text, tree)
         named += [fields["table"].lower() for fields in searches.values()]
         stored = {name for name in named if "." in name} - {name.lower() for name in own}
         self._pinned = {name: lake.tables(name, taxon=taxon) for name in sorted(stored)}
+        for fields in searches.values():
+            if self._pinned.get(fields["table"].lower()) == []:
+                raise lake.missing(fields["table"], taxon=taxon)
         self.needs_engines = bool(searches) or any(one.kind in ENGINE_KINDS for one in self.tables)
         """False if the lake can run the query alone after all."""
         if not self.needs_engines:
