@@ -3,12 +3,14 @@ import math
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 import omicwb as ow
+from omicwb.biology.enrichment import plot
 from omicwb.biology.enrichment.multilevel import ONE, Walk
 from omicwb.cli import main
 from omicwb.errors import InputError, UsageError
@@ -271,3 +273,13 @@ def test_on_a_cluster_and_s3(request, bucket, load):
     lake = load(ow.Lake(f"{bucket}/lake"), "gmt", gmt(SETS), tabs=False)
     request.getfixturevalue("client")
     assert same(enrich(sets="gmt", lake=lake), expected)
+
+
+def test_a_plot_explains_terms_that_are_only_accessions():
+    terms = {"GO:0006974": "DNA repair", "PF00069": None, "M1": "https://a.org", "UP_2": "Text"}
+    rows = [
+        {"term": term, "description": about, "nes": place, "size": 3, "fdr": 0.1}
+        for place, (term, about) in enumerate(terms.items())
+    ]
+    labels = plot.dot_plot(pa.Table.from_pylist(rows)).axes[0].get_yticklabels()
+    assert [one.get_text() for one in labels] == ["GO:0006974 DNA repair", "PF00069", "M1", "UP 2"]

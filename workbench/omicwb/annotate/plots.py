@@ -46,7 +46,9 @@ def domains_figure(result: Result, interpro: InterPro) -> Figure:
                 bars, (y - 0.3, 0.6), facecolor=colour, edgecolor="0.4", hatch=hatch
             )
             name, description, *_ = interpro.of(hit)
-            keys[f"{hit.accession}  {description or name or ''}"[:_LONGEST_KEY]] = drawn
+            about = description or name or hit.accession
+            key = about if about == hit.accession else f"{hit.accession}  {about}"
+            keys[key[:_LONGEST_KEY]] = drawn
             left, width = max(bars, key=lambda bar: bar[1])
             label = name or hit.accession
             if len(label) < _LINE_LETTERS * width / length:

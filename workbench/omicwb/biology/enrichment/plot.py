@@ -1,5 +1,6 @@
 """Draw the results of an enrichment. Importing this loads Matplotlib."""
 
+import re
 import textwrap
 from typing import Any
 
@@ -15,10 +16,15 @@ _MOST_DOTS = 20
 _LABEL_WIDTH = 50  # letters
 _LARGEST_DOT = 200  # square points
 _COLOUR = "#0072b2"
+_ACCESSION = re.compile(r"[A-Za-z][A-Za-z0-9:-]*\d[\d.]*")  # as GO:0006974, PF00069 or hsa04110
+_NO_DESCRIPTION = re.compile(r"(na)?|https?://.*", re.IGNORECASE)  # as GMT files have
 
 
 def _label(row: dict[str, Any]) -> str:
     name = row.get("name") or row.get("term") or row["go_id"]
+    description = row.get("description") or ""
+    if _ACCESSION.fullmatch(name) and not _NO_DESCRIPTION.fullmatch(description):
+        name = name if description == name else f"{name} {description}"
     return textwrap.fill(name.replace("_", " "), _LABEL_WIDTH, max_lines=2, placeholder="…")
 
 
