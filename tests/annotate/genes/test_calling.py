@@ -145,3 +145,18 @@ def test_the_extra_is_named(genomes, models, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyrodigal", None)
     with pytest.raises(ow.UsageError, match="pip install pyrodigal"):
         ow.annotate.scan("a.fna", models, genes=True)
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ("sample,fasta,mb\na,a.fna,1\nb,b.fna,2\nTotal,,3\n", "line 4: Total has no file"),
+        ("sample,fasta,size\n,,Mb\na,a.fna,1\nb,b.fna,2\n", "line 2: sample is empty"),
+        ("one,a.fna\ntwo,b.fna\n", "sample.*fasta"),
+    ],
+)
+def test_a_sheet_gets_no_advice_of_options_that_are_lacking(genomes, models, tmp_path, text, cause):
+    (tmp_path / "sheet.csv").write_text(text)
+    with pytest.raises(ow.InputError, match=cause) as caught:
+        ow.annotate.scan(samples="sheet.csv", libraries=models)
+    assert " --" not in str(caught.value)

@@ -88,9 +88,23 @@ def _columns(sheet: sample_sheets.Sheet) -> tuple[str, str, str | None]:
     return name, fasta, gff
 
 
+def _read_sheet(given: Any) -> sample_sheets.Sheet:
+    """Read a sheet, without advising the reader's options, which `annotate` lacks.
+
+    A row of totals or units is kept, and is then refused as any row without a genome is.
+    """
+    try:
+        return sample_sheets.read(given, expect=(*_NAME[:3], *_FASTA[:2]), suspect_rows="keep")
+    except InputError as error:
+        cause, _, advice = str(error).rpartition("; ")
+        if not cause or " --" not in advice:
+            raise
+        raise InputError(f"{cause}; begin the sheet with a header, such as sample,fasta") from None
+
+
 def of_sheet(given: Any) -> list[Genome]:
     """Read a sheet with a row for each genome. Its other columns are metadata."""
-    sheet = sample_sheets.read(given, expect=(*_NAME[:3], *_FASTA[:2]))
+    sheet = _read_sheet(given)
     names, fastas, gffs = _columns(sheet)
     others = [column for column in sheet.text if column not in (names, fastas, gffs)]
     genomes: dict[str, Genome] = {}
