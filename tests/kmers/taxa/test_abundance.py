@@ -27,6 +27,16 @@ def sheet(library, tmp_path):
     return tmp_path / "sheet.csv"
 
 
+def test_files_name_their_sample_and_pooling_is_told(library, db, tmp_path, caplog):
+    for stem in "gut_L001", "gut_L002", "skin":
+        for mate in 1, 2:
+            shutil.copy(library / f"r{mate}.fq", tmp_path / f"{stem}_R{mate}.fq")
+    rows = ow.kmers.classify(tmp_path / "gut*.fq", db, paired=True).to_pandas()
+    assert set(rows["sample"]) == {"gut"} and "pooled" not in caplog.text
+    ow.kmers.classify(tmp_path / "*.fq", db, paired=True)
+    assert "gut, skin are pooled as one sample" in caplog.text
+
+
 def test_samples_share_a_pass_and_equal_single_runs(sheet, db, tmp_path, either_way):
     with mock.patch.object(Table, "check_used", autospec=True) as whole_pass:
         result = ow.kmers.classify_samples(sheet, db, tmp_path / "out", keep=krakens.GENUS)

@@ -13,7 +13,7 @@ from omicwb.clusters.resources import Resources
 from omicwb.errors import ConflictError, UsageError
 from omicwb.kmers.counting.resumption import Stamps
 from omicwb.kmers.formats import sinks
-from omicwb.kmers.samples import set_index
+from omicwb.kmers.samples import file_names, set_index
 from omicwb.kmers.samples.sheets import read_sheet
 from omicwb.kmers.taxa import samples as sample_files
 from omicwb.kmers.taxa.calls import Caller, Rules
@@ -25,7 +25,7 @@ from omicwb.kmers.taxa.results import Classification
 from omicwb.kmers.taxa.samples import Sample
 from omicwb.lake.export.outputs import refuse_inside_table
 from omicwb.lake.fs import files
-from omicwb.lake.readers.sequences.sources import find_sources, unpacked_name
+from omicwb.lake.readers.sequences.sources import find_sources
 
 Taxa = int | str | Iterable[int | str]
 
@@ -143,8 +143,8 @@ def classify(
     if any(str(name).endswith((".bam", ".cram", ".sam")) for name in extracts):
         raise UsageError("reads are extracted as FASTQ or FASTA; name the file like reads.fq.gz")
     sources = find_sources(reads)
-    name = os.path.splitext(unpacked_name(os.path.basename(sources[0].name)))[0]
-    sample = Sample(name, lanes_of(sources, bool(paired)), output, report, extracts)
+    lanes = lanes_of(sources, bool(paired))
+    sample = Sample(file_names.pooled_name(sources, paired), lanes, output, report, extracts)
     sample.check_outputs(force)
     request = _Request.checked(db, rules, keep, drop)
     sample_files.check_reads(sample, rules.min_quality, request.extracts)
