@@ -63,7 +63,7 @@ def prepare_reads(data: Path) -> None:
 
 def just_bytes(tables: str, files: int, threads: int) -> None:
     """Start the program, read these tables, and write the size of `command/out` to some files."""
-    shell(f"{OMICWB} union empty.kmers empty.kmers -o limit/empty")
+    shell(f"{OMICWB} union empty.kmers void.kmers -o limit/empty")
     written = [Path("command/out"), *Path("command/out").rglob("*.parquet")]
     megabytes = sum(path.stat().st_size for path in written) >> 20
     parts = [path for name in tables for path in ow.kmers.open(f"{name}.kmers").files]
@@ -159,9 +159,10 @@ def tiny(threads: int, given: Namespace) -> Times:
     """Whole commands on the tables of the example reads."""
     reads = timing.EXAMPLE_READS
     table = ow.kmers.count(reads, K, "tiny.kmers", force=True)
+    ow.kmers.count(reads, K, "twin.kmers", force=True)
     table.dump("tiny.kff", force=True)
     commands = {
-        **dict.fromkeys(["union", "intersect", "subtract"], "tiny.kmers tiny.kmers"),
+        **dict.fromkeys(["union", "intersect", "subtract"], "tiny.kmers twin.kmers"),
         "filter": f"tiny.kmers {reads}",
         "query": f"tiny.kmers {'A' * K}",
         "import": "tiny.kff",
@@ -194,7 +195,9 @@ def main() -> None:
     if {"filter", "query"} & set(args.cases or CASES):
         prepare_reads(args.folder)
     Path("empty.fa").write_text(">short\nA\n")
-    ow.kmers.count("empty.fa", K, "empty.kmers", force=True, progress=False)
+    for name in "empty", "void":
+        if not Path(f"{name}.kmers").exists():
+            ow.kmers.count("empty.fa", K, f"{name}.kmers", progress=False)
     print({name: f"{len(ow.kmers.open(f'{name}.kmers')):,} k-mers" for name in "ab"})
     for case in (args.cases or CASES) if args.rounds else ():
         times = CASES[case](args.threads, args)
@@ -202,7 +205,7 @@ def main() -> None:
             gain = (
                 "{:.1f}x, {:.1f}x".format(*times["peer"] / (wall, cpu)) if "peer" in times else ""
             )
-            print(f"{case:10}{name:10}{wall:7.2f} s{cpu:7.2f} s of CPU  {gain}", flush=True)
+            print(f"{case:12}{name:10}{wall:7.2f} s{cpu:7.2f} s of CPU  {gain}", flush=True)
 
 
 if __name__ == "__main__":
