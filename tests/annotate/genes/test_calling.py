@@ -9,6 +9,7 @@ import pytest
 
 import omicwb as ow
 from annotating import write_fasta
+from omicwb.annotate import stages
 from omicwb.annotate.genes import calling
 from omicwb.cli import main
 from omicwb.lake.fs import files
@@ -107,6 +108,7 @@ def test_workers_s3_and_lazy_scans(genomes, models, client, bucket):
         ("a.fna b.fna --genes -o all.gff3", "a file for each of the 2"),
         ("a.fna -o {genome}.gff3", "needs --genes"),
         ("a.fna --families f.tsv", "needs --genes"),
+        ("a.fna --genes --families {genome}.tsv", "one table of all genomes"),
         ("a.fna --genes --gff a.fna", "choose one"),
         ("a.fna --meta --genetic-code 4", "leave out --genetic-code"),
         ("a.fna --genes --genetic-code 4", "too few to train on"),
@@ -160,3 +162,12 @@ def test_a_sheet_gets_no_advice_of_options_that_are_lacking(genomes, models, tmp
     with pytest.raises(ow.InputError, match=cause) as caught:
         ow.annotate.scan(samples="sheet.csv", libraries=models)
     assert " --" not in str(caught.value)
+
+
+def test_one_format_for_several_is_refused_before_the_search(genomes, models, monkeypatch, capfd):
+    command = ["annotate", "--genes", "--format", "gff3", "-l", f"sim={models['sim']}"]
+    assert main([*command, "a.fna"]) == 0
+    assert "protein_match" in capfd.readouterr().out
+    monkeypatch.setattr(stages, "search", lambda *_: pytest.fail("the search began"))
+    assert main([*command, *genomes]) == 2
+    assert "a file for each of the 3" in capfd.readouterr().err

@@ -48,6 +48,7 @@ def scan(
     meta: bool = False,
     gff: files.PathLike | None = None,
     samples: Any = None,
+    one_genome: bool = False,
     lake: files.PathLike | Catalog | None = None,
     use_lookup: bool = True,
     threads: int | None = None,
@@ -88,6 +89,7 @@ def scan(
         gff: A GFF3 or GTF file with the gene models of the one genome in `inputs`.
         samples: In place of `inputs`, a sheet or a DataFrame with the columns `sample`, `fasta`,
             and perhaps `gff` and metadata. The genes of a row without a `gff` are called.
+        one_genome: Refuse several genomes before the search, as `write` to one file would after it.
         lake: Where results are kept. By default OMICWB_LAKE, or else the user's cache folder.
         use_lookup: If False, search everything, and store nothing.
         threads: By default, as many as the process may use.
@@ -132,7 +134,7 @@ def scan(
     search = Search(analyses, mappings, home if use_lookup else None, scratch, progress)
 
     paths = [output] if isinstance(output, str | os.PathLike) else list(output or ())
-    outputs = Outputs(paths, plot, force, progress)
+    outputs = Outputs(paths, plot, one_genome, force, progress)
     outputs.check()
 
     runner = Runner.current(threads, memory, progress)

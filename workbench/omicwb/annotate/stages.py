@@ -155,6 +155,8 @@ class Outputs:
 
     paths: list[files.PathLike]
     plot: tuple[str, files.PathLike] | None
+    one_genome: bool
+    """Whether the caller will write a format that cannot hold several."""
     force: bool
     progress: bool
 
@@ -168,6 +170,8 @@ class Outputs:
     def check_input(self, distinct: Distinct) -> None:
         """Refuse files that do not suit the genomes, and to plot an id that is not one sequence."""
         genomes = [genome.name for genome in distinct.source.genomes]
+        if self.one_genome:
+            formats.refuse_several(len(genomes))
         for path in self.paths:
             formats.check_genomes(path, self.force, genomes)
         if self.plot:

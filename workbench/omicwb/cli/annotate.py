@@ -27,6 +27,8 @@ def _check_families(path: str, settings: dict[str, Any]) -> None:
 
     if not any(settings[name] for name in ("genes", "meta", "gff", "samples")):
         raise click.UsageError("--families needs --genes, --meta, --gff or --samples")
+    if ow.annotate.formats.GENOME in path:
+        raise click.UsageError("--families writes one table of all genomes; leave out {genome}")
     if path != "-":
         row_files.check(path, settings["force"])
 
@@ -127,7 +129,7 @@ def annotate(format: str | None, save: str | None, families: str | None, **setti
         # Only made, not entered: a refusal must come before the search.
         home.writer(save, mode="replace" if settings["force"] else "create")
     try:
-        matches = ow.annotate.scan(**settings)
+        matches = ow.annotate.scan(**settings, one_genome=bool(format))
     except ow.annotate.IncompleteError as error:
         matches, failure = error.matches, error
     if settings["progress"]:

@@ -13,7 +13,7 @@ from omicwb.errors import UsageError
 from omicwb.lake.export import outputs
 from omicwb.lake.fs import files
 
-__all__ = ["Writer", "check", "check_genomes", "files_of", "opened", "write_to"]
+__all__ = ["Writer", "check", "check_genomes", "files_of", "opened", "refuse_several", "write_to"]
 
 Writer = Callable[[Annotations], None]
 
@@ -32,7 +32,8 @@ def _format_of(path: files.PathLike, format: str | None) -> str:
     return name
 
 
-def _refuse_several(genomes: int) -> None:
+def refuse_several(genomes: int) -> None:
+    """Refuse to put several genomes in one file."""
     if genomes > 1:
         raise UsageError(
             f"these formats have no column for the genome; write a file for each of the {genomes:,}"
@@ -57,7 +58,7 @@ def files_of(path: files.PathLike, genomes: Sequence[str]) -> list[str]:
 
 def write_to(file: Any, annotations: Annotations, format: str) -> None:
     """Write one format to an open binary file."""
-    _refuse_several(len(annotations.summary.genomes))
+    refuse_several(len(annotations.summary.genomes))
     pieces = _FORMATS[format].text(annotations)
     while group := list(itertools.islice(pieces, _PIECES_PER_WRITE)):
         file.write("".join(group).encode())
@@ -83,7 +84,7 @@ def check_genomes(path: files.PathLike, force: bool, genomes: Sequence[str]) -> 
             _make_folder_of(file)
             check(file, force)
     else:
-        _refuse_several(len(genomes))
+        refuse_several(len(genomes))
 
 
 def _write_each(path: files.PathLike, force: bool, format: str, annotations: Annotations) -> None:
