@@ -3,6 +3,7 @@
 import functools
 import operator
 import random
+from collections import Counter
 from dataclasses import replace
 from unittest import mock
 
@@ -15,9 +16,12 @@ import naive
 import omicwb as ow
 import tables
 from omicwb.cli import main
+from omicwb.clusters import local_processes
 from omicwb.clusters.graphs.runner import Runner
+from omicwb.clusters.jobs import scheduler
 from omicwb.kmers.model.rows import Rows, read_parts
 from omicwb.kmers.model.spec import Spec
+from omicwb.kmers.scan import aligned_ranges
 from omicwb.kmers.scan.aligned_ranges import plan_walks
 from omicwb.kmers.shuffle import repartition
 from omicwb.kmers.shuffle.table_writer import TableWriter
@@ -228,3 +232,17 @@ def test_stored_tables_join_with_or_without_a_row_order(tmp_path, stored):
     with sizes(**TINY), mock.patch("omicwb.kmers.model.runs.RUN_ROWS", 16):
         new = count_bytes(tmp_path, data, old.k, canonical=old.canonical)
         check((old | new).save(tmp_path / "out"), {kmer: 2 * n for kmer, n in counts.items()})
+
+
+def test_long_walks_on_a_large_machine_run_in_processes(tmp_path, monkeypatch):
+    counts = [Counter(naive.count([dna(300), dna(200, seed)], 21)) for seed in (1, 2)]
+    a, b = (from_counts(tmp_path, name, each) for name, each in zip("ab", counts, strict=True))
+    monkeypatch.setattr(local_processes, "LEAST_THREADS", 2)
+    with mock.patch.object(scheduler, "host", wraps=scheduler.host) as host:
+        (a | b).save(tmp_path / "short", threads=2)
+        assert not host.called
+        monkeypatch.setattr(aligned_ranges, "LEAST_PROCESS_ROWS", 0)
+        check((a | b).save(tmp_path / "long", threads=2), counts[0] + counts[1])
+        shared = ow.kmers.compare({"a": a, "b": b}, threads=2).shared
+    assert shared.loc["a", "b"] == len(counts[0] & counts[1])
+    assert host.call_count == 2

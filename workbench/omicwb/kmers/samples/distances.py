@@ -16,7 +16,7 @@ from omicwb.kmers.model.sample_tables import Tables
 from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.samples.given import FEW_KMERS, Given, shared_spec, warn_of_small_sketches
 from omicwb.kmers.samples.kmer_groups import Filters, grouped_windows, plan
-from omicwb.kmers.scan.aligned_ranges import Walk
+from omicwb.kmers.scan.aligned_ranges import Walk, runner_for
 from omicwb.kmers.scan.placement import aligned
 from omicwb.kmers.trees import Tree
 from omicwb.lake.arrow.frames import array, from_numpy
@@ -229,6 +229,7 @@ def compare(
         wanted = spec if spec.scaled > 1 else None
         placed = stack.enter_context(aligned(stored, runner, scratch, wanted))
         distinct, totals = _sizes(placed, min_count)
+        runner = stack.enter_context(runner_for(placed, runner, reserved=square))
         graph = Graph()
         walks = plan(placed, runner, square, wide=True)
         results = [graph.add(_sum_pairs, walk, totals, min_count) for walk in walks]

@@ -4,6 +4,7 @@ Tables of one placement differ only in where their row groups end. Windows follo
 the largest table, and a group of another that spans several windows is divided among them.
 """
 
+import contextlib
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from omicwb.clusters import local_processes
 from omicwb.clusters.graphs.runner import Runner
 from omicwb.clusters.progress import advance
 from omicwb.kmers.model import runs
@@ -20,6 +22,7 @@ from omicwb.kmers.model.rows import Footer, Group, Rows, list_groups, place_rang
 from omicwb.kmers.model.spec import PLACES, Spec
 from omicwb.kmers.model.stored import StoredKmers
 from omicwb.kmers.shuffle.table_writer import sizes_for
+from omicwb.lake.fs.files import is_remote
 from omicwb.lake.store.table import PartFile
 
 MOST_OPEN_FILES = 3  # a walk over more tables opens a file for each row group
@@ -30,6 +33,7 @@ WIDE_COPIES = 12  # of a wide window must fit in memory, for its results and the
 MOST_ROUNDS = 4  # of tasks for each thread, unless parts would then be too large
 WINDOW_STEPS = 4
 TASK_STEPS = 256
+LEAST_PROCESS_ROWS = 4 * 10**9  # with fewer, starting processes takes longer than they save
 
 
 class Extent(NamedTuple):
@@ -240,3 +244,20 @@ def plan_walks(tables: Sequence[StoredKmers], runner: Runner, count: int = 0) ->
     share = max(rows, 1) / (count - 0.01)  # a little more, so that rounding makes no extra walk
     lasts = _cut(extents, 0, [PLACES - 1], share, TASK_STEPS)
     return [whole.within(before + 1, last) for before, last in pairwise([-1, *lasts])]
+
+
+def runner_for(
+    tables: Sequence[StoredKmers], runner: Runner, output: str = "", reserved: int = 0
+) -> contextlib.AbstractContextManager[Runner]:
+    """Move a long walk on a large machine to processes, if each task keeps `reserved` bytes.
+
+    A tenth of a walk holds the GIL, so one process can use only about ten threads. An object
+    store is slower than that.
+    """
+    is_on_disk = not any(map(is_remote, [output, *(table.path for table in tables)]))
+    is_long = sum(map(len, tables)) >= LEAST_PROCESS_ROWS
+    if is_on_disk and is_long and (layout := local_processes.layout(runner)):
+        _, _, task_memory = layout
+        if task_memory >= reserved:
+            return local_processes.in_place_of(runner)
+    return contextlib.nullcontext(runner)

@@ -10,7 +10,7 @@ from omicwb.errors import UsageError, whole_number
 from omicwb.kmers.model.hash_join import LARGEST_COUNT
 from omicwb.kmers.model.sample_tables import tables_of
 from omicwb.kmers.model.stored import StoredKmers, describe
-from omicwb.kmers.scan.aligned_ranges import Walk, plan_walks
+from omicwb.kmers.scan.aligned_ranges import Walk, plan_walks, runner_for
 from omicwb.kmers.scan.formula import RULES, Formula
 from omicwb.kmers.scan.placement import AnyTable, common_spec
 from omicwb.kmers.shuffle.table_writer import TableWriter, Written
@@ -125,12 +125,13 @@ def write_result(
     """Write a formula's result in one pass. `placed` are the `tables` in a common placement."""
     graph = Graph()
     shared = graph.share(formula)
-    parts = [
-        graph.add(_write_range, shared, walk.widened(runner.task_memory), destination, number)
-        for number, walk in enumerate(plan_walks(placed, runner))
-    ]
-    merged = graph.reduce(Written.merge, parts)
-    [written] = runner.run(graph, [merged], COMBINING, sum(map(len, placed)), " k-mers")
+    with runner_for(placed, runner, destination.folder) as runner:
+        parts = [
+            graph.add(_write_range, shared, walk.widened(runner.task_memory), destination, number)
+            for number, walk in enumerate(plan_walks(placed, runner))
+        ]
+        merged = graph.reduce(Written.merge, parts)
+        [written] = runner.run(graph, [merged], COMBINING, sum(map(len, placed)), " k-mers")
     if not written.histogram:
         log.warning("No k-mer is left, so the table is empty.")
     if any(table.scaled != placed[0].scaled for table in tables):
