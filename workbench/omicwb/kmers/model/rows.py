@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import struct
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -242,6 +243,12 @@ class Footer:
         except (ValueError, TypeError, OverflowError, struct.error) as error:
             raise file.damaged(error) from None
         return cls(file, groups, _orders(file, metadata, len(groups)), listed)
+
+    def within(self, first: int, last: int) -> "Footer":
+        """Keep only the groups that overlap some places, since a walk holds many footers."""
+        start = bisect_left(self.groups, first, key=lambda group: group.last)
+        kept = slice(start, bisect_right(self.groups, last, key=lambda group: group.first))
+        return Footer(self.file, self.groups[kept], self.orders[kept], self.pages[kept].copy())
 
     def read_into(self, first: int, stop: int, out: Rows) -> None:
         """Fill `out` with row groups `first` to `stop`, verified."""

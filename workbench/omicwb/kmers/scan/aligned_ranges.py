@@ -47,6 +47,7 @@ class Extent(NamedTuple):
 class _Located(NamedTuple):
     file: PartFile
     number: int
+    """Among the groups of `footer` if there is one, and otherwise of the file."""
     group: Group
     footer: Footer | None
 
@@ -164,13 +165,16 @@ class Walk:
             advance(sum(map(len, window)) if self.reports else 0)
 
     def _groups(self, parts: list[PartFile]) -> list[_Located]:
-        footers = [(file, Footer.of(file)) for file in parts if file.part.rows]
-        return [
-            _Located(file, number, group, footer)
-            for file, footer in footers
-            for number, group in enumerate(footer.groups if footer else list_groups(file))
-            if group.first <= self.last and self.first <= group.last
-        ]
+        located = []
+        for file in parts:
+            if not file.part.rows:
+                continue
+            if footer := Footer.of(file):
+                footer = footer.within(self.first, self.last)
+            for number, group in enumerate(footer.groups if footer else list_groups(file)):
+                if group.first <= self.last and self.first <= group.last:
+                    located.append(_Located(file, number, group, footer))
+        return located
 
     def _windows(self, groups: list[_Located], lasts: list[int]) -> Iterator[Rows]:
         """Yield one table's rows in each window."""
