@@ -13,8 +13,10 @@ WIDER = {
     ("annotate", "--plot"),  # which protein, and then the file
     ("annotate", "--output"),  # a file for each format
     ("kmers filter", "--output"),  # a file for each mate
+    ("kmers classify", "--keep"),  # several clades
+    ("kmers library", "--read-length"),  # each that it is to serve
 }
-OWN_HELP = {("lake restore", "--force")}
+OWN_HELP = {("lake restore", "--force"), ("lake unpublish", "--force")}
 
 
 def options_under(group, words=()):

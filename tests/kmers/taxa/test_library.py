@@ -75,7 +75,7 @@ def test_low_complexity_is_masked(library, tmp_path):
 
 
 def test_a_smaller_table_of_another_k(library, tmp_path):
-    database = build(library, tmp_path / "db", k=25, minimizer_spaces=2, max_size="100kB")
+    database = build(library, tmp_path / "db", k=25, minimizer_spaces=2, max_db_size="100kB")
     assert (tmp_path / "db/hash.k2d").stat().st_size <= 100_000
     assert 0.5 < database.table.used / database.table.capacity < 0.72
     ow.kmers.classify(library / "genomes.fa", tmp_path / "db", tmp_path / "lines")

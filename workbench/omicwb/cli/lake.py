@@ -67,7 +67,9 @@ def sql(
 @lake.command()
 @pattern
 @options.lake
-@click.option("--column", metavar="TEXT", help="Only those with this in a column's name.")
+@click.option(
+    "--with-column", "column", metavar="TEXT", help="Only those with this in a column's name."
+)
 @click.option("--source", metavar="TEXT", help="Only those made from such a file, URL or table.")
 @show.output
 @options.force

@@ -171,7 +171,7 @@ def classify(
 @click.option("-k", type=int, default=35, show_default=True, help="K-mer length.")
 @click.option("--minimizer-length", type=int, help="Up to k and 31.  [default: the most]")
 @click.option("--minimizer-spaces", type=int, help="Bases to ignore.  [default: a quarter]")
-@click.option("--max-size", metavar="SIZE", help="Leave out minimizers to fit, such as in 8GB.")
+@click.option("--max-db-size", metavar="SIZE", help="Leave out minimizers to fit, such as in 8GB.")
 @options.job
 def library(**settings: Any) -> None:
     """Build a Kraken 2 database from genomes.

@@ -207,7 +207,7 @@ def compare(
     if len(given) < 2:
         raise UsageError(
             f"compare needs two samples or more, and has {len(given)}; a table or a file is one"
-            " sample, and `omicwb kmers count` divides them with --per-sample or --per-record"
+            " sample, and `omicwb kmers count --per-sample` or `--per-record` divides them"
         )
     square = CELL_BYTES * len(given) ** 2
     if square > runner.task_memory:

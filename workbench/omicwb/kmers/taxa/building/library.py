@@ -142,7 +142,7 @@ def library(
     k: int = 35,
     minimizer_length: int | None = None,
     minimizer_spaces: int | None = None,
-    max_size: int | str | None = None,
+    max_db_size: int | str | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: files.PathLike | None = None,
@@ -161,14 +161,14 @@ def library(
         mask: Leave out stretches of low complexity, by the DUST method as in Kraken 2.
         minimizer_length: By default 31, or `k` if that is less.
         minimizer_spaces: The bases of a minimizer that are ignored. By default, a quarter.
-        max_size: Keep the table to this size, such as `8GB`, by leaving out some minimizers.
+        max_db_size: Keep the table to this size, such as `8GB`, by leaving out some minimizers.
     """
     scheme = _checked_scheme(k, minimizer_length, minimizer_spaces)
     asked: Any = read_length if isinstance(read_length, Iterable) else [read_length]
     lengths = sorted({whole_number("--read-length", x, scheme.k, LONGEST_READ) for x in asked})
-    most_bytes = None if max_size is None else size_in_bytes(max_size, "--max-size")
+    most_bytes = None if max_db_size is None else size_in_bytes(max_db_size, "--max-db-size")
     if most_bytes is not None and most_bytes < LEAST_SIZE:
-        raise UsageError(f"--max-size {max_size} is too little; write it like 8GB")
+        raise UsageError(f"--max-db-size {max_db_size} is too little; write it like 8GB")
     runner = Runner.current(threads, memory, progress)
     url, old = files.resolve(output), _check_folder(output, force)
     sources = find_sources(genomes)

@@ -63,11 +63,13 @@ def prepare(chunks: list[Chunk], scheme: Scheme, mask: bool, run: Steps) -> tupl
     return steps.chunks_from(chunk for chunk, _ in done), count
 
 
-def choose_capacity(minimizers: int, scheme: Scheme, max_size: int | None) -> tuple[int, Scheme]:
-    """Choose the capacity. To keep within `max_size`, leave out the minimizers of low hashes."""
+def choose_capacity(minimizers: int, scheme: Scheme, max_db_size: int | None) -> tuple[int, Scheme]:
+    """Choose the capacity. To keep within `max_db_size`, leave out the minimizers of low hashes."""
     edge = EDGE_CELLS
     needed = math.ceil((minimizers + SPARE_MINIMIZERS) / LOAD / edge) * edge
-    allowed = needed if max_size is None else (max_size - HEADER.size) // NARROW // edge * edge
+    allowed = (
+        needed if max_db_size is None else (max_db_size - HEADER.size) // NARROW // edge * edge
+    )
     if allowed >= needed:
         return needed, scheme
     return allowed, replace(scheme, least_hash=HASHES * (needed - allowed) // needed)
