@@ -68,7 +68,7 @@ def test_conda_is_asked_for_the_same_versions_as_pip():
     listed = [*project["dependencies"], *project["optional-dependencies"]["networks"]]
     floors = dict(re.match(r"([\w.-]+).*?>=([\d.]+)", x).groups() for x in listed)
     floors |= {"python": project["requires-python"][2:], "distributed": floors["dask"]}
-    left_to_pip = {"backports.zstd", "duckdb", "pyhmmer", "python-calamine", "xopen"}
+    left_to_pip = {"backports.zstd", "duckdb", "pyhmmer", "python-calamine", "rapidgzip", "xopen"}
     conda = re.findall(r"(?m)^  - ([\w.-]+)>=(.+)", (ROOT / "environment.yml").read_text())
     assert {re.sub("^python-|-core$|-base$", "", name): floor for name, floor in conda} == {
         name: floor for name, floor in floors.items() if name not in left_to_pip

@@ -58,4 +58,4 @@ def publication_records(data, path):
     assert address.startswith("sqlite") or not re.search(r"://[^/]*:[^/]*@|\?", address)
     (path.parent / publications.FOLDER).mkdir(exist_ok=True)
     (path.parent / publications.FOLDER / "project.t.json").write_bytes(data)
-    publications.Publication.read(str(path.parent), "project.t")
+    outcome(publications.Publication.read, str(path.parent), "project.t")
