@@ -24,7 +24,7 @@ from omicwb.kernels.records import (
     spare_bits,
     write_stored,
 )
-from omicwb.kernels.spans import Bytes, Ints, U32s, view
+from omicwb.kernels.spans import Bytes, Ints, U32s, prefetch, view
 from omicwb.kernels.variant import BITS, WORDS
 
 BIN_RECORDS = L.BIN_RECORDS // WORDS
@@ -49,7 +49,10 @@ def sort_into_bins(
     for i in range(len(bounds)):
         bounds[i] = 0
     for file in range(len(starts)):
+        # A file's share is too short for the processor to read ahead by itself.
+        to_next_file = starts[min(file + 1, len(starts) - 1)] - starts[file]
         for i in range(starts[file], ends[file]):
+            prefetch(batch, i + to_next_file)
             bounds[1 + (key_of(batch[i]) >> shift & mask)] += 1
     sizes_to_starts(bounds)
     for file in range(len(starts)):

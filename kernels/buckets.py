@@ -17,12 +17,16 @@ from omicwb.kernels.records import (
     slot_of,
     split_weight,
 )
-from omicwb.kernels.spans import Ints, U32s, local, view
+from omicwb.kernels.spans import Ints, U32s, local, prefetch, view
 from omicwb.kernels.variant import BITS
 
 MOST_COARSE_BITS = 8
 COARSE_BOUNDS = 1 << MOST_COARSE_BITS
 WORTH_THINNING = 70  # percent of the records left
+# Amid scattered stores the processor does not fetch ahead, so loops ask for these records.
+READ_AHEAD = 512 // RECORD_WORDS
+COLLAPSE_AHEAD = READ_AHEAD // 8  # a slower loop, whose records are nearer
+WRITE_AHEAD = max(8 // RECORD_WORDS, 1)  # the next line of the cache
 
 
 @step
@@ -61,6 +65,7 @@ def collapse(records: Records, slots: U32s, stamp: int, distinct: Records, weigh
     bits = bits_for(min(16 * len(records), len(slots)))
     used = 0
     for i in range(len(records)):
+        prefetch(records, i + COLLAPSE_AHEAD)
         record, weight = split_weight(records[i])
         slot = slot_of(record, RECORD_WORDS, 64 - bits)
         weights[used] = 0
@@ -77,10 +82,12 @@ def scatter(
     """Append each record to the group of its key bits from `shift` up. `out_keys` may be empty."""
     keep_apart()
     for i in range(len(records)):
+        prefetch(records, i + READ_AHEAD)
         key, record = keys[i], records[i]
         to = ends[key >> shift & len(ends) - 1]
         ends[key >> shift & len(ends) - 1] = to + 1
         out[to] = record
+        prefetch(out, to + WRITE_AHEAD)
         if len(out_keys):
             out_keys[to] = key
 
@@ -102,6 +109,7 @@ def checksum(records: Records) -> int:
     """Add up the records' hashes. As a sum, the checksums of a bucket add up across files."""
     total = cast(0, 64)
     for i in range(len(records)):
+        prefetch(records, i + READ_AHEAD)
         record = records[i]
         mixed = cast(record, 64)
         for _ in range(RECORD_WORDS - 1):

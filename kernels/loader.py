@@ -187,9 +187,14 @@ def _cached_build(module: str, variant: str) -> bytes:
     return build
 
 
+@functools.cache
+def _variant(is_checked: bool, **constants: int) -> str:
+    return json.dumps(constants | {"checked": is_checked})
+
+
 def load(module: str, **constants: int) -> Library:
     """Load the kernels of `module`, built with the given `variant` constants."""
-    variant = json.dumps(constants | {"checked": bool(os.environ.get("OMICWB_BOUNDSCHECK"))})
+    variant = _variant(bool(os.environ.get("OMICWB_BOUNDSCHECK")), **constants)
     key = module, variant
     with _loading:
         if key not in _libraries:

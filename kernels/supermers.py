@@ -80,6 +80,17 @@ def deal(packed: Bytes, steps: int, words: U32s) -> None:
 
 
 @step
+def take_block(
+    letters: Bytes, count: int, k: int, codes: Bytes, packed: Bytes, breaks: Ints, words: U32s
+) -> None:
+    """Pack the letters of `count` k-mers, mark the broken k-mers, and fill the lanes' `words`."""
+    encode(letters, count + k - 1, codes, breaks)
+    pack(codes, count + k - 1, packed)
+    spread_breaks(breaks, count, k)
+    deal(packed, STRIP + k, words)
+
+
+@step
 def rank_mmers(
     words: U32s, steps: int, m: int, canonical: int, raw: int, stride: int, ranks: U32s
 ) -> None:
@@ -253,10 +264,7 @@ def cut_blocks(
         count = next_block(size - at - k + 1, records, state)
         if not count:
             return 1
-        encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
-        pack(codes, count + k - 1, packed)
-        spread_breaks(breaks, count, k)
-        deal(packed, STRIP + k, words)
+        take_block(view(letters, at, len(letters)), count, k, codes, packed, breaks, words)
         if DNA and m <= 13:
             rank_mmers(words, STRIP + k, m, canonical, by_table, 4, ranks)
         else:

@@ -8,7 +8,7 @@ they are enough to repay loading it.
 from omicwb.kernels import layout as L
 from omicwb.kernels.bits import cast, rarely, trailing_zeros
 from omicwb.kernels.jit import keep_apart, kernel, step
-from omicwb.kernels.letters import BLOCK, BREAK_WORDS, ROOM, encode, next_block, spread_breaks
+from omicwb.kernels.letters import BLOCK, BREAK_WORDS, ROOM, next_block
 from omicwb.kernels.records import (
     DNA,
     KMER_BITS,
@@ -19,7 +19,7 @@ from omicwb.kernels.records import (
     put_copies,
 )
 from omicwb.kernels.spans import Bytes, Ints, U32s, load, local, prefetch, view
-from omicwb.kernels.supermers import LANES, STRIP, STRIP_ROOM, deal, pack, rank_mmers
+from omicwb.kernels.supermers import LANES, STRIP, STRIP_ROOM, rank_mmers, take_block
 from omicwb.kernels.variant import BITS
 
 PAGES = L.TALLY_PAGES
@@ -125,10 +125,7 @@ def tally(
         count = next_block(size - at - k + 1, records, state)
         if not count:
             return 1
-        encode(view(letters, at, len(letters)), count + k - 1, codes, breaks)
-        pack(codes, count + k - 1, packed)
-        spread_breaks(breaks, count, k)
-        deal(packed, STRIP + k, words)
+        take_block(view(letters, at, len(letters)), count, k, codes, packed, breaks, words)
         rank_mmers(words, STRIP + k, k, canonical, 1, 4 if DNA else 1, listed)
         for first in range(0, count, 64):
             whole = ~breaks[first >> 6]
