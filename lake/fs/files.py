@@ -178,8 +178,16 @@ def make_folder(folder: str, private: bool = False) -> None:
         os.makedirs(folder, 0o700 if private else 0o777, exist_ok=True)
 
 
-def remove_tree(folder: str) -> None:
-    """Remove what can be removed. On a disk the folder first vanishes under a hidden name."""
+def _try_to_unlink(path: str) -> None:
+    with contextlib.suppress(OSError):  # as for a folder
+        os.unlink(path)
+
+
+def remove_tree(folder: str, on_threads: bool = False) -> None:
+    """Remove what can be removed. On a disk the folder first vanishes under a hidden name.
+
+    `on_threads` is for a folder of large files, since freeing each takes the system a while.
+    """
     with contextlib.suppress(OSError):
         # Never fsspec's `rm`: it takes `run[1]` for a pattern, and removes `run1`.
         if _is_s3(folder):
@@ -194,6 +202,9 @@ def remove_tree(folder: str) -> None:
         parent, name = os.path.split(folder)
         hidden = os.path.join(parent, f"_{name.lstrip('_').removesuffix('-old')}-old")
         os.rename(folder, hidden)
+        if on_threads:
+            paths = (os.path.join(hidden, name) for name in os.listdir(hidden))
+            list(map_ahead(_try_to_unlink, paths, _REQUESTS_AT_ONCE, _REPLIES_AHEAD))
         shutil.rmtree(hidden, ignore_errors=True)
 
 

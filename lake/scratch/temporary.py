@@ -288,7 +288,7 @@ def scratch_folder(
         with contextlib.suppress(StorageError), files.explained(f"remove {folder}"):
             _after_failure(folder, output, error)
         raise
-    files.remove_tree(folder)
+    files.remove_tree(folder, on_threads=True)
 
 
 def _adds_to_full_disk(folder: str, output: str, error: BaseException) -> bool:

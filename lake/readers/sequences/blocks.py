@@ -39,6 +39,7 @@ Blocks = Generator[bytes, None, None]
 
 _EDGE_BYTES = 32  # kept of the start and the end of a file, which show its format
 _POLL_SECONDS = 0.2
+BLOCKS_AHEAD = 8
 BGZF_BLOCK = 1 << 16
 _SLICE = 1 << 15  # the end of each stream copies the rest of a slice, and streams can be tiny
 # ISA-L is tuned for x86. On Arm, zlib-ng inflates FASTQ about 1.5 times as fast.
@@ -290,8 +291,8 @@ def inflating_threads(threads: int) -> int:
     return wanted if wanted >= LEAST_INFLATING_THREADS else 0
 
 
-def whole(raw: Raw, size: int, threads: int = 1) -> Blocks:
-    """Read all of a source. Given `threads`, others read and inflate while the caller works."""
+def whole(raw: Raw, size: int, threads: int = 1, ahead: int = BLOCKS_AHEAD) -> Blocks:
+    """Read all of a source. Given `threads`, others read and inflate so many blocks `ahead`."""
     source, codec = raw.source, codec_of(raw.head)
     is_large_gzip = codec == "gzip" and (source.size or 0) >= LEAST_PARALLEL_BYTES
     if is_large_gzip and inflating_threads(threads):
@@ -301,7 +302,7 @@ def whole(raw: Raw, size: int, threads: int = 1) -> Blocks:
     is_slow = codec is not None or source.size is None
     overlaps = threads > 1 and is_slow and source.likely_text_size > 4 * size
     with contextlib.closing(blocks):
-        yield from read_ahead(blocks) if overlaps else blocks
+        yield from read_ahead(blocks, ahead) if overlaps else blocks
 
 
 @contextlib.contextmanager

@@ -41,6 +41,8 @@ class ReadOptions:
     threads: int = 1
     """The most that may read and inflate one source, counting the caller's."""
     block_size: int = blocks.BLOCK_SIZE
+    blocks_ahead: int = blocks.BLOCKS_AHEAD
+    """How far inflating may go on while the caller is busy."""
     encoding: str | None = None
     """Of a FASTQ file's qualities. By default it is told from the start of each file."""
     cuts_records: bool = False
@@ -78,7 +80,7 @@ def open_text(source: Source, options: ReadOptions, whole_records: bool = False)
     """Open any source of sequences as text."""
     with contextlib.ExitStack() as stack:
         raw = stack.enter_context(blocks.Raw(source, report=True))
-        text = blocks.whole(raw, options.block_size, options.threads)
+        text = blocks.whole(raw, options.block_size, options.threads, options.blocks_ahead)
         stack.callback(text.close)
         head = blocks.take(text, _HEAD)
         if is_from_alignments := head.startswith((bam.MAGIC, cram.MAGIC)):

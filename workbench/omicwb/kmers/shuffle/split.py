@@ -25,6 +25,8 @@ from omicwb.lake.scratch.receipts import Receipt
 SAMPLE_LETTERS = 1 << 16
 MOST_STREAM_THREADS = 16  # which split faster than any stream can be inflated and parsed
 STREAM_BLOCK_FACTOR = 2  # larger blocks pass between threads, since each passage has a cost
+MOST_BLOCKS_AHEAD = 64
+QUEUE_SHARE = 1 / 3  # of the largest bucket, which makes a tenth of a task's memory
 
 
 class AmountRead(NamedTuple):
@@ -125,7 +127,11 @@ def _split_afresh(
     threads = min(math.ceil(uncut_size(pieces[0]) / sizes.piece_bytes), MOST_STREAM_THREADS)
     if threads < 2 or options.threads < 2:
         return replace(spill(0, chunks(pieces, options, spec, read)), read=read)
-    options = replace(options, block_size=STREAM_BLOCK_FACTOR * options.block_size)
+    block_size = STREAM_BLOCK_FACTOR * options.block_size
+    # Inflating is the slowest step, so it must not wait while spill files are written.
+    room = int(QUEUE_SHARE * sizes.bucket_records * spec.record_bytes)
+    ahead = min(max(room // block_size, options.blocks_ahead), MOST_BLOCKS_AHEAD)
+    options = replace(options, block_size=block_size, blocks_ahead=ahead)
     with contextlib.closing(chunks(pieces, options, spec, read)) as lent:
         copies = ((letters[: size + PADDING].copy(), size) for letters, size in lent)
         splits = share_with_idle_threads(spill, copies, threads)
