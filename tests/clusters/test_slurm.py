@@ -12,6 +12,7 @@ import annotating
 import naive
 import omicwb as ow
 import servers
+import sql_checks
 import studied
 from omicwb.clusters import patience, profiles
 from omicwb.clusters.jobs import driver_job
@@ -76,6 +77,21 @@ def test_the_count_in_the_manual():
     Path("reads/a.gz").write_bytes(gzip.compress(fastq(SEQUENCES)))
     run_console("docs/clusters.md", "--cluster slurm")
     assert counts_of(ow.kmers.open("reads.kmers")) == naive.count(SEQUENCES, 31)
+
+
+def test_sql_and_a_filter_run_on_the_jobs():
+    grouped = "SELECT g, sum(k) AS total FROM project.a GROUP BY g"
+    joined = "SELECT a.id, b.n FROM project.a JOIN project.b USING (k)"
+    host = ow.kmers.count("reads.fq", 21, "host")
+    with sql_checks.tiny_limits(), ow.cluster("slurm", jobs=2, memory="1200MB"):
+        twins = sql_checks.standard_twins("lake")
+        assert sql_checks.where_it_runs(twins.check(grouped)) == "parts"
+        assert sql_checks.where_it_runs(twins.check(joined)) == "shuffle"
+        saved = twins.lake.save(joined, "project.joined", progress=False)
+        with sizes(piece_bytes=1000, block_bytes=200):
+            ow.kmers.filter(host, "reads.fq", "kept.fq")
+    sql_checks.same_rows(saved.to_arrow(), twins.duck.sql(joined).to_arrow_table())
+    assert Path("kept.fq").read_bytes() == Path("reads.fq").read_bytes()
 
 
 def test_the_annotation_in_the_manual(monkeypatch):

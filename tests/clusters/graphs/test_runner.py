@@ -2,6 +2,7 @@ import contextlib
 import operator
 import os
 import sys
+import threading
 import time
 
 import pytest
@@ -106,4 +107,22 @@ def test_work_ahead_is_ordered_and_bounded():
     results = map_ahead(operator.neg, (taken.append(i) or i for i in range(100)), 3, 4)
     assert [next(results), next(results)] == [0, -1]
     assert len(taken) == 6
-    assert list(read_ahead(iter([b"a", b"b"]))) == [b"a", b"b"]
+    assert list(read_ahead(iter([b"a", b"b"]), 8)) == [b"a", b"b"]
+
+
+def test_work_ahead_is_stopped_before_it_is_waited_for():
+    started, stopped = threading.Event(), threading.Event()
+    waits = []
+
+    def work(_):
+        started.set()
+        waits.append(stopped.wait(30))
+
+    def items():
+        yield 1
+        started.wait()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        list(map_ahead(work, items(), 1, 1, stopped.set))
+    assert waits == [True]

@@ -1,6 +1,7 @@
 """Reads kept, dropped, trimmed and masked."""
 
 import gzip
+import io
 import random
 
 import pytest
@@ -141,6 +142,24 @@ def test_every_task_can_run_twice(host, tmp_path, monkeypatch):
         ow.kmers.filter(copy, "r1.fq", "out.fq")
     assert copy.stats() == host.stats()
     assert titles((tmp_path / "out.fq").read_text()) == [*range(0, 40, 2)]
+
+
+@pytest.mark.parametrize(("threads", "most_rounds"), [(1, 1), (2, 2)])
+def test_rounds_come_out_in_order_and_leave_scratch(host, tmp_path, threads, most_rounds):
+    mixed = [x for pair in zip(reads(200), reads(200, seed=1), strict=True) for x in pair]
+    (tmp_path / "many.fq").write_bytes(fastq(mixed))
+    held = []
+
+    class Watching(io.BytesIO):
+        def write(self, data):
+            held.append(sorted(path.name for path in tmp_path.glob("scratch/*/round-*")))
+            return super().write(data)
+
+    with sizes(piece_bytes=1000, block_bytes=200):
+        ow.kmers.filter(host, "many.fq", out := Watching(), threads=threads, scratch="scratch")
+    assert titles(out.getvalue().decode()) == [*range(0, 400, 2)]
+    assert len({name for names in held for name in names}) > 3
+    assert max(map(len, held)) == most_rounds
 
 
 def test_from_a_pipe_to_a_pipe(host, tmp_path):

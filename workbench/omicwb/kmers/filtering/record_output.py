@@ -2,21 +2,24 @@
 
 Inputs may be pipes, and outputs are single files, so this process reads and writes them. It puts
 records into chunks in scratch space, and tasks do the rest. A round of chunks is several times as
-large as the table, which each round reads once. Scratch space holds one round.
+large as the table, which each round reads once. While tasks work on one round, this process writes
+the last and reads the next. Scratch space holds two rounds.
 """
 
 import contextlib
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, takewhile
+from itertools import chain, count, takewhile
 from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from omicwb.clusters.graphs.runner import Graph, Runner
+from omicwb.clusters.prefetch import map_ahead
 from omicwb.clusters.progress import Progress, advance, listening
 from omicwb.kmers.filtering.read_lookup import Answers, Prober
 from omicwb.kmers.formats import sinks
@@ -190,6 +193,39 @@ def _choose_sizes(spec: Spec, width: int, rows: int, text_bytes: int, runner: Ru
     )
 
 
+class _Round(NamedTuple):
+    """Some chunks, and the folder that has all their scratch files."""
+
+    folder: str
+    chunks: list[list[SpilledRecords]]
+
+
+def _read_rounds(
+    batches: Iterator[Mates], parent: str, sizes: _Sizes, mates: int, progress: Progress
+) -> Iterator[_Round]:
+    for number in count():
+        folder = f"{parent}/round-{number}"
+        with checksummed.using(folder):
+            files.make_folder(folder)
+        urls = (f"{folder}/chunk-{i}" for i in range(sizes.round_chunks))
+        written = (write_chunk(batches, url, sizes.chunk_bytes, mates) for url in urls)
+        with listening(progress.add):
+            chunks = list(takewhile(bool, written))
+        if chunks:
+            yield _Round(folder, chunks)
+        if len(chunks) < sizes.round_chunks:
+            return
+
+
+def _write_out(done: _Round, outputs: list[Output]) -> None:
+    """Copy what tasks have rendered to the outputs, and free the round's scratch space."""
+    for chunk in done.chunks:
+        for text, output in zip(chunk, outputs, strict=True):
+            for block in checksummed.blocks(f"{text.url}-out"):
+                output.sink.write(block)
+    files.remove_tree(done.folder)
+
+
 @dataclass(frozen=True)
 class Rewriter:
     """A pass over records, whose k-mers' values, of `width` bytes, go to `render`."""
@@ -235,27 +271,28 @@ class Rewriter:
             runner = with_access_check(runner, [parent, *(table.files[0] for table in tables)])
             placed = stack.enter_context(aligned(tables, runner, parent, spec))
             walk = Walk.over(placed, sizes.walk_memory)
-            while True:
-                with scratch_folder(parent) as folder:
-                    urls = (f"{folder}/chunk-{i}" for i in range(sizes.round_chunks))
-                    written = (write_chunk(batches, url, sizes.chunk_bytes, mates) for url in urls)
-                    with listening(progress.add):
-                        chunks = list(takewhile(bool, written))
-                    if chunks:
-                        prober = Prober(spec, sizes.level, self.width, sizes.batch_records, folder)
-                        tallies += self._round(prober, walk, chunks, outputs, runner)
-                if len(chunks) < sizes.round_chunks:
-                    return tallies
+            codecs = [output.codec for output in outputs]
+            work = functools.partial(self._work_on, spec, sizes, walk, codecs, runner)
+            rounds = _read_rounds(batches, parent, sizes, mates, progress)
+            overlap = 1 if runner.threads > 1 else 0
+            finished = map_ahead(work, rounds, 1, overlap, runner.cancel)
+            for done, own_tallies in stack.enter_context(contextlib.closing(finished)):
+                _write_out(done, outputs)
+                tallies += own_tallies
+        return tallies
 
-    def _round(
+    def _work_on(
         self,
-        prober: Prober,
+        spec: Spec,
+        sizes: _Sizes,
         walk: Walk,
-        chunks: list[list[SpilledRecords]],
-        outputs: list[Output],
+        codecs: list[str | None],
         runner: Runner,
-    ) -> Counter[str]:
+        current: _Round,
+    ) -> tuple[_Round, Counter[str]]:
         """Split the chunks into super-mers, answer those from the table, and render the chunks."""
+        folder, chunks = current
+        prober = Prober(spec, sizes.level, self.width, sizes.batch_records, folder)
         texts = list(chain(*chunks))
         graph = Graph()
         merged = graph.reduce(Shuffle.merge, [graph.add(_split, prober, text) for text in texts])
@@ -268,17 +305,12 @@ class Rewriter:
             by_text[url.rpartition("=")[0]][url] = answered
 
         graph = Graph()
-        codecs = [output.codec for output in outputs]
         results = []
         for chunk in chunks:
             own = [by_text[text.url] for text in chunk]
             results.append(graph.add(_render, prober, self.render, codecs, chunk, own))
         tallies = runner.run(graph, results, "Writing", len(chunks), " chunks")
-        for chunk in chunks:
-            for text, output in zip(chunk, outputs, strict=True):
-                for block in checksummed.blocks(f"{text.url}-out"):
-                    output.sink.write(block)
-        return sum(tallies, Counter())
+        return current, sum(tallies, Counter())
 
 
 @contextlib.contextmanager
