@@ -34,11 +34,13 @@ def measure(label: str, command: str, folder: Path) -> None:
 def write_genome(seed: int, stem: Path, count: int = GENES) -> None:
     """Write a simulated genome as .fna, and its genes as .gff."""
     residues = "FFLLSSSSYY**CC*WLLLLPPPPHHQQRRRRIIIMTTTTNNKKSSRRVVVVAAAADDEEGGGG"
-    codons = dict(zip(residues, map("".join, itertools.product("TCAG", repeat=3)), strict=True))
+    code = dict(zip(map("".join, itertools.product("TCAG", repeat=3)), residues, strict=True))
+    codon_of = {residue: codon for codon, residue in code.items()}
     with gzip.open(LIBRARY) as file, plan7.HMMFile(file) as models:
-        domain = [codons[residue] for residue in next(models).consensus.upper()]
-    del codons["*"]
-    genes = np.random.default_rng(seed).choice(np.array([*codons.values()], "S3"), (count, CODONS))
+        domain = [codon_of[residue] for residue in next(models).consensus.upper()]
+    # With only some codons, another frame would have no stop, and be one gene.
+    sense = np.array([codon for codon, residue in code.items() if residue != "*"], "S3")
+    genes = np.random.default_rng(seed).choice(sense, (count, CODONS))
     genes[::4, 1 : 1 + len(domain)] = domain
     genes[:, 0], genes[:, -1] = "ATG", "TAA"
     stem.with_suffix(".fna").write_bytes(b">chr\n%s\n" % genes.tobytes())

@@ -79,12 +79,16 @@ def _query(name: str, text: str, peers: dict[str, str]) -> Feature:
 
 
 def _load(name: str, loader: str, file: str, delimiter: str, order: str) -> Feature:
+    """The peer too writes landing and master, but keeps no raw copy, and checks nothing."""
     rows = f"read_csv('{{here}}/{file}', delim='{delimiter}', quote='', all_varchar=true)"
+    both_zones = f"""CREATE TABLE rows AS FROM {rows};
+        COPY rows TO 'landing.jsonl.zst' (FORMAT json);
+        COPY (FROM rows ORDER BY {order}) TO 'a.parquet' (COMPRESSION zstd)"""
     return Feature(
         name,
         f"lake load {loader} {{d}}/{file} --version 1 --taxon 9606 --lake {{o}}/lake",
         f"ow.Lake('{{o}}/lake').load('{loader}', '{{d}}/{file}', version='1', taxon=9606)",
-        {"DuckDB": f"COPY (FROM {rows} ORDER BY {order}) TO 'a.parquet' (COMPRESSION zstd)"},
+        {"DuckDB": both_zones},
     )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError
 from omicwb.lake.engine import syntax
 from omicwb.lake.engine.connections import identifier, literal
@@ -38,11 +39,13 @@ class Paths:
     """They put those names in the query."""
 
 
-def _read(path: str, scratch: files.PathLike | None) -> Any:
+def _read(path: str, resources: Resources, scratch: files.PathLike | None) -> Any:
     """Read a user's table once, as `lake save` does."""
     spill = Spill(scratch)
     try:
-        with tabular.stream_table(path, scratch=files.on_disk(scratch)) as rows:
+        with tabular.stream_table(
+            path, scratch=files.on_disk(scratch), resources=resources
+        ) as rows:
             spill.extend(rows.batches)
             return held_rows(rows.batches.schema, spill)
     except InputError as error:
@@ -64,13 +67,15 @@ def _is_missing(path: str, url: str) -> bool:
     return not os.path.lexists(url)
 
 
-def _open(path: str, key: Name, scratch: files.PathLike | None, found: Paths) -> bool:
+def _open(
+    path: str, key: Name, resources: Resources, scratch: files.PathLike | None, found: Paths
+) -> bool:
     """Add what a path holds to those `found`, and tell whether it is ours to read."""
     file = tabular.split_sheet(path)[0]
     url = files.resolve(file)
     with files.explained(f"read {path}"):
         if _TABLE.search(file) and _is_file(url):
-            found.rows[key.id] = _read(path, scratch)
+            found.rows[key.id] = _read(path, resources, scratch)
         elif files.is_folder(url) and (table := kmer_folders.as_table(url, key)):
             found.kmers[key.namespace, key.name] = [table]
         elif _is_missing(file, url):
@@ -105,7 +110,11 @@ def made_absolute(query: str, tree: Node | None, own: Collection[str]) -> str:
 
 
 def opened(
-    query: str, tree: Node | None, own: Collection[str], scratch: files.PathLike | None
+    query: str,
+    tree: Node | None,
+    own: Collection[str],
+    resources: Resources,
+    scratch: files.PathLike | None,
 ) -> Paths:
     """Open the paths in a query, other than any that name one of the user's `own` tables."""
     found, keys = Paths(), dict[str, Name | None]()
@@ -115,7 +124,7 @@ def opened(
         if path not in keys:
             stem = os.path.basename(path.rstrip("/")).lstrip(".").partition(".")[0].lower()
             key = Name(f"_path{len(keys) + 1}", stem or "file")
-            keys[path] = key if _open(path, key, scratch, found) else None
+            keys[path] = key if _open(path, key, resources, scratch, found) else None
         if known := keys[path]:
             found.edits.append(Edit(*span, f"{known.namespace}.{identifier(known.name)}"))
     return found

@@ -176,7 +176,7 @@ class Result(Readable):
                 query = syntax.fill(query, tree, () if params is None else params)
                 tree = syntax.parse(connection, query)
             _refuse_pipes(tree)
-            self._paths = paths.opened(query, tree, own, scratch)
+            self._paths = paths.opened(query, tree, own, self._resources, scratch)
             self._own_inputs += self._paths.inputs
             if self._paths.edits:
                 query = syntax.edit(query, self._paths.edits)

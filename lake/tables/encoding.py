@@ -1,6 +1,7 @@
 """Encode the rows of one part as a Parquet or an ORC file."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ ORC_SPAN = 1 << 12  # Arrow does not tell where the columns of a stripe lie
 TAIL_GUESSES = [1 << bits for bits in range(14, 19)]  # what DuckDB reads in search of a footer
 SAMPLE_ROWS = 1024
 DICTIONARY_SHARE = 1 / 8  # of distinct values in the sample, up to which a dictionary pays
+SPREAD_ROWS = 1 << 16  # in a group that repays a second sample
+SPREAD_SHARE = 1 / 4  # of distinct values in such a group, up to which a dictionary pays
 ORC_DICTIONARY_SHARE = 0.5  # of distinct values in a stripe, up to which ORC keeps a dictionary
 WRITE_BATCH_ROWS = 1 << 13
 
@@ -38,17 +41,28 @@ def _with_dictionaries(rows: pa.Table, constant: set[str]) -> pa.Table:
     return rows
 
 
-def _gains_by_dictionary(sample: pa.ChunkedArray, rows: int, is_constant: bool) -> bool:
-    """Guess whether a column repeats enough in so many `rows`. If not, a dictionary is slow."""
+def _likely_distinct(sample: pa.ChunkedArray) -> float:
+    """Estimate a column's distinct values: of K, about n * n / 2K repeat among n rows."""
+    repeats = len(sample) - len(sample.unique())
+    return len(sample) ** 2 / (2 * repeats) if repeats else math.inf
+
+
+def _gains_by_dictionary(group: pa.ChunkedArray, is_constant: bool) -> bool:
+    """Guess whether a column repeats enough within a row group. If not, a dictionary is slow."""
+    sample = group[:SAMPLE_ROWS]
     if sample.type == pa.float64():
-        # Of K different values, about n * n / 2K repeat among the first n.
-        repeats = len(sample) - len(sample.unique())
-        return bool(len(sample) ** 2 <= 2 * rows * repeats)
+        return _likely_distinct(sample) <= len(group)
     if not key_ranges.has_ranges(sample.type):
         return True
     if is_constant:  # one number throughout is compressed faster than it is hashed
         return not pa.types.is_integer(sample.type)
-    return bool(pc.count_distinct(sample).as_py() <= len(sample) * DICTIONARY_SHARE)
+    if pc.count_distinct(sample).as_py() <= len(sample) * DICTIONARY_SHARE:
+        return True
+    if len(group) < SPREAD_ROWS:
+        return False
+    # Neighbours may repeat where a column is sorted, so this sample is spread over the group.
+    spread = group.take(frames.from_numpy(np.arange(0, len(group), len(group) // SAMPLE_ROWS)))
+    return _likely_distinct(spread) <= len(group) * SPREAD_SHARE
 
 
 def _chunk_ends(footer: Any) -> Iterator[int]:
@@ -73,14 +87,14 @@ def write_parquet(
     """Write rows with statistics on the `indexed` columns, and count the bytes of the footer."""
     import pyarrow.parquet as pq
 
-    sample = rows[:SAMPLE_ROWS]
+    first_group = rows[:group_rows]
     flat, with_dictionary = [], []
-    for name, column in zip(sample.column_names, sample.columns, strict=True):
+    for name, column in zip(first_group.column_names, first_group.columns, strict=True):
         if pa.types.is_nested(column.type):
             with_dictionary.append(f"{name}.list.element")
             continue
         flat.append(name)
-        if _gains_by_dictionary(column, min(group_rows, len(rows)), name in constant):
+        if _gains_by_dictionary(column, name in constant):
             with_dictionary.append(name)
     file = pa.BufferOutputStream()  # which, unlike the sink, takes small writes without the GIL
     rows = _with_dictionaries(rows, constant)
@@ -88,7 +102,7 @@ def write_parquet(
     with pq.ParquetWriter(
         file,
         rows.schema,
-        store_schema=rows.schema == sample.schema,
+        store_schema=rows.schema == first_group.schema,
         compression="zstd",
         compression_level=1,
         use_dictionary=with_dictionary,

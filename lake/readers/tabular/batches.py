@@ -24,6 +24,9 @@ T = TypeVar("T")
 PIECE_BYTES = 2 << 20  # of text, of which a few copies are in memory at once
 MOST_THREADS = 8
 THREAD_BYTES = 512 << 20  # of the process's memory, as a wide table's pieces are large
+HELD_SHARE = 0.4
+MOST_HELD_BYTES = 512 << 20
+CELL_BYTES_PER_BYTE = 2  # of text, with the cells' offsets
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ def on_threads(
     resources = resources or Resources.given()
     threads = min(resources.threads, resources.memory // THREAD_BYTES, MOST_THREADS)
     return map_ahead(function, pieces, threads, threads) if threads > 1 else map(function, pieces)
+
+
+def _room_for_cells(resources: Resources) -> int:
+    """Choose the bytes of cells that wait in memory for their types, and so are cut only once."""
+    return min(int(resources.working_memory * HELD_SHARE), MOST_HELD_BYTES)
 
 
 def read_cells(
@@ -74,15 +82,17 @@ def stream_table(
 ) -> Iterator[TypedRows]:
     """Open a table as `read_table` does, to read typed batches of it in bounded memory.
 
-    The cells of a pipe, or of JSON Lines, wait in `scratch` until their types are known.
+    The cells of a pipe, or of JSON Lines, may wait in `scratch` until their types are known.
     """
     source, settings = locate(path, **options)
     threaded = functools.partial(on_threads, resources=resources)
     layout, pieces = read_cells(source, settings, (), PIECE_BYTES, threaded)
     survey, aside = column_types.Survey(settings), list(layout.aside)
+    room = _room_for_cells(resources or Resources.given())
+    fits_memory = CELL_BYTES_PER_BYTE * source.likely_text_size <= room
     # A pipe cannot be read twice, and JSON is slow to.
-    is_read_once = not source.size or layout.separator == headers.JSON
-    with Spill(scratch) as spill:
+    is_read_once = fits_memory or not source.size or layout.separator == headers.JSON
+    with Spill(scratch, room) as spill:
         for piece in pieces:
             survey.add(source.name, layout, piece)
             aside += piece.aside

@@ -28,8 +28,15 @@ EXPECTED = {
 
 
 def streamed(path):
+    """A small file's cells wait in memory, and a large one is read twice. Both must agree."""
     with stream_table(path) as rows:
-        return rows.batches.read_all()
+        table = rows.batches.read_all()
+    with (
+        mock.patch("omicwb.lake.readers.tabular.batches.MOST_HELD_BYTES", 0),
+        stream_table(path) as rows,
+    ):
+        assert repr(rows.batches.read_all().to_pydict()) == repr(table.to_pydict())
+    return table
 
 
 @pytest.fixture
@@ -396,7 +403,9 @@ def test_numbers_that_only_look_odd_are_numbers(saved):
         '{"n": 1, "code": 12}\n' * 300 + '{"n": 2.5, "code": "7", "more": true}\n',
     ],
 )
-def test_batches_have_the_types_of_the_whole_file(saved, content):
+@pytest.mark.parametrize("held_bytes", [0, 3000, 10**6])
+def test_batches_have_the_types_of_the_whole_file(saved, content, held_bytes, monkeypatch):
+    monkeypatch.setattr("omicwb.lake.readers.tabular.batches.MOST_HELD_BYTES", held_bytes)
     path = saved(content)
     whole = read_table(path).typed()
     with (
