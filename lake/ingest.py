@@ -82,7 +82,7 @@ def save(
             provenance["source"] = files.redact(files.resolve(data))
             # Rows that join a text column are not taken for numbers, which would respell them.
             texts = [field.name for field in old.schema if field.type == pa.string()] if old else []
-            reading = asdict(options.reading) | {"text": [*options.reading.text, *texts]}
+            reading = asdict(options.reading) | {"known_texts": texts}
             rows = opened(data, provenance, options.scratch, resources, **reading)
             data = stack.enter_context(rows)
         stack.enter_context(writer)

@@ -78,16 +78,18 @@ def stream_table(
     *,
     scratch: str | None = None,
     resources: Resources | None = None,
+    known_texts: Sequence[str] = (),
     **options: Any,
 ) -> Iterator[TypedRows]:
     """Open a table as `read_table` does, to read typed batches of it in bounded memory.
 
     The cells of a pipe, or of JSON Lines, may wait in `scratch` until their types are known.
+    `known_texts` are kept as the option `text` keeps columns, but the file need not have them.
     """
     source, settings = locate(path, **options)
     threaded = functools.partial(on_threads, resources=resources)
     layout, pieces = read_cells(source, settings, (), PIECE_BYTES, threaded)
-    survey, aside = column_types.Survey(settings), list(layout.aside)
+    survey, aside = column_types.Survey(settings, known_texts), list(layout.aside)
     room = _room_for_cells(resources or Resources.given())
     fits_memory = CELL_BYTES_PER_BYTE * source.likely_text_size <= room
     # A pipe cannot be read twice, and JSON is slow to.

@@ -33,6 +33,8 @@ class Survey:
     """What the pieces of a table have shown of its columns so far."""
 
     options: TableOptions
+    known_texts: Sequence[str] = ()
+    """Columns to keep as text, which unlike those of `options` need not be there."""
     found: dict[str, set[str]] = field(default_factory=dict)
     """The readings that fit every value. A column with neither a name nor a value is not here."""
     order: dict[str, None] = field(default_factory=dict)
@@ -52,7 +54,8 @@ class Survey:
             among &= self.found.get(heading, among)
             column = frames.whole(column)
             self.found[heading] = values.readings(column, among)
-            if "number." in among and not self.found[heading] and not self.options.text:
+            expects_texts = self.options.text or self.known_texts
+            if "number." in among and not self.found[heading] and not expects_texts:
                 _warn_of_stray(name, heading, column, piece.lines)
 
     def _still_numbers(self, layout: Layout, columns: dict[str, pa.ChunkedArray]) -> set[str]:
@@ -76,7 +79,8 @@ class Survey:
         """Choose each column's reading, and warn of those that a doubt keeps as text."""
         found = {heading: self.found[heading] for heading in self.order if heading in self.found}
         text_columns(self.options, list(found))  # refuses a name that is not there
-        return choose_all(found, layout.separator, self.options, warn_as=name)
+        options = replace(self.options, text=[*self.options.text, *self.known_texts])
+        return choose_all(found, layout.separator, options, warn_as=name)
 
 
 def candidates(layout: Layout, name: str) -> set[str]:

@@ -116,6 +116,13 @@ def test_any_other_change_is_refused_by_its_column(lake, old, new):
     assert lake.clean(0) == []
 
 
+def test_a_file_that_lacks_a_text_column_is_refused_as_an_append(lake, tmp_path):
+    append(lake, {"gene": ["ATM"], "note": ["old"], "n": [1]})
+    (tmp_path / "more.csv").write_text("gene,n\nTP53,2\n")
+    with pytest.raises(ow.InputError, match="the rows lack its columns note"):
+        append(lake, tmp_path / "more.csv")
+
+
 def test_the_last_batch_or_partition_may_widen_a_type(lake):
     append(lake, {"n": [1]})
     append(lake, pa.table({"n": [2.0, 3.5]}).to_reader(1))
