@@ -50,7 +50,7 @@ class UnsplittableError(Exception):
 
 @functools.cache
 def _steady_functions() -> set[str]:
-    """Ask DuckDB which functions depend only on their arguments and the time zone."""
+    """Ask DuckDB which functions depend only on their arguments."""
     with connections.borrow() as connection:
         found = connection.sql(
             "SELECT function_name FROM duckdb_functions() GROUP BY ALL"

@@ -17,7 +17,7 @@ from omicwb.lake.cluster_sql.planner import Conditions, Plan
 from omicwb.lake.cluster_sql.sources import Tables
 from omicwb.lake.cluster_sql.stages import Stage
 from omicwb.lake.cluster_sql.workers import Job, Rows, Settings
-from omicwb.lake.engine import connections, syntax
+from omicwb.lake.engine import syntax
 from omicwb.lake.layout import Layout
 from omicwb.lake.scratch.spill import SpilledBatch
 from omicwb.lake.scratch.temporary import (
@@ -133,11 +133,8 @@ class ClusterResult(Result):
         return with_access_check(runner, urls)
 
     def _settings(self, runner: Runner) -> Settings:
-        with connections.borrow(self._resources, self._scratch, self._setup) as connection:
-            asked = "SELECT current_setting('TimeZone'), current_setting('Calendar')"
-            zone, calendar = map(connections.literal, connection.sql(asked).fetchall()[0])
-        setup = f"{self._setup}; SET TimeZone = {zone}; SET Calendar = {calendar}"
-        setup += "; SET async_threads = 0"  # which would spin on the cores of other tasks
+        # DuckDB's threads for reading would spin on the cores of other tasks.
+        setup = f"{self._setup}; SET async_threads = 0"
         return Settings(Resources(1, runner.task_memory + PROCESS_MEMORY), self._scratch, setup)
 
     def _merging(self, plan: Plan, answers: Sequence[Batches]) -> Self:

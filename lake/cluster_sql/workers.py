@@ -37,7 +37,7 @@ class Settings:
     resources: Resources
     scratch: files.PathLike | None
     setup: str
-    """SQL that gives it the driver's time zone and calendar."""
+    """SQL that it runs first."""
 
     def connected(self, sql: str = "") -> contextlib.AbstractContextManager[Views]:
         """Open a connection for some SQL, locked as the driver's is."""

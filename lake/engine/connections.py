@@ -120,6 +120,8 @@ def unlocked(resources: Resources, spill: str) -> Any:
         "temp_directory": f"{spill}/duckdb",
     }
     connection = duckdb.connect(config=settings | _limits(resources))
+    # A query must give the same days on a laptop as on a node, whatever their settings.
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
     # In a notebook with no ipywidgets, DuckDB has no bar, and refuses the setting.
     with contextlib.suppress(duckdb.InvalidInputException):
         connection.execute("SET enable_progress_bar = false")

@@ -47,6 +47,16 @@ def test_arrays_and_texts_are_joined_with_tables(lake):
     assert lake.save("project.grid", "project.cells").rows == 6
 
 
+@pytest.mark.parametrize("joined", ["", ", project.grid"])
+def test_days_do_not_depend_on_the_machine_or_on_what_is_joined(lake, joined):
+    lake.save("SELECT TIMESTAMPTZ '2020-01-01 23:00+00' AS t", "project.times")
+    query = f"""SELECT DISTINCT t::DATE AS day, year(t) AS year,
+        (t AT TIME ZONE 'Asia/Tokyo')::DATE AS local FROM project.times{joined}"""
+    elsewhere = os.environ | {"TZ": "Asia/Tokyo", "LC_ALL": "th_TH.UTF-8"}
+    done = support.cli("lake", "sql", query, "--lake", "lake", env=elsewhere)
+    assert done.stdout == "day\tyear\tlocal\n2020-01-01\t2020\t2020-01-02\n"
+
+
 def test_search(lake):
     best = ow.polystore.query(lake, "bdtext({op: search, table: project.reports, query: bloom})")
     assert lake.sql("FROM search(project.reports, 'bloom')").fetchall() == best.fetchall()

@@ -147,7 +147,7 @@ def test_to_dask_needs_no_cluster(twins):
     assert len(twins.lake.sql(JOINED).to_dask()) == len(twins.duck.sql(JOINED))
 
 
-def test_workers_have_the_drivers_time_zone_and_are_locked(twins, client):
+def test_workers_have_the_drivers_settings_and_are_locked(twins, client):
     answer = twins.lake.sql("SELECT DISTINCT day(t) FROM project.a ORDER BY 1", progress=False)
     answer._setup = "SET TimeZone = 'Asia/Tokyo'"
     assert answer.fetchall() == [(1,), (2,), (3,), (None,)]

@@ -26,7 +26,7 @@ CREATE MACRO great_circle_km(lat1, lon1, lat2, lon2) AS 2 * 6371.0088 * asin(sqr
     (1 - 1e-15) * (pow(sin(radians(lat2::DOUBLE - lat1) / 2), 2)
     + cos(radians(lat1)) * cos(radians(lat2)) * pow(sin(radians(lon2::DOUBLE - lon1) / 2), 2))
 ))"""  # the haversine, on the Earth's mean radius; rounding must not take asin past 1
-SETUP = f"SET TimeZone = 'UTC'; SET errors_as_json = true; {MACROS}"
+SETUP = f"SET errors_as_json = true; {MACROS}"
 
 
 class Query(Result):
