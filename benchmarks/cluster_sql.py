@@ -81,7 +81,7 @@ def race_duckdb(lake: ow.Lake, names: list[str], options) -> None:
 
 
 def race_dask(lake: ow.Lake, names: list[str], options) -> None:
-    with workers(options.dask_memory):
+    with workers(options.memory):
         hits = dd.read_parquet(lake.table("project.hits").files)
         genes = pd.read_parquet(lake.table("project.genes").files)
         hits.partitions[: timing.CORES].gene.max().compute()  # workers import
@@ -91,8 +91,7 @@ def race_dask(lake: ow.Lake, names: list[str], options) -> None:
 
 def main() -> None:
     parser = timing.parser(__doc__)
-    parser.add_argument("--memory", type=int, default=400, help="MB for each worker")
-    parser.add_argument("--dask-memory", type=int, default=2000, help="Dask's die with 400")
+    parser.add_argument("--memory", type=int, default=1000, help="MB for each worker")
     parser.add_argument("--peer", choices=["DuckDB", "Dask"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=QUERIES, action="append")

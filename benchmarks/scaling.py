@@ -11,8 +11,9 @@ whose fixed costs hold the GIL, so `--threads 2` shows the share that large task
 
 `count-30Gbp` extrapolates from two counts of the small input. One has as many tasks, spill files
 and reads of them as 30 Gbp would, and gives their cost. The other has few, and gives the cost of
-each further base. So large a count runs in processes of 4 threads, and a second row predicts that.
-It counts as serial all the CPU time that the driver and one worker take to start and stop.
+each further base. So large a count runs in processes of 4 threads, as does a long search, and a
+second row predicts that. It counts as serial all the CPU time that the driver and one worker take
+to start and stop. The filter's driver reads and writes while tasks run, so its figure is too low.
 """
 
 import argparse
@@ -37,7 +38,7 @@ PREDICTED_CORES = 16, 64
 READ_LENGTH = 150
 LARGE_BASES = 30 * 10**9
 SAMPLES = 8
-PROTEINS = 2000
+PROTEINS = 5000
 CASES = "count", "count-30Gbp", "union", "filter", "compare", "annotate"
 
 
@@ -89,7 +90,10 @@ def record(output: str, scale: str, *words: str) -> None:
     gc.set_threshold(cli.GC_THRESHOLD)
     if float(scale) != 1:
         shrunken_plan(float(scale)).start()
-    with mock.patch.object(Runner, "_on_threads", on_threads):
+    with (
+        mock.patch.object(Runner, "_on_threads", on_threads),
+        mock.patch("omicwb.clusters.local_processes.layout", return_value=None),
+    ):
         status = cli.main(words)
     Path(output).write_text(json.dumps({"seconds": time.process_time(), "stages": stages}))
     sys.exit(status)
@@ -300,7 +304,7 @@ def main() -> None:
     for case in given.cases or [case for case in CASES if given.pfam or case != "annotate"]:
         profile = profile_of(case, given)
         print(f"| {case} | {profile.row()} |", flush=True)
-        if case == "count-30Gbp":
+        if case in ("count-30Gbp", "annotate"):
             in_processes = replace(profile, start_up=start_up_of_processes(given.folder))
             print(f"| {case}, processes | {in_processes.row()} |", flush=True)
         for line, share in profile.holders.most_common(given.lines):

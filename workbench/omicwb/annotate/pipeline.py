@@ -15,6 +15,7 @@ from omicwb.annotate.installation import Installation
 from omicwb.annotate.interpro import InterPro
 from omicwb.annotate.libraries import KINDS, find, kind_name, needs_files
 from omicwb.annotate.results import Matches
+from omicwb.annotate.search.processes import runner_for
 from omicwb.annotate.stages import Outputs, Reader, Search
 from omicwb.clusters.graphs.runner import Runner
 from omicwb.errors import UsageError, whole_number
@@ -182,7 +183,8 @@ def _scan_now(
         distinct = reader.read(as_sources(inputs, runner, folder, with_ids=True), runner, folder)
         outputs.check_input(distinct)
         plan = search.plan(distinct, runner.threads, folder)
-        errors = stages.search(plan, runner, folder)
+        with runner_for(plan.batches, search.analyses, runner, folder) as searcher:
+            errors = stages.search(plan, searcher, folder)
         matches = search.join(distinct, plan, errors)
         del distinct  # which frees its copy of the sequences
         write(matches)

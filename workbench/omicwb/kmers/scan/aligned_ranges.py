@@ -33,7 +33,7 @@ WIDE_COPIES = 12  # of a wide window must fit in memory, for its results and the
 MOST_ROUNDS = 4  # of tasks for each thread, unless parts would then be too large
 WINDOW_STEPS = 4
 TASK_STEPS = 256
-LEAST_PROCESS_ROWS = 4 * 10**9  # with fewer, starting processes takes longer than they save
+LEAST_PROCESS_ROWS = 10**9  # with fewer, starting processes takes longer than they save
 
 
 class Extent(NamedTuple):
@@ -255,7 +255,7 @@ def runner_for(
 ) -> contextlib.AbstractContextManager[Runner]:
     """Move a long walk on a large machine to processes, if each task keeps `reserved` bytes.
 
-    A tenth of a walk holds the GIL, so one process can use only about ten threads. An object
+    A sixth of a walk holds the GIL, so one process can use only about six threads. An object
     store is slower than that.
     """
     is_on_disk = not any(map(is_remote, [output, *(table.path for table in tables)]))
