@@ -55,10 +55,15 @@ def measured(call) -> tuple[float, float]:
     return time.perf_counter() - wall, cpu_seconds() - cpu
 
 
-def report(name: str, racer: str, call, rounds: int) -> None:
-    times = [measured(call) for _ in range(rounds)]
-    wall, cpu = map(statistics.median, zip(*times, strict=True))
-    print(f"{name:20} {racer:8} {wall:7.2f} s {cpu:7.2f} CPU s", flush=True)
+def race(name: str, rounds: int, **racers) -> None:
+    """Print the medians of some calls, which take turns."""
+    times = {racer: [] for racer in racers}
+    for _ in range(rounds):
+        for racer, call in racers.items():
+            times[racer].append(measured(call))
+    for racer, runs in times.items():
+        wall, cpu = map(statistics.median, zip(*runs, strict=True))
+        print(f"{name:20} {racer:8} {wall:7.2f} s {cpu:7.2f} CPU s", flush=True)
 
 
 def workers(megabytes: int) -> Client:
@@ -76,8 +81,12 @@ def race_duckdb(lake: ow.Lake, names: list[str], options) -> None:
         lake.sql("SELECT max(gene) FROM project.hits", progress=False).arrow()  # workers import
         for name in names:
             query = QUERIES[name][0]
-            report(name, "omicwb", lake.sql(query, progress=False).arrow, options.rounds)
-            report(name, "DuckDB", lambda sql=query: duck.sql(sql).to_arrow_table(), options.rounds)
+            race(
+                name,
+                options.rounds,
+                omicwb=lake.sql(query, progress=False).arrow,
+                DuckDB=lambda sql=query: duck.sql(sql).to_arrow_table(),
+            )
 
 
 def race_dask(lake: ow.Lake, names: list[str], options) -> None:
@@ -86,7 +95,7 @@ def race_dask(lake: ow.Lake, names: list[str], options) -> None:
         genes = pd.read_parquet(lake.table("project.genes").files)
         hits.partitions[: timing.CORES].gene.max().compute()  # workers import
         for name in names:
-            report(name, "Dask", QUERIES[name][1](hits, genes).compute, options.rounds)
+            race(name, options.rounds, Dask=QUERIES[name][1](hits, genes).compute)
 
 
 def main() -> None:
@@ -103,9 +112,9 @@ def main() -> None:
         lake.save(FAMILIES, "project.genes")
     hits = lake.table("project.hits")
     print(f"{hits.rows:,} rows, {hits.bytes / 1e9:.1f} GB of Parquet, {timing.CORES} workers")
-    for peer, race in ("DuckDB", race_duckdb), ("Dask", race_dask):
+    for peer, run in ("DuckDB", race_duckdb), ("Dask", race_dask):
         if options.peer in (None, peer):
-            race(lake, options.only or list(QUERIES), options)
+            run(lake, options.only or list(QUERIES), options)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ class Site:
     wall_seconds: float = 0
 
     def names(self) -> dict[str, object]:
-        name = f"x{next(_numbers)}"
+        name = f"x{os.getpid()}n{next(_numbers)}"
         return {"d": self.root, "here": self.here, "o": f"{self.root}/{name}", "n": name}
 
     def scope(self) -> dict[str, object]:
@@ -141,8 +141,9 @@ def _copied(here: Path, root: str, features: list[Feature]) -> str:
 
 def _cells(feature: Feature, sites: dict[str, Site], given: argparse.Namespace) -> Iterator[tuple]:
     is_warm = sites["small"].place == "s3" and "local" in given.places
-    if feature.python and "python" in given.ways and not is_warm:
-        sites["small"].ours(feature, "python")  # imports, and compiles any kernel
+    if not is_warm:
+        way = "python" if feature.python and "python" in given.ways else "command"
+        sites["small"].ours(feature, way)  # imports, and compiles any kernel
     for size, way in itertools.product(given.sizes, given.ways):
         site = sites[size]
         is_left_out = (way, size) == ("command", "large") and site.place != "local"

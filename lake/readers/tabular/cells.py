@@ -79,13 +79,14 @@ def regular(piece: Text, layout: Layout) -> Cells | None:
                 include_missing_columns=True,
                 null_values=[""],
                 strings_can_be_null=True,
+                check_utf8=not data.isascii(),
             ),
         )
     except pa.ArrowInvalid:
         return None
     if quoted and len(table) != data.count(b"\n"):
         return None
-    columns = [_trimmed(column.combine_chunks()) for column in table.columns]
+    columns = [_trimmed(frames.whole(column)) for column in table.columns]
     for mark in layout.comment or "#", "```":
         if mark[0].encode() in data and pc.any(pc.starts_with(columns[0], mark)).as_py():
             return None
@@ -110,9 +111,19 @@ def _without_headers(cells: Cells, layout: Layout) -> Cells:
     return replace(cells, columns=cells.columns.filter(~again), lines=cells.lines[~again])
 
 
+def _may_need_trimming(column: pa.Array) -> bool:
+    """Tell whether any cell may begin or end with white space. Bytes beyond ASCII are negative."""
+    _, offsets, data = column.buffers()
+    letters = np.frombuffer(data or b"", np.int8)
+    if not len(letters) or letters.min() > ord(" "):
+        return False
+    edges = np.frombuffer(offsets, np.int32)[column.offset :][: len(column) + 1]
+    firsts, lasts = letters.take(edges, mode="clip"), letters.take(edges - 1, mode="clip")
+    return bool(min(firsts.min(), lasts.min()) <= ord(" "))
+
+
 def _trimmed(column: pa.Array) -> pa.Array:
-    letters = np.frombuffer(column.buffers()[2] or b"", np.int8)
-    if not len(letters) or letters.min() > ord(" "):  # no space, and nothing beyond ASCII
+    if not _may_need_trimming(column):
         return column
     column = pc.utf8_trim_whitespace(column)
     return pc.if_else(pc.equal(column, _BLANK), _NULL, column)
