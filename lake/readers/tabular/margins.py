@@ -94,7 +94,7 @@ def used_columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
     return {
         name: column
         for place, (name, column) in named
-        if name != headers.default_name(place) or column.null_count < len(column)
+        if name not in ("", headers.default_name(place)) or column.null_count < len(column)
     }
 
 

@@ -544,3 +544,20 @@ def test_a_late_cell_changes_the_type_of_its_column_alone(tmp_path, monkeypatch,
         rows = table.batches.read_all()
     assert list(map(str, rows.schema.types)) == ["int64", kind, "int64"]
     assert str(rows["b"][300]) == late
+
+
+def test_a_blank_key_of_json_is_a_column_only_with_a_value(saved):
+    path = saved('{" ": null, "n": 1}\n{"n": 2}\n')
+    assert streamed(path).to_pydict() == read_table(path).typed().to_pydict() == {"n": [1, 2]}
+    path = saved('{" ": "a", "n": 1}\n')
+    assert streamed(path).to_pydict() == {"column1": ["a"], "n": [1]}
+
+
+@pytest.mark.parametrize("edge", [" ", "\N{NO-BREAK SPACE}", "\N{IDEOGRAPHIC SPACE}"])
+@pytest.mark.parametrize("row", [0, 1, 2])
+@pytest.mark.parametrize("form", ["{edge}{cell}", "{cell}{edge}"])
+def test_a_space_at_any_edge_of_a_column_of_phrases_is_trimmed(saved, edge, row, form):
+    notes = ["a b", "c d", "e f"]
+    typed = [form.format(edge=edge, cell=x) if at == row else x for at, x in enumerate(notes)]
+    path = saved("note,n\n" + "".join(f"{cell},1\n" for cell in typed))
+    assert streamed(path)["note"].to_pylist() == notes
