@@ -8,10 +8,10 @@ the one's export plus the other's load, on one thread as in BigDAWG, with each e
 (Arrow's for arrays), less the time that psql takes to start. With no arguments, every pair is timed
 at 10,000 and at 10 M rows.
 
-The source `duckdb` is a table by its name, `bdrel` a plain query of it, which Arrow answers alone
-if the table is small, and `computed` a query that DuckDB must run. A cast's time leaves out the
-planner and the monitor, which a query pays once. A cast to `postgres` is stored, and so also
-commits a link to the lake. Neither route to `text` builds an index.
+The source `duckdb` is a table by its name, `bdrel` a plain query of it, and `computed` one with
+arithmetic. A cast's time leaves out the planner and the monitor, which a query pays once. A cast
+to `postgres` is stored, and so also commits a link to the lake. Neither route to `text` builds an
+index.
 """
 
 import contextlib

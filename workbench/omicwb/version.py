@@ -1,3 +1,3 @@
 """Hold the version of omicwb, where any layer may read it."""
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
