@@ -24,7 +24,7 @@ T = TypeVar("T")
 PIECE_BYTES = 2 << 20  # of text, of which a few copies are in memory at once
 MOST_THREADS = 8
 THREAD_BYTES = 512 << 20  # of the process's memory, as a wide table's pieces are large
-HELD_SHARE = 0.4
+HELD_SHARE = 1 / 32  # of the process's memory, since a later sort may take nearly all of it
 MOST_HELD_BYTES = 512 << 20
 CELL_BYTES_PER_BYTE = 2  # of text, with the cells' offsets
 
@@ -49,7 +49,7 @@ def on_threads(
 
 def _room_for_cells(resources: Resources) -> int:
     """Choose the bytes of cells that wait in memory for their types, and so are cut only once."""
-    return min(int(resources.working_memory * HELD_SHARE), MOST_HELD_BYTES)
+    return min(int(resources.memory * HELD_SHARE), MOST_HELD_BYTES)
 
 
 def read_cells(

@@ -13,6 +13,7 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from omicwb.clusters.resources import Resources
 from omicwb.errors import InputError
 from omicwb.lake.readers.sequences import blocks
 from omicwb.lake.readers.tabular import evidence, read_table, stream_table, text, values
@@ -561,3 +562,13 @@ def test_a_space_at_any_edge_of_a_column_of_phrases_is_trimmed(saved, edge, row,
     typed = [form.format(edge=edge, cell=x) if at == row else x for at, x in enumerate(notes)]
     path = saved("note,n\n" + "".join(f"{cell},1\n" for cell in typed))
     assert streamed(path)["note"].to_pylist() == notes
+
+
+def test_cells_that_wait_for_their_types_take_little_of_a_memory_limit(saved, monkeypatch):
+    monkeypatch.setattr(text, "PIECE_BYTES", 1 << 16)
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 1 << 16)
+    path, limit = saved(f'{{"note": "{"x" * 1000}"}}\n' * 5000), 10**7
+    before = pa.total_allocated_bytes()
+    with stream_table(path, resources=Resources(1, limit)) as rows:
+        assert pa.total_allocated_bytes() - before < limit / 10
+        assert len(rows.batches.read_all()) == 5000
