@@ -8,6 +8,7 @@ FOLDER keeps the simulated inputs, as for kmers.py. The S3 case starts Ceph's ga
 import math
 import pickle
 import resource
+import shlex
 import shutil
 import statistics
 import tempfile
@@ -96,7 +97,9 @@ def s3(data: Path, work: Path) -> None:
 def scale(data: Path, work: Path) -> None:
     source = inputs.get(data, "mixture.fq")
     for copies, rounds in (1, ROUNDS), (9, 1):
-        racer = races.ours(source, 31, 2, f"{source} " * (copies - 1) + "--memory 1GB")
+        # A file that is named again would be read only once.
+        timing.shell(f"cat {shlex.join([str(source)] * copies)} > reads.fq", work)
+        racer = races.ours(work / "reads.fq", 31, 2, "--memory 1GB")
         for _ in range(rounds):
             racer.run(work / "run", 3600)
         gbp = copies * MIXTURE_BASES / 1e9
